@@ -1,0 +1,1 @@
+"""Merge ROCm GEMM tuning results into checked, reproducible releases."""

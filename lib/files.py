@@ -1,0 +1,98 @@
+"""Finding, reading, hashing and atomically writing files."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from tunemerge.errors import InputError, describe_os_error
+
+MAX_FILE_BYTES = 256 << 20
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def file_digest(path: str | Path) -> str:
+    with open(path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def read_bytes(path: str | Path) -> bytes:
+    try:
+        with open(path, "rb") as stream:
+            if os.fstat(stream.fileno()).st_size > MAX_FILE_BYTES:
+                raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Split the file.")
+            return stream.read()
+    except OSError as error:
+        raise InputError(describe_os_error(error)) from None
+
+
+def decode(data: bytes, path: str | Path) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_text(path: str | Path) -> str:
+    return decode(read_bytes(path), path)
+
+
+def write_atomically(path: str | Path, data: bytes) -> None:
+    """Readers see the old file or the new one, never a part. An existing file keeps its permissions."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
+        Path(path).write_bytes(data)
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        draft.write_bytes(data)
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def is_yaml(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
+
+
+def list_files(root: str | Path) -> dict[str, str]:
+    """Every file under a folder, as relative path -> path, sorted. A single file stands for itself.
+
+    Hidden entries are left out: they are version control's, or an editor's swap files.
+    """
+    if os.path.isfile(root):
+        return {os.path.basename(root): str(root)}
+    if not os.path.isdir(root):
+        raise InputError(f"{root}: no such folder or file. Check the path.")
+    found: dict[str, str] = {}
+
+    def walk(folder: str, prefix: str, ancestors: frozenset[str]) -> None:
+        real = os.path.realpath(folder)
+        if real in ancestors:  # a link back to a parent
+            return
+        for entry in os.scandir(folder):
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+            elif entry.is_file() or (entry.is_symlink() and is_yaml(entry.name)):  # a broken link must be reported
+                found[prefix + entry.name] = entry.path
+
+    try:
+        walk(str(root), "", frozenset())
+    except OSError as error:
+        raise InputError(describe_os_error(error)) from None
+    return dict(sorted(found.items()))
+
+
+def list_yaml(root: str | Path) -> dict[str, str]:
+    """Like `list_files`, for YAML files only. A file that is named outright counts whatever its ending."""
+    files = list_files(root)
+    return files if os.path.isfile(root) else {name: path for name, path in files.items() if is_yaml(name)}

@@ -1,0 +1,98 @@
+"""Changing a solution, or moving it to another file, with the least change to its text."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tunemerge.logic.defaults import solution_defaults
+from tunemerge.logic.layout import join_entries, key_of, split_entries
+from tunemerge.logic.model import Logic, Solution
+from tunemerge.logic.values import freeze, identical
+from tunemerge.logic.yaml_text import render_entry
+
+_NESTED_MAPPING = re.compile(r"\w+:\n( +)(?=\w+:)")
+_COMMENT = re.compile(r"(?:[ \t]+#[^\n'\"]*)?(?:\n[ \t]*(?:#.*)?)*\Z")
+_UNTIDY = ("&", "*", "#", " \n", "\n\n", "\t")
+
+
+def edit_solution(solution: Solution, changes: Mapping[str, Any], remove: Collection[str] = ()) -> Solution:
+    """A copy with some parameters set or removed. Only their lines change."""
+    old = solution.params
+    changes = {key: freeze(value) for key, value in changes.items()}
+    changes = {key: value for key, value in changes.items() if key not in old or not identical(old[key], value)}
+    if not changes and not any(key in old for key in remove):
+        return solution
+    params = {**old, **changes}
+    for key in remove:
+        params.pop(key, None)
+    return Solution(params, _edit_text(solution, changes, remove), solution.indent)
+
+
+def _edit_text(solution: Solution, changes: Mapping[str, Any], remove: Collection[str]) -> str | None:
+    if solution.text is None or not solution.text.startswith(" "):
+        return None
+    text = edit_mapping(solution.text[1:], solution.indent + 2, solution.params, changes, remove)
+    return text and " " + text
+
+
+def edit_mapping(
+    text: str, indent: int, old: Mapping[Any, Any], changes: Mapping[Any, Any], remove: Collection[Any] = ()
+) -> str | None:
+    """The text of a block mapping with entries set or removed. None where it is no plain block mapping."""
+    if not key_of(text):
+        return None
+    if not remove and list(changes) == ["SolutionIndex"]:  # by far the most usual edit
+        margin = "\n" + " " * indent
+        line = f"{margin}SolutionIndex: {old.get('SolutionIndex')}{margin}"
+        if line in text:
+            return text.replace(line, f"{margin}SolutionIndex: {changes['SolutionIndex']}{margin}")
+    entries = {key_of(entry) or "": entry for entry in split_entries(text, indent)}
+    if "" in entries:
+        return None
+    order = [key for key in entries if key not in remove]
+    for key, value in changes.items():
+        if key in entries:
+            entries[key] = edit_entry(entries[key], indent, key, old.get(key), value)
+        else:
+            entries[key] = render_entry(key, value, indent)
+            order.insert(next((at + 1 for at in reversed(range(len(order))) if order[at] < str(key)), 0), key)
+    return join_entries((entries[key] for key in order), indent) or None
+
+
+def edit_entry(entry: str, indent: int, key: Any, old: Any, new: Any) -> str:
+    nested = _NESTED_MAPPING.match(entry)
+    if nested and (text := edit_block_mapping(entry[nested.end() :], len(nested[1]), old, new)):
+        return nested[0] + text
+    return render_entry(key, new, indent) + trailing_comment(entry)
+
+
+def edit_block_mapping(text: str, indent: int, old: Any, new: Any) -> str | None:
+    if not (isinstance(old, dict) and isinstance(new, dict)) or "&" in text or "*" in text:
+        return None
+    changes = {key: value for key, value in new.items() if key not in old or not identical(old[key], value)}
+    return edit_mapping(text, indent, old, changes, old.keys() - new.keys())
+
+
+def trailing_comment(text: str) -> str:
+    return _COMMENT.search(text)[0] if "#" in text else ""  # type: ignore[index]
+
+
+def adopt(solution: Solution, source: Logic, home: Logic) -> Solution:
+    """A solution of `source` as it must be written in `home` to mean the same."""
+    text = solution.text
+    if text is not None and (text.endswith((" ", "\n")) or any(mark in text for mark in _UNTIDY)):
+        text = None
+    params = solution.params
+    if source.defaults != home.defaults:
+        known = solution_defaults(home.header.dialect)
+        # A key that the solution lacks had the program's default, which the new home's own default must not change.
+        params = {key: known.get(key, value) for key, value in home.defaults.items()} | dict(params)
+        text = None
+    moved = Solution(params, text, solution.indent)
+    if home.header.format == "list":
+        has_own_type = isinstance(params.get("ProblemType"), dict)
+        is_as_usual = has_own_type or source.header.format == "list"
+        return moved if is_as_usual else edit_solution(moved, {"ProblemType": home.header.problem})
+    if home.header.dialect == "tensile":
+        return edit_solution(moved, {"ProblemType": "derive"})
+    return edit_solution(moved, {}, remove=("ProblemType",))

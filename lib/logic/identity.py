@@ -1,0 +1,110 @@
+"""When two solutions are one, and what a kernel needs of a call."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from tunemerge.logic.defaults import solution_defaults
+from tunemerge.logic.model import Dialect, Header, Solution
+
+NAME_KEYS = ("SolutionNameMin", "KernelNameMin", "SolutionName", "BaseName")
+# Upstream's build overwrites these from the header or from its own settings.
+_BOOKKEEPING = (
+    *("SolutionIndex", "SolutionUID", "ProblemType", "CUCount", "DeviceNames", "CodeObjectVersion", "Valid", "Kernel"),
+    *("AssignedDerivedParameters", "AssignedProblemIndependentDerivedParameters"),
+)
+_STAGGER_DETAILS = ("StaggerUStride", "StaggerUMapping", "_staggerStrideShift")
+_SCALAR_CONDITIONS = ("AssertAlphaValue", "AssertBetaValue")
+_STRIDE_CONDITIONS = {
+    "AssertStrideAEqual": "UseInitialStridesAB",
+    "AssertStrideBEqual": "UseInitialStridesAB",
+    "AssertStrideCEqual": "UseInitialStridesCD",
+    "AssertStrideDEqual": "UseInitialStridesCD",
+}
+
+Identity = frozenset[tuple[str, Any]]
+
+
+@cache
+def _default_items(dialect: Dialect) -> Identity:
+    return frozenset(solution_defaults(dialect).items())
+
+
+def identity(solution: Solution, dialect: Dialect) -> Identity:
+    """The parameters that matter and are not at their default. Two solutions of a file are one if these are equal."""
+    params = dict(solution.params)
+    for key in (*NAME_KEYS, *_BOOKKEEPING, *(_STAGGER_DETAILS if params.get("StaggerU") == 0 else ())):
+        params.pop(key, None)
+    for key in _SCALAR_CONDITIONS:
+        value = _required_scalar(params, key)
+        params.pop(key, None)
+        if value is not None:
+            params[key] = str(value)  # as text, or a required 0 would equal the default, false
+    return frozenset(params.items()) - _default_items(dialect)
+
+
+def _required_scalar(params: Mapping[str, Any], key: str) -> Any:
+    value = params.get(key, False)
+    return None if value is False or value == "Any" else canonical(value)
+
+
+def canonical(value: Any) -> Any:
+    """One spelling for values that compare equal."""
+    if isinstance(value, dict):
+        return sorted(([canonical(key), canonical(item)] for key, item in value.items()), key=repr)
+    if isinstance(value, tuple):
+        return list(map(canonical, value))
+    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    return value
+
+
+@lru_cache(maxsize=50_000)
+def _spell(item: tuple[str, Any]) -> str:
+    return f"{item[0]}={canonical(item[1])!r}"
+
+
+def kernel_id(of: Identity) -> str:
+    """Twelve hex digits that follow a solution through every merge, whatever its position or name."""
+    return hashlib.sha256("\n".join(sorted(map(_spell, of))).encode()).hexdigest()[:12]
+
+
+def parameter_changes(old: Identity, new: Identity, dialect: Dialect) -> dict[str, tuple[Any, Any]]:
+    """Each parameter that differs, with its two values. None stands for absent with no known default."""
+    defaults = solution_defaults(dialect)
+    before, after = dict(old - new), dict(new - old)
+    return {
+        key: (before.get(key, defaults.get(key)), after.get(key, defaults.get(key)))
+        for key in sorted(before.keys() | after.keys())
+    }
+
+
+class Needs(NamedTuple):
+    """What a kernel asks of a call besides its size."""
+
+    matrix_instructions: bool
+    conditions: frozenset[tuple[Any, ...]]
+
+    def covers(self, other: "Needs") -> bool:
+        """Whether this kernel serves every call that the other does."""
+        return self.matrix_instructions == other.matrix_instructions and self.conditions <= other.conditions
+
+
+def uses_matrix_instructions(solution: Solution) -> bool:
+    return bool(solution.params.get("EnableMatrixInstruction") or solution.params.get("MatrixInstruction"))
+
+
+def needs(solution: Solution, header: Header) -> Needs:
+    params = solution.params
+    scalars = [(key, _required_scalar(params, key)) for key in _SCALAR_CONDITIONS]
+    conditions: set[tuple[Any, ...]] = {(key, str(value)) for key, value in scalars if value is not None}
+    if params.get("AssertCEqualsD"):
+        conditions.add(("AssertCEqualsD",))
+    for key, initial_strides in _STRIDE_CONDITIONS.items():
+        strides = params.get(key)
+        for dimension, stride in strides.items() if isinstance(strides, dict) else ():
+            # Without initial strides every kernel needs a first stride of 1, whether it says so or not.
+            if stride != -1 and (dimension != 0 or header.problem.get(initial_strides)):
+                conditions.add((key, dimension, stride))
+    return Needs(uses_matrix_instructions(solution), frozenset(conditions))

@@ -1,0 +1,103 @@
+"""The records that everything outside this package works on.
+
+Values inside `problem` and `params` are frozen: lists are tuples and mappings are `FrozenMap`s.
+Make a changed copy of a record with `msgspec.structs.replace`, and of a solution with `edit.edit_solution`.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tunemerge.logic.layout import Document
+from tunemerge.logic.values import EMPTY, FrozenMap
+
+Dialect = Literal["tensile", "tensilelite"]
+Format = Literal["list", "dict"]
+Size = tuple[int, ...]
+
+TABLE_KINDS = ("Euclidean", "Equality", "GridBased", "Range", "Manhattan", "Ratio", "JSD", "Random")
+TABLELESS_KINDS = ("FreeSize", "Prediction")
+MODEL_KINDS = ("DecisionTree", "MLPClassification")
+KINDS = TABLE_KINDS + TABLELESS_KINDS + MODEL_KINDS
+DEFAULT_METRIC = "DeviceEfficiency"
+_SELECTED_BY_CHIP_ID = frozenset({"gfx950"})
+
+
+class Header(Struct, frozen=True, kw_only=True):
+    """Everything in a logic file but its solutions and rows."""
+
+    dialect: Dialect
+    format: Format = "list"
+    version: str
+    schedule: str
+    architecture: str  # gfx942, or fallback
+    cu_count: int | None = None
+    is_apu: bool | None = None
+    quoted_architecture: str | None = None  # the text, where a mapping was saved as one string
+    devices: tuple[str, ...] = ()
+    problem: FrozenMap  # as written; `problem.resolve` fills in the defaults
+    index_order: tuple[int, ...] | None = (2, 3, 0, 1)
+    kind: str
+    metric: str = DEFAULT_METRIC
+    fp16_alt: bool = False
+    fp16_alt_round: bool = False
+
+    @property
+    def chip_ids(self) -> tuple[str, ...]:
+        """The PCI ids, on architectures whose runtime selects by them."""
+        if self.architecture not in _SELECTED_BY_CHIP_ID:
+            return ()
+        return tuple(sorted({device.lower().removeprefix("device").strip() for device in self.devices}))
+
+    @property
+    def size_length(self) -> int:
+        """How many numbers of a row's size the runtime reads. Any others are leading dimensions."""
+        return 8 if self.kind == "Range" else int(self.problem.get("TotalIndices", 4))
+
+
+class Solution(Struct, frozen=True, eq=False):
+    """One kernel with its launch settings."""
+
+    params: Mapping[str, Any]  # with the file's DefaultSolution filled in, but not the program's defaults
+    text: str | None = None  # the YAML after the item's dash; None has it written anew
+    indent: int = 2  # the dash's column
+
+    @property
+    def name(self) -> str:
+        return str(self.params.get("CustomKernelName") or self.params.get("SolutionNameMin") or "")
+
+
+class Row(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):
+    size: Size  # M, N, batch, K, then perhaps four leading dimensions
+    position: int  # in the list of solutions; never a SolutionIndex
+    efficiency: int | float
+
+
+class Logic(Struct, frozen=True, kw_only=True, eq=False):
+    header: Header
+    solutions: tuple[Solution, ...] = ()
+    rows: tuple[Row, ...] = ()
+    range_rules: Any = None  # the retired range logic: nested [bound, position or more rules]
+    tile_selection: tuple[int, ...] = ()  # positions
+    model: Any = None  # the `Library` block of a decision tree or a classifier, as written
+    defaults: FrozenMap = EMPTY  # the file's DefaultSolution
+    path: str = "<logic>"  # for messages
+    origin: "Origin | None" = None
+
+    def __repr__(self) -> str:
+        return f"<Logic {self.path}: {len(self.solutions)} solutions, {len(self.rows)} rows>"
+
+
+class Origin(Struct, frozen=True, eq=False):
+    """What was read, so that saving can keep the text of whatever did not change."""
+
+    document: Document
+    fields: Mapping[Any, Any]  # top-level values, without the solutions and rows
+    logic: Logic
+    regular: bool  # false with anchors or an unusual layout, where pieces of text do not stand alone
+
+
+def is_measured(efficiency: float) -> bool:
+    return 0 < efficiency < math.inf

@@ -1,0 +1,100 @@
+"""Parsing solutions and rows piece by piece, since most of a file's text repeats."""
+
+from typing import Any
+
+import msgspec
+
+from tunemerge.logic.layout import Block, key_of, split_entries
+from tunemerge.logic.model import Row
+from tunemerge.logic.yaml_text import YamlError, parse
+
+_ENTRIES_PER_RUN = 12
+_MEMO_LIMIT = 40_000
+_ROWS = msgspec.json.Decoder(tuple[Row, ...])
+_ROWS_WITH_TEXT_NUMBERS = msgspec.json.Decoder(tuple[Row, ...], strict=False)
+
+
+class _Entries(dict[str, tuple[str, Any]]):
+    """The text of one `key: value` -> the pair."""
+
+    def __init__(self, indent: int) -> None:
+        self.margin = " " * indent
+
+    def __missing__(self, text: str) -> tuple[str, Any]:
+        key = key_of(text)
+        value = parse(f"{self.margin}{text}\n")
+        if key is None or not isinstance(value, dict) or list(value) != [key]:
+            raise YamlError("not one entry")
+        if len(self) > _MEMO_LIMIT:
+            self.clear()
+        self[text] = pair = (_KEYS.setdefault(key, key), value[key])
+        return pair
+
+
+class _Runs(dict[str, dict[str, Any]]):
+    """The text of some neighbouring entries -> their mapping. One look-up here saves a dozen of entries."""
+
+    def __init__(self, indent: int) -> None:
+        self.indent = indent
+        self.entries = _Entries(indent)
+
+    def __missing__(self, text: str) -> dict[str, Any]:
+        if len(self) > _MEMO_LIMIT:
+            self.clear()
+        self[text] = run = dict(map(self.entries.__getitem__, split_entries(text, self.indent)))
+        return run
+
+
+_KEYS: dict[str, str] = {}  # one object for each key makes every later comparison a pointer test
+_RUNS_BY_INDENT: dict[int, _Runs] = {}
+
+
+def parse_solutions(items: list[str], dash_column: int, defaults: dict[str, Any]) -> list[dict[str, Any]]:
+    """Raises `YamlError` unless every item is a plain block mapping."""
+    indent = dash_column + 2
+    runs = _RUNS_BY_INDENT.setdefault(indent, _Runs(indent))
+    margin = "\n" + " " * indent
+    cuts: list[str] = []
+    solutions = []
+    for item in items:
+        if not item.startswith(" "):
+            raise YamlError("not a block mapping")
+        params = dict(defaults)
+        start = 1
+        misses = 0
+        for cut in cuts:
+            end = item.find(cut, start)
+            if end < 0:
+                misses += 1
+                continue
+            params.update(runs[item[start:end]])
+            start = end + len(margin)
+        params.update(runs[item[start:]])
+        if misses > 1 or not cuts:
+            keys = [key_of(entry) for entry in split_entries(item[1:], indent)]
+            cuts = [f"{margin}{key}:" for key in _cut_keys(keys)]
+        solutions.append(params)
+    return solutions
+
+
+def _cut_keys(keys: list[str | None]) -> list[str | None]:
+    """Every twelfth key, and those around the long problem type and the name that never repeats."""
+    alone = {at for at, key in enumerate(keys) if key in ("ProblemType", "SolutionIndex", "SolutionNameMin")}
+    return [key for at, key in enumerate(keys) if at and (at % _ENTRIES_PER_RUN == 0 or {at, at - 1} & alone)]
+
+
+def parse_rows(block: Block) -> tuple[Row, ...] | None:
+    """Rows as upstream writes them differ from JSON only in their dashes. None for any other table."""
+    body = block.body
+    if not body.startswith(" - [") or "e" in body or "E" in body or '"' in body:  # JSON and YAML differ on 1e3
+        return None
+    margin = "\n" + " " * block.indent
+    text = "[[" + body[3:].replace(f"]{margin}- - [", "],[[").replace(f"]{margin}  - [", "],") + "]"
+    try:
+        if "n" in text:
+            rows = _ROWS_WITH_TEXT_NUMBERS.decode(text.replace(" .inf]", '"inf"]').replace(" .nan]", '"nan"]'))
+        else:
+            rows = _ROWS.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return rows if body.count("\n") == 2 * len(rows) - 1 else None

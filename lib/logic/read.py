@@ -1,0 +1,179 @@
+"""Reading a logic file into records."""
+
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tunemerge import files
+from tunemerge.errors import InputError
+from tunemerge.logic import fields as schema
+from tunemerge.logic.layout import Block, Document, find_block, key_of, split_document, split_entries
+from tunemerge.logic.model import Header, Logic, Origin, Row, Solution
+from tunemerge.logic.pieces import parse_rows, parse_solutions
+from tunemerge.logic.references import other_references
+from tunemerge.logic.yaml_text import YamlError, parse, parse_file_text
+
+_FAULTS_SHOWN = 5
+
+
+def load(path: str | Path) -> Logic:
+    """Reads one logic file. Raises `InputError` unless it is whole and each reference has its solution."""
+    return loads(files.read_bytes(path), str(path))
+
+
+def loads(data: bytes, path: str = "<logic>", *, allow_dangling: bool = False) -> Logic:
+    reader = _Reader(data, path)
+    try:
+        solutions, rows = reader.solutions(), reader.rows()
+    except YamlError:
+        reader.parse_whole()
+        solutions, rows = reader.solutions(), reader.rows()
+    header = schema.read_header(reader.fields, path)
+    parts = schema.read_other_parts(reader.fields, header, path)
+    logic = Logic(header=header, solutions=solutions, rows=rows, path=path, **parts)
+    _require_whole_sizes(logic)
+    if not allow_dangling and (faults := dangling_references(logic)):
+        raise InputError(*(f"{path}: {fault}" for fault in _first_few(faults)))
+    return replace(logic, origin=Origin(reader.document, reader.fields, logic, reader.regular))
+
+
+def peek(data: bytes, path: str) -> Header | None:
+    """The header alone, at a fraction of the cost of loading. None for YAML of another sort, such as a config."""
+    fields = _Reader(data, path, header_only=True).fields
+    return None if schema.is_other_document(fields) else schema.read_header(fields, path)
+
+
+def dangling_references(logic: Logic) -> list[str]:
+    count = len(logic.solutions)
+    valid = f"positions 0 to {count - 1}" if count else "no solutions"
+    remedy = f"but the file has {valid}. Correct the position, or restore the solution."
+    faults = [
+        f"the range rules, tile selection or decision trees point at solution {position}, {remedy}"
+        for position in dict.fromkeys(other_references(logic))
+        if type(position) is not int or not 0 <= position < count
+    ]
+    if not set(map(attrgetter("position"), logic.rows)).issubset(range(count)):
+        faults += [
+            f"row {number} (size {list(row.size)}) points at solution {row.position}, {remedy}"
+            for number, row in enumerate(logic.rows, 1)
+            if not 0 <= row.position < count
+        ]
+    return faults
+
+
+def _first_few(faults: list[str]) -> list[str]:
+    more = len(faults) - _FAULTS_SHOWN
+    return faults[:_FAULTS_SHOWN] + [f"{more} more rows have such a fault."] * (more > 0)
+
+
+def _require_whole_sizes(logic: Logic) -> None:
+    length = logic.header.size_length
+    if min(map(len, map(attrgetter("size"), logic.rows)), default=length) < length:
+        number, row = next((number, row) for number, row in enumerate(logic.rows, 1) if len(row.size) < length)
+        raise InputError(f"{logic.path}: row {number} has the size {list(row.size)}. Give it {length} numbers.")
+
+
+class _Reader:
+    """Parses the small sections at once, and the solutions and rows on demand.
+
+    Text that does not come apart cleanly is parsed whole, which is also what gives an error its line number.
+    """
+
+    def __init__(self, data: bytes, path: str, *, header_only: bool = False) -> None:
+        self.path = path
+        self.text = files.decode(data, path)
+        self.document: Document = split_document(data, self.text)
+        self.fields: dict[Any, Any] = {}
+        self.blocks: dict[Any, Block] = {}
+        self.regular = True
+        sections = self.document.sections
+        self.at = schema.places(sections)
+        for place in (self.at.solutions, self.at.table):
+            if place in sections and (block := find_block(sections[place])):
+                self.blocks[place] = block
+        try:
+            if not sections or (not header_only and ("*" in self.text or "&" in self.text)):
+                raise YamlError("no pieces that stand alone")
+            later = {*self.blocks, *(schema.bulky_places(sections) if header_only else ())}
+            self.fields = {at: None if at in later else self._section(at, text) for at, text in sections.items()}
+        except YamlError:
+            self.parse_whole()
+        if not header_only:
+            schema.read_header(self.fields, path)
+
+    def _section(self, place: Any, text: str) -> Any:
+        value = parse(text + "\n")
+        if isinstance(place, int) and isinstance(value, tuple) and len(value) == 1 and text[0] == "-":
+            return value[0]
+        if isinstance(value, dict) and list(value) == [place]:
+            return value[place]
+        raise YamlError("not one section")
+
+    def parse_whole(self) -> None:
+        value = parse_file_text(self.text, self.path)
+        self.regular = False
+        self.fields = dict(enumerate(value)) if isinstance(value, tuple) else {}
+        if isinstance(value, dict):
+            self.fields = {str(key): item for key, item in value.items()}
+            keys = [key for key in map(key_of, split_entries(self.text, 0)) if key]
+            if len(set(keys)) < len(keys):
+                repeated = next(key for at, key in enumerate(keys) if key in keys[:at])
+                raise InputError(f"{self.path}: {repeated} stands twice, so one would be lost. Keep one to a file.")
+        self.at = schema.places(self.fields)
+        if list(self.fields) != list(self.document.sections):
+            self.document = replace(self.document, sections={}, exact=self.document.exact or self._joined())
+            self.blocks = {}
+
+    def _joined(self) -> bytes:
+        return self.document.encode(self.document.sections.values())
+
+    def solutions(self) -> tuple[Solution, ...]:
+        block = self.blocks.get(self.at.solutions)
+        defaults = schema.solution_defaults(self.fields)
+        texts = block.items() if block else []
+        if block and self.regular:
+            params = parse_solutions(texts, block.indent, defaults)
+        else:
+            stored = self.fields[self.at.solutions] or ()
+            if not isinstance(stored, tuple) or not all(isinstance(item, dict) for item in stored):
+                raise InputError(f"{self.path}: the solutions are not a list of mappings. Restore the file.")
+            if not all(type(key) is str for key in set().union(*stored)):
+                raise InputError(f"{self.path}: a solution has a parameter whose name is not text. Remove it.")
+            params = [{**defaults, **item} for item in stored]
+        self._require_whole_last(params)
+        if block and len(texts) == len(params):
+            return tuple(Solution(values, text, block.indent) for values, text in zip(params, texts, strict=True))
+        return tuple(map(Solution, params))
+
+    def _require_whole_last(self, params: list[dict[str, Any]]) -> None:
+        """Where solutions end the file, nothing else shows that the last one is cut short."""
+        if len(params) > 1 and list(self.fields)[-1] == self.at.solutions:
+            last, before = list(params[-1]), list(params[-2])
+            if len(last) < len(before) and last == before[: len(last)]:
+                raise InputError(f"{self.path}: the last solution ends at {last[-1]}. It is cut off: copy it again.")
+
+    def rows(self) -> tuple[Row, ...]:
+        block = self.blocks.get(self.at.table)
+        if block and (rows := parse_rows(block)) is not None:
+            return rows
+        if block and self.regular:
+            stored = parse(" " * block.indent + "-" + block.body)
+        else:
+            stored = schema.stored_table(self.fields) or ()
+        if not isinstance(stored, tuple):
+            raise InputError(f"{self.path}: the table is {stored!r}, not a list of rows. Restore the file.")
+        faults = [f"row {number} {fault}" for number, row in enumerate(stored, 1) if (fault := _row_fault(row))]
+        if faults:
+            raise InputError(*(f"{self.path}: {fault}" for fault in _first_few(faults)))
+        return tuple(Row(size, position, efficiency) for size, (position, efficiency) in stored)
+
+
+def _row_fault(row: Any) -> str | None:
+    match row:
+        case (tuple(size), (position, efficiency)) if all(type(number) is int for number in (*size, position)):
+            if type(efficiency) in (int, float):
+                return None
+            return f"has the efficiency {efficiency!r}, which YAML reads as no number. Write it like 1000.0."
+    return "is not of the form [[M, N, batch, K], [solution, efficiency]]. Mend it, or copy the file again."

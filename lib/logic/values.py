@@ -1,0 +1,48 @@
+"""Immutable, hashable forms of YAML values."""
+
+from typing import Any, NoReturn
+
+
+class FrozenMap(dict[Any, Any]):
+    """A mapping that many records can share, and that can be part of a key."""
+
+    __slots__ = ("_hash",)
+    _hash: int
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        try:
+            return self._hash
+        except AttributeError:
+            self._hash = hash(frozenset(self.items()))
+            return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenMap, (dict(self),)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError("a FrozenMap cannot be changed")
+
+
+EMPTY = FrozenMap()
+
+
+def freeze(value: Any) -> Any:
+    """Lists become tuples and mappings become `FrozenMap`s, at every depth."""
+    if isinstance(value, dict):
+        return FrozenMap({key: freeze(item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return tuple(map(freeze, value))
+    return value
+
+
+def thaw(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: thaw(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(thaw, value))
+    return value
+
+
+def identical(first: Any, second: Any) -> bool:
+    """Equality that tells true from 1 and 1 from 1.0, as the runtime's reader does."""
+    return first is second or (first == second and repr(first) == repr(second))
