@@ -1,0 +1,1 @@
+"""Compiled solution libraries: the tree, its writer and its reader."""

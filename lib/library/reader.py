@@ -1,0 +1,126 @@
+"""Reading `.dat` and `.dat.zlib` files, whoever wrote them."""
+
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from tunemerge import files
+from tunemerge.errors import InputError, describe_os_error
+
+T = TypeVar("T")
+Node = dict[str, Any]
+MAX_LIBRARY_BYTES = 4 << 30
+_ENDINGS = (".dat", ".dat.zlib")
+
+
+def is_library_file(name: str | Path) -> bool:
+    return str(name).endswith(_ENDINGS)
+
+
+def list_library(folder: str | Path) -> dict[str, str]:
+    """The library files under a folder, as relative path -> path."""
+    found = {name: path for name, path in files.list_files(folder).items() if is_library_file(name)}
+    if not found:
+        raise InputError(f"{folder}: holds no .dat or .dat.zlib files. Give the folder of a compiled library.")
+    return found
+
+
+def stem(name: str) -> str:
+    return name.removesuffix(".zlib").removesuffix(".dat")
+
+
+def is_mapping(name: str) -> bool:
+    return stem(name).endswith("Mapping")
+
+
+def read_packed(path: str | Path) -> bytes:
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(describe_os_error(error)) from None
+    if not str(path).endswith(".zlib"):
+        return data
+    stream = zlib.decompressobj()
+    try:
+        data = stream.decompress(data, MAX_LIBRARY_BYTES)
+    except zlib.error as error:
+        raise InputError(f"{path}: is not zlib data ({error}). Copy the library again.") from None
+    if not stream.eof or stream.unused_data:
+        raise InputError(f"{path}: is cut off, has bytes left over or unpacks past 4 GiB. Copy the library again.")
+    return data
+
+
+def decode(data: bytes, kind: type[T], path: str | Path) -> T:
+    try:
+        return msgspec.msgpack.decode(data, type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{path}: is not a solution library ({error}). Give a .dat file of a whole build.") from None
+
+
+class _Root(msgspec.Struct):
+    library: Node
+    solutions: list[msgspec.Raw] = []
+    solutions_index: list[int] = []  # the indexed format: index, offset and length of each solution in the blob
+    solutions_blob: bytes = b""
+    version: str | None = None
+
+
+class _Identity(msgspec.Struct):
+    index: int
+    name: str = ""
+    kernel_name: str = msgspec.field(name="kernelName", default="")
+
+
+class Library(NamedTuple):
+    """One file. Its solutions stay packed until they are asked for."""
+
+    path: str
+    tree: Node
+    packed: dict[int, Any]
+    names: dict[int, str]
+    kernel_names: dict[int, str]  # the symbols in the code object
+    version: str | None
+
+    def solution(self, index: int) -> dict[str, Any]:
+        if index not in self.packed:
+            raise InputError(f"{self.path}: a table names solution {index}, which it lacks. Compile the library again.")
+        return decode(self.packed[index], dict[str, Any], self.path)
+
+
+def read_library(path: str | Path) -> Library:
+    root = decode(read_packed(path), _Root, path)
+    spans = zip(root.solutions_index[1::3], root.solutions_index[2::3], strict=False)
+    packed: list[Any] = root.solutions or [root.solutions_blob[start : start + length] for start, length in spans]
+    identities = [decode(record, _Identity, path) for record in packed]
+    return Library(
+        str(path),
+        root.library,
+        {each.index: record for each, record in zip(identities, packed, strict=True)},
+        {each.index: each.name for each in identities},
+        {each.index: each.kernel_name or each.name for each in identities},
+        root.version,
+    )
+
+
+def walk(node: Node, route: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Node]]:
+    """Each node that leads to no other, with the predicates and keys on the way to it."""
+    if "rows" in node:
+        for row in node["rows"]:
+            yield from walk(row["library"], (*route, row["predicate"]))
+    elif "map" in node:
+        for key, below in node["map"].items():
+            yield from walk(below, (*route, key))
+    else:
+        yield route, node
+
+
+def indices_in(leaf: Node) -> list[int]:
+    if leaf["type"] == "DecisionTree":
+        singles = [leaf.get("nullValue", {"index": -1}), *(tree["value"] for tree in leaf["trees"])]
+        return [single["index"] for single in singles if single["index"] != -1]
+    if leaf["type"] == "Single":
+        return [leaf["index"]]
+    return [row["index"] if isinstance(row, dict) else row for row in leaf.get("table", ())]

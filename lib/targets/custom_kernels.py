@@ -1,0 +1,53 @@
+"""The settings that hand-written kernels carry in their `.s` files."""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from tunemerge import files, packing
+from tunemerge.errors import InputError
+from tunemerge.logic.values import FrozenMap
+from tunemerge.logic.yaml_text import parse_file_text
+
+_IN_A_CHECKOUT = ("tensilelite/Tensile/CustomKernels", "tensilelite/tensilelite/CustomKernels")
+_YAML_BLOCK = re.compile(r"^---\s*$(.*?)^\.\.\.\s*$", re.MULTILINE | re.DOTALL)
+
+
+class CustomKernels(Struct, frozen=True):
+    folder: str | None = None
+    digest: str = ""
+
+    @classmethod
+    def find(cls, named: str | Path | None, logic: str | Path) -> "CustomKernels":
+        """The named folder, or that of the hipBLASLt checkout which holds `logic`."""
+        if named is None:
+            nearby = (parent / place for parent in Path(logic).resolve().parents for place in _IN_A_CHECKOUT)
+            named = next((folder for folder in nearby if folder.is_dir()), None)
+            if named is None:
+                return cls()
+        digests = {name: files.file_digest(path) for name, path in _sources(str(named)).items()}
+        return cls(str(named), files.digest(packing.pack(digests)))
+
+    def settings(self, name: str) -> FrozenMap | None:
+        """None if there is no such kernel."""
+        return _settings(self, name)
+
+
+def _sources(folder: str) -> dict[str, str]:
+    return {os.path.basename(name): path for name, path in files.list_files(folder).items() if name.endswith(".s")}
+
+
+@lru_cache(maxsize=1024)
+def _settings(kernels: CustomKernels, name: str) -> FrozenMap | None:
+    path = _sources(kernels.folder).get(f"{name}.s") if kernels.folder else None
+    if path is None:
+        return None
+    block = _YAML_BLOCK.search(files.read_text(path))
+    metadata = parse_file_text(block[1], path) if block else None
+    settings = metadata.get("custom.config") if isinstance(metadata, dict) else None
+    if not isinstance(settings, FrozenMap):
+        raise InputError(f"{path}: has no custom.config between its --- and ... lines. Restore the kernel's source.")
+    return settings
