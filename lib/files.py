@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from tunemerge.errors import InputError, describe_os_error
@@ -62,10 +63,14 @@ def is_yaml(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
 
 
-def list_files(root: str | Path) -> dict[str, str]:
+def is_hidden(name: str) -> bool:
+    return name.startswith(".")
+
+
+def list_files(root: str | Path, skip: Callable[[str], bool] = is_hidden) -> dict[str, str]:
     """Every file under a folder, as relative path -> path, sorted. A single file stands for itself.
 
-    Hidden entries are left out: they are version control's, or an editor's swap files.
+    `skip` is asked about the name of each file and folder.
     """
     if os.path.isfile(root):
         return {os.path.basename(root): str(root)}
@@ -78,7 +83,7 @@ def list_files(root: str | Path) -> dict[str, str]:
         if real in ancestors:  # a link back to a parent
             return
         for entry in os.scandir(folder):
-            if entry.name.startswith("."):
+            if skip(entry.name):
                 continue
             if entry.is_dir():
                 walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
@@ -90,9 +95,3 @@ def list_files(root: str | Path) -> dict[str, str]:
     except OSError as error:
         raise InputError(describe_os_error(error)) from None
     return dict(sorted(found.items()))
-
-
-def list_yaml(root: str | Path) -> dict[str, str]:
-    """Like `list_files`, for YAML files only. A file that is named outright counts whatever its ending."""
-    files = list_files(root)
-    return files if os.path.isfile(root) else {name: path for name, path in files.items() if is_yaml(name)}

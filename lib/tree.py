@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,8 @@ from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.read import loads, peek
 from tunemerge.parallel import run_each
 
-_OTHER_STAGES = re.compile(r"(^|/)(0_Build|1_BenchmarkProblems|2_BenchmarkData|4_LibraryClient)/")
+# Where Tensile keeps YAML that is not logic.
+_OTHER_STAGES = frozenset({"0_Build", "1_BenchmarkProblems", "2_BenchmarkData", "4_LibraryClient"})
 _SURELY_LOGIC = re.compile(r"(^|/)3_LibraryLogic/")
 
 
@@ -29,9 +31,16 @@ class File(Struct, frozen=True):
 
     def read(self) -> bytes:
         data = files.read_bytes(self.location)
-        if files.digest(data) != self.digest:
-            raise InputError(f"{self.location}: changed while tunemerge ran. Run again once it is written.")
+        self.require(files.digest(data))
         return data
+
+    def copy_to(self, target: Path) -> None:
+        shutil.copyfile(self.location, target)
+        self.require(files.file_digest(target))
+
+    def require(self, digest: str) -> None:
+        if digest != self.digest:
+            raise InputError(f"{self.location}: changed while tunemerge ran. Run again once it is written.")
 
 
 class LogicFile(File, frozen=True):
@@ -41,9 +50,23 @@ class LogicFile(File, frozen=True):
         return loads(self.read(), self.location)
 
 
-def is_tuning_by_product(path: str) -> bool:
-    """Whether a path lies in a folder where Tensile keeps YAML that is not logic."""
-    return bool(_OTHER_STAGES.search(path))
+def list_yaml(root: str | Path) -> dict[str, str]:
+    """The files under a folder that may be logic, as relative path -> path. A file that is named outright counts."""
+    found = files.list_files(root, lambda name: files.is_hidden(name) or name in _OTHER_STAGES)
+    if os.path.isfile(root):
+        return found
+    return {name: path for name, path in found.items() if files.is_yaml(name) and not _is_folded_copy(path)}
+
+
+def may_be_logic(path: str) -> bool:
+    """For a path within a tree: hidden files are version control's or an editor's."""
+    return files.is_yaml(path) and not any(map(files.is_hidden, path.split("/")))
+
+
+def _is_folded_copy(path: str) -> bool:
+    """Tensile's cluster driver folds its tasks' files, whatever their types, into Results/Final."""
+    folder = Path(path).parent
+    return folder.parts[-2:] == ("Results", "Final") and any(folder.parent.glob("*/3_LibraryLogic"))
 
 
 def identify(file: File, cache: Cache | None, data: bytes | None = None) -> LogicFile | None:
@@ -64,12 +87,16 @@ def identify(file: File, cache: Cache | None, data: bytes | None = None) -> Logi
 
 def scan(root: str | Path, faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
     """The logic files under a folder, in order of path. Files that cannot be read go to `faults`."""
-    found = {path: location for path, location in files.list_yaml(root).items() if not is_tuning_by_product(path)}
-    results = run_each(partial(_scan_one, cache), list(found.items()), total_size(found) // 8, "scanning", faults)
-    logic_files = [file for _, file in results if file]
+    logic_files = scan_files(list_yaml(root), faults, cache)
     if os.path.isfile(root) and not logic_files and not faults.messages:
         faults.messages.append(f"{root}: is not a logic file. Give a file from a tuning run's 3_LibraryLogic folder.")
     return logic_files
+
+
+def scan_files(locations: Mapping[str, str], faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
+    size = sum(os.path.getsize(location) for location in locations.values() if os.path.exists(location))
+    results = run_each(partial(_scan_one, cache), list(locations.items()), size // 8, "scanning", faults)
+    return [file for _, file in results if file]
 
 
 def scan_some(root: str | Path, faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
@@ -84,7 +111,3 @@ def scan_some(root: str | Path, faults: Faults, cache: Cache | None = None) -> l
 def _scan_one(cache: Cache | None, entry: tuple[str, str]) -> LogicFile | None:
     data = files.read_bytes(entry[1])
     return identify(File(*entry, files.digest(data), len(data)), cache, data)
-
-
-def total_size(locations: Mapping[str, str]) -> int:
-    return sum(os.path.getsize(location) for location in locations.values() if os.path.exists(location))

@@ -83,10 +83,8 @@ class Compiler(Struct, frozen=True):
     def unit(self, file: LogicFile) -> Unit:
         return self.cache.get(self._key("unit", file), Unit) or self._translate(file)[0]
 
-    def plan(self, chosen: Sequence[LogicFile], summaries: Mapping[str, Summary]) -> tuple[list[Output], list[str]]:
-        """The files to write, and the parameters that vary in the build."""
-        outputs = plan_outputs(chosen, summaries, self.target, self.layout, self.architectures, self.compress)
-        return outputs, varying_keys(summaries[file.path].variation for file in chosen)
+    def plan(self, chosen: Sequence[LogicFile], summaries: Mapping[str, Summary]) -> list[Output]:
+        return plan_outputs(chosen, summaries, self.target, self.layout, self.architectures, self.compress)
 
     def output_key(self, output: Output, varying: Collection[str]) -> tuple[Any, ...]:
         """Equal keys give equal bytes."""
@@ -129,7 +127,8 @@ class Compiler(Struct, frozen=True):
         """The whole build, on all cores. Raises if `faults` holds or gains any."""
         summaries = self.summarise(chosen, faults)
         faults.raise_any()
-        outputs, varying = self.plan(chosen, summaries)
+        outputs = self.plan(chosen, summaries)
+        varying = varying_keys(summary.variation for summary in summaries.values())
         planned_paths = frozenset(output.path for output in outputs)
         write = partial(self.write, folder, varying, planned_paths)
         list(run_each(write, outputs, sum(output.weight for output in outputs) // 4, "writing", faults))

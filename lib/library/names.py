@@ -45,12 +45,17 @@ def split_names(translations: Sequence[Translation], target: Target) -> tuple[Na
     ), variation
 
 
-def varying_keys(variations: Iterable[Variation]) -> list[str]:
+def condense(variations: Iterable[Variation]) -> Variation:
+    """The variation of several files together."""
     seen: set[tuple[str, str | None]] = set()
     for variation in variations:
         seen.update(variation.items())
-    first = dict(seen)
-    return sorted({key for key, value in seen if value is None or value != first[key]})
+    any_value = dict(seen)
+    return any_value | {key: None for key, value in seen if value != any_value[key]}
+
+
+def varying_keys(variations: Iterable[Variation]) -> list[str]:
+    return sorted(key for key, value in condense(variations).items() if value is None)
 
 
 def join_names(parts: NameParts, target: Target, varying: Collection[str]) -> list[list[str]]:

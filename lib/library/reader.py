@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -60,6 +61,15 @@ def decode(data: bytes, kind: type[T], path: str | Path) -> T:
         raise InputError(f"{path}: is not a solution library ({error}). Give a .dat file of a whole build.") from None
 
 
+@contextmanager
+def well_formed(path: str | Path) -> Iterator[None]:
+    """Around code that walks a library from elsewhere, whose nodes may lack anything."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise InputError(f"{path}: is not laid out as a solution library ({error!r}). Give a whole build.") from None
+
+
 class _Root(msgspec.Struct):
     library: Node
     solutions: list[msgspec.Raw] = []
@@ -85,13 +95,20 @@ class Library(NamedTuple):
     version: str | None
 
     def solution(self, index: int) -> dict[str, Any]:
+        return self.solution_as(index, dict[str, Any])
+
+    def solution_as(self, index: int, kind: type[T]) -> T:
         if index not in self.packed:
             raise InputError(f"{self.path}: a table names solution {index}, which it lacks. Compile the library again.")
-        return decode(self.packed[index], dict[str, Any], self.path)
+        return decode(self.packed[index], kind, self.path)
 
 
 def read_library(path: str | Path) -> Library:
-    root = decode(read_packed(path), _Root, path)
+    return load_library(read_packed(path), path)
+
+
+def load_library(data: bytes, path: str | Path) -> Library:
+    root = decode(data, _Root, path)
     spans = zip(root.solutions_index[1::3], root.solutions_index[2::3], strict=False)
     packed: list[Any] = root.solutions or [root.solutions_blob[start : start + length] for start, length in spans]
     identities = [decode(record, _Identity, path) for record in packed]

@@ -66,8 +66,8 @@ def _spell(item: tuple[str, Any]) -> str:
 
 
 def kernel_id(of: Identity) -> str:
-    """Twelve hex digits that follow a solution through every merge, whatever its position or name."""
-    return hashlib.sha256("\n".join(sorted(map(_spell, of))).encode()).hexdigest()[:12]
+    """A name that follows a solution through every merge. The k keeps a spreadsheet from taking it for a number."""
+    return "k" + hashlib.sha256("\n".join(sorted(map(_spell, of))).encode()).hexdigest()[:12]
 
 
 def parameter_changes(old: Identity, new: Identity, dialect: Dialect) -> dict[str, tuple[Any, Any]]:

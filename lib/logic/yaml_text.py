@@ -76,7 +76,7 @@ def render(value: Any, indent: int = 0) -> str:
     """A block list or mapping whose lines after the first stand at `indent`. There is no final line break."""
     import yaml  # most merges write no new YAML, and the import would be a tenth of their time
 
-    representer = yaml.representer.SafeRepresenter(default_flow_style=None, sort_keys=False)
+    representer = yaml.representer.SafeRepresenter(default_flow_style=None, sort_keys=False)  # type: ignore[arg-type]
     node = representer.represent_data(thaw(value))
     node.flow_style = False  # type: ignore[attr-defined]
     text: str = yaml.serialize(node, Dumper=yaml.CSafeDumper, width=_LINE_WIDTH - indent)

@@ -26,8 +26,8 @@ def choose_target(name: str, headers: Mapping[str, Header]) -> Target:
     examples = {header.dialect: path for path, header in reversed(list(headers.items()))}
     if len(examples) > 1:
         raise InputError(
-            f"{examples['tensile']} is rocBLAS (Tensile) logic and {examples['tensilelite']} is hipBLASLt (TensileLite) "
-            "logic. One library cannot hold both: keep them in separate trees."
+            f"{examples['tensile']} is rocBLAS (Tensile) logic and {examples['tensilelite']} is hipBLASLt "
+            "(TensileLite) logic. One library cannot hold both: keep them in separate trees."
         )
     if name == "auto":
         is_new = any(map(is_from_2026, headers.values()))

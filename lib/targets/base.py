@@ -12,6 +12,7 @@ from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.problem import Problem
 
 Layout = Literal["lazy", "per-arch", "merged", "benchmark"]
+Numbering = Literal["by-architecture", "as-merged", "by-name"]
 Predicate = dict[str, Any]
 State = dict[str, Any]  # a solution's effective parameters
 ALWAYS: Predicate = {"type": "TruePred"}
@@ -61,7 +62,7 @@ class Target(ABC):
     dialect: Dialect
     types: Sequence[DataType]
     layouts: Sequence[Layout] = ("lazy", "per-arch", "merged", "benchmark")
-    numbering: Literal["by-architecture", "as-merged", "by-name"]
+    numbering: Numbering
     name_keys: tuple[str, ...] = ("name", "kernelName")
     name_columns: Sequence[NameColumn]
     kind_predicates: Mapping[str, str]  # kind -> the predicate of its row, in the order in which rows are tried
@@ -84,6 +85,10 @@ class Target(ABC):
 
     @abstractmethod
     def part_name(self, header: Header) -> str: ...
+
+    @abstractmethod
+    def problem_fields(self, problem: Problem) -> dict[str, Any]:
+        """The `problemType` of a record."""
 
     @abstractmethod
     def translate(

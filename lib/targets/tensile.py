@@ -27,7 +27,26 @@ _NEVER_NAMED = {"DepthU", "LdcEqualsLdd", "MatrixInstruction", "CustomKernelName
 _ACCUMULATION_CODES = {"SingleBuffer": 1, "MultipleBuffer": 2, "PartialsBuffer": 3}
 # Input, output and compute types whose name spells all three.
 _MIXED_PRECISION = frozenset(
-    "HSS HHS BBS BSS I8II 4xi8II F8SS B8SS F8B8SS B8F8SS F8B8B8S B8F8B8S F8HS B8HS F8B8HS B8F8HS F8F8S B8B8S".split()
+    [
+        "HSS",
+        "HHS",
+        "BBS",
+        "BSS",
+        "I8II",
+        "4xi8II",
+        "F8SS",
+        "B8SS",
+        "F8B8SS",
+        "B8F8SS",
+        "F8B8B8S",
+        "B8F8B8S",
+        "F8HS",
+        "B8HS",
+        "F8B8HS",
+        "B8F8HS",
+        "F8F8S",
+        "B8B8S",
+    ]
 )
 
 
@@ -93,10 +112,26 @@ class Tensile(Target):
         selectors = f"{problem.type_suffix}{alternatives}{base.metric_suffix(header)}_{problem.operation}"
         return f"TensileLibrary{selectors}{cus}{apu}_{header.architecture}"
 
+    def problem_fields(self, problem: Problem) -> dict[str, Any]:
+        return {
+            "operationIdentifier": problem.operation,
+            "aType": problem.type_name("A"),
+            "bType": problem.type_name("B"),
+            "cType": problem.type_name("dest"),
+            "dType": problem.type_name("dest"),
+            "useBeta": problem.flag("UseBeta"),
+            "highPrecisionAccumulate": problem.flag("HighPrecisionAccumulate"),
+            "useInitialStridesAB": problem.flag("UseInitialStridesAB"),
+            "useInitialStridesCD": problem.flag("UseInitialStridesCD"),
+            "stridedBatched": problem.flag("StridedBatched"),
+            "f32XdlMathOp": problem.type_name("F32XdlMathOp"),
+            "stochasticRounding": problem.flag("StochasticRounding"),
+        }
+
     def translate(
         self, params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels
     ) -> Translation:
-        shared = problem.shared = problem.shared or _share(problem)
+        shared = problem.shared = problem.shared or _share(problem, self.problem_fields(problem))
         state = effective(params, header, problem)
         state["Kernel"] = True
         fields = {
@@ -136,21 +171,7 @@ def problem_name(problem: Problem) -> str:
     return name + "_SR" * problem.flag("StochasticRounding")
 
 
-def _share(problem: Problem) -> _Shared:
-    problem_type = {
-        "operationIdentifier": problem.operation,
-        "aType": problem.type_name("A"),
-        "bType": problem.type_name("B"),
-        "cType": problem.type_name("dest"),
-        "dType": problem.type_name("dest"),
-        "useBeta": problem.flag("UseBeta"),
-        "highPrecisionAccumulate": problem.flag("HighPrecisionAccumulate"),
-        "useInitialStridesAB": problem.flag("UseInitialStridesAB"),
-        "useInitialStridesCD": problem.flag("UseInitialStridesCD"),
-        "stridedBatched": problem.flag("StridedBatched"),
-        "f32XdlMathOp": problem.type_name("F32XdlMathOp"),
-        "stochasticRounding": problem.flag("StochasticRounding"),
-    }
+def _share(problem: Problem, problem_type: dict[str, Any]) -> _Shared:
     predicates = [
         predicate("OperationIdentifierEqual", problem.operation),
         *([] if problem.flag("UseBeta") else [predicate("BetaZero")]),

@@ -37,8 +37,38 @@ _NEVER_NAMED = {"DepthU", "MatrixInstruction", "CustomKernelName", "ThreadTile",
 _MIN_K_FOR_SPLIT = 32
 # Input, output and compute types whose name spells all three.
 MIXED_PRECISION = frozenset(
-    "HSS HHS BBS BSS BHS I8II 4xi8II I8IS I8I8S I8HS I8BS F8SS B8SS F8B8SS B8F8SS F8HS B8HS F8B8HS B8F8HS HF8S F8BS "
-    "F8B8BS F8F8S B8B8S F8B8B8S B8F8B8S F8B8S B8F8S F8B8F8S B8F8F8S".split()
+    [
+        "HSS",
+        "HHS",
+        "BBS",
+        "BSS",
+        "BHS",
+        "I8II",
+        "4xi8II",
+        "I8IS",
+        "I8I8S",
+        "I8HS",
+        "I8BS",
+        "F8SS",
+        "B8SS",
+        "F8B8SS",
+        "B8F8SS",
+        "F8HS",
+        "B8HS",
+        "F8B8HS",
+        "B8F8HS",
+        "HF8S",
+        "F8BS",
+        "F8B8BS",
+        "F8F8S",
+        "B8B8S",
+        "F8B8B8S",
+        "B8F8B8S",
+        "F8B8S",
+        "B8F8S",
+        "F8B8F8S",
+        "B8F8F8S",
+    ]
 )
 
 
@@ -58,7 +88,7 @@ class TensileLite(Target):
     name = "tensilelite-6.4"
     dialect = "tensilelite"
     types: Sequence[datatypes.DataType] = datatypes.TENSILELITE_6_4
-    numbering = "as-merged"
+    numbering: base.Numbering = "as-merged"
     name_columns = in_name_order(
         [
             *TILE_COLUMNS,

@@ -110,7 +110,7 @@ class TensileLite2026(TensileLite):
 
     def problem_fields(self, problem: Problem) -> dict[str, Any]:
         gates = [self.types[code].name for code in problem["GateResidualDataTypeList"]]
-        new = {
+        new: dict[str, dict[str, Any]] = {
             "transB": {f"computeInputType{side}": problem.type_name("MacDataType" + side) for side in "AB"},
             "useE": {"useGateResidual": problem.flag("UseGateResidual"), "gateResidualDataTypeWhiteList": gates},
             "swizzleTensorB": {
@@ -166,7 +166,7 @@ class TensileLite2026(TensileLite):
     def argument_support(self, state: State) -> dict[str, Any]:
         support = state.get("InternalSupportParams", EMPTY)
         stream_k = ("PerTileExtraIters", "ArrivalFixup", "DynamicParallel")
-        new = {
+        new: dict[str, dict[str, Any]] = {
             "version": {"persistentLoopArgsVersion": int(support.get("PersistentLoopArgsVersion", 0))},
             "staggerU": {name[0].lower() + name[1:]: bool(support.get("SupportStreamK" + name)) for name in stream_k},
             "useUniversalArgs": {"useSFC": bool(support.get("UseSFC") or state["SpaceFillingAlgo"])},
@@ -234,7 +234,8 @@ def _settle_name_columns(state: State) -> str:
     state.update(dict.fromkeys(unspelt))
     layout = state.get("InternalSupportParams", EMPTY).get("PersistentLoopArgsVersion", 0)
     schedule = "_CMS" * (state["UseCustomMainLoopSchedule"] > 0)
-    return f"{settle_tile_columns(state)}{schedule}_SN" + f"_PLAV{layout}" * (strategy == "DataParallel" or layout == 2)
+    arguments = f"_PLAV{layout}" if strategy == "DataParallel" or layout == 2 else ""
+    return f"{settle_tile_columns(state)}{schedule}_SN{arguments}"
 
 
 def _piece(text: str) -> str:

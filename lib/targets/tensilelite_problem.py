@@ -52,7 +52,7 @@ TYPE_PREDICATES = {
 def splice(
     fields: Mapping[str, Any], after: Mapping[str, Mapping[str, Any]], drop: tuple[str, ...] = ()
 ) -> dict[str, Any]:
-    """`fields` with more entries behind the named ones. The runtime ignores the order, but upstream's bytes have one."""
+    """`fields` with more entries behind the named ones. The order matters only to equal upstream's bytes."""
     result = {}
     for key, value in fields.items():
         if key not in drop:

@@ -1,0 +1,103 @@
+"""A patch between two versions of a logic file, for `git apply`, in time proportional to their length.
+
+General diff algorithms take minutes on files whose lines repeat thousands of times. Here whole solutions and rows
+are aligned first, and lines only within those that differ.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, zip_longest
+
+_CONTEXT = 3
+_ITEM_START = re.compile(rb"\n(?=(?:  )?-[ \r\n])")
+_Edit = tuple[int, int, int, int]  # old start and end, new start and end
+
+
+def file_patch(path: str, old: bytes | None, new: bytes) -> bytes:
+    if old == new:
+        return b""
+    old_lines, new_lines = _lines(old or b""), _lines(new)
+    edits = list(_edits(old or b"", new, old_lines, new_lines))
+    before, after = _quote(f"a/{path}"), _quote(f"b/{path}")
+    head = f"diff --git {before} {after}\n"
+    head += "new file mode 100644\n--- /dev/null\n" if old is None else f"--- {before}\n"
+    pieces = [f"{head}+++ {after}\n".encode()]
+    for group in _near_each_other(edits):
+        start, end = max(group[0][0] - _CONTEXT, 0), min(group[-1][1] + _CONTEXT, len(old_lines))
+        new_start, new_end = group[0][2] - (group[0][0] - start), group[-1][3] + (end - group[-1][1])
+        pieces.append(f"@@ -{start + (end > start)},{end - start} +{new_start + 1},{new_end - new_start} @@\n".encode())
+        for old_from, old_to, new_from, new_to in group:
+            pieces += (_marked(b" ", old_lines[start:old_from]), _marked(b"-", old_lines[old_from:old_to]))
+            pieces.append(_marked(b"+", new_lines[new_from:new_to]))
+            start = old_to
+        pieces.append(_marked(b" ", old_lines[start:end]))
+    return b"".join(pieces)
+
+
+def _lines(data: bytes) -> list[bytes]:
+    """Lines without their breaks. A last line that has none is marked as git marks it."""
+    lines = data.split(b"\n")
+    last = lines.pop()
+    return [*lines, last + b"\n\\ No newline at end of file"] if last else lines
+
+
+def _marked(mark: bytes, lines: Sequence[bytes]) -> bytes:
+    return mark + (b"\n" + mark).join(lines) + b"\n" if lines else b""
+
+
+def _quote(path: str) -> str:
+    if re.fullmatch(r"[\w./+=,@-]+", path, re.ASCII):
+        return path
+    return (
+        '"'
+        + "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in path.encode())
+        + '"'
+    )
+
+
+def _edits(old: bytes, new: bytes, old_lines: list[bytes], new_lines: list[bytes]) -> Iterator[_Edit]:
+    items = _ITEM_START.split(old), _ITEM_START.split(new)
+    old_starts, new_starts = (
+        [min(start, len(lines)) for start in accumulate((item.count(b"\n") + 1 for item in own), initial=0)]
+        for own, lines in zip(items, (old_lines, new_lines), strict=True)
+    )
+    for own in items:
+        own[-1] += b"\0"  # the last item holds the final line break, or lacks it, so it matches only the other last
+    for old_from, old_to, new_from, new_to in _align(*items):
+        for i, j in zip_longest(range(old_from, old_to), range(new_from, new_to)):
+            a, a_end = (old_starts[old_to],) * 2 if i is None else old_starts[i : i + 2]
+            b, b_end = (new_starts[new_to],) * 2 if j is None else new_starts[j : j + 2]
+            for edit in _align(old_lines[a:a_end], new_lines[b:b_end]):
+                yield a + edit[0], a + edit[1], b + edit[2], b + edit[3]
+
+
+def _align(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[_Edit]:
+    """The runs that differ, in one pass. Near the fewest when things are replaced in place, added or removed."""
+    old_places = {item: at for at, item in reversed(list(enumerate(old)))}
+    new_places = {item: at for at, item in reversed(list(enumerate(new)))}
+    i = j = 0
+    while i < len(old) or j < len(new):
+        start = i, j
+        while (i < len(old) or j < len(new)) and (i == len(old) or j == len(new) or old[i] != new[j]):
+            # How far ahead each side's item turns up on the other side; never, if it is negative.
+            kept_ahead = new_places.get(old[i], -1) - j if i < len(old) else len(new)
+            taken_ahead = old_places.get(new[j], -1) - i if j < len(new) else len(old)
+            if j == len(new) or (i < len(old) and (kept_ahead < 0 or 0 <= taken_ahead < kept_ahead)):
+                i += 1
+            else:
+                j += 1
+        if (i, j) != start:
+            yield start[0], i, start[1], j
+        while i < len(old) and j < len(new) and old[i] == new[j]:
+            i, j = i + 1, j + 1
+
+
+def _near_each_other(edits: list[_Edit]) -> Iterator[list[_Edit]]:
+    group: list[_Edit] = []
+    for edit in edits:
+        if group and edit[0] - group[-1][1] > 2 * _CONTEXT:
+            yield group
+            group = []
+        group.append(edit)
+    if group:
+        yield group
