@@ -1,0 +1,1 @@
+"""Deriving the logic of one data type from that of another."""

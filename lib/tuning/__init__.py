@@ -1,0 +1,1 @@
+"""Tuning configs that reproduce stored solutions."""

@@ -1,0 +1,40 @@
+"""Finding solutions in a file by position, size or kernel id."""
+
+from tunemerge.errors import InputError
+from tunemerge.kernels import kernels_of
+from tunemerge.logic.model import Logic
+
+_SHOWN = 12
+
+
+def positions_for(logic: Logic, choice: str) -> list[int]:
+    """`choice` is `all`, or a comma-separated list of positions, kernel ids and sizes (MxNxBATCHxK)."""
+    if choice.lower() == "all" and logic.solutions:
+        return list(range(len(logic.solutions)))
+    return list(
+        dict.fromkeys(position for word in choice.lower().split(",") for position in _find(logic, word.strip()))
+    )
+
+
+def _find(logic: Logic, word: str) -> list[int]:
+    count = len(logic.solutions)
+    if "x" in word:
+        sizes = [("x".join(map(str, row.size[: logic.header.size_length])), row.position) for row in logic.rows]
+        return _matching(logic, word, sizes, "row of the size")
+    if word.removeprefix("-").isdecimal():
+        if not 0 <= int(word) < count:
+            valid = f"The valid positions are 0 to {count - 1}" if count else "It has none"
+            raise InputError(f"{logic.path}: has no solution at position {word}. {valid}.")
+        return [int(word)]
+    return _matching(
+        logic, word, [(kernel.id, at) for at, kernel in enumerate(kernels_of(logic))], "kernel with the id"
+    )
+
+
+def _matching(logic: Logic, word: str, named: list[tuple[str, int]], what: str) -> list[int]:
+    if found := [position for name, position in named if name == word]:
+        return found
+    names = list(dict.fromkeys(name for name, _ in named))
+    more = f" and {len(names) - _SHOWN} more" * (len(names) > _SHOWN)
+    valid = f"It has {', '.join(names[:_SHOWN]) or 'none'}{more}"
+    raise InputError(f"{logic.path}: has no {what} {word!r}. {valid}; see `tunemerge show --solutions`.")

@@ -1,0 +1,74 @@
+"""Turning rows of a ledger into configs that run the old and the new kernel side by side."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tunemerge.errors import Faults, InputError
+from tunemerge.kernels import kernels_of
+from tunemerge.logic.model import Logic, Size
+from tunemerge.logic.problem import problem_key
+from tunemerge.sizes import read_table
+from tunemerge.tree import LogicFile
+from tunemerge.tuning.config import Benchmark, tuning_config
+
+_COLUMNS = ("file", "outcome", "delta_percent", "old_kernel", "new_kernel")
+
+
+class LedgerRow(NamedTuple):
+    size: Size
+    file: str
+    outcome: str
+    is_slower: bool
+    kernels: tuple[str, ...]  # old, then new
+
+
+def read_ledger(path: str | Path) -> list[LedgerRow]:
+    """A release's sizes.csv, or any choice of its rows."""
+    rows = []
+    for size, cells in read_table(path, _COLUMNS):
+        file, outcome, delta, *kernels = (cell.removeprefix("'") for cell in cells)
+        is_slower = delta.startswith(("-", "\N{MINUS SIGN}")) and bool(delta.strip("-\N{MINUS SIGN}0.,%"))
+        ids = tuple(dict.fromkeys(kernel.lower() for kernel in kernels if kernel))
+        rows.append(LedgerRow(size, file, outcome.lower(), is_slower and outcome.lower() != "rejected", ids))
+    return rows
+
+
+def retune_configs(
+    rows: Sequence[LedgerRow], merged: Sequence[LogicFile], others: Sequence[LogicFile], faults: Faults
+) -> Iterator[tuple[str, str]]:
+    """For each file of the ledger, its path and a config. Kernels are looked for in `merged`, then in `others`."""
+    by_path = {file.path: file for file in merged}
+    sizes: dict[str, dict[str, list[Size]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        for kernel in row.kernels:
+            sizes[row.file][kernel].append(row.size)
+    for path, by_kernel in sizes.items():
+        with faults.collect():
+            if path not in by_path:
+                raise InputError(
+                    f"The ledger names {path}, which the release's logic lacks. Give the ledger's release."
+                )
+            found = _find_kernels(set(by_kernel), by_path[path], others)
+            benchmarks = [Benchmark(*found[kernel], list(dict.fromkeys(own))) for kernel, own in by_kernel.items()]
+            yield path, tuning_config(benchmarks)
+
+
+def _find_kernels(wanted: set[str], home: LogicFile, others: Sequence[LogicFile]) -> dict[str, tuple[Logic, int]]:
+    def problem_of(file: LogicFile) -> tuple[object, ...]:
+        return file.header.architecture, problem_key(file.header.problem, file.header.dialect)
+
+    found: dict[str, tuple[Logic, int]] = {}
+    alike = sorted((file for file in others if problem_of(file) == problem_of(home)), key=lambda f: f.path != home.path)
+    for file in (home, *alike):
+        logic = replace(file.load(), header=home.header)
+        found = {kernel.id: (logic, at) for at, kernel in enumerate(kernels_of(logic))} | found
+        if wanted <= found.keys():
+            return found
+    raise InputError(
+        f"{home.path}: the kernel {min(wanted - found.keys())} is not in the release. "
+        "Give the base tree, or for rejected rows the partials, with --base."
+    )
