@@ -1,0 +1,1 @@
+"""The runtime's choice of a kernel, worked out without a GPU."""
