@@ -1,0 +1,29 @@
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+from tunemerge.night.run import Run
+
+tonight = Run(config, workflow.configfiles, is_main=workflow.is_main_process)
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/gather.smk"
+include: "workflow/rules/merge.smk"
+include: "workflow/rules/prune.smk"
+include: "workflow/rules/convert.smk"
+include: "workflow/rules/compile.smk"
+include: "workflow/rules/report.smk"
+include: "workflow/rules/publish.smk"
+
+
+rule all:
+    """Publishes tonight's release, unless `current` already is that release."""
+    default_target: True
+    localrule: True
+    input:
+        what_is_left,
+
+
+onsuccess:
+    tonight.finish()

@@ -1,0 +1,226 @@
+"""Made-up but realistic logic, for the example, the tests and the benchmarks. Run it to write the example again."""
+
+import math
+import random
+import shutil
+from collections.abc import Iterable, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tunemerge.families.convert import Conversion
+from tunemerge.families.table import FAMILIES, Types
+from tunemerge.logic.defaults import table
+from tunemerge.logic.model import Dialect, Header, Logic, Row, Size, Solution
+from tunemerge.logic.values import freeze
+from tunemerge.logic.write import save
+
+SCHEDULES = {"gfx90a": "aldebaran", "gfx942": "aquavanjaram942", "gfx950": "gfx950", "fallback": "hip"}
+DEVICES = {
+    "gfx90a": ("Device 7400",),
+    "gfx942": ("Device 0049",),
+    "gfx950": ("Device 75a0",),
+    "fallback": ("Device 0000",),
+}
+# Input and output codes, by dialect.
+TYPES = {"HHS": {"tensile": (4, 4), "tensilelite": (4, 4)}, "F8SS": {"tensile": (10, 0), "tensilelite": (11, 0)}}
+WAVE_TILES = ((1, 1), (2, 1), (2, 2), (4, 2), (4, 4), (8, 4))
+
+
+def header(architecture: str = "gfx942", types: str = "HHS", dialect: Dialect = "tensile", **changes: Any) -> Header:
+    """For A as it is and B as it is. Capitalised keywords go into the problem type, and the others into the header."""
+    data, dest = TYPES[types][dialect]
+    problem: dict[str, Any] = {
+        "OperationType": "GEMM",
+        "DataType": data,
+        "DestDataType": dest,
+        "ComputeDataType": 0,
+        "HighPrecisionAccumulate": True,
+        "TransposeA": False,
+        "TransposeB": False,
+        "UseBeta": True,
+        "Batched": True,
+        "ComplexConjugateA": False,
+        "ComplexConjugateB": False,
+        "StridedBatched": True,
+        "TotalIndices": 4,
+        "IndexAssignmentsA": [0, 3, 2],
+        "IndexAssignmentsB": [3, 1, 2],
+        "NumIndicesC": 3,
+        "IndicesBatch": [2],
+        "IndicesFree": [0, 1],
+        "IndicesSummation": [3],
+    }
+    if dialect == "tensilelite":
+        problem |= {
+            "Activation": False,
+            "ActivationType": "none",
+            "ActivationComputeDataType": 0,
+            "SupportUserArgs": True,
+        }
+        problem |= {"DataTypeA": data, "DataTypeB": data, "DataTypeE": dest, "UseBias": 0, "BiasDataTypeList": []}
+    problem |= {key: changes.pop(key) for key in list(changes) if key[0].isupper()}
+    usual = Header(
+        dialect=dialect,
+        version="5.0.0" if architecture == "gfx950" else "4.33.0",
+        schedule=SCHEDULES.get(architecture, architecture),
+        architecture=architecture,
+        devices=DEVICES.get(architecture, ("Device 0001",)),
+        problem=freeze(dict(sorted(problem.items()))),
+        kind="Euclidean" if dialect == "tensile" else "Equality",
+    )
+    return replace(usual, **changes)
+
+
+def kernel(of: Header, wave_tile: tuple[int, int] = (2, 2), **changes: Any) -> dict[str, Any]:
+    """A solution's parameters. The macro tile is 32 times the wave tile."""
+    is_classic, is_8_bit = of.dialect == "tensile", of.problem["DataType"] > 7
+    instruction = [16, 16, 32 if is_8_bit else 16, 1]
+    tile = [32 * count for count in wave_tile]
+    params = dict(table("tensile" if is_classic else "tensilelite-6.4"))
+    params |= {
+        "KernelLanguage": "Assembly",
+        "EdgeType": "ShiftPtr",
+        "DepthU": 64,
+        "ScheduleIterAlg": 3,
+        "SourceSwap": True,
+        "MatrixInstruction": instruction,
+        "EnableMatrixInstruction": True,
+        "MFMA_BF16_1K": False,
+        "MIBlock": [*instruction, 1, 1],
+        "MIWaveGroup": [2, 2],
+        "MIWaveTile": wave_tile,
+        "WorkGroup": [32, 8, 1],
+        "MIInputPerThread": instruction[2] // 4,
+        "MacroTile0": tile[0],
+        "MacroTile1": tile[1],
+        "NumThreads": 256,
+        "LdsPadA": 0,
+        "LdsPadB": 8,
+        "LdsBlockSizePerPadA": 0,
+        "LdsBlockSizePerPadB": 128,
+        "TransposeLDS": 1,
+        "LocalReadVectorWidth": instruction[2] // 4,
+        "StoreVectorWidth": 1,
+        "ProblemType": of.problem,
+    }
+    if is_classic:
+        params |= {"GlobalReadVectorWidth": 4, "VectorWidth": 1, "ThreadTile": [wave_tile[0], 16 * wave_tile[1]]}
+    else:
+        params |= {"GlobalReadVectorWidthA": 4, "GlobalReadVectorWidthB": 4, "VectorWidthA": 1, "VectorWidthB": 1}
+        params |= {"ThreadTile": [1, 1], "EnableF32XdlMathOp": False}
+    if of.architecture == "fallback":
+        params = {key: value for key, value in params.items() if not key.startswith(("MIBlock", "MIWave", "MIInput"))}
+        params |= {"KernelLanguage": "Source", "MatrixInstruction": [], "EnableMatrixInstruction": False, "DepthU": 8}
+        params |= {"WorkGroup": [16, 16, 1], "ThreadTile": [size // 16 for size in tile], "GlobalReadVectorWidth": 1}
+        params |= {
+            "ScheduleIterAlg": 1,
+            "SourceSwap": False,
+            "TransposeLDS": 0,
+            "LdsPadB": 0,
+            "LocalReadVectorWidth": 1,
+        }
+    params |= changes
+    types = "F8SS" if is_8_bit else "HHS"
+    launch = f"GSU{params['GlobalSplitU']}_WGM{params['WorkGroupMapping']}"
+    return {
+        "SolutionNameMin": f"Cijk_Ailk_Bljk_{types}_BH_MT{tile[0]}x{tile[1]}x{params['DepthU']}_SN_{launch}"
+    } | params
+
+
+def logic(
+    of: Header, kernels: Sequence[dict[str, Any]], rows: Iterable[tuple[Sequence[int], int, float]] = ()
+) -> Logic:
+    solutions = (Solution(freeze({"SolutionIndex": at} | params)) for at, params in enumerate(kernels))
+    return Logic(
+        header=of, solutions=tuple(solutions), rows=tuple(Row(tuple(size), at, speed) for size, at, speed in rows)
+    )
+
+
+def efficiency(size: Size, params: dict[str, Any]) -> float:
+    """Percent of peak, by a toy model: tiles that fit, enough of them to fill the GPU, and large ones reuse more."""
+    m, n, batch, k = size[:4]
+    rows, columns = params["MacroTile0"], params["MacroTile1"]
+    tiles = math.ceil(m / rows) * math.ceil(n / columns)
+    waves = tiles * batch / 120
+    reuse = rows * columns / (rows + columns)
+    speed = (
+        98
+        * m
+        * n
+        / (tiles * rows * columns)
+        * waves
+        / math.ceil(waves)
+        * reuse
+        / (reuse + 14)
+        * k
+        / (k + 2 * params["DepthU"])
+    )
+    return float(speed * (1.04 if params["PrefetchGlobalRead"] == 2 else 1))
+
+
+def tune(of: Header, candidates: Sequence[dict[str, Any]], sizes: Iterable[Size], noise: random.Random) -> Logic:
+    """What a tuning run would write: the winner of each size, measured with some noise."""
+    winners: dict[int, int] = {}
+    rows = []
+    for size in sizes:
+        speed, best = max(
+            (efficiency(size, each) * noise.uniform(0.95, 1.03), at) for at, each in enumerate(candidates)
+        )
+        rows.append((size, winners.setdefault(best, len(winners)), round(speed, 3)))
+    return logic(of, [candidates[at] for at in winners], rows)
+
+
+def many_sizes(count: int, chance: random.Random) -> list[Size]:
+    sizes: dict[Size, None] = {}
+    while len(sizes) < count:
+        m, n, k = (8 * round(2 ** chance.uniform(0, 11)) for _ in range(3))
+        sizes[m, n, 1, k] = None
+    return list(sizes)
+
+
+def many_kernels(of: Header, count: int, chance: random.Random) -> list[dict[str, Any]]:
+    choices = list(product(WAVE_TILES, (32, 64, 128), (1, 2), (1, 2, 4, 8, 16, 32), (0, 4, 8, 16, 32), (0, 1, 2, 3)))
+    return [
+        kernel(
+            of,
+            tile,
+            DepthU=depth,
+            PrefetchGlobalRead=prefetch,
+            WorkGroupMapping=mapping,
+            StaggerU=stagger,
+            NonTemporalC=hint,
+        )
+        for tile, depth, prefetch, mapping, stagger, hint in chance.sample(choices, count)
+    ]
+
+
+def write_example(folder: Path) -> None:
+    chance = random.Random(7)
+    for old in ("logic", "tuning"):
+        shutil.rmtree(folder / old, ignore_errors=True)
+    grid = [(m, n, 1, k) for m, n, k in product((256, 1024, 2048, 4096, 8192), (256, 1024, 4096, 8192), (512, 4096))]
+    model_sizes = [(m, n, 1, k) for m, n, k in product((768, 3072, 5120), (1536, 6144), (768, 3072))]
+    nights = {"gfx90a": ("node01", "node02"), "gfx942": ("node03", "node04")}
+    for architecture, types in (("gfx90a", "HHS"), ("gfx942", "HHS"), ("gfx942", "F8SS"), ("fallback", "HHS")):
+        of = header(architecture, types)
+        name = f"{of.schedule}_Cijk_Ailk_Bljk_{types}_BH.yaml"
+        shipped = [kernel(of, tile) for tile in WAVE_TILES[: 1 if architecture == "fallback" else 5 : 2]]
+        base = tune(of, shipped, grid[:1] if architecture == "fallback" else grid, chance)
+        save(base, folder / "logic" / of.schedule / name)
+        if types == "F8SS":
+            conversion = Conversion(of, Types("B8", "S", "S"))
+            save(conversion.apply(base, FAMILIES[0]), folder / "logic" / of.schedule / conversion.path(name))
+        for number, machine in enumerate(nights.get(architecture, ())):
+            candidates = [*shipped[1:], kernel(of, WAVE_TILES[3 + number], PrefetchGlobalRead=2)]
+            sizes = chance.sample(grid, 16) + chance.sample(model_sizes, 6)
+            task = folder / "tuning" / machine / "Results" / f"{types.lower()}_{number:04}"
+            save(tune(of, candidates, sizes, chance), task / "3_LibraryLogic" / name)
+    lines = [",".join(map(str, size)) for size in (*model_sizes[::2], (2560, 2560, 1, 1024), (7000, 1200, 1, 4096))]
+    (folder / "workload.csv").write_text("\n".join(["m,n,batch,k", *lines, ""]))
+
+
+if __name__ == "__main__":
+    write_example(Path(__file__).parent)

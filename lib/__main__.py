@@ -1,0 +1,5 @@
+import sys
+
+from tunemerge.cli import main
+
+sys.exit(main())

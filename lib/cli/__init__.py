@@ -1,0 +1,36 @@
+"""The command. Each subcommand's module is imported only when it runs, so that the others start fast."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from tunemerge.cli.arguments import parser
+from tunemerge.errors import InputError, describe_os_error
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["run"] and words[1:] not in (["-h"], ["--help"]):  # its options are Snakemake's
+        from tunemerge.cli.run import run_workflow
+
+        return run_workflow(words[1:])
+    args = parser().parse_args(words)
+    gc.disable()  # records hold no cycles, and collecting would walk millions of them
+    try:
+        status: int | None = import_module(f"tunemerge.cli.{args.command}").run(args)
+        sys.stdout.flush()
+        return status or 0
+    except InputError as error:
+        print(*(f"error: {fault}" for fault in error.faults), sep="\n", file=sys.stderr)
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        print(f"error: {describe_os_error(error)}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        gc.freeze()  # or turning collection back on would walk them all once
+        gc.enable()
+    return 1

@@ -1,0 +1,78 @@
+"""`tunemerge convert`."""
+
+from argparse import Namespace
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+from tunemerge import tree
+from tunemerge.cli.output import staged, tell
+from tunemerge.errors import Faults, InputError
+from tunemerge.families.convert import RefusedError
+from tunemerge.families.derive import ConvertSettings, Derivation, derivations, same_tuning
+from tunemerge.logic.model import Logic
+from tunemerge.logic.read import load
+from tunemerge.logic.write import save
+from tunemerge.pairing import header_key
+from tunemerge.parallel import run_each
+
+
+def run(args: Namespace) -> int:
+    is_all = not args.members or [name.lower() for name in args.members] == ["all"]
+    settings = ConvertSettings(create="all" if is_all else args.members)
+    wanted, faults = settings.wanted(), Faults()
+    logic_files = tree.scan_some(args.logic, faults)
+    refusals: list[str] = []
+    by_reference = defaultdict(list)
+    for each in derivations(logic_files, {file.path for file in logic_files}, settings, refusals):
+        if str(each.to) in wanted:
+            by_reference[each.reference.path].append(each)
+    groups = list(by_reference.values())
+    with staged(args.output) as draft:
+        weight = sum(each.reference.size for group in groups for each in group)
+        work = partial(_convert_group, draft, Path(args.output))
+        results = [result for _, own in run_each(work, groups, weight, "converting", faults) for result in own]
+        faults.raise_any()
+    lines = {
+        fate: list(dict.fromkeys(line for own, line in results if own == fate))
+        for fate in ("written", "kept", "refused")
+    }
+    lines["refused"] += refusals
+    for line in lines["written"]:
+        print(line)
+    tell("kept", lines["kept"])
+    tell("refused", lines["refused"])
+    print("{} members written, {} kept for their own tuning, {} refused".format(*map(len, lines.values())))
+    return int(not is_all and not lines["written"] and bool(lines["refused"]))
+
+
+def _convert_group(draft: Path, output: Path, group: list[Derivation]) -> list[tuple[str, str]]:
+    reference = group[0].reference.load()
+    results = []
+    for each in group:
+        try:
+            derived = each.convert(reference)
+        except RefusedError as reason:
+            results.append(("kept", _kept(each.path)) if each.existing else ("refused", each.refusal(reason)))
+            continue
+        if each.existing and not same_tuning(derived, each.existing.load()):
+            results.append(("kept", _kept(each.path)))
+        elif (output / each.path).exists() and not _holds_the_same(output / each.path, derived):
+            results.append(("kept", _kept(output / each.path)))
+        else:
+            if not (output / each.path).exists():
+                save(derived, draft / each.path)
+            results.append(("written", f"{each.path}: from {each.reference.path}"))
+    return results
+
+
+def _kept(path: object) -> str:
+    return f"{path} has tuning of its own. Remove it to have it derived."
+
+
+def _holds_the_same(path: Path, derived: Logic) -> bool:
+    try:
+        there = load(path)
+    except InputError:
+        return False
+    return header_key(there.header) == header_key(derived.header) and same_tuning(there, derived)

@@ -1,0 +1,139 @@
+"""`tunemerge diff`."""
+
+import os
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from tunemerge import files, tree
+from tunemerge.cli.output import tell
+from tunemerge.diff import compare
+from tunemerge.errors import Faults, InputError
+from tunemerge.ledger import Entry, FileChange, delta_percent
+from tunemerge.library.reader import is_library_file, well_formed
+from tunemerge.logic.problem import describe
+from tunemerge.parallel import run_each
+from tunemerge.tree import LogicFile
+
+_SHOWN = 10
+_PARAMETERS_SHOWN = 8
+_Versions = tuple[str, LogicFile | None, LogicFile | None]
+
+
+def run(args: Namespace) -> None:
+    old, new = (_is_library(path) for path in (args.old, args.new))
+    if old != new:
+        raise InputError(f"Of {args.old} and {args.new}, only one is a compiled library. Give two of a kind.")
+    if old and args.report:
+        raise InputError(
+            "--report needs logic, since a library does not hold its kernels' parameters. Give two logic trees."
+        )
+    (_diff_libraries if old else _diff_logic)(args)
+
+
+def _is_library(path: str) -> bool:
+    names = files.list_files(path)
+    return any(map(is_library_file, names)) and not any(name.endswith(".yaml") and "Cijk" in name for name in names)
+
+
+def _diff_libraries(args: Namespace) -> None:
+    from tunemerge.library.compare import compare_libraries
+
+    with well_formed(f"{args.old} or {args.new}"):
+        changes = list(compare_libraries(args.old, args.new))
+    for each in changes:
+        print(
+            f"{each.file} ({each.status}): {len(each.added)} sizes added, {len(each.removed)} removed, "
+            f"{len(each.moved)} moved to another kernel, {len(each.retimed)} with another speed; "
+            f"{each.solutions_added} solutions added, {each.solutions_removed} removed, {each.kernels_renamed} renamed"
+            + "; its tree changed"
+            * each.are_routes_changed
+        )
+        groups = (("added", each.added), ("removed", each.removed), ("moved", each.moved))
+        _print_some([f"{list(key)} {what}" for what, keys in groups for key in keys], args.all)
+    print(f"{len(changes)} files differ" if changes else "No difference in meaning")
+
+
+def _diff_logic(args: Namespace) -> None:
+    faults = Faults()
+    trees = [tree.scan(path, faults) for path in (args.old, args.new)]
+    faults.raise_any()
+    old, new = ({file.path: file for file in own} for own in trees)
+    if os.path.isfile(args.old) and os.path.isfile(args.new):
+        old = dict(zip(new, old.values(), strict=True))
+    versions = [(path, old.get(path), new.get(path)) for path in sorted({*old, *new})]
+    versions = [(path, a, b) for path, a, b in versions if not (a and b and a.digest == b.digest)]
+    weight = sum(file.size for _, *pair in versions for file in pair if file)
+    changes = [
+        change
+        for _, change in run_each(_compare, versions, weight, "comparing", faults)
+        if change.status != "unchanged"
+    ]
+    faults.raise_any()
+    for change in changes:
+        print(f"{change.path} ({change.status}): {_spell([change])}")
+        if change.header_changes:
+            print(f"  header: {describe(change.header_changes)}")
+        _print_some(list(map(_spell_entry, change.entries[: None if args.all else _SHOWN])), True, len(change.entries))
+        most = None if args.all else _PARAMETERS_SHOWN
+        _print_some([f"{s.old_kernel} -> {s.new_kernel}: {s.describe(most)}" for s in change.swaps], args.all)
+    print(f"{len(changes)} files differ: {_spell(changes)}" if changes else "No difference in meaning")
+    if args.report:
+        _write_report(args, trees[0], trees[1], changes)
+
+
+def _compare(versions: _Versions) -> FileChange:
+    path, old, new = versions
+    return compare(old.load() if old else None, new.load() if new else None, path)
+
+
+def _spell(changes: Sequence[FileChange]) -> str:
+    counts = Counter(entry.outcome for change in changes for entry in change.entries)
+    moved = sum(swap.sizes for change in changes for swap in change.swaps)
+    return (
+        f"{counts['added']} sizes added, {counts['removed']} removed, {counts['replaced']} replaced "
+        f"({moved} moved to another kernel); {sum(len(each.kernels_added) for each in changes)} kernels added, "
+        f"{sum(len(each.kernels_removed) for each in changes)} removed"
+    )
+
+
+def _spell_entry(entry: Entry) -> str:
+    delta = delta_percent(entry.old_efficiency, entry.new_efficiency)
+    sides = [
+        f"{kernel} at {value}"
+        for kernel, value in ((entry.old_kernel, entry.old_efficiency), (entry.new_kernel, entry.new_efficiency))
+        if kernel
+    ]
+    return f"{list(entry.size)} {entry.outcome}: {' -> '.join(sides)}" + ("" if delta is None else f" ({delta:+.2f}%)")
+
+
+def _print_some(lines: list[str], is_all: bool, total: int = 0) -> None:
+    shown = lines if is_all else lines[:_SHOWN]
+    for line in shown:
+        print(f"  {line}")
+    if more := (total or len(lines)) - len(shown):
+        print(f"  and {more} more (--all lists them)")
+
+
+def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], changes: list[FileChange]) -> None:
+    from tunemerge.cache import COMMAND_CACHE_BYTES, Cache
+    from tunemerge.library.build import Compiler
+    from tunemerge.report.write import write_reports
+    from tunemerge.review import Review
+    from tunemerge.selection.impact import Impacts
+    from tunemerge.sizes import read_calls
+    from tunemerge.targets.custom_kernels import CustomKernels
+
+    review = Review(title="Comparison of two logic trees", changes=changes)
+    workload = read_calls(args.workload) if args.workload else []
+    custom_kernels, cache, faults = CustomKernels.find(args.custom_kernels, args.new), Cache.for_commands(), Faults()
+    with faults.collect():
+        compiler = Compiler.for_tree([*old, *new], cache, custom_kernels=custom_kernels)
+        impacts = Impacts(compiler, compiler.choose(old)[0], compiler.choose(new)[0], workload)
+        review.impacts = impacts.of({change.path for change in changes})
+    cache.trim(COMMAND_CACHE_BYTES)
+    review.notes = [f"No selection impact: {fault}" for fault in faults.messages]
+    tell("note", review.notes)
+    write_reports(review, Path(args.report))
+    print(f"Report: {Path(args.report, 'report.html')}")

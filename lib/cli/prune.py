@@ -1,0 +1,51 @@
+"""`tunemerge prune`."""
+
+import os
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tunemerge import tree
+from tunemerge.cli.output import staged, tell
+from tunemerge.errors import Faults
+from tunemerge.logic.model import Size
+from tunemerge.logic.write import save
+from tunemerge.parallel import run_each
+from tunemerge.prune import prune, remove_sizes, trim
+from tunemerge.sizes import read_sizes
+
+
+class _Done(NamedTuple):
+    solutions: int  # removed
+    rows: int
+    sizes_found: set[Size]
+
+
+def run(args: Namespace) -> None:
+    faults = Faults()
+    sizes: list[Size] = []
+    with faults.collect():
+        sizes = read_sizes(args.remove_sizes) if args.remove_sizes else []
+    logic_files = tree.scan_some(args.logic, faults)
+    with staged(args.output, may_be_file=os.path.isfile(args.logic)) as draft:
+        work = partial(_prune_one, draft, args.trim, frozenset(sizes))
+        results = list(run_each(work, logic_files, sum(file.size for file in logic_files), "pruning", faults))
+        faults.raise_any()
+    for file, done in results:
+        if done.solutions or done.rows:
+            print(f"{file.path}: {done.solutions} solutions and {done.rows} rows removed")
+    found: set[Size] = set().union(*(done.sizes_found for _, done in results))
+    tell("note", (f"no file has the size {list(size)}" for size in dict.fromkeys(sizes) if size not in found))
+    totals = sum(done.solutions for _, done in results), sum(done.rows for _, done in results)
+    print(f"{len(results)} files: {totals[0]} solutions and {totals[1]} rows removed")
+
+
+def _prune_one(draft: Path, is_trimmed: bool, sizes: frozenset[Size], file: tree.LogicFile) -> _Done:
+    logic = old = file.load()
+    if sizes:
+        logic = remove_sizes(logic, sizes)
+    logic = prune(trim(logic) if is_trimmed else logic)
+    save(logic, draft / file.path)
+    found = {row.size[: old.header.size_length] for row in old.rows} & sizes if sizes else set()
+    return _Done(len(old.solutions) - len(logic.solutions), len(old.rows) - len(logic.rows), found)

@@ -1,0 +1,26 @@
+"""`tunemerge retune`."""
+
+import os
+from argparse import Namespace
+
+from tunemerge import files, tree
+from tunemerge.cli.output import staged
+from tunemerge.errors import Faults
+from tunemerge.tuning.retune import read_ledger, retune_configs
+
+
+def run(args: Namespace) -> None:
+    rows = read_ledger(args.ledger or os.path.join(args.release, "reports", "sizes.csv"))
+    is_chosen = args.slower or args.outcome
+    if is_chosen or not args.ledger:
+        slower, outcomes = (args.slower, args.outcome) if is_chosen else (True, ["derived"])
+        rows = [row for row in rows if row.outcome in outcomes or (slower and row.is_slower)]
+    faults = Faults()
+    logic = tree.list_yaml(os.path.join(args.release, "logic"))
+    merged = tree.scan_files({row.file: logic[row.file] for row in rows if row.file in logic}, faults)
+    others = [file for folder in args.base for file in tree.scan(folder, faults)]
+    with staged(args.output) as draft:
+        for path, config in retune_configs(rows, merged, others, faults):
+            files.write_atomically(draft / f"{os.path.splitext(path)[0]}_retune.yaml", config.encode())
+        faults.raise_any()
+    print(f"{len(merged)} configs for {len(rows)} rows written to {args.output}")

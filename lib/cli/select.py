@@ -1,0 +1,54 @@
+"""`tunemerge select`."""
+
+import csv
+import sys
+from argparse import Namespace
+from collections import Counter
+
+from tunemerge.cli.output import tell
+from tunemerge.errors import InputError
+from tunemerge.library.reader import well_formed
+from tunemerge.logic.read import load
+from tunemerge.selection.predicates import Call
+from tunemerge.selection.select import Choice, Selector
+from tunemerge.sizes import read_sizes
+from tunemerge.targets.base import NotCompilableError
+
+
+def run(args: Namespace) -> None:
+    header, sizes = load(args.problem).header, read_sizes(args.sizes)
+    selector = Selector.open(args.library, header.architecture)
+    with well_formed(args.library):
+        target = selector.target(header)
+    try:
+        call = Call.of(header, target, args.cu_count, args.apu)._replace(bias_has_m_elements=args.bias_length == "m")
+    except (NotCompilableError, LookupError, TypeError, ValueError):
+        raise InputError(
+            f"{args.problem}: its problem type is not one of {target.name}. Give the library's own logic."
+        ) from None
+    with well_formed(args.library):
+        choices = selector.select(call, sizes)
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow(["m", "n", "batch", "k", "index", "name", *["how"] * args.explain])
+    for size, choice in zip(sizes, choices, strict=True):
+        cells = ["unknown", ""] if choice.unknown else [choice.index, _as_text(choice.name)]
+        table.writerow([*size, *cells, _explain(choice)] if args.explain else [*size, *cells])
+    unknown = Counter(choice.unknown for choice in choices if choice.unknown)
+    tell("note", (f"the choice for {count} sizes is unknown: {reason}" for reason, count in unknown.items()))
+
+
+def _as_text(name: str) -> str:
+    return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
+
+
+def _explain(choice: Choice) -> str:
+    steps = [f"no usable row in the {kind} table" for kind in choice.passed]
+    if choice.unknown:
+        steps.append(f"not known: {choice.unknown}")
+    elif choice.library:
+        how = {"Equality": "exact", "Euclidean": "nearest usable", "GridBased": "grid", "Range": "first covering"}
+        part = choice.library.path.rpartition("/")[2]
+        steps.append(
+            f"the {how.get(choice.table, 'only')} row {list(choice.row)} of the {choice.table} table in {part}"
+        )
+    return "; then ".join(steps) or "no table serves this hardware and problem type"

@@ -1,0 +1,95 @@
+"""`tunemerge show`."""
+
+import os
+from argparse import Namespace
+from collections import Counter
+from statistics import median
+
+from tunemerge import files, tree
+from tunemerge.errors import Faults, InputError
+from tunemerge.kernels import kernels_of
+from tunemerge.library import reader
+from tunemerge.logic.model import Logic, is_measured
+from tunemerge.logic.problem import TYPE_KEYS, problem_key
+from tunemerge.logic.references import used_positions
+from tunemerge.logic.values import thaw
+from tunemerge.targets import choose_target
+
+
+def run(args: Namespace) -> None:
+    libraries = [path for path in files.list_files(args.file).values() if reader.is_library_file(path)]
+    faults = Faults()
+    for path in libraries:
+        with faults.collect(), reader.well_formed(path):
+            _show_library(path, args.solutions)
+    for file in [] if libraries and os.path.isfile(args.file) else tree.scan(args.file, faults):
+        libraries.append(file.path)
+        with faults.collect():
+            _show_logic(file.load(), args.solutions)
+    faults.raise_any()
+    if not libraries:
+        raise InputError(f"{args.file}: holds no logic and no .dat files. Check the path.")
+
+
+def _print(path: str, facts: dict[str, object]) -> None:
+    print(path)
+    for label, value in facts.items():
+        if value:
+            print(f"  {label + ':':14}{value}")
+
+
+def _show_logic(logic: Logic, with_solutions: bool) -> None:
+    header = logic.header
+    target = choose_target("auto", {logic.path: header})
+    settings = {
+        key: target.types[value].letter if key in TYPE_KEYS and value < len(target.types) else thaw(value)
+        for key, value in problem_key(header.problem, header.dialect).items()
+    }
+    hardware = [header.architecture, header.cu_count and f"{header.cu_count} CUs", *header.chip_ids]
+    hardware += [
+        {True: "APU", False: "not an APU", None: ""}[header.is_apu],
+        header.quoted_architecture and "in quotes",
+    ]
+    measured = [row.efficiency for row in logic.rows if is_measured(row.efficiency)]
+    sizes = {row.size[: header.size_length] for row in logic.rows}
+    _print(
+        logic.path,
+        {
+            "dialect": f"{header.dialect}, {header.format} format, version {header.version} (target {target.name})",
+            "architecture": ", ".join(map(str, filter(None, hardware))),
+            "kind": f"{header.kind}, {header.metric}",
+            "problem": ", ".join(f"{key} {value}" for key, value in sorted(settings.items())),
+            "solutions": f"{len(logic.solutions)} ({len(logic.solutions) - len(used_positions(logic))} unused)",
+            "rows": f"{len(logic.rows)} for {len(sizes)} sizes ({len(logic.rows) - len(measured)} unmeasured)",
+            "efficiency": measured and f"{min(measured):g} to {max(measured):g}, median {median(measured):g}",
+        },
+    )
+    if with_solutions:
+        uses = Counter(row.position for row in logic.rows)
+        print(f"  {'position':>8}  {'kernel':13}  {'rows':>6}  {'tile':12}  name")
+        for position, kernel in enumerate(kernels_of(logic)):
+            print(f"  {position:8}  {kernel.id}  {uses[position]:6}  {kernel.tile:12}  {kernel.solution.name}")
+
+
+def _show_library(path: str, with_solutions: bool) -> None:
+    if reader.is_mapping(path):
+        mapping = reader.decode(reader.read_packed(path), dict[int, str], path)
+        _print(path, {f"from {index}": part for index, part in mapping.items()})
+        return
+    library = reader.read_library(path)
+    leaves = [leaf for _, leaf in reader.walk(library.tree)]
+    tables = Counter(leaf.get("distance", leaf["type"]) for leaf in leaves if leaf["type"] != "Placeholder")
+    indices = list(library.packed)
+    _print(
+        path,
+        {
+            "version": library.version,
+            "solutions": f"{len(indices)}" + (f", with indices {min(indices)} to {max(indices)}" if indices else ""),
+            "kernels": len(set(library.kernel_names.values())),
+            "tables": ", ".join(f"{count} {kind}" for kind, count in tables.items()),
+            "rows": sum(len(leaf["table"]) for leaf in leaves if "distance" in leaf),
+            "parts": len({leaf["value"] for leaf in leaves if leaf["type"] == "Placeholder"}),
+        },
+    )
+    for index, name in library.names.items() if with_solutions else ():
+        print(f"  {index:10}  {name}")

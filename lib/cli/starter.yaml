@@ -1,0 +1,46 @@
+# Relative paths start at the folder in which you run tunemerge. Only `base` is required.
+
+# The logic tree in version control. It is never written to.
+base: Logic/asm_full
+
+# Tonight's results: folders or globs, searched in depth.
+partials: []
+# partials:
+#   - tuning/*/Results
+#   - {path: tuning/mi308, cu_count: 80, kind: Equality}   # what its headers fail to say
+
+output: results
+architectures: all        # or [gfx90a, gfx942]
+on_bad_input: stop        # or skip: go on without those files, and say so first in the report
+
+merge:
+  policy: winner          # or forced: the best incoming row wins even if it is slower
+  min_gain: 0.0           # 0.02: a replacement must be more than 2% faster
+  trim: true              # false: leading dimensions are part of a size, and are kept
+  keep_efficiency: true   # false: added and replaced rows are written with 0.0
+
+prune: touched            # or all, or none
+
+convert:
+  create: []              # family members to write where the tree has none, such as [B8SS, BBS], or all
+
+compile:
+  target: auto            # or tensile-4.43, tensilelite-6.4, tensilelite-2026
+  layout: lazy            # or per-arch, merged
+  custom_kernels: null    # the folder of .s files; found by itself inside a hipBLASLt checkout
+  fit: null               # an installed library built from `base`: make .dat files for its code objects
+
+keep_releases: 7
+
+# overrides:              # merge, prune and convert, by architecture
+#   gfx942: {merge: {min_gain: 0.02}}
+
+# workload: sizes.csv     # your own sizes (m,n,batch,k), or a rocblas-bench or hipblaslt-bench log
+
+# gates:                  # a failed gate publishes nothing, and leaves the report in results/rejected
+#   max_loss: 0.05        # the largest loss allowed on a size
+#   max_flagged: 0        # how many workload sizes may move to a doubtful kernel
+
+# hold:                   # incoming rows to reject; the reason reaches the ledger
+#   - {size: [4096, 4096, 1, 4096], file: "*_HHS_BH.yaml", reason: slower in the full model}
+#   - {source: node07, reason: its clock was throttled}

@@ -1,0 +1,13 @@
+"""`tunemerge verify`."""
+
+from argparse import Namespace
+
+from tunemerge.errors import InputError
+from tunemerge.release import Manifest, faults_of
+
+
+def run(args: Namespace) -> None:
+    manifest = Manifest.load(args.release)
+    if faults := faults_of(args.release):
+        raise InputError(*faults, f"{args.release}: is not as it was published. Run the night again to rebuild it.")
+    print(f"{args.release}: release {manifest.release} is whole ({len(manifest.outputs)} files)")

@@ -1,0 +1,33 @@
+"""The gates that a night must pass to be published."""
+
+from tunemerge.config import Gates
+from tunemerge.ledger import delta_percent
+from tunemerge.review import Review
+
+_GATE_EXAMPLES = 5
+
+
+def failed_gates(review: Review, gates: Gates) -> list[str]:
+    failures = []
+    if gates.max_loss is not None:
+        deltas = (
+            (delta_percent(entry.old_efficiency, entry.new_efficiency) or 0, change.path, entry.size)
+            for change in review.changes
+            for entry in change.entries
+            if entry.outcome == "replaced"
+        )
+        losses = sorted(loss for loss in deltas if -loss[0] > gates.max_loss * 100 + 1e-9)
+        if losses:
+            worst = "; ".join(f"{path} {list(size)} {delta:.1f}%" for delta, path, size in losses[:_GATE_EXAMPLES])
+            failures.append(
+                f"gates.max_loss: {len(losses)} sizes lose more than {gates.max_loss * 100:g}% ({worst}). "
+                "Hold them back with `hold`, or raise the gate."
+            )
+    flagged = [(each.path, move) for each in review.impacts for move in each.moves if move.flag and move.in_workload]
+    if gates.max_flagged is not None and len(flagged) > gates.max_flagged:
+        first = "; ".join(f"{path} {list(move.size)} moves to {move.flag}" for path, move in flagged[:_GATE_EXAMPLES])
+        failures.append(
+            f"gates.max_flagged: {len(flagged)} workload sizes are flagged, and {gates.max_flagged} may be ({first}). "
+            "Tune those sizes, hold back the new rows with `hold`, or raise the gate."
+        )
+    return failures

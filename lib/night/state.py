@@ -1,0 +1,112 @@
+"""What the stages of a night hand to one another.
+
+Bad input does not fail a job. It travels on as a message, so that one run finds every fault, and `publish` refuses.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from tunemerge import files
+from tunemerge.ledger import Entry
+from tunemerge.library.build import Compiler
+from tunemerge.library.names import Variation
+from tunemerge.library.unit import Summary
+from tunemerge.logic.model import Header
+from tunemerge.night.plan import Night, read
+from tunemerge.pairing import Incoming
+from tunemerge.tree import LogicFile
+
+
+class Remarks(Struct):
+    bad_input: list[str] = []  # faults that `on_bad_input: skip` goes on without
+    fatal: list[str] = []
+    notes: list[str] = []
+
+    @classmethod
+    def joined(cls, all_remarks: Iterable["Remarks"]) -> "Remarks":
+        listed = list(all_remarks)
+        return cls(*(sorted({text for each in listed for text in getattr(each, key)}) for key in cls.__struct_fields__))
+
+    def blocking(self, night: Night) -> list[str]:
+        return self.fatal + (self.bad_input if night.config.on_bad_input == "stop" else [])
+
+
+class Item(Struct):
+    """One logic file on its way from the base to the release."""
+
+    path: str
+    base: LogicFile | None
+    file: LogicFile | None  # as it is now; None until a new file has been merged
+    partials: list[Incoming] = []
+    is_touched: bool = False
+    entries: list[Entry] = []
+    derived_from: str | None = None
+
+    @property
+    def is_changed(self) -> bool:
+        return self.file is not None and (self.base is None or self.base.digest != self.file.digest)
+
+
+class Share(Struct):
+    """The files that one job of merge, prune and convert looks after. A family is never split."""
+
+    items: list[Item]
+    compiler: Compiler | None  # None if the tree cannot be compiled at all
+    remarks: Remarks
+
+
+class Translated(Struct):
+    summaries: dict[str, Summary]  # by path, each without its variation
+    variations: dict[str, list[Variation]]  # condensed, for the files that are `changed` and `unchanged`
+    remarks: Remarks
+
+
+class Build(Struct):
+    """The whole merged tree, as the stages after `translate` see it."""
+
+    shares: list[Share]
+    translated: list[Translated]
+    remarks: Remarks
+
+    @classmethod
+    def read(cls, shares: Sequence[str], translated: Sequence[str] = ()) -> "Build":
+        own = [read(path, Share) for path in shares]
+        more = [read(path, Translated) for path in translated]
+        return cls(own, more, Remarks.joined([each.remarks for each in own] + [each.remarks for each in more]))
+
+    @property
+    def compiler(self) -> Compiler | None:
+        return self.shares[0].compiler
+
+    @property
+    def items(self) -> list[Item]:
+        return sorted((item for share in self.shares for item in share.items), key=lambda item: item.path)
+
+    @property
+    def tree(self) -> list[LogicFile]:
+        return [item.file for item in self.items if item.file]
+
+    @property
+    def base_tree(self) -> list[LogicFile]:
+        return [item.base for item in self.items if item.base]
+
+    @property
+    def summaries(self) -> dict[str, Summary]:
+        return {path: summary for each in self.translated for path, summary in each.summaries.items()}
+
+    def variations(self, *groups: str) -> list[Variation]:
+        return [variation for each in self.translated for group in groups for variation in each.variations[group]]
+
+
+class Text(Struct):
+    """A new version of a logic file."""
+
+    data: bytes
+    header: Header
+
+    def store(self, night: Night, stage: str, path: str) -> LogicFile:
+        location = Path(night.folder, "files", stage, path)
+        files.write_atomically(location, self.data)
+        return LogicFile(path, str(location), files.digest(self.data), len(self.data), self.header)

@@ -1,0 +1,1 @@
+"""Reports built from the ledger. Only this package imports pandas."""

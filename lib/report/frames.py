@@ -1,0 +1,221 @@
+"""The tables behind every report."""
+
+import posixpath
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import astuple
+
+from tunemerge.ledger import Entry, FileChange
+from tunemerge.logic.model import Size
+from tunemerge.review import Review
+
+SIZE_COLUMNS = ["m", "n", "batch", "k"]
+OUTCOMES = ["added", "replaced", "rejected", "unchanged", "derived", "removed"]
+LEDGER_COLUMNS = [
+    *("file", "architecture", *SIZE_COLUMNS, "outcome", "reason", "source"),
+    *("old_efficiency", "new_efficiency", "delta_percent", "old_kernel", "new_kernel", "library"),
+]
+
+
+def _size_cells(size: Size, kind: str) -> Sequence[Any]:
+    if kind == "Range":
+        return [f"{low}..{high}".replace("-1", "") for low, high in zip(size[::2], size[1::2], strict=False)]
+    return size[:4] if len(size) not in (3, 7) else (size[0], size[1], 1, size[2])
+
+
+def _is_measured(efficiencies: "pd.Series[float]") -> "pd.Series[bool]":
+    return (efficiencies > 0) & (efficiencies < np.inf)
+
+
+def geometric_mean(deltas: "pd.Series[float]") -> float:
+    """Of changes in percent, as a change in percent. NaN if there is none."""
+    return float(np.expm1(np.log1p(deltas.dropna() / 100).mean()) * 100)
+
+
+class Frames:
+    def __init__(self, review: Review) -> None:
+        self.review = review
+
+    @cached_property
+    def ledger(self) -> pd.DataFrame:
+        changes = self.review.changes
+        frame = pd.DataFrame(
+            [astuple(entry) for change in changes for entry in change.entries], columns=list(Entry.__struct_fields__)
+        )
+        counts = [len(change.entries) for change in changes]
+        frame["file"] = np.repeat(np.array([change.path for change in changes], object), counts)
+        frame["architecture"] = np.repeat(np.array([change.architecture for change in changes], object), counts)
+        cells = [_size_cells(entry.size, change.kind) for change in changes for entry in change.entries]
+        frame[SIZE_COLUMNS] = pd.DataFrame(cells, columns=SIZE_COLUMNS)
+        old, new = (frame[column].astype(float) for column in ("old_efficiency", "new_efficiency"))
+        frame["old_efficiency"], frame["new_efficiency"] = old, new
+        is_comparable = _is_measured(old) & _is_measured(new) & (frame["outcome"] != "derived")
+        frame["delta_percent"] = ((new / old - 1) * 100).where(is_comparable)
+        frame["library"] = [status for change in changes for status in self._fit_statuses(change)]
+        return frame[LEDGER_COLUMNS]
+
+    def _fit_statuses(self, change: FileChange) -> list[str]:
+        fitted = next((each for each in self.review.fitted or () if each.path == change.path), None)
+        if fitted is None:
+            return [""] * len(change.entries)
+        statuses = dict.fromkeys(fitted.live, "live") | dict.fromkeys(fitted.held, "held")
+        length = 8 if change.kind == "Range" else 4
+        return [
+            "" if e.outcome in ("rejected", "unchanged") else statuses.get(e.size[:length], "") for e in change.entries
+        ]
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        """The replacements with a delta. Only these count as gains or losses."""
+        ledger = self.ledger
+        return ledger[(ledger["outcome"] == "replaced") & ledger["delta_percent"].notna()]
+
+    @cached_property
+    def outcomes(self) -> list[str]:
+        """Those worth a column."""
+        present = set(self.ledger["outcome"])
+        return [outcome for outcome in OUTCOMES if outcome in present or outcome in OUTCOMES[:3]]
+
+    def _counts(self, keys: "pd.Series[Any]", labels: list[str]) -> pd.DataFrame:
+        """Outcomes and deltas for each label, where `keys` gives each ledger row's label."""
+        counts = self.ledger.groupby([keys, "outcome"]).size().unstack(fill_value=0)
+        counts = counts.reindex(index=labels, columns=OUTCOMES, fill_value=0).astype(int)
+        deltas = self.measured["delta_percent"].groupby(keys[self.measured.index])
+        counts["mean_delta_percent"] = deltas.agg(geometric_mean).astype(float)
+        counts["worst_delta_percent"], counts["best_delta_percent"] = deltas.min(), deltas.max()
+        return pd.DataFrame(counts).rename_axis(index=str(keys.name), columns=None)
+
+    @cached_property
+    def files(self) -> pd.DataFrame:
+        changes = self.review.changes
+        facts = pd.DataFrame(
+            [
+                (
+                    c.path,
+                    c.architecture,
+                    c.kind,
+                    c.status,
+                    *c.rows,
+                    *c.solutions,
+                    len(c.kernels_added),
+                    len(c.kernels_removed),
+                )
+                for c in changes
+            ],
+            columns=[
+                *("file", "architecture", "kind", "status", "rows_before", "rows_after"),
+                *("kernels_before", "kernels_after", "kernels_added", "kernels_removed"),
+            ],
+        )
+        return facts.join(self._counts(self.ledger["file"], [change.path for change in changes]), on="file")
+
+    @cached_property
+    def architectures(self) -> pd.DataFrame:
+        kernels = self.files.groupby("architecture")[["kernels_added", "kernels_removed"]].sum()
+        return self._counts(self.ledger["architecture"], list(kernels.index)).join(kernels).reset_index()
+
+    @cached_property
+    def _machines(self) -> "pd.Series[Any]":
+        """For each incoming row, the first folder in which its source differs from the others."""
+        is_incoming = ~self.ledger["outcome"].isin(["derived", "removed"]) & (self.ledger["source"] != "")
+        sources = self.ledger["source"].where(is_incoming)
+        parts = {source: source.split("/") for source in sources.dropna().unique()}
+        shared = len(posixpath.commonprefix([own[:-1] for own in parts.values()]))
+        only_one = len({tuple(own[:-1]) for own in parts.values()}) == 1
+        return sources.map({source: own[0 if only_one else shared] for source, own in parts.items()}).rename("source")
+
+    @cached_property
+    def sources(self) -> pd.DataFrame:
+        return self._counts(self._machines, sorted(self._machines.dropna().unique())).reset_index()
+
+    @cached_property
+    def disagreements(self) -> pd.DataFrame:
+        """For each size that several sources measured, how far their best results lie apart."""
+        rows = self.ledger.assign(source=self._machines)
+        rows = rows[rows["source"].notna() & _is_measured(rows["new_efficiency"])]
+        keys = ["file", *SIZE_COLUMNS]
+        best = rows.groupby([*keys, "source"], sort=False)["new_efficiency"].max()
+        spread = best.groupby(level=keys, sort=False).agg(sources="size", slowest="min", fastest="max")
+        spread = spread[spread["sources"] > 1].reset_index()
+        spread["spread_percent"] = (spread["fastest"] / spread["slowest"] - 1) * 100
+        return pd.DataFrame(spread).sort_values("spread_percent", ascending=False, kind="stable")
+
+    @cached_property
+    def moves(self) -> pd.DataFrame:
+        """Flagged ones first, and among those the workload's."""
+        rows = [
+            (
+                impact.path,
+                *move.size,
+                move.in_workload,
+                move.flag,
+                *map(spell, (move.old_row, move.new_row, move.old_tile, move.new_tile)),
+            )
+            for impact in self.review.impacts
+            for move in impact.moves
+        ]
+        rows.sort(key=lambda row: (not row[6], not row[5]))
+        columns = ["file", *SIZE_COLUMNS, "in_workload", "flag", "old_row", "new_row", "old_tile", "new_tile"]
+        return pd.DataFrame(rows, columns=columns)
+
+    @cached_property
+    def impacts(self) -> pd.DataFrame:
+        rows = [
+            (
+                *(
+                    each.path,
+                    each.sizes,
+                    len(each.moves),
+                    sum(bool(move.flag) for move in each.moves),
+                    each.workload_sizes,
+                ),
+                *(sum(move.in_workload for move in each.moves), each.unknown),
+            )
+            for each in self.review.impacts
+        ]
+        return pd.DataFrame(
+            rows, columns=["file", "sizes_tried", "moved", "flagged", "workload_sizes", "workload_moved", "not_known"]
+        )
+
+    @cached_property
+    def positions(self) -> pd.DataFrame:
+        rows = [(c.path, *place) for c in self.review.changes if c.status != "unchanged" for place in c.positions]
+        return pd.DataFrame(rows, columns=["file", "kernel", "old_position", "new_position"]).astype(
+            {"new_position": "Int64"}
+        )
+
+    @cached_property
+    def kernels(self) -> pd.DataFrame:
+        rows = [
+            (change.path, what, kernel.id, kernel.position, kernel.tile, kernel.name)
+            for change in self.review.changes
+            for what, kernels in (("added", change.kernels_added), ("removed", change.kernels_removed))
+            for kernel in kernels
+        ]
+        return pd.DataFrame(rows, columns=["file", "change", "kernel", "position", "tile", "name"])
+
+    @cached_property
+    def swaps(self) -> pd.DataFrame:
+        rows = [
+            (c.path, swap.sizes, swap.old_kernel, swap.new_kernel, swap.describe())
+            for c in self.review.changes
+            for swap in c.swaps
+        ]
+        rows.sort(key=lambda row: -row[1])
+        return pd.DataFrame(rows, columns=["file", "sizes", "old_kernel", "new_kernel", "parameters"])
+
+    @cached_property
+    def fitted(self) -> pd.DataFrame:
+        rows = [
+            (f.path, len(f.live), len(f.held), f.kernels_reused, len(f.kernels_waiting))
+            for f in self.review.fitted or ()
+        ]
+        return pd.DataFrame(rows, columns=["file", "sizes_live", "sizes_held", "kernels_reused", "kernels_waiting"])
+
+
+def spell(numbers: Size) -> str:
+    return "x".join(map(str, numbers))

@@ -1,0 +1,108 @@
+"""The report's three figures, as SVG that is the same on every run."""
+
+import io
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+
+from tunemerge.report.frames import Frames, geometric_mean
+
+_MOST_POINTS = 1200  # of each colour
+_FASTER, _SLOWER, _NEW, _OTHER = "#0072b2", "#d55e00", "#009e73", "#777777"
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tunemerge",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+class Plot(NamedTuple):
+    caption: str
+    svg: bytes
+
+
+def plots(frames: Frames) -> Iterator[Plot]:
+    changed = frames.ledger[frames.ledger["outcome"].isin(["added", "replaced"])]
+    changed = changed.assign(**{axis: pd.to_numeric(changed[axis], errors="coerce") for axis in "mn"})
+    changed = changed[(changed["m"] > 0) & (changed["n"] > 0)]
+    if len(frames.measured):
+        yield Plot("Change in efficiency of the replaced sizes", _draw(_deltas, frames.measured))
+        yield Plot("Old against new efficiency", _draw(_old_against_new, frames.measured))
+    if len(changed):
+        yield Plot("Changed sizes over M and N", _draw(_size_map, changed))
+
+
+def _draw(paint: Callable[[Axes, pd.DataFrame], None], rows: pd.DataFrame) -> bytes:
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()  # a user's matplotlibrc must not change a release
+        matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type]
+        figure = Figure(figsize=(4.4, 3.3))
+        axes = figure.add_axes((0.15, 0.15, 0.81, 0.75))
+        paint(axes, rows)
+        axes.legend(
+            loc="lower left", bbox_to_anchor=(0, 1), ncols=4, handletextpad=0.2, columnspacing=1, borderaxespad=0.2
+        )
+        svg = io.BytesIO()
+        FigureCanvasSVG(figure).print_svg(svg, metadata={"Date": None, "Creator": None, "Type": None, "Format": None})  # type: ignore[no-untyped-call]
+    return svg.getvalue()
+
+
+def _deltas(axes: Axes, rows: pd.DataFrame) -> None:
+    deltas = rows["delta_percent"]
+    low, high = min(float(deltas.quantile(0.01)), 0), max(float(deltas.quantile(0.99)), 0)
+    step = (high - low) / 30 or 1
+    edges = np.arange(np.floor(low / step), np.floor(high / step) + 2) * step  # zero is an edge
+    for colour, own in ((_SLOWER, deltas[deltas < 0]), (_FASTER, deltas[deltas >= 0])):
+        counts, _ = np.histogram(own.clip(edges[0] + step / 2, edges[-1] - step / 2), edges)
+        axes.stairs(counts, edges, fill=True, color=colour)
+    mean = geometric_mean(deltas)
+    axes.axvline(mean, color="black", linewidth=1, linestyle="--", label=f"geometric mean {mean:+.2f}%")
+    axes.yaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
+    axes.set(xlabel="delta, % (the outer bars hold the extremes)", ylabel="sizes")
+
+
+def _scatter(axes: Axes, rows: pd.DataFrame, x: str, y: str, colour: str, label: str) -> None:
+    if len(rows):
+        shown = rows.drop_duplicates([x, y])
+        shown = shown.iloc[:: -(-len(shown) // _MOST_POINTS)]
+        axes.plot(shown[x], shown[y], "o", markersize=3.5, markeredgewidth=0, alpha=0.7, color=colour, label=label)
+
+
+def _logarithmic(axes: Axes, base: int) -> None:
+    axes.set_xscale("log", base=base)
+    axes.set_yscale("log", base=base)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(ticker.LogLocator(base, numticks=6))
+        axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_locator(ticker.NullLocator())
+
+
+def _old_against_new(axes: Axes, rows: pd.DataFrame) -> None:
+    columns = ("old_efficiency", "new_efficiency")
+    _scatter(axes, rows[rows["delta_percent"] >= 0], *columns, _FASTER, "faster")
+    _scatter(axes, rows[rows["delta_percent"] < 0], *columns, _SLOWER, "slower")
+    low, high = rows[list(columns)].min().min(), rows[list(columns)].max().max()
+    axes.plot([low, high], [low, high], color=_OTHER, linewidth=0.8, label="no change")
+    if high > 200 * low:
+        _logarithmic(axes, 10)
+    axes.set(xlabel="old (in each file's own units)", ylabel="new")
+
+
+def _size_map(axes: Axes, rows: pd.DataFrame) -> None:
+    is_new, deltas = rows["outcome"] == "added", rows["delta_percent"]
+    _scatter(axes, rows[is_new], "m", "n", _NEW, "added")
+    _scatter(axes, rows[~is_new & deltas.isna()], "m", "n", _OTHER, "unmeasured")
+    _scatter(axes, rows[~is_new & (deltas >= 0)], "m", "n", _FASTER, "faster")
+    _scatter(axes, rows[~is_new & (deltas < 0)], "m", "n", _SLOWER, "slower")
+    _logarithmic(axes, 2)
+    axes.set(xlabel="M", ylabel="N")

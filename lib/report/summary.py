@@ -1,0 +1,149 @@
+"""The headline, and summary.md: short enough to be a pull request's description."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from tunemerge.report.frames import SIZE_COLUMNS, Frames, geometric_mean
+
+_ROWS_SHOWN = 10
+_LONGEST_LINE = 600
+_TITLES = {
+    "mean_delta_percent": "mean delta",
+    "worst_delta_percent": "worst",
+    "best_delta_percent": "best",
+    "delta_percent": "delta",
+}
+
+
+def verdict(frames: Frames) -> tuple[str, str]:
+    """How the night went (good, check or stop), and a sentence that says so."""
+    review = frames.review
+    if review.failed_gates:
+        return "stop", "Not published: a gate failed."
+    concerns = {
+        "faults in inputs that were skipped": len(review.skipped),
+        "sizes that got slower": int((frames.measured["delta_percent"] < 0).sum()),
+        "sizes that are gone": int((frames.ledger["outcome"] == "removed").sum()),
+        "flagged choices for untuned sizes": int((frames.moves["flag"] != "").sum()),
+        "faults that break a build": sum(finding.breaks_build for finding in review.findings),
+    }
+    if listed := [f"{what}: {count:,}" for what, count in concerns.items() if count]:
+        return "check", f"Check before signing off. {'; '.join(listed).capitalize()}."
+    if all(change.status == "unchanged" for change in review.changes):
+        return "good", "No logic changed."
+    return "good", "No size got slower, and nothing is flagged."
+
+
+def facts(frames: Frames) -> list[str]:
+    review, counts, files = frames.review, frames.ledger["outcome"].value_counts(), frames.files
+    lines = [
+        f"Sizes: {', '.join(f'{counts.get(outcome, 0):,} {outcome}' for outcome in frames.outcomes)}.",
+        f"Kernels: {files['kernels_added'].sum():,} added, {files['kernels_removed'].sum():,} removed. "
+        f"Files changed: {(files['status'] != 'unchanged').sum():,}.",
+    ]
+    if len(deltas := frames.measured["delta_percent"]):
+        lines.append(
+            f"Efficiency of the {len(deltas):,} measured replacements: {geometric_mean(deltas):+.2f}% "
+            f"(geometric mean), from {deltas.min():+.1f}% to {deltas.max():+.1f}%."
+        )
+    if review.impacts:
+        impacts = frames.impacts
+        lines.append(
+            f"Selection: {impacts['moved'].sum():,} of {impacts['sizes_tried'].sum():,} sizes tried "
+            f"get another kernel, {impacts['flagged'].sum():,} flagged."
+            + f" Of the workload: {impacts['workload_moved'].sum():,}."
+            * bool(impacts["workload_sizes"].sum())
+        )
+    if review.fitted is not None:
+        fitted = frames.fitted
+        lines.append(
+            f"Fitted to the installed code objects: {fitted['sizes_live'].sum():,} sizes are live now; "
+            f"{fitted['sizes_held'].sum():,} sizes and {fitted['kernels_waiting'].sum():,} kernels wait for a rebuild."
+        )
+    elif review.rebuild_reasons:
+        more = len(review.rebuild_reasons) - 1
+        lines.append(
+            f"The library needs new code objects. {review.rebuild_reasons[0]}" + f" ({more} more reasons.)" * (more > 0)
+        )
+    elif review.rebuild_reasons is not None:
+        lines.append("The library needs no new code objects: it names only kernels that a build of the base has.")
+    return lines
+
+
+def headline(frames: Frames) -> list[str]:
+    review = frames.review
+    return [
+        *(f"skipped: {fault}" for fault in review.skipped),
+        verdict(frames)[1],
+        *(f"error: {failure}" for failure in review.failed_gates),
+        *facts(frames),
+        *(f"note: {note}" for note in _first(review.notes)),
+    ]
+
+
+def _first(lines: Sequence[str]) -> list[str]:
+    more = len(lines) - _ROWS_SHOWN
+    return [*lines[:_ROWS_SHOWN], *[f"{more} more are in report.html."] * (more > 0)]
+
+
+def title(column: str) -> str:
+    return _TITLES.get(column, column.removesuffix("_percent").replace("_", " "))
+
+
+def cell(column: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    if isinstance(value, float):
+        if math.isnan(value):
+            return ""
+        return f"{value:+.2f}%" if column.endswith("_percent") else f"{value:,.6g}"
+    return f"{value:,}" if isinstance(value, int) and column not in SIZE_COLUMNS else str(value)
+
+
+def _escape(text: str) -> str:
+    """Keeps a name from becoming markup, a link or a mention. An underscore within a word is safe as it is."""
+    text = " ".join(text.split())
+    text = text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "..."
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "&#64;")
+    return re.sub(r"[\\`*\[\]|~#$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|(?<=\w)[:](?=//)", r"\\\g<0>", text).replace(
+        "&\\#64;", "&#64;"
+    )
+
+
+def _table(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
+    rows = [
+        "| " + " | ".join(_escape(cell(column, row[column])) for column in columns) + " |"
+        for row in frame.head(_ROWS_SHOWN).to_dict("records")
+    ]
+    more = len(frame) - _ROWS_SHOWN
+    head = ["| " + " | ".join(map(title, columns)) + " |", "|---" * len(columns) + "|"]
+    return head + rows + ["", f"{more:,} more are in the full report."] * (more > 0) if rows else []
+
+
+def _bullets(lines: Sequence[str]) -> list[str]:
+    return [f"- {_escape(line)}" for line in _first(lines)]
+
+
+def summary(frames: Frames) -> str:
+    review, measured = frames.review, frames.measured
+    totals = [*frames.outcomes, "kernels_added", "kernels_removed", "mean_delta_percent"]
+    busiest = frames.files.loc[(-(frames.files["added"] + frames.files["replaced"])).sort_values(kind="stable").index]
+    losses = measured[measured["delta_percent"] < 0].sort_values("delta_percent", kind="stable")
+    flagged = frames.moves[frames.moves["flag"] != ""]
+    sections = {
+        "Skipped": _bullets(review.skipped),
+        "Verdict": [f"**{_escape(verdict(frames)[1])}**", "", *_bullets([*review.failed_gates, *facts(frames)])],
+        "By architecture": _table(frames.architectures, ["architecture", *totals]),
+        "By file": _table(busiest, ["file", *totals]),
+        "Largest losses": _table(losses, ["file", *SIZE_COLUMNS, "delta_percent"]),
+        "Flagged choices": _table(flagged, ["file", *SIZE_COLUMNS, "in_workload", "flag"]),
+        "Notes": _bullets(
+            [*review.notes, *(f"{each.path}: {each.message}" for each in review.findings if each.breaks_build)]
+        ),
+    }
+    body = [line for heading, lines in sections.items() if lines for line in ("", f"## {heading}", "", *lines)]
+    return "\n".join([f"# {_escape(review.title)}", *body, ""])
