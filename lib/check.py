@@ -15,7 +15,8 @@ from tunemerge.library import nodes
 from tunemerge.library.plan import Member
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.edit import edit_solution
-from tunemerge.logic.model import MODEL_KINDS, Header, Logic
+from tunemerge.logic.identity import NAME_KEYS, Identity
+from tunemerge.logic.model import MODEL_KINDS, Header, Logic, Solution
 from tunemerge.logic.problem import foreign_solutions, problem_differences, problem_key
 from tunemerge.logic.read import dangling_references
 from tunemerge.logic.references import used_positions
@@ -28,6 +29,7 @@ from tunemerge.tree import LogicFile
 BREAKS_A_BUILD = frozenset(
     {"unreadable", "dangling-row", "foreign-solution", "quoted-architecture", "collision", "mixed-dialects"}
 )
+_LABELS = frozenset({*NAME_KEYS, "SolutionIndex", "ProblemType"})
 _NOT_A_FLAG = ("AssertAlphaValue", "AssertBetaValue")  # false means any value here, and 1 means one
 
 
@@ -56,10 +58,11 @@ def check_logic(logic: Logic, path: str) -> list[Finding]:
         findings.append(Finding(path, "quoted-architecture", message, fixable=True))
     can_prune = not dangling and logic.header.kind not in MODEL_KINDS
     unused = sorted(set(range(len(logic.solutions))) - used_positions(logic))
-    duplicates, near_duplicates = _repeats(logic)
+    duplicates, equivalents, near_duplicates = _repeats(logic)
     for code, positions, what, fixable in (
         ("unused-solution", unused, "that nothing refers to", can_prune),
         ("duplicate-solution", duplicates, "that repeat an earlier one", can_prune),
+        ("equivalent-solution", equivalents, "that mean the same as an earlier one", can_prune),
         ("near-duplicate", near_duplicates, "that differ from an earlier one only in derived or unknown keys", False),
         ("misplaced-index", _misplaced(logic), "whose SolutionIndex is not their position", True),
     ):
@@ -88,20 +91,29 @@ def _some(items: Sequence[Any]) -> str:
     return ", ".join(map(str, items[:6])) + f" and {len(items) - 6} more" * (len(items) > 6)
 
 
-def _repeats(logic: Logic) -> tuple[list[int], list[int]]:
+def _repeats(logic: Logic) -> tuple[list[int], list[int], list[int]]:
+    """The solutions that repeat an earlier one: to the letter, in meaning, and in their tuning parameters."""
     tunable = solution_defaults(logic.header.dialect).keys() | {"MIWaveTile", "MIWaveGroup", "MIBlock"}
-    seen: set[Any] = set()
-    duplicates, near_duplicates = [], []
-    tunings: set[Any] = set()
+    seen: dict[Identity, list[Solution]] = {}
+    tunings: set[Identity] = set()
+    exact: list[int] = []
+    equivalent: list[int] = []
+    near: list[int] = []
     for position, kernel in enumerate(kernels_of(logic)):
         tuning = frozenset([item for item in kernel.identity if item[0] in tunable])
-        if kernel.identity in seen:
-            duplicates.append(position)
-        elif tuning and tuning in tunings:
-            near_duplicates.append(position)
-        seen.add(kernel.identity)
+        if earlier := seen.setdefault(kernel.identity, []):
+            is_exact = _as_written(kernel.solution) in map(_as_written, earlier)
+            (exact if is_exact else equivalent).append(position)
+            earlier += [] if is_exact else [kernel.solution]
+        else:
+            near += [position] if tuning and tuning in tunings else []
+            earlier.append(kernel.solution)
         tunings.add(tuning)
-    return duplicates, near_duplicates
+    return exact, equivalent, near
+
+
+def _as_written(solution: Solution) -> set[tuple[str, type, Any]]:
+    return {(key, type(value), value) for key, value in solution.params.items() if key not in _LABELS}
 
 
 def _misplaced(logic: Logic) -> list[int]:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -10,8 +11,9 @@ from tunemerge.library import nodes
 from tunemerge.library.names import join_names
 from tunemerge.library.plan import Member, Output
 from tunemerge.library.unit import Unit
+from tunemerge.logic.model import Header
 from tunemerge.packing import pack
-from tunemerge.targets.base import Target
+from tunemerge.targets.base import Step, Target
 from tunemerge.tree import LogicFile
 
 _INDEX = pack("index")
@@ -31,7 +33,7 @@ def encode(
     root = nodes.Branch("Problem" if output.role == "part" else "Hardware")
     offers = []
     for member in output.members:
-        route = [] if output.role == "part" else target.route(member.file.header, output.role == "master")
+        route = [] if output.role == "part" else _route(target, member.file.header, output.role == "master")
         if output.role == "master":
             root.add(route, nodes.placeholder(member))
             continue
@@ -45,6 +47,11 @@ def encode(
                 root.add([*route, step], leaf)
     tree = {"type": "Problem", "rows": offers} if output.role == "benchmark" else root.node()
     yield pack({"library": tree, **version})[1:]
+
+
+@lru_cache(maxsize=512)  # fallback logic is in the tree of every architecture
+def _route(target: Target, header: Header, lazy: bool) -> list[Step]:
+    return target.route(header, lazy)
 
 
 def _offer(record: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.layout import join_entries, key_of, split_entries
+from tunemerge.logic.layout import entry_end, join_entries, key_of, split_entries
 from tunemerge.logic.model import Logic, Solution
 from tunemerge.logic.values import freeze, identical
 from tunemerge.logic.yaml_text import render_entry
@@ -41,22 +41,36 @@ def edit_mapping(
     """The text of a block mapping with entries set or removed. None where it is no plain block mapping."""
     if not key_of(text):
         return None
-    if not remove and list(changes) == ["SolutionIndex"]:  # by far the most usual edit
-        margin = "\n" + " " * indent
-        line = f"{margin}SolutionIndex: {old.get('SolutionIndex')}{margin}"
-        if line in text:
-            return text.replace(line, f"{margin}SolutionIndex: {changes['SolutionIndex']}{margin}")
-    entries = {key_of(entry) or "": entry for entry in split_entries(text, indent)}
-    if "" in entries:
-        return None
-    order = [key for key in entries if key not in remove]
-    for key, value in changes.items():
-        if key in entries:
-            entries[key] = edit_entry(entries[key], indent, key, old.get(key), value)
-        else:
-            entries[key] = render_entry(key, value, indent)
-            order.insert(next((at + 1 for at in reversed(range(len(order))) if order[at] < str(key)), 0), key)
-    return join_entries((entries[key] for key in order), indent) or None
+    margin = "\n" + " " * indent
+    text = margin + text
+    for key in (*remove, *changes):
+        start = text.rfind(f"{margin}{key}:")  # of a repeated key, the last counts
+        if start >= 0:
+            end = entry_end(text, start + 1, indent)
+            entry = text[start + len(margin) : end]
+            new = "" if key in remove else margin + _edit_entry_once(entry, indent, key, old.get(key), changes[key])
+            text = text[:start] + new + text[end:]
+        elif key not in remove:
+            entries = split_entries(text[len(margin) :], indent)
+            if not all(map(key_of, entries)):
+                return None
+            before = next((at for at in reversed(range(len(entries))) if entries[at] < f"{key}:"), -1)
+            entries.insert(before + 1, render_entry(key, changes[key], indent))
+            text = margin + join_entries(entries, indent)
+    return text[len(margin) :] or None
+
+
+_EDITED_MAPPINGS: dict[tuple[str, int, int], tuple[Any, str]] = {}
+
+
+def _edit_entry_once(entry: str, indent: int, key: Any, old: Any, new: Any) -> str:
+    """Every solution of a file gets the same new problem type, and has the same text for the old one."""
+    if not isinstance(new, dict):
+        return edit_entry(entry, indent, key, old, new)
+    if (entry, indent, id(new)) not in _EDITED_MAPPINGS:
+        _EDITED_MAPPINGS.clear()
+        _EDITED_MAPPINGS[entry, indent, id(new)] = new, edit_entry(entry, indent, key, old, new)  # keeps the id alive
+    return _EDITED_MAPPINGS[entry, indent, id(new)][1]
 
 
 def edit_entry(entry: str, indent: int, key: Any, old: Any, new: Any) -> str:

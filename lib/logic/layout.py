@@ -81,6 +81,11 @@ def split_entries(mapping: str, indent: int) -> list[str]:
     return _entry_start(indent).split(mapping)
 
 
+def entry_end(mapping: str, start: int, indent: int) -> int:
+    match = _entry_start(indent).search(mapping, start)
+    return match.start() if match else len(mapping)
+
+
 def join_entries(entries: Iterable[str], indent: int) -> str:
     return ("\n" + " " * indent).join(entries)
 

@@ -28,6 +28,8 @@ EMPTY = FrozenMap()
 
 def freeze(value: Any) -> Any:
     """Lists become tuples and mappings become `FrozenMap`s, at every depth."""
+    if type(value) is FrozenMap:
+        return value
     if isinstance(value, dict):
         return FrozenMap({key: freeze(item) for key, item in value.items()})
     if isinstance(value, list | tuple):

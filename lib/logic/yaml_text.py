@@ -14,6 +14,7 @@ MAX_DEPTH = 64
 MAX_ALIAS_VALUES = 20_000_000
 _LINE_WIDTH = 80
 _BRACKET_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
+_KERNEL_NAME = re.compile(r"Cijk_\w+", re.ASCII)
 _CONTAINERS = frozenset({dict, list, tuple, set})
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is past the limit"
 
@@ -84,8 +85,9 @@ def render(value: Any, indent: int = 0) -> str:
 
 
 def render_entry(key: Any, value: Any, indent: int = 0) -> str:
-    if type(value) is int and type(key) is str and key.isidentifier():
-        return f"{key}: {value}"
+    is_plain = type(value) in (int, bool) or (type(value) is str and _KERNEL_NAME.fullmatch(value))
+    if is_plain and type(key) is str and key.isidentifier():
+        return f"{key}: {str(value).lower() if type(value) is bool else value}"
     return render({key: value}, indent)
 
 

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
 from tunemerge import files
@@ -23,7 +22,7 @@ from tunemerge.tree import LogicFile
 class Linked(Struct):
     digests: dict[str, str] = {}  # by path in library/
     fitted: list[Fitted] | None = None
-    remarks: Remarks = msgspec.field(default_factory=Remarks)
+    faults: list[str] = []
 
 
 def translate_share(night: Night, build: Build, number: int) -> Translated:
@@ -73,7 +72,7 @@ def link_share(night: Night, build: Build, number: int) -> Linked:
                     digest = compiler.write(folder, varying, paths, output)
                     night.cache.put(key, digest)
                 linked.digests[output.path] = digest
-    linked.remarks.fatal = faults.messages
+    linked.faults = faults.messages
     return linked
 
 

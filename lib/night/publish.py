@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,15 +13,9 @@ from tunemerge.errors import Faults
 from tunemerge.night.compile import Linked
 from tunemerge.night.plan import Night, portable_settings, versions
 from tunemerge.night.report import Verdict
-from tunemerge.night.state import Build
 from tunemerge.tree import File
 
 _MIN_CACHE_BYTES = 1 << 30
-
-
-class Copied(Struct):
-    digests: dict[str, str]  # by path in logic/
-    faults: list[str]
 
 
 class Outcome(Struct):
@@ -29,22 +23,22 @@ class Outcome(Struct):
     lines: list[str]  # for the terminal
 
 
-def copy_logic(night: Night, build: Build) -> Copied:
-    """Each file is checked against its digest as it is copied, so a release never mixes two versions of an input."""
+def copy_logic(night: Night, tree: Iterable[File]) -> list[str]:
+    """Returns faults. Each copy is checked against its digest, so a release never mixes two versions of an input."""
     faults = Faults()
-    tree: dict[str, File] = {file.path: file for file in (*night.base, *build.tree)}
-    for path, file in tree.items() if not build.remarks.blocking(night) else ():
+    for file in tree:
         with faults.collect():
-            target = night.draft / "logic" / path
+            target = night.draft / "logic" / file.path
             target.parent.mkdir(parents=True, exist_ok=True)
             file.copy_to(target)
-    return Copied({path: file.digest for path, file in tree.items()}, faults.messages)
+    return faults.messages
 
 
-def publish(night: Night, verdict: Verdict, copied: Copied, links: Sequence[Linked]) -> Outcome:
+def publish(night: Night, verdict: Verdict, copy_faults: list[str], links: Sequence[Linked]) -> Outcome:
     output = Path(night.config.output)
     shutil.rmtree(output / "rejected", ignore_errors=True)
-    if faults := list(dict.fromkeys(verdict.faults + copied.faults)):
+    faults = [*verdict.faults, *copy_faults, *(fault for each in links for fault in each.faults)]
+    if faults := list(dict.fromkeys(faults or copy_logic(night, verdict.changed_files))):
         outcome = Outcome(False, [*(f"error: {fault}" for fault in faults), "Nothing was published."])
     elif verdict.failed_gates:
         (output / "rejected").mkdir()
@@ -52,7 +46,7 @@ def publish(night: Night, verdict: Verdict, copied: Copied, links: Sequence[Link
             (night.draft / name).rename(output / "rejected" / name)
         outcome = Outcome(False, [*verdict.headline, f"Report: {output / 'rejected/reports/report.html'}"])
     else:
-        outputs = {f"logic/{path}": digest for path, digest in copied.digests.items()}
+        outputs = {f"logic/{file.path}": file.digest for file in (*night.base, *verdict.changed_files)}
         outputs |= {f"library/{path}": digest for each in links for path, digest in each.digests.items()}
         _write_manifest(night, outputs)
         _make_current(night, output)

@@ -9,21 +9,26 @@ from msgspec import Struct
 
 from tunemerge.night.compile import Linked
 from tunemerge.night.gates import failed_gates
+from tunemerge.night.impact import Assessed
 from tunemerge.night.plan import Night
 from tunemerge.night.review import Reviewed
 from tunemerge.night.state import Build, Remarks
 from tunemerge.review import Review
+from tunemerge.tree import File
 
 
 class Verdict(Struct):
     faults: list[str] = []
     failed_gates: list[str] = []
     headline: list[str] = []
+    changed_files: list[File] = []
 
 
-def report(night: Night, build: Build, reviews: Sequence[Reviewed], links: Sequence[Linked]) -> Verdict:
+def report(
+    night: Night, build: Build, reviews: Sequence[Reviewed], assessments: Sequence[Assessed], links: Sequence[Linked]
+) -> Verdict:
     remarks = Remarks.joined(
-        [build.remarks, *(Remarks(fatal=own.faults) for own in reviews), *(own.remarks for own in links)]
+        [build.remarks, *(Remarks(fatal=own.faults) for group in (reviews, assessments, links) for own in group)]
     )
     if faults := remarks.blocking(night):
         return Verdict(faults)
@@ -36,11 +41,11 @@ def report(night: Night, build: Build, reviews: Sequence[Reviewed], links: Seque
             (finding for each in reviews for finding in each.findings),
             key=lambda each: (each.path, each.code, each.message),
         ),
-        impacts=sorted((impact for each in reviews for impact in each.impacts), key=lambda impact: impact.path),
+        impacts=sorted((impact for each in assessments for impact in each.impacts), key=lambda impact: impact.path),
         rebuild_reasons=None
         if is_fitted
-        else sorted({reason for each in reviews for reason in each.rebuild_reasons}, key=_renames_first),
-        fitted=links[0].fitted,
+        else sorted({reason for each in assessments for reason in each.rebuild_reasons}, key=_renames_first),
+        fitted=links[0].fitted if is_fitted else None,
     )
     review.failed_gates = failed_gates(review, night.config.gates)
     from tunemerge.report.write import write_reports
@@ -51,7 +56,9 @@ def report(night: Night, build: Build, reviews: Sequence[Reviewed], links: Seque
         for path in sorted(patches):
             with open(patches[path], "rb") as patch:
                 shutil.copyfileobj(patch, joined)
-    return Verdict([], review.failed_gates, headline)
+    return Verdict(
+        [], review.failed_gates, headline, [item.file for item in build.items if item.file and item.is_changed]
+    )
 
 
 def _renames_first(reason: str) -> tuple[bool, str]:

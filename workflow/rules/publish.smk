@@ -2,9 +2,7 @@
 
 
 rule copy_logic:
-    """Copies the merged tree into the draft release."""
-    input:
-        shares=each_share(rules.convert.output.share, "update"),
+    """Copies the base into the draft release, where `publish` lays the changed files over it."""
     output:
         copied=NIGHT + "/copied.bin",
     log:

@@ -3,10 +3,9 @@ from typing import TYPE_CHECKING
 from tunemerge.night.job import job
 from tunemerge.night.plan import write
 from tunemerge.night.publish import copy_logic
-from tunemerge.night.state import Build
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
-    write(snakemake.output.copied, copy_logic(night, Build.read(snakemake.input.shares)))
+    write(snakemake.output.copied, copy_logic(night, night.base))

@@ -4,7 +4,7 @@ from tunemerge.errors import InputError
 from tunemerge.night.compile import Linked
 from tunemerge.night.job import job
 from tunemerge.night.plan import read, write
-from tunemerge.night.publish import Copied, publish
+from tunemerge.night.publish import publish
 from tunemerge.night.report import Verdict
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 with job(snakemake) as night:
     links = [read(path, Linked) for path in snakemake.input.linked]
-    outcome = publish(night, read(snakemake.input.verdict, Verdict), read(snakemake.input.copied, Copied), links)
+    outcome = publish(night, read(snakemake.input.verdict, Verdict), read(snakemake.input.copied, list[str]), links)
     if night.fail_in_job and not outcome.is_published:
         raise InputError(*(line.removeprefix("error: ") for line in outcome.lines))
     write(snakemake.output.outcome, outcome)

@@ -1,6 +1,7 @@
 from typing import TYPE_CHECKING
 
 from tunemerge.night.compile import Linked
+from tunemerge.night.impact import Assessed
 from tunemerge.night.job import job
 from tunemerge.night.plan import read, write
 from tunemerge.night.report import report
@@ -13,5 +14,6 @@ if TYPE_CHECKING:
 with job(snakemake) as night:
     build = Build.read(snakemake.input.shares, snakemake.input.translated)
     reviews = [read(path, Reviewed) for path in snakemake.input.reviewed]
+    assessments = [read(path, Assessed) for path in snakemake.input.assessed]
     links = [read(path, Linked) for path in snakemake.input.linked]
-    write(snakemake.output.verdict, report(night, build, reviews, links))
+    write(snakemake.output.verdict, report(night, build, reviews, assessments, links))

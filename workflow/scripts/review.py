@@ -9,5 +9,5 @@ if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
-    build = Build.read(snakemake.input.shares, snakemake.input.translated)
+    build = Build.read(snakemake.input.shares)
     write(snakemake.output.reviewed, review_share(night, build, int(snakemake.wildcards.share)))

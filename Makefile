@@ -1,0 +1,30 @@
+# Needs only Python 3.11+ and make. uv lives in .venv too, and installs exactly what uv.lock names.
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: install run test lint test-slurm
+
+install: $(READY)
+
+run: $(READY)
+	$(BIN)/snakemake --cores $(CORES) $(ARGS)
+
+test: $(READY) lint
+	$(BIN)/pytest -n auto -m "not slurm" $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Needs root and Debian's slurm-wlm, munge and iproute2.
+test-slurm: $(READY)
+	tests/slurm/with-cluster $(BIN)/pytest -m slurm
+
+$(READY): pyproject.toml uv.lock
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }
+	$(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode --python $(BIN)/python
+	$(BIN)/python -m compileall -q lib
+	touch $@
