@@ -4,7 +4,7 @@ CORES ?= all
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install run test lint test-slurm
+.PHONY: install run test lint test-slurm schema
 
 install: $(READY)
 
@@ -22,6 +22,9 @@ lint: $(READY)
 # Needs root and Debian's slurm-wlm, munge and iproute2.
 test-slurm: $(READY)
 	tests/slurm/with-cluster $(BIN)/pytest -m slurm
+
+schema: $(READY)
+	$(BIN)/python -c "import json, tunemerge.config_reader as c; print(json.dumps(c.json_schema(), indent=1))" > config/config.schema.json
 
 $(READY): pyproject.toml uv.lock
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }

@@ -157,7 +157,10 @@ def _difference(params: Mapping[str, Any], record: _Record) -> str | None:
         return None if name == record.name else f"is the custom kernel {name}, against {record.name} installed"
     mapping = record.size_mapping
     pairs = [(key, params.get(key), mapping.get(field)) for field, key in _IN_SIZE_MAPPING.items()]
-    pairs += [(f"MacroTile{axis}", params.get(f"MacroTile{axis}"), mapping["macroTile"][axis]) for axis in (0, 1)]
+    if params.get("MatrixInstruction"):
+        pairs += [(f"MacroTile{axis}", params.get(f"MacroTile{axis}"), mapping["macroTile"][axis]) for axis in (0, 1)]
+    else:  # its stored macro tile may be stale
+        pairs.append(("ThreadTile", params.get("ThreadTile"), mapping.get("threadTile")))
     if not (params.get("StreamK") or params.get("SpaceFillingAlgo") or "TileProcessingStrategy" in params):
         # A build may switch these off, or drop their sign.
         pairs += [

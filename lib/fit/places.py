@@ -1,6 +1,5 @@
 """Finding where a logic file's tuning lies in a library that any release of ROCm may have written."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,6 +7,8 @@ from typing import Any
 from tunemerge.library.reader import Node
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import Target
+
+_MIXED_TYPES = {"Float8BFloat8": ["Float8", "BFloat8"], "BFloat8Float8": ["BFloat8", "Float8"]}
 
 
 def _conditions(step: Any) -> Iterator[tuple[str, Any]]:
@@ -28,8 +29,9 @@ def plain_value(value: Any) -> Any:
 def _describe(route: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
     """What two routes must share exactly, and the type predicates, which each release has a different set of."""
     of_type = {tag: plain_value(value) for tag, value in _conditions(route[-1])}
-    # Since 2026 the multiplied type is given for A and for B, and before as one mixed type.
-    types = [re.sub(r"(?<=Float8).*", "", plain_value(name)) for name in of_type.pop("TypesEqual")[:5]]
+    types = list(map(plain_value, of_type.pop("TypesEqual")))
+    if len(types) == 5:  # since 2026 the multiplied type is given for A and for B, and before as one type
+        types[4:] = _MIXED_TYPES.get(types[4], types[4:] * 2)
     return (frozenset(condition for step in route[:-1] for condition in _conditions(step)), *types), of_type
 
 

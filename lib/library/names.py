@@ -33,13 +33,15 @@ def split_names(translations: Sequence[Translation], target: Target) -> tuple[Na
     columns = zip(*(values or stand_in for values in generated), strict=True) if stand_in else ()
     for key, column in zip(keys, columns, strict=False):
         describe = partial(_describe, key, target.abbreviate(key))
-        if column.count(column[0]) == len(column):
-            token, variation[key] = describe(column[0])
-            tokens.append(token)
+        distinct = column[:1] if column.count(column[0]) == len(column) else set(column)
+        described = {value: describe(value) for value in distinct}
+        variation[key] = described[column[0]][1] if len(distinct) == 1 else None
+        if isinstance(column[0], dict) and max(map(len, distinct)) > 1:  # equal maps are spelt each in its own order
+            tokens.append([f"_{target.abbreviate(key)}{_spell(value)}" for value in column])
+        elif len(distinct) == 1:
+            tokens.append(described[column[0]][0])
         else:
-            spelt = {value: describe(value)[0] for value in set(column)}
-            tokens.append(list(map(spelt.__getitem__, column)))
-            variation[key] = None
+            tokens.append(list(map({value: token for value, (token, _) in described.items()}.__getitem__, column)))
     return NameParts(
         [each.stems for each in translations], [each.whole_names for each in translations], tokens
     ), variation

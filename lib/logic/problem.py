@@ -16,7 +16,7 @@ TYPE_KEYS = (
 )
 # TensileLite's mixed fp8 codes, as the codes of A and B.
 MIXED_INPUTS = {13: (11, 12), 14: (12, 11), 17: (15, 16), 18: (16, 15)}
-_DERIVED_PREFIXES = ("Index", "Indices", "NumIndices", "TLU", "Tensor0", "Tensor1", "Assigned", "TotalIndices")
+_DERIVED_PREFIXES = ("Index", "Indices", "NumIndic", "TLU", "Tensor0", "Tensor1", "Assigned", "TotalIndices")
 _DERIVED_KEYS = frozenset({"TileA", "TileB", "BetaOnlyUseBias", "isMixMode", "DataTypeMetadata", "Activation"})
 _CONTRACTION_KEYS = ("IndexAssignmentsA", "IndexAssignmentsB", "NumIndicesC")
 
@@ -55,6 +55,7 @@ def _resolve_tensilelite(full: dict[str, Any], stated: Mapping[str, Any]) -> Non
     full.setdefault("DataTypeA", data)
     full.setdefault("DataTypeB", data)
     full.setdefault("DataTypeE", dest)
+    full["UseScaleAB"] = "Scalar" if full["UseScaleAB"] is True else full["UseScaleAB"] or ""  # once a flag
     if "UseBias" not in stated:
         bias_types: Any = ()
     elif "BiasDataTypeList" in stated:

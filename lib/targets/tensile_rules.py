@@ -28,8 +28,7 @@ def effective(params: Mapping[str, Any], header: Header, problem: Problem) -> St
     _settle_accumulation(state, problem)
     _settle_launch(state, problem)
     for side, tile, tlu in (("A", "MacroTile0", problem.tlu_a), ("B", "MacroTile1", problem.tlu_b)):
-        key = "GlobalLoadVectorWidth" + side
-        state[key] = _load_width(state, state[key], state[tile], tlu, header, problem)
+        state["GlobalLoadVectorWidth" + side] = _load_width(state, side, state[tile], tlu, header, problem)
     _settle_schedule(state, header)
     _settle_vector_widths(state, header, problem)
     _settle_lds(state, "A", "VectorWidth", "MacroTile0", problem.tlu_a, problem)
@@ -91,13 +90,15 @@ def _settle_launch(state: State, problem: Problem) -> None:
         state["AssertSummationElementMultiple"], state["StaggerU"] = state["DepthU"], 0
 
 
-def _load_width(state: State, stored: int, tile: int, tlu: bool, header: Header, problem: Problem) -> int:
-    width: int = stored if state["GlobalReadVectorWidth"] == -1 else state["GlobalReadVectorWidth"]
+def _load_width(state: State, side: str, tile: int, tlu: bool, header: Header, problem: Problem) -> int:
+    width: int = state["GlobalReadVectorWidth"]
+    if width == -1:
+        width = state["GlobalLoadVectorWidth" + side]
     if width < 1:
         raise NotCompilableError("has no global read width, which leaves the choice to upstream's derivation")
     threads, depth = state["NumThreads"], state["DepthU"]
     if not state["FractionalLoad"]:
-        if state.get("DirectToLds"):
+        if state["DirectToLds" + side] and not (side == "B" and state["DirectToVgprB"]):
             width = min(width, max(int(4 // problem.bytes("input")), 1))
         return max(min(width, int(tile * depth // threads)), 1)
     along, across = (tile, depth) if tlu else (depth, tile)

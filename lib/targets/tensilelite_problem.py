@@ -78,7 +78,7 @@ def problem_fields(problem: Problem) -> dict[str, Any]:
         "useBias": int(problem["UseBias"]),
         "biasSrcWhiteList": ["ABCD".index(problem["BiasSrc"])],
         "useE": problem.flag("UseE"),
-        "useScaleAB": "Scalar" if problem["UseScaleAB"] is True else problem["UseScaleAB"] or "",
+        "useScaleAB": problem["UseScaleAB"],
         "useScaleCD": problem.flag("UseScaleCD"),
         "useScaleAlphaVec": int(problem["UseScaleAlphaVec"]),
         "biasDataTypeWhiteList": [problem.types[code].name for code in problem["BiasDataTypeList"]],
@@ -134,7 +134,7 @@ def batching_suffix(problem: Problem) -> str:
 
 
 def scale_suffixes(problem: Problem) -> str:
-    scale_ab = {"Scalar": "_SAB", True: "_SAB", "Vector": "_SABV"}.get(problem["UseScaleAB"], "")
+    scale_ab = {"Scalar": "_SAB", "Vector": "_SABV"}.get(problem["UseScaleAB"], "")
     return scale_ab + problem.suffixes(("UseScaleCD", "_SCD"), ("UseScaleAlphaVec", "_SAV"))
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from tunemerge.errors import InputError
 from tunemerge.logic.defaults import problem_defaults, solution_defaults, table
 from tunemerge.logic.model import Header, Logic, Size
 from tunemerge.logic.problem import TYPE_KEYS, resolve
-from tunemerge.logic.values import identical
+from tunemerge.logic.values import FrozenMap
 from tunemerge.logic.yaml_text import render
 from tunemerge.targets import choose_target, is_from_2026
 
@@ -25,6 +27,11 @@ _INDEX_DEFAULTS = {
 _LITE_TYPES = ("DataTypeA", "DataTypeB", "DataTypeE", "ActivationComputeDataType", "MacDataTypeA", "MacDataTypeB")
 _NOT_TUNABLE = ("CustomKernelName", "MatrixInstruction", "WaveSeparateGlobalReadMetadata")
 _EXECUTION_KEYS = ("TileProcessingStrategy", "WorkAssignment", "PersistentXCCMapping", "WorkQueueStealing")
+# TensileLite's derivation reaches values that a config may not state. Those are left to it again, with -1.
+_OFFERED_IN_LITE = {
+    **dict.fromkeys(("LdsBlockSizePerPadA", "LdsBlockSizePerPadB"), (-1, 0, 64, 128, 256, 512, 1024, 2048)),
+    **dict.fromkeys(("StoreVectorWidth", "VectorWidthA", "VectorWidthB"), (-1, 1, 2, 3, 4, 6, 8)),
+}
 _STAND_IN_SIZE = (1024, 1024, 1, 1024)  # a config needs one, and some solutions have no row
 
 
@@ -46,7 +53,10 @@ def sizes_served(logic: Logic, position: int) -> list[Size]:
 def tuning_config(benchmarks: Sequence[Benchmark], *, skip_mi: bool = False) -> str:
     """A config with one group for each benchmark. All must be of one problem type and architecture."""
     header = benchmarks[0].logic.header
-    problem = _problem_type(header)
+    own = benchmarks[0].logic.solutions[benchmarks[0].position].params.get("ProblemType")
+    problem = _problem_type(
+        replace(header, problem=FrozenMap(header.problem | own)) if isinstance(own, dict) else header
+    )
     hardware: dict[str, Any] = {"Architecture": header.architecture}
     hardware |= {"CUCount": header.cu_count} if header.cu_count else {}
     hardware |= {} if header.is_apu is None else {"IsAPU": int(header.is_apu)}
@@ -77,7 +87,9 @@ def _problem_type(header: Header) -> dict[str, Any]:
         problem |= {"UseBias": full["UseBias"]} if full["BiasDataTypeList"] else {}
     types = choose_target("auto", {"": header}).types
     try:
-        problem |= {key: types[problem[key]].letter.lower() for key in TYPE_KEYS if key in problem}
+        problem |= {
+            key: types[problem[key]].letter.lower() for key in TYPE_KEYS if key in problem and key != "F32XdlMathOp"
+        }
         if "UseBias" in problem:
             problem["BiasDataTypeList"] = [types[code].letter.lower() for code in full["BiasDataTypeList"]]
     except IndexError:
@@ -120,20 +132,28 @@ def _fork_parameters(params: Mapping[str, Any], logic: Logic, skip_mi: bool) -> 
             default: Any = known.get(key)
             is_flag = params[key] in (0, 1) and type(default) in (bool, int) and not key.startswith("Assert")
             chosen[key] = type(default)(params[key]) if is_flag else params[key]
+    if header.dialect == "tensilelite":
+        chosen |= {key: -1 for key, offered in _OFFERED_IN_LITE.items() if chosen.get(key, -1) not in offered}
+        if chosen.get("StaggerUStride") == 0:  # it follows from StaggerU 0, and is not accepted outright
+            del chosen["StaggerUStride"]
     if params.get("MatrixInstruction") and params.get("EnableMatrixInstruction", True) and not skip_mi:
-        chosen["MatrixInstruction"] = _nine_numbers(params, header)
-        chosen.pop("ThreadTile", None)
+        chosen["MatrixInstruction"] = instruction = _instruction(params, header)
         chosen.pop("MACInstruction", None)
-        if params["WorkGroup"][2] == 1:  # otherwise its last number, the local split, has no other way in
-            chosen.pop("WorkGroup", None)
+        if len(instruction) == 9:
+            chosen.pop("ThreadTile", None)
+            if params["WorkGroup"][2] == 1:  # otherwise its last number, the local split, has no other way in
+                chosen.pop("WorkGroup", None)
     elif header.dialect == "tensile" and "MACInstruction" in params:
         # Old logic says MAC for what configs call MAD.
-        chosen["MACInstruction"] = "MAD" if identical(params["MACInstruction"], "MAC") else params["MACInstruction"]
+        chosen["MACInstruction"] = "MAD" if params["MACInstruction"] == "MAC" else params["MACInstruction"]
     return chosen
 
 
-def _nine_numbers(params: Mapping[str, Any], header: Header) -> list[int]:
+def _instruction(params: Mapping[str, Any], header: Header) -> list[int]:
     """The matrix instruction as a config gives it, once it is seen to yield the stored tiles."""
+    is_classic = header.dialect == "tensile"
+    if is_classic and "MIBlock" not in params:
+        return list(params["MatrixInstruction"])
     block, tile, waves = params["MIBlock"], params["MIWaveTile"], params["MIWaveGroup"]
     rows = block[0] * block[4] * waves[0]
     expected = {
@@ -141,10 +161,22 @@ def _nine_numbers(params: Mapping[str, Any], header: Header) -> list[int]:
         "MacroTile1": block[1] * block[5] * waves[1] * tile[1],
         "WorkGroup": (rows, waves[0] * waves[1] * params.get("WavefrontSize", 64) // rows),
     }
-    if header.dialect == "tensile":
+    numbers = [*block[:5], *tile, *waves]
+    if is_classic:
         expected["ThreadTile"] = (tile[0], tile[1] * block[1])
+        if (group := params["WorkGroup"][:2]) != expected["WorkGroup"] and _gives_same_waves(group, params):
+            # Nine numbers would give another work group, so it goes with four, as it was tuned.
+            expected["WorkGroup"], numbers = group, list(block[:4])
     for key, value in expected.items():
         stored = params[key][:2] if isinstance(value, tuple) else params[key]
         if stored != value:
             raise ValueError(f"has {key} {stored}, but its matrix instruction gives {value}")
-    return [*block[:5], *tile, *waves]
+    return numbers
+
+
+def _gives_same_waves(group: tuple[int, int], params: Mapping[str, Any]) -> bool:
+    block, count = params["MIBlock"], group[0] * group[1] // params.get("WavefrontSize", 64)
+    along_m = max(group[0] // block[0], 1)
+    blocks_m = min(along_m, block[3])
+    waves_m = min(along_m // blocks_m, count)
+    return bool(count and blocks_m == block[4] and (waves_m, count // waves_m) == params["MIWaveGroup"])

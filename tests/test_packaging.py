@@ -1,0 +1,25 @@
+import re
+import subprocess
+import sys
+import tomllib
+
+from helpers import ROOT
+
+
+def test_every_subpackage_is_listed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {f"tunemerge.{path.parent.name}" for path in (ROOT / "lib").glob("*/__init__.py")}
+    assert set(listed) == found | {"tunemerge", "tunemerge.bundle"}
+
+
+def test_the_lock_file_names_only_the_public_index():
+    hosts = set(re.findall(r'"(\w+://[^/"]*)', (ROOT / "uv.lock").read_text()))
+    assert hosts == {"https://pypi.org", "https://files.pythonhosted.org"}
+
+
+def test_the_commands_import_nothing_heavy():
+    modules = ", ".join(
+        f"tunemerge.cli.{name}" for name in "merge prune convert compile extract retune check diff show verify".split()
+    )
+    script = f"import sys, tunemerge.api, {modules}; print(*{{'pandas', 'snakemake', 'numpy', 'matplotlib'}} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
