@@ -113,7 +113,7 @@ def _scalar(value: Any, kind: inspect.Type) -> Any:
 
 def _wording(kind: inspect.Type) -> str:
     if isinstance(kind, inspect.LiteralType):
-        return ", ".join(map(str, kind.values))
+        return " or ".join(map(str, kind.values))
     if isinstance(kind, inspect.IntType | inspect.FloatType):
         limits = [
             f"{word} {limit:g}"

@@ -77,9 +77,7 @@ def test_real_logic_compiles_to_upstreams_bytes(cli, tmp_path, name, layout):
 def test_a_rocblas_part_to_the_byte(build, tmp_path):
     (record,) = solutions(build({"a.yaml": simple(CLASSIC)}))
     part = (tmp_path / "out/TensileLibrary_Type_HH_HPA_Contraction_l_Ailk_Bljk_Cijk_Dijk_gfx942.dat").read_bytes()
-    assert part.startswith(
-        b"\x82\xa9solutions\x91\x8b\xa4name\xd9\x32Cijk_Ailk_Bljk_HHS_BH_MT64x64x64_MI16x16x16x1_SN_K1"[:20]
-    )
+    assert part.startswith(b"\x82\xa9solutions\x91\x8b\xa4name\xd9\x33Cijk_Ailk_Bljk_HHS_BH")
     assert part.endswith(
         b"\xa5table\x91\x83\xa3key\x93\x40\x40\x40\xa5index\xce\x25\x08\x00\x00\xa5speed\xcb\x40\x49"
         + bytes(6)

@@ -22,7 +22,9 @@ def test_the_starter_config_states_the_defaults(cli, tmp_path):
 
 
 def test_the_schema_file_is_current():
-    assert json.loads((ROOT / "config/config.schema.json").read_text()) == json_schema(), "run `make schema`"
+    assert json.loads((ROOT / "config/config.schema.json").read_text()) == json.loads(json.dumps(json_schema())), (
+        "run `make schema`"
+    )
 
 
 def test_every_fault_gets_its_own_message():
@@ -38,7 +40,7 @@ def test_every_fault_gets_its_own_message():
         "'F9' is no family member",
     ]
     assert "The nearest is merge.policy" in faults[1]
-    assert "touched, all, none" in faults[3]
+    assert "Write all or none or touched" in faults[3]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +58,8 @@ def test_what_makes_no_sense_is_a_fault(text):
 
 def test_a_config_as_people_type_it():
     config, faults = read(
-        "{Base: x, partials: one, Merge: {Policy: Forced, min-gain: 1e-2}, architectures: GFX90A, prune: None, compile: }"
+        "{Base: x, partials: one, Merge: {Policy: Forced, min-gain: 1e-2},"
+        " architectures: GFX90A, prune: None, compile: }"
     )
     assert faults == []
     assert (config.merge.policy, config.merge.min_gain, config.prune, config.partials) == (

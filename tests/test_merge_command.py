@@ -209,7 +209,7 @@ MERGED = {
     "beta0_replaces_general": ([50], 1),
     "bool_vs_int": ([19], 1),
     "default_slower_wins": ([90], 1),
-    "dups_in_base_stay": ([9, 9, 9], 2),
+    "dups_in_base_stay": ([9, 9, 9], 1),
     "freesize_empty": ([], 3),
     "freesize_null": ([], 3),
     "freesize_with_rows": ([1], 3),

@@ -181,7 +181,7 @@ def test_when_two_solutions_are_one(first, second, is_same):
 
 
 def test_a_kernel_id_never_changes():
-    assert kernels_of(toy([(1, "k", 1.0)], {"k": {"DepthU": 32, "SourceSwap": True}}))[0].id == "KERNEL_ID"
+    assert kernels_of(toy([(1, "k", 1.0)], {"k": {"DepthU": 32, "SourceSwap": True}}))[0].id == "kfe97e80baf5f"
 
 
 def test_a_clash_of_types_is_reported():

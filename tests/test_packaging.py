@@ -21,5 +21,6 @@ def test_the_commands_import_nothing_heavy():
     modules = ", ".join(
         f"tunemerge.cli.{name}" for name in "merge prune convert compile extract retune check diff show verify".split()
     )
-    script = f"import sys, tunemerge.api, {modules}; print(*{{'pandas', 'snakemake', 'numpy', 'matplotlib'}} & sys.modules.keys())"
+    slow = {"pandas", "snakemake", "numpy", "matplotlib"}
+    script = f"import sys, tunemerge.api, {modules}; print(*{slow} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

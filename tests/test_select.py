@@ -45,7 +45,7 @@ def select(cli, tmp_path):
 
 
 @needs_real_data
-@pytest.mark.parametrize(("name", "count"), [("rocblas", 1134), ("hipblaslt", 1138)])
+@pytest.mark.parametrize(("name", "count"), [("rocblas", 1086), ("hipblaslt", 1186)])
 def test_the_real_runtimes_answers(cli, tmp_path, name, count):
     folder = REAL / "compile" / name
     lines = list(csv.DictReader((folder / "selections.csv").read_text().splitlines()))

@@ -83,11 +83,11 @@ def test_a_new_row_adds_only_its_lines_and_comments_stay():
 
 
 def test_replacing_a_kernel_in_a_large_file_changes_only_it_and_its_row():
-    kernels = made.many_kernels(CLASSIC, 700, random.Random(1))
-    old = dumps(made.logic(CLASSIC, kernels[1:], [(cube(at + 1), at, 50.0) for at in range(699)]))
+    kernels = made.many_kernels(CLASSIC, 850, random.Random(1))
+    old = dumps(made.logic(CLASSIC, kernels[1:], [(cube(at + 1), at, 50.0) for at in range(849)]))
     new = dumps(prune(merge(loads(old), made.logic(CLASSIC, kernels[:1], [(cube(300), 0, 60.0)])).logic))
     differing = [a for a, b in zip(old.splitlines(), new.splitlines(), strict=True) if a != b]
-    assert len(old) > 3_500_000
+    assert len(old) > 4_000_000
     assert 2 <= len(differing) <= 15
 
 
@@ -95,7 +95,7 @@ def test_an_anchor_outlives_the_solution_that_defined_it():
     text = dumps(
         toy(
             [(1, "a", 1.0), (2, "b", 1.0), (3, "c", 1.0), (4, "d", 1.0)],
-            dict.fromkeys("abcd", {"WorkGroup": [8, 8, 1]}),
+            dict(zip("abcd", [{"WorkGroup": [8, 8, 1]}] * 4, strict=True)),
         )
     )
     text = text.replace(b"[8, 8, 1]", b"*id001").replace(b"*id001", b"&id001 [8, 8, 1]", 1)

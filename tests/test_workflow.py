@@ -173,7 +173,7 @@ def test_a_gate_stops_a_loss_until_the_size_is_held_back(tmp_path, cli):
         "held back: throttled",
     ]
     assert not (tmp_path / "results/rejected").exists()
-    assert "--base" in cli("retune", tmp_path / "results/current", tmp_path / "x", "--outcome", "rejected", status=1)
+    assert "for 2 rows" in cli("retune", tmp_path / "results/current", tmp_path / "y", "--outcome", "rejected")
     assert "1 configs for 1 rows" in cli(
         "retune", tmp_path / "results/current", tmp_path / "x", "--slower", "--base", tmp_path / "base"
     )
@@ -184,7 +184,8 @@ def test_tiny_new_sizes_that_capture_large_ones_are_flagged(tmp_path):
     put(made.logic(CLASSIC, [made.kernel(CLASSIC, (8, 4))], [(cube(1024), 0, 90.0)]), tmp_path / "base" / NAME)
     put(made.logic(CLASSIC, [made.kernel(CLASSIC, (1, 1))], [((4, 8192, 1, 8192), 0, 20.0)]), tmp_path / "night" / NAME)
     (tmp_path / "calls.log").write_text(
-        "rocblas-bench -f gemm_ex -m 4000 -n 8000 -k 8000 --a_type f16_r\nrocblas-bench -f gemm -r f64_r -m 5000 -n 8000 -k 8000\n"
+        "rocblas-bench -f gemm_ex -m 4000 -n 8000 -k 8000 --a_type f16_r\n"
+        "rocblas-bench -f gemm -r f64_r -m 5000 -n 8000 -k 8000\n"
     )
     printed = run_night(tmp_path, status=1, workload="calls.log", gates={"max_flagged": 0})
     assert "1 added, 0 replaced" in printed

@@ -84,6 +84,7 @@ class Run:
         except BlockingIOError:
             _say([f"Another run is using {self.config.output}; waiting for it to end."])
             fcntl.flock(self._lock, fcntl.LOCK_EX)
+            os.makedirs(".snakemake/locks", exist_ok=True)  # the other Snakemake removed it, and this one expects it
 
     def _is_current(self, night: Night) -> bool:
         current = Path(self.config.output, "current")

@@ -1,6 +1,6 @@
+import sys
 from typing import TYPE_CHECKING
 
-from tunemerge.errors import InputError
 from tunemerge.night.compile import Linked
 from tunemerge.night.job import job
 from tunemerge.night.plan import read, write
@@ -14,5 +14,5 @@ with job(snakemake) as night:
     links = [read(path, Linked) for path in snakemake.input.linked]
     outcome = publish(night, read(snakemake.input.verdict, Verdict), read(snakemake.input.copied, list[str]), links)
     if night.fail_in_job and not outcome.is_published:
-        raise InputError(*(line.removeprefix("error: ") for line in outcome.lines))
+        sys.exit("\n".join(outcome.lines))
     write(snakemake.output.outcome, outcome)
