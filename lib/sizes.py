@@ -20,6 +20,7 @@ _COLUMNS = {
 _SEPARATORS = ",;\t| "
 _WHOLE_NUMBER = re.compile(r"\+?(\d{1,15})(?:[.,]0{1,2})?")
 _GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}(?:[,' \u00a0\u202f]\d{3})+")
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/?[AVD]|[A-Z][A-Z/0]*[!?]|#{3,})")
 _BENCH_CALL = re.compile(r"(?:rocblas|hipblaslt)-bench\s")
 _BENCH_OPTION = re.compile(r"(?<!\S)--?(\w+)[ =]+(?!-)(\S+)")
 _BENCH_RECORD = re.compile(r"^\s*- \{.*(?:rocblas_)?function:", re.MULTILINE)
@@ -69,6 +70,10 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not (_SPREADSHEET_ERROR.fullmatch(cells[0]) and any(cells[1:]))
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
@@ -97,7 +102,7 @@ def read_table(path: str | Path, extra: Sequence[str] = ()) -> list[tuple[Size, 
         header = [cell.lower() for cell in _cells(lines[start - 1], separator)] if start else None
         for number, line in enumerate(lines[start:], start + 1):
             cells = _cells(line, separator)
-            if not any(cells) or cells[0].startswith("#") or [cell.lower() for cell in cells] == header:
+            if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == header:
                 continue
             if any(cells[len(header) if header else 4 :]):
                 raise InputError(f"{path}: line {number} has more cells than there are columns. Check its separators.")

@@ -40,6 +40,7 @@ def test_without_a_batch_column_the_batch_is_one(saved):
         ("m,n,batch,k\n1,024,2,3,4\n", "line 2 has more cells"),
         ("m,n,batch,k\n1,2,3\n", "line 2 has '' for k"),
         ("m,n,batch,k\n-1,2,3,4\n", "has '-1' for m"),
+        ("m,n,batch,k\n#N/A,2,3,4\n", "line 2 has '#N/A' for m"),
         ("m,n,n,k\n1,2,3,4\n", "2 columns for n"),
         ("rows,columns\n1,2\n", "no header"),
     ],

@@ -112,11 +112,13 @@ def problem_key(problem: FrozenMap, dialect: Dialect) -> FrozenMap:
 def problem_differences(first: FrozenMap, second: FrozenMap, dialect: Dialect) -> dict[str, tuple[Any, Any]]:
     keys = problem_key(first, dialect), problem_key(second, dialect)
     full = resolve(first, dialect), resolve(second, dialect)
-    return {
+    differing = {
         name: (keys[0].get(name, full[0].get(name)), keys[1].get(name, full[1].get(name)))
         for name in sorted({*keys[0], *keys[1]})
         if keys[0].get(name) != keys[1].get(name)
     }
+    # One setting can bring others into the key, which then differ there and nowhere else.
+    return {name: pair for name, pair in differing.items() if pair[0] != pair[1]} or differing
 
 
 def foreign_solutions(logic: Logic) -> list[str]:

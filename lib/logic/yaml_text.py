@@ -16,6 +16,12 @@ _LINE_WIDTH = 80
 _BRACKET_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 _KERNEL_NAME = re.compile(r"Cijk_\w+", re.ASCII)
 _CONTAINERS = frozenset({dict, list, tuple, set})
+_STRAY_MARKS = {
+    "\t": "Replace the tab there with spaces.",
+    "\u00a0": "Replace the no-break space there with a plain space.",
+    "```": "Remove the ``` line there.",
+    "<<<<<<<": "Resolve the version control conflict there.",
+}
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is past the limit"
 
 
@@ -40,9 +46,16 @@ def parse_file_text(text: str, path: str | Path) -> Any:
     try:
         return parse(text)
     except YamlError as error:
-        raise InputError(
-            f"{path}: unreadable YAML: {error}. Mend the file, or copy it again if it is cut off."
-        ) from None
+        raise InputError(f"{path}: unreadable YAML: {error}. {_remedy(text, str(error))}") from None
+
+
+def _remedy(text: str, message: str) -> str:
+    """The parser's words do not name a character that the eye misses. It may stop one line after it."""
+    place = re.search(r"line (\d+)", message)
+    number = int(place[1]) if place else 0
+    nearby = "\n".join(text.split("\n", number)[max(number - 2, 0) : number])
+    found = (remedy for mark, remedy in _STRAY_MARKS.items() if mark in nearby)
+    return next(found, "Mend the file, or copy it again if it is cut off.")
 
 
 class _Freezer:
