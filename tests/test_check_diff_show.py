@@ -79,7 +79,7 @@ def test_diff_goes_by_meaning(cli, tmp_path):
         tmp_path / "new/x.yaml",
     )
     printed = cli("diff", tmp_path / "old", tmp_path / "new")
-    assert "1 sizes added, 1 removed, 1 replaced (1 moved to another kernel); 1 kernels added, 1 removed" in printed
+    assert "1 size added, 1 removed, 1 replaced (1 moved to another kernel); 1 kernel added, 1 removed" in printed
     assert "(-10.00%)" in printed
     assert "DepthU 16 -> 32" in printed
 

@@ -88,7 +88,7 @@ def test_launch_settings_go_live_and_new_kernels_wait(site, tmp_path, header, la
     site.install({"a.yaml": logic(header, *old)}, "--layout", layout)
     launch = {"GlobalSplitU": 4, "WorkGroupMapping": 2}
     printed = site.fit({"a.yaml": logic(header, *old, (512, launch), (256, {"DepthU": 128}))})
-    assert "1 sizes live, 1 held" in printed
+    assert "1 size live, 1 held" in printed
     live, held = site.records(site.fitted, header, [512, 256])
     assert held == site.records(site.library, header, [256])[0]  # although the live row is now its neighbour
     site.cli("compile", tmp_path / "new", tmp_path / "rebuilt")
@@ -104,7 +104,7 @@ def test_a_siblings_kernel_serves_a_new_file_of_the_same_part(site):
         "b.yaml": logic(equality, (72, {"DepthU": 32}), (80, {"WorkGroupMapping": 2})),
         "c.yaml": logic(elsewhere, (64, {})),
     }
-    assert "1 sizes are live now, and 2 wait" in site.fit(files)  # in rocBLAS the mapping is part of the kernel
+    assert "1 size live now, 2 waiting" in site.fit(files)  # in rocBLAS the mapping is part of the kernel
     assert [record["sizeMapping"]["depthU"] for record in site.records(site.fitted, CLASSIC, [72, 80])] == [32, 64]
 
 
@@ -130,7 +130,7 @@ def test_free_size_logic_gains_only_installed_kernels(site):
     header = replace(LITE, kind="FreeSize")
     kernels = [made.kernel(header, **changes) for changes in ({}, {"GlobalSplitU": 8}, {"DepthU": 128})]
     site.install({"a.yaml": made.logic(header, kernels[:1])})
-    assert "1 kernels wait" in site.fit({"a.yaml": made.logic(header, kernels)})
+    assert "1 kernel wait" in site.fit({"a.yaml": made.logic(header, kernels)})
     (part,) = site.fitted.glob("*Contraction*")
     assert [reader.indices_in(leaf) for _, leaf in reader.walk(reader.read_library(part).tree)] == [[0, 1]]
 

@@ -159,7 +159,7 @@ def test_a_gate_stops_a_loss_until_the_size_is_held_back(tmp_path, cli):
     put(made.logic(CLASSIC, kernels[1:], [(cube(64), 0, 40.0), (cube(128), 0, 49.0)]), tmp_path / "night/good" / NAME)
     put(made.logic(CLASSIC, kernels[1:], [(cube(256), 0, 1.0)]), tmp_path / "night/hot" / NAME)
     settings = {"merge": {"policy": "forced"}, "gates": {"max_loss": 0.05}}
-    assert "1 sizes lose more than 5%" in run_night(tmp_path, status=1, **settings)
+    assert "more than 5% is lost on 1 size" in run_night(tmp_path, status=1, **settings)
     assert not (tmp_path / "results/current").exists()
     assert "a gate failed" in (tmp_path / "results/rejected/reports/report.html").read_text()
     run_night(
@@ -174,7 +174,7 @@ def test_a_gate_stops_a_loss_until_the_size_is_held_back(tmp_path, cli):
     ]
     assert not (tmp_path / "results/rejected").exists()
     assert "for 2 rows" in cli("retune", tmp_path / "results/current", tmp_path / "y", "--outcome", "rejected")
-    assert "1 configs for 1 rows" in cli(
+    assert "1 config for 1 row" in cli(
         "retune", tmp_path / "results/current", tmp_path / "x", "--slower", "--base", tmp_path / "base"
     )
 
@@ -189,7 +189,7 @@ def test_tiny_new_sizes_that_capture_large_ones_are_flagged(tmp_path):
     )
     printed = run_night(tmp_path, status=1, workload="calls.log", gates={"max_flagged": 0})
     assert "1 added, 0 replaced" in printed
-    assert "1 workload sizes are flagged" in printed
+    assert "1 workload size flagged" in printed
     assert "[4000, 8000, 1, 8000] moves to a row far from it in shape and a much smaller tile" in printed
     assert "Flagged choices" in (tmp_path / "results/rejected/reports/summary.md").read_text()
 
@@ -238,7 +238,7 @@ def test_sources_families_pruning_and_fitting_from_the_config(tmp_path, cli):
     ]
     assert set(ledger[ledger["outcome"] == "derived"]["library"]) == {"held"}
     assert len(load(tmp_path / "results/current/logic/Equality/other.yaml").solutions) == 1
-    assert "1 sizes are live now" in printed
+    assert "1 size live now" in printed
 
 
 def test_the_example_is_what_its_generator_writes(tmp_path):

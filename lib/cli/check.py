@@ -10,6 +10,7 @@ from tunemerge.errors import Faults
 from tunemerge.logic.read import loads
 from tunemerge.logic.write import save
 from tunemerge.parallel import run_each
+from tunemerge.wording import counted
 
 
 def run(args: Namespace) -> int:
@@ -27,11 +28,15 @@ def run(args: Namespace) -> int:
     for fault in unreadable.messages:
         print(f"error: {fault}")
     for code, count in sorted(Counter(code for code, _ in {(each.code, each.path) for each in findings}).items()):
-        print(f"  {code}: {count} files, {sum(each.count for each in findings if each.code == code)} cases")
+        cases = sum(each.count for each in findings if each.code == code)
+        print(f"  {code}: {counted(count, 'file')}, {counted(cases, 'case')}")
     errors = sum(finding.breaks_build for finding in findings) + len(unreadable.messages)
     untidy, fixable = sum(not each.breaks_build for each in findings), sum(each.fixable for each in findings)
     ending = f"; {len(fixed)} fixed" if args.fix else f"; --fix mends {fixable}" * bool(fixable)
-    print(f"{len(logic_files)} files: {errors} faults that break a build, {untidy} that are only untidy{ending}")
+    print(
+        f"{counted(len(logic_files), 'file')}: {counted(errors, 'fault')} that would break a build, "
+        f"{untidy} only untidy{ending}"
+    )
     return int(bool(errors or (args.strict and untidy)))
 
 

@@ -11,6 +11,7 @@ from tunemerge.errors import Faults, InputError
 from tunemerge.library import reader
 from tunemerge.library.build import Compiler
 from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.wording import counted
 
 _SIZES_SHOWN = 5
 
@@ -47,7 +48,10 @@ def _compile(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compi
             missing_ok=True
         )
     tell("note", filter(None, [*notes, compiler.target.caveat]))
-    print(f"{len(outputs)} files for {compiler.target_name} written to {args.output}, from {len(chosen)} logic files")
+    print(
+        f"{counted(len(outputs), 'file')} for {compiler.target_name} written to {args.output}, "
+        f"from {counted(len(chosen), 'logic file')}"
+    )
 
 
 def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler, faults: Faults) -> None:
@@ -62,11 +66,14 @@ def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler,
     with staged(args.output) as draft:
         results, digests = fit(args.fit, built_from, logic_files, compiler, draft)
     for each in results:
-        waiting = f"{len(each.kernels_waiting)} kernels wait for a rebuild"
-        print(f"{each.path}: {len(each.live)} sizes live, {len(each.held)} held; {waiting}")
+        waiting = f"{counted(len(each.kernels_waiting), 'kernel')} waiting for a rebuild"
+        print(f"{each.path}: {counted(len(each.live), 'size')} live, {len(each.held)} held; {waiting}")
         for label, sizes in (("live", each.live), ("held", each.held)):
             if sizes:
                 more = len(sizes) - _SIZES_SHOWN
                 print(f"  {label}:", *map(list, sizes[:_SIZES_SHOWN]), *[f"and {more} more"] * (more > 0))
     live, held = sum(len(each.live) for each in results), sum(len(each.held) for each in results)
-    print(f"{len(digests)} files written to {args.output}: {live} sizes are live now, and {held} wait for a rebuild")
+    print(
+        f"{counted(len(digests), 'file')} written to {args.output}: "
+        f"{counted(live, 'size')} live now, {held} waiting for a rebuild"
+    )

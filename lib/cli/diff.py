@@ -15,6 +15,7 @@ from tunemerge.library.reader import is_library_file, well_formed
 from tunemerge.logic.problem import describe
 from tunemerge.parallel import run_each
 from tunemerge.tree import LogicFile
+from tunemerge.wording import counted
 
 _SHOWN = 10
 _PARAMETERS_SHOWN = 8
@@ -44,15 +45,14 @@ def _diff_libraries(args: Namespace) -> None:
         changes = list(compare_libraries(args.old, args.new))
     for each in changes:
         print(
-            f"{each.file} ({each.status}): {len(each.added)} sizes added, {len(each.removed)} removed, "
+            f"{each.file} ({each.status}): {counted(len(each.added), 'size')} added, {len(each.removed)} removed, "
             f"{len(each.moved)} moved to another kernel, {len(each.retimed)} with another speed; "
-            f"{each.solutions_added} solutions added, {each.solutions_removed} removed, {each.kernels_renamed} renamed"
-            + "; its tree changed"
-            * each.are_routes_changed
+            f"{counted(each.solutions_added, 'solution')} added, {each.solutions_removed} removed, "
+            f"{each.kernels_renamed} renamed" + "; its tree changed" * each.are_routes_changed
         )
         groups = (("added", each.added), ("removed", each.removed), ("moved", each.moved))
         _print_some([f"{list(key)} {what}" for what, keys in groups for key in keys], args.all)
-    print(f"{len(changes)} files differ" if changes else "No difference in meaning")
+    print(f"Differences in {counted(len(changes), 'file')}" if changes else "No difference in meaning")
 
 
 def _diff_logic(args: Namespace) -> None:
@@ -78,7 +78,9 @@ def _diff_logic(args: Namespace) -> None:
         _print_some(list(map(_spell_entry, change.entries[: None if args.all else _SHOWN])), True, len(change.entries))
         most = None if args.all else _PARAMETERS_SHOWN
         _print_some([f"{s.old_kernel} -> {s.new_kernel}: {s.describe(most)}" for s in change.swaps], args.all)
-    print(f"{len(changes)} files differ: {_spell(changes)}" if changes else "No difference in meaning")
+    print(
+        f"Differences in {counted(len(changes), 'file')}: {_spell(changes)}" if changes else "No difference in meaning"
+    )
     if args.report:
         _write_report(args, trees[0], trees[1], changes)
 
@@ -92,8 +94,9 @@ def _spell(changes: Sequence[FileChange]) -> str:
     counts = Counter(entry.outcome for change in changes for entry in change.entries)
     moved = sum(swap.sizes for change in changes for swap in change.swaps)
     return (
-        f"{counts['added']} sizes added, {counts['removed']} removed, {counts['replaced']} replaced "
-        f"({moved} moved to another kernel); {sum(len(each.kernels_added) for each in changes)} kernels added, "
+        f"{counted(counts['added'], 'size')} added, {counts['removed']} removed, {counts['replaced']} replaced "
+        f"({moved} moved to another kernel); "
+        f"{counted(sum(len(each.kernels_added) for each in changes), 'kernel')} added, "
         f"{sum(len(each.kernels_removed) for each in changes)} removed"
     )
 

@@ -8,6 +8,7 @@ from tunemerge.errors import InputError
 from tunemerge.logic.read import load
 from tunemerge.tuning.choose import positions_for
 from tunemerge.tuning.config import Benchmark, sizes_served, tuning_config
+from tunemerge.wording import counted
 
 
 def run(args: Namespace) -> None:
@@ -19,4 +20,4 @@ def run(args: Namespace) -> None:
     unused = sum(not each.sizes for each in benchmarks)
     sizes = sum(len(each.sizes) for each in benchmarks)
     stand_ins = f"; {unused} have no row and get a stand-in size" * bool(unused)
-    print(f"{args.output}: {len(benchmarks)} solutions on {sizes} sizes{stand_ins}")
+    print(f"{args.output}: {counted(len(benchmarks), 'solution')} on {counted(sizes, 'size')}{stand_ins}")

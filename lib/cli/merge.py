@@ -18,6 +18,7 @@ from tunemerge.parallel import run_each
 from tunemerge.prune import prune
 from tunemerge.sources import find_partials
 from tunemerge.update import merge_pair
+from tunemerge.wording import counted
 
 
 class _Done(NamedTuple):
@@ -59,7 +60,7 @@ def run(args: Namespace) -> None:
     for done in results:
         for line in done.lines:
             print(line)
-    print(f"{len(results)} files: {_spell(sum((done.counts for done in results), Counter()))}")
+    print(f"{counted(len(results), 'file')}: {_spell(sum((done.counts for done in results), Counter()))}")
 
 
 def _read_partials(args: Namespace, fatal: Faults, bad_input: Faults) -> list[Incoming]:
@@ -111,6 +112,7 @@ def _delta(decision: Decision) -> float | None:
 def _spell(counts: Counter[str]) -> str:
     slower = f" ({counts['slower']} with a slower row)" * bool(counts["slower"])
     return (
-        f"{counts['added']} sizes added, {counts['replaced']} replaced{slower}, {counts['rejected']} rejected, "
-        f"{counts['unchanged']} unchanged; {counts['kernels added']} kernels added, {counts['kernels removed']} removed"
+        f"{counted(counts['added'], 'size')} added, {counts['replaced']} replaced{slower}, "
+        f"{counts['rejected']} rejected, {counts['unchanged']} unchanged; "
+        f"{counted(counts['kernels added'], 'kernel')} added, {counts['kernels removed']} removed"
     )

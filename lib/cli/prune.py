@@ -14,6 +14,7 @@ from tunemerge.logic.write import save
 from tunemerge.parallel import run_each
 from tunemerge.prune import prune, remove_sizes, trim
 from tunemerge.sizes import read_sizes
+from tunemerge.wording import counted
 
 
 class _Done(NamedTuple):
@@ -34,11 +35,11 @@ def run(args: Namespace) -> None:
         faults.raise_any()
     for file, done in results:
         if done.solutions or done.rows:
-            print(f"{file.path}: {done.solutions} solutions and {done.rows} rows removed")
+            print(f"{file.path}: {counted(done.solutions, 'solution')} and {counted(done.rows, 'row')} removed")
     found: set[Size] = set().union(*(done.sizes_found for _, done in results))
     tell("note", (f"no file has the size {list(size)}" for size in dict.fromkeys(sizes) if size not in found))
     totals = sum(done.solutions for _, done in results), sum(done.rows for _, done in results)
-    print(f"{len(results)} files: {totals[0]} solutions and {totals[1]} rows removed")
+    print(f"{counted(len(results), 'file')}: {counted(totals[0], 'solution')} and {counted(totals[1], 'row')} removed")
 
 
 def _prune_one(draft: Path, is_trimmed: bool, sizes: frozenset[Size], file: tree.LogicFile) -> _Done:

@@ -7,6 +7,7 @@ from tunemerge import files, tree
 from tunemerge.cli.output import staged
 from tunemerge.errors import Faults
 from tunemerge.tuning.retune import read_ledger, retune_configs
+from tunemerge.wording import counted
 
 
 def run(args: Namespace) -> None:
@@ -23,4 +24,4 @@ def run(args: Namespace) -> None:
         for path, config in retune_configs(rows, merged, others, faults):
             files.write_atomically(draft / f"{os.path.splitext(path)[0]}_retune.yaml", config.encode())
         faults.raise_any()
-    print(f"{len(merged)} configs for {len(rows)} rows written to {args.output}")
+    print(f"{counted(len(merged), 'config')} for {counted(len(rows), 'row')} written to {args.output}")

@@ -13,6 +13,7 @@ from tunemerge.selection.predicates import Call
 from tunemerge.selection.select import Choice, Selector
 from tunemerge.sizes import read_sizes
 from tunemerge.targets.base import NotCompilableError
+from tunemerge.wording import counted
 
 
 def run(args: Namespace) -> None:
@@ -34,7 +35,7 @@ def run(args: Namespace) -> None:
         cells = ["unknown", ""] if choice.unknown else [choice.index, _as_text(choice.name)]
         table.writerow([*size, *cells, _explain(choice)] if args.explain else [*size, *cells])
     unknown = Counter(choice.unknown for choice in choices if choice.unknown)
-    tell("note", (f"the choice for {count} sizes is unknown: {reason}" for reason, count in unknown.items()))
+    tell("note", (f"the choice for {counted(count, 'size')} is unknown: {reason}" for reason, count in unknown.items()))
 
 
 def _as_text(name: str) -> str:

@@ -14,6 +14,7 @@ from tunemerge.logic.problem import TYPE_KEYS, problem_key
 from tunemerge.logic.references import used_positions
 from tunemerge.logic.values import thaw
 from tunemerge.targets import choose_target
+from tunemerge.wording import counted
 
 
 def run(args: Namespace) -> None:
@@ -60,7 +61,8 @@ def _show_logic(logic: Logic, with_solutions: bool) -> None:
             "kind": f"{header.kind}, {header.metric}",
             "problem": ", ".join(f"{key} {value}" for key, value in sorted(settings.items())),
             "solutions": f"{len(logic.solutions)} ({len(logic.solutions) - len(used_positions(logic))} unused)",
-            "rows": f"{len(logic.rows)} for {len(sizes)} sizes ({len(logic.rows) - len(measured)} unmeasured)",
+            "rows": f"{len(logic.rows)} for {counted(len(sizes), 'size')} "
+            f"({len(logic.rows) - len(measured)} unmeasured)",
             "efficiency": measured and f"{min(measured):g} to {max(measured):g}, median {median(measured):g}",
         },
     )

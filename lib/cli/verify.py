@@ -4,10 +4,11 @@ from argparse import Namespace
 
 from tunemerge.errors import InputError
 from tunemerge.release import Manifest, faults_of
+from tunemerge.wording import counted
 
 
 def run(args: Namespace) -> None:
     manifest = Manifest.load(args.release)
     if faults := faults_of(args.release):
         raise InputError(*faults, f"{args.release}: is not as it was published. Run the night again to rebuild it.")
-    print(f"{args.release}: release {manifest.release} is whole ({len(manifest.outputs)} files)")
+    print(f"{args.release}: release {manifest.release} is whole ({counted(len(manifest.outputs), 'file')})")

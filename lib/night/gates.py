@@ -3,6 +3,7 @@
 from tunemerge.config import Gates
 from tunemerge.ledger import delta_percent
 from tunemerge.review import Review
+from tunemerge.wording import counted
 
 _GATE_EXAMPLES = 5
 
@@ -20,14 +21,16 @@ def failed_gates(review: Review, gates: Gates) -> list[str]:
         if losses:
             worst = "; ".join(f"{path} {list(size)} {delta:.1f}%" for delta, path, size in losses[:_GATE_EXAMPLES])
             failures.append(
-                f"gates.max_loss: {len(losses)} sizes lose more than {gates.max_loss * 100:g}% ({worst}). "
+                f"gates.max_loss: more than {gates.max_loss * 100:g}% is lost on {counted(len(losses), 'size')} "
+                f"({worst}). "
                 "Hold them back with `hold`, or raise the gate."
             )
     flagged = [(each.path, move) for each in review.impacts for move in each.moves if move.flag and move.in_workload]
     if gates.max_flagged is not None and len(flagged) > gates.max_flagged:
         first = "; ".join(f"{path} {list(move.size)} moves to {move.flag}" for path, move in flagged[:_GATE_EXAMPLES])
         failures.append(
-            f"gates.max_flagged: {len(flagged)} workload sizes are flagged, and {gates.max_flagged} may be ({first}). "
+            f"gates.max_flagged: {counted(len(flagged), 'workload size')} flagged, "
+            f"of {gates.max_flagged} allowed ({first}). "
             "Tune those sizes, hold back the new rows with `hold`, or raise the gate."
         )
     return failures

@@ -15,6 +15,7 @@ from tunemerge.night.state import Build
 from tunemerge.review import Impact
 from tunemerge.sizes import read_calls
 from tunemerge.tree import LogicFile
+from tunemerge.wording import counted
 
 
 class Assessed(Struct):
@@ -86,4 +87,4 @@ def _rebuild_reasons(
                 if missing and home(other) == home(file):
                     missing -= set(kernel_names(other))
             if missing:
-                yield f"{file.path} has {len(missing)} kernels that the base's code objects lack."
+                yield f"{file.path} has {counted(len(missing), 'kernel')} that the base's code objects lack."

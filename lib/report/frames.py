@@ -146,7 +146,7 @@ class Frames:
 
     @cached_property
     def moves(self) -> pd.DataFrame:
-        """Flagged ones first, and among those the workload's."""
+        """Flagged ones first, and among those the workload's. Files take turns, so that a short list shows each."""
         rows = [
             (
                 impact.path,
@@ -158,9 +158,11 @@ class Frames:
             for impact in self.review.impacts
             for move in impact.moves
         ]
-        rows.sort(key=lambda row: (not row[6], not row[5]))
         columns = ["file", *SIZE_COLUMNS, "in_workload", "flag", "old_row", "new_row", "old_tile", "new_tile"]
-        return pd.DataFrame(rows, columns=columns)
+        moves = pd.DataFrame(rows, columns=columns)
+        urgency = 2 * (moves["flag"] != "") + moves["in_workload"].astype(int)
+        turn = moves.groupby([moves["file"], urgency]).cumcount()
+        return moves.iloc[np.lexsort((turn, -urgency))].reset_index(drop=True)
 
     @cached_property
     def impacts(self) -> pd.DataFrame:

@@ -23,6 +23,7 @@ function draw() {
       const cell = line.insertCell();
       cell.textContent = textAt(column, row);
       cell.classList.toggle("number", !column.texts);
+      cell.classList.toggle("long", cell.textContent.length > 30);
     }
   }
   byId("rows").tBodies[0].replaceWith(body);

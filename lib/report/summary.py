@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tunemerge.report.frames import SIZE_COLUMNS, Frames, geometric_mean
+from tunemerge.wording import counted
 
 _ROWS_SHOWN = 10
 _LONGEST_LINE = 600
@@ -61,13 +62,15 @@ def facts(frames: Frames) -> list[str]:
     if review.fitted is not None:
         fitted = frames.fitted
         lines.append(
-            f"Fitted to the installed code objects: {fitted['sizes_live'].sum():,} sizes are live now; "
-            f"{fitted['sizes_held'].sum():,} sizes and {fitted['kernels_waiting'].sum():,} kernels wait for a rebuild."
+            f"Fitted to the installed code objects: {counted(fitted['sizes_live'].sum(), 'size')} live now; "
+            f"{counted(fitted['sizes_held'].sum(), 'size')} and {counted(fitted['kernels_waiting'].sum(), 'kernel')} "
+            "wait for a rebuild."
         )
     elif review.rebuild_reasons:
         more = len(review.rebuild_reasons) - 1
         lines.append(
-            f"The library needs new code objects. {review.rebuild_reasons[0]}" + f" ({more} more reasons.)" * (more > 0)
+            f"The library needs new code objects. {review.rebuild_reasons[0]}"
+            + f" ({counted(more, 'more reason')}.)" * (more > 0)
         )
     elif review.rebuild_reasons is not None:
         lines.append("The library needs no new code objects: it names only kernels that a build of the base has.")
