@@ -1,5 +1,6 @@
 """The workflow's config. These records are its schema: config/config.schema.json is generated from them."""
 
+import os
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
@@ -62,6 +63,8 @@ class Hold(Struct, frozen=True, kw_only=True):
     architecture: str | None = None
 
     def covers(self, source: str, file: str, architecture: str) -> bool:
+        # The folders above the working directory count only if the pattern starts at the root.
+        source = os.path.abspath(source) if os.path.isabs(self.source or "") else os.path.relpath(source)
         return _fits(source, self.source) and _fits(file, self.file) and _fits(architecture, self.architecture)
 
 

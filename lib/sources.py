@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tunemerge.errors import Faults, InputError
 from tunemerge.files import is_yaml
-from tunemerge.tree import list_yaml
+from tunemerge.tree import is_folded_copy, list_yaml
 
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -63,6 +63,8 @@ def _expand(pattern: str) -> tuple[str, list[str]]:
     if not _WILDCARD.search(pattern) or not os.path.isdir(anchor):
         raise InputError(f"{pattern}: no such folder or file of partial results. Check the path.")
     matches = glob.glob(pattern, recursive=True)
+    if "Final" not in Path(pattern).parts:
+        matches = [each for each in matches if not any(map(is_folded_copy, (Path(each), Path(each).parent)))]
     return os.path.abspath(anchor), [each for each in matches if os.path.isdir(each) or is_yaml(each)]
 
 

@@ -51,11 +51,15 @@ class LogicFile(File, frozen=True):
 
 
 def list_yaml(root: str | Path) -> dict[str, str]:
-    """The files under a folder that may be logic, as relative path -> path. A file that is named outright counts."""
+    """The files under a folder that may be logic, as relative path -> path. What is named outright counts."""
     found = files.list_files(root, lambda name: files.is_hidden(name) or name in _OTHER_STAGES)
     if os.path.isfile(root):
         return found
-    return {name: path for name, path in found.items() if files.is_yaml(name) and not _is_folded_copy(path)}
+    return {
+        name: path
+        for name, path in found.items()
+        if files.is_yaml(name) and not ("/" in name and is_folded_copy(Path(path).parent))
+    }
 
 
 def may_be_logic(path: str) -> bool:
@@ -63,9 +67,8 @@ def may_be_logic(path: str) -> bool:
     return files.is_yaml(path) and not any(map(files.is_hidden, path.split("/")))
 
 
-def _is_folded_copy(path: str) -> bool:
+def is_folded_copy(folder: Path) -> bool:
     """Tensile's cluster driver folds its tasks' files, whatever their types, into Results/Final."""
-    folder = Path(path).parent
     return folder.parts[-2:] == ("Results", "Final") and any(folder.parent.glob("*/3_LibraryLogic"))
 
 

@@ -5,7 +5,7 @@ import yaml
 
 from helpers import ROOT
 from tunemerge.cache import Cache
-from tunemerge.config import Config
+from tunemerge.config import Config, Hold
 from tunemerge.config_reader import json_schema, read_config
 from tunemerge.errors import Faults
 
@@ -88,3 +88,11 @@ def test_the_cache_ignores_damage_and_stays_within_its_bound(tmp_path):
     assert sum(cache.get(key, bytes) is None for key in range(10)) == 2
     cache.trim(35_000)
     assert len(list(tmp_path.glob("*/*"))) == 3
+
+
+def test_a_hold_does_not_match_the_folders_above_the_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "hot").mkdir()
+    monkeypatch.chdir(tmp_path / "hot")
+    partial = str(tmp_path / "hot/night/node1/x.yaml")
+    held = [Hold(reason="-", source=name).covers(partial, "x.yaml", "gfx942") for name in ("hot", "node?", partial)]
+    assert held == [False, True, True]

@@ -161,6 +161,9 @@ def test_a_cluster_runs_other_files_are_passed_over_and_silent_tasks_are_named(c
             "merge", tmp_path / "base", tmp_path / source, tmp_path / "out"
         )
         assert labels(load(tmp_path / "out" / "x.yaml")) == ["old", "new"]
+    for source, label in (("run/Results/*", "new"), ("run/Results/Final", "folded"), ("r*/Results/Final", "folded")):
+        cli("merge", tmp_path / "base", tmp_path / source, tmp_path / "out")
+        assert labels(load(tmp_path / "out" / "x.yaml")) == ["old", label]
 
 
 def test_prune_removes_listed_sizes_and_says_which_it_did_not_find(cli, tmp_path):

@@ -22,8 +22,7 @@ def failed_gates(review: Review, gates: Gates) -> list[str]:
             worst = "; ".join(f"{path} {list(size)} {delta:.1f}%" for delta, path, size in losses[:_GATE_EXAMPLES])
             failures.append(
                 f"gates.max_loss: more than {gates.max_loss * 100:g}% is lost on {counted(len(losses), 'size')} "
-                f"({worst}). "
-                "Hold them back with `hold`, or raise the gate."
+                f"({worst}). Hold them back with `hold`, or raise the gate."
             )
     flagged = [(each.path, move) for each in review.impacts for move in each.moves if move.flag and move.in_workload]
     if gates.max_flagged is not None and len(flagged) > gates.max_flagged:

@@ -1,6 +1,5 @@
 """The merge, prune and convert stages. Each takes a share of the tree and returns it with some files replaced."""
 
-import os
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
@@ -81,8 +80,7 @@ def _vet(compiler: Compiler, logic: Logic) -> None:
 
 
 def _holds(config: Config, pair: Pair, partial: Incoming) -> tuple[str | None, Mapping[Size, str]]:
-    source = os.path.abspath(partial.file.location)
-    own = [hold for hold in config.hold if hold.covers(source, pair.path, pair.header.architecture)]
+    own = [hold for hold in config.hold if hold.covers(partial.file.location, pair.path, pair.header.architecture)]
     whole = next((hold.reason for hold in own if hold.size is None), None)
     return whole, {hold.size[: pair.header.size_length]: hold.reason for hold in own if hold.size}
 
