@@ -6,7 +6,7 @@ are aligned first, and lines only within those that differ.
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, zip_longest
+from itertools import accumulate
 
 _CONTEXT = 3
 _ITEM_START = re.compile(rb"\n(?=(?:  )?-[ \r\n])")
@@ -64,11 +64,16 @@ def _edits(old: bytes, new: bytes, old_lines: list[bytes], new_lines: list[bytes
     for own in items:
         own[-1] += b"\0"  # the last item holds the final line break, or lacks it, so it matches only the other last
     for old_from, old_to, new_from, new_to in _align(*items):
-        for i, j in zip_longest(range(old_from, old_to), range(new_from, new_to)):
-            a, a_end = (old_starts[old_to],) * 2 if i is None else old_starts[i : i + 2]
-            b, b_end = (new_starts[new_to],) * 2 if j is None else new_starts[j : j + 2]
-            for edit in _align(old_lines[a:a_end], new_lines[b:b_end]):
-                yield a + edit[0], a + edit[1], b + edit[2], b + edit[3]
+        paired = min(old_to - old_from, new_to - new_from)
+        for i, j in zip(range(old_from, old_to), range(new_from, new_to), strict=False):
+            a, a_end, b, b_end = old_starts[i], old_starts[i + 1], new_starts[j], new_starts[j + 1]
+            if a_end - a == b_end - b == 2 and old_lines[a] == new_lines[b] and old_lines[a + 1] != new_lines[b + 1]:
+                yield a + 1, a_end, b + 1, b_end  # a row with another kernel, which is most edits
+            else:
+                for edit in _align(old_lines[a:a_end], new_lines[b:b_end]):
+                    yield a + edit[0], a + edit[1], b + edit[2], b + edit[3]
+        if old_to - old_from != new_to - new_from:
+            yield old_starts[old_from + paired], old_starts[old_to], new_starts[new_from + paired], new_starts[new_to]
 
 
 def _align(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[_Edit]:

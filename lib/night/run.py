@@ -5,6 +5,7 @@ import glob
 import os
 import shutil
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn
@@ -97,6 +98,9 @@ class Run:
         """Prints the headline, or each fault, and exits with 1 unless the release was published."""
         from tunemerge.night.publish import Outcome
 
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):  # Snakemake's rate limiter leaves one, and exit would wait for it
+                thread.cancel()
         path = self._planned.folder / OUTCOME if self._planned else None
         if path and path.exists() and path.stat().st_size:
             outcome = read(path, Outcome)

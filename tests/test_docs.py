@@ -1,0 +1,43 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from helpers import ROOT
+from tunemerge.config_reader import read_config
+from tunemerge.errors import Faults
+
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def test_the_commands_and_the_api_example_run(tmp_path):
+    (tmp_path / "config").symlink_to(ROOT / "config")
+    script = "\n".join(["tunemerge run --cores 2", *blocks(ROOT / "docs/commands.md", "sh"), "python example.py"])
+    (tmp_path / "example.py").write_text(*blocks(ROOT / "docs/python-api.md", "python"))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-exc", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert "replaced faster" in done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_configs_are_valid_and_links_resolve(page):
+    faults = Faults()
+    for text in blocks(page, "yaml"):
+        read_config(yaml.safe_load(text), page.name, faults)
+    assert faults.messages == []
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(rb"^#+ (.*)", (page.parent / (name or page.name)).read_bytes(), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.decode().lower()).replace(" ", "-") for h in headings]
