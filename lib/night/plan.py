@@ -2,7 +2,6 @@
 
 import os
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -92,6 +91,8 @@ def read(path: str | Path, kind: type[T]) -> T:
 
 
 def versions() -> dict[str, str]:
+    from importlib.metadata import version  # slow to import, and most jobs never ask
+
     return {name: version(name) for name in ("tunemerge", *_LIBRARIES)}
 
 
