@@ -97,6 +97,12 @@ def test_launch_settings_go_live_and_new_kernels_wait(site, tmp_path, header, la
     assert (live["index"], "_GSU4_" in live["name"]) == (2, True)
 
 
+def test_pruning_a_duplicate_is_no_new_tuning(site):
+    site.install({"a.yaml": logic(CLASSIC, (64, {}), (128, {}))})
+    pruned = made.logic(CLASSIC, [made.kernel(CLASSIC)], [(cube(64), 0, 50.0), (cube(128), 0, 50.0)])
+    assert "0 sizes live now, 0 waiting" in site.fit({"a.yaml": pruned})
+
+
 def test_a_siblings_kernel_serves_a_new_file_of_the_same_part(site):
     site.install({"a.yaml": logic(CLASSIC, (64, {}), (1024, {"DepthU": 32}))})
     equality, elsewhere = replace(CLASSIC, kind="Equality"), made.header(TransposeA=True)

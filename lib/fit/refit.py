@@ -74,6 +74,10 @@ class Refit:
         held: list[Size] = []
         if header.kind in TABLE_KINDS:
             live, held = self._edit_table(kinds, old, new, old_indices, indices)
+            # A row that pruning moved to a twin of its solution is edited too, but is no new tuning.
+            before, after = _tuning(old, old_kernels, set(live)), _tuning(new, new_kernels, set(live))
+            retuned = {size for size, _, _ in (before - after) + (after - before)}
+            live = [size for size in live if size in retuned]
             self._held.append((header, held))
         elif kinds and is_editable:
             self._edit_list(kinds, header, old_indices, [index for index in indices.values() if index is not None])
@@ -240,3 +244,9 @@ class Refit:
 
 def _mark(row: Mapping[str, Any]) -> tuple[Any, ...]:
     return tuple(row["key"]), row["index"], repr(float(row.get("speed", 0)))
+
+
+def _tuning(logic: Logic, kernels: Sequence[Kernel], sizes: set[Size]) -> Counter[tuple[Size, str, str]]:
+    length = logic.header.size_length
+    rows = (row for row in logic.rows if row.size[:length] in sizes)
+    return Counter((row.size[:length], kernels[row.position].id, repr(row.efficiency)) for row in rows)
