@@ -25,10 +25,12 @@ from tunemerge.prune import prune
 from tunemerge.targets import choose_target
 from tunemerge.targets.base import NotCompilableError, Target
 from tunemerge.tree import LogicFile
+from tunemerge.wording import listed
 
 BREAKS_A_BUILD = frozenset(
     {"unreadable", "dangling-row", "foreign-solution", "quoted-architecture", "collision", "mixed-dialects"}
 )
+_SHOWN = 6
 _LABELS = frozenset({*NAME_KEYS, "SolutionIndex", "ProblemType"})
 _NOT_A_FLAG = ("AssertAlphaValue", "AssertBetaValue")  # false means any value here, and 1 means one
 
@@ -67,9 +69,10 @@ def check_logic(logic: Logic, path: str) -> list[Finding]:
         ("misplaced-index", _misplaced(logic), "whose SolutionIndex is not their position", True),
     ):
         if positions:
-            findings.append(Finding(path, code, f"solutions {what}: {_some(positions)}", len(positions), fixable))
+            message = f"solutions {what}: {listed(positions, _SHOWN)}"
+            findings.append(Finding(path, code, message, len(positions), fixable))
     if mixed := _mixed_types(logic):
-        message = f"keys that are a bool in one solution and a number in another: {_some(list(mixed))}"
+        message = f"keys that are a bool in one solution and a number in another: {listed(list(mixed), _SHOWN)}"
         findings.append(Finding(path, "mixed-types", message, len(mixed), any(mixed.values())))
     return findings + list(_folder_findings(path, logic.header))
 
@@ -85,10 +88,6 @@ def fix(logic: Logic) -> Logic:
         changes = {key: kind(params[key]) for key, kind in right_types.items() if type(params.get(key)) in (bool, int)}
         solutions.append(edit_solution(solution, changes | {"SolutionIndex": position}))
     return replace(logic, header=replace(logic.header, quoted_architecture=None), solutions=tuple(solutions))
-
-
-def _some(items: Sequence[Any]) -> str:
-    return ", ".join(map(str, items[:6])) + f" and {len(items) - 6} more" * (len(items) > 6)
 
 
 def _repeats(logic: Logic) -> tuple[list[int], list[int], list[int]]:

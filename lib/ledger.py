@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tunemerge.logic.model import Size, is_measured
+from tunemerge.wording import listed
 
 Outcome = Literal["added", "replaced", "rejected", "unchanged", "derived", "removed"]
 
@@ -42,9 +43,7 @@ class Swap(Struct, frozen=True):
     parameters: dict[str, tuple[str, str]]
 
     def describe(self, most: int | None = None) -> str:
-        changes = [f"{key} {old} -> {new}" for key, (old, new) in self.parameters.items()]
-        more = len(changes[most:]) if most else 0
-        return ", ".join(changes[:most]) + f" and {more} more" * (more > 0)
+        return listed([f"{key} {old} -> {new}" for key, (old, new) in self.parameters.items()], most)
 
 
 class FileChange(Struct, frozen=True, kw_only=True):

@@ -75,8 +75,7 @@ def _show_logic(logic: Logic, with_solutions: bool) -> None:
 
 def _show_library(path: str, with_solutions: bool) -> None:
     if reader.is_mapping(path):
-        mapping = reader.decode(reader.read_packed(path), dict[int, str], path)
-        _print(path, {f"from {index}": part for index, part in mapping.items()})
+        _print(path, {f"from {index}": part for index, part in reader.read_mapping(path).items()})
         return
     library = reader.read_library(path)
     leaves = [leaf for _, leaf in reader.walk(library.tree)]

@@ -63,9 +63,10 @@ def fit(
     changes: dict[str, list[Change]] = defaultdict(list)
     results: dict[str, Fitted] = {}
     for change in _changes(old, new, compiler.architectures):
-        for name in homes.of(change.file):
+        names = homes.of(change.file)
+        for name in names:
             changes[name].append(change)
-        if not homes.of(change.file):
+        if not names:
             results[change.file.path] = _all_held(change.file)
     edited: dict[str, bytes] = {}
     first_added: dict[str, int] = {}
@@ -168,21 +169,18 @@ def _all_held(file: LogicFile) -> Fitted:
 
 
 def _finish(name: str, data: bytes) -> bytes:
-    if not reader.is_mapping(name):
-        written = reader.load_library(data, name)
-        for _, leaf in reader.walk(written.tree):
-            if dangling := set(reader.indices_in(leaf)) - written.packed.keys():
-                raise InputError(f"{name}: when read back, a table names solution {min(dangling)}, which it lacks.")
+    if not reader.is_mapping(name) and (dangling := reader.first_dangling(reader.load_library(data, name))) is not None:
+        raise InputError(f"{name}: when read back, a table names solution {dangling}, which it lacks.")
     return b"".join(writer.compress([data])) if name.endswith(".zlib") else data
 
 
 def _extend_mappings(installed: Mapping[str, str], first_added: Mapping[str, int]) -> dict[str, bytes]:
     """A Mapping file leads from an index to its part, so each run of new indices needs an entry."""
     edited = {}
+    parts = {index: reader.stem(posixpath.basename(part)) for part, index in first_added.items()}
     for name, location in installed.items():
         if reader.is_mapping(name):
-            mapping = reader.decode(reader.read_packed(location), dict[int, str], location)
-            parts = {index: reader.stem(posixpath.basename(part)) for part, index in first_added.items()}
+            mapping = reader.read_mapping(location)
             if more := {index: part for index, part in parts.items() if part in mapping.values()}:
                 edited[name] = _finish(name, pack(dict(sorted((mapping | more).items()))))
     return edited

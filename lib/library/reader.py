@@ -103,6 +103,11 @@ class Library(NamedTuple):
         return decode(self.packed[index], kind, self.path)
 
 
+def read_mapping(path: str | Path) -> dict[int, str]:
+    """A Mapping file: the part in which each run of indices starts."""
+    return decode(read_packed(path), dict[int, str], path)
+
+
 def read_library(path: str | Path) -> Library:
     return load_library(read_packed(path), path)
 
@@ -141,3 +146,11 @@ def indices_in(leaf: Node) -> list[int]:
     if leaf["type"] == "Single":
         return [leaf["index"]]
     return [row["index"] if isinstance(row, dict) else row for row in leaf.get("table", ())]
+
+
+def first_dangling(library: Library) -> int | None:
+    """An index that a table names and the file has no solution for."""
+    for _, leaf in walk(library.tree):
+        if dangling := set(indices_in(leaf)) - library.packed.keys():
+            return min(dangling)
+    return None

@@ -23,7 +23,7 @@ def _first_fault(
     path: str, output: Output, planned_paths: Collection[str], unit_of: Callable[[LogicFile], Unit]
 ) -> str | None:
     if output.role == "mapping":
-        parts = list(reader.decode(reader.read_packed(path), dict[int, str], path).values())
+        parts = list(reader.read_mapping(path).values())
     else:
         library = reader.read_library(path)
         leaves = [leaf for _, leaf in reader.walk(library.tree)]
@@ -31,9 +31,8 @@ def _first_fault(
         planned = [index for member in output.members for index in member.indices] if output.holds_solutions else []
         if list(library.packed) != planned:
             return "its solutions are not those of the logic"
-        for leaf in leaves:
-            if dangling := set(reader.indices_in(leaf)) - library.packed.keys():
-                return f"a table names solution {min(dangling)}, which the file lacks"
+        if (dangling := reader.first_dangling(library)) is not None:
+            return f"a table names solution {dangling}, which the file lacks"
         if output.role in ("whole", "part"):
             rows = Counter(
                 (*row["key"], row["index"]) for leaf in leaves if "distance" in leaf for row in leaf["table"]

@@ -3,6 +3,7 @@
 from tunemerge.errors import InputError
 from tunemerge.kernels import kernels_of
 from tunemerge.logic.model import Logic
+from tunemerge.wording import listed
 
 _SHOWN = 12
 
@@ -35,6 +36,5 @@ def _matching(logic: Logic, word: str, named: list[tuple[str, int]], what: str) 
     if found := [position for name, position in named if name == word]:
         return found
     names = list(dict.fromkeys(name for name, _ in named))
-    more = f" and {len(names) - _SHOWN} more" * (len(names) > _SHOWN)
-    valid = f"It has {', '.join(names[:_SHOWN]) or 'none'}{more}"
+    valid = f"It has {listed(names, _SHOWN) or 'none'}"
     raise InputError(f"{logic.path}: has no {what} {word!r}. {valid}; see `tunemerge show --solutions`.")
