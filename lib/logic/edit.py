@@ -5,13 +5,12 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.layout import entry_end, join_entries, key_of, split_entries
-from tunemerge.logic.model import Logic, Solution
-from tunemerge.logic.values import freeze, identical
+from tunemerge.logic.layout import entry_end, join_entries, key_of, split_entries, split_item, trailing_comment
+from tunemerge.logic.model import Dialect, Logic, Solution, Written
+from tunemerge.logic.values import FrozenMap, freeze, identical
 from tunemerge.logic.yaml_text import render_entry
 
 _NESTED_MAPPING = re.compile(r"\w+:\n( +)(?=\w+:)")
-_COMMENT = re.compile(r"(?:[ \t]+#[^\n'\"]*)?(?:\n[ \t]*(?:#.*)?)*\Z")
 _UNTIDY = ("&", "*", "#", " \n", "\n\n", "\t")
 
 
@@ -22,17 +21,46 @@ def edit_solution(solution: Solution, changes: Mapping[str, Any], remove: Collec
     changes = {key: value for key, value in changes.items() if key not in old or not identical(old[key], value)}
     if not changes and not any(key in old for key in remove):
         return solution
-    params = {**old, **changes}
+    params = FrozenMap(old)
+    dict.update(params, changes)  # nothing shares it yet
     for key in remove:
-        params.pop(key, None)
-    return Solution(params, _edit_text(solution, changes, remove), solution.indent)
+        dict.pop(params, key, None)
+    written = solution.written
+    if written is None or written.params is not old:
+        return Solution(params, written)  # `written_for` catches up with all changes at once
+    text = _edit_text(written, changes, remove)
+    return Solution(params, Written(params, written.defaults, text, written.indent, written.heading))
 
 
-def _edit_text(solution: Solution, changes: Mapping[str, Any], remove: Collection[str]) -> str | None:
-    if solution.text is None or not solution.text.startswith(" "):
+def _edit_text(written: Written, changes: Mapping[str, Any], remove: Collection[str]) -> str | None:
+    if written.text is None:
         return None
-    text = edit_mapping(solution.text[1:], solution.indent + 2, solution.params, changes, remove)
-    return text and " " + text
+    lead, mapping, column = split_item(written.text, written.indent)
+    text = edit_mapping(mapping, column, written.params, changes, remove)
+    return text and lead + text
+
+
+def written_for(solution: Solution, home: Logic) -> Written:
+    """The solution's text as far as it is true in `home`, whatever was replaced in either since it was read."""
+    params, written, defaults = solution.params, solution.written, home.defaults
+    if written is None:
+        return Written(params, defaults, None, 0)
+    has_same_defaults = identical(written.defaults, defaults)
+    if written.params is params and has_same_defaults:
+        return written
+    params = _with_program_defaults(params, defaults, home.header.dialect)
+    text = None
+    if has_same_defaults:
+        old = written.params
+        changes = {key: value for key, value in params.items() if key not in old or not identical(old[key], value)}
+        text = _edit_text(written, changes, old.keys() - params.keys())
+    return Written(params, defaults, text, written.indent, written.heading)
+
+
+def _with_program_defaults(params: Mapping[str, Any], defaults: FrozenMap, dialect: Dialect) -> FrozenMap:
+    """A key that a solution lacks has the program's default, which a file's own default must not change."""
+    known = solution_defaults(dialect)
+    return FrozenMap({key: known.get(key, value) for key, value in defaults.items()} | dict(params))
 
 
 def edit_mapping(
@@ -87,22 +115,22 @@ def edit_block_mapping(text: str, indent: int, old: Any, new: Any) -> str | None
     return edit_mapping(text, indent, old, changes, old.keys() - new.keys())
 
 
-def trailing_comment(text: str) -> str:
-    return _COMMENT.search(text)[0] if "#" in text else ""  # type: ignore[index]
+def _is_tidy(text: str) -> bool:
+    """Whether a solution's text is laid out as upstream writes it, so that any file can take it."""
+    if not text.startswith(" ") or text.startswith("  ") or text.endswith((" ", "\n")):
+        return False
+    return not any(mark in text for mark in _UNTIDY)
 
 
 def adopt(solution: Solution, source: Logic, home: Logic) -> Solution:
     """A solution of `source` as it must be written in `home` to mean the same."""
-    text = solution.text
-    if text is not None and (text.endswith((" ", "\n")) or any(mark in text for mark in _UNTIDY)):
-        text = None
-    params = solution.params
-    if source.defaults != home.defaults:
-        known = solution_defaults(home.header.dialect)
-        # A key that the solution lacks had the program's default, which the new home's own default must not change.
-        params = {key: known.get(key, value) for key, value in home.defaults.items()} | dict(params)
-        text = None
-    moved = Solution(params, text, solution.indent)
+    params, text = solution.params, None
+    written = written_for(solution, source)
+    if written.text is not None and _is_tidy(written.text):
+        text = written.text
+    if not identical(source.defaults, home.defaults):
+        params, text = _with_program_defaults(params, home.defaults, home.header.dialect), None
+    moved = Solution(params, Written(params, home.defaults, text, written.indent))
     if home.header.format == "list":
         has_own_type = isinstance(params.get("ProblemType"), dict)
         is_as_usual = has_own_type or source.header.format == "list"

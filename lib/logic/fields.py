@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tunemerge.errors import InputError
 from tunemerge.logic import problem as problem_types
 from tunemerge.logic.model import DEFAULT_METRIC, KINDS, MODEL_KINDS, TABLE_KINDS, Dialect, Header, Logic
-from tunemerge.logic.values import EMPTY, FrozenMap
+from tunemerge.logic.values import EMPTY, FrozenMap, freeze
 from tunemerge.logic.yaml_text import YamlError, parse
 
 Fields = Mapping[Any, Any]
@@ -63,6 +63,12 @@ def stored_table(fields: Fields) -> Any:
     if fields.get("LibraryType") == "Matching":
         return fields[LIBRARY].get(LIBRARY_TABLE)
     return fields.get(places(fields).table)
+
+
+def with_table(fields: Fields, table: Any) -> dict[Any, Any]:
+    if fields.get("LibraryType") == "Matching":
+        return {**fields, LIBRARY: {**fields[LIBRARY], LIBRARY_TABLE: table}}
+    return {**fields, places(fields).table: table}
 
 
 def solution_defaults(fields: Fields) -> FrozenMap:
@@ -204,6 +210,32 @@ def read_other_parts(fields: Fields, header: Header, path: str) -> dict[str, Any
     }
 
 
+def _quoted_architecture(header: Header) -> str | None:
+    """The text in quotes, unless the hardware was changed after it was read."""
+    if header.quoted_architecture is None:
+        return None
+    stated, _ = _hardware({DICT.architecture: header.quoted_architecture}, "")
+    actual = {"Architecture": header.architecture, "CUCount": header.cu_count, "IsAPU": header.is_apu}
+    return header.quoted_architecture if all(stated[key] == value for key, value in actual.items()) else None
+
+
+def require_writable(logic: Logic, old: Logic) -> None:
+    """Refuses a changed header or DefaultSolution that the file's dialect and format have no place for."""
+    if logic.header == old.header and logic.defaults == old.defaults:
+        return
+    fields = {place: freeze(value) for place, value in to_fields(logic).items()}
+    header = read_header(fields, logic.path)
+    changed = [name for name in Header.__struct_fields__ if getattr(logic.header, name) != getattr(old.header, name)]
+    lost = [name for name in changed if getattr(header, name) != getattr(logic.header, name)]
+    if solution_defaults(fields) != logic.defaults:
+        lost.append("defaults")
+    if lost:
+        raise InputError(
+            f"{logic.path}: {header.dialect} logic in the {header.format} format cannot hold the new "
+            f"{', '.join(lost)}. Leave that as it was."
+        )
+
+
 def to_fields(logic: Logic) -> dict[Any, Any]:
     """The top-level values of a file in its own format, with an empty table and no solutions."""
     header = logic.header
@@ -211,10 +243,11 @@ def to_fields(logic: Logic) -> dict[Any, Any]:
     details = {"CUCount": header.cu_count, "IsAPU": None if header.is_apu is None else int(header.is_apu)}
     details = {key: value for key, value in details.items() if value is not None}
     table = () if header.kind in TABLE_KINDS else None
+    quoted = _quoted_architecture(header)
     if header.format == "list":
         hardware = {"Architecture": header.architecture, **details} if details else header.architecture
         values: list[Any] = [
-            *({DICT.version: header.version}, header.schedule, header.quoted_architecture or hardware, header.devices),
+            *({DICT.version: header.version}, header.schedule, quoted or hardware, header.devices),
             *(header.problem, (), header.index_order, table, logic.range_rules),
             *({DICT.tile_selection: logic.tile_selection} if logic.tile_selection else None, header.metric),
         ]
@@ -230,8 +263,8 @@ def to_fields(logic: Logic) -> dict[Any, Any]:
     fields: dict[Any, Any] = {
         DICT.version: header.version,
         DICT.schedule: header.schedule,
-        DICT.architecture: header.quoted_architecture or header.architecture,
-        **({} if header.quoted_architecture else {"CUCount": None, **details}),
+        DICT.architecture: quoted or header.architecture,
+        **({} if quoted else {"CUCount": None, **details}),
         DICT.devices: header.devices,
         DICT.problem: header.problem,
         **({DICT.defaults: logic.defaults} if logic.defaults else {}),
@@ -246,5 +279,7 @@ def to_fields(logic: Logic) -> dict[Any, Any]:
     else:
         fields |= {DICT.index_order: header.index_order, DICT.table: table, DICT.range_rules: logic.range_rules}
         fields[DICT.tile_selection] = logic.tile_selection or None
+    references = {DICT.range_rules: logic.range_rules, DICT.tile_selection: logic.tile_selection}
+    fields |= {key: value for key, value in references.items() if value}
     flags = {"Fp16AltImpl": header.fp16_alt, "Fp16AltImplRound": header.fp16_alt_round}
     return fields | {key: True for key, on in flags.items() if on} | {DICT.metric: header.metric, "LibraryType": kind}

@@ -1,7 +1,7 @@
 """The records that everything outside this package works on.
 
 Values inside `problem` and `params` are frozen: lists are tuples and mappings are `FrozenMap`s.
-Make a changed copy of a record with `msgspec.structs.replace`, and of a solution with `edit.edit_solution`.
+Make a changed copy of a record with `msgspec.structs.replace`. For a solution, `edit.edit_solution` is faster.
 """
 
 import math
@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from tunemerge.logic.layout import Document
-from tunemerge.logic.values import EMPTY, FrozenMap
+from tunemerge.logic.values import EMPTY, FrozenMap, freeze
 
 Dialect = Literal["tensile", "tensilelite"]
 Format = Literal["list", "dict"]
@@ -44,6 +45,10 @@ class Header(Struct, frozen=True, kw_only=True):
     fp16_alt: bool = False
     fp16_alt_round: bool = False
 
+    def __post_init__(self) -> None:
+        for name in ("devices", "problem", "index_order"):
+            force_setattr(self, name, freeze(getattr(self, name)))
+
     @property
     def chip_ids(self) -> tuple[str, ...]:
         """The PCI ids, on architectures whose runtime selects by them."""
@@ -57,12 +62,31 @@ class Header(Struct, frozen=True, kw_only=True):
         return 8 if self.kind == "Range" else int(self.problem.get("TotalIndices", 4))
 
 
+class Written(Struct, frozen=True, eq=False):
+    """A solution's YAML, with what it means. It outlives a `replace`, so its user must check that it still applies."""
+
+    params: Mapping[str, Any]
+    defaults: FrozenMap  # the DefaultSolution that the text leaves keys to
+    text: str | None  # after the item's dash; None has it written anew
+    indent: int  # the dash's column
+    heading: str = ""  # the comment lines above the dash
+
+
 class Solution(Struct, frozen=True, eq=False):
     """One kernel with its launch settings."""
 
     params: Mapping[str, Any]  # with the file's DefaultSolution filled in, but not the program's defaults
-    text: str | None = None  # the YAML after the item's dash; None has it written anew
-    indent: int = 2  # the dash's column
+    written: Written | None = None
+
+    def __post_init__(self) -> None:
+        if type(self.params) is not FrozenMap:
+            force_setattr(self, "params", freeze(self.params))
+
+    @property
+    def text(self) -> str | None:
+        """The YAML of these very parameters, if there is any."""
+        written = self.written
+        return written.text if written and written.params is self.params else None
 
     @property
     def name(self) -> str:
@@ -85,6 +109,14 @@ class Logic(Struct, frozen=True, kw_only=True, eq=False):
     defaults: FrozenMap = EMPTY  # the file's DefaultSolution
     path: str = "<logic>"  # for messages
     origin: "Origin | None" = None
+
+    def __post_init__(self) -> None:
+        for name in ("solutions", "rows"):
+            force_setattr(self, name, tuple(getattr(self, name)))
+        for name in ("tile_selection", "model", "defaults"):
+            force_setattr(self, name, freeze(getattr(self, name)))
+        if type(self.range_rules) is list:
+            force_setattr(self, "range_rules", freeze(self.range_rules))
 
     def __repr__(self) -> str:
         return f"<Logic {self.path}: {len(self.solutions)} solutions, {len(self.rows)} rows>"

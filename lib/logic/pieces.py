@@ -6,6 +6,7 @@ import msgspec
 
 from tunemerge.logic.layout import Block, key_of, split_entries
 from tunemerge.logic.model import Row
+from tunemerge.logic.values import FrozenMap
 from tunemerge.logic.yaml_text import YamlError, parse
 
 _ENTRIES_PER_RUN = 12
@@ -49,17 +50,18 @@ _KEYS: dict[str, str] = {}  # one object for each key makes every later comparis
 _RUNS_BY_INDENT: dict[int, _Runs] = {}
 
 
-def parse_solutions(items: list[str], dash_column: int, defaults: dict[str, Any]) -> list[dict[str, Any]]:
+def parse_solutions(items: list[str], dash_column: int, defaults: dict[str, Any]) -> list[FrozenMap]:
     """Raises `YamlError` unless every item is a plain block mapping."""
     indent = dash_column + 2
     runs = _RUNS_BY_INDENT.setdefault(indent, _Runs(indent))
     margin = "\n" + " " * indent
     cuts: list[str] = []
     solutions = []
+    fill = dict.update  # a FrozenMap is filled in place, since copying each one would slow loading
     for item in items:
         if not item.startswith(" "):
             raise YamlError("not a block mapping")
-        params = dict(defaults)
+        params = FrozenMap(defaults)
         start = 1
         misses = 0
         for cut in cuts:
@@ -67,9 +69,9 @@ def parse_solutions(items: list[str], dash_column: int, defaults: dict[str, Any]
             if end < 0:
                 misses += 1
                 continue
-            params.update(runs[item[start:end]])
+            fill(params, runs[item[start:end]])
             start = end + len(margin)
-        params.update(runs[item[start:]])
+        fill(params, runs[item[start:]])
         if misses > 1 or not cuts:
             keys = [key_of(entry) for entry in split_entries(item[1:], indent)]
             cuts = [f"{margin}{key}:" for key in _cut_keys(keys)]

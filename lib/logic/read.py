@@ -10,9 +10,10 @@ from tunemerge import files
 from tunemerge.errors import InputError
 from tunemerge.logic import fields as schema
 from tunemerge.logic.layout import Block, Document, find_block, key_of, split_document, split_entries
-from tunemerge.logic.model import Header, Logic, Origin, Row, Solution
+from tunemerge.logic.model import Header, Logic, Origin, Row, Solution, Written
 from tunemerge.logic.pieces import parse_rows, parse_solutions
 from tunemerge.logic.references import other_references
+from tunemerge.logic.values import FrozenMap
 from tunemerge.logic.yaml_text import YamlError, parse, parse_file_text
 
 _FAULTS_SHOWN = 5
@@ -132,7 +133,7 @@ class _Reader:
     def solutions(self) -> tuple[Solution, ...]:
         block = self.blocks.get(self.at.solutions)
         defaults = schema.solution_defaults(self.fields)
-        texts = block.items() if block else []
+        headings, texts = block.headed_items() if block else ([], [])
         if block and self.regular:
             params = parse_solutions(texts, block.indent, defaults)
         else:
@@ -141,13 +142,16 @@ class _Reader:
                 raise InputError(f"{self.path}: the solutions are not a list of mappings. Restore the file.")
             if not all(type(key) is str for key in set().union(*stored)):
                 raise InputError(f"{self.path}: a solution has a parameter whose name is not text. Remove it.")
-            params = [{**defaults, **item} for item in stored]
+            params = [FrozenMap(defaults | item) if defaults else item for item in stored]
         self._require_whole_last(params)
         if block and len(texts) == len(params):
-            return tuple(Solution(values, text, block.indent) for values, text in zip(params, texts, strict=True))
-        return tuple(map(Solution, params))
+            return tuple(
+                Solution(values, Written(values, defaults, text, block.indent, heading))
+                for values, text, heading in zip(params, texts, headings, strict=True)
+            )
+        return tuple(Solution(values, Written(values, defaults, None, 0)) for values in params)
 
-    def _require_whole_last(self, params: list[dict[str, Any]]) -> None:
+    def _require_whole_last(self, params: list[FrozenMap]) -> None:
         """Where solutions end the file, nothing else shows that the last one is cut short."""
         if len(params) > 1 and list(self.fields)[-1] == self.at.solutions:
             last, before = list(params[-1]), list(params[-2])

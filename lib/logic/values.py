@@ -1,5 +1,6 @@
 """Immutable, hashable forms of YAML values."""
 
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 
@@ -19,18 +20,23 @@ class FrozenMap(dict[Any, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenMap, (dict(self),)
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise TypeError("a FrozenMap cannot be changed")
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("this mapping is shared and cannot be changed. Make a changed copy with `mapping | changes`.")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
 
 EMPTY = FrozenMap()
+_SCALARS = (int, str, float)
 
 
 def freeze(value: Any) -> Any:
     """Lists become tuples and mappings become `FrozenMap`s, at every depth."""
     if type(value) is FrozenMap:
         return value
-    if isinstance(value, dict):
+    if isinstance(value, _SCALARS):  # before the slow test for a mapping
+        return value
+    if isinstance(value, Mapping):
         return FrozenMap({key: freeze(item) for key, item in value.items()})
     if isinstance(value, list | tuple):
         return tuple(map(freeze, value))

@@ -1,7 +1,6 @@
 """Writing a logic file. Whatever did not change keeps its text, byte for byte."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,22 @@ from msgspec.structs import replace
 from tunemerge import files
 from tunemerge.errors import InputError
 from tunemerge.logic import fields as schema
-from tunemerge.logic.edit import edit_block_mapping, edit_entry, trailing_comment
-from tunemerge.logic.layout import Block, find_block, join_entries, key_of, reindent, split_entries
-from tunemerge.logic.model import Logic, Origin, Row, Solution
+from tunemerge.logic.edit import edit_block_mapping, edit_entry, written_for
+from tunemerge.logic.layout import (
+    Block,
+    find_block,
+    join_entries,
+    key_of,
+    reindent,
+    split_entries,
+    split_item,
+    trailing_comment,
+)
+from tunemerge.logic.model import TABLE_KINDS, Logic, Origin, Row, Solution, Written
 from tunemerge.logic.read import loads
+from tunemerge.logic.row_text import table_text
 from tunemerge.logic.values import freeze, identical
-from tunemerge.logic.yaml_text import render, render_entry, render_number
+from tunemerge.logic.yaml_text import render, render_entry
 
 _ANCHOR = re.compile(r"(?<![^\s\[{,])&([\w-]+)")
 _ALIAS = re.compile(r"(?<![^\s\[{,])\*([\w-]+)")
@@ -29,6 +38,8 @@ def save(logic: Logic, path: str | Path) -> None:
 
 def dumps(logic: Logic) -> bytes:
     origin = logic.origin
+    if origin is not None:
+        schema.require_writable(logic, origin.logic)
     if origin is None or origin.logic.header.format != logic.header.format:
         return _dump_anew(logic)
     document = origin.document
@@ -43,11 +54,36 @@ def dumps(logic: Logic) -> bytes:
 
 
 def _dump_anew(logic: Logic) -> bytes:
-    sections = {place: _render_section(place, value) for place, value in schema.to_fields(logic).items()}
+    if logic.origin and not logic.origin.regular:  # its pieces of text may not stand alone
+        bare = [Solution(written_for(solution, logic).params) for solution in logic.solutions]
+        logic = replace(logic, solutions=tuple(bare))
+    sections = {place: _render_section(place, value) for place, value in _current_fields(logic).items()}
     _write_solutions(sections, logic, anchors=False)
     if logic.rows:
         _write_rows(sections, logic, ())
     return "\n".join([*sections.values(), ""]).encode()
+
+
+def _current_fields(logic: Logic) -> dict[Any, Any]:
+    """As `to_fields`, with the order and the unknown keys of the file that was read."""
+    new, origin = schema.to_fields(logic), logic.origin
+    if origin is None or origin.logic.header.format != logic.header.format:
+        return new
+    old = schema.to_fields(origin.logic)
+    fields = dict(origin.fields)
+    for place in _changed_places(old, new, origin):
+        if isinstance(place, int):
+            fields |= {gap: new.get(gap) for gap in range(len(fields), place)}
+        fields[place] = new.get(place)
+    fields[schema.places(new).solutions] = ()
+    return schema.with_table(fields, ()) if logic.header.kind in TABLE_KINDS or origin.logic.rows else fields
+
+
+def _changed_places(old: dict[Any, Any], new: dict[Any, Any], origin: Origin) -> list[Any]:
+    changed = [place for place in {**old, **new} if not identical(old.get(place), new.get(place))]
+    if "CUCount" in changed and isinstance(origin.fields[schema.DICT.architecture], dict):
+        changed.append(schema.DICT.architecture)
+    return changed
 
 
 def _reads_back(data: bytes, logic: Logic) -> bool:
@@ -67,13 +103,11 @@ def _changed_sections(logic: Logic, origin: Origin) -> dict[Any, str]:
     sections = dict(origin.document.sections)
     old, new = schema.to_fields(origin.logic), schema.to_fields(logic)
     at = schema.places(new)
-    changed = [place for place in {**old, **new} if not identical(old.get(place), new.get(place))]
+    changed = _changed_places(old, new, origin)
     rows_changed = _differ(origin.logic.rows, logic.rows) or schema.LIBRARY in changed
-    solutions_changed = _differ(origin.logic.solutions, logic.solutions)
+    solutions_changed = _differ(origin.logic.solutions, logic.solutions) or at.defaults in changed
     if not sections:
         return {None: ""} if changed or rows_changed or solutions_changed else {}
-    if "CUCount" in changed and isinstance(origin.fields[at.architecture], dict):
-        changed.append(at.architecture)
     for place in changed:
         if isinstance(place, int):
             sections |= {gap: _render_section(gap, new.get(gap)) for gap in range(len(sections), place)}
@@ -98,8 +132,10 @@ def _edit_section(text: str | None, place: Any, old: Any, new: Any) -> str:
         return _render_section(place, new)
     if isinstance(place, str):
         return edit_entry(text, 0, place, old, freeze(new))
-    edited = edit_block_mapping(text[2:], 2, old, freeze(new))
-    return "- " + edited if edited else _render_section(place, new) + trailing_comment(text)
+    lead, value, column = split_item(text[1:], 0)
+    if edited := edit_block_mapping(value, column, old, freeze(new)):
+        return "-" + lead + edited
+    return _render_section(place, new) + trailing_comment(text)
 
 
 def _block_for(section: str, place: Any, indent: int = 0) -> Block:
@@ -116,37 +152,39 @@ def _write_solutions(sections: dict[Any, str], logic: Logic, *, anchors: bool) -
         sections[place] = _render_section(place, ())
         return
     block = _block_for(sections[place], place)
-    texts = [_solution_text(solution, logic, block.indent) for solution in logic.solutions]
+    gap = block.gap
+    solutions = [written_for(solution, logic) for solution in logic.solutions]
+    texts = [_solution_text(each, logic, block.indent, gap, anchors=anchors) for each in solutions]
     if anchors:
         earlier = list(sections.values())[: list(sections).index(place)]
         defined = {name for section in earlier for name in _ANCHOR.findall(section)}
-        texts = [
-            _mend_anchors(text, solution, block.indent + 2, defined)
-            for text, solution in zip(texts, logic.solutions, strict=True)
-        ]
-    elif logic.origin and not logic.origin.regular:
-        texts = [_solution_text(replace(solution, text=None), logic, block.indent) for solution in logic.solutions]
-    sections[place] = block.join(texts)
+        texts = [_mend_anchors(text, each, block.indent, defined) for text, each in zip(texts, solutions, strict=True)]
+    sections[place] = block.join(texts, [each.heading for each in solutions])
 
 
-def _solution_text(solution: Solution, logic: Logic, indent: int) -> str:
-    if solution.text is not None:
-        return reindent(solution.text, solution.indent, indent)
+def _solution_text(solution: Written, logic: Logic, dash_column: int, gap: str, *, anchors: bool) -> str:
+    text = solution.text
+    column = dash_column + 1 + len(gap)
+    if text is not None and (anchors or ("&" not in text and "*" not in text)):
+        if gap != " " and text.startswith(" ") and key_of(text[1:]):
+            return gap + reindent(text[1:], solution.indent + 2, column)
+        return reindent(text, solution.indent, dash_column)
     defaults = logic.defaults
     own = {k: v for k, v in solution.params.items() if k not in defaults or not identical(defaults[k], v)}
     leading = _LEADING_KEYS if (logic.header.dialect, logic.header.format) == ("tensilelite", "dict") else {}
     order = sorted(own, key=lambda key: (leading.get(key, len(leading)), key))
-    return " " + render({key: own[key] for key in order}, indent + 2)
+    return gap + render({key: own[key] for key in order}, column)
 
 
-def _mend_anchors(text: str, solution: Solution, indent: int, defined: set[str]) -> str:
+def _mend_anchors(text: str, solution: Written, dash_column: int, defined: set[str]) -> str:
     """Has the first user of an anchor define it, now that solutions have moved or gone."""
     if "&" not in text and "*" not in text:
         return text
-    entries = split_entries(text[1:], indent)
+    lead, mapping, indent = split_item(text, dash_column)
+    entries = split_entries(mapping, indent)
     for at, entry in enumerate(entries):
         key = key_of(entry)
-        if key is None or ("&" not in entry and "*" not in entry):
+        if key is None or key not in solution.params or ("&" not in entry and "*" not in entry):
             continue
         anchors, aliases = set(_ANCHOR.findall(entry)), set(_ALIAS.findall(entry))
         if anchors.isdisjoint(defined) and aliases <= defined | anchors:
@@ -156,7 +194,7 @@ def _mend_anchors(text: str, solution: Solution, indent: int, defined: set[str])
         if whole := re.fullmatch(r"\w+: \*([\w-]+)", entry):
             entries[at] = f"{key}: &{whole[1]}{entries[at][len(key) + 1 :]}"
             defined.add(whole[1])
-    return text[0] + join_entries(entries, indent)
+    return lead + join_entries(entries, indent)
 
 
 def _write_rows(sections: dict[Any, str], logic: Logic, old_rows: tuple[Row, ...]) -> None:
@@ -185,26 +223,4 @@ def _library_text(section: str, logic: Logic, old_rows: tuple[Row, ...]) -> str:
 def _table_text(section: str, place: Any, indent: int, rows: tuple[Row, ...], old_rows: tuple[Row, ...]) -> str:
     if not rows:
         return _render_section(place, ())
-    block = _block_for(section, place, indent)
-    old_texts = block.items()
-    if len(old_texts) != len(old_rows):
-        old_texts, old_rows = [], ()
-    kept = dict(zip(map(id, old_rows), old_texts, strict=True))
-    commented = _commented_sizes(zip(old_rows, old_texts, strict=True)) if "#" in block.body else {}
-    second_line = "\n" + " " * (block.indent + 2)
-
-    def write(row: Row) -> str:
-        size_comment, comment = commented.pop(row.size, ("", ""))
-        choice = f"[{row.position}, {render_number(row.efficiency)}]"
-        return f" - {list(row.size)}{size_comment}{second_line}- {choice}{comment}"
-
-    return block.join([kept.get(id(row)) or write(row) for row in rows])
-
-
-def _commented_sizes(rows: Iterable[tuple[Row, str]]) -> dict[tuple[int, ...], tuple[str, str]]:
-    """The comments on the two lines of each row, which a row keeps when its solution changes."""
-    return {
-        row.size: (trailing_comment(text.partition("\n")[0]) if "\n" in text else "", trailing_comment(text))
-        for row, text in rows
-        if "#" in text
-    }
+    return table_text(_block_for(section, place, indent), rows, old_rows)

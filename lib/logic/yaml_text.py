@@ -105,5 +105,5 @@ def render_entry(key: Any, value: Any, indent: int = 0) -> str:
 
 
 def render_number(number: float) -> str:
-    text = repr(number)
-    return text if text[-1].isdigit() and "e" not in text else render([number])[2:]
+    text = str(number)  # unlike `repr`, it is plain for NumPy's numbers too
+    return text if text[-1].isdigit() and "e" not in text else render([float(number)])[2:]
