@@ -1,8 +1,10 @@
 """Lists of sizes as people keep them: a CSV, or a log of rocblas-bench or hipblaslt-bench calls."""
 
 import csv
+import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,14 +19,15 @@ _COLUMNS = {
     "batch": ("batch", "b", "batchcount", "batchsize"),
     "k": ("k", "sizek"),
 }
+_HEADER_LINES = 100  # how far down the header may be
 _SEPARATORS = ",;\t| "
 _WHOLE_NUMBER = re.compile(r"\+?(\d{1,15})(?:[.,]0{1,2})?")
 _GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}(?:[,' \u00a0\u202f]\d{3})+")
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/?[AVD]|[A-Z][A-Z/0]*[!?]|#{3,})")
 _BENCH_CALL = re.compile(r"(?:rocblas|hipblaslt)-bench\s")
 _BENCH_OPTION = re.compile(r"(?<!\S)--?(\w+)[ =]+(?!-)(\S+)")
-_BENCH_RECORD = re.compile(r"^\s*- \{.*(?:rocblas_)?function:", re.MULTILINE)
-_BENCH_FIELD = re.compile(r"(\w+):\s*['\"]?([\w.]+)")
+_BENCH_RECORD = re.compile(r"^[ \t]*- \{.*(?:rocblas_)?function:", re.MULTILINE)
+_BENCH_FIELD = re.compile(r"\b(\w+):\s*['\"]?([\w.]+)")
 
 
 class WorkloadCall(NamedTuple):
@@ -41,14 +44,26 @@ def read_sizes(path: str | Path) -> list[Size]:
 
 def read_calls(path: str | Path) -> list[WorkloadCall]:
     text = files.read_text(path)
-    if _BENCH_CALL.search(text) or _BENCH_RECORD.search(text):
+    # A table can quote a call in a note, as a ledger does in the reason of a hold.
+    if (_BENCH_CALL.search(text) or _BENCH_RECORD.search(text)) and not _starts_with_header(text):
         return _read_log(text, str(path))
     return [WorkloadCall(size) for size, _ in read_table(path)]
 
 
+def _lines(text: str) -> list[str]:
+    """With their ends. Unlike `str.splitlines`, this splits only where CSV and editors do."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def _starts_with_header(text: str) -> bool:
+    first = _lines(text)[0]
+    names = set(map(_plain, re.split(f"[{_SEPARATORS}]", first)))
+    return {"m", "n", "k"} <= names and not (_BENCH_CALL.search(first) or _BENCH_RECORD.match(first))
+
+
 def _read_log(text: str, path: str) -> list[WorkloadCall]:
     calls = []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(_lines(text), 1):
         pattern = _BENCH_OPTION if _BENCH_CALL.search(line) else _BENCH_FIELD if _BENCH_RECORD.match(line) else None
         options = {name.lower(): value for name, value in pattern.findall(line)} if pattern else {}
         function = options.get("f") or options.get("function") or options.get("rocblas_function") or "gemm"
@@ -62,12 +77,24 @@ def _read_log(text: str, path: str) -> list[WorkloadCall]:
     return calls
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def _cells(line: str, following: Iterator[str], separator: str) -> tuple[list[str], int]:
+    """The cells of a row and how many lines it has. A quoted cell with line breaks takes them from `following`."""
     if separator == " ":
-        return line.split()
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        return line.split(), 1
+    if '"' not in line or line.lstrip().startswith("#"):  # a quote in a comment opens no cell
+        return [cell.strip() for cell in line.split(separator)], 1
+    taken = [line]
+
+    def more() -> Iterator[str]:
+        for each in following:
+            taken.append(each)
+            yield each
+        raise csv.Error("a quote is never closed")
+
+    cells = next(csv.reader(chain([line], more()), delimiter=separator, skipinitialspace=True))
+    if len(taken) > 1:  # a stray quote would swallow the rows up to the next one, unless that must end a cell
+        next(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
+    return [cell.strip() for cell in cells], len(taken)
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -95,37 +122,55 @@ def _header_columns(cells: list[str], place: str, extra: Sequence[str]) -> list[
 
 def read_table(path: str | Path, extra: Sequence[str] = ()) -> list[tuple[Size, list[str]]]:
     """Each row's size, with its cells in the `extra` columns. With those, a range stands for its smallest size."""
-    lines = files.read_text(path).splitlines()
+    lines = _lines(files.read_text(path))
+    start, separator, header, columns = _find_header(lines, str(path), extra)
     rows = []
-    try:
-        start, separator, columns = _find_header(lines, str(path), extra)
-        header = [cell.lower() for cell in _cells(lines[start - 1], separator)] if start else None
-        for number, line in enumerate(lines[start:], start + 1):
-            cells = _cells(line, separator)
-            if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == header:
-                continue
-            if any(cells[len(header) if header else 4 :]):
-                raise InputError(f"{path}: line {number} has more cells than there are columns. Check its separators.")
-            picked = ["1" if at is None else cells[at] if at < len(cells) else "" for at in columns]
-            size = [cell.partition("..")[0] or "1" if extra and ".." in cell else cell for cell in picked[:4]]
-            rows.append((_size(size, f"{path}: line {number}"), picked[4:]))
-    except csv.Error as error:
-        raise InputError(f"{path}: is not CSV ({error}). Save it as CSV with the columns m,n,batch,k.") from None
+    remaining = islice(lines, start, None)
+    next_number = start + 1
+    for line in remaining:
+        place = f"{path}: line {next_number}"
+        try:
+            cells, line_count = _cells(line, remaining, separator)
+        except csv.Error as error:
+            raise InputError(f"{place} is not CSV ({error}). Close its quotes, and double those in a cell.") from None
+        next_number += line_count
+        if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == header:
+            continue
+        if any(cells[len(header) if header else 4 :]):
+            raise InputError(f"{place} has more cells than there are columns. Check its separators.")
+        picked = ["1" if at is None else cells[at] if at < len(cells) else "" for at in columns]
+        size = [cell.partition("..")[0] or "1" if extra and ".." in cell else cell for cell in picked[:4]]
+        rows.append((_size(size, place), picked[4:]))
     return rows
 
 
-def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> tuple[int, str, list[int | None]]:
-    """The line after the header, the separator, and the columns of m, n, batch, k and `extra`."""
-    for number, line in enumerate(lines[:100], 1):
+class _Layout(NamedTuple):
+    start: int  # how many lines come before the rows
+    separator: str
+    header: list[str]  # in lower case; empty where there is none
+    columns: list[int | None]  # of m, n, batch, k and the extra ones
+
+
+def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> _Layout:
+    for at in range(min(len(lines), _HEADER_LINES)):
         for separator in _SEPARATORS:
-            if columns := _header_columns(_cells(line, separator), f"{path}: line {number}", extra):
-                return number, separator, columns
-    first = next((line for line in lines if line.strip(_SEPARATORS)), "")
+            cells, line_count = _cells_if_any(lines[at:_HEADER_LINES], separator)
+            if columns := _header_columns(cells, f"{path}: line {at + 1}", extra):
+                return _Layout(at + line_count, separator, [cell.lower() for cell in cells], columns)
+    first = next((line for line in lines if line.strip(_SEPARATORS + "\r\n")), "")
     for separator in _SEPARATORS:
-        cells = _cells(first, separator)
+        cells, _ = _cells_if_any([first], separator)
         if len(cells) == 4 and all(cell.isdigit() for cell in cells) and not extra:
-            return 0, separator, [0, 1, 2, 3]
+            return _Layout(0, separator, [], [0, 1, 2, 3])
     raise InputError(f"{path}: has no header with the columns m, n and k. Start it with the line m,n,batch,k.")
+
+
+def _cells_if_any(lines: list[str], separator: str) -> tuple[list[str], int]:
+    """The first row of these lines, which may be a title with any quotes in it."""
+    try:
+        return _cells(lines[0], iter(lines[1:]), separator)
+    except csv.Error:
+        return [], 1
 
 
 def _size(cells: list[str], place: str) -> Size:

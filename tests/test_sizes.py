@@ -1,7 +1,7 @@
 import pytest
 
 from tunemerge.api import InputError
-from tunemerge.sizes import WorkloadCall, read_calls, read_sizes
+from tunemerge.sizes import WorkloadCall, read_calls, read_sizes, read_table
 
 EXPECTED = [(1024, 2, 3, 4), (5, 6, 7, 8)]
 
@@ -63,3 +63,31 @@ def test_bench_logs(saved):
         WorkloadCall((4, 5, 7, 6), (False, True), "bf16_r"),
         WorkloadCall((8, 9, 1, 10), (False, False), None),
     ]
+
+
+@pytest.mark.parametrize(
+    "mark", ["\n", "\r\n", "\r", "\n\n# not a comment\n", "\x0b", "\x0c", "\x1c", "\x85", "\u2028"]
+)
+def test_a_quoted_cell_may_hold_any_line_break(saved, mark):
+    path = saved(f'm,n,k,reason\n1,2,3,"see{mark}rocblas-bench -f gemm"\n4,5,6,plain\n')
+    reasons = [((1, 2, 1, 3), [f"see{mark}rocblas-bench -f gemm"]), ((4, 5, 1, 6), ["plain"])]
+    assert read_table(path, ["reason"]) == reasons
+    assert read_sizes(path) == [size for size, _ in reasons]
+
+
+def test_only_line_ends_end_a_row_and_a_quote_in_a_comment_opens_nothing(saved):
+    text = 'm,n,k,"batch\ncount",note\n# old, "odd\n1024,2,4,3,a\u2028b\n5,6,8,7,"c"\n'
+    assert read_sizes(saved(text)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ('1,2,3,"a\nb\x0cc"\nx,2,3,d\n', "line 4 has 'x' for m"),
+        ('1,2,3,a\n1,2,3,"b\n4,5,6,c\n', "line 3 is not CSV .a quote is never closed"),
+        ('1,2,3,"a\n4,5,6,"b"\n', "line 2 is not CSV"),
+    ],
+)
+def test_a_fault_near_a_cell_of_several_lines_has_its_line_number(saved, rows, message):
+    with pytest.raises(InputError, match=message):
+        read_sizes(saved("m,n,k,note\n" + rows))
