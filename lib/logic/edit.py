@@ -11,7 +11,7 @@ from tunemerge.logic.values import FrozenMap, freeze, identical
 from tunemerge.logic.yaml_text import render_entry
 
 _NESTED_MAPPING = re.compile(r"\w+:\n( +)(?=\w+:)")
-_UNTIDY = ("&", "*", "#", " \n", "\n\n", "\t")
+_UNTIDY = ("&", "*", "#", " \n", "\n\n", "\t", "':", '":')
 
 
 def edit_solution(solution: Solution, changes: Mapping[str, Any], remove: Collection[str] = ()) -> Solution:

@@ -39,6 +39,7 @@ LIBRARY, LIBRARY_TABLE = "Library", "table"  # Tensile's dict format nests its t
 _LITE_KIND, _FP16_ALT, _DISTANCE, _FP16_ALT_ROUND = 11, 11, 12, 13
 _METRICS = (DEFAULT_METRIC, "CUEfficiency", "ExperimentalDTree", "ExperimentalGrid", "ExperimentalStreamK")
 _LITE_PROBLEM_KEYS = frozenset({"Activation", "ActivationType", "UseBias", "DataTypeA", "GroupedGemm"})
+MARKS = (*DICT, "LibraryType")  # the keys that tell logic from other documents
 _COPY_AGAIN = "The file may be cut off: copy it again, or rerun the task that wrote it."
 
 
@@ -50,7 +51,30 @@ def is_other_document(fields: Fields) -> bool:
     """Whether this is a whole document of another sort, such as a tuning config or benchmark data."""
     if 0 in fields:
         return isinstance(fields.get(1), dict) and "ProblemSizes" in fields[1]
-    return bool(fields) and not any(key in fields for key in (*DICT, "LibraryType"))
+    return bool(fields) and not any(key in fields for key in MARKS)
+
+
+def has_marks(fields: Fields) -> bool:
+    """Whether a document shows any sign of being logic. JSON is used for much else, so it must show one."""
+    if places(fields) is DICT:
+        return any(key in fields for key in MARKS)
+    marks = ((LIST.version, DICT.version), (LIST.problem, "OperationType"))
+    is_marked = any(isinstance(fields.get(place), dict) and key in fields[place] for place, key in marks)
+    return is_marked and not is_other_document(fields)
+
+
+def ends_with_last_field(fields: Fields, dialect: Dialect) -> bool:
+    """Whether the file ends with the kind or, in Tensile's list, with the last of the flags that follow it."""
+    last = list(fields)[-1]
+    if places(fields) is DICT:
+        return bool(last == "LibraryType")
+    if dialect == "tensile":
+        return last == _FP16_ALT_ROUND and bool(fields[last])
+    return last in (_LITE_KIND, _DISTANCE) and fields[last] in KINDS
+
+
+def table_name(fields: Fields) -> str:
+    return f"{LIBRARY}.{LIBRARY_TABLE}" if fields.get("LibraryType") == "Matching" else name(places(fields).table)
 
 
 def bulky_places(sections: Mapping[Any, str]) -> list[Any]:
@@ -81,13 +105,13 @@ def read_header(fields: Fields, path: str) -> Header:
     _require_whole(fields, path)
     problem = fields[at.problem]
     if not isinstance(problem, dict):
-        raise InputError(f"{path}: {_name(at.problem)} is not a problem type. Give a logic file as tuning wrote it.")
+        raise InputError(f"{path}: {name(at.problem)} is not a problem type. Give a logic file as tuning wrote it.")
     dialect = _dialect(fields, problem)
     problem_types.validate(problem, dialect, f"{path}: the problem type")
     version = fields[at.version]
     version = version.get(DICT.version) if isinstance(version, dict) else version
     if not re.fullmatch(r"\d+(\.\d+)*\S*", str(version)):
-        raise InputError(f"{path}: {_name(at.version)} holds no version. Write it as MinimumRequiredVersion: 4.33.0.")
+        raise InputError(f"{path}: {name(at.version)} holds no version. Write it as MinimumRequiredVersion: 4.33.0.")
     hardware, quoted = _hardware(fields, path)
     devices = fields.get(at.devices) or ()
     kind = _kind(fields, dialect, path)
@@ -119,7 +143,7 @@ def read_header(fields: Fields, path: str) -> Header:
     )
 
 
-def _name(place: Any) -> str:
+def name(place: Any) -> str:
     return f"item {place} of the list (counting from 0)" if isinstance(place, int) else str(place)
 
 
@@ -199,9 +223,9 @@ def read_other_parts(fields: Fields, header: Header, path: str) -> dict[str, Any
     rules, tiles = fields.get(at.range_rules), fields.get(at.tile_selection)
     tiles = tiles.get(DICT.tile_selection, tiles) if isinstance(tiles, dict) else tiles
     if not isinstance(rules, tuple | None):
-        raise InputError(f"{path}: {_name(at.range_rules)} is {rules!r}, and should be null. {_COPY_AGAIN}")
+        raise InputError(f"{path}: {name(at.range_rules)} is {rules!r}, and should be null. {_COPY_AGAIN}")
     if not _are_integers(tiles or ()):
-        raise InputError(f"{path}: {_name(at.tile_selection)} is {tiles!r}, and should be null. {_COPY_AGAIN}")
+        raise InputError(f"{path}: {name(at.tile_selection)} is {tiles!r}, and should be null. {_COPY_AGAIN}")
     return {
         "range_rules": rules or None,
         "tile_selection": tiles or (),
@@ -210,13 +234,13 @@ def read_other_parts(fields: Fields, header: Header, path: str) -> dict[str, Any
     }
 
 
-def _quoted_architecture(header: Header) -> str | None:
+def _quoted_architecture(logic: Logic) -> str | None:
     """The text in quotes, unless the hardware was changed after it was read."""
-    if header.quoted_architecture is None:
-        return None
-    stated, _ = _hardware({DICT.architecture: header.quoted_architecture}, "")
-    actual = {"Architecture": header.architecture, "CUCount": header.cu_count, "IsAPU": header.is_apu}
-    return header.quoted_architecture if all(stated[key] == value for key, value in actual.items()) else None
+    new = logic.header
+    old = logic.origin.logic.header if logic.origin else new
+    is_same_hardware = (old.architecture, old.cu_count, old.is_apu) == (new.architecture, new.cu_count, new.is_apu)
+    is_stale = old.quoted_architecture == new.quoted_architecture and not is_same_hardware
+    return None if is_stale else new.quoted_architecture
 
 
 def require_writable(logic: Logic, old: Logic) -> None:
@@ -225,8 +249,8 @@ def require_writable(logic: Logic, old: Logic) -> None:
         return
     fields = {place: freeze(value) for place, value in to_fields(logic).items()}
     header = read_header(fields, logic.path)
-    changed = [name for name in Header.__struct_fields__ if getattr(logic.header, name) != getattr(old.header, name)]
-    lost = [name for name in changed if getattr(header, name) != getattr(logic.header, name)]
+    changed = [key for key in Header.__struct_fields__ if getattr(logic.header, key) != getattr(old.header, key)]
+    lost = [key for key in changed if getattr(header, key) != getattr(logic.header, key)]
     if solution_defaults(fields) != logic.defaults:
         lost.append("defaults")
     if lost:
@@ -243,7 +267,7 @@ def to_fields(logic: Logic) -> dict[Any, Any]:
     details = {"CUCount": header.cu_count, "IsAPU": None if header.is_apu is None else int(header.is_apu)}
     details = {key: value for key, value in details.items() if value is not None}
     table = () if header.kind in TABLE_KINDS else None
-    quoted = _quoted_architecture(header)
+    quoted = _quoted_architecture(logic)
     if header.format == "list":
         hardware = {"Architecture": header.architecture, **details} if details else header.architecture
         values: list[Any] = [

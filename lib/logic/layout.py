@@ -37,7 +37,9 @@ class Document(Struct, frozen=True, eq=False):
     margin: str = ""  # the indentation of the top level, which the sections have lost
 
     def encode(self, sections: Iterable[str]) -> bytes:
-        text = self.preamble + _indented("\n".join(sections), self.margin) + self.epilogue
+        return self.encode_text(self.preamble + _indented("\n".join(sections), self.margin) + self.epilogue)
+
+    def encode_text(self, text: str) -> bytes:
         if self.newline != "\n":
             text = text.replace("\n", self.newline)
         return text.encode("utf-8-sig" if self.byte_order_mark else "utf-8")

@@ -6,9 +6,9 @@ Make a changed copy of a record with `msgspec.structs.replace`. For a solution, 
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
 from tunemerge.logic.layout import Document
@@ -17,6 +17,10 @@ from tunemerge.logic.values import EMPTY, FrozenMap, freeze
 Dialect = Literal["tensile", "tensilelite"]
 Format = Literal["list", "dict"]
 Size = tuple[int, ...]
+MAX_NUMBER = 2**63 - 1  # the runtime's keys are signed 64-bit numbers
+NO_BOUND = -1  # as the upper end of a range
+# Decoding checks these bounds at no cost, where a pass over all rows would slow loading.
+_Bounded = Annotated[int, Meta(ge=NO_BOUND, le=MAX_NUMBER)]
 
 TABLE_KINDS = ("Euclidean", "Equality", "GridBased", "Range", "Manhattan", "Ratio", "JSD", "Random")
 TABLELESS_KINDS = ("FreeSize", "Prediction")
@@ -94,9 +98,9 @@ class Solution(Struct, frozen=True, eq=False):
 
 
 class Row(Struct, frozen=True, array_like=True, gc=False, forbid_unknown_fields=True):
-    size: Size  # M, N, batch, K, then perhaps four leading dimensions
+    size: tuple[_Bounded, ...]  # M, N, batch, K, then perhaps four leading dimensions
     position: int  # in the list of solutions; never a SolutionIndex
-    efficiency: int | float
+    efficiency: _Bounded | float
 
 
 class Logic(Struct, frozen=True, kw_only=True, eq=False):
@@ -129,6 +133,12 @@ class Origin(Struct, frozen=True, eq=False):
     fields: Mapping[Any, Any]  # top-level values, without the solutions and rows
     logic: Logic
     regular: bool  # false with anchors or an unusual layout, where pieces of text do not stand alone
+    is_json: bool = False
+
+
+def is_valid_size(size: Size, kind: str) -> bool:
+    upper_ends = range(1, 8, 2) if kind == "Range" else ()
+    return all(0 <= number <= MAX_NUMBER or (number == NO_BOUND and at in upper_ends) for at, number in enumerate(size))
 
 
 def is_measured(efficiency: float) -> bool:

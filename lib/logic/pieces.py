@@ -5,14 +5,21 @@ from typing import Any
 import msgspec
 
 from tunemerge.logic.layout import Block, key_of, split_entries
-from tunemerge.logic.model import Row
-from tunemerge.logic.values import FrozenMap
+from tunemerge.logic.model import Row, is_valid_size
+from tunemerge.logic.values import FrozenMap, with_number_keys
 from tunemerge.logic.yaml_text import YamlError, parse
 
 _ENTRIES_PER_RUN = 12
 _MEMO_LIMIT = 40_000
 _ROWS = msgspec.json.Decoder(tuple[Row, ...])
 _ROWS_WITH_TEXT_NUMBERS = msgspec.json.Decoder(tuple[Row, ...], strict=False)
+
+
+def parameter(value: Any) -> Any:
+    """A solution's value. YAML that was converted from JSON has its number keys in quotes."""
+    if type(value) is FrozenMap and (mended := with_number_keys(value)) is not value:
+        return FrozenMap(mended)
+    return value
 
 
 class _Entries(dict[str, tuple[str, Any]]):
@@ -28,7 +35,7 @@ class _Entries(dict[str, tuple[str, Any]]):
             raise YamlError("not one entry")
         if len(self) > _MEMO_LIMIT:
             self.clear()
-        self[text] = pair = (_KEYS.setdefault(key, key), value[key])
+        self[text] = pair = (_KEYS.setdefault(key, key), parameter(value[key]))
         return pair
 
 
@@ -85,7 +92,7 @@ def _cut_keys(keys: list[str | None]) -> list[str | None]:
     return [key for at, key in enumerate(keys) if at and (at % _ENTRIES_PER_RUN == 0 or {at, at - 1} & alone)]
 
 
-def parse_rows(block: Block) -> tuple[Row, ...] | None:
+def parse_rows(block: Block, kind: str) -> tuple[Row, ...] | None:
     """Rows as upstream writes them differ from JSON only in their dashes. None for any other table."""
     body = block.body
     if not body.startswith(" - [") or "e" in body or "E" in body or '"' in body:  # JSON and YAML differ on 1e3
@@ -98,5 +105,7 @@ def parse_rows(block: Block) -> tuple[Row, ...] | None:
         else:
             rows = _ROWS.decode(text)
     except (msgspec.DecodeError, RecursionError):
+        return None
+    if "-" in text and not all(is_valid_size(row.size, kind) for row in rows):
         return None
     return rows if body.count("\n") == 2 * len(rows) - 1 else None

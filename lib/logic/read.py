@@ -1,5 +1,7 @@
 """Reading a logic file into records."""
 
+import math
+from collections import Counter
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,10 @@ from msgspec.structs import replace
 from tunemerge import files
 from tunemerge.errors import InputError
 from tunemerge.logic import fields as schema
+from tunemerge.logic import json_text, whole
 from tunemerge.logic.layout import Block, Document, find_block, key_of, split_document, split_entries
-from tunemerge.logic.model import Header, Logic, Origin, Row, Solution, Written
-from tunemerge.logic.pieces import parse_rows, parse_solutions
+from tunemerge.logic.model import MAX_NUMBER, Header, Logic, Origin, Row, Solution, Written, is_valid_size
+from tunemerge.logic.pieces import parameter, parse_rows, parse_solutions
 from tunemerge.logic.references import other_references
 from tunemerge.logic.values import FrozenMap
 from tunemerge.logic.yaml_text import YamlError, parse, parse_file_text
@@ -26,24 +29,28 @@ def load(path: str | Path) -> Logic:
 
 def loads(data: bytes, path: str = "<logic>", *, allow_dangling: bool = False) -> Logic:
     reader = _Reader(data, path)
+    header = schema.read_header(reader.fields, path)
     try:
-        solutions, rows = reader.solutions(), reader.rows()
+        solutions, rows = reader.solutions(), reader.rows(header.kind)
     except YamlError:
         reader.parse_whole()
-        solutions, rows = reader.solutions(), reader.rows()
-    header = schema.read_header(reader.fields, path)
+        header = schema.read_header(reader.fields, path)
+        solutions, rows = reader.solutions(), reader.rows(header.kind)
     parts = schema.read_other_parts(reader.fields, header, path)
     logic = Logic(header=header, solutions=solutions, rows=rows, path=path, **parts)
+    whole.require_end(logic, reader.fields, reader.document)
+    whole.require_table(logic, reader.fields)
     _require_whole_sizes(logic)
     if not allow_dangling and (faults := dangling_references(logic)):
         raise InputError(*(f"{path}: {fault}" for fault in _first_few(faults)))
-    return replace(logic, origin=Origin(reader.document, reader.fields, logic, reader.regular))
+    return replace(logic, origin=Origin(reader.document, reader.fields, logic, reader.regular, reader.is_json))
 
 
 def peek(data: bytes, path: str) -> Header | None:
-    """The header alone, at a fraction of the cost of loading. None for YAML of another sort, such as a config."""
-    fields = _Reader(data, path, header_only=True).fields
-    return None if schema.is_other_document(fields) else schema.read_header(fields, path)
+    """The header alone, at a fraction of the cost of loading. None for a document of another sort, such as a config."""
+    reader = _Reader(data, path, header_only=True)
+    is_logic = schema.has_marks(reader.fields) if reader.is_json else not schema.is_other_document(reader.fields)
+    return schema.read_header(reader.fields, path) if is_logic else None
 
 
 def dangling_references(logic: Logic) -> list[str]:
@@ -89,6 +96,9 @@ class _Reader:
         self.fields: dict[Any, Any] = {}
         self.blocks: dict[Any, Block] = {}
         self.regular = True
+        self.is_json = self._parse_json(data, header_only)
+        if self.is_json:
+            return
         sections = self.document.sections
         self.at = schema.places(sections)
         for place in (self.at.solutions, self.at.table):
@@ -101,8 +111,27 @@ class _Reader:
             self.fields = {at: None if at in later else self._section(at, text) for at, text in sections.items()}
         except YamlError:
             self.parse_whole()
-        if not header_only:
-            schema.read_header(self.fields, path)
+
+    def _parse_json(self, data: bytes, header_only: bool) -> bool:
+        """False for text that is left to the YAML parser."""
+        is_named_json = json_text.is_json_name(self.path)
+        if not is_named_json and (self.document.sections or not json_text.may_be_json(self.text)):
+            return False
+        try:
+            value = json_text.parse_json(self.text)
+        except json_text.JsonError as error:
+            if not is_named_json:
+                return False
+            if not header_only or json_text.mentions_any(self.text, schema.MARKS):
+                raise InputError(
+                    f"{self.path}: unreadable JSON: {error}. Mend the file, or copy it again if it is cut off."
+                ) from None
+            value = None  # such as settings with comments, or one record on each line
+        self.document = replace(self.document, sections={}, exact=data)
+        self._take_whole(value)
+        if isinstance(value, dict) and not header_only:
+            self._require_once(json_text.top_level_keys(self.text))
+        return True
 
     def _section(self, place: Any, text: str) -> Any:
         value = parse(text + "\n")
@@ -114,18 +143,24 @@ class _Reader:
 
     def parse_whole(self) -> None:
         value = parse_file_text(self.text, self.path)
+        self._take_whole(value)
+        if isinstance(value, dict):
+            self._require_once([key for key in map(key_of, split_entries(self.text, 0)) if key])
+        if list(self.fields) != list(self.document.sections):
+            self.document = replace(self.document, sections={}, exact=self.document.exact or self._joined())
+            self.blocks = {}
+
+    def _take_whole(self, value: Any) -> None:
         self.regular = False
         self.fields = dict(enumerate(value)) if isinstance(value, tuple) else {}
         if isinstance(value, dict):
             self.fields = {str(key): item for key, item in value.items()}
-            keys = [key for key in map(key_of, split_entries(self.text, 0)) if key]
-            if len(set(keys)) < len(keys):
-                repeated = next(key for at, key in enumerate(keys) if key in keys[:at])
-                raise InputError(f"{self.path}: {repeated} stands twice, so one would be lost. Keep one to a file.")
         self.at = schema.places(self.fields)
-        if list(self.fields) != list(self.document.sections):
-            self.document = replace(self.document, sections={}, exact=self.document.exact or self._joined())
-            self.blocks = {}
+
+    def _require_once(self, keys: list[str]) -> None:
+        for key, count in Counter(keys).items():
+            if count > 1:
+                raise InputError(f"{self.path}: {key} stands twice, so one would be lost. Keep one to a file.")
 
     def _joined(self) -> bytes:
         return self.document.encode(self.document.sections.values())
@@ -143,7 +178,8 @@ class _Reader:
             if not all(type(key) is str for key in set().union(*stored)):
                 raise InputError(f"{self.path}: a solution has a parameter whose name is not text. Remove it.")
             params = [FrozenMap(defaults | item) if defaults else item for item in stored]
-        self._require_whole_last(params)
+            if not self.is_json and ("':" in self.text or '":' in self.text):
+                params = [FrozenMap({key: parameter(value) for key, value in each.items()}) for each in params]
         if block and len(texts) == len(params):
             return tuple(
                 Solution(values, Written(values, defaults, text, block.indent, heading))
@@ -151,16 +187,9 @@ class _Reader:
             )
         return tuple(Solution(values, Written(values, defaults, None, 0)) for values in params)
 
-    def _require_whole_last(self, params: list[FrozenMap]) -> None:
-        """Where solutions end the file, nothing else shows that the last one is cut short."""
-        if len(params) > 1 and list(self.fields)[-1] == self.at.solutions:
-            last, before = list(params[-1]), list(params[-2])
-            if len(last) < len(before) and last == before[: len(last)]:
-                raise InputError(f"{self.path}: the last solution ends at {last[-1]}. It is cut off: copy it again.")
-
-    def rows(self) -> tuple[Row, ...]:
+    def rows(self, kind: str) -> tuple[Row, ...]:
         block = self.blocks.get(self.at.table)
-        if block and (rows := parse_rows(block)) is not None:
+        if block and (rows := parse_rows(block, kind)) is not None:
             return rows
         if block and self.regular:
             stored = parse(" " * block.indent + "-" + block.body)
@@ -168,15 +197,30 @@ class _Reader:
             stored = schema.stored_table(self.fields) or ()
         if not isinstance(stored, tuple):
             raise InputError(f"{self.path}: the table is {stored!r}, not a list of rows. Restore the file.")
-        faults = [f"row {number} {fault}" for number, row in enumerate(stored, 1) if (fault := _row_fault(row))]
+        if self.is_json:
+            stored = tuple(map(_with_nan_for_null, stored))
+        faults = [f"row {number} {fault}" for number, row in enumerate(stored, 1) if (fault := _row_fault(row, kind))]
         if faults:
             raise InputError(*(f"{self.path}: {fault}" for fault in _first_few(faults)))
         return tuple(Row(size, position, efficiency) for size, (position, efficiency) in stored)
 
 
-def _row_fault(row: Any) -> str | None:
+def _with_nan_for_null(row: Any) -> Any:
+    """orjson, which TensileLite prefers, writes NaN and infinity as null."""
     match row:
-        case (tuple(size), (position, efficiency)) if all(type(number) is int for number in (*size, position)):
+        case (size, (position, None)):
+            return size, (position, math.nan)
+    return row
+
+
+def _row_fault(row: Any, kind: str) -> str | None:
+    match row:
+        case (tuple(size), tuple((position, efficiency))) if all(type(number) is int for number in (*size, position)):
+            if not is_valid_size(size, kind):
+                open_end = ", or -1 for no upper bound" if kind == "Range" else ""
+                return f"has the size {list(size)}. Write numbers from 0 to 2^63 - 1{open_end}."
+            if type(efficiency) is int and abs(efficiency) > MAX_NUMBER:
+                return "has an efficiency past 2^63. Write the measured figure."
             if type(efficiency) in (int, float):
                 return None
             return f"has the efficiency {efficiency!r}, which YAML reads as no number. Write it like 1000.0."

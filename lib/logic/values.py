@@ -1,5 +1,6 @@
 """Immutable, hashable forms of YAML values."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -27,6 +28,7 @@ class FrozenMap(dict[Any, Any]):
 
 
 EMPTY = FrozenMap()
+_NUMBER = re.compile(r"-?[0-9]{1,18}")
 _SCALARS = (int, str, float)
 
 
@@ -41,6 +43,13 @@ def freeze(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return tuple(map(freeze, value))
     return value
+
+
+def with_number_keys(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    """JSON has only text for keys, so `{0: 1}` comes back from it as `{"0": 1}`."""
+    if not any(type(key) is str and key[-1:].isdigit() and _NUMBER.fullmatch(key) for key in mapping):
+        return mapping
+    return {int(key) if _NUMBER.fullmatch(str(key)) else key: item for key, item in mapping.items()}
 
 
 def thaw(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Writing a logic file. Whatever did not change keeps its text, byte for byte."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from tunemerge import files
 from tunemerge.errors import InputError
 from tunemerge.logic import fields as schema
 from tunemerge.logic.edit import edit_block_mapping, edit_entry, written_for
+from tunemerge.logic.json_text import is_json_name, render_json
 from tunemerge.logic.layout import (
     Block,
     find_block,
@@ -33,14 +35,20 @@ _LEADING_KEYS = {"SolutionIndex": 0, "SolutionUID": 1, "KernelNameMin": 2, "Solu
 
 def save(logic: Logic, path: str | Path) -> None:
     """Writes the file in one step, so `path` may be the file that was loaded."""
-    files.write_atomically(path, dumps(logic))
+    files.write_atomically(path, dumps(logic, path))
 
 
-def dumps(logic: Logic) -> bytes:
+def dumps(logic: Logic, path: str | Path | None = None) -> bytes:
+    """The bytes of the file at `path`, by default the logic's own. Upstream tells JSON from YAML by the name."""
     origin = logic.origin
+    name = logic.path if path is None else str(path)
     if origin is not None:
         schema.require_writable(logic, origin.logic)
+    if is_json_name(name) or (origin and origin.is_json and not files.is_yaml(name)):
+        return _dump_json(logic)
     if origin is None or origin.logic.header.format != logic.header.format:
+        return _dump_anew(logic)
+    if origin.is_json and not files.is_yaml(origin.logic.path):
         return _dump_anew(logic)
     document = origin.document
     sections = _changed_sections(logic, origin)
@@ -62,6 +70,35 @@ def _dump_anew(logic: Logic) -> bytes:
     if logic.rows:
         _write_rows(sections, logic, ())
     return "\n".join([*sections.values(), ""]).encode()
+
+
+def _dump_json(logic: Logic) -> bytes:
+    origin = logic.origin if logic.origin and logic.origin.is_json else None
+    old_data = origin.document.exact if origin else None
+    if origin and old_data and not _changed_sections(logic, origin):
+        return old_data
+    fields = _current_fields(logic)
+    at = schema.places(fields)
+    fields[at.solutions] = [_own_params(written_for(solution, logic), logic) for solution in logic.solutions]
+    old_text = files.decode(old_data, logic.path) if old_data else None
+    if logic.rows:
+        # orjson refuses NaN, and the other readers hand null on as it is, so a file keeps its own spelling.
+        not_a_number = math.nan if old_text and "NaN" in old_text else None
+        table = []
+        for row in logic.rows:
+            efficiency = not_a_number if math.isnan(row.efficiency) else row.efficiency
+            table.append([list(map(int, row.size)), [int(row.position), efficiency]])
+        fields = schema.with_table(fields, table)
+    try:
+        text = render_json(list(fields.values()) if at is schema.LIST else fields, old_text)
+    except TypeError as error:
+        raise InputError(f"{logic.path}: has a value that JSON cannot hold ({error}). Put it in quotes.") from None
+    return origin.document.encode_text(text) if origin else text.encode()
+
+
+def _own_params(solution: Written, logic: Logic) -> dict[str, Any]:
+    defaults = logic.defaults
+    return {k: v for k, v in solution.params.items() if k not in defaults or not identical(defaults[k], v)}
 
 
 def _current_fields(logic: Logic) -> dict[Any, Any]:
@@ -169,8 +206,7 @@ def _solution_text(solution: Written, logic: Logic, dash_column: int, gap: str, 
         if gap != " " and text.startswith(" ") and key_of(text[1:]):
             return gap + reindent(text[1:], solution.indent + 2, column)
         return reindent(text, solution.indent, dash_column)
-    defaults = logic.defaults
-    own = {k: v for k, v in solution.params.items() if k not in defaults or not identical(defaults[k], v)}
+    own = _own_params(solution, logic)
     leading = _LEADING_KEYS if (logic.header.dialect, logic.header.format) == ("tensilelite", "dict") else {}
     order = sorted(own, key=lambda key: (leading.get(key, len(leading)), key))
     return gap + render({key: own[key] for key in order}, column)

@@ -22,7 +22,7 @@ _STRAY_MARKS = {
     "```": "Remove the ``` line there.",
     "<<<<<<<": "Resolve the version control conflict there.",
 }
-_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is past the limit"
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is past the limit"
 
 
 class YamlError(ValueError):
@@ -34,11 +34,15 @@ def parse(text: str) -> Any:
     if len(text) > 2000:
         steps = map(_BRACKET_STEP.__getitem__, re.sub(r"[^][{}]+", "", text))
         if max(accumulate(steps), default=0) > 16 * MAX_DEPTH:
-            raise YamlError(_TOO_DEEP)
+            raise YamlError(TOO_DEEP)
     try:
         value = ryaml.loads(text)
     except Exception as error:  # the parser also lets through the errors of Python's own constructors
         raise YamlError(" ".join(str(error).split())) from None
+    return freeze_within_limits(value)
+
+
+def freeze_within_limits(value: Any) -> Any:
     return _Freezer().freeze(value, 0) if type(value) in _CONTAINERS else value
 
 
@@ -75,7 +79,7 @@ class _Freezer:
                 raise YamlError(f"its aliases expand to more than {MAX_ALIAS_VALUES:,} values, which is past the limit")
             return frozen
         if depth > MAX_DEPTH:
-            raise YamlError(_TOO_DEEP)
+            raise YamlError(TOO_DEEP)
         before = self._values
         self._values += len(node) + 1
         if type(node) is dict:
