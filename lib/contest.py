@@ -1,5 +1,6 @@
 """The contest for one size: which rows stay, and why. `docs/merge-rules.md` gives the rules in words."""
 
+import math
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Annotated, Any, Literal, NamedTuple
@@ -8,6 +9,7 @@ from msgspec import Meta, Struct
 
 from tunemerge.kernels import Kernel
 from tunemerge.ledger import Outcome
+from tunemerge.logic.identity import Identity
 from tunemerge.logic.model import Size, is_measured
 
 # In these tables the runtime tries one row for a size, and gives the table up if that kernel cannot serve the call.
@@ -83,11 +85,20 @@ def decide(base: list[Offer], offers: list[Offer], kind: str, settings: MergeSet
     for offer in best:
         decision = _challenge(standing, offer, kind, settings)
         if decision.outcome in ("added", "replaced"):
-            standing = [row for row in standing if row not in decision.evicted] + [offer]
+            evicted = set(decision.evicted)
+            standing = [row for row in standing if row not in evicted] + [offer]
         yield decision
+    if not beaten:
+        return
+    # A size can have thousands of rows on both sides, so no offer searches them all.
+    twins = _Twins(standing, settings)
+    rivals = {
+        needs: _fastest([row for row in base if row.kernel.needs.covers(needs)])
+        for needs in {offer.kernel.needs for offer, _ in beaten}
+    }
     for offer, winner in beaten:
-        rival = _fastest([row for row in base if row.kernel.needs.covers(offer.kernel.needs)])
-        if twin := _twin(standing, offer, settings):
+        rival = rivals[offer.kernel.needs]
+        if twin := twins.of(offer):
             yield Decision(offer, "unchanged", "the base has this row", twin)
         elif winner.kernel.needs != offer.kernel.needs:
             yield Decision(offer, "rejected", f"narrower than the row from {winner.source}", rival)
@@ -104,13 +115,31 @@ def _fastest(rows: list[Offer]) -> Offer | None:
     return max(rows, key=lambda row: row.speed, default=None)
 
 
-def _twin(standing: list[Offer], offer: Offer, settings: MergeSettings) -> Offer | None:
-    for row in standing:
-        is_same = row.efficiency == offer.efficiency or repr(row.efficiency) == repr(offer.efficiency)
-        is_same = is_same or (not settings.keep_efficiency and row.efficiency == 0)
-        if is_same and row.number >= 0 and row.kernel.identity == offer.kernel.identity:
-            return row
-    return None
+class _Twins:
+    """The base rows of a size, by their efficiency and their kernel."""
+
+    def __init__(self, standing: list[Offer], settings: MergeSettings) -> None:
+        self._settings = settings
+        self._rows: dict[object, list[Offer]] = {}
+        self._firsts: dict[object, dict[Identity, Offer]] = {}
+        for row in standing:
+            if row.number >= 0:
+                self._rows.setdefault(_comparable(row.efficiency), []).append(row)
+
+    def of(self, offer: Offer) -> Offer | None:
+        """The first base row that is the same as this offer, or as what would be stored of it."""
+        figures = {_comparable(offer.efficiency), _comparable(stored_efficiency(offer, self._settings))}
+        found = [self._by_kernel(figure).get(offer.kernel.identity) for figure in figures if figure in self._rows]
+        return min(filter(None, found), key=lambda row: row.number, default=None)
+
+    def _by_kernel(self, figure: object) -> dict[Identity, Offer]:
+        if figure not in self._firsts:  # identities are costly, and most figures are never asked for
+            self._firsts[figure] = {row.kernel.identity: row for row in reversed(self._rows[figure])}
+        return self._firsts[figure]
+
+
+def _comparable(efficiency: float) -> object:
+    return "nan" if math.isnan(efficiency) else efficiency
 
 
 def _challenge(standing: list[Offer], offer: Offer, kind: str, settings: MergeSettings) -> Decision:
@@ -121,7 +150,7 @@ def _challenge(standing: list[Offer], offer: Offer, kind: str, settings: MergeSe
     peer = _fastest(peers)
     wider = _fastest([row for row in standing if row.kernel.needs.covers(needs) and row.kernel.needs != needs])
     is_forced = settings.policy == "forced"
-    twin = _twin(peers, offer, settings)
+    twin = _Twins(peers, settings).of(offer)
     if twin and peer and (not is_forced or twin.speed == peer.speed):
         return Decision(offer, "unchanged", "the base has this row", twin)
     if wider and not _beats(offer, wider, 0 if is_forced else settings.min_gain):

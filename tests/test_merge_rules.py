@@ -1,4 +1,6 @@
+import cProfile
 import math
+import pstats
 
 import pytest
 from msgspec.structs import replace
@@ -266,3 +268,14 @@ def test_held_rows_are_rejected_with_their_reason():
         ("rejected", "held back: noisy"),
         ("added", "new size"),
     ]
+
+
+def test_the_work_for_repeats_of_one_size_grows_with_their_number():
+    def calls(count):
+        base = toy([(1, "a", 50 + at / count) for at in range(count)])
+        partial = toy([(1, "b", 50 + at / count / 2) for at in range(count)])
+        profile = cProfile.Profile()
+        profile.runcall(merge, base, partial)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(400) < 5 * calls(100)

@@ -116,8 +116,10 @@ def _claim(
         theirs = msgspec.msgpack.decode(packed)
         return all(plain_value(theirs.get(key, ours[key])) == plain_value(ours[key]) for key in keys)
 
+    candidates = [free[own] for own in uses]  # looked up once, since hashing a solution's rows reads them all
+
     def difference(position: int, place: int) -> str | None:
-        record = free[uses[position]].get(place)
+        record = candidates[position].get(place)
         if record is None or not is_our_problem(bytes(record.problem_type)):
             return "has no record"
         return _difference(logic.solutions[position].params, record)
@@ -142,7 +144,8 @@ def _claim(
 
 def _row_difference(own: Uses, free: Mapping[Uses, Mapping[int, _Record]]) -> str:
     unclaimed = [uses for uses, records in free.items() if records]
-    closest = max(unclaimed, key=lambda uses: len(set(uses) & set(own)), default=())
+    own_rows = set(own)
+    closest = max(unclaimed, key=lambda uses: len(own_rows.intersection(uses)), default=())
     for rows, others, side in ((own, closest, "logic"), (closest, own, "library")):
         for _, key, speed in sorted(set(rows) - set(others)):
             if key:
