@@ -1,3 +1,4 @@
+import tracemalloc
 import zlib
 
 import msgspec
@@ -329,3 +330,20 @@ def test_reading_back_catches_a_lost_row(tmp_path, monkeypatch):
     monkeypatch.setattr(writer.nodes, "_Row", lambda key, index, speed: {"key": (1, 1, 1), "index": index})
     with pytest.raises(InputError, match="when read back, its rows are not those of the logic"):
         Compiler.for_tree(files, Cache(str(tmp_path / "cache"))).compile(files, tmp_path / "out", Faults())
+
+
+def test_a_library_past_the_limit_is_refused_without_being_held(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_LIBRARY_BYTES", 8 << 20)
+    monkeypatch.setattr(reader, "_PIECE_BYTES", 1 << 18, raising=False)
+    fits, packed, plain = tmp_path / "fits.dat.zlib", tmp_path / "large.dat.zlib", tmp_path / "large.dat"
+    fits.write_bytes(zlib.compress(bytes(8 << 20)))
+    assert reader.read_packed(fits) == bytes(8 << 20)
+    plain.write_bytes(bytes((8 << 20) + 1))
+    packed.write_bytes(zlib.compress(plain.read_bytes()))
+    for path in (packed, plain):
+        tracemalloc.start()
+        with pytest.raises(InputError, match=f"{path}: is past the limit of 8 MiB"):
+            reader.read_packed(path)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 2 << 20

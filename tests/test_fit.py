@@ -169,3 +169,13 @@ def test_the_installed_library_is_never_the_output(site):
     site.install({"a.yaml": logic(GRID, (64, {}))})
     site.fitted = site.library / "new"
     assert "never written to" in site.fit({}, status=1)
+
+
+@pytest.mark.parametrize("damaged", ["TensileLibrary_lazy_*.dat", "*Contraction*.dat"])
+def test_a_damaged_library_is_named(site, damaged):
+    site.install({"a.yaml": logic(GRID, (64, {}))})
+    (path,) = site.library.glob(damaged)
+    root = msgspec.msgpack.decode(path.read_bytes())
+    del root["library"]["rows"][0]["library"]
+    path.write_bytes(msgspec.msgpack.encode(root))
+    assert f"{path}: is not laid out as a solution library" in site.fit({}, status=1)

@@ -72,11 +72,12 @@ def fit(
     first_added: dict[str, int] = {}
     for name in sorted(changes):
         known = {file.path: (file, indices[name][file.path]) for file in parts[name].logic}
-        refit = Refit(installed[name], known, free_indices, compiler.target, compiler.custom_kernels)
-        results |= {fitted.path: fitted for fitted in map(refit.apply, changes[name])}
-        refit.pin_held_sizes()
-        if data := refit.encode():
-            edited[name] = _finish(name, data)
+        with reader.well_formed(installed[name]):
+            refit = Refit(installed[name], known, free_indices, compiler.target, compiler.custom_kernels)
+            results |= {fitted.path: fitted for fitted in map(refit.apply, changes[name])}
+            refit.pin_held_sizes()
+            if data := refit.encode():
+                edited[name] = _finish(name, data)
         first_added |= {name: min(refit.added)} if refit.added else {}
     edited |= _extend_mappings(installed, first_added)
     digests = {}
@@ -102,7 +103,8 @@ class _Homes:
         self._layout: Layout = (
             "lazy" if self._is_lazy else "per-arch" if all(f[2] for f in roots.values()) else "merged"
         )
-        self._roots = {name: Places(reader.read_library(installed[name]).tree) for name in roots}
+        self._installed = installed
+        self._roots = {name: _places_in(installed[name]) for name in roots}
         self._serves = {name: {roots[name][2]} if roots[name][2] else self._roots[name].architectures for name in roots}
         self._library = library
 
@@ -122,14 +124,21 @@ class _Homes:
         for name, places in self._roots.items():
             is_served = file.header.architecture in (*self._serves[name], "fallback")
             node = places.find(file.header, self._target) if is_served else None
-            if node and node["type"] == "Placeholder":
-                part = posixpath.join(posixpath.dirname(name), node["value"])
+            with reader.well_formed(self._installed[name]):
+                is_placeholder = node and node["type"] == "Placeholder"
+                part = posixpath.join(posixpath.dirname(name), node["value"]) if node and is_placeholder else None
+            if part is not None:
                 if part not in self._by_stem:
                     raise InputError(f"{self._library}: lacks the part {part}.dat. Give a whole installed library.")
                 names.append(self._by_stem[part])
             elif node:
                 names.append(name)
         return list(dict.fromkeys(names))
+
+
+def _places_in(location: str) -> Places:
+    with reader.well_formed(location):
+        return Places(reader.read_library(location).tree)
 
 
 def _match_all(parts: Mapping[str, _Part], compiler: Compiler) -> dict[str, dict[str, list[int]]]:
@@ -144,9 +153,10 @@ def _match_all(parts: Mapping[str, _Part], compiler: Compiler) -> dict[str, dict
 
 def _match_one(compiler: Compiler, part: _Part) -> dict[str, list[int]]:
     key = "match", files.file_digest(part.location), [(f.path, f.digest) for f in part.logic], compiler.target_name
-    return compiler.cache.memo(
-        key, dict[str, list[int]], lambda: match(reader.read_library(part.location), part.logic, compiler.target)
-    )
+    with reader.well_formed(part.location):
+        return compiler.cache.memo(
+            key, dict[str, list[int]], lambda: match(reader.read_library(part.location), part.logic, compiler.target)
+        )
 
 
 def _changes(

@@ -46,7 +46,7 @@ class Places:
     def _index(self, node: Node, route: tuple[Any, ...]) -> None:
         conditions = dict(_conditions(route[-1])) if route else {}
         if "Processor" in conditions:
-            self.architectures.add(conditions["Processor"])
+            self.architectures.add(str(conditions["Processor"]))
         if "TypesEqual" in conditions:
             key, of_type = _describe(route)
             self._nodes[key].append((of_type, node))

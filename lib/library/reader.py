@@ -1,5 +1,6 @@
 """Reading `.dat` and `.dat.zlib` files, whoever wrote them."""
 
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,8 @@ from tunemerge.errors import InputError, describe_os_error
 
 T = TypeVar("T")
 Node = dict[str, Any]
-MAX_LIBRARY_BYTES = 4 << 30
+MAX_LIBRARY_BYTES = 1 << 30
+_PIECE_BYTES = 16 << 20
 _ENDINGS = (".dat", ".dat.zlib")
 
 
@@ -39,25 +41,47 @@ def is_mapping(name: str) -> bool:
 
 def read_packed(path: str | Path) -> bytes:
     try:
+        if os.path.getsize(path) > MAX_LIBRARY_BYTES:
+            raise _too_large(path)
         data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(describe_os_error(error)) from None
     if not str(path).endswith(".zlib"):
         return data
-    stream = zlib.decompressobj()
     try:
-        data = stream.decompress(data, MAX_LIBRARY_BYTES)
+        return _unpack(data, path)
     except zlib.error as error:
         raise InputError(f"{path}: is not zlib data ({error}). Copy the library again.") from None
+
+
+def _too_large(path: str | Path) -> InputError:
+    return InputError(
+        f"{path}: is past the limit of {MAX_LIBRARY_BYTES >> 20:,} MiB for a library file, unpacked. "
+        "Copy it again if it is damaged, or build the library in the lazy layout."
+    )
+
+
+def _unpack(data: bytes, path: str | Path) -> bytes:
+    """A large file is measured before it is kept, so that refusing one takes little memory."""
+    stream = zlib.decompressobj()
+    piece = stream.decompress(data, _PIECE_BYTES)
+    first, size = piece, len(piece)
+    while piece and not stream.eof and size <= MAX_LIBRARY_BYTES:
+        piece = stream.decompress(stream.unconsumed_tail, _PIECE_BYTES)
+        size += len(piece)
+    if size > MAX_LIBRARY_BYTES:
+        raise _too_large(path)
     if not stream.eof or stream.unused_data:
-        raise InputError(f"{path}: is cut off, has bytes left over or unpacks past 4 GiB. Copy the library again.")
-    return data
+        raise InputError(f"{path}: is cut off or has bytes left over. Copy the library again.")
+    return first if size == len(first) else zlib.decompress(data, bufsize=size)
 
 
 def decode(data: bytes, kind: type[T], path: str | Path) -> T:
     try:
         return msgspec.msgpack.decode(data, type=kind)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except MemoryError:
+        raise InputError(f"{path}: holds more than fits in memory. Copy it again if it is damaged.") from None
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not a solution library ({error}). Give a .dat file of a whole build.") from None
 
 
