@@ -14,6 +14,7 @@ from tunemerge.tree import LogicFile
 
 _FALLBACK = "fallback"
 _ARCHITECTURE_SHIFT = 18
+_MAX_NAME_BYTES = 255
 
 
 class Member(Struct):
@@ -68,6 +69,17 @@ def choose_files(
     return chosen, notes
 
 
+def _part_name(file: LogicFile, target: Target) -> str:
+    """It spells text from the header, which must not lead out of the library's folder."""
+    name = target.part_name(file.header)
+    if "/" in name or "\0" in name or len(f"{name}.dat.zlib".encode()) > _MAX_NAME_BYTES:
+        raise InputError(
+            f"{file.location}: its header gives the part {name!r}, which no file can be named. "
+            "Restore its metric and problem type as tuning wrote them."
+        )
+    return name
+
+
 def plan_outputs(
     chosen: Sequence[LogicFile],
     summaries: Mapping[str, Summary],
@@ -77,7 +89,7 @@ def plan_outputs(
     compress: bool,
 ) -> list[Output]:
     ending = ".dat.zlib" if compress else ".dat"
-    members = [Member(file, [], target.part_name(file.header) if layout == "lazy" else "") for file in chosen]
+    members = [Member(file, [], _part_name(file, target) if layout == "lazy" else "") for file in chosen]
     if layout in ("merged", "benchmark"):
         _number_as_merged(members, summaries, lambda member: "")
         return [Output(f"TensileLibrary{ending}", "whole" if layout == "merged" else "benchmark", members)]

@@ -9,6 +9,7 @@ from tunemerge.logic import problem as problem_types
 from tunemerge.logic.model import DEFAULT_METRIC, KINDS, MODEL_KINDS, TABLE_KINDS, Dialect, Header, Logic
 from tunemerge.logic.values import EMPTY, FrozenMap, freeze
 from tunemerge.logic.yaml_text import YamlError, parse
+from tunemerge.packing import pack
 
 Fields = Mapping[Any, Any]
 
@@ -110,7 +111,7 @@ def read_header(fields: Fields, path: str) -> Header:
     problem_types.validate(problem, dialect, f"{path}: the problem type")
     version = fields[at.version]
     version = version.get(DICT.version) if isinstance(version, dict) else version
-    if not re.fullmatch(r"\d+(\.\d+)*\S*", str(version)):
+    if not re.fullmatch(r"\d\S{0,99}", str(version)):
         raise InputError(f"{path}: {name(at.version)} holds no version. Write it as MinimumRequiredVersion: 4.33.0.")
     hardware, quoted = _hardware(fields, path)
     devices = fields.get(at.devices) or ()
@@ -124,7 +125,7 @@ def read_header(fields: Fields, path: str) -> Header:
     if metric not in _METRICS and any(known.lower().startswith(metric.lower()) for known in _METRICS):
         raise InputError(f"{path}: {metric!r} is no metric; the usual one is {DEFAULT_METRIC}. {_COPY_AGAIN}")
     is_classic = dialect == "tensile"
-    return Header(
+    header = Header(
         dialect=dialect,
         format="list" if at is LIST else "dict",
         version=str(version),
@@ -141,6 +142,11 @@ def read_header(fields: Fields, path: str) -> Header:
         fp16_alt=is_classic and bool(fields.get(_FP16_ALT) or fields.get("Fp16AltImpl")),
         fp16_alt_round=is_classic and bool(fields.get(_FP16_ALT_ROUND) or fields.get("Fp16AltImplRound")),
     )
+    try:
+        pack(header)  # as the cache and the library will
+    except OverflowError:
+        raise InputError(f"{path}: its header has a number past 64 bits. Restore it as tuning wrote it.") from None
+    return header
 
 
 def name(place: Any) -> str:
@@ -222,6 +228,8 @@ def read_other_parts(fields: Fields, header: Header, path: str) -> dict[str, Any
     at = places(fields)
     rules, tiles = fields.get(at.range_rules), fields.get(at.tile_selection)
     tiles = tiles.get(DICT.tile_selection, tiles) if isinstance(tiles, dict) else tiles
+    if not all(type(key) is str for key in solution_defaults(fields)):
+        raise InputError(f"{path}: {name(at.defaults)} has a parameter whose name is not text. Remove it.")
     if not isinstance(rules, tuple | None):
         raise InputError(f"{path}: {name(at.range_rules)} is {rules!r}, and should be null. {_COPY_AGAIN}")
     if not _are_integers(tiles or ()):

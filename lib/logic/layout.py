@@ -12,6 +12,8 @@ from typing import Any
 
 from msgspec import Struct
 
+_ITEM_STARTS = ("- ", "-\n")
+_ODD_LINE_BREAKS = "\x85\u2028\u2029"  # YAML 1.1 breaks lines at these too
 _NOTHING = r"[ \t]*(?:#.*)?\n"
 _PREAMBLE = re.compile(rf"(?:%.*\n|(?:---)?{_NOTHING})*+")
 _LIST_ITEM = re.compile(r"\n(?=[^ \t\n#])")
@@ -54,16 +56,20 @@ def split_document(data: bytes, text: str) -> Document:
     start = _PREAMBLE.match(text).end()  # type: ignore[union-attr]
     end = max(start, _content_end(text))
     body, margin = _without_margin(text[start:end])
-    sections: dict[Any, str] = {}
-    if body.startswith(("- ", "-\n")):
-        sections = dict(enumerate(_LIST_ITEM.split(body)))
-    elif key_of(body):
-        entries = split_entries(body, 0)
-        sections = {key_of(entry): entry for entry in entries}
-        if None in sections or len(sections) < len(entries):
-            sections = {}
+    has_odd_breaks = not text.isascii() and any(mark in text for mark in _ODD_LINE_BREAKS)
+    sections = {} if has_odd_breaks else _split_sections(body)
     exact = data if has_returns or not sections else None
     return Document(text[:start], sections, text[end:], newline, data.startswith(codecs.BOM_UTF8), exact, margin)
+
+
+def _split_sections(body: str) -> dict[Any, str]:
+    """Empty unless each line at the margin starts a section, rather than going on with an open bracket."""
+    if body.startswith(_ITEM_STARTS):
+        items = _LIST_ITEM.split(body)
+        return dict(enumerate(items)) if all(item == "-" or item.startswith(_ITEM_STARTS) for item in items) else {}
+    entries = split_entries(body, 0) if key_of(body) else []
+    sections = {key_of(entry): entry for entry in entries}
+    return {} if None in sections or len(sections) < len(entries) else sections
 
 
 def _indented(text: str, margin: str) -> str:

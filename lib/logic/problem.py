@@ -7,7 +7,7 @@ from typing import Any
 from tunemerge.errors import InputError
 from tunemerge.logic.datatypes import BFLOAT16, FLOAT, HALF, INT8, INT32, code_of
 from tunemerge.logic.defaults import problem_defaults
-from tunemerge.logic.model import Dialect, Logic
+from tunemerge.logic.model import Dialect, Header, Logic
 from tunemerge.logic.values import FrozenMap
 
 TYPE_KEYS = (
@@ -130,13 +130,21 @@ def foreign_solutions(logic: Logic) -> list[str]:
         own = solution.params.get("ProblemType")
         if isinstance(own, FrozenMap):
             if id(own) not in verdicts:
-                verdicts[id(own)] = describe(problem_differences(own, header.problem, header.dialect))
+                verdicts[id(own)] = _verdict(own, header)
             if verdicts[id(own)]:
                 faults.append(
                     f"solution {position} is for another problem type than the file's ({verdicts[id(own)]}). "
                     "Move it to the file of its own type."
                 )
     return faults
+
+
+def _verdict(own: FrozenMap, header: Header) -> str:
+    try:
+        validate({"DataType": FLOAT, **own}, header.dialect, "")
+    except InputError:
+        return "it has a key or a data type that is not understood"
+    return describe(problem_differences(own, header.problem, header.dialect))
 
 
 def describe(differences: Mapping[str, tuple[Any, Any]]) -> str:
