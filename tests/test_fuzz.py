@@ -30,7 +30,7 @@ VALUES = [None, True, False, 0, 1, -1, 3, 2**31, 2**63, -1.5, 1e300, math.nan, m
 VALUES += [[], [0], [[]], [-1, 0], ["x"], [None], {}, {0: 1}, {"x": []}, {"type": "And"}, [[1, [[2, 0]]]]]
 MARKS = [*"-:#[]{},&*!|>'\"?%\t\n\r \0\x85\u2028\ufeff", "- ", ": ", "\n  ", "\n- ", " # x", "\n# x\n", "\n...\n"]
 MARKS += ["&a ", "*a", "<<: ", "|\n    x", "null", ".nan", "1e5", "2020-01-01", "!!set {x}", "!!binary aGk=", "-1"]
-MARKS += ["0", "9" * 25, "9" * 5000, "\N{SUPERSCRIPT TWO}", "..", ";", "\\ud800", "\n---\n"]
+MARKS += ["0", "9" * 25, "9" * 5000, "\N{SUPERSCRIPT TWO}", "..", ";", "\\ud800", "\n---\n", "e-5", "e5"]
 
 
 def chances(name, rounds):

@@ -133,6 +133,8 @@ def test_a_file_cut_anywhere_is_refused_or_has_all_its_rows(header):
         (CLEAN.replace("[1, 2]", "[5, 2]"), r"row 2 \(size \[2, 2, 1, 2\]\) points at solution 5.*0 to 1"),
         (CLEAN.replace("[1, 2]", "[-1, 2]"), "points at solution -1"),
         (CLEAN.replace("[1, 2]", "[1, 1e3]"), "row 2 has the efficiency '1e3'"),
+        (CLEAN.replace("[1, 2]", "[1, 1.0e3]"), "row 2 has the efficiency '1.0e3'"),
+        (CLEAN.replace("[1, 2]", "[1, 1e-03]"), "row 2 has the efficiency '1e-03'"),
         (CLEAN.replace("[2, 2, 1, 2]", "[2, 2]"), "row 2 has the size"),
         (CLEAN.replace("  - Label: b", "\t- Label: b"), "Replace the tab"),
         (CLEAN.replace("Label: b", "Label:\u00a0b"), "no-break space"),

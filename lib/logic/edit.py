@@ -5,13 +5,21 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.layout import entry_end, join_entries, key_of, split_entries, split_item, trailing_comment
+from tunemerge.logic.layout import (
+    entry_end,
+    has_quoted_keys,
+    join_entries,
+    key_of,
+    split_entries,
+    split_item,
+    trailing_comment,
+)
 from tunemerge.logic.model import Dialect, Logic, Solution, Written
 from tunemerge.logic.values import FrozenMap, freeze, identical
 from tunemerge.logic.yaml_text import render_entry
 
 _NESTED_MAPPING = re.compile(r"\w+:\n( +)(?=\w+:)")
-_UNTIDY = ("&", "*", "#", " \n", "\n\n", "\t", "':", '":')
+_UNTIDY = ("&", "*", "#", " \n", "\n\n", "\t")
 
 
 def edit_solution(solution: Solution, changes: Mapping[str, Any], remove: Collection[str] = ()) -> Solution:
@@ -126,7 +134,8 @@ def adopt(solution: Solution, source: Logic, home: Logic) -> Solution:
     """A solution of `source` as it must be written in `home` to mean the same."""
     params, text = solution.params, None
     written = written_for(solution, source)
-    if written.text is not None and _is_tidy(written.text):
+    is_regular = source.origin is not None and source.origin.regular  # then it has no quoted number keys
+    if written.text is not None and _is_tidy(written.text) and (is_regular or not has_quoted_keys(written.text)):
         text = written.text
     if not identical(source.defaults, home.defaults):
         params, text = _with_program_defaults(params, home.defaults, home.header.dialect), None

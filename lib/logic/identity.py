@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from functools import cache, lru_cache
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from tunemerge.logic.defaults import solution_defaults
@@ -41,7 +42,7 @@ def identity(solution: Solution, dialect: Dialect) -> Identity:
         params.pop(key, None)
         if value is not None:
             params[key] = str(value)  # as text, or a required 0 would equal the default, false
-    return frozenset(params.items()) - _default_items(dialect)
+    return frozenset(filterfalse(_default_items(dialect).__contains__, params.items()))
 
 
 def _required_scalar(params: Mapping[str, Any], key: str) -> Any:

@@ -96,6 +96,10 @@ def _content_end(text: str) -> int:
     return max(end, 0)
 
 
+def has_quoted_keys(text: str) -> bool:
+    return any(quote in text and re.search(quote + ":", text) for quote in "'\"")
+
+
 def key_of(entry: str) -> str | None:
     match = _KEY.match(entry)
     return match[1] if match else None

@@ -137,6 +137,8 @@ class Origin(Struct, frozen=True, eq=False):
 
 
 def is_valid_size(size: Size, kind: str) -> bool:
+    if size and min(size) >= 0:
+        return max(size) <= MAX_NUMBER
     upper_ends = range(1, 8, 2) if kind == "Range" else ()
     return all(0 <= number <= MAX_NUMBER or (number == NO_BOUND and at in upper_ends) for at, number in enumerate(size))
 

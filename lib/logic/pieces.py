@@ -1,5 +1,6 @@
 """Parsing solutions and rows piece by piece, since most of a file's text repeats."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from tunemerge.logic.yaml_text import YamlError, parse
 
 _ENTRIES_PER_RUN = 12
 _MEMO_LIMIT = 40_000
+_EXPONENT_IN_YAML = re.compile(r"\.\d+e[-+]")  # to YAML, 1e3 and 1.0e3 are text
 _ROWS = msgspec.json.Decoder(tuple[Row, ...])
 _ROWS_WITH_TEXT_NUMBERS = msgspec.json.Decoder(tuple[Row, ...], strict=False)
 
@@ -33,9 +35,11 @@ class _Entries(dict[str, tuple[str, Any]]):
         value = parse(f"{self.margin}{text}\n")
         if key is None or not isinstance(value, dict) or list(value) != [key]:
             raise YamlError("not one entry")
+        if parameter(value[key]) is not value[key]:
+            raise YamlError("quoted number keys, which no other file may be given")
         if len(self) > _MEMO_LIMIT:
             self.clear()
-        self[text] = pair = (_KEYS.setdefault(key, key), parameter(value[key]))
+        self[text] = pair = (_KEYS.setdefault(key, key), value[key])
         return pair
 
 
@@ -62,6 +66,7 @@ def parse_solutions(items: list[str], dash_column: int, defaults: dict[str, Any]
     indent = dash_column + 2
     runs = _RUNS_BY_INDENT.setdefault(indent, _Runs(indent))
     margin = "\n" + " " * indent
+    margin_length = len(margin)
     cuts: list[str] = []
     solutions = []
     fill = dict.update  # a FrozenMap is filled in place, since copying each one would slow loading
@@ -77,7 +82,7 @@ def parse_solutions(items: list[str], dash_column: int, defaults: dict[str, Any]
                 misses += 1
                 continue
             fill(params, runs[item[start:end]])
-            start = end + len(margin)
+            start = end + margin_length
         fill(params, runs[item[start:]])
         if misses > 1 or not cuts:
             keys = [key_of(entry) for entry in split_entries(item[1:], indent)]
@@ -95,7 +100,9 @@ def _cut_keys(keys: list[str | None]) -> list[str | None]:
 def parse_rows(block: Block, kind: str) -> tuple[Row, ...] | None:
     """Rows as upstream writes them differ from JSON only in their dashes. None for any other table."""
     body = block.body
-    if not body.startswith(" - [") or "e" in body or "E" in body or '"' in body:  # JSON and YAML differ on 1e3
+    if not body.startswith(" - [") or "E" in body or '"' in body:
+        return None
+    if "e" in body and body.count("e") != len(_EXPONENT_IN_YAML.findall(body)):
         return None
     margin = "\n" + " " * block.indent
     text = "[[" + body[3:].replace(f"]{margin}- - [", "],[[").replace(f"]{margin}  - [", "],") + "]"

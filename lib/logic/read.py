@@ -12,7 +12,7 @@ from tunemerge import files
 from tunemerge.errors import InputError
 from tunemerge.logic import fields as schema
 from tunemerge.logic import json_text, whole
-from tunemerge.logic.layout import Block, Document, find_block, key_of, split_document, split_entries
+from tunemerge.logic.layout import Block, Document, find_block, has_quoted_keys, key_of, split_document, split_entries
 from tunemerge.logic.model import MAX_NUMBER, Header, Logic, Origin, Row, Solution, Written, is_valid_size
 from tunemerge.logic.pieces import parameter, parse_rows, parse_solutions
 from tunemerge.logic.references import other_references
@@ -178,7 +178,7 @@ class _Reader:
             if not all(type(key) is str for key in set().union(*stored)):
                 raise InputError(f"{self.path}: a solution has a parameter whose name is not text. Remove it.")
             params = [FrozenMap(defaults | item) if defaults else item for item in stored]
-            if not self.is_json and ("':" in self.text or '":' in self.text):
+            if not self.is_json and has_quoted_keys(self.text):
                 params = [FrozenMap({key: parameter(value) for key, value in each.items()}) for each in params]
         if block and len(texts) == len(params):
             return tuple(

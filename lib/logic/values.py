@@ -29,7 +29,7 @@ class FrozenMap(dict[Any, Any]):
 
 EMPTY = FrozenMap()
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
-_SCALARS = (int, str, float)
+_SCALARS = (int, str, float, type(None))
 
 
 def freeze(value: Any) -> Any:
