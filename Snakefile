@@ -4,7 +4,12 @@ min_version("9.27")
 
 from tunemerge.night.run import Run
 
-tonight = Run(config, workflow.configfiles, is_main=workflow.is_main_process)
+tonight = Run(
+    config,
+    workflow.configfiles,
+    is_main=workflow.is_main_process,
+    is_dry_run=workflow.output_settings.dryrun,
+)
 
 
 include: "workflow/rules/common.smk"
@@ -12,8 +17,9 @@ include: "workflow/rules/gather.smk"
 include: "workflow/rules/merge.smk"
 include: "workflow/rules/prune.smk"
 include: "workflow/rules/convert.smk"
-include: "workflow/rules/compile.smk"
-include: "workflow/rules/report.smk"
+include: "workflow/rules/logic.smk"
+include: "workflow/rules/library.smk"
+include: "workflow/rules/reports.smk"
 include: "workflow/rules/publish.smk"
 
 
@@ -22,8 +28,5 @@ rule all:
     default_target: True
     localrule: True
     input:
-        what_is_left,
-
-
-onsuccess:
-    tonight.finish()
+        tonight.final_files(),
+        [report(ancient(path), category="Release") for path in tonight.current_report()],

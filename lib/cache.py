@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -15,6 +16,8 @@ from tunemerge import files, packing
 T = TypeVar("T")
 COMMAND_CACHE_BYTES = 2 << 30
 _CHECKSUM_BYTES = 32
+_LIBRARIES = ("msgspec", "ryaml", "pyyaml", "numpy", "scipy", "pandas", "matplotlib", "jinja2")
+_ENTRY = re.compile(r"[0-9a-f]/(?:[0-9a-f]{63}|\.[0-9a-f]{16}\.tmp)")
 
 
 @cache
@@ -27,6 +30,12 @@ def code_digest() -> str:
         if "__pycache__" not in name and not name.startswith("bundle/")
     }
     return files.digest(packing.pack(sources))
+
+
+def versions() -> dict[str, str]:
+    from importlib.metadata import version  # slow to import, and most jobs never ask
+
+    return {name: version(name) for name in ("tunemerge", *_LIBRARIES)}
 
 
 class Cache(msgspec.Struct, frozen=True):
@@ -73,6 +82,8 @@ class Cache(msgspec.Struct, frozen=True):
     def trim(self, limit: int) -> None:
         entries = []
         for path in Path(self.folder).glob("?/*"):
+            if not _ENTRY.fullmatch(f"{path.parent.name}/{path.name}"):  # the folder may hold a user's files too
+                continue
             with suppress(OSError):
                 status = path.stat()
                 entries.append((status.st_mtime_ns, max(status.st_size, 4096), str(path)))

@@ -1,6 +1,7 @@
 """The workflow's config. These records are its schema: config/config.schema.json is generated from them."""
 
 import os
+import re
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
@@ -62,10 +63,14 @@ class Hold(Struct, frozen=True, kw_only=True):
     file: str | None = None
     architecture: str | None = None
 
-    def covers(self, source: str, file: str, architecture: str) -> bool:
-        # The folders above the working directory count only if the pattern starts at the root.
-        source = os.path.abspath(source) if os.path.isabs(self.source or "") else os.path.relpath(source)
-        return _fits(source, self.source) and _fits(file, self.file) and _fits(architecture, self.architecture)
+    def fits_source(self, location: str) -> bool:
+        """`location` is as the config spells it, so that the working directory does not matter."""
+        pattern = self.source and os.path.expanduser(self.source)
+        return _fits(os.path.abspath(location) if pattern and os.path.isabs(pattern) else location, pattern)
+
+    def fits_file(self, path: str, architecture: str) -> bool:
+        architectures = self.architecture and plain_architecture(self.architecture)
+        return _fits(path, self.file) and _fits(architecture, architectures)
 
 
 def _fits(path: str, pattern: str | None) -> bool:
@@ -102,7 +107,8 @@ class Config(Struct, frozen=True, kw_only=True):
 
     def for_architecture(self, architecture: str) -> "Config":
         """The config with that architecture's overrides applied."""
-        own = next((each for name, each in self.overrides.items() if plain_architecture(name) == architecture), None)
+        by_name = {plain_architecture(name): each for name, each in self.overrides.items()}
+        own = by_name.get(plain_architecture(architecture))
         if own is None:
             return self
         merge, convert = replace(self.merge, **_stated(own.merge)), replace(self.convert, **_stated(own.convert))
@@ -115,4 +121,4 @@ def _stated(override: Struct) -> dict[str, Any]:
 
 def plain_architecture(name: str) -> str:
     """gfx90a for GFX90A:xnack-, since both variants share their logic."""
-    return name.strip().lower().partition(":")[0]
+    return re.split(r":|[-_](?:xnack|sramecc)", name.strip().lower())[0]

@@ -1,13 +1,14 @@
 """Checking a config against its schema, with one message for each fault."""
 
 import difflib
+from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import inspect
 
-from tunemerge.config import Config
+from tunemerge.config import Config, plain_architecture
 from tunemerge.errors import Faults
 
 _INVALID = object()
@@ -18,15 +19,22 @@ def read_config(raw: Mapping[str, Any], name: str, faults: Faults) -> Config | N
     own = Faults()
     cleaned = _clean(raw, inspect.type_info(Config), "", own)
     config = None if cleaned is _INVALID else msgspec.convert(cleaned, Config, strict=False)
-    for settings in [config, *(config.for_architecture(name.lower()) for name in config.overrides)] if config else []:
+    for settings in [config, *map(config.for_architecture, config.overrides)] if config else []:
         with own.collect():
             settings.convert.wanted()
+    for architecture, count in Counter(map(plain_architecture, config.overrides if config else ())).items():
+        if count > 1:
+            own.messages.append(f"overrides has {architecture} twice. Keep one.")
     if config and config.gates.max_flagged is not None and not config.workload:
         own.messages.append("gates.max_flagged counts sizes of the workload, and there is none. Set workload.")
     if config and any(not (hold.size or hold.source or hold.file or hold.architecture) for hold in config.hold):
         own.messages.append("an entry of hold would hold back every row. Give it a size, source, file or architecture.")
     faults.messages += [f"{name}: {message}" for message in dict.fromkeys(own.messages)]
     return config
+
+
+def setting_name(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_")
 
 
 def json_schema() -> dict[str, Any]:
@@ -78,17 +86,19 @@ def _clean_struct(raw: Mapping[Any, Any], kind: inspect.StructType, place: str, 
     fields = {field.name: field for field in kind.fields}
     prefix = place and f"{place}."
     cleaned = {}
+    seen = set()
     for key, value in raw.items():
-        name = str(key).strip().lower().replace("-", "_")
+        name = setting_name(key)
         if name not in fields:
             nearest = difflib.get_close_matches(name, fields, n=1, cutoff=0)[0]
             faults.messages.append(
                 f"{prefix}{key} is not a setting. The nearest is {prefix}{nearest}; correct or remove it."
             )
-        elif name in cleaned:
+        elif name in seen:
             faults.messages.append(f"{prefix}{name} is given twice. Keep one.")
-        elif value is not None:
+        elif value not in (None, "null"):  # Snakemake's --config passes null on as text
             cleaned[name] = _clean(value, fields[name].type, prefix + name, faults)
+        seen.add(name)
     required = [name for name, field in fields.items() if field.required]
     faults.messages += [f"{prefix}{name} is missing. Add it." for name in required if name not in cleaned]
     if any(cleaned.get(name, _INVALID) is _INVALID for name in required):

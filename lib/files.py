@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tunemerge.errors import InputError, describe_os_error
@@ -19,11 +20,15 @@ def file_digest(path: str | Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def require_within_limit(path: str | Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Split the file.")
+
+
 def read_bytes(path: str | Path) -> bytes:
     try:
         with open(path, "rb") as stream:
-            if os.fstat(stream.fileno()).st_size > MAX_FILE_BYTES:
-                raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Split the file.")
+            require_within_limit(path, os.fstat(stream.fileno()).st_size)
             return stream.read()
     except OSError as error:
         raise InputError(describe_os_error(error)) from None
@@ -76,22 +81,45 @@ def list_files(root: str | Path, skip: Callable[[str], bool] = is_hidden) -> dic
         return {os.path.basename(root): str(root)}
     if not os.path.isdir(root):
         raise InputError(f"{root}: no such folder or file. Check the path.")
-    found: dict[str, str] = {}
+    found = {
+        name: entry.path
+        for name, entry in walk(root, lambda entry: skip(entry.name))
+        if entry.is_file() or (entry.is_symlink() and is_yaml(name))  # a broken link must be reported
+    }
+    return dict(sorted(found.items()))
 
-    def walk(folder: str, prefix: str, ancestors: frozenset[str]) -> None:
+
+def walk(root: str | Path, skip: Callable[[os.DirEntry[str]], bool]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """All that lies under a folder and is no folder, with its relative path. Links are followed."""
+
+    def visit(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
         real = os.path.realpath(folder)
         if real in ancestors:  # a link back to a parent
             return
-        for entry in os.scandir(folder):
-            if skip(entry.name):
+        for entry in list(os.scandir(folder)):
+            if skip(entry):
                 continue
             if entry.is_dir():
-                walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
-            elif entry.is_file() or (entry.is_symlink() and is_yaml(entry.name)):  # a broken link must be reported
-                found[prefix + entry.name] = entry.path
+                yield from visit(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+            else:
+                yield prefix + entry.name, entry
 
     try:
-        walk(str(root), "", frozenset())
+        yield from visit(str(root), "", frozenset())
     except OSError as error:
         raise InputError(describe_os_error(error)) from None
-    return dict(sorted(found.items()))
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Gives a file of ours a second name, which costs no space where the file system has hard links."""
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        raise
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def is_inside(path: str | Path, folder: str | Path) -> bool:
+    """Whether `path` is `folder` or lies under it, once links are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))

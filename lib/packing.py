@@ -1,10 +1,12 @@
 """The binary form in which records pass between stages and into the cache."""
 
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from tunemerge import files
 from tunemerge.logic.values import FrozenMap, freeze
 
 T = TypeVar("T")
@@ -25,3 +27,11 @@ def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
 def unpack(data: bytes, kind: type[T]) -> T:
     value: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
     return value
+
+
+def write(path: str | Path, record: object) -> None:
+    files.write_atomically(path, pack(record))
+
+
+def read(path: str | Path, kind: type[T]) -> T:
+    return unpack(Path(path).read_bytes(), kind)

@@ -45,6 +45,15 @@ class SourceSettings(Struct, frozen=True, kw_only=True):
             header = replace(header, kind=self.kind)
         return header
 
+    def without_effect(self, headers: Sequence[Header]) -> list[str]:
+        """A sentence on each setting that applies to none of a source's partials."""
+        notes = []
+        if headers and self.chip_ids is not None and not any(header.chip_ids for header in headers):
+            notes.append("chip_ids has no effect, since the runtime does not select these partials by chip id.")
+        if headers and self.kind and not any(header.kind == self.kind for header in headers):
+            notes.append(f"kind has no effect, since these partials are {headers[0].kind} logic.")
+        return notes
+
 
 class Incoming(Struct, frozen=True):
     """A partial on disk. Its file has the header that its source's settings give it."""
@@ -97,7 +106,7 @@ def pair(
     by_key, by_name = defaultdict(list), defaultdict(list)
     for file in base:
         by_key[header_key(file.header)].append(file)
-        by_name[posixpath.basename(file.path)].append(file)
+        by_name[_yaml_name(file.path)].append(file)
     pairs: dict[str, Pair] = {}
     homeless = defaultdict(list)
     faults: dict[str, list[str]] = {}
@@ -108,7 +117,7 @@ def pair(
                 owner = _closest(file, candidates)
                 pairs.setdefault(owner.path, Pair(owner.path, owner, [])).partials.append(partial)
             else:
-                _require_stated_hardware(partial, by_name[posixpath.basename(file.path)])
+                _require_stated_hardware(partial, by_name[_yaml_name(file.path)])
                 _require_same_dialect(file, base)
                 homeless[header_key(file.header)].append(partial)
         except InputError as error:
@@ -136,7 +145,7 @@ def _closest(partial: LogicFile, candidates: list[LogicFile]) -> LogicFile:
     def likeness(file: LogicFile) -> tuple[bool, int, bool]:
         own_name, *own_folders = reversed(file.path.split("/"))
         shared = len(posixpath.commonprefix([folders, own_folders]))
-        return own_name == name, shared, own_folders == folders
+        return _yaml_name(own_name) == _yaml_name(name), shared, own_folders == folders
 
     best = max(map(likeness, candidates))
     closest = [file for file in candidates if likeness(file) == best]
@@ -180,8 +189,13 @@ def _path_taken(partial: LogicFile, path: str, other: LogicFile) -> str:
     )
 
 
+def _yaml_name(path: str) -> str:
+    """The name of a partial in a tree. Upstream's build reads only files that end in .yaml."""
+    return posixpath.splitext(posixpath.basename(path))[0] + ".yaml"
+
+
 def _new_path(group: list[Incoming], base: Sequence[LogicFile]) -> str:
-    name = min(posixpath.basename(partial.file.path) for partial in group)
+    name = min(_yaml_name(partial.file.path) for partial in group)
     return posixpath.join(_folder_for(group[0].file.header, min(p.file.header.schedule for p in group), base), name)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
-from tunemerge.errors import Faults, InputError
+from tunemerge.errors import Faults, InputError, RunError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -35,11 +35,14 @@ def run_each(
 
 
 def _in_pool(work: Callable[[T], R], items: Sequence[T], cores: int) -> Iterator[R]:
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    with ProcessPoolExecutor(cores, get_context("fork")) as pool:
-        yield from pool.map(work, items, chunksize=max(1, min(8, len(items) // (16 * cores))))
+    try:
+        with ProcessPoolExecutor(cores, get_context("fork")) as pool:
+            yield from pool.map(work, items, chunksize=max(1, min(8, len(items) // (16 * cores))))
+    except BrokenExecutor:
+        raise RunError("A worker process was killed, perhaps for want of memory. Run again.") from None
 
 
 def _attempt(work: Callable[[T], R], item: T) -> R | InputError:

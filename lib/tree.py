@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -11,14 +11,17 @@ from msgspec import Struct
 
 from tunemerge import files
 from tunemerge.cache import Cache
-from tunemerge.errors import Faults, InputError
+from tunemerge.errors import Faults, InputError, RunError
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.read import loads, peek
 from tunemerge.parallel import run_each
+from tunemerge.wording import listed
 
 # Where Tensile keeps YAML that is not logic.
 _OTHER_STAGES = frozenset({"0_Build", "1_BenchmarkProblems", "2_BenchmarkData", "4_LibraryClient"})
 _SURELY_LOGIC = re.compile(r"(^|/)3_LibraryLogic/")
+_ARCHITECTURE = re.compile(rb"\bgfx[0-9a-f]{3,4}(?:v\d+)?(?=[\s,:}'\"])")
+_HEADER_BYTES = 1000  # the architecture comes first or third in a logic file, however it is saved
 
 
 class File(Struct, frozen=True):
@@ -30,7 +33,9 @@ class File(Struct, frozen=True):
     size: int
 
     def read(self) -> bytes:
-        data = files.read_bytes(self.location)
+        # A file that was there and cannot be read now is a failure of the run, and no bad input to skip.
+        files.require_within_limit(self.location, self.size)
+        data = Path(self.location).read_bytes()
         self.require(files.digest(data))
         return data
 
@@ -40,7 +45,7 @@ class File(Struct, frozen=True):
 
     def require(self, digest: str) -> None:
         if digest != self.digest:
-            raise InputError(f"{self.location}: changed while tunemerge ran. Run again once it is written.")
+            raise RunError(f"{self.location}: changed while tunemerge ran. Run again once it is written.")
 
 
 class LogicFile(File, frozen=True):
@@ -52,7 +57,7 @@ class LogicFile(File, frozen=True):
 
 def list_yaml(root: str | Path) -> dict[str, str]:
     """The files under a folder that may be logic, as relative path -> path. What is named outright counts."""
-    found = files.list_files(root, lambda name: files.is_hidden(name) or name in _OTHER_STAGES)
+    found = files.list_files(root, lambda name: files.is_hidden(name) or is_other_stage(name))
     if os.path.isfile(root):
         return found
     return {
@@ -60,6 +65,32 @@ def list_yaml(root: str | Path) -> dict[str, str]:
         for name, path in found.items()
         if files.is_yaml(name) and not ("/" in name and is_folded_copy(Path(path).parent))
     }
+
+
+def is_other_stage(name: str) -> bool:
+    return name in _OTHER_STAGES
+
+
+def is_surely_logic(location: str) -> bool:
+    return bool(_SURELY_LOGIC.search(location))
+
+
+def is_json_logic(location: str) -> bool:
+    """TensileLite writes logic as JSON under `LogicFormat: json`. Other JSON is not opened, since it may be any log."""
+    return location.lower().endswith(".json") and (is_surely_logic(location) or "Cijk_" in os.path.basename(location))
+
+
+def notes_on_json(paths: Iterable[str]) -> list[str]:
+    """For the files of a logic tree."""
+    if found := sorted(filter(is_json_logic, paths)):
+        return [f"Passed over logic in JSON, as upstream's build does: {listed(found, 5)}. Merge it in as a partial."]
+    return []
+
+
+def named_architectures(file: File) -> set[str]:
+    """What the start of a file says of its architecture, for a file that is too damaged to have a header."""
+    with open(file.location, "rb") as stream:
+        return {name.decode() for name in _ARCHITECTURE.findall(stream.read(_HEADER_BYTES))}
 
 
 def may_be_logic(path: str) -> bool:
@@ -80,7 +111,7 @@ def identify(file: File, cache: Cache | None, data: bytes | None = None) -> Logi
         data = file.read() if data is None else data
         header = peek(data, file.location)
         if header is None:
-            if _SURELY_LOGIC.search(file.location):
+            if is_surely_logic(file.location):
                 loads(data, file.location)  # raises, and says what is wrong
             return None
         if cache:

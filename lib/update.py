@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tunemerge.contest import MergeSettings
 from tunemerge.errors import InputError
-from tunemerge.logic.model import Logic, Size
+from tunemerge.logic.model import Logic, Size, Solution
 from tunemerge.merge import Merged, empty_like, merge
 from tunemerge.pairing import Incoming, Pair
 from tunemerge.partials import Partial
@@ -24,10 +24,11 @@ def merge_pair(
     """
     partials = []
     skipped = {}
+    seen: dict[str, Solution] = {}
     for incoming in pair.partials:
         file = incoming.file
         try:
-            logic = replace(file.load(), header=file.header)
+            logic = _without_bulk(replace(file.load(), header=file.header), seen)
             if vet:
                 vet(logic)
         except InputError as error:
@@ -45,3 +46,17 @@ def merge_pair(
     merged = merge(base, *partials, settings=settings, skip_bad=True)
     is_touched = merged.logic is not base or any(not d.reason.startswith("held back") for d in merged.decisions)
     return Merged(merged.logic, merged.decisions, skipped | merged.skipped), is_touched
+
+
+def _without_bulk(logic: Logic, seen: dict[str, Solution]) -> Logic:
+    """All partials of a file are held at once, so they share their equal solutions and let go of their text."""
+    if logic.origin is None or not logic.origin.regular or logic.defaults:
+        return logic
+    solutions = [seen.setdefault(each.text, each) if each.text else each for each in logic.solutions]
+    return replace(logic, solutions=tuple(solutions), origin=None)
+
+
+def settings_without_effect(settings: MergeSettings) -> list[str]:
+    if settings.policy == "forced" and settings.min_gain:
+        return ["min_gain has no effect, since the policy is forced."]
+    return []

@@ -12,3 +12,10 @@ def listed(items: Sequence[object], most: int | None) -> str:
     shown = items[:most]
     more = len(items) - len(shown)
     return ", ".join(map(str, shown)) + f" and {more} more" * (more > 0)
+
+
+def as_cell(text: str) -> str:
+    """Text for a CSV. A spreadsheet would run a cell that starts like a formula, so that gets an apostrophe."""
+    if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
+        text = f"'{text}"
+    return text.replace("\r\n", "\n").replace("\r", "\n")  # Python's writer would leave a lone \r unquoted

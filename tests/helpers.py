@@ -1,16 +1,33 @@
 import os
 import subprocess
 import sys
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
+from msgspec.structs import replace
 
 import example_data as made
-from tunemerge import files
-from tunemerge.api import Logic, dumps, loads, save
+from tunemerge import files, packing, release
+from tunemerge.api import Logic, dumps, load, loads, save
 from tunemerge.cli import main
+from tunemerge.config_reader import read_config
+from tunemerge.errors import Faults
+from tunemerge.night.compile import link_share, translate_share
+from tunemerge.night.gather import gather
+from tunemerge.night.impact import assess_share
+from tunemerge.night.inputs import Digests
+from tunemerge.night.listing import write_listing
+from tunemerge.night.logic import assemble_logic, copy_files
+from tunemerge.night.publish import Part, publish
+from tunemerge.night.report import report
+from tunemerge.night.review import review_share
+from tunemerge.night.state import Build, Remarks, Share
+from tunemerge.night.survey import survey
+from tunemerge.night.update import convert_share, merge_share, prune_share
+from tunemerge.output_folder import PLAN, OutputFolder
 
 ROOT = Path(__file__).parents[1]
 REAL = ROOT.parent / "shared" / "data"
@@ -36,6 +53,15 @@ def toy(rows=(), kernels=None, header=CLASSIC, path="toy.yaml", **parts):
     ]
     logic = made.logic(header, solutions, table)
     return loads(dumps(Logic(header=header, solutions=logic.solutions, rows=logic.rows, **parts)), path)
+
+
+def tuned(*sides, header=CLASSIC, speed=50.0, **changes):
+    """Logic that compiles: one kernel, with a row for each cube."""
+    return made.logic(header, [made.kernel(header, **changes)], [(cube(side), 0, speed) for side in sides])
+
+
+def sides(path):
+    return sorted(row.size[0] for row in load(path).rows)
 
 
 def table(logic):
@@ -72,19 +98,20 @@ class Command:
         self.capsys = capsys
 
     def __call__(self, *words, status=0):
-        """Runs tunemerge, checks its exit status, and returns all that it printed."""
+        """Runs tunemerge, checks its exit status unless that is None, and returns all that it printed."""
         try:
             actual = main(list(map(str, words)))
         except SystemExit as error:
             actual = error.code
         self.out, self.err = self.capsys.readouterr()
-        assert actual == status, self.out + self.err
+        self.status = actual
+        assert status in (actual, None), self.out + self.err
         return self.out + self.err
 
 
 def start_night(folder, *options, cores=2, environment=None, **settings):
     config = {"base": "base", "partials": ["night"], **settings}
-    (folder / "tunemerge.yaml").write_text(yaml.safe_dump(config))
+    files.write_atomically(folder / "tunemerge.yaml", yaml.safe_dump(config).encode())
     return subprocess.Popen(
         [sys.executable, "-m", "tunemerge", "run", "--cores", str(cores), *options],
         cwd=folder,
@@ -106,3 +133,52 @@ def run_night(folder, *options, status=0, **settings):
 
 def ledger_of(release):
     return pd.read_csv(Path(release, "reports", "sizes.csv"), keep_default_na=False)
+
+
+@contextmanager
+def small_disk(folder):
+    folder.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", folder], capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root")
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", folder], check=True)
+
+
+def fill(disk, leaving):
+    room = os.statvfs(disk)
+    (disk / "filler").write_bytes(bytes(room.f_bavail * room.f_frsize - leaving))
+
+
+def night_here(folder, shares=None, adjust=None, **settings):
+    """Runs the rules of a night in this process, which is far quicker than Snakemake. Returns the verdict's lines."""
+    with chdir(folder):
+        faults = Faults()
+        config = read_config({"base": "base", "partials": ["night"], **settings}, "config", faults)
+        night = survey(config, Digests(OutputFolder(config.output).cache), faults)
+        faults.raise_any()
+        night = replace(night, shares=shares or night.shares)
+        night.output.discard_work(night.digest)
+        packing.write(night.folder / PLAN, night)
+        return _run_rules(adjust(night) if adjust else night)
+
+
+def _run_rules(night):
+    work, numbers = night.folder, range(night.shares.update)
+    shares = packing.unpack(packing.pack(gather(night).shares), list[Share])
+    shares = [merge_share(night, shares[at], work / f"merged/{at}") for at in numbers]
+    pruned = packing.pack([prune_share(night, shares[at], work / f"pruned/{at}") for at in numbers])
+    shares = [convert_share(night, packing.unpack(pruned, list[Share]), at, work / f"derived/{at}") for at in numbers]
+    translated = [translate_share(night, Build(shares, [], Remarks()), at) for at in range(night.shares.translate)]
+    build = Build(shares, translated, Remarks.joined(each.remarks for each in (*shares, *translated)))
+    write_listing(work / "base.json", copy_files(night.base, work / "base"))
+    write_listing(work / "logic.json", assemble_logic(night, build, work / "base", work / "base.json", work / "logic"))
+    links = [link_share(night, build, at, work / "library") for at in range(night.shares.link)]
+    write_listing(work / "library.json", {name: digest for link in links for name, digest in link.digests.items()})
+    reviews = [review_share(night, build, at, work / f"reviewed/{at}") for at in numbers]
+    verdict = report(night, build, reviews, [assess_share(night, build, at) for at in numbers], links[0].fitted)
+    write_listing(work / "reports.json", {name: files.file_digest(work / name) for name in release.REVIEW_FILES})
+    parts = [Part(name, work / name, work / f"{name}.json") for name in ("logic", "library")]
+    publish(night, verdict, [*parts, Part("", work, work / "reports.json")])
+    return "\n".join(verdict.headline)

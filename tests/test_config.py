@@ -6,6 +6,7 @@ import yaml
 from helpers import ROOT
 from tunemerge.cache import Cache
 from tunemerge.config import Config, Hold
+from tunemerge.config_choice import choose_config
 from tunemerge.config_reader import json_schema, read_config
 from tunemerge.errors import Faults
 
@@ -86,13 +87,47 @@ def test_the_cache_ignores_damage_and_stays_within_its_bound(tmp_path):
     first.write_bytes(second.read_bytes())
     second.write_bytes(second.read_bytes()[:-1])
     assert sum(cache.get(key, bytes) is None for key in range(10)) == 2
+    (first.parent / "notes.txt").write_bytes(bytes(50_000))
     cache.trim(35_000)
-    assert len(list(tmp_path.glob("*/*"))) == 3
+    assert len(list(tmp_path.glob("*/*"))) == 3 + 1
+    assert (first.parent / "notes.txt").exists()
 
 
-def test_a_hold_does_not_match_the_folders_above_the_working_directory(tmp_path, monkeypatch):
+def chosen(tmp_path, monkeypatch, text, **given):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tunemerge.yaml").write_text(text)
+    faults = Faults()
+    return choose_config(given, [], faults), faults.messages
+
+
+def test_a_hold_goes_by_the_path_as_the_config_spells_it(tmp_path, monkeypatch):
     (tmp_path / "hot").mkdir()
     monkeypatch.chdir(tmp_path / "hot")
-    partial = str(tmp_path / "hot/night/node1/x.yaml")
-    held = [Hold(reason="-", source=name).covers(partial, "x.yaml", "gfx942") for name in ("hot", "node?", partial)]
-    assert held == [False, True, True]
+    holds = [Hold(reason="-", source=name) for name in ("hot", "node?", str(tmp_path / "hot/night"))]
+    assert [hold.fits_source("night/node1/x.yaml") for hold in holds] == [False, True, True]
+
+
+@pytest.mark.parametrize("name", ["gfx90a", "GFX90A", "gfx90a:xnack-", "gfx90a-xnack+", " gfx9* "])
+def test_a_holds_architecture_as_people_type_it(name):
+    hold = Hold(reason="-", architecture=name)
+    assert (hold.fits_file("x.yaml", "gfx90a"), hold.fits_file("x.yaml", "gfx1100")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("hold: [{source: a, reason: b}]\nhold: []", "hold is given twice, on lines 2 and 3"),
+        ("hold:\n- {source: a, source: c, reason: b}", "source is given twice"),
+        ("hold:\nHold: [{source: a, reason: b}]", "hold is given twice"),
+        ("overrides: {gfx942: {prune: all}, GFX942: {prune: none}}", "overrides has gfx942 twice"),
+    ],
+)
+def test_a_key_that_is_given_twice_is_a_fault(tmp_path, monkeypatch, text, message):
+    (fault,) = chosen(tmp_path, monkeypatch, f"base: x\n{text}\n")[1]
+    assert message in fault
+
+
+def test_dotted_keys_and_the_command_line_in_any_letter_case(tmp_path, monkeypatch):
+    text = "base: x\nMerge.min_gain: 0.5\ngates: {max_loss: 0.1}\n"
+    config, faults = chosen(tmp_path, monkeypatch, text, merge={"policy": "forced"}, gates={"max_loss": "null"})
+    assert (faults, config.merge.policy, config.merge.min_gain, config.gates.max_loss) == ([], "forced", 0.5, None)

@@ -1,19 +1,20 @@
 """Whatever happens to a run, `current` is a whole release and the next run needs no help."""
 
+import errno
+import fcntl
 import os
 import random
 import signal
-import subprocess
+import threading
 import time
 from contextlib import suppress
 
 import pytest
 
-from helpers import NAME, contents, run_night, start_night
-from tunemerge.config import Config
-from tunemerge.errors import Faults
-from tunemerge.night import gather, plan, publish, update
-from tunemerge.night.inputs import Digests
+from helpers import NAME, contents, fill, night_here, put, run_night, sides, small_disk, start_night, tuned
+from tunemerge.errors import RunError
+from tunemerge.locking import locked
+from tunemerge.output_folder import OutputFolder
 from tunemerge.release import faults_of
 
 KILLS = int(os.environ.get("TUNEMERGE_KILLS", "3"))
@@ -44,30 +45,56 @@ def test_two_runs_at_once(example):
 
 
 def test_a_full_disk(example):
-    disk = example / "results"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], capture_output=True).returncode:
-        pytest.skip("mounting a small disk needs root")
-    try:
+    with small_disk(example / "results") as disk:
         run_night(example)
         before = contents(disk / "current")
-        room = os.statvfs(disk)
-        (disk / "filler").write_bytes(bytes(room.f_bavail * room.f_frsize - 200_000))
+        fill(disk, leaving=50_000)
         assert "No space left on device" in run_night(example, status=1, merge={"min_gain": 0.05})
         assert contents(disk / "current") == before
         (disk / "filler").unlink()
         run_night(example, merge={"min_gain": 0.05})
         assert faults_of(disk / "current") == []
-    finally:
-        subprocess.run(["umount", disk], check=True)
 
 
-def test_an_input_that_changes_during_the_night_is_never_mixed_in(example, monkeypatch):
-    monkeypatch.chdir(example)
-    config = Config(base="base", partials=("night",))
-    night = plan.survey(config, Digests(plan.cache_of(config)), Faults())
-    (share,) = gather.gather(night)
-    for path in (next((example / "night").rglob(NAME)), next((example / "base/hip").iterdir())):
+@pytest.mark.parametrize("folder", ["night", "base/hip"])
+def test_an_input_that_changes_during_the_night_is_never_mixed_in_or_skipped(example, folder):
+    def change(night):
+        path = next((example / folder).rglob("*.yaml"))
         path.write_text(path.read_text() + "# later\n")
-    for faults in (update.merge_share(night, share).remarks.blocking(night), publish.copy_logic(night, night.base)):
-        assert ["changed while tunemerge ran" in fault for fault in faults] == [True]
+        return night
+
+    with pytest.raises(RunError, match="changed while tunemerge ran"):
+        night_here(example, adjust=change, on_bad_input="skip")
+
+
+def test_overlapping_nights_that_build_on_each_other_both_keep_their_rows(tmp_path):
+    for name, side in (("base", 64), ("a", 128), ("b", 256)):
+        put(tuned(side), tmp_path / name / NAME)
+    run_night(tmp_path, partials=[])
+    with OutputFolder(tmp_path / "results").lock():
+        runs = [start_night(tmp_path, "--config", f"partials={name}", base="results/current/logic") for name in "ab"]
+        for run in runs:
+            assert any("Another run is using" in line for line in run.stdout)
+    assert [run.communicate() and run.returncode for run in runs] == [0, 0]
+    assert sides(tmp_path / "results/current/logic" / NAME) == [64, 128, 256]
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_without_flock_a_marker_file_keeps_runs_apart(tmp_path, monkeypatch, capsys, code):
+    def no_flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    def second_run():
+        with locked(tmp_path / ".lock"):
+            order.append("second")
+
+    monkeypatch.setattr(fcntl, "flock", no_flock)
+    order, printed, other = [], "", threading.Thread(target=second_run)
+    with locked(tmp_path / ".lock"):
+        other.start()
+        while "has no flock" not in printed and other.is_alive():
+            other.join(0.1)
+            printed += capsys.readouterr().err
+        order.append("first")
+    other.join()
+    assert order == ["first", "second"]

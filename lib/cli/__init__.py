@@ -1,13 +1,14 @@
 """The command. Each subcommand's module is imported only when it runs, so that the others start fast."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from tunemerge.cli.arguments import parser
-from tunemerge.errors import InputError, describe_os_error
+from tunemerge.errors import FAILURES, describe_failure
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,17 +18,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return run_workflow(words[1:])
     args = parser().parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the name of a file need not be UTF-8
     gc.disable()  # records hold no cycles, and collecting would walk millions of them
     try:
         status: int | None = import_module(f"tunemerge.cli.{args.command}").run(args)
         sys.stdout.flush()
         return status or 0
-    except InputError as error:
-        print(*(f"error: {fault}" for fault in error.faults), sep="\n", file=sys.stderr)
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        print(f"error: {describe_os_error(error)}", file=sys.stderr)
+    except FAILURES as error:
+        print(*(f"error: {fault}" for fault in describe_failure(error)), sep="\n", file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     finally:

@@ -8,6 +8,7 @@ from typing import Any
 _TARGETS = ("auto", "tensile-4.43", "tensilelite-6.4", "tensilelite-2026")
 _LOGIC = "a logic file, or a folder that is searched in depth"
 _OUTPUT = "a folder, which may be the input; for a single file, also a .yaml path"
+_OVERWRITE = "also replace files in OUTPUT that tunemerge did not write"
 
 
 class _Version(argparse.Action):
@@ -122,6 +123,7 @@ def _merge(command: argparse.ArgumentParser) -> None:
         metavar="FRACTION",
         help="the gain that a replacement must exceed; 0.02 is 2%%",
     )
+    add("--overwrite", action="store_true", help=_OVERWRITE)
     add("--on-bad-input", choices=("stop", "skip"), default="stop", help="skip: go on without bad partials")
     add = command.add_argument_group("what the partials' headers fail to say").add_argument
     add("--cu-count", type=_count_or_any, metavar="N|any", help="the CU count that they were tuned for")
@@ -139,6 +141,7 @@ def _prune(command: argparse.ArgumentParser) -> None:
         "--trim", action="store_true", help="also drop leading dimensions and keep the best of repeated rows"
     )
     command.add_argument("--remove-sizes", metavar="CSV", help="also remove these sizes (columns m,n,batch,k)")
+    command.add_argument("--overwrite", action="store_true", help=_OVERWRITE)
 
 
 def _convert(command: argparse.ArgumentParser) -> None:
@@ -168,6 +171,7 @@ def _compile(command: argparse.ArgumentParser) -> None:
     add("--compress", action=argparse.BooleanOptionalAction, help="write .dat.zlib (the default for tensilelite-2026)")
     add("--fit", metavar="LIBRARY", help="an installed library, with whose code objects the result must work")
     add("--fit-logic", metavar="DIR", help="the logic that LIBRARY was built from")
+    add("--overwrite", action="store_true", help="also remove another build's .dat files that the runtime would load")
     command.set_defaults(usage_error=command.error)
 
 
@@ -206,6 +210,7 @@ def _retune(command: argparse.ArgumentParser) -> None:
         help="choose these rows",
     )
     add("--ledger", metavar="CSV", help="a copy of sizes.csv that holds only the rows to retune")
+    add("--overwrite", action="store_true", help=_OVERWRITE)
 
 
 def _select(command: argparse.ArgumentParser) -> None:
@@ -244,6 +249,7 @@ def _diff(command: argparse.ArgumentParser) -> None:
     add("--report", metavar="DIR", help="for logic: also write the nightly's reports into DIR")
     add("--workload", metavar="FILE", help="for --report: your own sizes, as a CSV or a bench log")
     add("--custom-kernels", metavar="DIR", help="for --report: the folder of .s files")
+    command.set_defaults(usage_error=command.error)
 
 
 def _show(command: argparse.ArgumentParser) -> None:

@@ -2,22 +2,28 @@
 
 from argparse import Namespace
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 
 from tunemerge import tree
 from tunemerge.check import Finding, check_logic, check_tree, fix
+from tunemerge.cli.output import scan_logic
 from tunemerge.errors import Faults
 from tunemerge.logic.read import loads
-from tunemerge.logic.write import save
 from tunemerge.parallel import run_each
+from tunemerge.staging import Draft, Output
 from tunemerge.wording import counted
 
 
 def run(args: Namespace) -> int:
     unreadable = Faults()
-    logic_files = tree.scan_some(args.logic, unreadable)
-    weight = sum(file.size for file in logic_files)
-    results = [own for _, own in run_each(partial(_check_one, args.fix), logic_files, weight, "checking", unreadable)]
+    with Output(args.logic, args.logic, may_be_file=True) if args.fix else nullcontext() as output:
+        logic_files = scan_logic(args.logic, unreadable)
+        work = partial(_check_one, output.draft() if output else None)
+        weight = sum(file.size for file in logic_files)
+        results = [own for _, own in run_each(work, logic_files, weight, "checking", unreadable)]
+        if output:
+            output.commit(logic_files)
     fixed = [finding for own, _ in results for finding in own]
     findings = [finding for _, own in results for finding in own] + check_tree(logic_files)
     findings.sort(key=lambda finding: (finding.breaks_build, finding.path))
@@ -40,12 +46,12 @@ def run(args: Namespace) -> int:
     return int(bool(errors or (args.strict and untidy)))
 
 
-def _check_one(is_fixing: bool, file: tree.LogicFile) -> tuple[list[Finding], list[Finding]]:
+def _check_one(draft: Draft | None, file: tree.LogicFile) -> tuple[list[Finding], list[Finding]]:
     """What was mended, and what is left."""
     logic = loads(file.read(), file.location, allow_dangling=True)
     findings = check_logic(logic, file.path)
-    if not (is_fixing and any(finding.fixable for finding in findings)):
+    if draft is None or not any(finding.fixable for finding in findings):
         return [], findings
     logic = fix(logic)
-    save(logic, file.location)
+    draft.save(file.path, logic)
     return [finding for finding in findings if finding.fixable], check_logic(logic, file.path)

@@ -1,26 +1,32 @@
 """`tunemerge compile`."""
 
+import re
 from argparse import Namespace
-from pathlib import Path
+from collections.abc import Collection
 
-from tunemerge import tree
+from tunemerge import files, tree
 from tunemerge.cache import COMMAND_CACHE_BYTES, Cache
-from tunemerge.cli.output import staged, tell
+from tunemerge.cli.output import scan_logic, tell
 from tunemerge.config import plain_architecture
 from tunemerge.errors import Faults, InputError
 from tunemerge.library import reader
 from tunemerge.library.build import Compiler
+from tunemerge.staging import Output
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.wording import counted
+from tunemerge.wording import counted, listed
 
 _SIZES_SHOWN = 5
+_FILES_SHOWN = 3
+_ARCHITECTURE = re.compile(r"gfx[0-9a-z]+")
 
 
 def run(args: Namespace) -> None:
     if bool(args.fit) != bool(args.fit_logic):
         args.usage_error("--fit and --fit-logic go together")
+    if args.fit and (args.layout != "lazy" or args.compress is not None):
+        tell("note", ["--layout and --compress have no effect, since a fitted library keeps the installed form."])
     cache, faults = Cache.for_commands(), Faults()
-    logic_files = tree.scan_some(args.logic, faults, cache)
+    logic_files = scan_logic(args.logic, faults, cache)
     if not logic_files:
         faults.raise_any()
     names = sorted({plain_architecture(name) for word in args.architecture for name in word.split("_")})
@@ -41,12 +47,9 @@ def run(args: Namespace) -> None:
 
 def _compile(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler, faults: Faults) -> None:
     chosen, notes = compiler.choose(logic_files)
-    with staged(args.output) as draft:
-        outputs = compiler.compile(chosen, draft, faults)
-    for output in outputs:  # the runtime would prefer a stale compressed file to a new plain one
-        Path(args.output, reader.stem(output.path) + (".dat" if compiler.compress else ".dat.zlib")).unlink(
-            missing_ok=True
-        )
+    with Output(args.output) as output:
+        outputs = compiler.compile(chosen, output.draft().folder, faults)
+        _commit_library(output, {each.path for each in outputs}, args.overwrite)
     tell("note", filter(None, [*notes, compiler.target.caveat]))
     print(
         f"{counted(len(outputs), 'file')} for {compiler.target_name} written to {args.output}, "
@@ -54,17 +57,47 @@ def _compile(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compi
     )
 
 
+def _commit_library(output: Output, names: Collection[str], overwrite: bool) -> None:
+    """The runtime loads what it finds by name, so a file of an earlier build must not stay beside the new ones."""
+    built_for = {architecture for name in names for architecture in _ARCHITECTURE.findall(name)}
+    folders = {output.path, *((output.path / name).parent for name in names), *output.path.glob("gfx*/")}
+    found = sorted(path for folder in folders for path in folder.glob("Tensile*Library*"))
+    stale, foreign, kept = [], [], []
+    for path in found:
+        name = str(path.relative_to(output.path))
+        named_for = set(_ARCHITECTURE.findall(name))
+        if name in names or not reader.is_library_file(name):
+            continue
+        if output.is_ours(path):
+            stale.append(path)
+        elif built_for and named_for and built_for.isdisjoint(named_for):
+            kept.append(path)
+        else:
+            foreign.append(path)
+    if foreign and not overwrite:
+        raise InputError(
+            f"{listed(foreign, _FILES_SHOWN)}: left from another build, and the runtime could load it in place of "
+            "this one. Nothing was written. Choose an empty folder, or give --overwrite to remove such files."
+        )
+    output.commit(overwrite=True, remove=stale + foreign)
+    if stale or foreign:
+        tell("note", [f"removed {counted(len(stale + foreign), 'file')} of an earlier build from {output.path}"])
+    if kept:
+        tell("note", [f"{output.path} also holds {counted(len(kept), 'file')} of a build for other architectures"])
+
+
 def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler, faults: Faults) -> None:
     from tunemerge.fit.fit import fit
 
     built_from = tree.scan_some(args.fit_logic, faults, compiler.cache)
     faults.raise_any()
-    if Path(args.output).resolve().is_relative_to(Path(args.fit).resolve()):
+    if files.is_inside(args.output, args.fit):
         raise InputError(
             f"{args.output}: lies in the installed library, which is never written to. Choose another folder."
         )
-    with staged(args.output) as draft:
-        results, digests = fit(args.fit, built_from, logic_files, compiler, draft)
+    with Output(args.output, args.fit) as output:
+        results, digests = fit(args.fit, built_from, logic_files, compiler, output.draft().folder)
+        _commit_library(output, digests, args.overwrite)
     for each in results:
         waiting = f"{counted(len(each.kernels_waiting), 'kernel')} waiting for a rebuild"
         print(f"{each.path}: {counted(len(each.live), 'size')} live, {len(each.held)} held; {waiting}")

@@ -5,34 +5,36 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from tunemerge import tree
-from tunemerge.cli.output import staged, tell
+from tunemerge.cli.output import scan_logic, tell
 from tunemerge.errors import Faults, InputError
 from tunemerge.families.convert import RefusedError
 from tunemerge.families.derive import ConvertSettings, Derivation, derivations, same_tuning
 from tunemerge.logic.model import Logic
 from tunemerge.logic.read import load
-from tunemerge.logic.write import save
 from tunemerge.pairing import header_key
 from tunemerge.parallel import run_each
+from tunemerge.staging import Draft, Output
 
 
 def run(args: Namespace) -> int:
     is_all = not args.members or [name.lower() for name in args.members] == ["all"]
     settings = ConvertSettings(create="all" if is_all else args.members)
     wanted, faults = settings.wanted(), Faults()
-    logic_files = tree.scan_some(args.logic, faults)
     refusals: list[str] = []
-    by_reference = defaultdict(list)
-    for each in derivations(logic_files, {file.path for file in logic_files}, settings, refusals):
-        if str(each.to) in wanted:
-            by_reference[each.reference.path].append(each)
-    groups = list(by_reference.values())
-    with staged(args.output) as draft:
+    with Output(args.output, args.logic) as output:
+        logic_files = scan_logic(args.logic, faults)
+        paths = {file.path for file in logic_files}
+        by_reference = defaultdict(list)
+        for each in derivations(logic_files, paths, settings, refusals, is_lone_file=len(paths) == 1):
+            if str(each.to) in wanted:
+                by_reference[each.reference.path].append(each)
+        groups = list(by_reference.values())
         weight = sum(each.reference.size for group in groups for each in group)
-        work = partial(_convert_group, draft, Path(args.output))
+        work = partial(_convert_group, output.draft(), output.path)
         results = [result for _, own in run_each(work, groups, weight, "converting", faults) for result in own]
         faults.raise_any()
+        output.commit(logic_files)
+    tell("note", settings.without_effect({each.to for group in groups for each in group}, refusals))
     lines = {
         fate: list(dict.fromkeys(line for own, line in results if own == fate))
         for fate in ("written", "kept", "refused")
@@ -46,7 +48,7 @@ def run(args: Namespace) -> int:
     return int(not is_all and not lines["written"] and bool(lines["refused"]))
 
 
-def _convert_group(draft: Path, output: Path, group: list[Derivation]) -> list[tuple[str, str]]:
+def _convert_group(draft: Draft, output: Path, group: list[Derivation]) -> list[tuple[str, str]]:
     reference = group[0].reference.load()
     results = []
     for each in group:
@@ -61,7 +63,7 @@ def _convert_group(draft: Path, output: Path, group: list[Derivation]) -> list[t
             results.append(("kept", _kept(output / each.path)))
         else:
             if not (output / each.path).exists():
-                save(derived, draft / each.path)
+                draft.save(each.path, derived)
             results.append(("written", f"{each.path}: from {each.reference.path}"))
     return results
 

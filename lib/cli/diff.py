@@ -23,6 +23,8 @@ _Versions = tuple[str, LogicFile | None, LogicFile | None]
 
 
 def run(args: Namespace) -> None:
+    if (args.workload or args.custom_kernels) and not args.report:
+        args.usage_error("--workload and --custom-kernels have an effect only with --report")
     old, new = (_is_library(path) for path in (args.old, args.new))
     if old != new:
         raise InputError(f"Of {args.old} and {args.new}, only one is a compiled library. Give two of a kind.")

@@ -7,17 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge import tree
-from tunemerge.cli.output import staged, tell
+from tunemerge import files, tree
+from tunemerge.cli.output import tell
 from tunemerge.contest import Decision, MergeSettings
 from tunemerge.errors import Faults, InputError
 from tunemerge.ledger import delta_percent
-from tunemerge.logic.write import save
 from tunemerge.pairing import Incoming, Pair, SourceSettings, pair
 from tunemerge.parallel import run_each
 from tunemerge.prune import prune
 from tunemerge.sources import find_partials
-from tunemerge.update import merge_pair
+from tunemerge.staging import Draft, Output
+from tunemerge.update import merge_pair, settings_without_effect
 from tunemerge.wording import counted
 
 
@@ -28,34 +28,23 @@ class _Done(NamedTuple):
 
 
 def run(args: Namespace) -> None:
-    fatal, bad_input, unreadable = Faults(), Faults(), Faults()
-    base: list[tree.LogicFile] = []
-    others: set[str] = set()
-    with fatal.collect():
-        base = tree.scan(args.base, unreadable)
-        others = tree.list_yaml(args.base).keys() - {file.path for file in base}
-    incoming = _read_partials(args, fatal, bad_input)
-    pairs, homeless = pair(base, incoming, others)
-    if os.path.isfile(args.base):  # a file that is named outright takes every partial, or says why it cannot
-        fatal.messages += unreadable.messages
-        pairs = [Pair(file.path, file, incoming) for file in base]
-    else:
-        bad_input.messages += [fault for faults in homeless.values() for fault in faults]
-        tell("warning", unreadable.messages)  # a base file that no partial belongs to is not this merge's concern
-    fatal.messages += bad_input.messages if fatal.messages else ()
-    fatal.raise_any()
     settings = MergeSettings(
         policy="forced" if args.force_merge else "winner",
         min_gain=args.min_gain,
         trim=not args.notrim,
         keep_efficiency=not args.no_eff,
     )
-    with staged(args.output, may_be_file=os.path.isfile(args.base)) as draft:
-        work = partial(_merge_one, settings, draft, args.verbosity)
+    tell("note", settings_without_effect(settings))
+    fatal, bad_input = Faults(), Faults()
+    with Output(args.output, args.base, may_be_file=os.path.isfile(args.base)) as output:
+        pairs = _find_pairs(args, output, fatal, bad_input)
+        work = partial(_merge_one, settings, output.draft(), args.verbosity)
         results = [done for _, done in run_each(work, pairs, sum(each.size for each in pairs), "merging", fatal)]
         bad_input.messages += [fault for done in results for fault in done.skipped]
-        fatal.messages += bad_input.messages if args.on_bad_input == "stop" else ()
+        if args.on_bad_input == "stop":
+            fatal.messages += bad_input.messages
         fatal.raise_any()
+        output.commit([each.base for each in pairs if each.base], overwrite=args.overwrite)
     tell("skipped", bad_input.messages)
     for done in results:
         for line in done.lines:
@@ -63,7 +52,28 @@ def run(args: Namespace) -> None:
     print(f"{counted(len(results), 'file')}: {_spell(sum((done.counts for done in results), Counter()))}")
 
 
-def _read_partials(args: Namespace, fatal: Faults, bad_input: Faults) -> list[Incoming]:
+def _find_pairs(args: Namespace, output: Output, fatal: Faults, bad_input: Faults) -> list[Pair]:
+    unreadable = Faults()
+    base: list[tree.LogicFile] = []
+    others: set[str] = set()
+    with fatal.collect():
+        base = tree.scan(args.base, unreadable)
+        others = files.list_files(args.base).keys() - {file.path for file in base}
+    tell("note", tree.notes_on_json(others))
+    incoming = _read_partials(args, output, fatal, bad_input)
+    pairs, homeless = pair(base, incoming, list(filter(files.is_yaml, others)))
+    if os.path.isfile(args.base):  # a file that is named outright takes every partial, or says why it cannot
+        fatal.messages += unreadable.messages
+        pairs = [Pair(file.path, file, incoming) for file in base]
+    else:
+        bad_input.messages += [fault for faults in homeless.values() for fault in faults]
+        tell("warning", unreadable.messages)  # a base file that no partial belongs to is not this merge's concern
+    if fatal.messages:
+        raise InputError(*dict.fromkeys(fatal.messages + bad_input.messages))
+    return pairs
+
+
+def _read_partials(args: Namespace, output: Output, fatal: Faults, bad_input: Faults) -> list[Incoming]:
     settings = SourceSettings(
         cu_count=args.cu_count,
         apu=args.apu,
@@ -71,23 +81,45 @@ def _read_partials(args: Namespace, fatal: Faults, bad_input: Faults) -> list[In
         kind=args.kind,
         efficiency_scale=args.efficiency_scale,
     )
-    sources = find_partials(args.incremental, fatal)
+    left_out = {os.path.realpath(args.base), os.path.realpath(args.output)}
+    sources = find_partials(args.incremental, fatal, lambda folder: os.path.realpath(folder) in left_out)
+    fatal.messages += sources.faults_with_base(args.base)
+    if not (args.overwrite or output.is_in_place) and _is_a_tuning_run(args.output, sources.folders):
+        fatal.messages.append(
+            f"{args.output}: holds results of a tuning run, and is named as OUTPUT. "
+            "Check that OUTPUT was not left out; to write there, give --overwrite."
+        )
+    known_faults = len(bad_input.messages)
     incoming = []
     for file in tree.scan_files({found.label: found.location for found in sources.files}, bad_input):
         with bad_input.collect():
             incoming.append(Incoming.of(file, settings))
-    is_empty = not (incoming or fatal.messages or bad_input.messages)
-    if is_empty and all(map(os.path.isfile, args.incremental)):
-        raise InputError(f"{args.incremental[0]}: is not a logic file. Give a file from a 3_LibraryLogic folder.")
-    tell("note", [*sources.notes, *[f"{', '.join(args.incremental)}: holds no logic files."] * is_empty])
+    tell("note", sources.notes)
+    tell("note", settings.without_effect([each.file.header for each in incoming]))
+    if not fatal.messages and len(bad_input.messages) == known_faults:
+        labels = {each.file.path for each in incoming}
+        busy = {found.source for found in sources.files if found.label in labels}
+        idle = [source for number, source in enumerate(args.incremental) if number not in busy]
+        if not incoming and all(map(os.path.isfile, args.incremental)):
+            raise InputError(f"{args.incremental[0]}: is not a logic file. Give a file from a 3_LibraryLogic folder.")
+        tell("note", (f"{source}: matches nothing to merge; it holds no logic files of its own." for source in idle))
     return incoming
 
 
-def _merge_one(settings: MergeSettings, draft: Path, verbosity: int, each: Pair) -> _Done:
+def _is_a_tuning_run(output: str, sources: list[str]) -> bool:
+    """Whether OUTPUT looks like the last of several sources. A folder that holds the sources themselves does not."""
+    if any(files.is_inside(source, output) for source in sources):
+        return False
+    folder = Path(output)
+    stages = ("3_LibraryLogic", "*/3_LibraryLogic", "Results/*/3_LibraryLogic")
+    return folder.name == "3_LibraryLogic" or any(any(folder.glob(pattern)) for pattern in stages)
+
+
+def _merge_one(settings: MergeSettings, draft: Draft, verbosity: int, each: Pair) -> _Done:
     merged, is_touched = merge_pair(each, settings)
     logic = prune(merged.logic) if is_touched else merged.logic
     if len(merged.skipped) < len(each.partials):
-        save(logic, draft / each.path)
+        draft.save(each.path, logic)
     counts: Counter[str] = Counter(decision.outcome for decision in merged.decisions)
     before = len(logic.origin.logic.solutions) if logic.origin else 0
     counts["kernels added"] = len(merged.logic.solutions) - before

@@ -3,17 +3,16 @@
 import os
 from argparse import Namespace
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from tunemerge import tree
-from tunemerge.cli.output import staged, tell
+from tunemerge.cli.output import scan_logic, tell
 from tunemerge.errors import Faults
 from tunemerge.logic.model import Size
-from tunemerge.logic.write import save
 from tunemerge.parallel import run_each
 from tunemerge.prune import prune, remove_sizes, trim
 from tunemerge.sizes import read_sizes
+from tunemerge.staging import Draft, Output
 from tunemerge.wording import counted
 
 
@@ -28,11 +27,12 @@ def run(args: Namespace) -> None:
     sizes: list[Size] = []
     with faults.collect():
         sizes = read_sizes(args.remove_sizes) if args.remove_sizes else []
-    logic_files = tree.scan_some(args.logic, faults)
-    with staged(args.output, may_be_file=os.path.isfile(args.logic)) as draft:
-        work = partial(_prune_one, draft, args.trim, frozenset(sizes))
+    with Output(args.output, args.logic, may_be_file=os.path.isfile(args.logic)) as output:
+        logic_files = scan_logic(args.logic, faults)
+        work = partial(_prune_one, output.draft(), args.trim, frozenset(sizes))
         results = list(run_each(work, logic_files, sum(file.size for file in logic_files), "pruning", faults))
         faults.raise_any()
+        output.commit(logic_files, overwrite=args.overwrite)
     for file, done in results:
         if done.solutions or done.rows:
             print(f"{file.path}: {counted(done.solutions, 'solution')} and {counted(done.rows, 'row')} removed")
@@ -42,11 +42,11 @@ def run(args: Namespace) -> None:
     print(f"{counted(len(results), 'file')}: {counted(totals[0], 'solution')} and {counted(totals[1], 'row')} removed")
 
 
-def _prune_one(draft: Path, is_trimmed: bool, sizes: frozenset[Size], file: tree.LogicFile) -> _Done:
+def _prune_one(draft: Draft, is_trimmed: bool, sizes: frozenset[Size], file: tree.LogicFile) -> _Done:
     logic = old = file.load()
     if sizes:
         logic = remove_sizes(logic, sizes)
     logic = prune(trim(logic) if is_trimmed else logic)
-    save(logic, draft / file.path)
+    draft.save(file.path, logic)
     found = {row.size[: old.header.size_length] for row in old.rows} & sizes if sizes else set()
     return _Done(len(old.solutions) - len(logic.solutions), len(old.rows) - len(logic.rows), found)

@@ -3,9 +3,9 @@
 import os
 from argparse import Namespace
 
-from tunemerge import files, tree
-from tunemerge.cli.output import staged
+from tunemerge import tree
 from tunemerge.errors import Faults
+from tunemerge.staging import Output
 from tunemerge.tuning.retune import read_ledger, retune_configs
 from tunemerge.wording import counted
 
@@ -20,8 +20,9 @@ def run(args: Namespace) -> None:
     logic = tree.list_yaml(os.path.join(args.release, "logic"))
     merged = tree.scan_files({row.file: logic[row.file] for row in rows if row.file in logic}, faults)
     others = [file for folder in args.base for file in tree.scan(folder, faults)]
-    with staged(args.output) as draft:
+    with Output(args.output) as output:
         for path, config in retune_configs(rows, merged, others, faults):
-            files.write_atomically(draft / f"{os.path.splitext(path)[0]}_retune.yaml", config.encode())
+            output.draft().write(f"{os.path.splitext(path)[0]}_retune.yaml", config.encode())
         faults.raise_any()
+        output.commit(overwrite=args.overwrite)
     print(f"{counted(len(merged), 'config')} for {counted(len(rows), 'row')} written to {args.output}")

@@ -13,7 +13,7 @@ from tunemerge.selection.predicates import Call
 from tunemerge.selection.select import Choice, Selector
 from tunemerge.sizes import read_sizes
 from tunemerge.targets.base import NotCompilableError
-from tunemerge.wording import counted
+from tunemerge.wording import as_cell, counted
 
 
 def run(args: Namespace) -> None:
@@ -32,14 +32,10 @@ def run(args: Namespace) -> None:
     table = csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(["m", "n", "batch", "k", "index", "name", *["how"] * args.explain])
     for size, choice in zip(sizes, choices, strict=True):
-        cells = ["unknown", ""] if choice.unknown else [choice.index, _as_text(choice.name)]
+        cells = ["unknown", ""] if choice.unknown else [choice.index, as_cell(choice.name)]
         table.writerow([*size, *cells, _explain(choice)] if args.explain else [*size, *cells])
     unknown = Counter(choice.unknown for choice in choices if choice.unknown)
     tell("note", (f"the choice for {counted(count, 'size')} is unknown: {reason}" for reason, count in unknown.items()))
-
-
-def _as_text(name: str) -> str:
-    return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
 
 
 def _explain(choice: Choice) -> str:

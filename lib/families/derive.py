@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tunemerge.errors import InputError
 from tunemerge.families.convert import Conversion, RefusedError, types_of
@@ -31,6 +32,14 @@ class ConvertSettings(Struct, frozen=True, kw_only=True):
                 raise InputError(f"{name!r} is no family member. Use all, or some of {', '.join(valid)}.")
         return {str(parse_member(name)) for name in self.create}
 
+    def without_effect(self, derived: Collection[Types], refusals: Sequence[str]) -> list[str]:
+        """A sentence on the members that were asked for by name, and that no file can be converted to."""
+        if self.create == "all" or refusals:
+            return []
+        if missing := sorted(self.wanted() - set(map(str, derived))):
+            return [f"No {', '.join(missing)} is written, since no file of that family is there to derive it from."]
+        return []
+
 
 class Derivation(Struct, frozen=True):
     """One member that could be written from a reference."""
@@ -45,6 +54,14 @@ class Derivation(Struct, frozen=True):
         """Raises `RefusedError` with the reason."""
         return Conversion(logic.header, self.to).apply(logic, self.family)
 
+    def follow(self, reference: Logic, member: Logic) -> Logic:
+        """The reference's new tuning, for a member that keeps what its header says of its own hardware."""
+        derived, own = self.convert(reference), member.header
+        header = replace(
+            derived.header, schedule=own.schedule, devices=own.devices, quoted_architecture=own.quoted_architecture
+        )
+        return replace(derived, header=header)
+
     def refusal(self, reason: object) -> str:
         return f"{self.reference.path}: not converted to {self.to}: {reason}."
 
@@ -54,22 +71,30 @@ def same_tuning(first: Logic, second: Logic) -> bool:
     return (
         len(first.solutions) == len(second.solutions)
         and (first.rows == second.rows or repr(first.rows) == repr(second.rows))  # NaN equals nothing
+        and (first.range_rules, first.tile_selection) == (second.range_rules, second.tile_selection)
         and all(a.identity == b.identity for a, b in zip(kernels_of(first), kernels_of(second), strict=True))
     )
 
 
 def derivations(
-    tree: Sequence[LogicFile], sources: Collection[str], settings: ConvertSettings, refusals: list[str]
+    tree: Sequence[LogicFile],
+    sources: Collection[str],
+    settings: ConvertSettings,
+    refusals: list[str],
+    *,
+    other_paths: Collection[str] = (),
+    is_lone_file: bool = False,
 ) -> Iterator[Derivation]:
     """For the files at `sources`: each member that the tree has, and each that it lacks and `settings` asks for.
 
-    A family's first member in the tree is its reference.
+    A family's first member in the tree is its reference. `tree` must be whole, and a new member never takes one of
+    `other_paths`. `is_lone_file` says that the user named just this file.
     """
     wanted = settings.wanted()
     by_key = defaultdict(list)
     for file in tree:
         by_key[header_key(file.header)].append(file)
-    taken = {file.path.lower() for file in tree}
+    taken = {path.lower() for path in (*other_paths, *(file.path for file in tree))}
     for file in tree:
         types = types_of(file.header) if file.path in sources else None
         if types is None:
@@ -84,7 +109,7 @@ def derivations(
             earlier = family.members[: family.members.index(str(types))]
             if not family.mutual and any(each.existing and str(each.to) in earlier for each in found):
                 continue
-            if str(types) == _RELUCTANT_SOURCE and settings.create == "all" and len(tree) > 1:
+            if str(types) == _RELUCTANT_SOURCE and settings.create == "all" and not is_lone_file:
                 continue
             for each in found:
                 if str(each.to) in seen or not (each.existing or str(each.to) in wanted):

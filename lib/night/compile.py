@@ -12,6 +12,7 @@ from tunemerge.library.build import Compiler
 from tunemerge.library.names import Variation, condense, varying_keys
 from tunemerge.library.plan import Output
 from tunemerge.library.unit import Summary
+from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build, Remarks, Translated
 from tunemerge.parallel import share_out
@@ -22,7 +23,6 @@ from tunemerge.tree import LogicFile
 class Linked(Struct):
     digests: dict[str, str] = {}  # by path in library/
     fitted: list[Fitted] | None = None
-    faults: list[str] = []
 
 
 def translate_share(night: Night, build: Build, number: int) -> Translated:
@@ -32,12 +32,13 @@ def translate_share(night: Night, build: Build, number: int) -> Translated:
     chosen, notes = compiler.choose(build.tree) if compiler else ([], [])
     changed = {item.path for item in build.items if item.is_changed}
     if compiler and not night.config.compile.fit:
-        for file in share_out(chosen, [file.size for file in chosen], night.shares["translate"])[number]:
+        for file in share_out(chosen, [file.size for file in chosen], night.shares.translate)[number]:
             with faults.collect():
                 summary = compiler.summary(file)
                 summaries[file.path] = Summary(summary.stored_indices, {})
                 variations["changed" if file.path in changed else "unchanged"].append(summary.variation)
         notes += filter(None, [compiler.target.caveat])
+    say(f"{len(summaries)} files are translated.", *faults.messages)
     condensed = {group: [condense(own)] for group, own in variations.items()}
     return Translated(summaries, condensed, Remarks(faults.messages, [], notes))
 
@@ -48,11 +49,10 @@ def built_files(build: Build, compiler: Compiler, tree: Iterable[LogicFile]) -> 
     return [file for file in compiler.choose(list(tree))[0] if file.path in summaries]
 
 
-def link_share(night: Night, build: Build, number: int) -> Linked:
+def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
     compiler, linked, faults = build.compiler, Linked(), Faults()
     if compiler is None or build.remarks.blocking(night):
         return linked
-    folder = night.draft / "library"
     if night.config.compile.fit:
         from tunemerge.fit.fit import fit
 
@@ -64,7 +64,7 @@ def link_share(night: Night, build: Build, number: int) -> Linked:
         outputs = compiler.plan(built_files(build, compiler, build.tree), build.summaries)
         varying = varying_keys(build.variations("changed", "unchanged"))
         paths = {output.path for output in outputs}
-        for output in share_out(outputs, [output.weight + 1 for output in outputs], night.shares["link"])[number]:
+        for output in share_out(outputs, [output.weight + 1 for output in outputs], night.shares.link)[number]:
             with faults.collect():
                 key = compiler.output_key(output, varying)
                 digest = _reuse(night, output, night.cache.get(key, str), folder)
@@ -72,13 +72,14 @@ def link_share(night: Night, build: Build, number: int) -> Linked:
                     digest = compiler.write(folder, varying, paths, output)
                     night.cache.put(key, digest)
                 linked.digests[output.path] = digest
-    linked.faults = faults.messages
+    faults.raise_any()
+    say(f"{len(linked.digests)} files are written.")
     return linked
 
 
 def _reuse(night: Night, output: Output, digest: str | None, folder: Path) -> str | None:
     """Copies the file from the current release, if that has the very bytes that these inputs are known to give."""
-    previous, target = Path(night.config.output, "current", "library", output.path), folder / output.path
+    previous, target = night.output.current / "library" / output.path, folder / output.path
     if digest is None or not previous.is_file():
         return None
     target.parent.mkdir(parents=True, exist_ok=True)

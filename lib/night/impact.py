@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from tunemerge import files
-from tunemerge.errors import Faults, InputError
+from tunemerge.errors import InputError
 from tunemerge.library.build import Compiler
 from tunemerge.library.names import join_names, varying_keys
 from tunemerge.night.compile import built_files
+from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build
 from tunemerge.review import Impact
@@ -21,16 +22,14 @@ from tunemerge.wording import counted
 class Assessed(Struct):
     impacts: list[Impact] = []
     rebuild_reasons: list[str] = []
-    faults: list[str] = []
 
 
 def assess_share(night: Night, build: Build, number: int) -> Assessed:
-    assessed, faults = Assessed(), Faults()
+    assessed = Assessed()
     changed = {item.path for item in build.shares[number].items if item.is_changed}
     if changed and build.compiler and not build.remarks.blocking(night):
-        with faults.collect():
-            _assess(night, build, build.compiler, changed, assessed)
-    assessed.faults = faults.messages
+        _assess(night, build, build.compiler, changed, assessed)
+    say(*(f"{each.path}: {len(each.moves)} of {each.sizes} sizes get another kernel." for each in assessed.impacts))
     return assessed
 
 

@@ -3,22 +3,44 @@
 import gc
 import sys
 import time
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, suppress
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from tunemerge.errors import InputError, describe_os_error
-from tunemerge.night.plan import Night, load_night
+from tunemerge import packing
+from tunemerge.errors import FAILURES, describe_failure
+from tunemerge.night.plan import Night
+from tunemerge.output_folder import PLAN
 
 
 @contextmanager
-def job(snakemake: Any) -> Iterator[Night]:
-    """Yields the night's plan, keeps the job's log, and turns a failure of the machine into one line."""
+def job(snakemake: Any, *, speaks_to_user: bool = False) -> Iterator[Night]:
+    """Yields the night's plan. What the job prints to stderr goes to its log, and to the terminal too if it fails."""
     gc.disable()  # records hold no cycles, and collecting would walk millions of them
-    started = time.monotonic()
-    try:
-        yield load_night(snakemake.params.night)
-        Path(snakemake.log[0]).write_text(f"{snakemake.rule}: done in {time.monotonic() - started:.2f} s\n")
-    except (InputError, OSError) as error:
-        sys.exit(f"error: {describe_os_error(error) if isinstance(error, OSError) else error}")
+    started, messages, has_failed = time.monotonic(), StringIO(), True
+    with redirect_stderr(messages):
+        try:
+            yield packing.read(Path(snakemake.params.work, PLAN), Night)
+            has_failed = False
+        except FAILURES as error:
+            for fault in describe_failure(error):
+                say(f"error: {fault}")
+        except Exception:
+            traceback.print_exc()
+    if has_failed:
+        messages.write("Nothing was published.\n")
+    if has_failed or speaks_to_user:
+        print(f"\n{messages.getvalue()}", file=sys.stderr)
+    messages.write(f"{snakemake.rule}: ended after {time.monotonic() - started:.2f} s\n")
+    with suppress(OSError):  # on a full disk, the terminal has said so
+        Path(snakemake.log[0]).write_text(messages.getvalue(), errors="backslashreplace")
+    if has_failed:
+        sys.exit(1)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)

@@ -5,38 +5,32 @@ import re
 import shutil
 from collections.abc import Sequence
 
-from msgspec import Struct
-
-from tunemerge.night.compile import Linked
+from tunemerge import release
 from tunemerge.night.gates import failed_gates
+from tunemerge.night.idle import idle_holds
 from tunemerge.night.impact import Assessed
+from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.review import Reviewed
-from tunemerge.night.state import Build, Remarks
-from tunemerge.review import Review
-from tunemerge.tree import File
-
-
-class Verdict(Struct):
-    faults: list[str] = []
-    failed_gates: list[str] = []
-    headline: list[str] = []
-    changed_files: list[File] = []
+from tunemerge.night.state import Build
+from tunemerge.night.verdict import Verdict
+from tunemerge.review import Fitted, Review
 
 
 def report(
-    night: Night, build: Build, reviews: Sequence[Reviewed], assessments: Sequence[Assessed], links: Sequence[Linked]
+    night: Night,
+    build: Build,
+    reviews: Sequence[Reviewed],
+    assessments: Sequence[Assessed],
+    fitted: list[Fitted] | None,
 ) -> Verdict:
-    remarks = Remarks.joined(
-        [build.remarks, *(Remarks(fatal=own.faults) for group in (reviews, assessments, links) for own in group)]
-    )
-    if faults := remarks.blocking(night):
-        return Verdict(faults)
+    """Writes reports/ and the patch into the night's folder."""
+    remarks = build.remarks
     is_fitted = bool(night.config.compile.fit)
     review = Review(
         changes=sorted((change for each in reviews for change in each.changes), key=lambda change: change.path),
         skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
-        notes=remarks.notes,
+        notes=[*idle_holds(night, build.items), *remarks.notes],
         findings=sorted(
             (finding for each in reviews for finding in each.findings),
             key=lambda each: (each.path, each.code, each.message),
@@ -45,20 +39,20 @@ def report(
         rebuild_reasons=None
         if is_fitted
         else sorted({reason for each in assessments for reason in each.rebuild_reasons}, key=_renames_first),
-        fitted=links[0].fitted if is_fitted else None,
+        fitted=fitted,
     )
     review.failed_gates = failed_gates(review, night.config.gates)
     from tunemerge.report.write import write_reports
 
-    headline = write_reports(review, night.draft / "reports")
+    headline = write_reports(review, night.folder / "reports")
     patches = {path: location for each in reviews for path, location in each.patches.items()}
-    with open(night.draft / "changes.patch", "wb") as joined:
+    (night.folder / release.PATCH).unlink(missing_ok=True)  # a release may share the old one
+    with open(night.folder / release.PATCH, "wb") as joined:
         for path in sorted(patches):
             with open(patches[path], "rb") as patch:
                 shutil.copyfileobj(patch, joined)
-    return Verdict(
-        [], review.failed_gates, headline, [item.file for item in build.items if item.file and item.is_changed]
-    )
+    say(*headline)
+    return Verdict(review.failed_gates, headline)
 
 
 def _renames_first(reason: str) -> tuple[bool, str]:
@@ -67,8 +61,9 @@ def _renames_first(reason: str) -> tuple[bool, str]:
 
 def _portable(night: Night, message: str) -> str:
     """The message with each file under its name in the release, since a release is the same wherever it is made."""
-    inputs = [*night.base, *(file for file, _ in night.partials)]
-    for file in sorted((file for file in inputs if file.location in message), key=lambda file: -len(file.location)):
-        message = message.replace(file.location, file.path)
-    message = re.sub(re.escape(str(night.folder / "files")) + r"/\w+/", "", message)
+    message = re.sub(re.escape(str(night.folder)) + r"/\w+/\d+/", "", message)
+    names = {file.location: file.path for file in night.logic_files if file.location in message}
+    if names:  # in one pass, since one file's name may be another's location
+        locations = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        message = re.sub(rf"(?<![\w/])(?:{locations})", lambda found: names[found[0]], message)
     return message.replace(folder, os.path.basename(folder)) if (folder := night.custom_kernels.folder) else message

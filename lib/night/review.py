@@ -1,16 +1,18 @@
 """The review stage: the difference, the findings and the patch of each changed file."""
 
 from functools import partial
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tunemerge import files
 from tunemerge.check import Finding, check_logic, check_tree
 from tunemerge.diff import compare
-from tunemerge.errors import Faults
 from tunemerge.ledger import FileChange
 from tunemerge.logic.model import Logic
 from tunemerge.logic.read import loads
+from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build, Item
 from tunemerge.patch import file_patch
@@ -20,7 +22,6 @@ class Reviewed(Struct):
     changes: list[FileChange] = []
     findings: list[Finding] = []
     patches: dict[str, str] = {}  # by path, where each file's patch lies
-    faults: list[str] = []
 
 
 class _Described(Struct):
@@ -29,26 +30,24 @@ class _Described(Struct):
     patch: bytes
 
 
-def review_share(night: Night, build: Build, number: int) -> Reviewed:
-    reviewed, faults = Reviewed(), Faults()
+def review_share(night: Night, build: Build, number: int, folder: Path) -> Reviewed:
+    reviewed = Reviewed()
     if build.remarks.blocking(night):
         return reviewed
-    items = [item for item in build.shares[number].items if item.is_changed or item.entries]
-    with faults.collect():
-        for item in items:
-            key = ("describe", item.path, item.base and item.base.digest, item.file and item.file.digest)
+    for item in build.shares[number].items:
+        if item.is_changed or item.entries:
+            digests = [file and file.digest for file in (item.base, item.file)]
+            key = ("describe", item.path, digests, None if item.file else item.partials[0].file.header)
             described = night.cache.memo(key, _Described, partial(_describe, item))
             status = "derived" if item.derived_from else described.change.status
             reviewed.changes.append(replace(described.change, entries=item.entries, status=status))
             reviewed.findings += described.findings
             if described.patch:
-                patch = night.folder / "files" / "patches" / item.path
-                patch.parent.mkdir(parents=True, exist_ok=True)
-                patch.write_bytes(described.patch)
-                reviewed.patches[item.path] = str(patch)
-        if number == 0 and (anywhere := {item.path for item in build.items if item.is_changed}):
-            reviewed.findings += [finding for finding in check_tree(build.tree) if finding.path in anywhere]
-    reviewed.faults = faults.messages
+                reviewed.patches[item.path] = str(folder / f"{item.path}.patch")
+                files.write_atomically(reviewed.patches[item.path], described.patch)
+    if number == 0 and (anywhere := {item.path for item in build.items if item.is_changed}):
+        reviewed.findings += [finding for finding in check_tree(build.tree) if finding.path in anywhere]
+    say(*(f"{finding.path}: [{finding.code}] {finding.message}" for finding in reviewed.findings))
     return reviewed
 
 

@@ -1,160 +1,150 @@
-"""What the Snakefile calls: choosing the config, planning the night, and telling the outcome."""
+"""What the Snakefile calls: it takes the output's lock, plans the night, and finds the work of an earlier attempt."""
 
-import fcntl
-import glob
+import atexit
 import os
-import shutil
 import sys
-import threading
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
-from tunemerge import files, release
+from tunemerge import files, packing
 from tunemerge.config import Config
-from tunemerge.config_reader import read_config
-from tunemerge.errors import Faults, InputError, describe_os_error
-from tunemerge.locations import DEFAULT_CONFIG, workflow_root
-from tunemerge.logic.values import thaw
-from tunemerge.logic.yaml_text import parse_file_text
+from tunemerge.config_choice import choose_config, is_the_example
+from tunemerge.errors import FAILURES, Faults, describe_failure
+from tunemerge.locations import DEFAULT_CONFIG
+from tunemerge.night import shares
 from tunemerge.night.inputs import Digests
-from tunemerge.night.plan import Night, cache_of, load_night, read, survey, work_folder
+from tunemerge.night.plan import Night
+from tunemerge.night.survey import survey
+from tunemerge.output_folder import PLAN, OutputFolder
 from tunemerge.tree import identify, may_be_logic
 
-OUTCOME = "outcome.bin"
+_PUBLISHED = "published.txt"
+_MERGE_MEMORY = "gathered/memory_mb.txt"
 
 
 class Run:
-    """One start of Snakemake. A job on a cluster starts it again, and then finds the plan on disk."""
+    """One start of Snakemake. A job on a cluster starts it again, and finds the plan by `variable`."""
 
-    def __init__(self, given: Mapping[str, Any], config_files: Sequence[object], *, is_main: bool) -> None:
-        self._faults = Faults()
-        self._planned: Night | None = None
-        self._targets: list[str] | None = None
-        self._lock: IO[bytes] | None = None
-        config = None
-        with self._faults.collect():
-            config = _choose_config(given, config_files, self._faults)
-        self.config = config or self._stop()
-        self.work = str(work_folder(self.config.output))
-        self.report = Path(self.config.output, "current", "reports", "report.html")
-        if is_main:
-            self._digests = Digests(cache_of(self.config))
-            self._planned = survey(self.config, self._digests, self._faults)
-            if self._faults.messages:
-                _find_more_faults(self._planned, self._faults)
-                self._stop()
+    night: Night
+    folder: Path
 
-    def _stop(self) -> NoReturn:
-        _say([f"error: {fault}" for fault in dict.fromkeys(self._faults.messages)] + ["Nothing was published."])
-        os._exit(1)  # Snakemake would wrap an exception in a traceback
-
-    def night(self, name: str) -> Night:
-        return self._planned if self._planned and self._planned.name == name else load_night(f"{self.work}/{name}")
-
-    def shares(self, name: str, stage: str) -> range:
-        return range(self.night(name).shares[stage])
-
-    def targets(self, *, executes: bool, has_hooks: bool) -> list[str]:
-        """What is left to build: nothing if `current` is already this night's release."""
-        night = self._planned
-        if self._targets is None and night:
-            try:
-                if executes:
-                    self._wait_for_other_runs()
-                    self._digests.save()
-                self._targets = [] if self._is_current(night) else [str(night.folder / OUTCOME)]
-                if executes and self._targets:
-                    shutil.rmtree(self.work, ignore_errors=True)
-                    replace(night, fail_in_job=not has_hooks).save()
-                elif executes:
-                    _say([f"Nothing has changed: {self.config.output}/current is up to date."])
-            except OSError as error:
-                self._faults.messages.append(describe_os_error(error))
-                self._stop()
-        return self._targets or []
-
-    def _wait_for_other_runs(self) -> None:
-        """The lock ends with this process, however that ends, so it never needs clearing."""
-        os.makedirs(self.config.output, exist_ok=True)
-        self._lock = open(Path(self.config.output, ".lock"), "ab")  # noqa: SIM115
+    def __init__(
+        self, given: Mapping[str, Any], config_files: Sequence[object], *, is_main: bool, is_dry_run: bool
+    ) -> None:
+        faults = Faults()
+        self._is_current = False
+        paths = list(map(str, config_files))
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            _say([f"Another run is using {self.config.output}; waiting for it to end."])
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
-            os.makedirs(".snakemake/locks", exist_ok=True)  # the other Snakemake removed it, and this one expects it
+            config = choose_config(given, paths, faults)
+            if config is None:
+                faults.raise_any()
+                return
+            self.variable = f"TUNEMERGE_NIGHT_{files.digest(config.output.encode())[:8]}"
+            if not is_main:
+                self.folder = OutputFolder(config.output).work(os.environ[self.variable])
+                self.night = packing.read(self.folder / PLAN, Night)
+                return
+            if is_the_example(given, paths):
+                _say(f"No config was given, so this runs the example. `tunemerge init` writes a {DEFAULT_CONFIG}.")
+            self._begin(config, faults, is_dry_run)
+            os.environ[self.variable] = self.night.digest
+        except FAILURES as error:
+            lines = [f"error: {fault}" for fault in dict.fromkeys(faults.messages + describe_failure(error))]
+            sys.exit("\n".join([*lines, "Nothing was published."]))
 
-    def _is_current(self, night: Night) -> bool:
-        current = Path(self.config.output, "current")
-        if current.exists() and not current.is_symlink():
-            self._faults.messages.append(f"{current}: is not a link to a release. Move it away.")
-            self._stop()
-        return current.resolve().name == night.digest and not release.faults_of(current, trust_old_files=True)
+    def _begin(self, config: Config, faults: Faults, is_dry_run: bool) -> None:
+        output = OutputFolder(config.output)
+        read_only = {"the base": config.base, "the installed library": config.compile.fit}
+        faults.messages += output.faults({role: folder for role, folder in read_only.items() if folder})
+        if not (is_dry_run or faults.messages):
+            _hold_lock(output.path.absolute())  # before the survey, since the other run may change the inputs
+        digests = Digests(output.cache)
+        night = survey(config, digests, faults)
+        if faults.messages:
+            _find_more_faults(night, faults)
+            faults.raise_any()
+        _name_empty_sources(night)
+        self._is_current = output.is_current(night.digest)
+        earlier = self._earlier_attempt(night)
+        self.night, self.folder = earlier or night, night.folder
+        if is_dry_run:
+            if earlier is None and self.folder.exists():  # a real run would start afresh
+                self.folder = self.folder.with_suffix(".new")
+            return
+        digests.save()
+        if earlier is None:
+            output.discard_work(night.digest)
+            packing.write(self.folder / PLAN, night)
+        if self._is_current:
+            _say(f"Nothing has changed: {config.output}/current is up to date.")
+            if not self.published.exists():
+                self.published.touch()
 
-    def finish(self) -> None:
-        """Prints the headline, or each fault, and exits with 1 unless the release was published."""
-        from tunemerge.night.publish import Outcome
+    def _earlier_attempt(self, night: Night) -> Night | None:
+        """The plan under which the work folder was begun, if its work still holds."""
+        if (night.folder / _PUBLISHED).exists() and not self._is_current:  # the release shares its files with the work
+            return None
+        try:
+            earlier = packing.read(night.folder / PLAN, Night)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+        # The cache has filled since, so the shares may differ. Inputs that have moved make the records useless.
+        return earlier if replace(night, shares=earlier.shares) == earlier else None
 
-        for thread in threading.enumerate():
-            if isinstance(thread, threading.Timer):  # Snakemake's rate limiter leaves one, and exit would wait for it
-                thread.cancel()
-        path = self._planned.folder / OUTCOME if self._planned else None
-        if path and path.exists() and path.stat().st_size:
-            outcome = read(path, Outcome)
-            _say(["", *outcome.lines])
-            if not outcome.is_published:
-                sys.exit(1)
+    @property
+    def published(self) -> Path:
+        return self.folder / _PUBLISHED
 
+    @property
+    def merge_memory(self) -> Path:
+        return self.folder / _MERGE_MEMORY
 
-def _say(lines: Sequence[str]) -> None:
-    print(*lines, sep="\n", file=sys.stderr, flush=True)
+    def final_files(self) -> list[str]:
+        """What the target `all` asks for. Naming the current report puts it into `snakemake --report`."""
+        return [] if self._is_current and not self.published.exists() else [str(self.published)]
 
+    def current_report(self) -> list[str]:
+        report = self.night.output.current / "reports" / "report.html"
+        return [str(report)] if report.exists() else []
 
-def _choose_config(given: Mapping[str, Any], config_files: Sequence[object], faults: Faults) -> Config | None:
-    """The named config; or else tunemerge.yaml here; or else, if no inputs are given, the example."""
-    name = ", ".join(map(str, config_files)) or "--config"
-    own: dict[str, Any] = {}
-    if not config_files and os.path.exists(DEFAULT_CONFIG):
-        name, own = DEFAULT_CONFIG, _read_yaml(DEFAULT_CONFIG)
-    elif not config_files and not {"base", "partials"} & given.keys():
-        _say(
-            [f"No config was given, so this runs the example. `tunemerge init` writes a {DEFAULT_CONFIG} of your own."]
-        )
-        root = workflow_root()
-        own = _read_yaml(root / "config" / "config.yaml")
-        if root != Path.cwd().resolve():
-            own |= {key: str(root / own[key]) for key in ("base", "workload")}
-            own["partials"] = [glob.escape(str(root)) + f"/{path}" for path in own["partials"]]
-    config = read_config(_overlay(own, given), name, faults)
-    return config and _with_home_expanded(config)
+    def memory_mb(self) -> int:
+        """Snakemake asks again before it starts a job, when `gather` has found out what the merges need."""
+        for_merging = int(self.merge_memory.read_text()) if self.merge_memory.exists() else 0
+        return shares.memory_mb(self.night) + for_merging
+
+    def minutes(self, share_count: int = 1) -> int:
+        return shares.minutes(self.night, share_count)
 
 
-def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    both = {key for key in over if isinstance(over[key], Mapping) and isinstance(under.get(key), Mapping)}
-    return {**under, **over} | {key: _overlay(under[key], over[key]) for key in both}
+@cache  # a workflow that imports this one reads its Snakefile once for each `use rule`
+def _hold_lock(output: Path) -> None:
+    until_exit = ExitStack()
+    until_exit.enter_context(OutputFolder(str(output)).lock())
+    atexit.register(until_exit.close)
 
 
-def _with_home_expanded(config: Config) -> Config:
-    def expand(record: Any, *keys: str) -> dict[str, str]:
-        return {key: os.path.normpath(os.path.expanduser(path)) for key in keys if (path := getattr(record, key))}
-
-    settings = replace(config.compile, **expand(config.compile, "custom_kernels", "fit"))
-    return replace(config, compile=settings, **expand(config, "base", "output", "workload"))
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
-def _read_yaml(path: str | Path) -> dict[str, Any]:
-    settings = thaw(parse_file_text(files.read_text(path), path))
-    if not isinstance(settings, dict):
-        raise InputError(f"{path}: is not a mapping of settings. `tunemerge init` writes one to start from.")
-    return settings
+def _name_empty_sources(night: Night) -> None:
+    """The report knows a source only by its number, since a release holds no paths."""
+    busy = {partial.source for partial in night.partials}
+    for number, source in enumerate(night.config.sources):
+        if number not in busy:
+            _say(f"note: source {number + 1}, {source.path}, has no files tonight.")
 
 
 def _find_more_faults(night: Night, faults: Faults) -> None:
     """A night that cannot start still reads its logic, so that one run lists every fault."""
-    for file in (*night.base, *(file for file, _ in night.partials)):
+    base = [file for file in night.base if may_be_logic(file.path)]
+    for file in (*base, *(partial.file for partial in night.partials)):
         with faults.collect():
-            if may_be_logic(file.path) and (logic_file := identify(file, None)):
+            if logic_file := identify(file, None):
                 logic_file.load()

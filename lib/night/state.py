@@ -1,6 +1,6 @@
 """What the stages of a night hand to one another.
 
-Bad input does not fail a job. It travels on as a message, so that one run finds every fault, and `publish` refuses.
+Bad input does not fail a job. It travels on as a message, so that one run finds every fault, and `logic` refuses.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,8 @@ from tunemerge.library.build import Compiler
 from tunemerge.library.names import Variation
 from tunemerge.library.unit import Summary
 from tunemerge.logic.model import Header
-from tunemerge.night.plan import Night, read
+from tunemerge.night.plan import Night
+from tunemerge.packing import read
 from tunemerge.pairing import Incoming
 from tunemerge.tree import LogicFile
 
@@ -42,6 +43,7 @@ class Item(Struct):
     partials: list[Incoming] = []
     is_touched: bool = False
     entries: list[Entry] = []
+    holds_used: list[int] = []  # the numbers of the holds that kept a row of its partials back
     derived_from: str | None = None
 
     @property
@@ -106,7 +108,7 @@ class Text(Struct):
     data: bytes
     header: Header
 
-    def store(self, night: Night, stage: str, path: str) -> LogicFile:
-        location = Path(night.folder, "files", stage, path)
+    def store(self, folder: Path, path: str) -> LogicFile:
+        location = folder / path
         files.write_atomically(location, self.data)
         return LogicFile(path, str(location), files.digest(self.data), len(self.data), self.header)

@@ -9,8 +9,7 @@ from tunemerge.report.frames import Frames
 from tunemerge.report.page import page
 from tunemerge.report.summary import headline, summary
 from tunemerge.review import Review
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from tunemerge.wording import as_cell
 
 
 def write_reports(review: Review, folder: Path) -> list[str]:
@@ -25,13 +24,12 @@ def write_reports(review: Review, folder: Path) -> list[str]:
 
 
 def _csv(frame: pd.DataFrame) -> bytes:
-    """A spreadsheet would run a cell that starts like a formula, so such text gets an apostrophe."""
     frame = frame.round({name: 4 for name in frame.columns if name.endswith("_percent")})
     for name in frame.columns:
         if frame[name].dtype.kind not in "iufb":
-            risky = {
-                text: f"'{text}" for text in frame[name].unique() if str(text).lstrip(" ").startswith(_FORMULA_STARTS)
+            changed = {
+                text: cell for text in frame[name].unique() if isinstance(text, str) and (cell := as_cell(text)) != text
             }
-            if risky:
-                frame[name] = frame[name].replace(risky)
+            if changed:
+                frame[name] = frame[name].replace(changed)
     return frame.to_csv(index=False, lineterminator="\n").encode()

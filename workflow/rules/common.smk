@@ -1,40 +1,35 @@
-# Names and sizes that all rules share.
+# Names that all rules share.
 #
-# Every run works in a folder of its own, so Snakemake's timestamps never decide what is stale. The release is
-# named by the content of its inputs, and each job reuses what the cache already holds for that content.
+# The work folder is named by the digest of the inputs, the settings and the code. So any change of content starts
+# a new night, which takes what it can from the cache, and an unchanged night goes on where it stopped.
 
-import sys
+WORK = str(tonight.folder)
+CONFIG = tonight.night.config
+SHARES = tonight.night.shares
 
-NIGHT = tonight.work.replace("{", "{{").replace("}", "}}") + "/{night}"
+
+envvars:
+    tonight.variable,
 
 
 wildcard_constraints:
-    night=r"[0-9a-f-]+",
     share=r"\d+",
 
 
-def what_is_left(wildcards):
-    executes = workflow.executor_plugin is not None and not workflow.dryrun
-    has_hooks = not (executes and workflow.execution_settings.no_hooks)
-    left = tonight.targets(executes=executes, has_hooks=has_hooks)
-    # `snakemake --report` shows the last release, whatever has changed since.
-    is_reporting = any(argument.partition("=")[0] == "--report" for argument in sys.argv)
-    if not left or (is_reporting and not executes and tonight.report.exists()):
-        return report(str(tonight.report), category="Release")
-    return left
+def declared(*paths):
+    """The user's own inputs. Their digest is in WORK, so their timestamps must not count."""
+    # Through a function, since Snakemake would take braces in a plain path for wildcards.
+    return lambda wildcards: [ancient(path) for path in paths if path]
 
 
-def night_folder(wildcards):
-    return f"{tonight.work}/{wildcards.night}"
+def each_share(pattern, count):
+    return [str(pattern).replace("{share}", str(share)) for share in range(count)]
 
 
-def each_share(pattern, stage):
-    return lambda wildcards: expand(pattern, night=wildcards.night, share=tonight.shares(wildcards.night, stage))
+def changed_files():
+    folders = (rules.merge.output.files, rules.prune.output.files, rules.convert.output.files)
+    return [path for folder in folders for path in each_share(folder, SHARES.update)]
 
 
-def memory(wildcards):
-    return tonight.night(wildcards.night).memory_mb()
-
-
-def minutes(stage=None):
-    return lambda wildcards: tonight.night(wildcards.night).minutes(stage)
+def memory_mb(wildcards):
+    return tonight.memory_mb()

@@ -1,18 +1,22 @@
-# Reads one share's pruned files. Writes the family members that follow them or are asked for.
+# Reads the pruned files. Writes one share's family members that follow them or are asked for.
 
 
 rule convert:
     """Derives fp8, int8 and bf16 family members from their references."""
     input:
-        share=rules.prune.output.share,
+        shares=each_share(rules.prune.output.share, SHARES.update),
+        files=[rules.merge.output.files, rules.prune.output.files],
     output:
-        share=NIGHT + "/converted/{share}.bin",
+        files=directory(f"{WORK}/derived/{{share}}"),
+        share=f"{WORK}/derived/{{share}}.msgpack",
     log:
-        NIGHT + "/logs/convert-{share}.log",
+        f"{WORK}/logs/convert-{{share}}.log",
+    benchmark:
+        f"{WORK}/benchmarks/convert-{{share}}.tsv"
     params:
-        night=night_folder,
+        work=WORK,
     resources:
-        mem_mb=memory,
-        runtime=minutes("update"),
+        mem_mb=memory_mb,
+        runtime=tonight.minutes(SHARES.update),
     script:
         "../scripts/convert.py"

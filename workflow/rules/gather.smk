@@ -3,14 +3,20 @@
 
 rule gather:
     """Pairs each partial with its base file, and shares out the work."""
+    input:
+        base=declared(CONFIG.base),
+        partials=declared(*tonight.night.source_folders),
     output:
-        shares=NIGHT + "/gathered.bin",
+        shares=each_share(f"{WORK}/gathered/{{share}}.msgpack", SHARES.update),
+        memory=tonight.merge_memory,
     log:
-        NIGHT + "/logs/gather.log",
+        f"{WORK}/logs/gather.log",
+    benchmark:
+        f"{WORK}/benchmarks/gather.tsv"
     params:
-        night=night_folder,
+        work=WORK,
     resources:
-        mem_mb=memory,
-        runtime=minutes(),
+        mem_mb=memory_mb,
+        runtime=tonight.minutes(),
     script:
         "../scripts/gather.py"

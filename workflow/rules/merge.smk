@@ -4,15 +4,18 @@
 rule merge:
     """Merges the partials of each file in a share."""
     input:
-        shares=rules.gather.output.shares,
+        share=f"{WORK}/gathered/{{share}}.msgpack",
     output:
-        share=NIGHT + "/merged/{share}.bin",
+        files=directory(f"{WORK}/merged/{{share}}"),
+        share=f"{WORK}/merged/{{share}}.msgpack",
     log:
-        NIGHT + "/logs/merge-{share}.log",
+        f"{WORK}/logs/merge-{{share}}.log",
+    benchmark:
+        f"{WORK}/benchmarks/merge-{{share}}.tsv"
     params:
-        night=night_folder,
+        work=WORK,
     resources:
-        mem_mb=memory,
-        runtime=minutes("update"),
+        mem_mb=memory_mb,
+        runtime=tonight.minutes(SHARES.update),
     script:
         "../scripts/merge.py"

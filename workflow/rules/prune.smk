@@ -5,14 +5,18 @@ rule prune:
     """Drops the solutions that no row needs."""
     input:
         share=rules.merge.output.share,
+        files=rules.merge.output.files,
     output:
-        share=NIGHT + "/pruned/{share}.bin",
+        files=directory(f"{WORK}/pruned/{{share}}"),
+        share=f"{WORK}/pruned/{{share}}.msgpack",
     log:
-        NIGHT + "/logs/prune-{share}.log",
+        f"{WORK}/logs/prune-{{share}}.log",
+    benchmark:
+        f"{WORK}/benchmarks/prune-{{share}}.tsv"
     params:
-        night=night_folder,
+        work=WORK,
     resources:
-        mem_mb=memory,
-        runtime=minutes("update"),
+        mem_mb=memory_mb,
+        runtime=tonight.minutes(SHARES.update),
     script:
         "../scripts/prune.py"

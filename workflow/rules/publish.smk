@@ -1,36 +1,29 @@
-# Reads the draft release and the verdict. Writes logic/ and the manifest, and moves `current`.
-
-
-rule copy_logic:
-    """Copies the base into the draft release, where `publish` lays the changed files over it."""
-    output:
-        copied=NIGHT + "/copied.bin",
-    log:
-        NIGHT + "/logs/copy_logic.log",
-    params:
-        night=night_folder,
-    resources:
-        mem_mb=memory,
-        runtime=minutes(),
-    script:
-        "../scripts/copy_logic.py"
+# Reads the logic, the library and the reports. Writes the release with its manifest, and moves `current`.
+#
+# The release is no declared output, since Snakemake removes those before a job starts and after it fails.
 
 
 rule publish:
-    """Publishes the draft, unless there was bad input or a gate failed."""
-    localrule: True
+    """Publishes the night, or fails because a gate did."""
     input:
-        linked=each_share(rules.link.output.linked, "link"),
-        copied=rules.copy_logic.output.copied,
-        verdict=rules.report.output.verdict,
+        logic=rules.logic.output.logic,
+        logic_listing=rules.logic.output.listing,
+        library=rules.library.output.library,
+        library_listing=rules.library.output.listing,
+        report=rules.reports.output.html,
+        reports_listing=rules.reports.output.listing,
+        verdict=rules.reports.output.verdict,
     output:
-        outcome=NIGHT + "/outcome.bin",
+        published=tonight.published,
     log:
-        NIGHT + "/logs/publish.log",
+        f"{WORK}/logs/publish.log",
+    benchmark:
+        f"{WORK}/benchmarks/publish.tsv"
     params:
-        night=night_folder,
+        work=WORK,
+    localrule: True
     resources:
-        mem_mb=memory,
-        runtime=minutes(),
+        mem_mb=memory_mb,
+        runtime=tonight.minutes(),
     script:
         "../scripts/publish.py"

@@ -1,11 +1,15 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tunemerge.night.gather import gather
 from tunemerge.night.job import job
-from tunemerge.night.plan import write
+from tunemerge.packing import write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
-    write(snakemake.output.shares, gather(night))
+    gathered = gather(night)
+    for path, share in zip(snakemake.output.shares, gathered.shares, strict=True):
+        write(path, share)
+    Path(snakemake.output.memory).write_text(f"{gathered.merge_memory_mb}\n")

@@ -2,12 +2,12 @@ from typing import TYPE_CHECKING
 
 from tunemerge.night.impact import assess_share
 from tunemerge.night.job import job
-from tunemerge.night.plan import write
 from tunemerge.night.state import Build
+from tunemerge.packing import write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
-    build = Build.read(snakemake.input.shares, snakemake.input.translated)
-    write(snakemake.output.assessed, assess_share(night, build, int(snakemake.wildcards.share)))
+    build = Build.read(snakemake.input.shares, snakemake.input.summaries)
+    write(snakemake.output.impact, assess_share(night, build, int(snakemake.wildcards.share)))

@@ -1,13 +1,19 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tunemerge.night.compile import link_share
 from tunemerge.night.job import job
-from tunemerge.night.plan import write
+from tunemerge.night.listing import write_listing
 from tunemerge.night.state import Build
+from tunemerge.packing import write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
-    build = Build.read(snakemake.input.shares, snakemake.input.translated)
-    write(snakemake.output.linked, link_share(night, build, int(snakemake.wildcards.share)))
+    folder = Path(snakemake.output.files)
+    folder.mkdir(exist_ok=True)
+    build = Build.read(snakemake.input.shares, snakemake.input.summaries)
+    linked = link_share(night, build, int(snakemake.wildcards.share), folder)
+    write_listing(snakemake.output.listing, linked.digests)
+    write(snakemake.output.fitted, linked.fitted)

@@ -1,18 +1,19 @@
-import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tunemerge.night.compile import Linked
 from tunemerge.night.job import job
-from tunemerge.night.plan import read, write
-from tunemerge.night.publish import publish
-from tunemerge.night.report import Verdict
+from tunemerge.night.publish import Part, publish
+from tunemerge.night.verdict import Verdict
+from tunemerge.packing import read
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
-with job(snakemake) as night:
-    links = [read(path, Linked) for path in snakemake.input.linked]
-    outcome = publish(night, read(snakemake.input.verdict, Verdict), read(snakemake.input.copied, list[str]), links)
-    if night.fail_in_job and not outcome.is_published:
-        sys.exit("\n".join(outcome.lines))
-    write(snakemake.output.outcome, outcome)
+with job(snakemake, speaks_to_user=True) as night:
+    parts = [
+        Part("logic", snakemake.input.logic, snakemake.input.logic_listing),
+        Part("library", snakemake.input.library, snakemake.input.library_listing),
+        Part("", night.folder, snakemake.input.reports_listing),
+    ]
+    publish(night, read(snakemake.input.verdict, Verdict), parts)
+    Path(snakemake.output.published).write_text(f"{night.digest}\n")

@@ -1,13 +1,16 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tunemerge.night.job import job
-from tunemerge.night.plan import write
 from tunemerge.night.review import review_share
 from tunemerge.night.state import Build
+from tunemerge.packing import write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
+    folder = Path(snakemake.output.patches)
+    folder.mkdir(exist_ok=True)
     build = Build.read(snakemake.input.shares)
-    write(snakemake.output.reviewed, review_share(night, build, int(snakemake.wildcards.share)))
+    write(snakemake.output.review, review_share(night, build, int(snakemake.wildcards.share), folder))

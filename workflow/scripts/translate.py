@@ -2,12 +2,12 @@ from typing import TYPE_CHECKING
 
 from tunemerge.night.compile import translate_share
 from tunemerge.night.job import job
-from tunemerge.night.plan import write
 from tunemerge.night.state import Build
+from tunemerge.packing import write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
     build = Build.read(snakemake.input.shares)
-    write(snakemake.output.translated, translate_share(night, build, int(snakemake.wildcards.share)))
+    write(snakemake.output.summaries, translate_share(night, build, int(snakemake.wildcards.share)))

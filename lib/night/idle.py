@@ -1,0 +1,35 @@
+"""Notes on the settings that had no effect on a night."""
+
+from collections.abc import Iterator, Sequence
+
+from tunemerge.config import Hold, plain_architecture
+from tunemerge.library.build import Compiler
+from tunemerge.night.plan import Night
+from tunemerge.night.state import Item
+from tunemerge.update import settings_without_effect
+
+
+def idle_settings(night: Night, compiler: Compiler | None) -> Iterator[str]:
+    config = night.config
+    for settings in (config, *map(config.for_architecture, config.overrides)):
+        yield from settings_without_effect(settings.merge)
+    for name in config.overrides:
+        if not config.includes(plain_architecture(name)):
+            yield f"overrides.{name} has no effect, since `architectures` leaves it out."
+    if config.compile.fit and (config.compile.layout != "lazy" or config.compile.compress is not None):
+        yield "compile.layout and compile.compress have no effect, since a fitted library keeps the installed form."
+    if compiler and compiler.target.dialect == "tensile" and night.custom_kernels.digest:
+        yield "compile.custom_kernels has no effect, since rocBLAS logic holds its custom kernels' settings."
+
+
+def idle_holds(night: Night, items: Sequence[Item]) -> Iterator[str]:
+    used = {number for item in items for number in item.holds_used}
+    for number, hold in enumerate(night.config.hold):
+        if number not in used:
+            yield f"Hold {number + 1} ({_spell(hold)}) matches nothing: no incoming row fits it."
+
+
+def _spell(hold: Hold) -> str:
+    given = {"size": hold.size and list(hold.size), "source": hold.source, "file": hold.file}
+    given |= {"architecture": hold.architecture, "reason": " ".join(hold.reason.split())}
+    return ", ".join(f"{key} {value}" for key, value in given.items() if value)

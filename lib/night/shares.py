@@ -1,0 +1,67 @@
+"""How a night is cut into jobs, and what each job asks of a cluster."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from tunemerge.cache import Cache
+from tunemerge.config import Config
+from tunemerge.night.plan import Night, Shares
+from tunemerge.pairing import Pair
+from tunemerge.tree import File
+
+_MEGABYTE = 1 << 20
+# Each share is some seconds of work, against the third of a second that Snakemake needs to start a job.
+_UPDATE_BYTES, _TRANSLATE_BYTES, _LINK_BYTES = 96 * _MEGABYTE, 128 * _MEGABYTE, 256 * _MEGABYTE
+_MAX_SHARES = 48
+# Memory, with a margin over what was measured. Snakemake and pandas take the first part.
+_IDLE_MB = 500
+_PER_BYTE_OF_ONE_FILE = 16
+_PER_BYTE_OF_A_MERGE = 8
+_BYTES_PER_ROW = 1500
+_FILES_PER_MB = 40
+
+
+def count_shares(config: Config, base: Sequence[File], partials: Sequence[File], cache: Cache) -> Shares:
+    """By the bytes that each stage will have to read. Files that the cache has seen cost next to nothing."""
+    names = {os.path.basename(file.path) for file in partials}
+    namesakes = sorted((file.size for file in base if os.path.basename(file.path) in names), reverse=True)
+    touched = sum(file.size for file in partials) + sum(namesakes[: len(partials)])
+    unseen = sum(file.size for file in base if not cache.has(("header", file.digest)))
+    every = [config, *map(config.for_architecture, config.overrides)]
+    updates_whole_tree = any(each.prune == "all" or each.convert.create for each in every)
+    return Shares(
+        update=_shares(touched + unseen if updates_whole_tree else touched, _UPDATE_BYTES),
+        translate=_shares(touched + unseen, _TRANSLATE_BYTES),
+        link=1 if config.compile.fit else _shares(sum(file.size for file in base), _LINK_BYTES),
+    )
+
+
+def _shares(work: int, of_one_share: int) -> int:
+    return min(max(math.ceil(work / of_one_share), 1), _MAX_SHARES)
+
+
+def minutes(night: Night, shares: int) -> int:
+    return 10 + night.input_bytes // shares // (64 * _MEGABYTE)
+
+
+def memory_mb(night: Night) -> int:
+    """For a job that holds one file at a time, and the header of every file."""
+    largest = max((file.size for file in night.logic_files), default=0)
+    return _IDLE_MB + _PER_BYTE_OF_ONE_FILE * largest // _MEGABYTE + len(night.logic_files) // _FILES_PER_MB
+
+
+def merge_memory_mb(pairs: Iterable[Pair]) -> int:
+    """What merging adds: a file with all of its partials at once, and the ledger of the whole night."""
+    heaviest = ledger_rows = 0
+    for pair in pairs:
+        ledger_rows += sum(_rows(partial.file) for partial in pair.partials)
+        base_rows = _rows(pair.base) if pair.base else 0
+        heaviest = max(heaviest, _PER_BYTE_OF_A_MERGE * pair.size + _BYTES_PER_ROW * base_rows)
+    return (heaviest + _BYTES_PER_ROW * ledger_rows) // _MEGABYTE
+
+
+def _rows(file: File) -> int:
+    """An estimate, since a row has two such lists as tuning writes it."""
+    return Path(file.location).read_bytes().count(b"- [") // 2

@@ -1,0 +1,85 @@
+"""Listing and hashing a night's inputs, which gives its release a name."""
+
+import os
+
+from tunemerge import files, packing
+from tunemerge.cache import code_digest, versions
+from tunemerge.config import Config
+from tunemerge.errors import Faults
+from tunemerge.library.reader import list_library
+from tunemerge.night.inputs import Digests
+from tunemerge.night.plan import Night, PartialFile, portable_settings
+from tunemerge.night.shares import count_shares
+from tunemerge.output_folder import OutputFolder
+from tunemerge.sources import find_partials
+from tunemerge.staging import SCRATCH_PREFIX
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.tree import File, is_surely_logic
+
+_NEVER_COPIED = frozenset({".git", ".hg", ".svn", ".snakemake", ".snakemake_timestamp"})
+
+
+def survey(config: Config, digests: Digests, faults: Faults) -> Night:
+    """What is missing goes to `faults`, and the plan is then only good for checking."""
+    output = OutputFolder(config.output)
+    base_root = os.path.realpath(config.base)
+    base: list[File] = []
+    with faults.collect():
+        base = digests.describe(_list_base(config.base), faults)
+
+    def is_left_out(folder: str) -> bool:
+        return os.path.realpath(folder) == base_root or output.holds_no_partials(folder)
+
+    sources = find_partials([source.path for source in config.sources], faults, is_left_out)
+    faults.messages += sources.faults_with_base(config.base)
+    found = {each.label: each for each in sources.files}
+    partials = []
+    for file in digests.describe({label: _lasting(each.location, output) for label, each in found.items()}, faults):
+        holds = [number for number, hold in enumerate(config.hold) if hold.fits_source(found[file.path].location)]
+        partials.append(PartialFile(file, found[file.path].source, tuple(holds)))
+    other: dict[str, list[File]] = {}
+    custom_kernels = CustomKernels()
+    with faults.collect():
+        custom_kernels = CustomKernels.find(config.compile.custom_kernels, base_root)
+    with faults.collect():
+        if config.compile.fit:
+            other["installed_library"] = digests.describe(list_library(config.compile.fit), faults)
+    if config.workload:
+        other["workload"] = digests.describe({"workload": config.workload}, faults)
+    # All that a release depends on. Whatever a stage learns from where a file lies must be settled here.
+    identity = (
+        [[_content(file) for file in group] for group in (base, *other.values())],
+        [(_content(partial.file), partial.source, partial.holds) for partial in partials],
+        sources.notes,
+        custom_kernels.digest,
+        portable_settings(config),
+        code_digest(),
+        versions(),
+    )
+    return Night(
+        digest=files.digest(packing.pack(identity))[:16],
+        config=config,
+        base=base,
+        partials=partials,
+        source_folders=list(filter(os.path.isdir, dict.fromkeys(sources.anchors))),
+        other_inputs=other,
+        custom_kernels=custom_kernels,
+        notes=sources.notes,
+        shares=count_shares(config, base, [partial.file for partial in partials], output.cache),
+    )
+
+
+def _list_base(base: str) -> dict[str, str]:
+    real = os.path.realpath(base)  # `base` may be the current release, whose link is about to move
+    root = real if os.path.isdir(real) and real != os.path.abspath(base) else base
+    return files.list_files(root, lambda name: name in _NEVER_COPIED or name.startswith(SCRATCH_PREFIX))
+
+
+def _lasting(location: str, output: OutputFolder) -> str:
+    """A path that still leads to the file once `current` has moved."""
+    is_through_current = os.path.abspath(location).startswith(os.path.abspath(output.current) + os.sep)
+    return os.path.realpath(location) if is_through_current else location
+
+
+def _content(file: File) -> tuple[str, str, bool]:
+    return file.path, file.digest, is_surely_logic(file.location)

@@ -1,0 +1,12 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tunemerge.night.job import job
+from tunemerge.night.listing import write_listing
+from tunemerge.night.logic import copy_files
+
+if TYPE_CHECKING:
+    from snakemake.iocontainers import snakemake
+
+with job(snakemake) as night:
+    write_listing(snakemake.output.listing, copy_files(night.base, Path(snakemake.output.files)))
