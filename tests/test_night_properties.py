@@ -73,3 +73,12 @@ def test_the_same_inputs_always_give_the_same_bytes(tmp_path, seed):
         night_here(tmp_path, warm, output="used", **settings)
         night_here(tmp_path, cold, output=f"fresh{step}", **settings)
         assert contents(tmp_path / "used/current") == contents(tmp_path / f"fresh{step}/current"), (step, settings)
+
+
+def test_two_families_that_derive_onto_one_path_give_the_same_in_one_share_and_in_two(tmp_path):
+    put(tuned(64, header=made.header(types="F8SS")), tmp_path / "base/x_F8SS_BH.yaml")
+    put(tuned(32, header=made.header(types="F8SS", kind="Equality", DataType=11)), tmp_path / "base/x_B8SS_BH.yaml")
+    for count in (1, 2):
+        printed = night_here(tmp_path, Shares(count), partials=[], output=f"out{count}", convert={"create": ["F8B8SS"]})
+        assert "x_F8B8SS_BH.yaml is taken" in printed
+    assert contents(tmp_path / "out1/current") == contents(tmp_path / "out2/current")

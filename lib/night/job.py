@@ -13,7 +13,6 @@ from typing import Any
 from tunemerge import packing
 from tunemerge.errors import FAILURES, describe_failure
 from tunemerge.night.plan import Night
-from tunemerge.output_folder import PLAN
 
 
 @contextmanager
@@ -23,7 +22,7 @@ def job(snakemake: Any, *, speaks_to_user: bool = False) -> Iterator[Night]:
     started, messages, has_failed = time.monotonic(), StringIO(), True
     with redirect_stderr(messages):
         try:
-            yield packing.read(Path(snakemake.params.work, PLAN), Night)
+            yield packing.read(snakemake.params.plan, Night)
             has_failed = False
         except FAILURES as error:
             for fault in describe_failure(error):

@@ -48,7 +48,7 @@ class Run:
             self.variable = f"TUNEMERGE_NIGHT_{files.digest(config.output.encode())[:8]}"
             if not is_main:
                 self.folder = OutputFolder(config.output).work(os.environ[self.variable])
-                self.night = packing.read(self.folder / PLAN, Night)
+                self.night = packing.read(self.plan, Night)
                 return
             if is_the_example(given, paths):
                 _say(f"No config was given, so this runs the example. `tunemerge init` writes a {DEFAULT_CONFIG}.")
@@ -80,7 +80,7 @@ class Run:
         digests.save()
         if earlier is None:
             output.discard_work(night.digest)
-            packing.write(self.folder / PLAN, night)
+            packing.write(self.plan, night)
         if self._is_current:
             _say(f"Nothing has changed: {config.output}/current is up to date.")
             if not self.published.exists():
@@ -98,6 +98,10 @@ class Run:
         return earlier if replace(night, shares=earlier.shares) == earlier else None
 
     @property
+    def plan(self) -> Path:
+        return self.folder / PLAN
+
+    @property
     def published(self) -> Path:
         return self.folder / _PUBLISHED
 
@@ -106,10 +110,11 @@ class Run:
         return self.folder / _MERGE_MEMORY
 
     def final_files(self) -> list[str]:
-        """What the target `all` asks for. Naming the current report puts it into `snakemake --report`."""
+        """What the target `all` asks for. A dry run cannot leave the mark that says that nothing is left."""
         return [] if self._is_current and not self.published.exists() else [str(self.published)]
 
     def current_report(self) -> list[str]:
+        """For `snakemake --report`, which so shows the last release, whatever has changed since."""
         report = self.night.output.current / "reports" / "report.html"
         return [str(report)] if report.exists() else []
 

@@ -4,6 +4,7 @@
 # a new night, which takes what it can from the cache, and an unchanged night goes on where it stopped.
 
 WORK = str(tonight.folder)
+PLAN = str(tonight.plan)
 CONFIG = tonight.night.config
 SHARES = tonight.night.shares
 

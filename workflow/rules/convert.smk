@@ -14,7 +14,7 @@ rule convert:
     benchmark:
         f"{WORK}/benchmarks/convert-{{share}}.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),

@@ -14,7 +14,7 @@ rule gather:
     benchmark:
         f"{WORK}/benchmarks/gather.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(),

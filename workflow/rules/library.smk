@@ -17,7 +17,7 @@ rule link:
     benchmark:
         f"{WORK}/benchmarks/link-{{share}}.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.link),
@@ -39,7 +39,7 @@ rule library:
     benchmark:
         f"{WORK}/benchmarks/library.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     localrule: True
     resources:
         mem_mb=memory_mb,

@@ -14,7 +14,7 @@ rule translate:
     benchmark:
         f"{WORK}/benchmarks/translate-{{share}}.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.translate),
@@ -34,7 +34,7 @@ rule copy_base:
     benchmark:
         f"{WORK}/benchmarks/copy_base.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(),
@@ -58,7 +58,7 @@ rule logic:
     benchmark:
         f"{WORK}/benchmarks/logic.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     localrule: True
     resources:
         mem_mb=memory_mb,

@@ -13,7 +13,7 @@ rule merge:
     benchmark:
         f"{WORK}/benchmarks/merge-{{share}}.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),

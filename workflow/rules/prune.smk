@@ -14,7 +14,7 @@ rule prune:
     benchmark:
         f"{WORK}/benchmarks/prune-{{share}}.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),

@@ -20,7 +20,7 @@ rule publish:
     benchmark:
         f"{WORK}/benchmarks/publish.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     localrule: True
     resources:
         mem_mb=memory_mb,

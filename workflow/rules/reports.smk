@@ -14,7 +14,7 @@ rule review:
     benchmark:
         f"{WORK}/benchmarks/review-{{share}}.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),
@@ -36,7 +36,7 @@ rule impact:
     benchmark:
         f"{WORK}/benchmarks/impact-{{share}}.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     priority: 1  # the reports wait for it, and not for the library
     resources:
         mem_mb=memory_mb,
@@ -70,7 +70,7 @@ rule reports:
     benchmark:
         f"{WORK}/benchmarks/reports.tsv"
     params:
-        work=WORK,
+        plan=PLAN,
     priority: 1
     resources:
         mem_mb=memory_mb,
