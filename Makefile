@@ -24,7 +24,7 @@ test-slurm: $(READY)
 	tests/slurm/with-cluster $(BIN)/pytest -m slurm
 
 schema: $(READY)
-	$(BIN)/python -c "import json, tunemerge.config_reader as c; print(json.dumps(c.json_schema(), indent=1))" > config/config.schema.json
+	$(BIN)/python -c "import json, tunemerge.config.reader as c; print(json.dumps(c.json_schema(), indent=1))" > config/config.schema.json
 
 $(READY): pyproject.toml uv.lock
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 import example_data as made
-from tunemerge import tree
 from tunemerge.api import Logic, Row, load, save
+from tunemerge.logic import tree
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.model import is_measured
 

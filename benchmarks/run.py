@@ -13,8 +13,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
 import inputs
 from timing import Timing, heading, measure, median_of, show
 
-from tunemerge import tree
 from tunemerge.api import load
+from tunemerge.logic import tree
 
 TUNEMERGE = Path(sys.executable).with_name("tunemerge")
 _API_MERGE = (

@@ -9,13 +9,13 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.contest import Decision, MergeSettings, Offer, best_offers, decide, stored_efficiency
-from tunemerge.errors import InputError
-from tunemerge.kernels import Kernel, first_positions, kernels_of
-from tunemerge.ledger import Entry
 from tunemerge.logic.edit import adopt, edit_solution
+from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import TABLELESS_KINDS, Logic, Row, Size, Solution
-from tunemerge.partials import Partial, unusable
+from tunemerge.merging.contest import Decision, MergeSettings, Offer, best_offers, decide, stored_efficiency
+from tunemerge.merging.ledger import Entry
+from tunemerge.merging.partials import Partial, unusable
+from tunemerge.util.errors import InputError
 
 _DEFAULT_SETTINGS = MergeSettings()
 

@@ -10,24 +10,25 @@ import yaml
 from msgspec.structs import replace
 
 import example_data as made
-from tunemerge import files, packing, release
 from tunemerge.api import Logic, dumps, load, loads, save
 from tunemerge.cli import main
-from tunemerge.config_reader import read_config
-from tunemerge.errors import Faults
-from tunemerge.night.compile import link_share, translate_share
-from tunemerge.night.gather import gather
-from tunemerge.night.impact import assess_share
-from tunemerge.night.inputs import Digests
+from tunemerge.config.reader import read_config
+from tunemerge.night.digests import Digests
 from tunemerge.night.listing import write_listing
-from tunemerge.night.logic import assemble_logic, copy_files
-from tunemerge.night.publish import Part, publish
-from tunemerge.night.report import report
-from tunemerge.night.review import review_share
+from tunemerge.night.rules.assess import assess_share
+from tunemerge.night.rules.describe import review_share
+from tunemerge.night.rules.gather import gather
+from tunemerge.night.rules.link import link_share, translate_share
+from tunemerge.night.rules.logic import assemble_logic, copy_files
+from tunemerge.night.rules.merge import convert_share, merge_share, prune_share
+from tunemerge.night.rules.publish import Part, publish
+from tunemerge.night.rules.reports import report
 from tunemerge.night.state import Build, Remarks, Share
 from tunemerge.night.survey import survey
-from tunemerge.night.update import convert_share, merge_share, prune_share
-from tunemerge.output_folder import PLAN, OutputFolder
+from tunemerge.release import manifest as release
+from tunemerge.release.output import PLAN, OutputFolder
+from tunemerge.util import files, packing
+from tunemerge.util.errors import Faults
 
 ROOT = Path(__file__).parents[1]
 REAL = ROOT.parent / "shared" / "data"

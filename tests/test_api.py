@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from helpers import CLASSIC, LITE, cube, table, toy
 from tunemerge.api import InputError, Logic, Row, dumps, loads, merge, prune
-from tunemerge.logic.values import freeze
+from tunemerge.util.frozen import freeze
 
 KERNELS = {"a": {"DepthU": 16, "StaggerU": 4, "ProblemType": CLASSIC.problem}}
 WITH_DEFAULTS = {"header": replace(LITE, format="dict"), "defaults": freeze({"StaggerU": 4})}

@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from helpers import ROOT
-from tunemerge.config_reader import read_config
-from tunemerge.errors import Faults
+from tunemerge.config.reader import read_config
+from tunemerge.util.errors import Faults
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -16,13 +16,13 @@ import example_data as made
 from helpers import CLASSIC, LITE, cube, put
 from tunemerge.api import InputError, dumps, loads, merge, prune, remove_sizes
 from tunemerge.cli import main
-from tunemerge.library.unit import translate
-from tunemerge.logic import read
-from tunemerge.logic.values import freeze
-from tunemerge.packing import pack
-from tunemerge.sizes import MAX_DIMENSION, read_calls, read_table
-from tunemerge.targets import choose_target
+from tunemerge.compiler.unit import translate
+from tunemerge.formats.size_lists import MAX_DIMENSION, read_calls, read_table
+from tunemerge.logic.text import read
 from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.targets.registry import choose_target
+from tunemerge.util.frozen import freeze
+from tunemerge.util.packing import pack
 
 SCALE = int(os.environ.get("TUNEMERGE_FUZZ", "1"))
 SEED = os.environ.get("TUNEMERGE_FUZZ_SEED", "")

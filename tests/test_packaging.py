@@ -8,7 +8,10 @@ from helpers import ROOT
 
 def test_every_subpackage_is_listed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {f"tunemerge.{path.parent.name}" for path in (ROOT / "lib").glob("*/__init__.py")}
+    found = {
+        ".".join(("tunemerge", *path.parent.relative_to(ROOT / "lib").parts))
+        for path in ROOT.glob("lib/**/__init__.py")
+    }
     assert set(listed) == found | {"tunemerge", "tunemerge.bundle"}
 
 

@@ -14,8 +14,8 @@ from tunemerge.families.convert import Conversion
 from tunemerge.families.table import FAMILIES, Types
 from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Dialect, Header, Logic, Row, Size, Solution
-from tunemerge.logic.values import freeze
-from tunemerge.logic.write import save
+from tunemerge.logic.text.write import save
+from tunemerge.util.frozen import freeze
 
 SCHEDULES = {"gfx90a": "aldebaran", "gfx942": "aquavanjaram942", "gfx950": "gfx950", "fallback": "hip"}
 DEVICES = {

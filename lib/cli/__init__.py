@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from tunemerge.cli.arguments import parser
-from tunemerge.errors import FAILURES, describe_failure
+from tunemerge.util.errors import FAILURES, describe_failure
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,14 +5,14 @@ from collections import Counter
 from contextlib import nullcontext
 from functools import partial
 
-from tunemerge import tree
-from tunemerge.check import Finding, check_logic, check_tree, fix
-from tunemerge.cli.output import scan_logic
-from tunemerge.errors import Faults
-from tunemerge.logic.read import loads
-from tunemerge.parallel import run_each
-from tunemerge.staging import Draft, Output
-from tunemerge.wording import counted
+from tunemerge.analysis.check import Finding, check_logic, check_tree, fix
+from tunemerge.cli.messages import scan_logic
+from tunemerge.cli.staging import Draft, Output
+from tunemerge.logic import tree
+from tunemerge.logic.text.read import loads
+from tunemerge.util.errors import Faults
+from tunemerge.util.parallel import run_each
+from tunemerge.util.wording import counted
 
 
 def run(args: Namespace) -> int:

@@ -4,16 +4,17 @@ import re
 from argparse import Namespace
 from collections.abc import Collection
 
-from tunemerge import files, tree
-from tunemerge.cache import COMMAND_CACHE_BYTES, Cache
-from tunemerge.cli.output import scan_logic, tell
-from tunemerge.config import plain_architecture
-from tunemerge.errors import Faults, InputError
+from tunemerge.cli.messages import scan_logic, tell
+from tunemerge.cli.staging import Output
+from tunemerge.compiler.build import Compiler
+from tunemerge.config.schema import plain_architecture
 from tunemerge.library import reader
-from tunemerge.library.build import Compiler
-from tunemerge.staging import Output
+from tunemerge.logic import tree
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.wording import counted, listed
+from tunemerge.util import files
+from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.wording import counted, listed
 
 _SIZES_SHOWN = 5
 _FILES_SHOWN = 3

@@ -5,15 +5,15 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from tunemerge.cli.output import scan_logic, tell
-from tunemerge.errors import Faults, InputError
+from tunemerge.cli.messages import scan_logic, tell
+from tunemerge.cli.staging import Draft, Output
 from tunemerge.families.convert import RefusedError
 from tunemerge.families.derive import ConvertSettings, Derivation, derivations, same_tuning
 from tunemerge.logic.model import Logic
-from tunemerge.logic.read import load
-from tunemerge.pairing import header_key
-from tunemerge.parallel import run_each
-from tunemerge.staging import Draft, Output
+from tunemerge.logic.text.read import load
+from tunemerge.merging.pairing import header_key
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.parallel import run_each
 
 
 def run(args: Namespace) -> int:

@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from tunemerge import files, tree
-from tunemerge.cli.output import tell
-from tunemerge.diff import compare
-from tunemerge.errors import Faults, InputError
-from tunemerge.ledger import Entry, FileChange, delta_percent
+from tunemerge.analysis.diff import compare
+from tunemerge.cli.messages import tell
+from tunemerge.gemm.problem import describe
 from tunemerge.library.reader import is_library_file, well_formed
-from tunemerge.logic.problem import describe
-from tunemerge.parallel import run_each
-from tunemerge.tree import LogicFile
-from tunemerge.wording import counted
+from tunemerge.logic import tree
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.ledger import Entry, FileChange, delta_percent
+from tunemerge.util import files
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.parallel import run_each
+from tunemerge.util.wording import counted
 
 _SHOWN = 10
 _PARAMETERS_SHOWN = 8
@@ -122,13 +123,13 @@ def _print_some(lines: list[str], is_all: bool, total: int = 0) -> None:
 
 
 def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], changes: list[FileChange]) -> None:
-    from tunemerge.cache import COMMAND_CACHE_BYTES, Cache
-    from tunemerge.library.build import Compiler
+    from tunemerge.analysis.impact import Impacts
+    from tunemerge.analysis.review import Review
+    from tunemerge.compiler.build import Compiler
+    from tunemerge.formats.size_lists import read_calls
     from tunemerge.report.write import write_reports
-    from tunemerge.review import Review
-    from tunemerge.selection.impact import Impacts
-    from tunemerge.sizes import read_calls
     from tunemerge.targets.custom_kernels import CustomKernels
+    from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 
     review = Review(title="Comparison of two logic trees", changes=changes)
     workload = read_calls(args.workload) if args.workload else []

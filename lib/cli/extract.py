@@ -3,12 +3,12 @@
 import os
 from argparse import Namespace
 
-from tunemerge import files
-from tunemerge.errors import InputError
-from tunemerge.logic.read import load
+from tunemerge.logic.text.read import load
 from tunemerge.tuning.choose import positions_for
-from tunemerge.tuning.config import Benchmark, sizes_served, tuning_config
-from tunemerge.wording import counted
+from tunemerge.tuning.extract import Benchmark, sizes_served, tuning_config
+from tunemerge.util import files
+from tunemerge.util.errors import InputError
+from tunemerge.util.wording import counted
 
 
 def run(args: Namespace) -> None:

@@ -4,9 +4,9 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from tunemerge import files
-from tunemerge.errors import InputError
-from tunemerge.locations import DEFAULT_CONFIG
+from tunemerge.util import files
+from tunemerge.util.errors import InputError
+from tunemerge.util.locations import DEFAULT_CONFIG
 
 
 def run(args: Namespace) -> None:

@@ -7,18 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge import files, tree
-from tunemerge.cli.output import tell
-from tunemerge.contest import Decision, MergeSettings
-from tunemerge.errors import Faults, InputError
-from tunemerge.ledger import delta_percent
-from tunemerge.pairing import Incoming, Pair, SourceSettings, pair
-from tunemerge.parallel import run_each
-from tunemerge.prune import prune
-from tunemerge.sources import find_partials
-from tunemerge.staging import Draft, Output
-from tunemerge.update import merge_pair, settings_without_effect
-from tunemerge.wording import counted
+from tunemerge.cli.messages import tell
+from tunemerge.cli.staging import Draft, Output
+from tunemerge.logic import tree
+from tunemerge.merging.contest import Decision, MergeSettings
+from tunemerge.merging.ledger import delta_percent
+from tunemerge.merging.pairing import Incoming, Pair, SourceSettings, pair
+from tunemerge.merging.pairs import merge_pair, settings_without_effect
+from tunemerge.merging.prune import prune
+from tunemerge.night.sources import find_partials
+from tunemerge.util import files
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.parallel import run_each
+from tunemerge.util.wording import counted
 
 
 class _Done(NamedTuple):

@@ -5,15 +5,15 @@ from argparse import Namespace
 from functools import partial
 from typing import NamedTuple
 
-from tunemerge import tree
-from tunemerge.cli.output import scan_logic, tell
-from tunemerge.errors import Faults
+from tunemerge.cli.messages import scan_logic, tell
+from tunemerge.cli.staging import Draft, Output
+from tunemerge.formats.size_lists import read_sizes
+from tunemerge.logic import tree
 from tunemerge.logic.model import Size
-from tunemerge.parallel import run_each
-from tunemerge.prune import prune, remove_sizes, trim
-from tunemerge.sizes import read_sizes
-from tunemerge.staging import Draft, Output
-from tunemerge.wording import counted
+from tunemerge.merging.prune import prune, remove_sizes, trim
+from tunemerge.util.errors import Faults
+from tunemerge.util.parallel import run_each
+from tunemerge.util.wording import counted
 
 
 class _Done(NamedTuple):

@@ -3,11 +3,11 @@
 import os
 from argparse import Namespace
 
-from tunemerge import tree
-from tunemerge.errors import Faults
-from tunemerge.staging import Output
+from tunemerge.cli.staging import Output
+from tunemerge.logic import tree
 from tunemerge.tuning.retune import read_ledger, retune_configs
-from tunemerge.wording import counted
+from tunemerge.util.errors import Faults
+from tunemerge.util.wording import counted
 
 
 def run(args: Namespace) -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
-from tunemerge.locations import workflow_root
+from tunemerge.util.locations import workflow_root
 
 _OPTIONS_THAT_SET_CORES = ("-c", "--cores", "-j", "--jobs", "--profile", "--executor", "--workflow-profile")
 

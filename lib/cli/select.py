@@ -5,15 +5,15 @@ import sys
 from argparse import Namespace
 from collections import Counter
 
-from tunemerge.cli.output import tell
-from tunemerge.errors import InputError
+from tunemerge.cli.messages import tell
+from tunemerge.formats.size_lists import read_sizes
 from tunemerge.library.reader import well_formed
-from tunemerge.logic.read import load
+from tunemerge.logic.text.read import load
 from tunemerge.selection.predicates import Call
 from tunemerge.selection.select import Choice, Selector
-from tunemerge.sizes import read_sizes
 from tunemerge.targets.base import NotCompilableError
-from tunemerge.wording import as_cell, counted
+from tunemerge.util.errors import InputError
+from tunemerge.util.wording import as_cell, counted
 
 
 def run(args: Namespace) -> None:

@@ -5,16 +5,17 @@ from argparse import Namespace
 from collections import Counter
 from statistics import median
 
-from tunemerge import files, tree
-from tunemerge.errors import Faults, InputError
-from tunemerge.kernels import kernels_of
+from tunemerge.gemm.problem import TYPE_KEYS, problem_key
 from tunemerge.library import reader
+from tunemerge.logic import tree
+from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Logic, is_measured
-from tunemerge.logic.problem import TYPE_KEYS, problem_key
 from tunemerge.logic.references import used_positions
-from tunemerge.logic.values import thaw
-from tunemerge.targets import choose_target
-from tunemerge.wording import counted
+from tunemerge.targets.registry import choose_target
+from tunemerge.util import files
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.frozen import thaw
+from tunemerge.util.wording import counted
 
 
 def run(args: Namespace) -> None:

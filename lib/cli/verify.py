@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from tunemerge.errors import InputError
-from tunemerge.release import Manifest, faults_of
-from tunemerge.wording import counted
+from tunemerge.release.manifest import Manifest, faults_of
+from tunemerge.util.errors import InputError
+from tunemerge.util.wording import counted
 
 
 def run(args: Namespace) -> None:

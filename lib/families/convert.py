@@ -8,15 +8,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from tunemerge.families.table import Family, Types
-from tunemerge.logic import datatypes
-from tunemerge.logic.datatypes import BFLOAT16, HALF
+from tunemerge.gemm import datatypes
+from tunemerge.gemm.datatypes import BFLOAT16, HALF
+from tunemerge.gemm.problem import MIXED_INPUTS, resolve
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.identity import NAME_KEYS
 from tunemerge.logic.model import Header, Logic, Solution
-from tunemerge.logic.problem import MIXED_INPUTS, resolve
-from tunemerge.logic.values import FrozenMap
-from tunemerge.targets import all_targets, is_from_2026, tensile
-from tunemerge.targets.tensilelite import TensileLite
+from tunemerge.targets.registry import all_targets, is_from_2026
+from tunemerge.targets.tensile import v4_43 as tensile
+from tunemerge.targets.tensilelite.v6_4 import TensileLite
+from tunemerge.util.frozen import FrozenMap
 
 _FNUZ, _OCP = range(11, 15), range(15, 19)
 _OTHER_HALF = {HALF: BFLOAT16, BFLOAT16: HALF}

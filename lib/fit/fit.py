@@ -11,21 +11,22 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tunemerge import files
-from tunemerge.errors import Faults, InputError
+from tunemerge.analysis.review import Fitted
+from tunemerge.compiler import writer
+from tunemerge.compiler.build import Compiler
+from tunemerge.compiler.outputs import choose_files
 from tunemerge.fit.match import NotBuiltFromError, match
 from tunemerge.fit.places import Places
 from tunemerge.fit.refit import Change, Refit
-from tunemerge.kernels import kernels_of
-from tunemerge.library import reader, writer
-from tunemerge.library.build import Compiler
-from tunemerge.library.plan import choose_files
-from tunemerge.packing import pack
-from tunemerge.pairing import header_key
-from tunemerge.parallel import run_each
-from tunemerge.review import Fitted
+from tunemerge.library import reader
+from tunemerge.logic.kernels import kernels_of
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.pairing import header_key
 from tunemerge.targets.base import Layout
-from tunemerge.tree import LogicFile
+from tunemerge.util import files
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.packing import pack
+from tunemerge.util.parallel import run_each
 
 _ROOT_NAME = re.compile(r"TensileLibrary(?:_(lazy_)?(gfx[0-9a-z]+))?")
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from tunemerge.errors import InputError
-from tunemerge.kernels import Kernel
-from tunemerge.library.unit import translate
+from tunemerge.compiler.unit import translate
+from tunemerge.gemm.problem import problem_key
+from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Logic
-from tunemerge.logic.problem import problem_key
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.util.errors import InputError
 
 _FOLLOW_LAUNCH_SETTINGS = frozenset({"_staggerStrideShift", "WorkspaceCheck"})
 

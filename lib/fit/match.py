@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from tunemerge.errors import InputError
+from tunemerge.compiler.unit import key_function
 from tunemerge.fit.places import Places, kinds_node, leaf_for, plain_value
 from tunemerge.library import reader
 from tunemerge.library.reader import Library
-from tunemerge.library.unit import key_function
 from tunemerge.logic.model import TABLE_KINDS, TABLELESS_KINDS, Logic
+from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Target, capitals
-from tunemerge.tree import LogicFile
+from tunemerge.util.errors import InputError
 
 # Parameters that upstream's derivation leaves alone, so that a record or a name must agree with the logic on them.
 _IN_SIZE_MAPPING = {"depthU": "DepthU", "matrixInstruction": "MatrixInstruction", "workGroup": "WorkGroup"}

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tunemerge.analysis.review import Fitted
+from tunemerge.compiler.unit import key_function, key_properties
 from tunemerge.fit.graft import CannotGraftError, code_key, graft
 from tunemerge.fit.places import Places, kinds_node, leaf_for
-from tunemerge.kernels import Kernel, first_positions, kernels_of
 from tunemerge.library import reader
 from tunemerge.library.reader import Library, Node
-from tunemerge.library.unit import key_function, key_properties
+from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import TABLE_KINDS, TABLELESS_KINDS, Header, Logic, Size
-from tunemerge.packing import pack
-from tunemerge.review import Fitted
+from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Target, predicate
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.tree import LogicFile
+from tunemerge.util.packing import pack
 
 _PINNING_ROUNDS = 8
 

@@ -1,1 +1,1 @@
-"""Compiled solution libraries: the tree, its writer and its reader."""
+"""Compiled libraries, whoever built them. Nothing here needs logic."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tunemerge.library import reader
 from tunemerge.library.reader import Library
-from tunemerge.packing import pack
+from tunemerge.util.packing import pack
 
 _TOKEN_START = re.compile(r"_(?=\d?[A-Z])")
 _TOKEN_KEY = re.compile(r"\d?[A-Z]+(?:\d[A-Z]+)?")

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from tunemerge import files
-from tunemerge.errors import InputError, describe_os_error
+from tunemerge.util import files
+from tunemerge.util.errors import InputError, describe_os_error
 
 T = TypeVar("T")
 Node = dict[str, Any]

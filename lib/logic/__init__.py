@@ -1,1 +1,1 @@
-"""Logic files as typed records, read and written without disturbing their text."""
+"""Logic files as frozen records."""

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tunemerge.logic.model import Dialect
-from tunemerge.logic.values import FrozenMap, freeze
+from tunemerge.util.frozen import FrozenMap, freeze
 
 
 @cache

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.layout import (
+from tunemerge.logic.model import Dialect, Logic, Solution, Written
+from tunemerge.logic.text.layout import (
     entry_end,
     has_quoted_keys,
     join_entries,
@@ -14,9 +15,8 @@ from tunemerge.logic.layout import (
     split_item,
     trailing_comment,
 )
-from tunemerge.logic.model import Dialect, Logic, Solution, Written
-from tunemerge.logic.values import FrozenMap, freeze, identical
-from tunemerge.logic.yaml_text import render_entry
+from tunemerge.logic.text.yaml_text import render_entry
+from tunemerge.util.frozen import FrozenMap, freeze, identical
 
 _NESTED_MAPPING = re.compile(r"\w+:\n( +)(?=\w+:)")
 _UNTIDY = ("&", "*", "#", " \n", "\n\n", "\t")

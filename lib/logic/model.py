@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
-from tunemerge.logic.layout import Document
-from tunemerge.logic.values import EMPTY, FrozenMap, freeze
+from tunemerge.logic.text.layout import Document
+from tunemerge.util.frozen import EMPTY, FrozenMap, freeze
 
 Dialect = Literal["tensile", "tensilelite"]
 Format = Literal["list", "dict"]

@@ -1,1 +1,1 @@
-"""The stages of a nightly run, as the workflow's scripts call them."""
+"""One night: its survey, its plan and its rules."""

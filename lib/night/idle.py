@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from tunemerge.config import Hold, plain_architecture
-from tunemerge.library.build import Compiler
+from tunemerge.compiler.build import Compiler
+from tunemerge.config.schema import Hold, plain_architecture
+from tunemerge.merging.pairs import settings_without_effect
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Item
-from tunemerge.update import settings_without_effect
 
 
 def idle_settings(night: Night, compiler: Compiler | None) -> Iterator[str]:

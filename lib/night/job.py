@@ -10,9 +10,9 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from tunemerge import packing
-from tunemerge.errors import FAILURES, describe_failure
 from tunemerge.night.plan import Night
+from tunemerge.util import packing
+from tunemerge.util.errors import FAILURES, describe_failure
 
 
 @contextmanager

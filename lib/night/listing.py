@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from tunemerge import files
-from tunemerge.errors import RunError
+from tunemerge.util import files
+from tunemerge.util.errors import RunError
 
 
 def write_listing(path: str | Path, digests: Mapping[str, str]) -> None:

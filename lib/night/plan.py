@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from tunemerge.cache import Cache
-from tunemerge.config import Config
-from tunemerge.output_folder import OutputFolder
+from tunemerge.config.schema import Config
+from tunemerge.logic.tree import File
+from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.tree import File
+from tunemerge.util.cache import Cache
 
 
 class PartialFile(Struct, frozen=True):

@@ -12,17 +12,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tunemerge import files, packing
-from tunemerge.config import Config
-from tunemerge.config_choice import choose_config, is_the_example
-from tunemerge.errors import FAILURES, Faults, describe_failure
-from tunemerge.locations import DEFAULT_CONFIG
+from tunemerge.config.choice import choose_config, is_the_example
+from tunemerge.config.schema import Config
+from tunemerge.logic.tree import identify, may_be_logic
 from tunemerge.night import shares
-from tunemerge.night.inputs import Digests
+from tunemerge.night.digests import Digests
 from tunemerge.night.plan import Night
 from tunemerge.night.survey import survey
-from tunemerge.output_folder import PLAN, OutputFolder
-from tunemerge.tree import identify, may_be_logic
+from tunemerge.release.output import PLAN, OutputFolder
+from tunemerge.util import files, packing
+from tunemerge.util.errors import FAILURES, Faults, describe_failure
+from tunemerge.util.locations import DEFAULT_CONFIG
 
 _PUBLISHED = "published.txt"
 _MERGE_MEMORY = "gathered/memory_mb.txt"

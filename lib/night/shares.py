@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tunemerge.cache import Cache
-from tunemerge.config import Config
+from tunemerge.config.schema import Config
+from tunemerge.logic.tree import File
+from tunemerge.merging.pairing import Pair
 from tunemerge.night.plan import Night, Shares
-from tunemerge.pairing import Pair
-from tunemerge.tree import File
+from tunemerge.util.cache import Cache
 
 _MEGABYTE = 1 << 20
 # Each share is some seconds of work, against the third of a second that Snakemake needs to start a job.

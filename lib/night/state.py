@@ -8,16 +8,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tunemerge import files
-from tunemerge.ledger import Entry
-from tunemerge.library.build import Compiler
-from tunemerge.library.names import Variation
-from tunemerge.library.unit import Summary
+from tunemerge.compiler.build import Compiler
+from tunemerge.compiler.names import Variation
+from tunemerge.compiler.unit import Summary
 from tunemerge.logic.model import Header
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.ledger import Entry
+from tunemerge.merging.pairing import Incoming
 from tunemerge.night.plan import Night
-from tunemerge.packing import read
-from tunemerge.pairing import Incoming
-from tunemerge.tree import LogicFile
+from tunemerge.util import files
+from tunemerge.util.packing import read
 
 
 class Remarks(Struct):

@@ -2,19 +2,19 @@
 
 import os
 
-from tunemerge import files, packing
-from tunemerge.cache import code_digest, versions
-from tunemerge.config import Config
-from tunemerge.errors import Faults
+from tunemerge.cli.staging import SCRATCH_PREFIX
+from tunemerge.config.schema import Config
 from tunemerge.library.reader import list_library
-from tunemerge.night.inputs import Digests
+from tunemerge.logic.tree import File, is_surely_logic
+from tunemerge.night.digests import Digests
 from tunemerge.night.plan import Night, PartialFile, portable_settings
 from tunemerge.night.shares import count_shares
-from tunemerge.output_folder import OutputFolder
-from tunemerge.sources import find_partials
-from tunemerge.staging import SCRATCH_PREFIX
+from tunemerge.night.sources import find_partials
+from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.tree import File, is_surely_logic
+from tunemerge.util import files, packing
+from tunemerge.util.cache import code_digest, versions
+from tunemerge.util.errors import Faults
 
 _NEVER_COPIED = frozenset({".git", ".hg", ".svn", ".snakemake", ".snakemake_timestamp"})
 

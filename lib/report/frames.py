@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import astuple
 
-from tunemerge.ledger import Entry, FileChange
+from tunemerge.analysis.review import Review
 from tunemerge.logic.model import Size
-from tunemerge.review import Review
+from tunemerge.merging.ledger import Entry, FileChange
 
 SIZE_COLUMNS = ["m", "n", "batch", "k"]
 OUTCOMES = ["added", "replaced", "rejected", "unchanged", "derived", "removed"]

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tunemerge.report.frames import SIZE_COLUMNS, Frames, geometric_mean
-from tunemerge.wording import counted
+from tunemerge.util.wording import counted
 
 _ROWS_SHOWN = 10
 _LONGEST_LINE = 600

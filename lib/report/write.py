@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from tunemerge import files
+from tunemerge.analysis.review import Review
 from tunemerge.report.frames import Frames
 from tunemerge.report.page import page
 from tunemerge.report.summary import headline, summary
-from tunemerge.review import Review
-from tunemerge.wording import as_cell
+from tunemerge.util import files
+from tunemerge.util.wording import as_cell
 
 
 def write_reports(review: Review, folder: Path) -> list[str]:

@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tunemerge.errors import InputError
 from tunemerge.library import reader
 from tunemerge.library.reader import Library, Node
 from tunemerge.logic.model import Header, Size
 from tunemerge.selection.predicates import Call, Evaluator, Mask, Sizes, UnknownPredicateError
 from tunemerge.selection.tables import SEARCHES, Rows, Table
-from tunemerge.targets import all_targets
 from tunemerge.targets.base import Target
-from tunemerge.targets.tensilelite_2026 import FALLBACK_CHIP
+from tunemerge.targets.registry import all_targets
+from tunemerge.targets.tensilelite.v2026 import FALLBACK_CHIP
+from tunemerge.util.errors import InputError
 
 _CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against solutions
 _TARGET_BY_TYPE_COUNT = {4: "tensile-4.43", 5: "tensilelite-6.4", 6: "tensilelite-2026"}

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from tunemerge.logic.datatypes import DataType
+from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.datatypes import DataType
 from tunemerge.logic.model import DEFAULT_METRIC, Dialect, Header
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.problem import Problem
 
 Layout = Literal["lazy", "per-arch", "merged", "benchmark"]
 Numbering = Literal["by-architecture", "as-merged", "by-name"]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tunemerge import files, packing
-from tunemerge.errors import InputError
-from tunemerge.logic.values import FrozenMap
-from tunemerge.logic.yaml_text import parse_file_text
+from tunemerge.logic.text.yaml_text import parse_file_text
+from tunemerge.util import files, packing
+from tunemerge.util.errors import InputError
+from tunemerge.util.frozen import FrozenMap
 
 _IN_A_CHECKOUT = ("tensilelite/Tensile/CustomKernels", "tensilelite/tensilelite/CustomKernels")
 _YAML_BLOCK = re.compile(r"^---\s*$(.*?)^\.\.\.\s*$", re.MULTILINE | re.DOTALL)

@@ -1,9 +1,9 @@
 """Finding solutions in a file by position, size or kernel id."""
 
-from tunemerge.errors import InputError
-from tunemerge.kernels import kernels_of
+from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Logic
-from tunemerge.wording import listed
+from tunemerge.util.errors import InputError
+from tunemerge.util.wording import listed
 
 _SHOWN = 12
 

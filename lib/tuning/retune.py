@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tunemerge.errors import Faults, InputError
-from tunemerge.kernels import kernels_of
+from tunemerge.formats.size_lists import read_table
+from tunemerge.gemm.problem import problem_key
+from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Logic, Size
-from tunemerge.logic.problem import problem_key
-from tunemerge.sizes import read_table
-from tunemerge.tree import LogicFile
-from tunemerge.tuning.config import Benchmark, tuning_config
+from tunemerge.logic.tree import LogicFile
+from tunemerge.tuning.extract import Benchmark, tuning_config
+from tunemerge.util.errors import Faults, InputError
 
 _COLUMNS = ("file", "outcome", "delta_percent", "old_kernel", "new_kernel")
 

@@ -2,9 +2,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tunemerge.night.job import job
+from tunemerge.night.rules.merge import convert_share
 from tunemerge.night.state import Share
-from tunemerge.night.update import convert_share
-from tunemerge.packing import read, write
+from tunemerge.util.packing import read, write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 from tunemerge.night.job import job
 from tunemerge.night.listing import write_listing
-from tunemerge.night.logic import copy_files
+from tunemerge.night.rules.logic import copy_files
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -1,9 +1,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tunemerge.night.gather import gather
 from tunemerge.night.job import job
-from tunemerge.packing import write
+from tunemerge.night.rules.gather import gather
+from tunemerge.util.packing import write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

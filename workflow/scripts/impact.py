@@ -1,9 +1,9 @@
 from typing import TYPE_CHECKING
 
-from tunemerge.night.impact import assess_share
 from tunemerge.night.job import job
+from tunemerge.night.rules.assess import assess_share
 from tunemerge.night.state import Build
-from tunemerge.packing import write
+from tunemerge.util.packing import write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -1,11 +1,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tunemerge.night.compile import link_share
 from tunemerge.night.job import job
 from tunemerge.night.listing import write_listing
+from tunemerge.night.rules.link import link_share
 from tunemerge.night.state import Build
-from tunemerge.packing import write
+from tunemerge.util.packing import write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

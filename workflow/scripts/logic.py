@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 from tunemerge.night.job import job
 from tunemerge.night.listing import write_listing
-from tunemerge.night.logic import assemble_logic
+from tunemerge.night.rules.logic import assemble_logic
 from tunemerge.night.state import Build
 
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tunemerge.night.job import job
-from tunemerge.night.publish import Part, publish
+from tunemerge.night.rules.publish import Part, publish
 from tunemerge.night.verdict import Verdict
-from tunemerge.packing import read
+from tunemerge.util.packing import read
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -1,15 +1,15 @@
 from typing import TYPE_CHECKING
 
-from tunemerge.files import file_digest
-from tunemerge.night.impact import Assessed
+from tunemerge.analysis.review import Fitted
 from tunemerge.night.job import job
 from tunemerge.night.listing import write_listing
-from tunemerge.night.report import report
-from tunemerge.night.review import Reviewed
+from tunemerge.night.rules.assess import Assessed
+from tunemerge.night.rules.describe import Reviewed
+from tunemerge.night.rules.reports import report
 from tunemerge.night.state import Build
-from tunemerge.packing import read, write
-from tunemerge.release import REVIEW_FILES
-from tunemerge.review import Fitted
+from tunemerge.release.manifest import REVIEW_FILES
+from tunemerge.util.files import file_digest
+from tunemerge.util.packing import read, write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

@@ -2,9 +2,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tunemerge.night.job import job
-from tunemerge.night.review import review_share
+from tunemerge.night.rules.describe import review_share
 from tunemerge.night.state import Build
-from tunemerge.packing import write
+from tunemerge.util.packing import write
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

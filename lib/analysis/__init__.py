@@ -1,0 +1,1 @@
+"""What can be said of logic and of a change to it: faults, differences, impact and gates."""

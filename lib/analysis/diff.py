@@ -1,0 +1,122 @@
+"""Comparing two versions of a logic file by meaning."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from tunemerge.logic.defaults import solution_defaults
+from tunemerge.logic.identity import parameter_changes
+from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
+from tunemerge.logic.model import Dialect, Logic, Row, Size, is_measured
+from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Swap
+from tunemerge.merging.pairing import header_differences
+from tunemerge.util.frozen import thaw
+
+
+class _Side(NamedTuple):
+    logic: Logic
+    kernels: list[Kernel]
+
+    def marks(self) -> list[tuple[Size, str, Any]]:
+        """Each row as what it means: its size without leading dimensions, its kernel and its efficiency."""
+        length, ids = self.logic.header.size_length, [kernel.id for kernel in self.kernels]
+        return [
+            (row.size[:length], ids[row.position], row.efficiency if row.efficiency == row.efficiency else "nan")
+            for row in self.logic.rows
+        ]
+
+
+def compare(old: Logic | None, new: Logic | None, path: str) -> FileChange:
+    """What changed in one file. Names, positions, order and layout do not count. None stands for no file."""
+    header = (new or old).header  # type: ignore[union-attr]
+    before, after = (
+        _Side(logic, kernels_of(logic)) for logic in (old or Logic(header=header), new or Logic(header=header))
+    )
+    entries = list(_row_changes(before, after))
+    old_places, new_places = first_positions(before.kernels), first_positions(after.kernels)
+    added = [_note(after.kernels[at], at) for key, at in new_places.items() if key not in old_places]
+    removed = [_note(before.kernels[at], at) for key, at in old_places.items() if key not in new_places]
+    header_changes = header_differences(before.logic.header, after.logic.header)
+    for field in ("version", "devices", "quoted_architecture"):
+        if (values := (getattr(before.logic.header, field), getattr(header, field)))[0] != values[1]:
+            header_changes[field] = values
+    if old and new and old.model != new.model:
+        header_changes["model"] = ("old", "retrained")
+    is_changed = entries or added or removed or header_changes
+    return FileChange(
+        path=path,
+        architecture=header.architecture,
+        kind=header.kind,
+        status="new" if old is None else "removed" if new is None else "changed" if is_changed else "unchanged",
+        entries=entries,
+        rows=(len(before.logic.rows), len(after.logic.rows)),
+        solutions=(len(before.kernels), len(after.kernels)),
+        kernels_added=added[::-1],
+        kernels_removed=removed[::-1],
+        swaps=_swaps(entries, before, after),
+        positions=[
+            (kernel.id, at, _new_place(kernel, at, after, new_places)) for at, kernel in enumerate(before.kernels)
+        ],
+        header_changes=header_changes,
+    )
+
+
+def _new_place(kernel: Kernel, position: int, after: _Side, places: dict[Any, int]) -> int | None:
+    stays = position < len(after.kernels) and after.kernels[position].id == kernel.id
+    return position if stays else places.get(kernel.identity)
+
+
+def _note(kernel: Kernel, position: int) -> KernelNote:
+    return KernelNote(kernel.id, position, kernel.solution.name, kernel.tile)
+
+
+def _row_changes(before: _Side, after: _Side) -> Iterator[Entry]:
+    marks = before.marks(), after.marks()
+    if marks[0] == marks[1]:
+        return
+    counts = Counter(marks[0]), Counter(marks[1])
+    # The rows that only one side has, grouped as they compete: by size, then by the calls that they serve.
+    groups: dict[tuple[Size, Any], tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
+    for which, side in enumerate((before, after)):
+        surplus = counts[which] - counts[1 - which]
+        for mark, row in zip(marks[which], side.logic.rows, strict=True):
+            if surplus.get(mark):
+                surplus[mark] -= 1
+                groups[mark[0], side.kernels[row.position].needs][which].append(row)
+    for (size, _), sides in sorted(groups.items(), key=lambda group: group[0][0]):
+        ranked = (sorted(rows, key=lambda row: -row.efficiency if is_measured(row.efficiency) else 0) for rows in sides)
+        for old, new in zip_longest(*ranked):
+            old_id = before.kernels[old.position].id if old else ""
+            new_id = after.kernels[new.position].id if new else ""
+            efficiencies = (old.efficiency if old else None, new.efficiency if new else None)
+            if old and new:
+                reason = "same kernel, other efficiency" if old_id == new_id else "moved to another kernel"
+                yield Entry(size, "replaced", reason, "", *efficiencies, old_id, new_id)
+            else:
+                yield Entry(size, "added" if new else "removed", "", "", *efficiencies, old_id, new_id)
+
+
+def _swaps(entries: list[Entry], before: _Side, after: _Side) -> list[Swap]:
+    moves = Counter(
+        (e.old_kernel, e.new_kernel) for e in entries if e.outcome == "replaced" and e.old_kernel != e.new_kernel
+    )
+    identities = {kernel.id: kernel.identity for kernel in (*before.kernels, *after.kernels)}
+    dialect = after.logic.header.dialect
+    return [
+        Swap(old, new, count, _spell(parameter_changes(identities[old], identities[new], dialect), dialect))
+        for (old, new), count in moves.most_common()
+    ]
+
+
+def _spell(changes: dict[str, tuple[Any, Any]], dialect: Dialect) -> dict[str, tuple[str, str]]:
+    """Tuning parameters first, then what follows from them."""
+    tunable = solution_defaults(dialect)
+
+    def text(value: Any) -> str:
+        return "absent" if value is None else str(thaw(value))
+
+    return {
+        key: (text(changes[key][0]), text(changes[key][1]))
+        for key in sorted(changes, key=lambda key: key not in tunable)
+    }

@@ -1,0 +1,145 @@
+"""What a change to a table does to the sizes that nobody tuned."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from itertools import product
+
+from msgspec import Struct
+
+from tunemerge.analysis.review import Impact, Move
+from tunemerge.compiler import writer
+from tunemerge.compiler.build import Compiler
+from tunemerge.compiler.outputs import Member, Output
+from tunemerge.formats.size_lists import WorkloadCall
+from tunemerge.gemm.problem import problem_key
+from tunemerge.library.reader import Library, load_library
+from tunemerge.logic.model import Size
+from tunemerge.logic.tree import LogicFile
+from tunemerge.selection.predicates import Call
+from tunemerge.selection.select import Choice, Selector
+
+_SIDES = (1, 8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384)
+SWEEP: list[Size] = [
+    *((m, n, 1, k) for m, n, k in product(_SIDES, _SIDES, (16, 64, 256, 1024, 4096, 16384))),
+    *((m, n, 1, k) for m, n, k in product((100, 1001, 5000), repeat=3)),
+    *((m, n, 64, k) for m, n, k in product((32, 128, 512), repeat=3)),
+]
+_FAR = 8  # times larger or smaller than the size, in M, N or K
+_FARTHER = 2  # times as far as the row before
+_SMALLER_TILE = 4  # times less area
+_BENCH_TYPES = {
+    "Float": ("f32_r", "s"),
+    "Double": ("f64_r", "d"),
+    "Half": ("f16_r", "h"),
+    "BFloat16": ("bf16_r", "b16_r"),
+    "Int8": ("i8_r",),
+    "ComplexFloat": ("f32_c", "c"),
+    "ComplexDouble": ("f64_c", "z"),
+    "Float8": ("f8_r", "f8_fnuz_r"),
+    "BFloat8": ("bf8_r", "bf8_fnuz_r"),
+}
+
+
+class _Shape(Struct, rename="camel"):
+    macro_tile: tuple[int, ...]
+
+
+class _Record(Struct, rename="camel"):
+    size_mapping: _Shape
+
+
+class Impacts:
+    """Compares selection in two versions of a tree, given the files that each builds."""
+
+    def __init__(
+        self, compiler: Compiler, old: Sequence[LogicFile], new: Sequence[LogicFile], workload: Sequence[WorkloadCall]
+    ) -> None:
+        self._compiler, self._trees, self._workload = compiler, (old, new), workload
+
+    def of(self, changed: Collection[str]) -> list[Impact]:
+        """For each changed file that can change a choice."""
+        by_path = {file.path: file for tree in self._trees for file in tree if file.path in changed}
+        tables = [file for file in by_path.values() if file.header.kind != "FreeSize" and file.header.size_length >= 4]
+        compiler = self._compiler
+        impacts = []
+        for file in sorted(tables, key=lambda file: file.path):
+            trees = [[each for each in tree if _may_answer_for(each, file)] for tree in self._trees]
+            digests = [[each.digest for each in tree] for tree in trees]
+            key = ("impact", file.path, digests, self._workload, compiler.target_name, compiler.custom_kernels.digest)
+            impacts.append(compiler.cache.memo(key, Impact, partial(_impact, file, trees, compiler, self._workload)))
+        return impacts
+
+
+def _may_answer_for(other: LogicFile, file: LogicFile) -> bool:
+    if other.header.architecture not in (file.header.architecture, "fallback") or other.header.quoted_architecture:
+        return False
+    first, second = (problem_key(each.header.problem, each.header.dialect) for each in (other, file))
+    return all(first.get(key) == second.get(key) for key in ("TransposeA", "TransposeB", "DestDataType"))
+
+
+def _selector(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
+    """A library that is built in memory as far as a search reaches. Names spell every parameter."""
+    target = compiler.target
+    members = [Member(file, [], target.part_name(file.header)) for file in tree]
+    every_key = {column.key for column in target.name_columns}
+
+    def build(output: Output) -> Library:
+        return load_library(b"".join(writer.encode(output, target, every_key, compiler.unit)), output.path)
+
+    def build_part(name: str) -> Library:
+        inside, count = [member for member in members if member.part == name], 0
+        for member in inside:
+            member.indices = list(range(count, count := count + len(compiler.summary(member.file).stored_indices)))
+        return build(Output(name, "part", inside))
+
+    return Selector(build(Output("master", "master", members)), build_part)
+
+
+def _impact(
+    file: LogicFile, trees: Sequence[Sequence[LogicFile]], compiler: Compiler, workload: Sequence[WorkloadCall]
+) -> Impact:
+    old, new = (_selector(compiler, tree) for tree in trees)
+    call = Call.of(file.header, compiler.target)._replace(bias_has_m_elements=False)
+    own = dict.fromkeys(each.size for each in workload if _is_for(each, call))
+    sizes = list(own | dict.fromkeys(SWEEP))
+    moves = []
+    unknown = ""
+    for size, before, after in zip(sizes, old.select(call, sizes), new.select(call, sizes), strict=True):
+        unknown = unknown or before.unknown or after.unknown
+        if before.name != after.name and not (before.unknown or after.unknown):
+            tiles = _tile(before), _tile(after)
+            moves.append(Move(size, size in own, _flag(size, before, after, *tiles), before.row, after.row, *tiles))
+    return Impact(file.path, len(sizes), len(own), moves, unknown)
+
+
+def _is_for(logged: WorkloadCall, call: Call) -> bool:
+    spellings = _BENCH_TYPES.get(call.problem["aType"].removesuffix("_fnuz"), ())
+    is_known_type = any(logged.input_type in known for known in _BENCH_TYPES.values())
+    transposes = (not call.tlu[0], call.tlu[1])
+    return logged.transposes in (None, transposes) and (logged.input_type in spellings or not is_known_type)
+
+
+def _tile(choice: Choice) -> Size:
+    if choice.library is None or choice.index is None:
+        return ()
+    return choice.library.solution_as(choice.index, _Record).size_mapping.macro_tile[:2]
+
+
+def _remoteness(size: Size, choice: Choice) -> float:
+    if choice.table == "Range":
+        return 1
+    pairs = zip((size[0], size[1], size[3]), (choice.row[0], choice.row[1], choice.row[-1]), strict=True)
+    return max(max(pair) / max(min(pair), 1) for pair in pairs)
+
+
+def _flag(size: Size, before: Choice, after: Choice, old_tile: Size, new_tile: Size) -> str:
+    if after.index is None:
+        return "no kernel any more"
+    remoteness = _remoteness(size, after)
+    if before.index is None or remoteness == 1:  # it had nothing, or the row was measured for this very size
+        return ""
+    # Only the part of a tile that the size fills counts, so a thin size may take a thin tile.
+    old_area, new_area = (min(size[0], tile[0]) * min(size[1], tile[1]) for tile in (old_tile, new_tile))
+    flags = ["a row far from it in shape"] * (remoteness >= max(_FAR, _FARTHER * _remoteness(size, before)))
+    flags += ["a much smaller tile"] * (0 < new_area * _SMALLER_TILE <= old_area)
+    return " and ".join(flags)

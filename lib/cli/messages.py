@@ -1,0 +1,21 @@
+"""What the commands print besides their results."""
+
+import sys
+from collections.abc import Iterable
+
+from tunemerge.logic import tree
+from tunemerge.util import files
+from tunemerge.util.cache import Cache
+from tunemerge.util.errors import Faults
+
+
+def tell(label: str, messages: Iterable[str]) -> None:
+    for message in messages:
+        print(f"{label}: {message}", file=sys.stderr)
+
+
+def scan_logic(root: str, faults: Faults, cache: Cache | None = None) -> list[tree.LogicFile]:
+    """The logic under a folder, with a note on any that is passed over."""
+    found = tree.scan_some(root, faults, cache)
+    tell("note", tree.notes_on_json(files.list_files(root).keys() - {file.path for file in found}))
+    return found

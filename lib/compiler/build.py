@@ -1,0 +1,136 @@
+"""Compiling a tree: translate each file, plan the whole, then write each library file."""
+
+import hashlib
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tunemerge.compiler import writer
+from tunemerge.compiler.names import varying_keys
+from tunemerge.compiler.outputs import Output, choose_files, plan_outputs
+from tunemerge.compiler.read_back import verify
+from tunemerge.compiler.unit import Summary, Unit, translate
+from tunemerge.logic.tree import LogicFile
+from tunemerge.targets.base import Layout, Target
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.targets.registry import all_targets, choose_target
+from tunemerge.util.cache import Cache
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.parallel import run_each
+
+
+class Compiler(Struct, frozen=True):
+    """The settings of one build. It is small, so that every process and job can have a copy."""
+
+    target_name: str
+    layout: Layout
+    architectures: tuple[str, ...] | None
+    compress: bool
+    custom_kernels: CustomKernels
+    cache: Cache
+
+    @classmethod
+    def for_tree(
+        cls,
+        tree: Sequence[LogicFile],
+        cache: Cache,
+        *,
+        target: str = "auto",
+        layout: Layout = "lazy",
+        architectures: Sequence[str] | None = None,
+        compress: bool | None = None,
+        custom_kernels: CustomKernels | None = None,
+    ) -> "Compiler":
+        chosen = choose_target(target, {file.location: file.header for file in tree})
+        if compress and not chosen.compressed:
+            raise InputError(f"The runtime of {chosen.name} cannot read compressed files. Leave compression off.")
+        present = {file.header.architecture for file in tree}
+        known = present | set(chosen.fallback_architectures if "fallback" in present else ())
+        for name in architectures or ():
+            if name not in known:
+                raise InputError(
+                    f"There is no logic for the architecture {name}. Use some of {', '.join(sorted(present))}."
+                )
+        is_compressed = chosen.compressed if compress is None else compress
+        wanted = tuple(architectures) if architectures else None
+        return cls(chosen.name, layout, wanted, is_compressed, custom_kernels or CustomKernels(), cache)
+
+    @property
+    def target(self) -> Target:
+        return all_targets()[self.target_name]
+
+    def choose(self, tree: Sequence[LogicFile]) -> tuple[list[LogicFile], list[str]]:
+        return choose_files(tree, self.target, self.layout, self.architectures)
+
+    def _key(self, what: str, file: LogicFile) -> tuple[Any, ...]:
+        return what, file.digest, file.header.cu_count, self.target_name, self.custom_kernels.digest
+
+    def _translate(self, file: LogicFile) -> tuple[Unit, Summary]:
+        logic = replace(file.load(), header=file.header)
+        unit, summary = translate(logic, self.target, self.custom_kernels)
+        self.cache.put(self._key("unit", file), unit)
+        self.cache.put(self._key("summary", file), summary)
+        return unit, summary
+
+    def summary(self, file: LogicFile) -> Summary:
+        return self.cache.get(self._key("summary", file), Summary) or self._translate(file)[1]
+
+    def unit(self, file: LogicFile) -> Unit:
+        return self.cache.get(self._key("unit", file), Unit) or self._translate(file)[0]
+
+    def plan(self, chosen: Sequence[LogicFile], summaries: Mapping[str, Summary]) -> list[Output]:
+        return plan_outputs(chosen, summaries, self.target, self.layout, self.architectures, self.compress)
+
+    def output_key(self, output: Output, varying: Collection[str]) -> tuple[Any, ...]:
+        """Equal keys give equal bytes."""
+        members = [(member.file.digest, member.indices, member.part) for member in output.members]
+        return (
+            "output",
+            output.path,
+            output.role,
+            members,
+            sorted(varying),
+            self.target_name,
+            self.custom_kernels.digest,
+        )
+
+    def write(
+        self, folder: str | Path, varying: Collection[str], planned_paths: Collection[str], output: Output
+    ) -> str:
+        """Writes one file and reads it back. Returns its digest."""
+        unit_of = self._remembering_units() if output.role == "part" else self.unit
+        pieces = writer.encode(output, self.target, frozenset(varying), unit_of)
+        path = os.path.join(folder, output.path)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        digest = hashlib.sha256()
+        with open(path, "wb") as stream:
+            for piece in writer.compress(pieces) if self.compress else pieces:
+                digest.update(piece)
+                stream.write(piece)
+        verify(path, output, planned_paths, unit_of)
+        return digest.hexdigest()
+
+    def _remembering_units(self) -> Callable[[LogicFile], Unit]:
+        units: dict[str, Unit] = {}
+        return lambda file: units.get(file.path) or units.setdefault(file.path, self.unit(file))
+
+    def summarise(self, chosen: Sequence[LogicFile], faults: Faults) -> dict[str, Summary]:
+        weight = sum(file.size for file in chosen if not self.cache.has(self._key("summary", file)))
+        return {file.path: summary for file, summary in run_each(self.summary, chosen, weight, "translating", faults)}
+
+    def compile(self, chosen: Sequence[LogicFile], folder: str | Path, faults: Faults) -> list[Output]:
+        """The whole build, on all cores. Raises if `faults` holds or gains any."""
+        summaries = self.summarise(chosen, faults)
+        faults.raise_any()
+        outputs = self.plan(chosen, summaries)
+        varying = varying_keys(summary.variation for summary in summaries.values())
+        planned_paths = frozenset(output.path for output in outputs)
+        write = partial(self.write, folder, varying, planned_paths)
+        list(run_each(write, outputs, sum(output.weight for output in outputs) // 4, "writing", faults))
+        faults.raise_any()
+        return outputs

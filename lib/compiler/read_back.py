@@ -1,0 +1,50 @@
+"""Reading a written library file back, and comparing it with what was planned."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from tunemerge.compiler.outputs import Output
+from tunemerge.compiler.unit import Unit
+from tunemerge.library import reader
+from tunemerge.logic.tree import LogicFile
+from tunemerge.util.errors import InputError
+
+
+def verify(path: str, output: Output, planned_paths: Collection[str], unit_of: Callable[[LogicFile], Unit]) -> None:
+    """Every index resolves, every placeholder has its file, and every row of the logic is there."""
+    if fault := _first_fault(path, output, planned_paths, unit_of):
+        raise InputError(
+            f"{output.path}: when read back, {fault}. Check the disk and run again; if it stays, report it."
+        )
+
+
+def _first_fault(
+    path: str, output: Output, planned_paths: Collection[str], unit_of: Callable[[LogicFile], Unit]
+) -> str | None:
+    if output.role == "mapping":
+        parts = list(reader.read_mapping(path).values())
+    else:
+        library = reader.read_library(path)
+        leaves = [leaf for _, leaf in reader.walk(library.tree)]
+        parts = [leaf["value"] for leaf in leaves if leaf["type"] == "Placeholder"]
+        planned = [index for member in output.members for index in member.indices] if output.holds_solutions else []
+        if list(library.packed) != planned:
+            return "its solutions are not those of the logic"
+        if (dangling := reader.first_dangling(library)) is not None:
+            return f"a table names solution {dangling}, which the file lacks"
+        if output.role in ("whole", "part"):
+            rows = Counter(
+                (*row["key"], row["index"]) for leaf in leaves if "distance" in leaf for row in leaf["table"]
+            )
+            expected: Counter[tuple[int, ...]] = Counter()
+            for member in output.members:
+                unit = unit_of(member.file)
+                expected.update((*key, member.indices[at]) for key, at in zip(unit.keys, unit.positions, strict=True))
+            if rows.items() != expected.items():
+                return "its rows are not those of the logic"
+    ending = output.path.removeprefix(reader.stem(output.path))
+    for part in parts:
+        if os.path.join(os.path.dirname(output.path), part + ending) not in planned_paths:
+            return f"it names the part {part}, which has no file"
+    return None

@@ -1,0 +1,124 @@
+"""The workflow's config. These records are its schema: config/config.schema.json is generated from them."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import asdict, replace
+
+from tunemerge.families.derive import ConvertSettings
+from tunemerge.families.table import Family
+from tunemerge.logic.model import Size
+from tunemerge.merging.contest import Fraction, MergeSettings
+from tunemerge.merging.pairing import SourceSettings
+from tunemerge.targets.base import Layout
+
+PathText = Annotated[str, Meta(min_length=1)]
+PruneScope = Literal["touched", "all", "none"]
+
+
+class Source(SourceSettings, frozen=True, kw_only=True):
+    path: PathText  # a folder, a file or a glob
+
+
+class CompileSettings(Struct, frozen=True, kw_only=True):
+    target: Literal["auto", "tensile-4.43", "tensilelite-6.4", "tensilelite-2026"] = "auto"
+    layout: Layout = "lazy"
+    compress: bool | None = None  # None: as the target's own build does
+    custom_kernels: PathText | None = None
+    fit: PathText | None = None
+
+
+class MergeOverride(Struct, frozen=True, kw_only=True):
+    policy: Literal["winner", "forced"] | UnsetType = UNSET
+    min_gain: Fraction | UnsetType = UNSET
+    trim: bool | UnsetType = UNSET
+    keep_efficiency: bool | UnsetType = UNSET
+
+
+class ConvertOverride(Struct, frozen=True, kw_only=True):
+    create: tuple[str, ...] | Literal["all"] | UnsetType = UNSET
+    families: tuple[Family, ...] | UnsetType = UNSET
+
+
+class Override(Struct, frozen=True, kw_only=True):
+    merge: MergeOverride = MergeOverride()
+    prune: PruneScope | None = None
+    convert: ConvertOverride = ConvertOverride()
+
+
+class Gates(Struct, frozen=True, kw_only=True):
+    max_loss: Fraction | None = None
+    max_flagged: Annotated[int, Meta(ge=0)] | None = None  # workload sizes
+
+
+class Hold(Struct, frozen=True, kw_only=True):
+    """Incoming rows to reject. A row is held when it fits everything that is given."""
+
+    reason: Annotated[str, Meta(min_length=1)]
+    size: Annotated[Size, Meta(min_length=4, max_length=8)] | None = None
+    source: str | None = None
+    file: str | None = None
+    architecture: str | None = None
+
+    def fits_source(self, location: str) -> bool:
+        """`location` is as the config spells it, so that the working directory does not matter."""
+        pattern = self.source and os.path.expanduser(self.source)
+        return _fits(os.path.abspath(location) if pattern and os.path.isabs(pattern) else location, pattern)
+
+    def fits_file(self, path: str, architecture: str) -> bool:
+        architectures = self.architecture and plain_architecture(self.architecture)
+        return _fits(path, self.file) and _fits(architecture, architectures)
+
+
+def _fits(path: str, pattern: str | None) -> bool:
+    """Whether a pattern matches the path, or any run of its folders."""
+    return pattern is None or fnmatchcase(f"/{path}/", f"*/{pattern.removeprefix('./').strip('/')}/*")
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    base: PathText
+    partials: tuple[PathText | Source, ...] = ()
+    output: PathText = "results"
+    architectures: Annotated[tuple[str, ...], Meta(min_length=1)] | Literal["all"] = "all"
+    on_bad_input: Literal["stop", "skip"] = "stop"
+    merge: MergeSettings = MergeSettings()
+    prune: PruneScope = "touched"
+    convert: ConvertSettings = ConvertSettings()
+    compile: CompileSettings = CompileSettings()
+    overrides: dict[str, Override] = {}
+    workload: PathText | None = None
+    gates: Gates = Gates()
+    hold: tuple[Hold, ...] = ()
+    keep_releases: Annotated[int, Meta(ge=1)] = 7
+
+    @property
+    def sources(self) -> list[Source]:
+        return [each if isinstance(each, Source) else Source(path=each) for each in self.partials]
+
+    @property
+    def chosen_architectures(self) -> tuple[str, ...] | None:
+        return None if self.architectures == "all" else tuple(sorted(set(map(plain_architecture, self.architectures))))
+
+    def includes(self, architecture: str) -> bool:
+        return self.architectures == "all" or architecture in (*(self.chosen_architectures or ()), "fallback")
+
+    def for_architecture(self, architecture: str) -> "Config":
+        """The config with that architecture's overrides applied."""
+        by_name = {plain_architecture(name): each for name, each in self.overrides.items()}
+        own = by_name.get(plain_architecture(architecture))
+        if own is None:
+            return self
+        merge, convert = replace(self.merge, **_stated(own.merge)), replace(self.convert, **_stated(own.convert))
+        return replace(self, merge=merge, convert=convert, prune=own.prune or self.prune)
+
+
+def _stated(override: Struct) -> dict[str, Any]:
+    return {key: value for key, value in asdict(override).items() if value is not UNSET}
+
+
+def plain_architecture(name: str) -> str:
+    """gfx90a for GFX90A:xnack-, since both variants share their logic."""
+    return re.split(r":|[-_](?:xnack|sramecc)", name.strip().lower())[0]

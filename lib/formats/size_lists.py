@@ -1,0 +1,185 @@
+"""Lists of sizes as people keep them: a CSV, or a log of rocblas-bench or hipblaslt-bench calls."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from tunemerge.logic.model import Size
+from tunemerge.util import files
+from tunemerge.util.errors import InputError
+
+MAX_DIMENSION = 2**31 - 1
+_COLUMNS = {
+    "m": ("m", "sizem"),
+    "n": ("n", "sizen"),
+    "batch": ("batch", "b", "batchcount", "batchsize"),
+    "k": ("k", "sizek"),
+}
+_HEADER_LINES = 100  # how far down the header may be
+_SEPARATORS = ",;\t| "
+_WHOLE_NUMBER = re.compile(r"\+?(\d{1,15})(?:[.,]0{1,2})?")
+_GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}(?:[,' \u00a0\u202f]\d{3})+")
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/?[AVD]|[A-Z][A-Z/0]*[!?]|#{3,})")
+_BENCH_CALL = re.compile(r"(?:rocblas|hipblaslt)-bench\s")
+_BENCH_OPTION = re.compile(r"(?<!\S)--?(\w+)[ =]+(?!-)(\S+)")
+_BENCH_RECORD = re.compile(r"^[ \t]*- \{.*(?:rocblas_)?function:", re.MULTILINE)
+_BENCH_FIELD = re.compile(r"\b(\w+):\s*['\"]?([\w.]+)")
+
+
+class WorkloadCall(NamedTuple):
+    """One size of a workload. What a list does not say is None."""
+
+    size: Size  # m, n, batch, k
+    transposes: tuple[bool, bool] | None = None
+    input_type: str | None = None  # as the bench programs spell it, such as f16_r
+
+
+def read_sizes(path: str | Path) -> list[Size]:
+    return [call.size for call in read_calls(path)]
+
+
+def read_calls(path: str | Path) -> list[WorkloadCall]:
+    text = files.read_text(path)
+    # A table can quote a call in a note, as a ledger does in the reason of a hold.
+    if (_BENCH_CALL.search(text) or _BENCH_RECORD.search(text)) and not _starts_with_header(text):
+        return _read_log(text, str(path))
+    return [WorkloadCall(size) for size, _ in read_table(path)]
+
+
+def _lines(text: str) -> list[str]:
+    """With their ends. Unlike `str.splitlines`, this splits only where CSV and editors do."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def _starts_with_header(text: str) -> bool:
+    first = _lines(text)[0]
+    names = set(map(_plain, re.split(f"[{_SEPARATORS}]", first)))
+    return {"m", "n", "k"} <= names and not (_BENCH_CALL.search(first) or _BENCH_RECORD.match(first))
+
+
+def _read_log(text: str, path: str) -> list[WorkloadCall]:
+    calls = []
+    for number, line in enumerate(_lines(text), 1):
+        pattern = _BENCH_OPTION if _BENCH_CALL.search(line) else _BENCH_FIELD if _BENCH_RECORD.match(line) else None
+        options = {name.lower(): value for name, value in pattern.findall(line)} if pattern else {}
+        function = options.get("f") or options.get("function") or options.get("rocblas_function") or "gemm"
+        if options and ("gemm" in function or "matmul" in function):
+            cells = [next((options[name] for name in (key, f"size{key}") if name in options), "") for key in "mnk"]
+            cells.insert(2, options.get("batch_count", "1"))
+            transposes = [options.get(f"transpose{side}") or options.get(f"trans{side}", "N") for side in "ab"]
+            kind = options.get("a_type") or options.get("r") or options.get("precision")
+            is_transposed = (transposes[0].upper() != "N", transposes[1].upper() != "N")
+            calls.append(WorkloadCall(_size(cells, f"{path}: line {number}"), is_transposed, kind))
+    return calls
+
+
+def _cells(line: str, following: Iterator[str], separator: str) -> tuple[list[str], int]:
+    """The cells of a row and how many lines it has. A quoted cell with line breaks takes them from `following`."""
+    if separator == " ":
+        return line.split(), 1
+    if '"' not in line or line.lstrip().startswith("#"):  # a quote in a comment opens no cell
+        return [cell.strip() for cell in line.split(separator)], 1
+    taken = [line]
+
+    def more() -> Iterator[str]:
+        for each in following:
+            taken.append(each)
+            yield each
+        raise csv.Error("a quote is never closed")
+
+    cells = next(csv.reader(chain([line], more()), delimiter=separator, skipinitialspace=True))
+    if len(taken) > 1:  # a stray quote would swallow the rows up to the next one, unless that must end a cell
+        next(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
+    return [cell.strip() for cell in cells], len(taken)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not (_SPREADSHEET_ERROR.fullmatch(cells[0]) and any(cells[1:]))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def _header_columns(cells: list[str], place: str, extra: Sequence[str]) -> list[int | None] | None:
+    names = list(map(_plain, cells))
+    spellings = _COLUMNS | {key: (_plain(key),) for key in extra}
+    found = {key: [at for at, name in enumerate(names) if name in spellings[key]] for key in spellings}
+    if not (found["m"] and found["n"] and found["k"]):
+        return None
+    for key, columns in found.items():
+        if len(columns) > 1 or (key in extra and not columns):
+            raise InputError(f"{place} has {len(columns)} columns for {key}. It needs one.")
+    unknown_batch = [cell for cell, name in zip(cells, names, strict=True) if "batch" in name]
+    if unknown_batch and not found["batch"]:
+        raise InputError(f"{place} has the column {unknown_batch[0]!r}. If it is the batch count, name it batch.")
+    return [columns[0] if columns else None for columns in found.values()]
+
+
+def read_table(path: str | Path, extra: Sequence[str] = ()) -> list[tuple[Size, list[str]]]:
+    """Each row's size, with its cells in the `extra` columns. With those, a range stands for its smallest size."""
+    lines = _lines(files.read_text(path))
+    start, separator, header, columns = _find_header(lines, str(path), extra)
+    rows = []
+    remaining = islice(lines, start, None)
+    next_number = start + 1
+    for line in remaining:
+        place = f"{path}: line {next_number}"
+        try:
+            cells, line_count = _cells(line, remaining, separator)
+        except csv.Error as error:
+            raise InputError(f"{place} is not CSV ({error}). Close its quotes, and double those in a cell.") from None
+        next_number += line_count
+        if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == header:
+            continue
+        if any(cells[len(header) if header else 4 :]):
+            raise InputError(f"{place} has more cells than there are columns. Check its separators.")
+        picked = ["1" if at is None else cells[at] if at < len(cells) else "" for at in columns]
+        size = [cell.partition("..")[0] or "1" if extra and ".." in cell else cell for cell in picked[:4]]
+        rows.append((_size(size, place), picked[4:]))
+    return rows
+
+
+class _Layout(NamedTuple):
+    start: int  # how many lines come before the rows
+    separator: str
+    header: list[str]  # in lower case; empty where there is none
+    columns: list[int | None]  # of m, n, batch, k and the extra ones
+
+
+def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> _Layout:
+    for at in range(min(len(lines), _HEADER_LINES)):
+        for separator in _SEPARATORS:
+            cells, line_count = _cells_if_any(lines[at:_HEADER_LINES], separator)
+            if columns := _header_columns(cells, f"{path}: line {at + 1}", extra):
+                return _Layout(at + line_count, separator, [cell.lower() for cell in cells], columns)
+    first = next((line for line in lines if line.strip(_SEPARATORS + "\r\n")), "")
+    for separator in _SEPARATORS:
+        cells, _ = _cells_if_any([first], separator)
+        if len(cells) == 4 and all(cell.isdigit() for cell in cells) and not extra:
+            return _Layout(0, separator, [], [0, 1, 2, 3])
+    raise InputError(f"{path}: has no header with the columns m, n and k. Start it with the line m,n,batch,k.")
+
+
+def _cells_if_any(lines: list[str], separator: str) -> tuple[list[str], int]:
+    """The first row of these lines, which may be a title with any quotes in it."""
+    try:
+        return _cells(lines[0], iter(lines[1:]), separator)
+    except csv.Error:
+        return [], 1
+
+
+def _size(cells: list[str], place: str) -> Size:
+    if all(cell.isdecimal() and len(cell) < 10 for cell in cells):
+        return tuple(map(int, cells))
+    size = []
+    for name, cell in zip(_COLUMNS, cells, strict=True):
+        match = _WHOLE_NUMBER.fullmatch(re.sub(r"\D", "", cell) if _GROUPED_NUMBER.fullmatch(cell) else cell)
+        if not match or int(match[1]) > MAX_DIMENSION:
+            raise InputError(f"{place} has {cell!r} for {name}. Write a whole number below 2^31 in plain digits.")
+        size.append(int(match[1]))
+    return tuple(size)

@@ -1,0 +1,1 @@
+"""Reading and writing logic files without disturbing their text."""

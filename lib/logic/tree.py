@@ -1,0 +1,147 @@
+"""A tree of logic files, known by their headers and digests without holding their contents."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+from tunemerge.logic.model import Header, Logic
+from tunemerge.logic.text.read import loads, peek
+from tunemerge.util import files
+from tunemerge.util.cache import Cache
+from tunemerge.util.errors import Faults, InputError, RunError
+from tunemerge.util.parallel import run_each
+from tunemerge.util.wording import listed
+
+# Where Tensile keeps YAML that is not logic.
+_OTHER_STAGES = frozenset({"0_Build", "1_BenchmarkProblems", "2_BenchmarkData", "4_LibraryClient"})
+_SURELY_LOGIC = re.compile(r"(^|/)3_LibraryLogic/")
+_ARCHITECTURE = re.compile(rb"\bgfx[0-9a-f]{3,4}(?:v\d+)?(?=[\s,:}'\"])")
+_HEADER_BYTES = 1000  # the architecture comes first or third in a logic file, however it is saved
+
+
+class File(Struct, frozen=True):
+    """A file with the content that it had when it was listed."""
+
+    path: str  # relative to its tree
+    location: str
+    digest: str
+    size: int
+
+    def read(self) -> bytes:
+        # A file that was there and cannot be read now is a failure of the run, and no bad input to skip.
+        files.require_within_limit(self.location, self.size)
+        data = Path(self.location).read_bytes()
+        self.require(files.digest(data))
+        return data
+
+    def copy_to(self, target: Path) -> None:
+        shutil.copyfile(self.location, target)
+        self.require(files.file_digest(target))
+
+    def require(self, digest: str) -> None:
+        if digest != self.digest:
+            raise RunError(f"{self.location}: changed while tunemerge ran. Run again once it is written.")
+
+
+class LogicFile(File, frozen=True):
+    header: Header
+
+    def load(self) -> Logic:
+        return loads(self.read(), self.location)
+
+
+def list_yaml(root: str | Path) -> dict[str, str]:
+    """The files under a folder that may be logic, as relative path -> path. What is named outright counts."""
+    found = files.list_files(root, lambda name: files.is_hidden(name) or is_other_stage(name))
+    if os.path.isfile(root):
+        return found
+    return {
+        name: path
+        for name, path in found.items()
+        if files.is_yaml(name) and not ("/" in name and is_folded_copy(Path(path).parent))
+    }
+
+
+def is_other_stage(name: str) -> bool:
+    return name in _OTHER_STAGES
+
+
+def is_surely_logic(location: str) -> bool:
+    return bool(_SURELY_LOGIC.search(location))
+
+
+def is_json_logic(location: str) -> bool:
+    """TensileLite writes logic as JSON under `LogicFormat: json`. Other JSON is not opened, since it may be any log."""
+    return location.lower().endswith(".json") and (is_surely_logic(location) or "Cijk_" in os.path.basename(location))
+
+
+def notes_on_json(paths: Iterable[str]) -> list[str]:
+    """For the files of a logic tree."""
+    if found := sorted(filter(is_json_logic, paths)):
+        return [f"Passed over logic in JSON, as upstream's build does: {listed(found, 5)}. Merge it in as a partial."]
+    return []
+
+
+def named_architectures(file: File) -> set[str]:
+    """What the start of a file says of its architecture, for a file that is too damaged to have a header."""
+    with open(file.location, "rb") as stream:
+        return {name.decode() for name in _ARCHITECTURE.findall(stream.read(_HEADER_BYTES))}
+
+
+def may_be_logic(path: str) -> bool:
+    """For a path within a tree: hidden files are version control's or an editor's."""
+    return files.is_yaml(path) and not any(map(files.is_hidden, path.split("/")))
+
+
+def is_folded_copy(folder: Path) -> bool:
+    """Tensile's cluster driver folds its tasks' files, whatever their types, into Results/Final."""
+    return folder.parts[-2:] == ("Results", "Final") and any(folder.parent.glob("*/3_LibraryLogic"))
+
+
+def identify(file: File, cache: Cache | None, data: bytes | None = None) -> LogicFile | None:
+    """The file with its header. None if it is YAML of another sort, such as a tuning config."""
+    key = ("header", file.digest)
+    header = cache.get(key, Header) if cache else None
+    if header is None:
+        data = file.read() if data is None else data
+        header = peek(data, file.location)
+        if header is None:
+            if is_surely_logic(file.location):
+                loads(data, file.location)  # raises, and says what is wrong
+            return None
+        if cache:
+            cache.put(key, header)
+    return LogicFile(file.path, file.location, file.digest, file.size, header)
+
+
+def scan(root: str | Path, faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
+    """The logic files under a folder, in order of path. Files that cannot be read go to `faults`."""
+    logic_files = scan_files(list_yaml(root), faults, cache)
+    if os.path.isfile(root) and not logic_files and not faults.messages:
+        faults.messages.append(f"{root}: is not a logic file. Give a file from a tuning run's 3_LibraryLogic folder.")
+    return logic_files
+
+
+def scan_files(locations: Mapping[str, str], faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
+    size = sum(os.path.getsize(location) for location in locations.values() if os.path.exists(location))
+    results = run_each(partial(_scan_one, cache), list(locations.items()), size // 8, "scanning", faults)
+    return [file for _, file in results if file]
+
+
+def scan_some(root: str | Path, faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
+    """Like `scan`, where a folder without logic is a mistake."""
+    known = len(faults.messages)
+    found = scan(root, faults, cache)
+    if not found and len(faults.messages) == known:
+        raise InputError(f"{root}: holds no logic files (*.yaml). Check the path.")
+    return found
+
+
+def _scan_one(cache: Cache | None, entry: tuple[str, str]) -> LogicFile | None:
+    data = files.read_bytes(entry[1])
+    return identify(File(*entry, files.digest(data), len(data)), cache, data)

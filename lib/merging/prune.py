@@ -1,0 +1,52 @@
+"""Dropping unused and duplicate solutions, and unwanted rows."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from tunemerge.logic.edit import edit_solution
+from tunemerge.logic.identity import Identity
+from tunemerge.logic.kernels import kernels_of
+from tunemerge.logic.model import MODEL_KINDS, Logic, Row, Size, is_measured
+from tunemerge.logic.references import renumber, used_positions
+
+
+def prune(logic: Logic) -> Logic:
+    """Every size keeps its kernel. The last solutions move into freed places, so that the others keep theirs."""
+    if logic.header.kind in MODEL_KINDS:
+        return logic
+    kernels = kernels_of(logic)
+    firsts: dict[Identity, int] = {}
+    stands_for = {at: firsts.setdefault(kernels[at].identity, at) for at in sorted(used_positions(logic))}
+    kept = set(firsts.values())
+    count = len(kept)
+    if count == len(kernels):
+        return logic
+    freed = (position for position in range(count) if position not in kept)
+    places = {position: position if position < count else next(freed) for position in sorted(kept)}
+    solutions = list(logic.solutions[:count])
+    for old, new in places.items():
+        if old != new:
+            solutions[new] = edit_solution(logic.solutions[old], {"SolutionIndex": new})
+    new_positions = [places[stands_for[at]] if at in stands_for else -1 for at in range(len(kernels))]
+    return replace(renumber(logic, new_positions), solutions=tuple(solutions))
+
+
+def trim(logic: Logic) -> Logic:
+    """Drops leading dimensions, and keeps the fastest of the rows that then serve the same size and calls."""
+    length, kernels = logic.header.size_length, kernels_of(logic)
+    best: dict[object, tuple[float, int]] = {}
+    for number, row in enumerate(logic.rows):
+        key = (row.size[:length], kernels[row.position].needs)
+        speed = row.efficiency if is_measured(row.efficiency) else 0
+        if key not in best or speed > best[key][0]:
+            best[key] = (speed, number)
+    rows = [logic.rows[number] for number in sorted(number for _, number in best.values())]
+    short = (row if len(row.size) == length else Row(row.size[:length], row.position, row.efficiency) for row in rows)
+    return replace(logic, rows=tuple(short))
+
+
+def remove_sizes(logic: Logic, sizes: Collection[Size]) -> Logic:
+    """Drops every row of these sizes, whatever its leading dimensions."""
+    length = logic.header.size_length
+    return replace(logic, rows=tuple(row for row in logic.rows if row.size[:length] not in sizes))

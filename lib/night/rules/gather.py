@@ -1,0 +1,128 @@
+"""The gather stage: read every header, pair each partial with its base file, and share out the work."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from tunemerge.compiler.build import Compiler
+from tunemerge.config.schema import plain_architecture
+from tunemerge.formats.size_lists import read_calls
+from tunemerge.gemm.problem import resolve
+from tunemerge.logic.model import Header
+from tunemerge.logic.tree import File, LogicFile, identify, may_be_logic, named_architectures, notes_on_json
+from tunemerge.merging.pairing import Incoming, pair
+from tunemerge.night.idle import idle_settings
+from tunemerge.night.job import say
+from tunemerge.night.plan import Night
+from tunemerge.night.shares import merge_memory_mb
+from tunemerge.night.state import Item, Remarks, Share
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.parallel import share_out
+
+
+class Gathered(NamedTuple):
+    shares: list[Share]
+    merge_memory_mb: int
+
+
+def gather(night: Night) -> Gathered:
+    night.output.clear_earlier_nights(night.digest, night.input_places())
+    config, bad_input, fatal = night.config, Faults(), Faults()
+    notes = [*night.notes, *notes_on_json(file.path for file in night.base)]
+    candidates = [file for file in night.base if may_be_logic(file.path)]
+    base = [found for file in candidates if (found := _identify(night, file, bad_input, notes))]
+    incoming = _incoming(night, bad_input, notes)
+    pairs, homeless = pair(base, incoming, {file.path for file in candidates} - {file.path for file in base})
+    bad_input.messages += [fault for faults in homeless.values() for fault in faults]
+    items = {file.path: Item(file.path, file, file) for file in base}
+    for each in pairs:
+        items.setdefault(each.path, Item(each.path, None, None)).partials = each.partials
+    everything = base + [each.partials[0].file for each in pairs if each.base is None]
+    compiler = None
+    with fatal.collect():
+        if not everything and not bad_input.messages:
+            raise InputError(f"{config.base}: holds no logic files (*.yaml). Check `base` in the config.")
+        settings = config.compile
+        compiler = Compiler.for_tree(
+            everything,
+            night.cache,
+            target=settings.target,
+            layout=settings.layout,
+            architectures=config.chosen_architectures,
+            compress=settings.compress,
+            custom_kernels=night.custom_kernels,
+        )
+        compiler.choose(everything)
+    present = sorted({file.header.architecture for file in everything})
+    for name in config.overrides:
+        if plain_architecture(name) not in present and everything and config.includes(plain_architecture(name)):
+            fatal.messages.append(f"overrides.{name}: there is no logic for it. Use some of {', '.join(present)}.")
+    with fatal.collect():
+        if config.workload:
+            read_calls(config.workload)
+    remarks = Remarks(bad_input.messages, fatal.messages, [*notes, *idle_settings(night, compiler)])
+    say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
+    say(*remarks.fatal, *remarks.bad_input, *remarks.notes)
+    groups = _share_by_family(list(items.values()), night.shares.update)
+    shares = [Share(own, None if fatal.messages else compiler, remarks) for own in groups]
+    return Gathered(shares, merge_memory_mb(pairs))
+
+
+def _identify(night: Night, file: File, bad_input: Faults, notes: list[str]) -> LogicFile | None:
+    try:
+        return identify(file, night.cache)
+    except InputError as error:
+        named = named_architectures(file)
+        if named and not any(map(night.config.includes, named)):
+            notes.append(f"{file.path} is damaged. It was not needed, since `architectures` leaves out {min(named)}.")
+        else:
+            bad_input.messages += error.faults
+        return None
+
+
+def _incoming(night: Night, bad_input: Faults, notes: list[str]) -> list[Incoming]:
+    sources = night.config.sources
+    incoming = []
+    unwanted: Counter[str] = Counter()
+    headers: dict[int, list[Header]] = defaultdict(list)
+    busy = set()
+    for each in night.partials:
+        remarks_before = len(bad_input.messages) + len(notes)
+        partial = _identify(night, each.file, bad_input, notes)
+        if partial or len(bad_input.messages) + len(notes) > remarks_before:
+            busy.add(each.source)
+        if partial and night.config.includes(partial.header.architecture):
+            with bad_input.collect():
+                incoming.append(Incoming.of(partial, sources[each.source]))
+                headers[each.source].append(incoming[-1].file.header)
+        elif partial:
+            unwanted[partial.header.architecture] += 1
+    for name, count in unwanted.items():
+        notes.append(f"{count} partials for {name} were not merged, since `architectures` leaves it out.")
+    for number, source in enumerate(sources):
+        if number not in busy:
+            notes.append(f"Source {number + 1} matches nothing to merge; it holds no logic files of its own.")
+        notes += [f"Source {number + 1}: {note}" for note in source.without_effect(headers[number])]
+    return incoming
+
+
+def _family_key(header: Header) -> tuple[object, ...]:
+    """The same for files that could be derived from one another."""
+    problem = resolve(header.problem, header.dialect)
+    return header.architecture, header.cu_count, header.kind, bool(problem["TransposeA"]), bool(problem["TransposeB"])
+
+
+def _share_by_family(items: list[Item], shares: int) -> list[list[Item]]:
+    families = defaultdict(list)
+    for item in items:
+        families[_family_key((item.base or item.partials[0].file).header)].append(item)
+
+    def weight(item: Item) -> int:
+        own = item.base.size if item.base else 0
+        return own + sum(each.file.size for each in item.partials) if item.partials else own // 100
+
+    groups = list(families.values())
+    weights = [sum(map(weight, group)) for group in groups]
+    return [
+        sorted((item for group in own for item in group), key=lambda item: item.path)
+        for own in share_out(groups, weights, shares)
+    ]

@@ -1,0 +1,30 @@
+"""The rules `copy_base` and `logic`: the whole merged tree in one folder."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from tunemerge.logic.tree import File
+from tunemerge.night.listing import take_over
+from tunemerge.night.plan import Night
+from tunemerge.night.state import Build
+from tunemerge.util.errors import InputError
+
+
+def copy_files(tree: Iterable[File], folder: Path) -> dict[str, str]:
+    """Each copy is checked against its digest, so a release never mixes two versions of an input."""
+    folder.mkdir(parents=True, exist_ok=True)
+    digests = {}
+    for file in tree:
+        target = folder / file.path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        file.copy_to(target)
+        digests[file.path] = file.digest
+    return digests
+
+
+def assemble_logic(night: Night, build: Build, base_copy: str, base_listing: str, folder: Path) -> dict[str, str]:
+    """Bad input ends the night here, once all the stages that read it have had their say."""
+    if faults := build.remarks.blocking(night):
+        raise InputError(*faults)
+    changed = copy_files((item.file for item in build.items if item.file and item.is_changed), folder)
+    return take_over(base_copy, base_listing, folder, but=changed) | changed

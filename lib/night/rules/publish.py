@@ -1,0 +1,64 @@
+"""The rule `publish`: gather the release's files, write the manifest, and move `current` in one step."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tunemerge.logic.tree import File
+from tunemerge.night.job import say
+from tunemerge.night.listing import take_over
+from tunemerge.night.plan import Night, portable_settings
+from tunemerge.night.verdict import Verdict
+from tunemerge.release import manifest as release
+from tunemerge.util.cache import code_digest, versions
+from tunemerge.util.errors import InputError
+
+_MIN_CACHE_BYTES = 1 << 30
+
+
+class Part(NamedTuple):
+    """Files of the release, as an earlier rule left them."""
+
+    place: str  # its folder in the release
+    folder: str | Path
+    listing: str
+
+
+def publish(night: Night, verdict: Verdict, parts: Sequence[Part]) -> None:
+    output = night.output
+    night.cache.trim(max(_MIN_CACHE_BYTES, 2 * night.input_bytes))
+    if verdict.failed_gates:
+        say(*verdict.headline, f"Report: {output.reject(night.folder) / 'reports' / 'report.html'}")
+        raise InputError
+    draft = night.folder / "release"
+    shutil.rmtree(draft, ignore_errors=True)
+    digests: dict[str, str] = {}
+    for place, folder, listing in parts:
+        own = take_over(folder, listing, draft / place)
+        digests |= {os.path.join(place, name): digest for name, digest in own.items()}
+    _manifest(night, draft, digests).save(draft)
+    notes = output.publish(draft, night.digest)
+    notes += output.expire(night.digest, night.config.keep_releases, night.input_places())
+    say(*verdict.headline, *(f"note: {note}" for note in notes))
+    say(f"Release: {output.current} -> releases/{night.digest}")
+
+
+def _manifest(night: Night, draft: Path, outputs: Mapping[str, str]) -> release.Manifest:
+    def listed(group: Sequence[File]) -> dict[str, str]:
+        return {file.path: file.digest for file in group}
+
+    inputs = {"base": listed(night.base), "partials": listed([partial.file for partial in night.partials])}
+    inputs |= {name: listed(group) for name, group in night.other_inputs.items()}
+    if night.custom_kernels.digest:
+        inputs["custom_kernels"] = {"*.s": night.custom_kernels.digest}
+    return release.Manifest(
+        release=night.digest,
+        code=code_digest(),
+        versions=versions(),
+        settings=portable_settings(night.config),
+        inputs=inputs,
+        outputs=dict(sorted(outputs.items())),
+        sizes={path: os.path.getsize(os.path.join(draft, path)) for path in sorted(outputs)},
+    )

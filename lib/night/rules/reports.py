@@ -1,0 +1,69 @@
+"""The report stage: join the reviews, apply the gates, and write the reports and the patch."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+
+from tunemerge.analysis.gates import failed_gates
+from tunemerge.analysis.review import Fitted, Review
+from tunemerge.night.idle import idle_holds
+from tunemerge.night.job import say
+from tunemerge.night.plan import Night
+from tunemerge.night.rules.assess import Assessed
+from tunemerge.night.rules.describe import Reviewed
+from tunemerge.night.state import Build
+from tunemerge.night.verdict import Verdict
+from tunemerge.release import manifest as release
+
+
+def report(
+    night: Night,
+    build: Build,
+    reviews: Sequence[Reviewed],
+    assessments: Sequence[Assessed],
+    fitted: list[Fitted] | None,
+) -> Verdict:
+    """Writes reports/ and the patch into the night's folder."""
+    remarks = build.remarks
+    is_fitted = bool(night.config.compile.fit)
+    review = Review(
+        changes=sorted((change for each in reviews for change in each.changes), key=lambda change: change.path),
+        skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
+        notes=[*idle_holds(night, build.items), *remarks.notes],
+        findings=sorted(
+            (finding for each in reviews for finding in each.findings),
+            key=lambda each: (each.path, each.code, each.message),
+        ),
+        impacts=sorted((impact for each in assessments for impact in each.impacts), key=lambda impact: impact.path),
+        rebuild_reasons=None
+        if is_fitted
+        else sorted({reason for each in assessments for reason in each.rebuild_reasons}, key=_renames_first),
+        fitted=fitted,
+    )
+    review.failed_gates = failed_gates(review, night.config.gates)
+    from tunemerge.report.write import write_reports
+
+    headline = write_reports(review, night.folder / "reports")
+    patches = {path: location for each in reviews for path, location in each.patches.items()}
+    (night.folder / release.PATCH).unlink(missing_ok=True)  # a release may share the old one
+    with open(night.folder / release.PATCH, "wb") as joined:
+        for path in sorted(patches):
+            with open(patches[path], "rb") as patch:
+                shutil.copyfileobj(patch, joined)
+    say(*headline)
+    return Verdict(review.failed_gates, headline)
+
+
+def _renames_first(reason: str) -> tuple[bool, str]:
+    return not reason.startswith("Every kernel"), reason
+
+
+def _portable(night: Night, message: str) -> str:
+    """The message with each file under its name in the release, since a release is the same wherever it is made."""
+    message = re.sub(re.escape(str(night.folder)) + r"/\w+/\d+/", "", message)
+    names = {file.location: file.path for file in night.logic_files if file.location in message}
+    if names:  # in one pass, since one file's name may be another's location
+        locations = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        message = re.sub(rf"(?<![\w/])(?:{locations})", lambda found: names[found[0]], message)
+    return message.replace(folder, os.path.basename(folder)) if (folder := night.custom_kernels.folder) else message

@@ -1,0 +1,1 @@
+"""The workflow's output folder, and the releases in it."""

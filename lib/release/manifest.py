@@ -1,0 +1,103 @@
+"""A release's manifest, and checking a release against it."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tunemerge.util import files
+from tunemerge.util.errors import InputError
+
+MANIFEST = "manifest.json"
+PATCH = "changes.patch"
+REPORTS = ("report.html", "summary.md", "sizes.csv", "files.csv", "selection.csv", "positions.csv")
+REVIEW_FILES = (*(f"reports/{name}" for name in REPORTS), PATCH)
+FORMAT = 1
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    release: str
+    code: str
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    inputs: dict[str, dict[str, str]]  # SHA-256 by group and path
+    outputs: dict[str, str]
+    sizes: dict[str, int]
+
+    def save(self, folder: Path) -> None:
+        files.write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Manifest":
+        path = Path(folder, MANIFEST)
+        try:
+            manifest = msgspec.json.decode(files.read_text(path), type=cls)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{path}: is not a manifest ({error}). Give a release, such as results/current.") from None
+        if manifest.format > FORMAT:
+            raise InputError(f"{path}: has format {manifest.format}, which is newer than this tunemerge. Upgrade it.")
+        return manifest
+
+
+class _Differences(NamedTuple):
+    added: list[str]
+    missing: list[str]
+    changed: list[str]
+
+
+def faults_of(folder: str | Path) -> list[str]:
+    """How a release differs from its manifest. Every file is hashed."""
+    try:
+        added, missing, changed = _compare(folder)
+    except InputError as error:
+        return list(error.faults)
+    return [
+        *(f"{folder}/{path}: is not in the manifest." for path in added),
+        *(f"{folder}/{path}: is missing." for path in missing),
+        *(f"{folder}/{path}: differs from the manifest." for path in changed),
+    ]
+
+
+def looks_whole(folder: Path) -> bool:
+    """A quick check. No program can set back a ctime, so a file whose ctime precedes the manifest's is unchanged."""
+    try:
+        return not any(_compare(folder, lambda status: status.st_ctime_ns))
+    except InputError:
+        return False
+
+
+def has_users_work(folder: Path) -> bool:
+    """Whether someone has added or edited a file. It goes by mtime, since removing a hard link moves the ctime."""
+    try:
+        differences = _compare(folder, lambda status: status.st_mtime_ns)
+    except InputError:
+        return True
+    return bool(differences.added or differences.changed)
+
+
+def has_its_own_name(folder: Path) -> bool:
+    """Whether this is a release under the name that its night gave it, and so no copy or link that a user made."""
+    try:
+        return not folder.is_symlink() and Manifest.load(folder).release == folder.name
+    except InputError:
+        return False
+
+
+def _compare(folder: str | Path, clock: Callable[[os.stat_result], int] | None = None) -> _Differences:
+    """With a `clock`, only the files that are newer than the manifest by that clock are hashed."""
+    manifest = Manifest.load(folder)
+    found = files.list_files(folder, skip=lambda name: False)
+    sealed = os.stat(found.pop(MANIFEST))
+    changed = []
+    for path, location in found.items():
+        if path in manifest.outputs:
+            status = os.stat(location)
+            is_trusted = clock is not None and clock(status) <= clock(sealed)
+            has_its_size = status.st_size == manifest.sizes.get(path)
+            if not (has_its_size and (is_trusted or files.file_digest(location) == manifest.outputs[path])):
+                changed.append(path)
+    added = [path for path in found if path not in manifest.outputs]
+    return _Differences(added, [path for path in manifest.outputs if path not in found], changed)

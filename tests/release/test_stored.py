@@ -1,0 +1,20 @@
+"""What users stored with a released version still opens. The files in stored/ are never written again."""
+
+import pytest
+import yaml
+
+from helpers import ROOT
+from tunemerge.config.reader import read_config
+from tunemerge.util.errors import Faults
+
+
+@pytest.mark.parametrize("folder", sorted((ROOT / "tests/stored").iterdir()), ids=lambda folder: folder.name)
+def test_a_stored_config_release_and_ledger_open(cli, tmp_path, folder):
+    faults = Faults()
+    config = read_config(yaml.safe_load((folder / "tunemerge.yaml").read_text()), "tunemerge.yaml", faults)
+    assert faults.messages == []
+    assert config.for_architecture("gfx942").merge.min_gain == 0.02
+    assert "is whole" in cli("verify", folder / "release")
+    assert "k2c0ed5a772cb -> k08c257760fcc" in cli("diff", folder / "base", folder / "release/logic")
+    assert "1 Euclidean" in cli("show", folder / "release/library")
+    assert "for 1 row" in cli("retune", folder / "release", tmp_path, "--outcome", "replaced")
