@@ -2,20 +2,25 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tunemerge.gemm.kind import TABLELESS_KINDS
+from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import TABLELESS_KINDS, Logic, Row, Size, Solution
+from tunemerge.logic.model import Logic, Row, Solution
 from tunemerge.merging.contest import Decision, MergeSettings, Offer, best_offers, decide, stored_efficiency
+from tunemerge.merging.holds import Held
 from tunemerge.merging.ledger import Entry
+from tunemerge.merging.pairing import Pair
 from tunemerge.merging.partials import Partial, unusable
 from tunemerge.util.errors import InputError
+from tunemerge.util.frozen import EMPTY
 
 _DEFAULT_SETTINGS = MergeSettings()
 
@@ -88,6 +93,47 @@ def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
         solutions=tuple(_numbered(kernel.solution, position) for kernel, position in positions.items()),
         rows=tuple(Row(offer.size, positions[offer.kernel], offer.efficiency) for offer in best),
     )
+
+
+def merge_pair(
+    pair: Pair, settings: MergeSettings, held: Mapping[str, Held] = EMPTY, vet: Callable[[Logic], object] | None = None
+) -> tuple[Merged, bool]:
+    """The merge, with each bad partial in its `skipped`; and whether any partial brought something to merge.
+
+    `vet` raises `InputError` for a partial that is bad input for the caller's own reasons.
+    """
+    partials = []
+    skipped = {}
+    seen: dict[str, Solution] = {}
+    for incoming in pair.partials:
+        file = incoming.file
+        try:
+            logic = _without_bulk(replace(file.load(), header=file.header), seen)
+            if vet:
+                vet(logic)
+        except InputError as error:
+            skipped[file.path] = list(error.faults)
+            continue
+        whole, sizes = held.get(file.path, Held())
+        partials.append(Partial(logic, file.path, incoming.settings.efficiency_scale, whole, sizes))
+    if pair.base:
+        try:
+            base = pair.base.load()
+        except InputError as error:
+            raise InputError(*error.faults, *(fault for found in skipped.values() for fault in found)) from None
+    else:
+        base = empty_like([partial.logic for partial in partials] or [Logic(header=pair.header)], pair.path)
+    merged = merge(base, *partials, settings=settings, skip_bad=True)
+    is_touched = merged.logic is not base or any(not d.reason.startswith("held back") for d in merged.decisions)
+    return Merged(merged.logic, merged.decisions, skipped | merged.skipped), is_touched
+
+
+def _without_bulk(logic: Logic, seen: dict[str, Solution]) -> Logic:
+    """All partials of a file are held at once, so they share their equal solutions and let go of their text."""
+    if logic.origin is None or not logic.origin.regular or logic.defaults:
+        return logic
+    solutions = [seen.setdefault(each.text, each) if each.text else each for each in logic.solutions]
+    return replace(logic, solutions=tuple(solutions), origin=None)
 
 
 def empty_like(partials: Sequence[Logic], path: str | None = None) -> Logic:

@@ -16,18 +16,22 @@ from tunemerge.config.reader import read_config
 from tunemerge.night.digests import Digests
 from tunemerge.night.listing import write_listing
 from tunemerge.night.rules.assess import assess_share
-from tunemerge.night.rules.describe import review_share
+from tunemerge.night.rules.convert import convert_share
+from tunemerge.night.rules.describe import describe_share
 from tunemerge.night.rules.gather import gather
-from tunemerge.night.rules.link import link_share, translate_share
+from tunemerge.night.rules.link import link_share
 from tunemerge.night.rules.logic import assemble_logic, copy_files
-from tunemerge.night.rules.merge import convert_share, merge_share, prune_share
+from tunemerge.night.rules.merge import merge_share
+from tunemerge.night.rules.prune import prune_share
 from tunemerge.night.rules.publish import Part, publish
 from tunemerge.night.rules.reports import report
+from tunemerge.night.rules.translate import translate_share
 from tunemerge.night.state import Build, Remarks, Share
 from tunemerge.night.survey import survey
 from tunemerge.release import manifest as release
 from tunemerge.release.output import PLAN, OutputFolder
 from tunemerge.util import files, packing
+from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults
 
 ROOT = Path(__file__).parents[1]
@@ -157,7 +161,7 @@ def night_here(folder, shares=None, adjust=None, **settings):
     with chdir(folder):
         faults = Faults()
         config = read_config({"base": "base", "partials": ["night"], **settings}, "config", faults)
-        night = survey(config, Digests(OutputFolder(config.output).cache), faults)
+        night = survey(config, Digests(Cache.at(OutputFolder(config.output).cache)), faults)
         faults.raise_any()
         night = replace(night, shares=shares or night.shares)
         night.output.discard_work(night.digest)
@@ -177,8 +181,8 @@ def _run_rules(night):
     write_listing(work / "logic.json", assemble_logic(night, build, work / "base", work / "base.json", work / "logic"))
     links = [link_share(night, build, at, work / "library") for at in range(night.shares.link)]
     write_listing(work / "library.json", {name: digest for link in links for name, digest in link.digests.items()})
-    reviews = [review_share(night, build, at, work / f"reviewed/{at}") for at in numbers]
-    verdict = report(night, build, reviews, [assess_share(night, build, at) for at in numbers], links[0].fitted)
+    descriptions = [describe_share(night, build, at, work / f"described/{at}") for at in numbers]
+    verdict = report(night, build, descriptions, [assess_share(night, build, at) for at in numbers], links[0].fitted)
     write_listing(work / "reports.json", {name: files.file_digest(work / name) for name in release.REVIEW_FILES})
     parts = [Part(name, work / name, work / f"{name}.json") for name in ("logic", "library")]
     publish(night, verdict, [*parts, Part("", work, work / "reports.json")])

@@ -12,8 +12,11 @@ from msgspec.structs import replace
 
 from tunemerge.families.convert import Conversion
 from tunemerge.families.table import FAMILIES, Types
+from tunemerge.gemm.datatypes import Dialect
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import Size
 from tunemerge.logic.defaults import table
-from tunemerge.logic.model import Dialect, Header, Logic, Row, Size, Solution
+from tunemerge.logic.model import Header, Logic, Row, Solution
 from tunemerge.logic.text.write import save
 from tunemerge.util.frozen import freeze
 
@@ -69,7 +72,7 @@ def header(architecture: str = "gfx942", types: str = "HHS", dialect: Dialect = 
         architecture=architecture,
         devices=DEVICES.get(architecture, ("Device 0001",)),
         problem=freeze(dict(sorted(problem.items()))),
-        kind="Euclidean" if dialect == "tensile" else "Equality",
+        kind=Kind.EUCLIDEAN if dialect == "tensile" else Kind.EQUALITY,
     )
     return replace(usual, **changes)
 

@@ -11,16 +11,18 @@ from msgspec.structs import replace
 
 from tunemerge.compiler import branches
 from tunemerge.compiler.outputs import Member
-from tunemerge.gemm.problem import foreign_solutions, problem_differences, problem_key
+from tunemerge.gemm.kind import MODEL_KINDS
+from tunemerge.gemm.problem import problem_differences, problem_key
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.edit import edit_solution
+from tunemerge.logic.headers import foreign_solutions
 from tunemerge.logic.identity import NAME_KEYS, Identity
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.logic.model import MODEL_KINDS, Header, Logic, Solution
+from tunemerge.logic.model import Header, Logic, Solution
 from tunemerge.logic.references import used_positions
 from tunemerge.logic.text.read import dangling_references
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.pairing import folder_kind
+from tunemerge.merging.folders import folder_kind
 from tunemerge.merging.prune import prune
 from tunemerge.targets.base import NotCompilableError, Target
 from tunemerge.targets.registry import choose_target

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from tunemerge.gemm.datatypes import Dialect
+from tunemerge.gemm.size import Size
 from tunemerge.logic.defaults import solution_defaults
+from tunemerge.logic.headers import header_differences
 from tunemerge.logic.identity import parameter_changes
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import Dialect, Logic, Row, Size, is_measured
+from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Swap
-from tunemerge.merging.pairing import header_differences
 from tunemerge.util.frozen import thaw
 
 

@@ -1,11 +1,20 @@
 """The gates that a night must pass to be published."""
 
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
 from tunemerge.analysis.review import Review
-from tunemerge.config.schema import Gates
+from tunemerge.merging.contest import Fraction
 from tunemerge.merging.ledger import delta_percent
 from tunemerge.util.wording import counted
 
 _GATE_EXAMPLES = 5
+
+
+class Gates(Struct, frozen=True, kw_only=True):
+    max_loss: Fraction | None = None
+    max_flagged: Annotated[int, Meta(ge=0)] | None = None  # workload sizes
 
 
 def failed_gates(review: Review, gates: Gates) -> list[str]:

@@ -11,12 +11,14 @@ from tunemerge.compiler import writer
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.outputs import Member, Output
 from tunemerge.formats.size_lists import WorkloadCall
+from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import problem_key
+from tunemerge.gemm.size import Size
 from tunemerge.library.reader import Library, load_library
-from tunemerge.logic.model import Size
 from tunemerge.logic.tree import LogicFile
 from tunemerge.selection.predicates import Call
 from tunemerge.selection.select import Choice, Selector
+from tunemerge.util.cache import Key
 
 _SIDES = (1, 8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384)
 SWEEP: list[Size] = [
@@ -48,6 +50,14 @@ class _Record(Struct, rename="camel"):
     size_mapping: _Shape
 
 
+class _ImpactKey(Key, frozen=True):
+    path: str
+    trees: list[list[str]]  # the digests of the files that may answer, before and after
+    workload: Sequence[WorkloadCall]
+    target: str
+    custom_kernels: str
+
+
 class Impacts:
     """Compares selection in two versions of a tree, given the files that each builds."""
 
@@ -59,13 +69,15 @@ class Impacts:
     def of(self, changed: Collection[str]) -> list[Impact]:
         """For each changed file that can change a choice."""
         by_path = {file.path: file for tree in self._trees for file in tree if file.path in changed}
-        tables = [file for file in by_path.values() if file.header.kind != "FreeSize" and file.header.size_length >= 4]
+        tables = [
+            file for file in by_path.values() if file.header.kind != Kind.FREE_SIZE and file.header.size_length >= 4
+        ]
         compiler = self._compiler
         impacts = []
         for file in sorted(tables, key=lambda file: file.path):
             trees = [[each for each in tree if _may_answer_for(each, file)] for tree in self._trees]
             digests = [[each.digest for each in tree] for tree in trees]
-            key = ("impact", file.path, digests, self._workload, compiler.target_name, compiler.custom_kernels.digest)
+            key = _ImpactKey(file.path, digests, self._workload, compiler.target_name, compiler.custom_kernels.digest)
             impacts.append(compiler.cache.memo(key, Impact, partial(_impact, file, trees, compiler, self._workload)))
         return impacts
 

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from tunemerge.analysis.check import Finding
-from tunemerge.logic.model import Size
-from tunemerge.merging.ledger import FileChange
+from tunemerge.gemm.size import Size
+from tunemerge.merging.ledger import FileChange, Fitted
 
 
 class Move(Struct, frozen=True, array_like=True):
@@ -25,16 +25,6 @@ class Impact(Struct, frozen=True):
     workload_sizes: int
     moves: list[Move]
     unknown: str  # why some sizes could not be followed
-
-
-class Fitted(Struct, frozen=True):
-    """What of one file's change works with the installed code objects."""
-
-    path: str
-    live: list[Size]
-    held: list[Size]
-    kernels_reused: int
-    kernels_waiting: list[str]
 
 
 class Review(Struct, kw_only=True):

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.build import Compiler
-from tunemerge.config.schema import plain_architecture
+from tunemerge.gemm.hardware import plain_architecture
 from tunemerge.library import reader
 from tunemerge.logic import tree
 from tunemerge.targets.custom_kernels import CustomKernels

@@ -9,9 +9,9 @@ from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.families.convert import RefusedError
 from tunemerge.families.derive import ConvertSettings, Derivation, derivations, same_tuning
+from tunemerge.logic.headers import header_key
 from tunemerge.logic.model import Logic
 from tunemerge.logic.text.read import load
-from tunemerge.merging.pairing import header_key
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from tunemerge.cli.messages import tell
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.logic import tree
+from tunemerge.merge import merge_pair
 from tunemerge.merging.contest import Decision, MergeSettings
 from tunemerge.merging.ledger import delta_percent
-from tunemerge.merging.pairing import Incoming, Pair, SourceSettings, pair
-from tunemerge.merging.pairs import merge_pair, settings_without_effect
+from tunemerge.merging.pairing import Pair, pair
 from tunemerge.merging.prune import prune
+from tunemerge.merging.source import Incoming, SourceSettings
 from tunemerge.night.sources import find_partials
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
@@ -35,7 +36,7 @@ def run(args: Namespace) -> None:
         trim=not args.notrim,
         keep_efficiency=not args.no_eff,
     )
-    tell("note", settings_without_effect(settings))
+    tell("note", settings.without_effect())
     fatal, bad_input = Faults(), Faults()
     with Output(args.output, args.base, may_be_file=os.path.isfile(args.base)) as output:
         pairs = _find_pairs(args, output, fatal, bad_input)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.formats.size_lists import read_sizes
+from tunemerge.gemm.size import Size
 from tunemerge.logic import tree
-from tunemerge.logic.model import Size
 from tunemerge.merging.prune import prune, remove_sizes, trim
 from tunemerge.util.errors import Faults
 from tunemerge.util.parallel import run_each

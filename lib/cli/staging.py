@@ -16,10 +16,10 @@ from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import File
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
+from tunemerge.util.files import SCRATCH_PREFIX
 from tunemerge.util.locking import locked
 from tunemerge.util.wording import listed
 
-SCRATCH_PREFIX = ".tunemerge"  # of all that a command keeps in OUTPUT while it runs
 _UNFINISHED = ".unfinished"  # upstream's build takes every .yaml in a tree, hidden or not
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _FILES_NAMED = 3

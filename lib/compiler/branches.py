@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from tunemerge.compiler.outputs import Member
 from tunemerge.compiler.unit import Unit, key_properties
-from tunemerge.logic.model import TABLE_KINDS, Size
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.gemm.size import Size
 from tunemerge.targets.base import Step, Target, join, predicate
 from tunemerge.util.errors import InputError
 from tunemerge.util.packing import pack
@@ -88,7 +89,7 @@ def leaves(member: Member, unit: Unit, target: Target) -> list[tuple[Step, Leaf]
     tag = target.kind_predicates[kind]
     rank = list(target.kind_predicates.values()).index(tag)
     try:
-        if kind == "DecisionTree":
+        if kind == Kind.DECISION_TREE:
             return [
                 (Step("Problem", _region(region), -1), Leaf(_decision_trees(region, indices), origin))
                 for region in unit.model
@@ -98,14 +99,16 @@ def leaves(member: Member, unit: Unit, target: Target) -> list[tuple[Step, Leaf]
             node = {"type": "Matching", "properties": key_properties(header, target), "table": [], "distance": kind}
             chosen = map(indices.__getitem__, unit.positions)
             node["table"] += (
-                map(_GridRow, unit.keys, chosen) if kind == "GridBased" else map(_Row, unit.keys, chosen, unit.speeds)
+                map(_GridRow, unit.keys, chosen)
+                if kind == Kind.GRID_BASED
+                else map(_Row, unit.keys, chosen, unit.speeds)
             )
-        elif kind == "MLPClassification":
+        elif kind == Kind.MLP_CLASSIFICATION:
             first, count = unit.model["table"]
             node["table"] = indices[first : first + count]
             node |= {key: unit.model[key] for key in ("mlp", "problemFeatures")}
         else:
-            node["table"] = [{"index": index} for index in indices] if kind == "FreeSize" else list(indices)
+            node["table"] = [{"index": index} for index in indices] if kind == Kind.FREE_SIZE else list(indices)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{origin}: its Library block is not whole ({error}). Restore it as training wrote it."

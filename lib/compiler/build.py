@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,9 +18,31 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Layout, Target
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import all_targets, choose_target
-from tunemerge.util.cache import Cache
+from tunemerge.util.cache import Cache, Key
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
+
+
+class _UnitKey(Key, frozen=True):
+    digest: str
+    cu_count: int | None  # a file whose architecture is in quotes is built without it
+    target: str
+    custom_kernels: str
+
+
+class _SummaryKey(_UnitKey, frozen=True):
+    pass
+
+
+class OutputKey(Key, frozen=True):
+    """Equal keys give equal bytes."""
+
+    path: str
+    role: str
+    members: list[tuple[str, list[int], str]]  # the digest, the indices and the part of each
+    varying: list[str]
+    target: str
+    custom_kernels: str
 
 
 class Compiler(Struct, frozen=True):
@@ -67,36 +88,29 @@ class Compiler(Struct, frozen=True):
     def choose(self, tree: Sequence[LogicFile]) -> tuple[list[LogicFile], list[str]]:
         return choose_files(tree, self.target, self.layout, self.architectures)
 
-    def _key(self, what: str, file: LogicFile) -> tuple[Any, ...]:
-        return what, file.digest, file.header.cu_count, self.target_name, self.custom_kernels.digest
+    def _key(self, sort: type[_UnitKey], file: LogicFile) -> Key:
+        return sort(file.digest, file.header.cu_count, self.target_name, self.custom_kernels.digest)
 
     def _translate(self, file: LogicFile) -> tuple[Unit, Summary]:
         logic = replace(file.load(), header=file.header)
         unit, summary = translate(logic, self.target, self.custom_kernels)
-        self.cache.put(self._key("unit", file), unit)
-        self.cache.put(self._key("summary", file), summary)
+        self.cache.put(self._key(_UnitKey, file), unit)
+        self.cache.put(self._key(_SummaryKey, file), summary)
         return unit, summary
 
     def summary(self, file: LogicFile) -> Summary:
-        return self.cache.get(self._key("summary", file), Summary) or self._translate(file)[1]
+        return self.cache.get(self._key(_SummaryKey, file), Summary) or self._translate(file)[1]
 
     def unit(self, file: LogicFile) -> Unit:
-        return self.cache.get(self._key("unit", file), Unit) or self._translate(file)[0]
+        return self.cache.get(self._key(_UnitKey, file), Unit) or self._translate(file)[0]
 
     def plan(self, chosen: Sequence[LogicFile], summaries: Mapping[str, Summary]) -> list[Output]:
         return plan_outputs(chosen, summaries, self.target, self.layout, self.architectures, self.compress)
 
-    def output_key(self, output: Output, varying: Collection[str]) -> tuple[Any, ...]:
-        """Equal keys give equal bytes."""
+    def output_key(self, output: Output, varying: Collection[str]) -> OutputKey:
         members = [(member.file.digest, member.indices, member.part) for member in output.members]
-        return (
-            "output",
-            output.path,
-            output.role,
-            members,
-            sorted(varying),
-            self.target_name,
-            self.custom_kernels.digest,
+        return OutputKey(
+            output.path, output.role, members, sorted(varying), self.target_name, self.custom_kernels.digest
         )
 
     def write(
@@ -120,7 +134,7 @@ class Compiler(Struct, frozen=True):
         return lambda file: units.get(file.path) or units.setdefault(file.path, self.unit(file))
 
     def summarise(self, chosen: Sequence[LogicFile], faults: Faults) -> dict[str, Summary]:
-        weight = sum(file.size for file in chosen if not self.cache.has(self._key("summary", file)))
+        weight = sum(file.size for file in chosen if not self.cache.has(self._key(_SummaryKey, file)))
         return {file.path: summary for file, summary in run_each(self.summary, chosen, weight, "translating", faults)}
 
     def compile(self, chosen: Sequence[LogicFile], folder: str | Path, faults: Faults) -> list[Output]:

@@ -7,8 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from tunemerge.compiler.names import NameParts, Variation, split_names
-from tunemerge.gemm.problem import foreign_solutions
-from tunemerge.logic.model import TABLE_KINDS, Header, Logic, Size
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.gemm.size import Size
+from tunemerge.logic.headers import foreign_solutions
+from tunemerge.logic.model import Header, Logic
 from tunemerge.targets.base import NotCompilableError, Target, Translation
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.errors import InputError
@@ -104,7 +106,7 @@ def _translate_solutions(logic: Logic, target: Target, custom_kernels: CustomKer
 
 def _key_columns(header: Header, target: Target) -> list[tuple[int, str]]:
     """Which numbers of a size make the key of a row, and what the runtime calls them."""
-    if header.kind == "Range":
+    if header.kind == Kind.RANGE:
         return list(_RANGE_PROPERTIES.items())
     columns = [(at, _PROPERTIES.get(index)) for at, index in enumerate(header.index_order or (2, 3, 0, 1))]
     with_batch = header.kind in target.kinds_with_batch

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import inspect
 
-from tunemerge.config.schema import Config, plain_architecture
+from tunemerge.config.schema import Config
+from tunemerge.gemm.hardware import plain_architecture
 from tunemerge.util.errors import Faults
 
 _INVALID = object()

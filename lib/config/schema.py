@@ -1,18 +1,17 @@
 """The workflow's config. These records are its schema: config/config.schema.json is generated from them."""
 
-import os
-import re
-from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
+from tunemerge.analysis.gates import Gates
 from tunemerge.families.derive import ConvertSettings
 from tunemerge.families.table import Family
-from tunemerge.logic.model import Size
+from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.merging.contest import Fraction, MergeSettings
-from tunemerge.merging.pairing import SourceSettings
+from tunemerge.merging.holds import Hold
+from tunemerge.merging.source import SourceSettings
 from tunemerge.targets.base import Layout
 
 PathText = Annotated[str, Meta(min_length=1)]
@@ -49,35 +48,6 @@ class Override(Struct, frozen=True, kw_only=True):
     convert: ConvertOverride = ConvertOverride()
 
 
-class Gates(Struct, frozen=True, kw_only=True):
-    max_loss: Fraction | None = None
-    max_flagged: Annotated[int, Meta(ge=0)] | None = None  # workload sizes
-
-
-class Hold(Struct, frozen=True, kw_only=True):
-    """Incoming rows to reject. A row is held when it fits everything that is given."""
-
-    reason: Annotated[str, Meta(min_length=1)]
-    size: Annotated[Size, Meta(min_length=4, max_length=8)] | None = None
-    source: str | None = None
-    file: str | None = None
-    architecture: str | None = None
-
-    def fits_source(self, location: str) -> bool:
-        """`location` is as the config spells it, so that the working directory does not matter."""
-        pattern = self.source and os.path.expanduser(self.source)
-        return _fits(os.path.abspath(location) if pattern and os.path.isabs(pattern) else location, pattern)
-
-    def fits_file(self, path: str, architecture: str) -> bool:
-        architectures = self.architecture and plain_architecture(self.architecture)
-        return _fits(path, self.file) and _fits(architecture, architectures)
-
-
-def _fits(path: str, pattern: str | None) -> bool:
-    """Whether a pattern matches the path, or any run of its folders."""
-    return pattern is None or fnmatchcase(f"/{path}/", f"*/{pattern.removeprefix('./').strip('/')}/*")
-
-
 class Config(Struct, frozen=True, kw_only=True):
     base: PathText
     partials: tuple[PathText | Source, ...] = ()
@@ -103,7 +73,7 @@ class Config(Struct, frozen=True, kw_only=True):
         return None if self.architectures == "all" else tuple(sorted(set(map(plain_architecture, self.architectures))))
 
     def includes(self, architecture: str) -> bool:
-        return self.architectures == "all" or architecture in (*(self.chosen_architectures or ()), "fallback")
+        return self.architectures == "all" or architecture in (*(self.chosen_architectures or ()), FALLBACK)
 
     def for_architecture(self, architecture: str) -> "Config":
         """The config with that architecture's overrides applied."""
@@ -117,8 +87,3 @@ class Config(Struct, frozen=True, kw_only=True):
 
 def _stated(override: Struct) -> dict[str, Any]:
     return {key: value for key, value in asdict(override).items() if value is not UNSET}
-
-
-def plain_architecture(name: str) -> str:
-    """gfx90a for GFX90A:xnack-, since both variants share their logic."""
-    return re.split(r":|[-_](?:xnack|sramecc)", name.strip().lower())[0]

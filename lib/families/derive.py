@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from tunemerge.families.convert import Conversion, RefusedError, types_of
 from tunemerge.families.table import Family, Types, families_for, member_names, parse_member
+from tunemerge.logic.headers import header_key
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Logic
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.pairing import header_key
 from tunemerge.util.errors import InputError
 
 # Shipped int8 logic is derived from fp8, but int8 tuning is no evidence for fp8. It is a source only on request.

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-from tunemerge.logic.model import Dialect
+from tunemerge.gemm.datatypes import Dialect
 
 _TYPE = "F8B8|B8F8|F8|B8|I8|[HBSI]"
 _MEMBER = re.compile(f"({_TYPE})({_TYPE})([HSI])")

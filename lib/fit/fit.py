@@ -11,7 +11,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tunemerge.analysis.review import Fitted
 from tunemerge.compiler import writer
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.outputs import choose_files
@@ -19,11 +18,13 @@ from tunemerge.fit.match import NotBuiltFromError, match
 from tunemerge.fit.places import Places
 from tunemerge.fit.refit import Change, Refit
 from tunemerge.library import reader
+from tunemerge.logic.headers import header_key
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.pairing import header_key
+from tunemerge.merging.ledger import Fitted
 from tunemerge.targets.base import Layout
 from tunemerge.util import files
+from tunemerge.util.cache import Key
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.packing import pack
 from tunemerge.util.parallel import run_each
@@ -36,6 +37,12 @@ class _Part(Struct, frozen=True):
 
     location: str
     logic: list[LogicFile]
+
+
+class _MatchKey(Key, frozen=True):
+    part: str
+    logic: dict[str, str]  # digests by path
+    target: str
 
 
 def fit(
@@ -153,7 +160,8 @@ def _match_all(parts: Mapping[str, _Part], compiler: Compiler) -> dict[str, dict
 
 
 def _match_one(compiler: Compiler, part: _Part) -> dict[str, list[int]]:
-    key = "match", files.file_digest(part.location), [(f.path, f.digest) for f in part.logic], compiler.target_name
+    logic = {file.path: file.digest for file in part.logic}
+    key = _MatchKey(files.file_digest(part.location), logic, compiler.target_name)
     with reader.well_formed(part.location):
         return compiler.cache.memo(
             key, dict[str, list[int]], lambda: match(reader.read_library(part.location), part.logic, compiler.target)

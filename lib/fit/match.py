@@ -9,9 +9,10 @@ import msgspec
 
 from tunemerge.compiler.unit import key_function
 from tunemerge.fit.places import Places, kinds_node, leaf_for, plain_value
+from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS, Kind
 from tunemerge.library import reader
 from tunemerge.library.reader import Library
-from tunemerge.logic.model import TABLE_KINDS, TABLELESS_KINDS, Logic
+from tunemerge.logic.model import Logic
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Target, capitals
 from tunemerge.util.errors import InputError
@@ -95,7 +96,9 @@ def _logic_uses(logic: Logic, leaf: int, target: Target) -> list[Uses]:
     if kind in TABLE_KINDS:
         key_of = key_function(logic.header, target)
         for row in logic.rows:
-            uses[row.position].append((leaf, key_of(row.size), "" if kind == "GridBased" else _speed(row.efficiency)))
+            uses[row.position].append(
+                (leaf, key_of(row.size), "" if kind == Kind.GRID_BASED else _speed(row.efficiency))
+            )
     return [tuple(sorted(rows)) for rows in uses]
 
 

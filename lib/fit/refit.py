@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tunemerge.analysis.review import Fitted
 from tunemerge.compiler.unit import key_function, key_properties
 from tunemerge.fit.graft import CannotGraftError, code_key, graft
 from tunemerge.fit.places import Places, kinds_node, leaf_for
+from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS, Kind
+from tunemerge.gemm.size import Size
 from tunemerge.library import reader
 from tunemerge.library.reader import Library, Node
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import TABLE_KINDS, TABLELESS_KINDS, Header, Logic, Size
+from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.ledger import Fitted
 from tunemerge.targets.base import Target, predicate
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.packing import pack
@@ -127,7 +129,7 @@ class Refit:
 
     def _row(self, header: Header, size: Size, index: int, speed: float) -> dict[str, Any]:
         row = {"key": list(key_function(header, self._target)(size)), "index": index}
-        return row if header.kind == "GridBased" else row | {"speed": speed}
+        return row if header.kind == Kind.GRID_BASED else row | {"speed": speed}
 
     def _edit_table(
         self, kinds: Node | None, old: Logic, new: Logic, old_indices: Sequence[int], indices: Mapping[int, int | None]
@@ -174,7 +176,9 @@ class Refit:
             leaf = self._leaf(kinds, header)
             gone = set(old_indices) - set(indices)
             listed = dict.fromkeys([index for index in reader.indices_in(leaf) if index not in gone] + indices)
-            self._set_table(kinds, leaf, [{"index": index} if header.kind == "FreeSize" else index for index in listed])
+            self._set_table(
+                kinds, leaf, [{"index": index} if header.kind == Kind.FREE_SIZE else index for index in listed]
+            )
 
     def _set_table(self, kinds: Node, leaf: Node, table: list[Any]) -> None:
         leaf["table"] = table
@@ -190,7 +194,7 @@ class Refit:
         held = [
             (header, sizes)
             for header, sizes in self._held
-            if sizes and header.kind != "Range" and header.size_length == 4
+            if sizes and header.kind != Kind.RANGE and header.size_length == 4
         ]
         if not held:
             return

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge.logic.model import Size
+from tunemerge.gemm.size import Size
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
 

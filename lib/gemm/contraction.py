@@ -1,11 +1,10 @@
 """The facts about a problem type that records and names are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tunemerge.gemm.datatypes import FLOAT, TENSILE, DataType
+from tunemerge.gemm.datatypes import FLOAT, TENSILE, DataType, Dialect
 from tunemerge.gemm.problem import MIXED_INPUTS, resolve
-from tunemerge.logic.model import Header
 
 _INDEX_LETTERS = "ijklmnopqrstuvwxyz"
 _TENSILE_MIXED_INPUTS = {12: (10, 11), 13: (11, 10)}
@@ -15,9 +14,9 @@ _ROLES = {"input": "DataType", "dest": "DestDataType", "compute": "ComputeDataTy
 class Problem:
     """A resolved problem type. Types are asked for by key, or by role: A, B, input, dest, compute."""
 
-    def __init__(self, header: Header, types: Sequence[DataType]) -> None:
+    def __init__(self, stated: Mapping[str, Any], dialect: Dialect, types: Sequence[DataType]) -> None:
         self.types = types
-        self.settings = settings = resolve(header.problem, header.dialect)
+        self.settings = settings = resolve(stated, dialect)
         self.mixed_inputs = _TENSILE_MIXED_INPUTS if types is TENSILE else MIXED_INPUTS
         stored = [settings.get(key, settings["DataType"]) for key in ("DataTypeA", "DataTypeB")]
         a, b = next((self.mixed_inputs[code] for code in stored if code in self.mixed_inputs), stored)

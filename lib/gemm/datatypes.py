@@ -1,8 +1,9 @@
 """Data type codes. Each generation of Tensile numbers them differently."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from tunemerge.logic.model import Dialect
+# Tensile builds rocBLAS, and its fork TensileLite builds hipBLASLt.
+Dialect = Literal["tensile", "tensilelite"]
 
 
 class DataType(NamedTuple):

@@ -1,14 +1,13 @@
 """What a problem type means once its defaults are filled in."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
-from tunemerge.gemm.datatypes import BFLOAT16, FLOAT, HALF, INT8, INT32, code_of
-from tunemerge.logic.defaults import problem_defaults
-from tunemerge.logic.model import Dialect, Header, Logic
+from tunemerge.gemm.datatypes import BFLOAT16, FLOAT, HALF, INT8, INT32, Dialect, code_of
 from tunemerge.util.errors import InputError
-from tunemerge.util.frozen import FrozenMap
+from tunemerge.util.frozen import FrozenMap, frozen_table
 
 TYPE_KEYS = (
     *("DataType", "DestDataType", "ComputeDataType", "F32XdlMathOp", "DataTypeA", "DataTypeB", "DataTypeE"),
@@ -19,6 +18,13 @@ MIXED_INPUTS = {13: (11, 12), 14: (12, 11), 17: (15, 16), 18: (16, 15)}
 _DERIVED_PREFIXES = ("Index", "Indices", "NumIndic", "TLU", "Tensor0", "Tensor1", "Assigned", "TotalIndices")
 _DERIVED_KEYS = frozenset({"TileA", "TileB", "BetaOnlyUseBias", "isMixMode", "DataTypeMetadata", "Activation"})
 _CONTRACTION_KEYS = ("IndexAssignmentsA", "IndexAssignmentsB", "NumIndicesC")
+
+
+@cache
+def problem_defaults(dialect: Dialect) -> FrozenMap:
+    """Without the data types, whose defaults follow from one another."""
+    path = Path(__file__).with_name("problem_defaults.json")
+    return FrozenMap(frozen_table(path, "problem") | frozen_table(path, f"problem-{dialect}"))
 
 
 def validate(problem: Mapping[Any, Any], dialect: Dialect, place: str) -> None:
@@ -119,32 +125,6 @@ def problem_differences(first: FrozenMap, second: FrozenMap, dialect: Dialect) -
     }
     # One setting can bring others into the key, which then differ there and nowhere else.
     return {name: pair for name, pair in differing.items() if pair[0] != pair[1]} or differing
-
-
-def foreign_solutions(logic: Logic) -> list[str]:
-    """A message for each solution that was made for another problem type than its file's."""
-    header = logic.header
-    faults = []
-    verdicts: dict[int, str] = {}  # by object, since the solutions of a file nearly always share one
-    for position, solution in enumerate(logic.solutions):
-        own = solution.params.get("ProblemType")
-        if isinstance(own, FrozenMap):
-            if id(own) not in verdicts:
-                verdicts[id(own)] = _verdict(own, header)
-            if verdicts[id(own)]:
-                faults.append(
-                    f"solution {position} is for another problem type than the file's ({verdicts[id(own)]}). "
-                    "Move it to the file of its own type."
-                )
-    return faults
-
-
-def _verdict(own: FrozenMap, header: Header) -> str:
-    try:
-        validate({"DataType": FLOAT, **own}, header.dialect, "")
-    except InputError:
-        return "it has a key or a data type that is not understood"
-    return describe(problem_differences(own, header.problem, header.dialect))
 
 
 def describe(differences: Mapping[str, tuple[Any, Any]]) -> str:

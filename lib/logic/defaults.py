@@ -2,19 +2,14 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-import msgspec
-
-from tunemerge.logic.model import Dialect
-from tunemerge.util.frozen import FrozenMap, freeze
+from tunemerge.gemm.datatypes import Dialect
+from tunemerge.util.frozen import FrozenMap, frozen_table
 
 
 @cache
 def table(name: str) -> FrozenMap:
-    tables: Any = msgspec.json.decode(Path(__file__).with_name("defaults.json").read_bytes())
-    frozen: FrozenMap = freeze(tables[name])
-    return frozen
+    return frozen_table(Path(__file__).with_name("defaults.json"), name)
 
 
 @cache
@@ -23,9 +18,3 @@ def solution_defaults(dialect: Dialect) -> FrozenMap:
     if dialect == "tensile":
         return table("tensile")
     return FrozenMap(table("tensilelite-since-6.4") | table("tensilelite-6.4"))
-
-
-@cache
-def problem_defaults(dialect: Dialect) -> FrozenMap:
-    """Without the data types, whose defaults follow from one another."""
-    return FrozenMap(table("problem") | table(f"problem-{dialect}"))

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from tunemerge.gemm.datatypes import Dialect
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.model import Dialect, Logic, Solution, Written
+from tunemerge.logic.model import Logic, Solution, Written
 from tunemerge.logic.text.layout import (
     entry_end,
     has_quoted_keys,

@@ -6,8 +6,9 @@ from functools import cache, lru_cache
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
+from tunemerge.gemm.datatypes import Dialect
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.model import Dialect, Header, Solution
+from tunemerge.logic.model import Header, Solution
 
 NAME_KEYS = ("SolutionNameMin", "KernelNameMin", "SolutionName", "BaseName")
 # Upstream's build overwrites these from the header or from its own settings.

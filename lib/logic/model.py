@@ -11,23 +11,18 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
+from tunemerge.gemm import hardware
+from tunemerge.gemm.datatypes import Dialect
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import MAX_NUMBER, NO_BOUND
 from tunemerge.logic.text.layout import Document
 from tunemerge.util.frozen import EMPTY, FrozenMap, freeze
 
-Dialect = Literal["tensile", "tensilelite"]
 Format = Literal["list", "dict"]
-Size = tuple[int, ...]
-MAX_NUMBER = 2**63 - 1  # the runtime's keys are signed 64-bit numbers
-NO_BOUND = -1  # as the upper end of a range
 # Decoding checks these bounds at no cost, where a pass over all rows would slow loading.
 _Bounded = Annotated[int, Meta(ge=NO_BOUND, le=MAX_NUMBER)]
 
-TABLE_KINDS = ("Euclidean", "Equality", "GridBased", "Range", "Manhattan", "Ratio", "JSD", "Random")
-TABLELESS_KINDS = ("FreeSize", "Prediction")
-MODEL_KINDS = ("DecisionTree", "MLPClassification")
-KINDS = TABLE_KINDS + TABLELESS_KINDS + MODEL_KINDS
 DEFAULT_METRIC = "DeviceEfficiency"
-_SELECTED_BY_CHIP_ID = frozenset({"gfx950"})
 
 
 class Header(Struct, frozen=True, kw_only=True):
@@ -44,7 +39,7 @@ class Header(Struct, frozen=True, kw_only=True):
     devices: tuple[str, ...] = ()
     problem: FrozenMap  # as written; `problem.resolve` fills in the defaults
     index_order: tuple[int, ...] | None = (2, 3, 0, 1)
-    kind: str
+    kind: Kind
     metric: str = DEFAULT_METRIC
     fp16_alt: bool = False
     fp16_alt_round: bool = False
@@ -52,18 +47,16 @@ class Header(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         for name in ("devices", "problem", "index_order"):
             force_setattr(self, name, freeze(getattr(self, name)))
+        force_setattr(self, "kind", Kind(self.kind))  # a user of the API may give the word
 
     @property
     def chip_ids(self) -> tuple[str, ...]:
-        """The PCI ids, on architectures whose runtime selects by them."""
-        if self.architecture not in _SELECTED_BY_CHIP_ID:
-            return ()
-        return tuple(sorted({device.lower().removeprefix("device").strip() for device in self.devices}))
+        return hardware.chip_ids(self.architecture, self.devices)
 
     @property
     def size_length(self) -> int:
         """How many numbers of a row's size the runtime reads. Any others are leading dimensions."""
-        return 8 if self.kind == "Range" else int(self.problem.get("TotalIndices", 4))
+        return 8 if self.kind == Kind.RANGE else int(self.problem.get("TotalIndices", 4))
 
 
 class Written(Struct, frozen=True, eq=False):
@@ -134,13 +127,6 @@ class Origin(Struct, frozen=True, eq=False):
     logic: Logic
     regular: bool  # false with anchors or an unusual layout, where pieces of text do not stand alone
     is_json: bool = False
-
-
-def is_valid_size(size: Size, kind: str) -> bool:
-    if size and min(size) >= 0:
-        return max(size) <= MAX_NUMBER
-    upper_ends = range(1, 8, 2) if kind == "Range" else ()
-    return all(0 <= number <= MAX_NUMBER or (number == NO_BOUND and at in upper_ends) for at, number in enumerate(size))
 
 
 def is_measured(efficiency: float) -> bool:

@@ -5,14 +5,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tunemerge.logic.model import TABLE_KINDS, Logic, Row
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.logic.model import Logic, Row
 
 
 def other_references(logic: Logic) -> Iterator[Any]:
     """The positions that anything but the table refers to."""
     yield from logic.tile_selection
     yield from _rule_targets(logic.range_rules or ())
-    if logic.header.kind == "DecisionTree":
+    if logic.header.kind == Kind.DECISION_TREE:
         for region in logic.model if isinstance(logic.model, tuple) else (None,):
             if not isinstance(region, dict) or not isinstance(region.get("trees"), tuple):
                 yield None
@@ -30,7 +31,7 @@ def _rule_targets(rules: tuple[Any, ...]) -> Iterator[Any]:
 
 def used_positions(logic: Logic) -> set[int]:
     kind = logic.header.kind
-    if kind not in TABLE_KINDS and kind != "DecisionTree":
+    if kind not in TABLE_KINDS and kind != Kind.DECISION_TREE:
         return set(range(len(logic.solutions)))
     return {row.position for row in logic.rows}.union(other_references(logic))
 

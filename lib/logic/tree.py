@@ -9,10 +9,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tunemerge.gemm.hardware import architectures_in
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.read import loads, peek
 from tunemerge.util import files
-from tunemerge.util.cache import Cache
+from tunemerge.util.cache import Cache, Key
 from tunemerge.util.errors import Faults, InputError, RunError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import listed
@@ -20,7 +21,6 @@ from tunemerge.util.wording import listed
 # Where Tensile keeps YAML that is not logic.
 _OTHER_STAGES = frozenset({"0_Build", "1_BenchmarkProblems", "2_BenchmarkData", "4_LibraryClient"})
 _SURELY_LOGIC = re.compile(r"(^|/)3_LibraryLogic/")
-_ARCHITECTURE = re.compile(rb"\bgfx[0-9a-f]{3,4}(?:v\d+)?(?=[\s,:}'\"])")
 _HEADER_BYTES = 1000  # the architecture comes first or third in a logic file, however it is saved
 
 
@@ -53,6 +53,10 @@ class LogicFile(File, frozen=True):
 
     def load(self) -> Logic:
         return loads(self.read(), self.location)
+
+
+class HeaderKey(Key, frozen=True):
+    digest: str
 
 
 def list_yaml(root: str | Path) -> dict[str, str]:
@@ -90,7 +94,8 @@ def notes_on_json(paths: Iterable[str]) -> list[str]:
 def named_architectures(file: File) -> set[str]:
     """What the start of a file says of its architecture, for a file that is too damaged to have a header."""
     with open(file.location, "rb") as stream:
-        return {name.decode() for name in _ARCHITECTURE.findall(stream.read(_HEADER_BYTES))}
+        whole_lines = stream.read(_HEADER_BYTES).rpartition(b"\n")[0]  # the last may end within a name
+    return set(architectures_in(whole_lines.decode("latin-1")))
 
 
 def may_be_logic(path: str) -> bool:
@@ -105,7 +110,7 @@ def is_folded_copy(folder: Path) -> bool:
 
 def identify(file: File, cache: Cache | None, data: bytes | None = None) -> LogicFile | None:
     """The file with its header. None if it is YAML of another sort, such as a tuning config."""
-    key = ("header", file.digest)
+    key = HeaderKey(file.digest)
     header = cache.get(key, Header) if cache else None
     if header is None:
         data = file.read() if data is None else data

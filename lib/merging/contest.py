@@ -7,13 +7,15 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import Size
 from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import Kernel
-from tunemerge.logic.model import Size, is_measured
+from tunemerge.logic.model import is_measured
 from tunemerge.merging.ledger import Outcome
 
 # In these tables the runtime tries one row for a size, and gives the table up if that kernel cannot serve the call.
-_ONE_TRY_KINDS = ("Equality", "Range")
+_ONE_TRY_KINDS = (Kind.EQUALITY, Kind.RANGE)
 Fraction = Annotated[float, Meta(ge=0, le=1, description="A fraction: 0.02 is 2%")]
 
 
@@ -22,6 +24,11 @@ class MergeSettings(Struct, frozen=True, kw_only=True):
     min_gain: Fraction = 0.0
     trim: bool = True
     keep_efficiency: bool = True
+
+    def without_effect(self) -> list[str]:
+        if self.policy == "forced" and self.min_gain:
+            return ["min_gain has no effect, since the policy is forced."]
+        return []
 
 
 class Offer(Struct, frozen=True, eq=False):
@@ -61,7 +68,7 @@ def _content(offer: Offer) -> tuple[Any, ...]:
     return len(kernel.needs.conditions), kernel.id, repr(offer.efficiency), solution.name, text, offer.source
 
 
-def best_offers(offers: list[Offer], kind: str) -> tuple[list[Offer], list[tuple[Offer, Offer]]]:
+def best_offers(offers: list[Offer], kind: Kind) -> tuple[list[Offer], list[tuple[Offer, Offer]]]:
     """The offers that no other makes pointless, widest first; and each of the rest with the one that beat it."""
     if len(offers) == 1:
         return offers, []
@@ -78,7 +85,7 @@ def best_offers(offers: list[Offer], kind: str) -> tuple[list[Offer], list[tuple
     return sorted(kept, key=lambda offer: len(offer.kernel.needs.conditions)), beaten
 
 
-def decide(base: list[Offer], offers: list[Offer], kind: str, settings: MergeSettings) -> Iterator[Decision]:
+def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSettings) -> Iterator[Decision]:
     """One decision for each offer of a size."""
     best, beaten = best_offers(offers, kind)
     standing = list(base)
@@ -142,7 +149,7 @@ def _comparable(efficiency: float) -> object:
     return "nan" if math.isnan(efficiency) else efficiency
 
 
-def _challenge(standing: list[Offer], offer: Offer, kind: str, settings: MergeSettings) -> Decision:
+def _challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeSettings) -> Decision:
     if not standing:
         return Decision(offer, "added", "new size")
     needs = offer.kernel.needs
@@ -169,7 +176,7 @@ def _challenge(standing: list[Offer], offer: Offer, kind: str, settings: MergeSe
         return Decision(offer, "rejected", _shortfall(offer, peer), peer)
     # A repeat of the size stays, unless the runtime could prefer it to the new row.
     written = stored_efficiency(offer, settings)
-    hiding = [row for row in peers if row is not peer and (kind == "GridBased" or not row.efficiency < written)]
+    hiding = [row for row in peers if row is not peer and (kind == Kind.GRID_BASED or not row.efficiency < written)]
     if hiding:
         reason += f"; also removes {len(hiding)} repeated rows that would hide it"
     return Decision(offer, "replaced", reason, peer, (peer, *hiding))

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tunemerge.logic.model import Size, is_measured
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import Size
+from tunemerge.logic.model import is_measured
 from tunemerge.util.wording import listed
 
 Outcome = Literal["added", "replaced", "rejected", "unchanged", "derived", "removed"]
@@ -49,7 +51,7 @@ class Swap(Struct, frozen=True):
 class FileChange(Struct, frozen=True, kw_only=True):
     path: str
     architecture: str
-    kind: str
+    kind: Kind
     status: Literal["new", "changed", "unchanged", "derived", "removed"]
     entries: list[Entry]
     rows: tuple[int, int]  # before and after
@@ -59,3 +61,13 @@ class FileChange(Struct, frozen=True, kw_only=True):
     swaps: list[Swap] = []
     positions: list[tuple[str, int, int | None]] = []  # each old solution's id, its old position and its new one
     header_changes: dict[str, tuple[Any, Any]] = {}
+
+
+class Fitted(Struct, frozen=True):
+    """What of one file's change works with the installed code objects."""
+
+    path: str
+    live: list[Size]
+    held: list[Size]
+    kernels_reused: int
+    kernels_waiting: list[str]

@@ -6,10 +6,12 @@ from statistics import median, median_low
 
 from msgspec import Struct
 
-from tunemerge.gemm.problem import describe, foreign_solutions
-from tunemerge.logic.model import MODEL_KINDS, Logic, Row, Size, is_measured
+from tunemerge.gemm.kind import MODEL_KINDS
+from tunemerge.gemm.problem import describe
+from tunemerge.gemm.size import Size
+from tunemerge.logic.headers import foreign_solutions, header_differences
+from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.merging.contest import MergeSettings
-from tunemerge.merging.pairing import header_differences
 
 _UNIT_RATIO = 10
 

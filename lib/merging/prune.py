@@ -4,10 +4,12 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from tunemerge.gemm.kind import MODEL_KINDS
+from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.logic.model import MODEL_KINDS, Logic, Row, Size, is_measured
+from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.logic.references import renumber, used_positions
 
 

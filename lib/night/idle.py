@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from tunemerge.compiler.build import Compiler
-from tunemerge.config.schema import Hold, plain_architecture
-from tunemerge.merging.pairs import settings_without_effect
+from tunemerge.gemm.hardware import plain_architecture
+from tunemerge.merging.holds import Hold
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Item
 
@@ -12,7 +12,7 @@ from tunemerge.night.state import Item
 def idle_settings(night: Night, compiler: Compiler | None) -> Iterator[str]:
     config = night.config
     for settings in (config, *map(config.for_architecture, config.overrides)):
-        yield from settings_without_effect(settings.merge)
+        yield from settings.merge.without_effect()
     for name in config.overrides:
         if not config.includes(plain_architecture(name)):
             yield f"overrides.{name} has no effect, since `architectures` leaves it out."

@@ -38,6 +38,7 @@ class Night(Struct, frozen=True, kw_only=True):
     custom_kernels: CustomKernels
     notes: list[str]
     shares: Shares
+    cache: Cache
 
     @property
     def output(self) -> OutputFolder:
@@ -46,10 +47,6 @@ class Night(Struct, frozen=True, kw_only=True):
     @property
     def folder(self) -> Path:
         return self.output.work(self.digest)
-
-    @property
-    def cache(self) -> Cache:
-        return self.output.cache
 
     @property
     def logic_files(self) -> list[File]:

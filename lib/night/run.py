@@ -21,6 +21,7 @@ from tunemerge.night.plan import Night
 from tunemerge.night.survey import survey
 from tunemerge.release.output import PLAN, OutputFolder
 from tunemerge.util import files, packing
+from tunemerge.util.cache import Cache
 from tunemerge.util.errors import FAILURES, Faults, describe_failure
 from tunemerge.util.locations import DEFAULT_CONFIG
 
@@ -64,7 +65,7 @@ class Run:
         faults.messages += output.faults({role: folder for role, folder in read_only.items() if folder})
         if not (is_dry_run or faults.messages):
             _hold_lock(output.path.absolute())  # before the survey, since the other run may change the inputs
-        digests = Digests(output.cache)
+        digests = Digests(Cache.at(output.cache))
         night = survey(config, digests, faults)
         if faults.messages:
             _find_more_faults(night, faults)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tunemerge.config.schema import Config
-from tunemerge.logic.tree import File
+from tunemerge.logic.tree import File, HeaderKey
 from tunemerge.merging.pairing import Pair
 from tunemerge.night.plan import Night, Shares
 from tunemerge.util.cache import Cache
@@ -28,7 +28,7 @@ def count_shares(config: Config, base: Sequence[File], partials: Sequence[File],
     names = {os.path.basename(file.path) for file in partials}
     namesakes = sorted((file.size for file in base if os.path.basename(file.path) in names), reverse=True)
     touched = sum(file.size for file in partials) + sum(namesakes[: len(partials)])
-    unseen = sum(file.size for file in base if not cache.has(("header", file.digest)))
+    unseen = sum(file.size for file in base if not cache.has(HeaderKey(file.digest)))
     every = [config, *map(config.for_architecture, config.overrides)]
     updates_whole_tree = any(each.prune == "all" or each.convert.create for each in every)
     return Shares(

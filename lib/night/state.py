@@ -14,7 +14,7 @@ from tunemerge.compiler.unit import Summary
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Entry
-from tunemerge.merging.pairing import Incoming
+from tunemerge.merging.source import Incoming
 from tunemerge.night.plan import Night
 from tunemerge.util import files
 from tunemerge.util.packing import read
@@ -98,6 +98,11 @@ class Build(Struct):
     def summaries(self) -> dict[str, Summary]:
         return {path: summary for each in self.translated for path, summary in each.summaries.items()}
 
+    def built_files(self, compiler: Compiler, tree: Sequence[LogicFile]) -> list[LogicFile]:
+        """The files of a tree that go into the library, without those that were skipped as bad input."""
+        summaries = self.summaries
+        return [file for file in compiler.choose(tree)[0] if file.path in summaries]
+
     def variations(self, *groups: str) -> list[Variation]:
         return [variation for each in self.translated for group in groups for variation in each.variations[group]]
 
@@ -112,3 +117,16 @@ class Text(Struct):
         location = folder / path
         files.write_atomically(location, self.data)
         return LogicFile(path, str(location), files.digest(self.data), len(self.data), self.header)
+
+
+class Update(Struct):
+    """What merge, prune or convert makes of one file. It is cached."""
+
+    text: Text | None = None  # None where the file stays as it is
+    entries: list[Entry] = []
+    is_touched: bool = False
+    remarks: list[str] = []
+
+
+def digest_of(file: LogicFile | None) -> str | None:
+    return file.digest if file else None

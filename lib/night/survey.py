@@ -2,7 +2,6 @@
 
 import os
 
-from tunemerge.cli.staging import SCRATCH_PREFIX
 from tunemerge.config.schema import Config
 from tunemerge.library.reader import list_library
 from tunemerge.logic.tree import File, is_surely_logic
@@ -13,8 +12,8 @@ from tunemerge.night.sources import find_partials
 from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util import files, packing
-from tunemerge.util.cache import code_digest, versions
 from tunemerge.util.errors import Faults
+from tunemerge.util.files import SCRATCH_PREFIX
 
 _NEVER_COPIED = frozenset({".git", ".hg", ".svn", ".snakemake", ".snakemake_timestamp"})
 
@@ -53,8 +52,7 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         sources.notes,
         custom_kernels.digest,
         portable_settings(config),
-        code_digest(),
-        versions(),
+        digests.cache.environment,
     )
     return Night(
         digest=files.digest(packing.pack(identity))[:16],
@@ -65,7 +63,8 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         other_inputs=other,
         custom_kernels=custom_kernels,
         notes=sources.notes,
-        shares=count_shares(config, base, [partial.file for partial in partials], output.cache),
+        shares=count_shares(config, base, [partial.file for partial in partials], digests.cache),
+        cache=digests.cache,
     )
 
 

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from tunemerge.release import manifest as release
 from tunemerge.util import files
-from tunemerge.util.cache import Cache
 from tunemerge.util.locking import locked
 
 PLAN = "plan.bin"  # the first file of a work folder to be written, and the last to go
@@ -38,7 +37,7 @@ class OutputFolder:
         self.path = Path(path)
         self.current = self.path / "current"
         self.rejected = self.path / "rejected"
-        self.cache = Cache(str(self.path / "cache"))
+        self.cache = self.path / "cache"
         self._releases = self.path / "releases"
         self._work = self.path / "work"
 
@@ -50,7 +49,7 @@ class OutputFolder:
         faults = []
         if found := _SNAKEMAKE_PLACEHOLDER.search(str(self.path)):
             faults.append(f"{self.path}: Snakemake takes {found[0]} for part of a placeholder. Set another output.")
-        places = (self.path, self._work, self._releases, self.rejected, Path(self.cache.folder))
+        places = (self.path, self._work, self._releases, self.rejected, self.cache)
         for role, folder in read_only.items():
             if inside := [place for place in places if files.is_inside(place, folder)]:
                 faults.append(f"{inside[0]}: lies inside {role}, which is never written to. Set another output.")
@@ -70,7 +69,7 @@ class OutputFolder:
 
     def holds_no_partials(self, folder: str) -> bool:
         """Whether a folder is one that nights made here."""
-        if os.path.realpath(folder) == os.path.realpath(self.cache.folder):
+        if os.path.realpath(folder) == os.path.realpath(self.cache):
             return all(len(name) == 1 for name in os.listdir(folder))
         homes = (self._releases.resolve(), self._work.resolve())
         return is_made_by_a_night(folder) and Path(folder).resolve().parent in homes

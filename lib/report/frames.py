@@ -10,7 +10,8 @@ import pandas as pd
 from msgspec.structs import astuple
 
 from tunemerge.analysis.review import Review
-from tunemerge.logic.model import Size
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import Size
 from tunemerge.merging.ledger import Entry, FileChange
 
 SIZE_COLUMNS = ["m", "n", "batch", "k"]
@@ -21,8 +22,8 @@ LEDGER_COLUMNS = [
 ]
 
 
-def _size_cells(size: Size, kind: str) -> Sequence[Any]:
-    if kind == "Range":
+def _size_cells(size: Size, kind: Kind) -> Sequence[Any]:
+    if kind == Kind.RANGE:
         return [f"{low}..{high}".replace("-1", "") for low, high in zip(size[::2], size[1::2], strict=False)]
     return size[:4] if len(size) not in (3, 7) else (size[0], size[1], 1, size[2])
 
@@ -63,7 +64,7 @@ class Frames:
         if fitted is None:
             return [""] * len(change.entries)
         statuses = dict.fromkeys(fitted.live, "live") | dict.fromkeys(fitted.held, "held")
-        length = 8 if change.kind == "Range" else 4
+        length = 8 if change.kind == Kind.RANGE else 4
         return [
             "" if e.outcome in ("rejected", "unchanged") else statuses.get(e.size[:length], "") for e in change.entries
         ]

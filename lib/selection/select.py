@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from tunemerge.gemm.size import Size
 from tunemerge.library import reader
 from tunemerge.library.reader import Library, Node
-from tunemerge.logic.model import Header, Size
+from tunemerge.logic.model import Header
 from tunemerge.selection.predicates import Call, Evaluator, Mask, Sizes, UnknownPredicateError
 from tunemerge.selection.tables import SEARCHES, Rows, Table
 from tunemerge.targets.base import Target

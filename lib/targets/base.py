@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from tunemerge.gemm.contraction import Problem
-from tunemerge.gemm.datatypes import DataType
-from tunemerge.logic.model import DEFAULT_METRIC, Dialect, Header
+from tunemerge.gemm.datatypes import DataType, Dialect
+from tunemerge.logic.model import DEFAULT_METRIC, Header
 from tunemerge.targets.custom_kernels import CustomKernels
 
 Layout = Literal["lazy", "per-arch", "merged", "benchmark"]
@@ -96,7 +96,7 @@ class Target(ABC):
     ) -> Translation: ...
 
     def problem(self, header: Header) -> Problem:
-        return Problem(header, self.types)
+        return Problem(header.problem, header.dialect, self.types)
 
     def abbreviate(self, key: str) -> str:
         """A parameter's name, as a kernel's name spells it."""

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tunemerge.gemm.problem import TYPE_KEYS, resolve
-from tunemerge.logic.defaults import problem_defaults, solution_defaults, table
-from tunemerge.logic.model import Header, Logic, Size
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.problem import TYPE_KEYS, problem_defaults, resolve
+from tunemerge.gemm.size import Size
+from tunemerge.logic.defaults import solution_defaults, table
+from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.yaml_text import render
 from tunemerge.targets.registry import choose_target, is_from_2026
 from tunemerge.util.errors import InputError
@@ -45,7 +47,7 @@ class Benchmark(NamedTuple):
 
 def sizes_served(logic: Logic, position: int) -> list[Size]:
     sizes = (row.size for row in logic.rows if row.position == position)
-    if logic.header.kind == "Range":
+    if logic.header.kind == Kind.RANGE:
         sizes = (tuple(max(low, 1) for low in size[::2]) for size in sizes)
     return list(dict.fromkeys(sizes))
 
@@ -66,7 +68,7 @@ def tuning_config(benchmarks: Sequence[Benchmark], *, skip_mi: bool = False) -> 
         "ArchitectureName": hardware if len(hardware) > 1 else header.architecture,
     }
     if header.dialect == "tensilelite":
-        library["LibraryType"] = "Equality" if header.kind == "Range" else header.kind
+        library["LibraryType"] = (Kind.EQUALITY if header.kind == Kind.RANGE else header.kind).value
     config = {
         "GlobalParameters": {"MinimumRequiredVersion": header.version},
         "BenchmarkProblems": [[problem, *(_group(benchmark, problem, skip_mi) for benchmark in benchmarks)]],

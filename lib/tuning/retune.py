@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from tunemerge.formats.size_lists import read_table
 from tunemerge.gemm.problem import problem_key
+from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.logic.model import Logic, Size
+from tunemerge.logic.model import Logic
 from tunemerge.logic.tree import LogicFile
 from tunemerge.tuning.extract import Benchmark, tuning_config
 from tunemerge.util.errors import Faults, InputError

@@ -1,4 +1,4 @@
-"""Results named by their inputs and by the code's version. Deleting the cache changes only the time taken."""
+"""Results named by their inputs, the code and its libraries. Deleting the cache changes only the time taken."""
 
 import hashlib
 import os
@@ -32,29 +32,39 @@ def code_digest() -> str:
     return files.digest(packing.pack(sources))
 
 
+@cache
 def versions() -> dict[str, str]:
     from importlib.metadata import version  # slow to import, and most jobs never ask
 
     return {name: version(name) for name in ("tunemerge", *_LIBRARIES)}
 
 
+class Key(msgspec.Struct, frozen=True, tag=True, array_like=True):
+    """All that a cached result depends on. Each sort of result has a subclass, whose name is part of the key."""
+
+
 class Cache(msgspec.Struct, frozen=True):
     """Safe for concurrent processes: entries appear in one step, and a damaged one counts as absent."""
 
     folder: str
+    environment: str  # a digest of the code and of the libraries' versions, which is part of every key
+
+    @classmethod
+    def at(cls, folder: str | Path) -> "Cache":
+        return cls(str(folder), files.digest(packing.pack((code_digest(), versions()))))
 
     @classmethod
     def for_commands(cls) -> "Cache":
-        return cls(os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tunemerge"))
+        return cls.at(os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tunemerge"))
 
-    def _path(self, key: Any) -> str:
-        name = files.digest(packing.pack((code_digest(), key)))
+    def _path(self, key: Key) -> str:
+        name = files.digest(packing.pack((self.environment, key)))
         return os.path.join(self.folder, name[0], name[1:])
 
-    def has(self, key: Any) -> bool:
+    def has(self, key: Key) -> bool:
         return os.path.exists(self._path(key))
 
-    def get(self, key: Any, kind: type[T]) -> T | None:
+    def get(self, key: Key, kind: type[T]) -> T | None:
         path = self._path(key)
         try:
             with open(path, "rb") as stream:
@@ -67,12 +77,12 @@ class Cache(msgspec.Struct, frozen=True):
             os.utime(path)  # `trim` drops the entries that were used longest ago
         return packing.unpack(payload, kind)
 
-    def put(self, key: Any, value: Any) -> None:
+    def put(self, key: Key, value: Any) -> None:
         path, payload = self._path(key), packing.pack(value)
         with suppress(OSError):  # a full or read-only cache only costs time
             files.write_atomically(path, _checksum(path, payload) + payload)
 
-    def memo(self, key: Any, kind: type[T], compute: Callable[[], T]) -> T:
+    def memo(self, key: Key, kind: type[T], compute: Callable[[], T]) -> T:
         value = self.get(key, kind)
         if value is None:
             value = compute()

@@ -9,6 +9,7 @@ from pathlib import Path
 from tunemerge.util.errors import InputError, describe_os_error
 
 MAX_FILE_BYTES = 256 << 20
+SCRATCH_PREFIX = ".tunemerge"  # of all that a command keeps in its OUTPUT while it runs
 
 
 def digest(data: bytes) -> str:

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NoReturn
+
+import msgspec
 
 
 class FrozenMap(dict[Any, Any]):
@@ -63,3 +66,9 @@ def thaw(value: Any) -> Any:
 def identical(first: Any, second: Any) -> bool:
     """Equality that tells true from 1 and 1 from 1.0, as the runtime's reader does."""
     return first is second or (first == second and repr(first) == repr(second))
+
+
+def frozen_table(path: Path, name: str) -> FrozenMap:
+    """One of the named mappings in a JSON file of the package."""
+    table: FrozenMap = freeze(msgspec.json.decode(path.read_bytes())[name])
+    return table

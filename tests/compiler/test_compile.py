@@ -330,7 +330,7 @@ def test_reading_back_catches_a_lost_row(tmp_path, monkeypatch):
     files = tree.scan(tmp_path / "logic", Faults())
     monkeypatch.setattr(writer.branches, "_Row", lambda key, index, speed: {"key": (1, 1, 1), "index": index})
     with pytest.raises(InputError, match="when read back, its rows are not those of the logic"):
-        Compiler.for_tree(files, Cache(str(tmp_path / "cache"))).compile(files, tmp_path / "out", Faults())
+        Compiler.for_tree(files, Cache.at(tmp_path / "cache")).compile(files, tmp_path / "out", Faults())
 
 
 def test_a_library_past_the_limit_is_refused_without_being_held(tmp_path, monkeypatch):

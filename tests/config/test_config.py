@@ -6,8 +6,8 @@ import yaml
 from helpers import ROOT
 from tunemerge.config.choice import choose_config
 from tunemerge.config.reader import json_schema, read_config
-from tunemerge.config.schema import Config, Hold
-from tunemerge.util.cache import Cache
+from tunemerge.config.schema import Config
+from tunemerge.merging.holds import Hold
 from tunemerge.util.errors import Faults
 
 
@@ -77,20 +77,6 @@ def test_an_override_changes_only_what_it_states():
     own = config.for_architecture("gfx942")
     assert (own.merge.policy, own.merge.min_gain, own.prune) == ("forced", 0.02, "all")
     assert config.for_architecture("gfx90a") == config
-
-
-def test_the_cache_ignores_damage_and_stays_within_its_bound(tmp_path):
-    cache = Cache(str(tmp_path))
-    for key in range(10):
-        cache.put(key, bytes(10_000))
-    first, second, *_ = tmp_path.glob("*/*")
-    first.write_bytes(second.read_bytes())
-    second.write_bytes(second.read_bytes()[:-1])
-    assert sum(cache.get(key, bytes) is None for key in range(10)) == 2
-    (first.parent / "notes.txt").write_bytes(bytes(50_000))
-    cache.trim(35_000)
-    assert len(list(tmp_path.glob("*/*"))) == 3 + 1
-    assert (first.parent / "notes.txt").exists()
 
 
 def chosen(tmp_path, monkeypatch, text, **given):

@@ -7,7 +7,7 @@ import example_data as made
 from helpers import CLASSIC, LITE, NAME, REAL, contents, cube, needs_real_data, put
 from tunemerge.api import load
 from tunemerge.families.derive import same_tuning
-from tunemerge.merging.pairing import header_differences
+from tunemerge.logic.headers import header_differences
 
 FP8_NAME = NAME.replace("HHS", "F8SS")
 

@@ -8,7 +8,8 @@ from snakemake.profiles import ProfileConfigFileParser
 import example_data as made
 from helpers import CLASSIC, ROOT, contents, cube, put, run_night, tuned
 from tunemerge.logic import tree
-from tunemerge.merging.pairing import Incoming, Pair, SourceSettings
+from tunemerge.merging.pairing import Pair
+from tunemerge.merging.source import Incoming, SourceSettings
 from tunemerge.night.shares import merge_memory_mb
 from tunemerge.util.errors import Faults
 

@@ -1,28 +1,28 @@
 # Reads the base, the merged tree and the ledger. Writes the reports and the patch.
 
 
-rule review:
+rule describe:
     """Compares, checks and patches each changed file."""
     input:
         shares=each_share(rules.convert.output.share, SHARES.update),
         changed=changed_files(),
     output:
-        patches=directory(f"{WORK}/reviewed/{{share}}"),
-        review=f"{WORK}/reviewed/{{share}}.msgpack",
+        patches=directory(f"{WORK}/described/{{share}}"),
+        description=f"{WORK}/described/{{share}}.msgpack",
     log:
-        f"{WORK}/logs/review-{{share}}.log",
+        f"{WORK}/logs/describe-{{share}}.log",
     benchmark:
-        f"{WORK}/benchmarks/review-{{share}}.tsv"
+        f"{WORK}/benchmarks/describe-{{share}}.tsv"
     params:
         plan=PLAN,
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),
     script:
-        "../scripts/review.py"
+        "../scripts/describe.py"
 
 
-rule impact:
+rule assess:
     """Finds the sizes that get another kernel, and the kernels that need new code objects."""
     input:
         shares=each_share(rules.convert.output.share, SHARES.update),
@@ -30,11 +30,11 @@ rule impact:
         summaries=each_share(rules.translate.output.summaries, SHARES.translate),
         workload=declared(CONFIG.workload),
     output:
-        impact=f"{WORK}/assessed/{{share}}.msgpack",
+        assessment=f"{WORK}/assessed/{{share}}.msgpack",
     log:
-        f"{WORK}/logs/impact-{{share}}.log",
+        f"{WORK}/logs/assess-{{share}}.log",
     benchmark:
-        f"{WORK}/benchmarks/impact-{{share}}.tsv"
+        f"{WORK}/benchmarks/assess-{{share}}.tsv"
     params:
         plan=PLAN,
     priority: 1  # the reports wait for it, and not for the library
@@ -42,7 +42,7 @@ rule impact:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),
     script:
-        "../scripts/impact.py"
+        "../scripts/assess.py"
 
 
 rule reports:
@@ -51,9 +51,9 @@ rule reports:
         logic=rules.logic.output.logic,
         shares=each_share(rules.convert.output.share, SHARES.update),
         summaries=each_share(rules.translate.output.summaries, SHARES.translate),
-        reviews=each_share(rules.review.output.review, SHARES.update),
-        patches=each_share(rules.review.output.patches, SHARES.update),
-        impacts=each_share(rules.impact.output.impact, SHARES.update),
+        descriptions=each_share(rules.describe.output.description, SHARES.update),
+        patches=each_share(rules.describe.output.patches, SHARES.update),
+        assessments=each_share(rules.assess.output.assessment, SHARES.update),
         fitted=each_share(rules.link.output.fitted, SHARES.link) if CONFIG.compile.fit else [],
     output:
         html=f"{WORK}/reports/report.html",

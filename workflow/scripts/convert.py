@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tunemerge.night.job import job
-from tunemerge.night.rules.merge import convert_share
+from tunemerge.night.rules.convert import convert_share
 from tunemerge.night.state import Share
 from tunemerge.util.packing import read, write
 

@@ -1,10 +1,10 @@
 from typing import TYPE_CHECKING
 
-from tunemerge.analysis.review import Fitted
+from tunemerge.merging.ledger import Fitted
 from tunemerge.night.job import job
 from tunemerge.night.listing import write_listing
 from tunemerge.night.rules.assess import Assessed
-from tunemerge.night.rules.describe import Reviewed
+from tunemerge.night.rules.describe import Described
 from tunemerge.night.rules.reports import report
 from tunemerge.night.state import Build
 from tunemerge.release.manifest import REVIEW_FILES
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 with job(snakemake) as night:
     build = Build.read(snakemake.input.shares, snakemake.input.summaries)
-    reviews = [read(path, Reviewed) for path in snakemake.input.reviews]
-    impacts = [read(path, Assessed) for path in snakemake.input.impacts]
+    descriptions = [read(path, Described) for path in snakemake.input.descriptions]
+    assessments = [read(path, Assessed) for path in snakemake.input.assessments]
     fitted = read(snakemake.input.fitted[0], list[Fitted]) if snakemake.input.fitted else None
-    write(snakemake.output.verdict, report(night, build, reviews, impacts, fitted))
+    write(snakemake.output.verdict, report(night, build, descriptions, assessments, fitted))
     write_listing(snakemake.output.listing, {name: file_digest(night.folder / name) for name in REVIEW_FILES})

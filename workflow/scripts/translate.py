@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
 from tunemerge.night.job import job
-from tunemerge.night.rules.link import translate_share
+from tunemerge.night.rules.translate import translate_share
 from tunemerge.night.state import Build
 from tunemerge.util.packing import write
 

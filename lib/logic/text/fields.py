@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tunemerge.gemm import problem as problem_types
-from tunemerge.logic.model import DEFAULT_METRIC, KINDS, MODEL_KINDS, TABLE_KINDS, Dialect, Header, Logic
+from tunemerge.gemm.datatypes import Dialect
+from tunemerge.gemm.hardware import is_architecture
+from tunemerge.gemm.kind import KINDS, MODEL_KINDS, TABLE_KINDS, Kind
+from tunemerge.logic.model import DEFAULT_METRIC, Header, Logic
 from tunemerge.logic.text.yaml_text import YamlError, parse
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY, FrozenMap, freeze
@@ -33,8 +36,18 @@ class Places(NamedTuple):
 
 LIST = Places(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12)
 DICT = Places(
-    *("MinimumRequiredVersion", "ScheduleName", "ArchitectureName", "DeviceNames", "ProblemType", "Solutions"),
-    *("IndexOrder", "ExactLogic", "RangeLogic", "TileSelectionIndices", "PerfMetric", "DefaultSolution"),
+    version="MinimumRequiredVersion",
+    schedule="ScheduleName",
+    architecture="ArchitectureName",
+    devices="DeviceNames",
+    problem="ProblemType",
+    solutions="Solutions",
+    index_order="IndexOrder",
+    table="ExactLogic",
+    range_rules="RangeLogic",
+    tile_selection="TileSelectionIndices",
+    metric="PerfMetric",
+    defaults="DefaultSolution",
 )
 LIBRARY, LIBRARY_TABLE = "Library", "table"  # Tensile's dict format nests its table
 _LITE_KIND, _FP16_ALT, _DISTANCE, _FP16_ALT_ROUND = 11, 11, 12, 13
@@ -188,7 +201,7 @@ def _dialect(fields: Fields, problem: Fields) -> Dialect:
     return "tensilelite" if by_layout or not _LITE_PROBLEM_KEYS.isdisjoint(problem) else "tensile"
 
 
-def _kind(fields: Fields, dialect: Dialect, path: str) -> str:
+def _kind(fields: Fields, dialect: Dialect, path: str) -> Kind:
     if places(fields) is DICT:
         kind = fields["LibraryType"]
         kind = fields[LIBRARY].get("distance", "Euclidean") if kind == "Matching" else kind
@@ -200,7 +213,7 @@ def _kind(fields: Fields, dialect: Dialect, path: str) -> str:
             raise InputError(f"{path}: ends before its kind (item 11, such as Equality or GridBased). {_COPY_AGAIN}")
     if kind not in KINDS or (kind in MODEL_KINDS and LIBRARY not in fields):
         raise InputError(f"{path}: {kind!r} is no kind of logic for this file. Write one of {', '.join(KINDS)}.")
-    return str(kind)
+    return Kind(kind)
 
 
 def _hardware(fields: Fields, path: str) -> tuple[Fields, str | None]:
@@ -214,7 +227,7 @@ def _hardware(fields: Fields, path: str) -> tuple[Fields, str | None]:
     hardware = {key: fields.get(key) for key in ("CUCount", "IsAPU")}
     hardware.update(stored if isinstance(stored, dict) else {"Architecture": stored})
     cu_count = hardware["CUCount"]
-    known = re.fullmatch(r"gfx[0-9a-f]{3,4}(v\d+)?(:\S+)?|fallback|hip", str(hardware.get("Architecture")))
+    known = is_architecture(str(hardware.get("Architecture")))
     if not known or not (cu_count is None or (type(cu_count) is int and cu_count > 0)):
         raise InputError(
             f"{path}: the architecture {fields[places(fields).architecture]!r} is not understood. "
@@ -270,48 +283,68 @@ def require_writable(logic: Logic, old: Logic) -> None:
 
 def to_fields(logic: Logic) -> dict[Any, Any]:
     """The top-level values of a file in its own format, with an empty table and no solutions."""
+    return _list_fields(logic) if logic.header.format == "list" else _dict_fields(logic)
+
+
+def _hardware_details(header: Header) -> dict[str, int]:
+    details = {"CUCount": header.cu_count, "IsAPU": header.is_apu}
+    return {key: int(value) for key, value in details.items() if value is not None}
+
+
+def _list_fields(logic: Logic) -> dict[Any, Any]:
     header = logic.header
-    is_classic = header.dialect == "tensile"
-    details = {"CUCount": header.cu_count, "IsAPU": None if header.is_apu is None else int(header.is_apu)}
-    details = {key: value for key, value in details.items() if value is not None}
-    table = () if header.kind in TABLE_KINDS else None
-    quoted = _quoted_architecture(logic)
-    if header.format == "list":
-        hardware = {"Architecture": header.architecture, **details} if details else header.architecture
-        values: list[Any] = [
-            *({DICT.version: header.version}, header.schedule, quoted or hardware, header.devices),
-            *(header.problem, (), header.index_order, table, logic.range_rules),
-            *({DICT.tile_selection: logic.tile_selection} if logic.tile_selection else None, header.metric),
-        ]
-        if is_classic:
-            distance = None if header.kind == "Euclidean" else header.kind
-            values += ["Fp16AltImpl" if header.fp16_alt else None, distance]
-            values += ["Fp16AltImplRound" if header.fp16_alt_round else None]
-        else:
-            values += [header.kind, logic.defaults or None]
-        while values[-1] is None:
-            values.pop()
-        return dict(enumerate(values))
-    fields: dict[Any, Any] = {
-        DICT.version: header.version,
-        DICT.schedule: header.schedule,
-        DICT.architecture: quoted or header.architecture,
-        **({} if quoted else {"CUCount": None, **details}),
-        DICT.devices: header.devices,
-        DICT.problem: header.problem,
-        **({DICT.defaults: logic.defaults} if logic.defaults else {}),
-        DICT.solutions: (),
-    }
-    kind = header.kind
+    details = _hardware_details(header)
+    hardware = {"Architecture": header.architecture, **details} if details else header.architecture
+    values: list[Any] = [
+        {DICT.version: header.version},
+        header.schedule,
+        _quoted_architecture(logic) or hardware,
+        header.devices,
+        header.problem,
+        (),
+        header.index_order,
+        () if header.kind in TABLE_KINDS else None,
+        logic.range_rules,
+        {DICT.tile_selection: logic.tile_selection} if logic.tile_selection else None,
+        header.metric,
+    ]
+    if header.dialect == "tensile":
+        values.append("Fp16AltImpl" if header.fp16_alt else None)
+        values.append(None if header.kind == Kind.EUCLIDEAN else header.kind.value)
+        values.append("Fp16AltImplRound" if header.fp16_alt_round else None)
+    else:
+        values += [header.kind.value, logic.defaults or None]
+    while values[-1] is None:
+        values.pop()
+    return dict(enumerate(values))
+
+
+def _dict_fields(logic: Logic) -> dict[Any, Any]:
+    header, quoted = logic.header, _quoted_architecture(logic)
+    fields: dict[Any, Any] = {DICT.version: header.version, DICT.schedule: header.schedule}
+    fields[DICT.architecture] = quoted or header.architecture
+    if not quoted:
+        fields |= {"CUCount": None, **_hardware_details(header)}
+    fields |= {DICT.devices: header.devices, DICT.problem: header.problem}
+    if logic.defaults:
+        fields[DICT.defaults] = logic.defaults
+    fields[DICT.solutions] = ()
+    library_type = header.kind.value
     if logic.model is not None:
         fields[LIBRARY] = logic.model
-    elif is_classic:
-        kind = "Matching"
-        fields[LIBRARY] = {"distance": header.kind, "indexOrder": header.index_order, LIBRARY_TABLE: ()}
+    elif header.dialect == "tensile":
+        library_type = "Matching"
+        fields[LIBRARY] = empty_library(header)
     else:
-        fields |= {DICT.index_order: header.index_order, DICT.table: table, DICT.range_rules: logic.range_rules}
-        fields[DICT.tile_selection] = logic.tile_selection or None
-    references = {DICT.range_rules: logic.range_rules, DICT.tile_selection: logic.tile_selection}
-    fields |= {key: value for key, value in references.items() if value}
-    flags = {"Fp16AltImpl": header.fp16_alt, "Fp16AltImplRound": header.fp16_alt_round}
-    return fields | {key: True for key, on in flags.items() if on} | {DICT.metric: header.metric, "LibraryType": kind}
+        fields[DICT.index_order] = header.index_order
+        fields[DICT.table] = () if header.kind in TABLE_KINDS else None
+        fields |= {DICT.range_rules: logic.range_rules, DICT.tile_selection: logic.tile_selection or None}
+    optional = {DICT.range_rules: logic.range_rules, DICT.tile_selection: logic.tile_selection}
+    optional |= {"Fp16AltImpl": header.fp16_alt, "Fp16AltImplRound": header.fp16_alt_round}
+    fields |= {key: value for key, value in optional.items() if value}
+    return fields | {DICT.metric: header.metric, "LibraryType": library_type}
+
+
+def empty_library(header: Header) -> dict[str, Any]:
+    """The block in which Tensile's dict format keeps its table."""
+    return {"distance": header.kind.value, "indexOrder": header.index_order, LIBRARY_TABLE: ()}

@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 
-from tunemerge.logic.model import Row, is_valid_size
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import is_valid_size
+from tunemerge.logic.model import Row
 from tunemerge.logic.text.layout import Block, key_of, split_entries
 from tunemerge.logic.text.yaml_text import YamlError, parse
 from tunemerge.util.frozen import FrozenMap, with_number_keys
@@ -97,7 +99,7 @@ def _cut_keys(keys: list[str | None]) -> list[str | None]:
     return [key for at, key in enumerate(keys) if at and (at % _ENTRIES_PER_RUN == 0 or {at, at - 1} & alone)]
 
 
-def parse_rows(block: Block, kind: str) -> tuple[Row, ...] | None:
+def parse_rows(block: Block, kind: Kind) -> tuple[Row, ...] | None:
     """Rows as upstream writes them differ from JSON only in their dashes. None for any other table."""
     body = block.body
     if not body.startswith(" - [") or "E" in body or '"' in body:

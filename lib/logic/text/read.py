@@ -8,7 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tunemerge.logic.model import MAX_NUMBER, Header, Logic, Origin, Row, Solution, Written, is_valid_size
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import MAX_NUMBER, is_valid_size
+from tunemerge.logic.model import Header, Logic, Origin, Row, Solution, Written
 from tunemerge.logic.references import other_references
 from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text import json_text, whole
@@ -195,7 +197,7 @@ class _Reader:
             )
         return tuple(Solution(values, Written(values, defaults, None, 0)) for values in params)
 
-    def rows(self, kind: str) -> tuple[Row, ...]:
+    def rows(self, kind: Kind) -> tuple[Row, ...]:
         block = self.blocks.get(self.at.table)
         if block and (rows := parse_rows(block, kind)) is not None:
             return rows
@@ -221,11 +223,11 @@ def _with_nan_for_null(row: Any) -> Any:
     return row
 
 
-def _row_fault(row: Any, kind: str) -> str | None:
+def _row_fault(row: Any, kind: Kind) -> str | None:
     match row:
         case (tuple(size), tuple((position, efficiency))) if all(type(number) is int for number in (*size, position)):
             if not is_valid_size(size, kind):
-                open_end = ", or -1 for no upper bound" if kind == "Range" else ""
+                open_end = ", or -1 for no upper bound" if kind == Kind.RANGE else ""
                 return f"has the size {list(size)}. Write numbers from 0 to 2^63 - 1{open_end}."
             if type(efficiency) is int and abs(efficiency) > MAX_NUMBER:
                 return "has an efficiency past 2^63. Write the measured figure."

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tunemerge.logic.model import TABLE_KINDS, Logic
+from tunemerge.gemm.kind import TABLE_KINDS
+from tunemerge.logic.model import Logic
 from tunemerge.logic.references import other_references
 from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text.layout import Document

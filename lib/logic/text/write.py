@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tunemerge.gemm.kind import TABLE_KINDS
 from tunemerge.logic.edit import edit_block_mapping, edit_entry, written_for
-from tunemerge.logic.model import TABLE_KINDS, Logic, Origin, Row, Solution, Written
+from tunemerge.logic.model import Logic, Origin, Row, Solution, Written
 from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text.json_text import is_json_name, render_json
 from tunemerge.logic.text.layout import (
@@ -244,8 +245,7 @@ def _write_rows(sections: dict[Any, str], logic: Logic, old_rows: tuple[Row, ...
 def _library_text(section: str, logic: Logic, old_rows: tuple[Row, ...]) -> str:
     nested = re.match(r"\w+:\n( +)(?=\w+:)", section)
     if nested is None:
-        library = {"distance": logic.header.kind, "indexOrder": logic.header.index_order, schema.LIBRARY_TABLE: ()}
-        return _library_text(render_entry(schema.LIBRARY, library), logic, ())
+        return _library_text(render_entry(schema.LIBRARY, schema.empty_library(logic.header)), logic, ())
     indent = len(nested[1])
     entries = [
         _table_text(entry, schema.LIBRARY_TABLE, indent, logic.rows, old_rows)

@@ -1,4 +1,4 @@
-"""The impact stage: what the changed files do to selection, and whether they need new code objects."""
+"""The rule `assess`: what the changed files do to selection, and whether they need new code objects."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,6 @@ from tunemerge.formats.size_lists import read_calls
 from tunemerge.logic.tree import LogicFile
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.rules.link import built_files
 from tunemerge.night.state import Build
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
@@ -48,7 +47,7 @@ def _assess(night: Night, build: Build, compiler: Compiler, changed: set[str], a
             except InputError:  # an installed release may hold what no target can compile
                 assessed.impacts.append(Impact(path, 0, 0, [], f"its logic is beyond {compiler.target_name}"))
     else:
-        old, new = (built_files(build, compiler, tree) for tree in (build.base_tree, build.tree))
+        old, new = (build.built_files(compiler, tree) for tree in (build.base_tree, build.tree))
         assessed.rebuild_reasons = list(_rebuild_reasons(build, compiler, old, new, changed))
         assessed.impacts = Impacts(compiler, old, new, workload).of(changed)
 

@@ -1,4 +1,4 @@
-"""The review stage: the difference, the findings and the patch of each changed file."""
+"""The rule `describe`: the difference, the findings and the patch of each changed file."""
 
 from functools import partial
 from pathlib import Path
@@ -9,54 +9,62 @@ from msgspec.structs import replace
 from tunemerge.analysis.check import Finding, check_logic, check_tree
 from tunemerge.analysis.diff import compare
 from tunemerge.analysis.patch import file_patch
-from tunemerge.logic.model import Logic
+from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.read import loads
 from tunemerge.merging.ledger import FileChange
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.state import Build, Item
+from tunemerge.night.state import Build, Item, digest_of
 from tunemerge.util import files
+from tunemerge.util.cache import Key
 
 
-class Reviewed(Struct):
+class Described(Struct):
     changes: list[FileChange] = []
     findings: list[Finding] = []
     patches: dict[str, str] = {}  # by path, where each file's patch lies
 
 
-class _Described(Struct):
+class _DescribeKey(Key, frozen=True):
+    path: str
+    old: str | None
+    new: str | None
+    header: Header | None  # of a new file whose rows were all held back
+
+
+class _OneFile(Struct):
     change: FileChange
     findings: list[Finding]
     patch: bytes
 
 
-def review_share(night: Night, build: Build, number: int, folder: Path) -> Reviewed:
-    reviewed = Reviewed()
+def describe_share(night: Night, build: Build, number: int, folder: Path) -> Described:
+    result = Described()
     if build.remarks.blocking(night):
-        return reviewed
+        return result
     for item in build.shares[number].items:
         if item.is_changed or item.entries:
-            digests = [file and file.digest for file in (item.base, item.file)]
-            key = ("describe", item.path, digests, None if item.file else item.partials[0].file.header)
-            described = night.cache.memo(key, _Described, partial(_describe, item))
+            header = None if item.file else item.partials[0].file.header
+            key = _DescribeKey(item.path, digest_of(item.base), digest_of(item.file), header)
+            described = night.cache.memo(key, _OneFile, partial(_describe, item))
             status = "derived" if item.derived_from else described.change.status
-            reviewed.changes.append(replace(described.change, entries=item.entries, status=status))
-            reviewed.findings += described.findings
+            result.changes.append(replace(described.change, entries=item.entries, status=status))
+            result.findings += described.findings
             if described.patch:
-                reviewed.patches[item.path] = str(folder / f"{item.path}.patch")
-                files.write_atomically(reviewed.patches[item.path], described.patch)
+                result.patches[item.path] = str(folder / f"{item.path}.patch")
+                files.write_atomically(result.patches[item.path], described.patch)
     if number == 0 and (anywhere := {item.path for item in build.items if item.is_changed}):
-        reviewed.findings += [finding for finding in check_tree(build.tree) if finding.path in anywhere]
-    say(*(f"{finding.path}: [{finding.code}] {finding.message}" for finding in reviewed.findings))
-    return reviewed
+        result.findings += [finding for finding in check_tree(build.tree) if finding.path in anywhere]
+    say(*(f"{finding.path}: [{finding.code}] {finding.message}" for finding in result.findings))
+    return result
 
 
-def _describe(item: Item) -> _Described:
+def _describe(item: Item) -> _OneFile:
     old_data, new_data = (file.read() if file else None for file in (item.base, item.file))
     old = loads(old_data, item.path) if old_data else None
     if new_data is None:  # every row of a new file was held back
         change = compare(None, Logic(header=item.partials[0].file.header), item.path)
-        return _Described(replace(change, status="unchanged"), [], b"")
+        return _OneFile(replace(change, status="unchanged"), [], b"")
     new = old if old and new_data == old_data else loads(new_data, item.path)
     findings = check_logic(new, item.path) if item.is_changed else []
-    return _Described(compare(old, new, item.path), findings, file_patch(item.path, old_data, new_data))
+    return _OneFile(compare(old, new, item.path), findings, file_patch(item.path, old_data, new_data))

@@ -1,15 +1,16 @@
-"""The gather stage: read every header, pair each partial with its base file, and share out the work."""
+"""The rule `gather`: read every header, pair each partial with its base file, and share out the work."""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tunemerge.compiler.build import Compiler
-from tunemerge.config.schema import plain_architecture
 from tunemerge.formats.size_lists import read_calls
+from tunemerge.gemm.hardware import plain_architecture
 from tunemerge.gemm.problem import resolve
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import File, LogicFile, identify, may_be_logic, named_architectures, notes_on_json
-from tunemerge.merging.pairing import Incoming, pair
+from tunemerge.merging.pairing import pair
+from tunemerge.merging.source import Incoming
 from tunemerge.night.idle import idle_settings
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night

@@ -1,4 +1,4 @@
-"""The report stage: join the reviews, apply the gates, and write the reports and the patch."""
+"""The rule `reports`: join what was described and assessed, apply the gates, and write the reports and the patch."""
 
 import os
 import re
@@ -6,12 +6,13 @@ import shutil
 from collections.abc import Sequence
 
 from tunemerge.analysis.gates import failed_gates
-from tunemerge.analysis.review import Fitted, Review
+from tunemerge.analysis.review import Review
+from tunemerge.merging.ledger import Fitted
 from tunemerge.night.idle import idle_holds
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.assess import Assessed
-from tunemerge.night.rules.describe import Reviewed
+from tunemerge.night.rules.describe import Described
 from tunemerge.night.state import Build
 from tunemerge.night.verdict import Verdict
 from tunemerge.release import manifest as release
@@ -20,7 +21,7 @@ from tunemerge.release import manifest as release
 def report(
     night: Night,
     build: Build,
-    reviews: Sequence[Reviewed],
+    descriptions: Sequence[Described],
     assessments: Sequence[Assessed],
     fitted: list[Fitted] | None,
 ) -> Verdict:
@@ -28,11 +29,11 @@ def report(
     remarks = build.remarks
     is_fitted = bool(night.config.compile.fit)
     review = Review(
-        changes=sorted((change for each in reviews for change in each.changes), key=lambda change: change.path),
+        changes=sorted((change for each in descriptions for change in each.changes), key=lambda change: change.path),
         skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
         notes=[*idle_holds(night, build.items), *remarks.notes],
         findings=sorted(
-            (finding for each in reviews for finding in each.findings),
+            (finding for each in descriptions for finding in each.findings),
             key=lambda each: (each.path, each.code, each.message),
         ),
         impacts=sorted((impact for each in assessments for impact in each.impacts), key=lambda impact: impact.path),
@@ -45,7 +46,7 @@ def report(
     from tunemerge.report.write import write_reports
 
     headline = write_reports(review, night.folder / "reports")
-    patches = {path: location for each in reviews for path, location in each.patches.items()}
+    patches = {path: location for each in descriptions for path, location in each.patches.items()}
     (night.folder / release.PATCH).unlink(missing_ok=True)  # a release may share the old one
     with open(night.folder / release.PATCH, "wb") as joined:
         for path in sorted(patches):

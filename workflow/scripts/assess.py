@@ -10,4 +10,4 @@ if TYPE_CHECKING:
 
 with job(snakemake) as night:
     build = Build.read(snakemake.input.shares, snakemake.input.summaries)
-    write(snakemake.output.impact, assess_share(night, build, int(snakemake.wildcards.share)))
+    write(snakemake.output.assessment, assess_share(night, build, int(snakemake.wildcards.share)))

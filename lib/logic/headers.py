@@ -1,0 +1,49 @@
+"""When two headers stand for the same calls on the same hardware, and when a solution belongs under a header."""
+
+from typing import Any
+
+from tunemerge.gemm.datatypes import FLOAT
+from tunemerge.gemm.problem import describe, problem_differences, problem_key, validate
+from tunemerge.logic.model import Header, Logic
+from tunemerge.util.errors import InputError
+from tunemerge.util.frozen import FrozenMap
+
+HARDWARE_DETAILS = ("cu_count", "is_apu", "chip_ids")
+_SELECTORS = ("dialect", "architecture", *HARDWARE_DETAILS, "kind", "metric", "fp16_alt", "fp16_alt_round")
+
+
+def header_key(header: Header) -> tuple[Any, ...]:
+    """Equal for files that hold tuning of the same calls on the same hardware."""
+    return (*(getattr(header, field) for field in _SELECTORS), problem_key(header.problem, header.dialect))
+
+
+def header_differences(first: Header, second: Header) -> dict[str, tuple[Any, Any]]:
+    differences = {field: (getattr(first, field), getattr(second, field)) for field in _SELECTORS}
+    differences = {field: values for field, values in differences.items() if values[0] != values[1]}
+    return differences | problem_differences(first.problem, second.problem, second.dialect)
+
+
+def foreign_solutions(logic: Logic) -> list[str]:
+    """A message for each solution that was made for another problem type than its file's."""
+    header = logic.header
+    faults = []
+    differences: dict[int, str] = {}  # by object, since the solutions of a file nearly always share one
+    for position, solution in enumerate(logic.solutions):
+        own = solution.params.get("ProblemType")
+        if isinstance(own, FrozenMap):
+            if id(own) not in differences:
+                differences[id(own)] = _how_foreign(own, header)
+            if differences[id(own)]:
+                faults.append(
+                    f"solution {position} is for another problem type than the file's ({differences[id(own)]}). "
+                    "Move it to the file of its own type."
+                )
+    return faults
+
+
+def _how_foreign(own: FrozenMap, header: Header) -> str:
+    try:
+        validate({"DataType": FLOAT, **own}, header.dialect, "")
+    except InputError:
+        return "it has a key or a data type that is not understood"
+    return describe(problem_differences(own, header.problem, header.dialect))

@@ -1,0 +1,39 @@
+"""The rule `prune`: the solutions that no row needs."""
+
+from functools import partial
+from pathlib import Path
+
+from tunemerge.logic.text.write import dumps
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.prune import prune
+from tunemerge.night.job import say
+from tunemerge.night.plan import Night
+from tunemerge.night.state import Share, Text, Update
+from tunemerge.util.cache import Key
+from tunemerge.util.errors import Faults
+
+
+class _PruneKey(Key, frozen=True):
+    path: str
+    digest: str
+
+
+def prune_share(night: Night, share: Share, folder: Path) -> Share:
+    faults = Faults(share.remarks.bad_input)
+    for item in share.items:
+        if (file := item.file) and night.config.includes(file.header.architecture):
+            scope = night.config.for_architecture(file.header.architecture).prune
+            if scope == "all" or (scope == "touched" and item.is_touched):
+                with faults.collect():
+                    result = night.cache.memo(_PruneKey(file.path, file.digest), Update, partial(_prune_file, file))
+                    item.file = result.text.store(folder, item.path) if result.text else file
+                    say(f"{item.path}: {'pruned' if result.text else 'nothing to prune'}.")
+    say(*faults.messages[len(share.remarks.bad_input) :])
+    share.remarks.bad_input = faults.messages
+    return share
+
+
+def _prune_file(file: LogicFile) -> Update:
+    logic = file.load()
+    pruned = prune(logic)
+    return Update(None if pruned is logic else Text(dumps(pruned, file.path), pruned.header))

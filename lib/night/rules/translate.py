@@ -1,0 +1,27 @@
+"""The rule `translate`: each logic file that the cache has not seen, as records for the target."""
+
+from tunemerge.compiler.names import Variation, condense
+from tunemerge.compiler.unit import Summary
+from tunemerge.night.job import say
+from tunemerge.night.plan import Night
+from tunemerge.night.state import Build, Remarks, Translated
+from tunemerge.util.errors import Faults
+from tunemerge.util.parallel import share_out
+
+
+def translate_share(night: Night, build: Build, number: int) -> Translated:
+    compiler, faults = build.compiler, Faults()
+    summaries: dict[str, Summary] = {}
+    variations: dict[str, list[Variation]] = {"changed": [], "unchanged": []}
+    chosen, notes = compiler.choose(build.tree) if compiler else ([], [])
+    changed = {item.path for item in build.items if item.is_changed}
+    if compiler and not night.config.compile.fit:
+        for file in share_out(chosen, [file.size for file in chosen], night.shares.translate)[number]:
+            with faults.collect():
+                summary = compiler.summary(file)
+                summaries[file.path] = Summary(summary.stored_indices, {})
+                variations["changed" if file.path in changed else "unchanged"].append(summary.variation)
+        notes += filter(None, [compiler.target.caveat])
+    say(f"{len(summaries)} files are translated.", *faults.messages)
+    condensed = {group: [condense(own)] for group, own in variations.items()}
+    return Translated(summaries, condensed, Remarks(faults.messages, [], notes))
