@@ -4,7 +4,7 @@ CORES ?= all
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install run test lint test-slurm schema
+.PHONY: install run test lint test-slurm mutation schema
 
 install: $(READY)
 
@@ -23,6 +23,10 @@ lint: $(READY)
 # Needs root and Debian's slurm-wlm, munge and iproute2.
 test-slurm: $(READY)
 	tests/slurm/with-cluster $(BIN)/pytest -m slurm
+
+mutation: $(READY)
+	$(BIN)/uv sync --quiet --frozen --inexact --group mutation --python $(BIN)/python
+	tests/mutation/run $(ARGS)
 
 schema: $(READY)
 	$(BIN)/python -c "import json, tunemerge.config.reader as c; print(json.dumps(c.json_schema(), indent=1))" > config/config.schema.json

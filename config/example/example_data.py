@@ -82,7 +82,7 @@ def kernel(of: Header, wave_tile: tuple[int, int] = (2, 2), **changes: Any) -> d
     is_classic, is_8_bit = of.dialect == "tensile", of.problem["DataType"] > 7
     instruction = [16, 16, 32 if is_8_bit else 16, 1]
     tile = [32 * count for count in wave_tile]
-    params = dict(table("tensile" if is_classic else "tensilelite-6.4"))
+    params = dict(table(of.dialect))
     params |= {
         "KernelLanguage": "Assembly",
         "EdgeType": "ShiftPtr",

@@ -5,7 +5,8 @@ import math
 import re
 from typing import Any
 
-_TARGETS = ("auto", "tensile-4.43", "tensilelite-6.4", "tensilelite-2026")
+from tunemerge.targets.names import TARGET_CHOICES
+
 _LOGIC = "a logic file, or a folder that is searched in depth"
 _OUTPUT = "a folder, which may be the input; for a single file, also a .yaml path"
 _OVERWRITE = "also replace files in OUTPUT that tunemerge did not write"
@@ -166,9 +167,18 @@ def _compile(command: argparse.ArgumentParser) -> None:
         help="default: lazy, as ROCm ships",
     )
     add("--architecture", type=_words, default=("all",), metavar="LIST", help="such as gfx90a,gfx942 (default: all)")
-    add("--target", choices=_TARGETS, default="auto", help="the runtime to write for (default: told from the files)")
+    add(
+        "--target",
+        choices=TARGET_CHOICES,
+        default="auto",
+        help="the runtime to write for (default: told from the files)",
+    )
     add("--custom-kernels", metavar="DIR", help="the folder of .s files; found by itself inside a hipBLASLt checkout")
-    add("--compress", action=argparse.BooleanOptionalAction, help="write .dat.zlib (the default for tensilelite-2026)")
+    add(
+        "--compress",
+        action=argparse.BooleanOptionalAction,
+        help="write .dat.zlib (default: as the target's own build does)",
+    )
     add("--fit", metavar="LIBRARY", help="an installed library, with whose code objects the result must work")
     add("--fit-logic", metavar="DIR", help="the logic that LIBRARY was built from")
     add("--overwrite", action="store_true", help="also remove another build's .dat files that the runtime would load")

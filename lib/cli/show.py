@@ -11,7 +11,7 @@ from tunemerge.logic import tree
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Logic, is_measured
 from tunemerge.logic.references import used_positions
-from tunemerge.targets.registry import choose_target
+from tunemerge.targets.registry import target_for
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.frozen import thaw
@@ -42,7 +42,7 @@ def _print(path: str, facts: dict[str, object]) -> None:
 
 def _show_logic(logic: Logic, with_solutions: bool) -> None:
     header = logic.header
-    target = choose_target("auto", {logic.path: header})
+    target = target_for(header)
     settings = {
         key: target.types[value].letter if key in TYPE_KEYS and value < len(target.types) else thaw(value)
         for key, value in problem_key(header.problem, header.dialect).items()

@@ -25,7 +25,7 @@ convert:
   create: []              # family members to write where the tree has none, such as [B8SS, BBS], or all
 
 compile:
-  target: auto            # or tensile-4.43, tensilelite-6.4, tensilelite-2026
+  target: auto            # or one of those in `tunemerge compile --help`
   layout: lazy            # or per-arch, merged
   custom_kernels: null    # the folder of .s files; found by itself inside a hipBLASLt checkout
   fit: null               # an installed library built from `base`: make .dat files for its code objects

@@ -17,7 +17,7 @@ from tunemerge.compiler.unit import Summary, Unit, translate
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Layout, Target
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.registry import all_targets, choose_target
+from tunemerge.targets.registry import choose_target, target_named
 from tunemerge.util.cache import Cache, Key
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
@@ -83,7 +83,7 @@ class Compiler(Struct, frozen=True):
 
     @property
     def target(self) -> Target:
-        return all_targets()[self.target_name]
+        return target_named(self.target_name)
 
     def choose(self, tree: Sequence[LogicFile]) -> tuple[list[LogicFile], list[str]]:
         return choose_files(tree, self.target, self.layout, self.architectures)

@@ -1,6 +1,6 @@
 """The workflow's config. These records are its schema: config/config.schema.json is generated from them."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict, replace
@@ -13,7 +13,12 @@ from tunemerge.merging.contest import Fraction, MergeSettings
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.source import SourceSettings
 from tunemerge.targets.base import Layout
+from tunemerge.targets.names import AUTO, TARGET_CHOICES
 
+if TYPE_CHECKING:
+    TargetName = str
+else:
+    TargetName = Literal[TARGET_CHOICES]
 PathText = Annotated[str, Meta(min_length=1)]
 PruneScope = Literal["touched", "all", "none"]
 
@@ -23,7 +28,7 @@ class Source(SourceSettings, frozen=True, kw_only=True):
 
 
 class CompileSettings(Struct, frozen=True, kw_only=True):
-    target: Literal["auto", "tensile-4.43", "tensilelite-6.4", "tensilelite-2026"] = "auto"
+    target: TargetName = AUTO
     layout: Layout = "lazy"
     compress: bool | None = None  # None: as the target's own build does
     custom_kernels: PathText | None = None

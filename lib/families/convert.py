@@ -9,17 +9,14 @@ from msgspec.structs import replace
 
 from tunemerge.families.table import Family, Types
 from tunemerge.gemm import datatypes
-from tunemerge.gemm.datatypes import BFLOAT16, HALF
-from tunemerge.gemm.problem import MIXED_INPUTS, resolve
+from tunemerge.gemm.datatypes import BFLOAT16, FNUZ_CODES, HALF, OCP_CODES, halves_of
+from tunemerge.gemm.problem import resolve
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.identity import NAME_KEYS
 from tunemerge.logic.model import Header, Logic, Solution
-from tunemerge.targets.registry import all_targets, is_from_2026
-from tunemerge.targets.tensile import v4_43 as tensile
-from tunemerge.targets.tensilelite.v6_4 import TensileLite
+from tunemerge.targets.registry import target_for
 from tunemerge.util.frozen import FrozenMap
 
-_FNUZ, _OCP = range(11, 15), range(15, 19)
 _OTHER_HALF = {HALF: BFLOAT16, BFLOAT16: HALF}
 _ROLE_KEYS = ("DataType", "DestDataType", "ComputeDataType")
 _NAME_WITH_TYPES = re.compile(r"(Bias|Aux|Grad)([SHB]+)")
@@ -31,7 +28,7 @@ class RefusedError(Exception):
 
 def _letters(header: Header) -> list[str]:
     """The letter of each type code, with the FNUZ and the OCP types spelt alike."""
-    numbering = datatypes.TENSILE if header.dialect == "tensile" else datatypes.TENSILELITE_2026
+    numbering = datatypes.TENSILE if header.dialect == "tensile" else datatypes.TENSILELITE
     return [known.letter.removesuffix("N") for known in numbering]
 
 
@@ -42,7 +39,7 @@ def types_of(header: Header) -> Types | None:
     if max(codes) >= len(letters):
         return None
     if header.dialect == "tensilelite":
-        halves = MIXED_INPUTS.get(codes[0], (codes[0],) * 2)
+        halves = halves_of(codes[0], header.dialect)
         for side, half in zip("AB", halves, strict=True):
             if not {problem[f"DataType{side}"], problem.get(f"MacDataType{side}", half)} <= {half, codes[0]}:
                 return None
@@ -56,14 +53,14 @@ class Conversion:
         self.source, self.to = header, to
         problem, letters = resolve(header.problem, header.dialect), _letters(header)
         self._old = [problem[key] for key in _ROLE_KEYS]
-        first_fp8 = _OCP.start if header.dialect == "tensilelite" and self._old[0] in _OCP else 0
+        first_fp8 = OCP_CODES.start if header.dialect == "tensilelite" and self._old[0] in OCP_CODES else 0
         self._new = [letters.index(letter, first_fp8 if "8" in letter and letter != "I8" else 0) for letter in to]
         self._swaps_halves = any({old, new} == {HALF, BFLOAT16} for old, new in zip(self._old, self._new, strict=True))
         self._problems: dict[int, FrozenMap] = {}
         self.header = replace(header, problem=self._problem(header.problem))
         old_letters = [letters[code] for code in self._old]
         self._spellings = {"".join(old_letters): str(to)}
-        if header.dialect == "tensilelite" and self._old[0] in _FNUZ:
+        if header.dialect == "tensilelite" and self._old[0] in FNUZ_CODES:
             self._spellings[_with_n(old_letters)] = _with_n(list(to))
 
     def _problem(self, stored: FrozenMap) -> FrozenMap:
@@ -77,7 +74,7 @@ class Conversion:
             return changes
         full = resolve(stored, "tensilelite")
         data, dest = self._new[:2]
-        halves = MIXED_INPUTS.get(data, (data, data))
+        halves = halves_of(data, "tensilelite")
         stores_halves = "MacDataTypeA" in stored or full["DataTypeA"] != full["DataTypeB"]
         for side, half in zip("AB", halves, strict=True):
             changes |= {f"DataType{side}": half if stores_halves else data, f"MacDataType{side}": half}
@@ -110,10 +107,7 @@ class Conversion:
         return "_".join(words) + tile + rest
 
     def _problem_name(self) -> str:
-        if self.header.dialect == "tensile":
-            return tensile.problem_name(all_targets()["tensile-4.43"].problem(self.header))
-        target = all_targets()["tensilelite-2026" if is_from_2026(self.header) else "tensilelite-6.4"]
-        assert isinstance(target, TensileLite)
+        target = target_for(self.header)
         return target.problem_name(target.problem(self.header))
 
     def path(self, source_path: str) -> str:

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tunemerge.gemm.datatypes import FLOAT, TENSILE, DataType, Dialect
-from tunemerge.gemm.problem import MIXED_INPUTS, resolve
+from tunemerge.gemm.datatypes import FLOAT, MIXED_INPUTS, DataType, Dialect
+from tunemerge.gemm.problem import resolve
 
 _INDEX_LETTERS = "ijklmnopqrstuvwxyz"
-_TENSILE_MIXED_INPUTS = {12: (10, 11), 13: (11, 10)}
 _ROLES = {"input": "DataType", "dest": "DestDataType", "compute": "ComputeDataType"}
 
 
@@ -17,7 +16,7 @@ class Problem:
     def __init__(self, stated: Mapping[str, Any], dialect: Dialect, types: Sequence[DataType]) -> None:
         self.types = types
         self.settings = settings = resolve(stated, dialect)
-        self.mixed_inputs = _TENSILE_MIXED_INPUTS if types is TENSILE else MIXED_INPUTS
+        self.mixed_inputs = MIXED_INPUTS[dialect]
         stored = [settings.get(key, settings["DataType"]) for key in ("DataTypeA", "DataTypeB")]
         a, b = next((self.mixed_inputs[code] for code in stored if code in self.mixed_inputs), stored)
         self.codes = {"A": a, "B": b} | {role: settings[key] for role, key in _ROLES.items()}

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from tunemerge.gemm.datatypes import BFLOAT16, FLOAT, HALF, INT8, INT32, Dialect, code_of
+from tunemerge.gemm.datatypes import BFLOAT16, FLOAT, HALF, INT8, INT32, Dialect, code_of, halves_of
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import FrozenMap, frozen_table
 
@@ -13,8 +13,6 @@ TYPE_KEYS = (
     *("DataType", "DestDataType", "ComputeDataType", "F32XdlMathOp", "DataTypeA", "DataTypeB", "DataTypeE"),
     *("DataTypeAmaxD", "ActivationComputeDataType", "MacDataTypeA", "MacDataTypeB", "DataTypeMXSA", "DataTypeMXSB"),
 )
-# TensileLite's mixed fp8 codes, as the codes of A and B.
-MIXED_INPUTS = {13: (11, 12), 14: (12, 11), 17: (15, 16), 18: (16, 15)}
 _DERIVED_PREFIXES = ("Index", "Indices", "NumIndic", "TLU", "Tensor0", "Tensor1", "Assigned", "TotalIndices")
 _DERIVED_KEYS = frozenset({"TileA", "TileB", "BetaOnlyUseBias", "isMixMode", "DataTypeMetadata", "Activation"})
 _CONTRACTION_KEYS = ("IndexAssignmentsA", "IndexAssignmentsB", "NumIndicesC")
@@ -94,7 +92,7 @@ def problem_key(problem: FrozenMap, dialect: Dialect) -> FrozenMap:
     full = resolve(problem, dialect)
     defaults = problem_defaults(dialect)
     if dialect == "tensilelite":
-        halves = MIXED_INPUTS.get(full["DataType"], (full["DataType"],) * 2)
+        halves = halves_of(full["DataType"], dialect)
         for side, half in zip("AB", halves, strict=True):
             if full[f"DataType{side}"] == full["DataType"]:
                 full[f"DataType{side}"] = half

@@ -14,7 +14,7 @@ def table(name: str) -> FrozenMap:
 
 @cache
 def solution_defaults(dialect: Dialect) -> FrozenMap:
-    """For TensileLite these are the defaults of ROCm 6.4, and of 2026 for the keys that came since."""
+    """For TensileLite, each key has the default of the oldest target that knows it."""
     if dialect == "tensile":
         return table("tensile")
-    return FrozenMap(table("tensilelite-since-6.4") | table("tensilelite-6.4"))
+    return FrozenMap(table("tensilelite-added") | table("tensilelite"))

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from tunemerge.gemm.hardware import FALLBACK_CHIP
 from tunemerge.gemm.size import Size
 from tunemerge.library import reader
 from tunemerge.library.reader import Library, Node
@@ -16,12 +17,10 @@ from tunemerge.logic.model import Header
 from tunemerge.selection.predicates import Call, Evaluator, Mask, Sizes, UnknownPredicateError
 from tunemerge.selection.tables import SEARCHES, Rows, Table
 from tunemerge.targets.base import Target
-from tunemerge.targets.registry import all_targets
-from tunemerge.targets.tensilelite.v2026 import FALLBACK_CHIP
+from tunemerge.targets.registry import target_of_types
 from tunemerge.util.errors import InputError
 
 _CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against solutions
-_TARGET_BY_TYPE_COUNT = {4: "tensile-4.43", 5: "tensilelite-6.4", 6: "tensilelite-2026"}
 
 
 class Choice(msgspec.Struct, frozen=True, gc=False):
@@ -77,8 +76,7 @@ class Selector:
         for route, _ in reader.walk(self.root.tree):
             for step in route:
                 for member in step["value"] if isinstance(step, dict) and step["type"] == "And" else ():
-                    if member["type"] == "TypesEqual" and len(member["value"]) in _TARGET_BY_TYPE_COUNT:
-                        target = all_targets()[_TARGET_BY_TYPE_COUNT[len(member["value"])]]
+                    if member["type"] == "TypesEqual" and (target := target_of_types(member["value"])):
                         if target.dialect != header.dialect:
                             raise InputError(
                                 f"{self.root.path}: is not a {header.dialect} library. Give its own logic."

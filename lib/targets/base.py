@@ -61,6 +61,8 @@ class Target(ABC):
     name: str
     dialect: Dialect
     types: Sequence[DataType]
+    type_fields: Sequence[str]  # the fields of a problem type that its `TypesEqual` predicate lists
+    solution_defaults: Mapping[str, Any]
     layouts: Sequence[Layout] = ("lazy", "per-arch", "merged", "benchmark")
     numbering: Numbering
     name_keys: tuple[str, ...] = ("name", "kernelName")
@@ -94,6 +96,18 @@ class Target(ABC):
     def translate(
         self, params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels
     ) -> Translation: ...
+
+    @abstractmethod
+    def problem_name(self, problem: Problem) -> str:
+        """The start of a solution's name."""
+
+    def knows(self, header: Header) -> bool:
+        """False for logic that shows a sign of a later version."""
+        return True
+
+    def compares(self, types: Sequence[str]) -> bool:
+        """Whether a library's `TypesEqual` predicate has a value for each of this target's `type_fields`."""
+        return len(types) == len(self.type_fields)
 
     def problem(self, header: Header) -> Problem:
         return Problem(header.problem, header.dialect, self.types)

@@ -1,24 +1,31 @@
-"""What each ROCm runtime expects of a solution and of a library."""
+"""The list of targets, and telling which of them some logic or a library is for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
+from importlib import import_module
 
-from tunemerge.gemm import datatypes
-from tunemerge.gemm.problem import TYPE_KEYS, resolve
+from tunemerge.gemm.datatypes import Dialect
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import Target
+from tunemerge.targets.names import AUTO, MODULES
 from tunemerge.util.errors import InputError
-
-_ONLY_IN_2026 = frozenset({"Range", "Prediction", "MLPClassification"})
 
 
 @cache
-def all_targets() -> dict[str, Target]:
-    from tunemerge.targets.tensile.v4_43 import Tensile
-    from tunemerge.targets.tensilelite.v6_4 import TensileLite
-    from tunemerge.targets.tensilelite.v2026 import TensileLite2026
+def target_named(name: str) -> Target:
+    target: Target = import_module(f"tunemerge.targets.{MODULES[name]}").TARGET
+    return target
 
-    return {target.name: target for target in (Tensile(), TensileLite(), TensileLite2026())}
+
+def _targets_of(dialect: Dialect) -> list[Target]:
+    """Oldest first."""
+    return [target_named(name) for name, module in MODULES.items() if module.startswith(f"{dialect}.")]
+
+
+def target_for(first: Header, *more: Header) -> Target:
+    """The oldest target that knows all of these files, which are of one dialect."""
+    *older, newest = _targets_of(first.dialect)
+    return next((target for target in older if all(map(target.knows, (first, *more)))), newest)
 
 
 def choose_target(name: str, headers: Mapping[str, Header]) -> Target:
@@ -29,20 +36,23 @@ def choose_target(name: str, headers: Mapping[str, Header]) -> Target:
             f"{examples['tensile']} is rocBLAS (Tensile) logic and {examples['tensilelite']} is hipBLASLt "
             "(TensileLite) logic. One library cannot hold both: keep them in separate trees."
         )
-    if name == "auto":
-        is_new = any(map(is_from_2026, headers.values()))
-        name = "tensile-4.43" if "tensilelite" not in examples else "tensilelite-2026" if is_new else "tensilelite-6.4"
-    target = all_targets()[name]
+    if name == AUTO:
+        return target_for(*headers.values()) if headers else _targets_of("tensile")[0]
+    target = target_named(name)
     for dialect, path in examples.items():
         if dialect != target.dialect:
             raise InputError(f"{path}: is {dialect} logic, which the target {name} cannot hold. Use the target auto.")
     return target
 
 
-def is_from_2026(header: Header) -> bool:
-    if header.dialect == "tensile":
-        return False
-    if header.format == "dict" or header.kind in _ONLY_IN_2026 or header.chip_ids or not header.version.startswith("4"):
-        return True
-    problem = resolve(header.problem, header.dialect)
-    return any(problem[key] >= len(datatypes.TENSILELITE_6_4) for key in TYPE_KEYS if key in header.problem)
+def target_of_types(types: Sequence[str]) -> Target | None:
+    """The target whose libraries have a `TypesEqual` predicate with this value."""
+    return next((target for target in map(target_named, MODULES) if target.compares(types)), None)
+
+
+def types_by_field(types: Sequence[str]) -> dict[str, str]:
+    """The value of any target's `TypesEqual` predicate, as the fields of a problem type that it is compared with."""
+    target = target_of_types(types)
+    if target is None:
+        raise ValueError(f"no target compares the types {list(types)}")
+    return dict(zip(target.type_fields, types, strict=True))

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import TYPE_KEYS, problem_defaults, resolve
 from tunemerge.gemm.size import Size
-from tunemerge.logic.defaults import solution_defaults, table
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.yaml_text import render
-from tunemerge.targets.registry import choose_target, is_from_2026
+from tunemerge.targets.registry import target_for
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import FrozenMap
 
@@ -87,7 +86,7 @@ def _problem_type(header: Header) -> dict[str, Any]:
         problem |= {key: full[key] for key in (*_LITE_TYPES, "DataTypeAmaxD") if key in header.problem}
         problem |= {"Activation": True} if full["ActivationType"] != "none" else {}
         problem |= {"UseBias": full["UseBias"]} if full["BiasDataTypeList"] else {}
-    types = choose_target("auto", {"": header}).types
+    types = target_for(header).types
     try:
         problem |= {
             key: types[problem[key]].letter.lower() for key in TYPE_KEYS if key in problem and key != "F32XdlMathOp"
@@ -125,8 +124,7 @@ def _group(benchmark: Benchmark, problem: Mapping[str, Any], skip_mi: bool) -> d
 
 def _fork_parameters(params: Mapping[str, Any], logic: Logic, skip_mi: bool) -> dict[str, Any]:
     header = logic.header
-    is_6_4 = header.dialect == "tensilelite" and not is_from_2026(header)
-    known = table("tensilelite-6.4") if is_6_4 else solution_defaults(header.dialect)
+    known = target_for(header).solution_defaults
     chosen = {key: params[key] for key in _EXECUTION_KEYS if key in params}
     for key in (known.keys() | logic.defaults.keys()) & params.keys() - set(_NOT_TUNABLE):
         # The program that reads the config may have the known default or the file's.

@@ -15,6 +15,7 @@ from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensile.derivation import effective
 from tunemerge.util.packing import pack
 
+_DEFAULTS = solution_defaults("tensile")
 _DIMENSION_ASSERTS = [
     (f"Assert{tag}", tag)
     for tag in (
@@ -60,17 +61,19 @@ class Tensile(Target):
     name = "tensile-4.43"
     dialect = "tensile"
     types = datatypes.TENSILE
+    type_fields = ("aType", "bType", "cType", "dType")
+    solution_defaults = _DEFAULTS
     numbering = "by-architecture"
     name_keys = ("name",)
     name_columns = tuple(
         NameColumn(key, always=key == "Kernel")
-        for key in sorted({*solution_defaults("tensile"), "ISA", "DelayRemainingArguments", "Kernel"} - _NEVER_NAMED)
+        for key in sorted({*_DEFAULTS, "ISA", "DelayRemainingArguments", "Kernel"} - _NEVER_NAMED)
     )
     kind_predicates: Mapping[str, str] = {"Equality": "EqualityMatching"} | dict.fromkeys(
         ("Euclidean", "GridBased", "Manhattan", "Ratio", "JSD", "Random", "DecisionTree"), "TruePred"
     )
     kinds_with_batch = ("Equality",)
-    known_asserts = frozenset(key for key in solution_defaults("tensile") if key.startswith("Assert"))
+    known_asserts = frozenset(key for key in _DEFAULTS if key.startswith("Assert"))
     fallback_architectures = tuple(
         f"gfx{digits}"
         for digits in "803 900 906 908 90a 942 1010 1011 1012 1030 1031 1100 1101 1102 1151 1200 1201".split()
@@ -112,6 +115,18 @@ class Tensile(Target):
         selectors = f"{problem.type_suffix}{alternatives}{base.metric_suffix(header)}_{problem.operation}"
         return f"TensileLibrary{selectors}{cus}{apu}_{header.architecture}"
 
+    def problem_name(self, problem: Problem) -> str:
+        all_types = "".join(map(problem.letter, ("input", "dest", "compute")))
+        name = f"C{problem.output_letters}_{problem.operands}_"
+        name += f"{all_types}_" if all_types in _MIXED_PRECISION else problem.letter("input")
+        name += problem.precision_letters
+        if problem.flag("Fp16AltImpl"):
+            name += "RZ" if problem.flag("Fp16AltImplRound") else "R"
+        name += problem.stride_letters + "_GB" * (not problem.flag("StridedBatched"))
+        if problem.has_reduced_precision:
+            name += f"_M{problem.letter('F32XdlMathOp')}"
+        return name + "_SR" * problem.flag("StochasticRounding")
+
     def problem_fields(self, problem: Problem) -> dict[str, Any]:
         return {
             "operationIdentifier": problem.operation,
@@ -131,7 +146,9 @@ class Tensile(Target):
     def translate(
         self, params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels
     ) -> Translation:
-        shared = problem.shared = problem.shared or _share(problem, self.problem_fields(problem))
+        shared = problem.shared = problem.shared or _share(
+            problem, self.problem_name(problem), self.problem_fields(problem)
+        )
         state = effective(params, header, problem)
         state["Kernel"] = True
         fields = {
@@ -158,27 +175,14 @@ def _type_predicates(problem: Problem) -> list[Predicate]:
     ]
 
 
-def problem_name(problem: Problem) -> str:
-    all_types = "".join(map(problem.letter, ("input", "dest", "compute")))
-    name = f"C{problem.output_letters}_{problem.operands}_"
-    name += f"{all_types}_" if all_types in _MIXED_PRECISION else problem.letter("input")
-    name += problem.precision_letters
-    if problem.flag("Fp16AltImpl"):
-        name += "RZ" if problem.flag("Fp16AltImplRound") else "R"
-    name += problem.stride_letters + "_GB" * (not problem.flag("StridedBatched"))
-    if problem.has_reduced_precision:
-        name += f"_M{problem.letter('F32XdlMathOp')}"
-    return name + "_SR" * problem.flag("StochasticRounding")
-
-
-def _share(problem: Problem, problem_type: dict[str, Any]) -> _Shared:
+def _share(problem: Problem, name: str, problem_type: dict[str, Any]) -> _Shared:
     predicates = [
         predicate("OperationIdentifierEqual", problem.operation),
         *([] if problem.flag("UseBeta") else [predicate("BetaZero")]),
         predicate("StridedBatched", problem.flag("StridedBatched")),
         *_type_predicates(problem),
     ]
-    return _Shared(problem_name(problem), Raw(pack(problem_type)), [Raw(pack(member)) for member in predicates])
+    return _Shared(name, Raw(pack(problem_type)), [Raw(pack(member)) for member in predicates])
 
 
 def _solution_predicates(state: State, problem: Problem, of_problem: list[Raw]) -> list[Any]:
@@ -228,3 +232,6 @@ def _size_mapping(state: State) -> dict[str, Any]:
         "workspaceSizePerElemC": int(state["_WorkspaceSizePerElemC"]),
         "preloadKernargs": int(state["PreloadKernelArguments"]),
     }
+
+
+TARGET = Tensile()

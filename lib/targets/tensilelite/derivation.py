@@ -15,7 +15,7 @@ from tunemerge.targets.base import NotCompilableError, State, isa_of, require_se
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.frozen import EMPTY, FrozenMap
 
-_DEFAULTS_6_4 = dict(table("tensilelite-6.4"))
+_DEFAULTS_6_4 = dict(table("tensilelite"))
 _SETTLED_IN_6_4 = ("LocalReadVectorWidth", "LdsPadA", "LdsPadB", "1LDSBuffer", "TransposeLDS")
 _WIDEST_READ_BYTES = 16
 

@@ -1,11 +1,13 @@
 """The `tensilelite-2026` target, as what differs from ROCm 6.4. `docs/targets.md` names the commits that it follows."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tunemerge.gemm import datatypes
 from tunemerge.gemm.contraction import Problem
-from tunemerge.logic.defaults import table
+from tunemerge.gemm.hardware import FALLBACK_CHIP
+from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets import base
 from tunemerge.targets.base import NameColumn, NotCompilableError, Predicate, State, Step, Translation, predicate
@@ -20,9 +22,8 @@ from tunemerge.targets.tensilelite.v6_4 import (
     settle_tile_columns,
 )
 from tunemerge.targets.tensilelite.v2026_record import custom_kernel, effective, is_persistent, size_mapping
-from tunemerge.util.frozen import EMPTY
+from tunemerge.util.frozen import EMPTY, frozen_table
 
-FALLBACK_CHIP = 0x75A0
 _CHIPS = frozenset({FALLBACK_CHIP, 0x75B0, 0x75A2, 0x75B2, 0x75A3, 0x75B3, 0x75A8, 0x75B8})
 _DIMENSION_ASSERTS = [
     (f"Assert{tag}", tag)
@@ -32,7 +33,7 @@ _DIMENSION_ASSERTS = [
     )
 ]
 _SCALE_FORMATS = {"HostPreSwizzle": 1, "InMemorySwizzle": 2}
-_NAMING = table("tensilelite-2026-names")
+_NAMING = frozen_table(Path(__file__).with_name("v2026.json"), "names")
 _SOLUTION_ONLY = LAUNCH_SETTINGS - {"WorkGroupMappingXCC"}
 _STREAM_K_ONLY = ("StreamKFixupTreeReduction",)
 _PERSISTENT_ONLY = ("WorkAssignment", "PersistentXCCMapping", "WorkQueueStealing")
@@ -40,7 +41,9 @@ _PERSISTENT_ONLY = ("WorkAssignment", "PersistentXCCMapping", "WorkQueueStealing
 
 class TensileLite2026(TensileLite):
     name = "tensilelite-2026"
-    types = datatypes.TENSILELITE_2026
+    types = datatypes.TENSILELITE
+    type_fields = ("aType", "bType", "cType", "dType", "computeInputTypeA", "computeInputTypeB")
+    solution_defaults = solution_defaults("tensilelite")
     layouts = ("lazy", "per-arch", "benchmark")
     numbering = "by-name"
     name_columns = in_name_order(
@@ -71,6 +74,9 @@ class TensileLite2026(TensileLite):
         "Kernel names in the 2026 format change with upstream's commits and were not compared with a whole build. "
         "To use the library beside built code objects, fit it to their library with --fit or compile.fit."
     )
+
+    def knows(self, header: Header) -> bool:
+        return True
 
     def problem(self, header: Header) -> Problem:
         problem = super().problem(header)
@@ -132,7 +138,7 @@ class TensileLite2026(TensileLite):
     def type_predicates(self, problem: Problem, fields: Mapping[str, Any]) -> list[Predicate]:
         new = {"UseE": {"UseGateResidual": "useGateResidual", "DataTypeE": "eType"}}
         tags = splice(pieces.TYPE_PREDICATES, new) | {"FusedGemmA2A": "fusedGemmA2A"}
-        types = [fields[key] for key in ("aType", "bType", "cType", "dType", "computeInputTypeA", "computeInputTypeB")]
+        types = [fields[key] for key in self.type_fields]
         predicates = [predicate("TypesEqual", types), *(predicate(tag, fields[key]) for tag, key in tags.items())]
         if fields["fusedGemmA2A"] and problem["Batched"]:
             predicates.append(predicate("BatchSizeEqual", 1, 0))
@@ -262,3 +268,6 @@ def _usual_bias_types(problem: Problem) -> set[int]:
 
 def _usual_gate_types(problem: Problem) -> set[int]:
     return {problem.code("input"), problem.code("compute")}
+
+
+TARGET = TensileLite2026()

@@ -4,19 +4,20 @@ Upstream's 2026 derivation asks the assembler what it can do, so derived values 
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tunemerge.gemm.contraction import Problem
-from tunemerge.logic.defaults import solution_defaults, table
+from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import NotCompilableError, State, require_settled, stagger_shift
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensilelite import v6_4 as tensilelite
 from tunemerge.targets.tensilelite.derivation import accumulation, start
 from tunemerge.targets.tensilelite.features import splice
-from tunemerge.util.frozen import EMPTY, thaw
+from tunemerge.util.frozen import EMPTY, frozen_table, thaw
 
-_DEFAULTS = {**solution_defaults("tensilelite"), **table("tensilelite-2026-derived")}
+_DEFAULTS = {**solution_defaults("tensilelite"), **frozen_table(Path(__file__).with_name("v2026.json"), "derived")}
 _ASSIGNMENTS = {0: "StaticGrid", 3: "StaticGrid", 4: "DynamicWorkQueue", 5: "Hybrid"}
 _RENAMED = {"PersistentXCCMapping": "StreamKXCCMapping", "WorkQueueStealing": "StreamKWorkStealing"}
 _CUSTOM_KERNEL_DEFAULTS = {"workspaceType": "None", "workspaceSizePerElemC": 0, "workspaceSizePerElemBias": 0}

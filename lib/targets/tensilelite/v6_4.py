@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from tunemerge.gemm import datatypes
 from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.problem import TYPE_KEYS, resolve
 from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Header
 from tunemerge.targets import base
@@ -87,14 +89,16 @@ class _Shared(NamedTuple):
 class TensileLite(Target):
     name = "tensilelite-6.4"
     dialect = "tensilelite"
-    types: Sequence[datatypes.DataType] = datatypes.TENSILELITE_6_4
+    types: Sequence[datatypes.DataType] = datatypes.TENSILELITE_WITH_ONE_FP8
+    type_fields: Sequence[str] = ("aType", "bType", "cType", "dType", "computeInputType")
+    solution_defaults: Mapping[str, Any] = table("tensilelite")
     numbering: base.Numbering = "as-merged"
     name_columns = in_name_order(
         [
             *TILE_COLUMNS,
             *(
                 NameColumn(key, always=key in LAUNCH_SETTINGS, in_kernel_name=key not in LAUNCH_SETTINGS)
-                for key in {*table("tensilelite-6.4"), "ISA"} - _NEVER_NAMED
+                for key in {*table("tensilelite"), "ISA"} - _NEVER_NAMED
             ),
         ]
     )
@@ -105,6 +109,13 @@ class TensileLite(Target):
     kinds_with_batch = ("Equality", "GridBased")
     activations: tuple[pieces.Activation, ...] = pieces.ACTIVATIONS
     arguments_version = 2
+
+    def knows(self, header: Header) -> bool:
+        if header.format == "dict" or header.chip_ids or not header.version.startswith("4"):
+            return False
+        problem = resolve(header.problem, header.dialect)
+        has_known_types = all(problem[key] < len(self.types) for key in TYPE_KEYS if key in header.problem)
+        return has_known_types and header.kind not in (Kind.RANGE, Kind.PREDICTION, Kind.MLP_CLASSIFICATION)
 
     def reason_to_leave_out(self, path: str, header: Header, layout: Layout) -> str | None:
         return "upstream builds experimental logic only on request" if "/experimental/" in f"/{path}".lower() else None
@@ -170,7 +181,7 @@ class TensileLite(Target):
         return pieces.problem_fields(problem)
 
     def type_predicates(self, problem: Problem, fields: Mapping[str, Any]) -> list[Predicate]:
-        types = [fields[key] for key in ("aType", "bType", "cType", "dType", "computeInputType")]
+        types = [fields[key] for key in self.type_fields]
         return [
             predicate("TypesEqual", types),
             *(predicate(t, fields[key]) for t, key in pieces.TYPE_PREDICATES.items()),
@@ -333,3 +344,6 @@ def size_mapping(state: State, accumulation: str | None) -> dict[str, Any]:
         "globalSplitUCoalesced": bool(state["GlobalSplitUCoalesced"]),
         "globalSplitUWorkGroupMappingRoundRobin": bool(state["GlobalSplitUWorkGroupMappingRoundRobin"]),
     }
+
+
+TARGET = TensileLite()
