@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import TABLELESS_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import adopt, edit_solution
+from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, Solution
-from tunemerge.merging.contest import Decision, MergeSettings, Offer, best_offers, decide, stored_efficiency
+from tunemerge.merging.contest import Decision, MergeSettings, Offer, Reason, best_offers, decide, stored_efficiency
 from tunemerge.merging.holds import Held
-from tunemerge.merging.ledger import Entry
+from tunemerge.merging.ledger import WINNING, Entry, Outcome
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.partials import Partial, unusable
 from tunemerge.util.errors import InputError
@@ -32,14 +33,7 @@ class Merged(Struct, frozen=True, dict=True):
 
     @cached_property
     def ledger(self) -> list[Entry]:
-        return [
-            Entry(
-                *(offer.size, outcome, reason, offer.source),
-                *(rival.efficiency if rival else None, offer.efficiency),
-                *(rival.kernel.id if rival else "", offer.kernel.id),
-            )
-            for offer, outcome, reason, rival, _ in self.decisions
-        ]
+        return [decision.entry() for decision in self.decisions]
 
 
 def merge(
@@ -62,7 +56,7 @@ def merge(
     for number, row in enumerate(base.rows):
         if (size := row.size[:length]) in offers:
             rivals[size].append(Offer(size, kernels[row.position], row.efficiency, number=number))
-    decisions.sort(key=lambda decision: decision.offer.source)
+    decisions.sort(key=lambda decision: decision.offer.source)  # so that the order of the partials never shows
     for size, own in offers.items():
         decisions += decide(rivals.get(size, []), own, base.header.kind, settings)
     decisions.sort(key=lambda decision: decision.offer.size)
@@ -85,7 +79,10 @@ def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
         raise InputError(*(fault for found in faults.values() for fault in found))
     offers, _ = _gather_offers(home, partials, settings)
     best = [offer for size in sorted(offers) for offer in best_offers(offers[size], home.header.kind)[0]]
-    kernels = _all_kernels(home, [first, second]) if home.header.kind in TABLELESS_KINDS else [o.kernel for o in best]
+    if home.header.kind in TABLELESS_KINDS:
+        kernels = _all_kernels(home, [first, second])
+    else:
+        kernels = [offer.kernel for offer in best]
     positions = {kernel: position for position, kernel in enumerate(dict.fromkeys(kernels))}
     return replace(
         home,
@@ -124,7 +121,7 @@ def merge_pair(
     else:
         base = empty_like([partial.logic for partial in partials] or [Logic(header=pair.header)], pair.path)
     merged = merge(base, *partials, settings=settings, skip_bad=True)
-    is_touched = merged.logic is not base or any(not d.reason.startswith("held back") for d in merged.decisions)
+    is_touched = merged.logic is not base or any(each.reason != Reason.HELD for each in merged.decisions)
     return Merged(merged.logic, merged.decisions, skipped | merged.skipped), is_touched
 
 
@@ -149,7 +146,7 @@ def _gather_offers(
 ) -> tuple[dict[Size, list[Offer]], list[Decision]]:
     """The incoming rows by size, and the decisions on those that take no part."""
     short = base.header.size_length
-    no_table = f"{base.header.kind} logic has no table" if base.header.kind in TABLELESS_KINDS else None
+    has_no_table = base.header.kind in TABLELESS_KINDS
     offers = defaultdict(list)
     rejected = []
     for partial in partials:
@@ -160,8 +157,10 @@ def _gather_offers(
             size = row.size[:short] if settings.trim else row.size
             offer = Offer(size, kernels[row.position], partial.efficiency(row), partial.source)
             held = partial.held or partial.held_sizes.get(size[:short])
-            if held or no_table:
-                rejected.append(Decision(offer, "rejected", no_table or f"held back: {held}"))
+            if has_no_table:
+                rejected.append(Decision(offer, Outcome.REJECTED, Reason.NO_TABLE, detail=base.header.kind))
+            elif held:
+                rejected.append(Decision(offer, Outcome.REJECTED, Reason.HELD, detail=held))
             else:
                 offers[size].append(offer)
     return offers, rejected
@@ -186,7 +185,7 @@ class _Pool:
         self.added: list[Solution] = []
 
     @cached_property
-    def _positions(self) -> dict[frozenset[tuple[str, object]], int]:
+    def _positions(self) -> dict[Identity, int]:
         return first_positions(self._kernels)
 
     def position(self, kernel: Kernel) -> int:
@@ -212,7 +211,7 @@ def _apply(
     base_rows: tuple[Row, ...], decisions: list[Decision], pool: _Pool, settings: MergeSettings
 ) -> tuple[Row, ...]:
     """Writes the winners into the table: a replacement in its rival's place, and new rows at the end."""
-    winners = [at for at, decision in enumerate(decisions) if decision.outcome in ("added", "replaced")]
+    winners = [at for at, decision in enumerate(decisions) if decision.outcome in WINNING]
     if not winners:
         return base_rows
     rows: list[Row | None] = list(base_rows)
@@ -230,8 +229,7 @@ def _apply(
         if offer.kernel not in clashes:
             clashes[offer.kernel] = pool.type_clashes(offer.kernel)
         if keys := clashes[offer.kernel]:
-            note = f"; keeps the base's copy of the kernel, where {', '.join(keys)} has another type (true against 1)"
-            decisions[at] = decision._replace(reason=decision.reason + note)
+            decisions[at] = decision._replace(type_clashes=tuple(keys))
     return tuple(filter(None, rows))
 
 

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from tunemerge.analysis.findings import Code, Finding
 from tunemerge.compiler import branches
 from tunemerge.compiler.outputs import Member
+from tunemerge.gemm.hardware import architectures_in, without_revision
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.gemm.problem import problem_differences, problem_key
 from tunemerge.logic.defaults import solution_defaults
@@ -25,57 +26,48 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.folders import folder_kind
 from tunemerge.merging.prune import prune
 from tunemerge.targets.base import NotCompilableError, Target
+from tunemerge.targets.names import AUTO
 from tunemerge.targets.registry import choose_target
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import listed
 
-BREAKS_A_BUILD = frozenset(
-    {"unreadable", "dangling-row", "foreign-solution", "quoted-architecture", "collision", "mixed-dialects"}
-)
 _SHOWN = 6
 _LABELS = frozenset({*NAME_KEYS, "SolutionIndex", "ProblemType"})
 _NOT_A_FLAG = ("AssertAlphaValue", "AssertBetaValue")  # false means any value here, and 1 means one
 
 
-class Finding(Struct, frozen=True):
-    path: str
-    code: str
-    message: str
-    count: int = 1
-    fixable: bool = False
-
-    @property
-    def breaks_build(self) -> bool:
-        return self.code in BREAKS_A_BUILD
-
-
 def check_logic(logic: Logic, path: str) -> list[Finding]:
     """The faults of one file, which may have been loaded with `allow_dangling`."""
     dangling, foreign = dangling_references(logic), foreign_solutions(logic)
-    findings = [
-        Finding(path, code, faults[0] + f" ({len(faults) - 1} more like it.)" * (len(faults) > 1), len(faults))
-        for code, faults in (("dangling-row", dangling), ("foreign-solution", foreign))
-        if faults
-    ]
+    findings = []
+    for code, faults in ((Code.DANGLING_ROW, dangling), (Code.FOREIGN_SOLUTION, foreign)):
+        if faults:
+            more = f" ({len(faults) - 1} more like it.)" if len(faults) > 1 else ""
+            findings.append(Finding(path, code, faults[0] + more, len(faults)))
     if logic.header.quoted_architecture:
         message = "the architecture is in quotes, so upstream's build leaves the file out. Remove the quotes."
-        findings.append(Finding(path, "quoted-architecture", message, fixable=True))
+        findings.append(Finding(path, Code.QUOTED_ARCHITECTURE, message, fixable=True))
     can_prune = not dangling and logic.header.kind not in MODEL_KINDS
     unused = sorted(set(range(len(logic.solutions))) - used_positions(logic))
     duplicates, equivalents, near_duplicates = _repeats(logic)
     for code, positions, what, fixable in (
-        ("unused-solution", unused, "that nothing refers to", can_prune),
-        ("duplicate-solution", duplicates, "that repeat an earlier one", can_prune),
-        ("equivalent-solution", equivalents, "that mean the same as an earlier one", can_prune),
-        ("near-duplicate", near_duplicates, "that differ from an earlier one only in derived or unknown keys", False),
-        ("misplaced-index", _misplaced(logic), "whose SolutionIndex is not their position", True),
+        (Code.UNUSED_SOLUTION, unused, "that nothing refers to", can_prune),
+        (Code.DUPLICATE_SOLUTION, duplicates, "that repeat an earlier one", can_prune),
+        (Code.EQUIVALENT_SOLUTION, equivalents, "that mean the same as an earlier one", can_prune),
+        (
+            Code.NEAR_DUPLICATE,
+            near_duplicates,
+            "that differ from an earlier one only in derived or unknown keys",
+            False,
+        ),
+        (Code.MISPLACED_INDEX, _misplaced(logic), "whose SolutionIndex is not their position", True),
     ):
         if positions:
             message = f"solutions {what}: {listed(positions, _SHOWN)}"
             findings.append(Finding(path, code, message, len(positions), fixable))
     if mixed := _mixed_types(logic):
         message = f"keys that are a bool in one solution and a number in another: {listed(list(mixed), _SHOWN)}"
-        findings.append(Finding(path, "mixed-types", message, len(mixed), any(mixed.values())))
+        findings.append(Finding(path, Code.MIXED_TYPES, message, len(mixed), any(mixed.values())))
     return findings + list(_folder_findings(path, logic.header))
 
 
@@ -102,13 +94,15 @@ def _repeats(logic: Logic) -> tuple[list[int], list[int], list[int]]:
     near: list[int] = []
     for position, kernel in enumerate(kernels_of(logic)):
         tuning = frozenset([item for item in kernel.identity if item[0] in tunable])
-        if earlier := seen.setdefault(kernel.identity, []):
-            is_exact = _as_written(kernel.solution) in map(_as_written, earlier)
-            (exact if is_exact else equivalent).append(position)
-            earlier += [] if is_exact else [kernel.solution]
-        else:
-            near += [position] if tuning and tuning in tunings else []
-            earlier.append(kernel.solution)
+        earlier = seen.setdefault(kernel.identity, [])
+        if earlier and _as_written(kernel.solution) in map(_as_written, earlier):
+            exact.append(position)
+            continue
+        if earlier:
+            equivalent.append(position)
+        elif tuning and tuning in tunings:
+            near.append(position)
+        earlier.append(kernel.solution)
         tunings.add(tuning)
     return exact, equivalent, near
 
@@ -129,24 +123,25 @@ def _mixed_types(logic: Logic) -> dict[str, type | None]:
     defaults = solution_defaults(logic.header.dialect)
     mixed: dict[str, type | None] = {}
     for key in sorted(key for key, kind in typed if kind is bool and (key, int) in typed and key not in _NOT_A_FLAG):
-        counts = any(solution.params.get(key, 0) not in (0, 1) for solution in logic.solutions)
-        mixed[key] = int if counts else type(defaults[key]) if type(defaults.get(key)) in (bool, int) else None
+        is_a_count = any(solution.params.get(key, 0) not in (0, 1) for solution in logic.solutions)
+        right_type = int if is_a_count else type(defaults.get(key))
+        mixed[key] = right_type if right_type in (bool, int) else None
     return mixed
 
 
 def _folder_findings(path: str, header: Header) -> Iterator[Finding]:
     for folder in path.split("/")[:-1]:
-        kind, architecture = folder_kind(folder), re.match(r"gfx[0-9a-f]+", folder)
-        cus = re.search(r"(?:^|_)(\d+)cu$", folder, re.IGNORECASE)
-        for code, said, actual in (
-            ("folder-kind", kind, header.kind),
-            ("folder-hardware", architecture and architecture[0], header.architecture.partition("v")[0]),
-            ("folder-hardware", cus and f"{cus[1]} CUs", f"{header.cu_count or 'any number of'} CUs"),
-        ):
-            if said and said != actual:
-                yield Finding(
-                    path, code, f"the folder {folder} says {said}, and the header, which counts, says {actual}"
-                )
+        claims: list[tuple[Code, str, str]] = []  # what the folder says, and what the header does
+        if kind := folder_kind(folder):
+            claims.append((Code.FOLDER_KIND, kind, header.kind))
+        if folder.startswith("gfx") and (named := architectures_in(folder)):
+            claims.append((Code.FOLDER_HARDWARE, without_revision(named[0]), without_revision(header.architecture)))
+        if cus := re.search(r"(?:^|_)(\d+)cu$", folder, re.IGNORECASE):
+            claims.append((Code.FOLDER_HARDWARE, f"{cus[1]} CUs", f"{header.cu_count or 'any number of'} CUs"))
+        for code, said, actual in claims:
+            if said != actual:
+                message = f"the folder {folder} says {said}, and the header, which counts, says {actual}"
+                yield Finding(path, code, message)
 
 
 def check_tree(tree: Sequence[LogicFile]) -> list[Finding]:
@@ -154,18 +149,16 @@ def check_tree(tree: Sequence[LogicFile]) -> list[Finding]:
     findings = []
     siblings = defaultdict(list)
     for file in tree:
-        header = file.header
-        siblings[
-            posixpath.basename(file.path), header.architecture, header.cu_count, header.is_apu, header.chip_ids
-        ].append(file)
+        hardware = (file.header.architecture, file.header.cu_count, file.header.is_apu, file.header.chip_ids)
+        siblings[posixpath.basename(file.path), hardware].append(file)
     for first, *others in siblings.values():
         for other in others:
             if set(other.header.devices) != set(first.header.devices):
-                findings.append(Finding(other.path, "sibling-devices", f"lists other devices than {first.path}"))
+                findings.append(Finding(other.path, Code.SIBLING_DEVICES, f"lists other devices than {first.path}"))
     try:
-        target = choose_target("auto", {file.path: file.header for file in tree})
+        target = choose_target(AUTO, {file.path: file.header for file in tree})
     except InputError as error:
-        return [*findings, Finding(tree[0].path, "mixed-dialects", str(error))]
+        return [*findings, Finding(tree[0].path, Code.MIXED_DIALECTS, str(error))]
     return findings + list(_output_findings(tree, target))
 
 
@@ -180,13 +173,13 @@ def _output_findings(tree: Sequence[LogicFile], target: Target) -> Iterator[Find
                 target.route(header, True), branches.placeholder(Member(replace(file, location=file.path), [], part))
             )
         except InputError as error:
-            yield Finding(file.path, "collision", str(error))
+            yield Finding(file.path, Code.COLLISION, str(error))
             continue
         except (NotCompilableError, LookupError, TypeError, ValueError):
-            yield Finding(file.path, "unreadable", f"its problem type is not one that {target.name} knows")
+            yield Finding(file.path, Code.UNREADABLE, f"its problem type is not one that {target.name} knows")
             continue
         owner = owners.setdefault(part, file)
         if problem_key(owner.header.problem, header.dialect) != problem_key(header.problem, header.dialect):
             keys = ", ".join(problem_differences(header.problem, owner.header.problem, header.dialect))
             message = f"shares the output {part} with {owner.path}, whose problem type differs in {keys}"
-            yield Finding(file.path, "shared-output", message)
+            yield Finding(file.path, Code.SHARED_OUTPUT, message)

@@ -1,5 +1,6 @@
 """Comparing two versions of a logic file by meaning."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -12,7 +13,7 @@ from tunemerge.logic.headers import header_differences
 from tunemerge.logic.identity import parameter_changes
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, is_measured
-from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Swap
+from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Outcome, Status, Swap
 from tunemerge.util.frozen import thaw
 
 
@@ -20,37 +21,46 @@ class _Side(NamedTuple):
     logic: Logic
     kernels: list[Kernel]
 
+    @classmethod
+    def of(cls, logic: Logic) -> "_Side":
+        return cls(logic, kernels_of(logic))
+
     def marks(self) -> list[tuple[Size, str, Any]]:
         """Each row as what it means: its size without leading dimensions, its kernel and its efficiency."""
         length, ids = self.logic.header.size_length, [kernel.id for kernel in self.kernels]
         return [
-            (row.size[:length], ids[row.position], row.efficiency if row.efficiency == row.efficiency else "nan")
+            (row.size[:length], ids[row.position], "nan" if math.isnan(row.efficiency) else row.efficiency)
             for row in self.logic.rows
         ]
 
 
 def compare(old: Logic | None, new: Logic | None, path: str) -> FileChange:
     """What changed in one file. Names, positions, order and layout do not count. None stands for no file."""
-    header = (new or old).header  # type: ignore[union-attr]
-    before, after = (
-        _Side(logic, kernels_of(logic)) for logic in (old or Logic(header=header), new or Logic(header=header))
-    )
+    either = new or old
+    if either is None:
+        raise ValueError("there is nothing to compare")
+    header = either.header
+    before, after = _Side.of(old or Logic(header=header)), _Side.of(new or Logic(header=header))
     entries = list(_row_changes(before, after))
     old_places, new_places = first_positions(before.kernels), first_positions(after.kernels)
     added = [_note(after.kernels[at], at) for key, at in new_places.items() if key not in old_places]
     removed = [_note(before.kernels[at], at) for key, at in old_places.items() if key not in new_places]
     header_changes = header_differences(before.logic.header, after.logic.header)
     for field in ("version", "devices", "quoted_architecture"):
-        if (values := (getattr(before.logic.header, field), getattr(header, field)))[0] != values[1]:
-            header_changes[field] = values
+        old_value, new_value = getattr(before.logic.header, field), getattr(header, field)
+        if old_value != new_value:
+            header_changes[field] = (old_value, new_value)
     if old and new and old.model != new.model:
         header_changes["model"] = ("old", "retrained")
-    is_changed = entries or added or removed or header_changes
+    if old is None or new is None:
+        status = Status.NEW if new else Status.REMOVED
+    else:
+        status = Status.CHANGED if entries or added or removed or header_changes else Status.UNCHANGED
     return FileChange(
         path=path,
         architecture=header.architecture,
         kind=header.kind,
-        status="new" if old is None else "removed" if new is None else "changed" if is_changed else "unchanged",
+        status=status,
         entries=entries,
         rows=(len(before.logic.rows), len(after.logic.rows)),
         solutions=(len(before.kernels), len(after.kernels)),
@@ -94,15 +104,14 @@ def _row_changes(before: _Side, after: _Side) -> Iterator[Entry]:
             efficiencies = (old.efficiency if old else None, new.efficiency if new else None)
             if old and new:
                 reason = "same kernel, other efficiency" if old_id == new_id else "moved to another kernel"
-                yield Entry(size, "replaced", reason, "", *efficiencies, old_id, new_id)
+                yield Entry(size, Outcome.REPLACED, reason, "", *efficiencies, old_id, new_id)
             else:
-                yield Entry(size, "added" if new else "removed", "", "", *efficiencies, old_id, new_id)
+                yield Entry(size, Outcome.ADDED if new else Outcome.REMOVED, "", "", *efficiencies, old_id, new_id)
 
 
 def _swaps(entries: list[Entry], before: _Side, after: _Side) -> list[Swap]:
-    moves = Counter(
-        (e.old_kernel, e.new_kernel) for e in entries if e.outcome == "replaced" and e.old_kernel != e.new_kernel
-    )
+    replaced = [entry for entry in entries if entry.outcome == Outcome.REPLACED]
+    moves = Counter((entry.old_kernel, entry.new_kernel) for entry in replaced if entry.old_kernel != entry.new_kernel)
     identities = {kernel.id: kernel.identity for kernel in (*before.kernels, *after.kernels)}
     dialect = after.logic.header.dialect
     return [

@@ -25,7 +25,8 @@ def file_patch(path: str, old: bytes | None, new: bytes) -> bytes:
     for group in _near_each_other(edits):
         start, end = max(group[0][0] - _CONTEXT, 0), min(group[-1][1] + _CONTEXT, len(old_lines))
         new_start, new_end = group[0][2] - (group[0][0] - start), group[-1][3] + (end - group[-1][1])
-        pieces.append(f"@@ -{start + (end > start)},{end - start} +{new_start + 1},{new_end - new_start} @@\n".encode())
+        first_line = start + 1 if end > start else start  # an empty range names the line before it
+        pieces.append(f"@@ -{first_line},{end - start} +{new_start + 1},{new_end - new_start} @@\n".encode())
         for old_from, old_to, new_from, new_to in group:
             pieces += (_marked(b" ", old_lines[start:old_from]), _marked(b"-", old_lines[old_from:old_to]))
             pieces.append(_marked(b"+", new_lines[new_from:new_to]))
@@ -48,11 +49,8 @@ def _marked(mark: bytes, lines: Sequence[bytes]) -> bytes:
 def _quote(path: str) -> str:
     if re.fullmatch(r"[\w./+=,@-]+", path, re.ASCII):
         return path
-    return (
-        '"'
-        + "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in path.encode())
-        + '"'
-    )
+    spelt = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in path.encode())
+    return '"' + "".join(spelt) + '"'
 
 
 def _edits(old: bytes, new: bytes, old_lines: list[bytes], new_lines: list[bytes]) -> Iterator[_Edit]:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tunemerge.analysis.check import Finding
+from tunemerge.analysis.findings import Finding
 from tunemerge.gemm.size import Size
 from tunemerge.merging.ledger import FileChange, Fitted
 

@@ -1,11 +1,11 @@
 """`tunemerge check`."""
 
 from argparse import Namespace
-from collections import Counter
 from contextlib import nullcontext
 from functools import partial
 
-from tunemerge.analysis.check import Finding, check_logic, check_tree, fix
+from tunemerge.analysis.check import check_logic, check_tree, fix
+from tunemerge.analysis.findings import Finding
 from tunemerge.cli.messages import scan_logic
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.logic import tree
@@ -33,17 +33,20 @@ def run(args: Namespace) -> int:
         print(f"{'error' if finding.breaks_build else 'untidy'}: {finding.path}: [{finding.code}] {finding.message}")
     for fault in unreadable.messages:
         print(f"error: {fault}")
-    for code, count in sorted(Counter(code for code, _ in {(each.code, each.path) for each in findings}).items()):
-        cases = sum(each.count for each in findings if each.code == code)
-        print(f"  {code}: {counted(count, 'file')}, {counted(cases, 'case')}")
+    for code in sorted({finding.code for finding in findings}):
+        own = [finding for finding in findings if finding.code == code]
+        paths, cases = {finding.path for finding in own}, sum(finding.count for finding in own)
+        print(f"  {code}: {counted(len(paths), 'file')}, {counted(cases, 'case')}")
     errors = sum(finding.breaks_build for finding in findings) + len(unreadable.messages)
-    untidy, fixable = sum(not each.breaks_build for each in findings), sum(each.fixable for each in findings)
-    ending = f"; {len(fixed)} fixed" if args.fix else f"; --fix mends {fixable}" * bool(fixable)
-    print(
-        f"{counted(len(logic_files), 'file')}: {counted(errors, 'fault')} that would break a build, "
-        f"{untidy} only untidy{ending}"
-    )
-    return int(bool(errors or (args.strict and untidy)))
+    untidy = sum(not finding.breaks_build for finding in findings)
+    total = f"{counted(len(logic_files), 'file')}: {counted(errors, 'fault')} that would break a build, "
+    total += f"{untidy} only untidy"
+    if args.fix:
+        total += f"; {len(fixed)} fixed"
+    elif fixable := sum(finding.fixable for finding in findings):
+        total += f"; --fix mends {fixable}"
+    print(total)
+    return 1 if errors or (args.strict and untidy) else 0
 
 
 def _check_one(draft: Draft | None, file: tree.LogicFile) -> tuple[list[Finding], list[Finding]]:

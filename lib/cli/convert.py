@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import defaultdict
+from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,12 @@ from tunemerge.logic.model import Logic
 from tunemerge.logic.text.read import load
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
+
+
+class _Fate(Enum):
+    WRITTEN = auto()
+    KEPT = auto()
+    REFUSED = auto()
 
 
 def run(args: Namespace) -> int:
@@ -35,36 +42,33 @@ def run(args: Namespace) -> int:
         faults.raise_any()
         output.commit(logic_files)
     tell("note", settings.without_effect({each.to for group in groups for each in group}, refusals))
-    lines = {
-        fate: list(dict.fromkeys(line for own, line in results if own == fate))
-        for fate in ("written", "kept", "refused")
-    }
-    lines["refused"] += refusals
-    for line in lines["written"]:
+    lines = {fate: list(dict.fromkeys(line for own, line in results if own is fate)) for fate in _Fate}
+    written, kept, refused = lines[_Fate.WRITTEN], lines[_Fate.KEPT], lines[_Fate.REFUSED] + refusals
+    for line in written:
         print(line)
-    tell("kept", lines["kept"])
-    tell("refused", lines["refused"])
-    print("{} members written, {} kept for their own tuning, {} refused".format(*map(len, lines.values())))
-    return int(not is_all and not lines["written"] and bool(lines["refused"]))
+    tell("kept", kept)
+    tell("refused", refused)
+    print(f"{len(written)} members written, {len(kept)} kept for their own tuning, {len(refused)} refused")
+    return 1 if refused and not written and not is_all else 0
 
 
-def _convert_group(draft: Draft, output: Path, group: list[Derivation]) -> list[tuple[str, str]]:
+def _convert_group(draft: Draft, output: Path, group: list[Derivation]) -> list[tuple[_Fate, str]]:
     reference = group[0].reference.load()
     results = []
     for each in group:
         try:
             derived = each.convert(reference)
         except RefusedError as reason:
-            results.append(("kept", _kept(each.path)) if each.existing else ("refused", each.refusal(reason)))
+            results.append((_Fate.KEPT, _kept(each.path)) if each.existing else (_Fate.REFUSED, each.refusal(reason)))
             continue
         if each.existing and not same_tuning(derived, each.existing.load()):
-            results.append(("kept", _kept(each.path)))
+            results.append((_Fate.KEPT, _kept(each.path)))
         elif (output / each.path).exists() and not _holds_the_same(output / each.path, derived):
-            results.append(("kept", _kept(output / each.path)))
+            results.append((_Fate.KEPT, _kept(output / each.path)))
         else:
             if not (output / each.path).exists():
                 draft.save(each.path, derived)
-            results.append(("written", f"{each.path}: from {each.reference.path}"))
+            results.append((_Fate.WRITTEN, f"{each.path}: from {each.reference.path}"))
     return results
 
 

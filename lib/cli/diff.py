@@ -3,8 +3,10 @@
 import os
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from tunemerge.analysis.diff import compare
 from tunemerge.cli.messages import tell
@@ -12,12 +14,13 @@ from tunemerge.gemm.problem import describe
 from tunemerge.library.reader import is_library_file, well_formed
 from tunemerge.logic import tree
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.ledger import Entry, FileChange, delta_percent
+from tunemerge.merging.ledger import Entry, FileChange, Outcome, Status, Swap, delta_percent
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import counted
 
+T = TypeVar("T")
 _SHOWN = 10
 _PARAMETERS_SHOWN = 8
 _Versions = tuple[str, LogicFile | None, LogicFile | None]
@@ -47,14 +50,15 @@ def _diff_libraries(args: Namespace) -> None:
     with well_formed(f"{args.old} or {args.new}"):
         changes = list(compare_libraries(args.old, args.new))
     for each in changes:
+        routes = "; its tree changed" if each.are_routes_changed else ""
         print(
             f"{each.file} ({each.status}): {counted(len(each.added), 'size')} added, {len(each.removed)} removed, "
             f"{len(each.moved)} moved to another kernel, {len(each.retimed)} with another speed; "
             f"{counted(each.solutions_added, 'solution')} added, {each.solutions_removed} removed, "
-            f"{each.kernels_renamed} renamed" + "; its tree changed" * each.are_routes_changed
+            f"{each.kernels_renamed} renamed{routes}"
         )
         groups = (("added", each.added), ("removed", each.removed), ("moved", each.moved))
-        _print_some([f"{list(key)} {what}" for what, keys in groups for key in keys], args.all)
+        _print_some([f"{list(key)} {what}" for what, keys in groups for key in keys], str, args.all)
     print(f"Differences in {counted(len(changes), 'file')}" if changes else "No difference in meaning")
 
 
@@ -71,16 +75,15 @@ def _diff_logic(args: Namespace) -> None:
     changes = [
         change
         for _, change in run_each(_compare, versions, weight, "comparing", faults)
-        if change.status != "unchanged"
+        if change.status != Status.UNCHANGED
     ]
     faults.raise_any()
     for change in changes:
         print(f"{change.path} ({change.status}): {_spell([change])}")
         if change.header_changes:
             print(f"  header: {describe(change.header_changes)}")
-        _print_some(list(map(_spell_entry, change.entries[: None if args.all else _SHOWN])), True, len(change.entries))
-        most = None if args.all else _PARAMETERS_SHOWN
-        _print_some([f"{s.old_kernel} -> {s.new_kernel}: {s.describe(most)}" for s in change.swaps], args.all)
+        _print_some(change.entries, _spell_entry, args.all)
+        _print_some(change.swaps, partial(_spell_swap, None if args.all else _PARAMETERS_SHOWN), args.all)
     print(
         f"Differences in {counted(len(changes), 'file')}: {_spell(changes)}" if changes else "No difference in meaning"
     )
@@ -97,7 +100,8 @@ def _spell(changes: Sequence[FileChange]) -> str:
     counts = Counter(entry.outcome for change in changes for entry in change.entries)
     moved = sum(swap.sizes for change in changes for swap in change.swaps)
     return (
-        f"{counted(counts['added'], 'size')} added, {counts['removed']} removed, {counts['replaced']} replaced "
+        f"{counted(counts[Outcome.ADDED], 'size')} added, {counts[Outcome.REMOVED]} removed, "
+        f"{counts[Outcome.REPLACED]} replaced "
         f"({moved} moved to another kernel); "
         f"{counted(sum(len(each.kernels_added) for each in changes), 'kernel')} added, "
         f"{sum(len(each.kernels_removed) for each in changes)} removed"
@@ -114,11 +118,15 @@ def _spell_entry(entry: Entry) -> str:
     return f"{list(entry.size)} {entry.outcome}: {' -> '.join(sides)}" + ("" if delta is None else f" ({delta:+.2f}%)")
 
 
-def _print_some(lines: list[str], is_all: bool, total: int = 0) -> None:
-    shown = lines if is_all else lines[:_SHOWN]
-    for line in shown:
-        print(f"  {line}")
-    if more := (total or len(lines)) - len(shown):
+def _spell_swap(most: int | None, swap: Swap) -> str:
+    return f"{swap.old_kernel} -> {swap.new_kernel}: {swap.describe(most)}"
+
+
+def _print_some(items: Sequence[T], spell: Callable[[T], str], is_all: bool) -> None:
+    shown = items if is_all else items[:_SHOWN]
+    for item in shown:
+        print(f"  {spell(item)}")
+    if more := len(items) - len(shown):
         print(f"  and {more} more (--all lists them)")
 
 

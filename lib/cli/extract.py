@@ -19,7 +19,7 @@ def run(args: Namespace) -> None:
     files.write_atomically(args.output, tuning_config(benchmarks, skip_mi=args.skipMI).encode())
     unused = sum(not each.sizes for each in benchmarks)
     sizes = sum(len(each.sizes) for each in benchmarks)
-    stand_ins = f"; {unused} have no row and get a stand-in size" * bool(unused)
+    stand_ins = f"; {unused} have no row and get a stand-in size" if unused else ""
     print(f"{args.output}: {counted(len(benchmarks), 'solution')} on {counted(sizes, 'size')}{stand_ins}")
 
 

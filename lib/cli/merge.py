@@ -12,7 +12,7 @@ from tunemerge.cli.staging import Draft, Output
 from tunemerge.logic import tree
 from tunemerge.merge import merge_pair
 from tunemerge.merging.contest import Decision, MergeSettings
-from tunemerge.merging.ledger import delta_percent
+from tunemerge.merging.ledger import Outcome, delta_percent
 from tunemerge.merging.pairing import Pair, pair
 from tunemerge.merging.prune import prune
 from tunemerge.merging.source import Incoming, SourceSettings
@@ -24,7 +24,25 @@ from tunemerge.util.wording import counted
 
 
 class _Done(NamedTuple):
-    counts: Counter[str]
+    """What merging one file, or all of them, came to."""
+
+    outcomes: Counter[Outcome]
+    slower: int
+    kernels_added: int
+    kernels_removed: int
+
+    def __str__(self) -> str:
+        counts = self.outcomes
+        slower = f" ({self.slower} with a slower row)" if self.slower else ""
+        return (
+            f"{counted(counts[Outcome.ADDED], 'size')} added, {counts[Outcome.REPLACED]} replaced{slower}, "
+            f"{counts[Outcome.REJECTED]} rejected, {counts[Outcome.UNCHANGED]} unchanged; "
+            f"{counted(self.kernels_added, 'kernel')} added, {self.kernels_removed} removed"
+        )
+
+
+class _Result(NamedTuple):
+    done: _Done
     lines: list[str]
     skipped: list[str]
 
@@ -41,17 +59,23 @@ def run(args: Namespace) -> None:
     with Output(args.output, args.base, may_be_file=os.path.isfile(args.base)) as output:
         pairs = _find_pairs(args, output, fatal, bad_input)
         work = partial(_merge_one, settings, output.draft(), args.verbosity)
-        results = [done for _, done in run_each(work, pairs, sum(each.size for each in pairs), "merging", fatal)]
-        bad_input.messages += [fault for done in results for fault in done.skipped]
+        results = [result for _, result in run_each(work, pairs, sum(each.size for each in pairs), "merging", fatal)]
+        bad_input.messages += [fault for result in results for fault in result.skipped]
         if args.on_bad_input == "stop":
             fatal.messages += bad_input.messages
         fatal.raise_any()
         output.commit([each.base for each in pairs if each.base], overwrite=args.overwrite)
     tell("skipped", bad_input.messages)
-    for done in results:
-        for line in done.lines:
+    for result in results:
+        for line in result.lines:
             print(line)
-    print(f"{counted(len(results), 'file')}: {_spell(sum((done.counts for done in results), Counter()))}")
+    total = _Done(
+        outcomes=sum((result.done.outcomes for result in results), Counter()),
+        slower=sum(result.done.slower for result in results),
+        kernels_added=sum(result.done.kernels_added for result in results),
+        kernels_removed=sum(result.done.kernels_removed for result in results),
+    )
+    print(f"{counted(len(results), 'file')}: {total}")
 
 
 def _find_pairs(args: Namespace, output: Output, fatal: Faults, bad_input: Faults) -> list[Pair]:
@@ -117,36 +141,32 @@ def _is_a_tuning_run(output: str, sources: list[str]) -> bool:
     return folder.name == "3_LibraryLogic" or any(any(folder.glob(pattern)) for pattern in stages)
 
 
-def _merge_one(settings: MergeSettings, draft: Draft, verbosity: int, each: Pair) -> _Done:
+def _merge_one(settings: MergeSettings, draft: Draft, verbosity: int, each: Pair) -> _Result:
     merged, is_touched = merge_pair(each, settings)
     logic = prune(merged.logic) if is_touched else merged.logic
     if len(merged.skipped) < len(each.partials):
         draft.save(each.path, logic)
-    counts: Counter[str] = Counter(decision.outcome for decision in merged.decisions)
     before = len(logic.origin.logic.solutions) if logic.origin else 0
-    counts["kernels added"] = len(merged.logic.solutions) - before
-    counts["kernels removed"] = len(merged.logic.solutions) - len(logic.solutions)
-    counts["slower"] = sum(d.outcome == "replaced" and (_delta(d) or 0) < 0 for d in merged.decisions)
-    lines = [f"{each.path}{'' if each.base else ' (new)'}: {_spell(counts)}"] if verbosity else []
-    for decision in merged.decisions:
-        if verbosity > 1 or (verbosity and "another type" in decision.reason):
-            offer, delta = decision.offer, _delta(decision)
-            change = "" if delta is None else f" ({delta:+.2f}%)"
-            old = decision.rival.efficiency if decision.rival else "none"
-            lines.append(
-                f"  {list(offer.size)} {decision.outcome}: {old} -> {offer.efficiency}{change}, {decision.reason}"
-            )
-    return _Done(counts, lines, [fault for faults in merged.skipped.values() for fault in faults])
+    replaced = [decision for decision in merged.decisions if decision.outcome == Outcome.REPLACED]
+    done = _Done(
+        outcomes=Counter(decision.outcome for decision in merged.decisions),
+        slower=sum((_delta(decision) or 0) < 0 for decision in replaced),
+        kernels_added=len(merged.logic.solutions) - before,
+        kernels_removed=len(merged.logic.solutions) - len(logic.solutions),
+    )
+    lines = []
+    if verbosity:
+        lines.append(f"{each.path}: {done}" if each.base else f"{each.path} (new): {done}")
+        lines += [_spell(decision) for decision in merged.decisions if verbosity > 1 or decision.type_clashes]
+    return _Result(done, lines, [fault for faults in merged.skipped.values() for fault in faults])
 
 
 def _delta(decision: Decision) -> float | None:
     return delta_percent(decision.rival.efficiency if decision.rival else None, decision.offer.efficiency)
 
 
-def _spell(counts: Counter[str]) -> str:
-    slower = f" ({counts['slower']} with a slower row)" * bool(counts["slower"])
-    return (
-        f"{counted(counts['added'], 'size')} added, {counts['replaced']} replaced{slower}, "
-        f"{counts['rejected']} rejected, {counts['unchanged']} unchanged; "
-        f"{counted(counts['kernels added'], 'kernel')} added, {counts['kernels removed']} removed"
-    )
+def _spell(decision: Decision) -> str:
+    offer, delta = decision.offer, _delta(decision)
+    old = decision.rival.efficiency if decision.rival else "none"
+    change = "" if delta is None else f" ({delta:+.2f}%)"
+    return f"  {list(offer.size)} {decision.outcome}: {old} -> {offer.efficiency}{change}, {decision.explain()}"

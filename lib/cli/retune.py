@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from tunemerge.cli.staging import Output
 from tunemerge.logic import tree
+from tunemerge.merging.ledger import Outcome
 from tunemerge.tuning.retune import read_ledger, retune_configs
 from tunemerge.util.errors import Faults
 from tunemerge.util.wording import counted
@@ -14,7 +15,7 @@ def run(args: Namespace) -> None:
     rows = read_ledger(args.ledger or os.path.join(args.release, "reports", "sizes.csv"))
     is_chosen = args.slower or args.outcome
     if is_chosen or not args.ledger:
-        slower, outcomes = (args.slower, args.outcome) if is_chosen else (True, ["derived"])
+        slower, outcomes = (args.slower, args.outcome) if is_chosen else (True, [Outcome.DERIVED])
         rows = [row for row in rows if row.outcome in outcomes or (slower and row.is_slower)]
     faults = Faults()
     logic = tree.list_yaml(os.path.join(args.release, "logic"))

@@ -13,6 +13,7 @@ from tunemerge.gemm.hardware import plain_architecture
 from tunemerge.util.errors import Faults
 
 _INVALID = object()
+_PLAIN_TYPES = {inspect.BoolType: bool, inspect.IntType: int, inspect.FloatType: float, inspect.StrType: str}
 
 
 def read_config(raw: Mapping[str, Any], name: str, faults: Faults) -> Config | None:
@@ -20,18 +21,28 @@ def read_config(raw: Mapping[str, Any], name: str, faults: Faults) -> Config | N
     own = Faults()
     cleaned = _clean(raw, inspect.type_info(Config), "", own)
     config = None if cleaned is _INVALID else msgspec.convert(cleaned, Config, strict=False)
-    for settings in [config, *map(config.for_architecture, config.overrides)] if config else []:
-        with own.collect():
-            settings.convert.wanted()
-    for architecture, count in Counter(map(plain_architecture, config.overrides if config else ())).items():
-        if count > 1:
-            own.messages.append(f"overrides has {architecture} twice. Keep one.")
-    if config and config.gates.max_flagged is not None and not config.workload:
-        own.messages.append("gates.max_flagged counts sizes of the workload, and there is none. Set workload.")
-    if config and any(not (hold.size or hold.source or hold.file or hold.architecture) for hold in config.hold):
-        own.messages.append("an entry of hold would hold back every row. Give it a size, source, file or architecture.")
+    if config:
+        own.messages += _contradictions(config)
     faults.messages += [f"{name}: {message}" for message in dict.fromkeys(own.messages)]
     return config
+
+
+def _contradictions(config: Config) -> list[str]:
+    """The faults that the schema cannot express."""
+    faults = Faults()
+    for settings in config.variants():
+        with faults.collect():
+            settings.convert.wanted()
+    for architecture, count in Counter(map(plain_architecture, config.overrides)).items():
+        if count > 1:
+            faults.messages.append(f"overrides has {architecture} twice. Keep one.")
+    if config.gates.max_flagged is not None and not config.workload:
+        faults.messages.append("gates.max_flagged counts sizes of the workload, and there is none. Set workload.")
+    if any(not (hold.size or hold.source or hold.file or hold.architecture) for hold in config.hold):
+        faults.messages.append(
+            "an entry of hold would hold back every row. Give it a size, source, file or architecture."
+        )
+    return faults.messages
 
 
 def setting_name(key: object) -> str:
@@ -48,9 +59,9 @@ def json_schema() -> dict[str, Any]:
 def _options(kind: inspect.Type) -> list[inspect.Type]:
     if isinstance(kind, inspect.Metadata):
         return _options(kind.type)
-    return (
-        [option for each in kind.types for option in _options(each)] if isinstance(kind, inspect.UnionType) else [kind]
-    )
+    if isinstance(kind, inspect.UnionType):
+        return [option for each in kind.types for option in _options(each)]
+    return [kind]
 
 
 def _clean(value: Any, kind: inspect.Type, place: str, faults: Faults) -> Any:
@@ -68,14 +79,13 @@ def _clean(value: Any, kind: inspect.Type, place: str, faults: Faults) -> Any:
     for option in options:
         if isinstance(option, inspect.VarTupleType | inspect.TupleType) and not isinstance(value, bool):
             listed = value if isinstance(value, list | tuple) else [value]  # one item needs no brackets
-            is_fixed = isinstance(option, inspect.TupleType)
-            item_type = option.item_types[0] if isinstance(option, inspect.TupleType) else option.item_type
-            least, most = (
-                (4, 4) if is_fixed else (getattr(option, "min_length", 0) or 0, getattr(option, "max_length", None))
-            )
+            if isinstance(option, inspect.TupleType):
+                item_type, least, most = option.item_types[0], len(option.item_types), len(option.item_types)
+            else:
+                item_type, least, most = option.item_type, option.min_length or 0, option.max_length or len(listed)
             cleaned = [_clean(item, item_type, f"{place}[{at}]", faults) for at, item in enumerate(listed)]
             valid = [item for item in cleaned if item is not _INVALID]
-            if least <= len(valid) <= (most or len(valid)):
+            if least <= len(valid) <= most:
                 return valid
             if len(valid) < len(cleaned):
                 return _INVALID
@@ -85,7 +95,7 @@ def _clean(value: Any, kind: inspect.Type, place: str, faults: Faults) -> Any:
 
 def _clean_struct(raw: Mapping[Any, Any], kind: inspect.StructType, place: str, faults: Faults) -> Any:
     fields = {field.name: field for field in kind.fields}
-    prefix = place and f"{place}."
+    prefix = f"{place}." if place else ""
     cleaned = {}
     seen = set()
     for key, value in raw.items():
@@ -111,13 +121,13 @@ def _scalar(value: Any, kind: inspect.Type) -> Any:
     if isinstance(kind, inspect.LiteralType):
         return next((each for each in kind.values if str(each).lower() == str(value).strip().lower()), _INVALID)
     limits = {key: getattr(kind, key, None) for key in ("gt", "ge", "le", "min_length", "pattern")}
-    plain = {inspect.BoolType: bool, inspect.IntType: int, inspect.FloatType: float, inspect.StrType: str}.get(
-        type(kind)
-    )
+    plain = _PLAIN_TYPES.get(type(kind))
+    if plain is None:
+        return _INVALID
     if plain is str and type(value) is int:  # a folder named for a year
         value = str(value)
     try:
-        return msgspec.convert(value, Annotated[plain, msgspec.Meta(**limits)], strict=False) if plain else _INVALID
+        return msgspec.convert(value, Annotated[plain, msgspec.Meta(**limits)], strict=False)
     except msgspec.ValidationError:
         return _INVALID
 
@@ -131,13 +141,11 @@ def _wording(kind: inspect.Type) -> str:
             for word, limit in (("above", kind.gt), ("from", kind.ge), ("up to", kind.le))
             if limit is not None
         ]
-        noun = (
-            "a whole number"
-            if isinstance(kind, inspect.IntType)
-            else "a fraction (0.02 is 2%)"
-            if kind.le == 1
-            else "a number"
-        )
+        noun = "a number"
+        if isinstance(kind, inspect.IntType):
+            noun = "a whole number"
+        elif kind.le == 1:
+            noun = "a fraction (0.02 is 2%)"
         return " ".join([noun, *limits])
     if isinstance(kind, inspect.StructType):
         return f"a mapping of {', '.join(field.name for field in kind.fields)}"

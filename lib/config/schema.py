@@ -80,6 +80,10 @@ class Config(Struct, frozen=True, kw_only=True):
     def includes(self, architecture: str) -> bool:
         return self.architectures == "all" or architecture in (*(self.chosen_architectures or ()), FALLBACK)
 
+    def variants(self) -> list["Config"]:
+        """The config itself, and what it is for each architecture that has overrides."""
+        return [self, *map(self.for_architecture, self.overrides)]
+
     def for_architecture(self, architecture: str) -> "Config":
         """The config with that architecture's overrides applied."""
         by_name = {plain_architecture(name): each for name, each in self.overrides.items()}

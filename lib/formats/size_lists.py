@@ -64,17 +64,28 @@ def _starts_with_header(text: str) -> bool:
 def _read_log(text: str, path: str) -> list[WorkloadCall]:
     calls = []
     for number, line in enumerate(_lines(text), 1):
-        pattern = _BENCH_OPTION if _BENCH_CALL.search(line) else _BENCH_FIELD if _BENCH_RECORD.match(line) else None
-        options = {name.lower(): value for name, value in pattern.findall(line)} if pattern else {}
-        function = options.get("f") or options.get("function") or options.get("rocblas_function") or "gemm"
+        options = _options_of(line)
+        function = _first_of(options, "f", "function", "rocblas_function") or "gemm"
         if options and ("gemm" in function or "matmul" in function):
-            cells = [next((options[name] for name in (key, f"size{key}") if name in options), "") for key in "mnk"]
-            cells.insert(2, options.get("batch_count", "1"))
-            transposes = [options.get(f"transpose{side}") or options.get(f"trans{side}", "N") for side in "ab"]
-            kind = options.get("a_type") or options.get("r") or options.get("precision")
-            is_transposed = (transposes[0].upper() != "N", transposes[1].upper() != "N")
-            calls.append(WorkloadCall(_size(cells, f"{path}: line {number}"), is_transposed, kind))
+            m, n, k = (_first_of(options, name, f"size{name}") or "" for name in "mnk")
+            size = _size([m, n, options.get("batch_count", "1"), k], f"{path}: line {number}")
+            a, b = (_first_of(options, f"transpose{side}", f"trans{side}") or "N" for side in "ab")
+            input_type = _first_of(options, "a_type", "r", "precision")
+            calls.append(WorkloadCall(size, (a.upper() != "N", b.upper() != "N"), input_type))
     return calls
+
+
+def _options_of(line: str) -> dict[str, str]:
+    """Of a command line or a profile's record. Any other line has none."""
+    if _BENCH_CALL.search(line):
+        pairs = _BENCH_OPTION.findall(line)
+    else:
+        pairs = _BENCH_FIELD.findall(line) if _BENCH_RECORD.match(line) else []
+    return {name.lower(): value for name, value in pairs}
+
+
+def _first_of(options: dict[str, str], *names: str) -> str | None:
+    return next((options[name] for name in names if name in options), None)
 
 
 def _cells(line: str, following: Iterator[str], separator: str) -> tuple[list[str], int]:
@@ -138,10 +149,17 @@ def read_table(path: str | Path, extra: Sequence[str] = ()) -> list[tuple[Size, 
             continue
         if any(cells[len(header) if header else 4 :]):
             raise InputError(f"{place} has more cells than there are columns. Check its separators.")
-        picked = ["1" if at is None else cells[at] if at < len(cells) else "" for at in columns]
-        size = [cell.partition("..")[0] or "1" if extra and ".." in cell else cell for cell in picked[:4]]
+        cells += [""] * (len(header or columns) - len(cells))
+        picked = ["1" if at is None else cells[at] for at in columns]  # only the batch can have no column
+        size = list(map(_lower_end, picked[:4])) if extra else picked[:4]
         rows.append((_size(size, place), picked[4:]))
     return rows
+
+
+def _lower_end(cell: str) -> str:
+    """A ledger writes a range as `low..high`."""
+    low, is_range, _ = cell.partition("..")
+    return "1" if is_range and not low else low
 
 
 class _Layout(NamedTuple):

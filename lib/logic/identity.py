@@ -13,9 +13,9 @@ from tunemerge.logic.model import Header, Solution
 NAME_KEYS = ("SolutionNameMin", "KernelNameMin", "SolutionName", "BaseName")
 # Upstream's build overwrites these from the header or from its own settings.
 _BOOKKEEPING = (
-    *("SolutionIndex", "SolutionUID", "ProblemType", "CUCount", "DeviceNames", "CodeObjectVersion", "Valid", "Kernel"),
-    *("AssignedDerivedParameters", "AssignedProblemIndependentDerivedParameters"),
-)
+    "SolutionIndex SolutionUID ProblemType CUCount DeviceNames CodeObjectVersion Valid Kernel "
+    "AssignedDerivedParameters AssignedProblemIndependentDerivedParameters"
+).split()
 _STAGGER_DETAILS = ("StaggerUStride", "StaggerUMapping", "_staggerStrideShift")
 _SCALAR_CONDITIONS = ("AssertAlphaValue", "AssertBetaValue")
 _STRIDE_CONDITIONS = {
@@ -36,8 +36,11 @@ def _default_items(dialect: Dialect) -> Identity:
 def identity(solution: Solution, dialect: Dialect) -> Identity:
     """The parameters that matter and are not at their default. Two solutions of a file are one if these are equal."""
     params = dict(solution.params)
-    for key in (*NAME_KEYS, *_BOOKKEEPING, *(_STAGGER_DETAILS if params.get("StaggerU") == 0 else ())):
+    for key in (*NAME_KEYS, *_BOOKKEEPING):
         params.pop(key, None)
+    if params.get("StaggerU") == 0:
+        for key in _STAGGER_DETAILS:
+            params.pop(key, None)
     for key in _SCALAR_CONDITIONS:
         value = _required_scalar(params, key)
         params.pop(key, None)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from enum import StrEnum
 from itertools import groupby
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -12,7 +13,7 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import is_measured
-from tunemerge.merging.ledger import Outcome
+from tunemerge.merging.ledger import WINNING, Entry, Outcome
 
 # In these tables the runtime tries one row for a size, and gives the table up if that kernel cannot serve the call.
 _ONE_TRY_KINDS = (Kind.EQUALITY, Kind.RANGE)
@@ -45,12 +46,58 @@ class Offer(Struct, frozen=True, eq=False):
         return self.efficiency if is_measured(self.efficiency) else 0
 
 
+class Reason(StrEnum):
+    """Why a row had its outcome. The values are the ledger's words, with {} for a decision's `detail`."""
+
+    NEW_SIZE = "new size"
+    OTHER_CALLS = "serves other calls than the size's other rows"
+    FASTER = "faster"
+    BASE_UNMEASURED = "the base row is unmeasured"
+    FORCED = "forced"
+    IN_BASE = "the base has this row"
+    UNMEASURED = "unmeasured"
+    SMALL_GAIN = "faster by no more than min_gain"
+    SLOWER = "slower"
+    TIED = "tied with the base"
+    NARROWER = "narrower than the size's kernel, and no faster"
+    WOULD_HIDE = "narrower than the size's kernel, which it would hide in {} logic"
+    NARROWER_THAN_PARTIAL = "narrower than the row from {}"
+    SLOWER_THAN_PARTIAL = "slower than the row from {}"
+    TIED_WITH_PARTIAL = "tied with the row from {}"
+    HELD = "held back: {}"
+    NO_TABLE = "{} logic has no table"
+
+
 class Decision(NamedTuple):
     offer: Offer
     outcome: Outcome
-    reason: str
+    reason: Reason
     rival: Offer | None = None  # the base row that it was compared with
     evicted: tuple[Offer, ...] = ()  # the base rows that it takes the place of
+    detail: str = ""
+    type_clashes: tuple[str, ...] = ()  # the keys that are a bool here and a number in the base's copy, or the reverse
+
+    def explain(self) -> str:
+        text = self.reason.format(self.detail)
+        if len(self.evicted) > 1:
+            text += f"; also removes {len(self.evicted) - 1} repeated rows that would hide it"
+        if self.type_clashes:
+            keys = ", ".join(self.type_clashes)
+            text += f"; keeps the base's copy of the kernel, where {keys} has another type (true against 1)"
+        return text
+
+    def entry(self) -> Entry:
+        offer, rival = self.offer, self.rival
+        return Entry(
+            size=offer.size,
+            outcome=self.outcome,
+            reason=self.explain(),
+            source=offer.source,
+            old_efficiency=rival.efficiency if rival else None,
+            new_efficiency=offer.efficiency,
+            old_kernel=rival.kernel.id if rival else "",
+            new_kernel=offer.kernel.id,
+        )
 
 
 def ranked(offers: list[Offer]) -> list[Offer]:
@@ -58,7 +105,9 @@ def ranked(offers: list[Offer]) -> list[Offer]:
     result = []
     for _, group in groupby(sorted(offers, key=lambda offer: -offer.speed), key=lambda offer: offer.speed):
         tied = list(group)
-        result += sorted(tied, key=_content) if tied[1:] else tied
+        if len(tied) > 1:  # a kernel's id is costly, so only a tie asks for it
+            tied.sort(key=_content)
+        result += tied
     return result
 
 
@@ -91,7 +140,7 @@ def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSe
     standing = list(base)
     for offer in best:
         decision = _challenge(standing, offer, kind, settings)
-        if decision.outcome in ("added", "replaced"):
+        if decision.outcome in WINNING:
             evicted = set(decision.evicted)
             standing = [row for row in standing if row not in evicted] + [offer]
         yield decision
@@ -106,12 +155,15 @@ def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSe
     for offer, winner in beaten:
         rival = rivals[offer.kernel.needs]
         if twin := twins.of(offer):
-            yield Decision(offer, "unchanged", "the base has this row", twin)
-        elif winner.kernel.needs != offer.kernel.needs:
-            yield Decision(offer, "rejected", f"narrower than the row from {winner.source}", rival)
+            yield Decision(offer, Outcome.UNCHANGED, Reason.IN_BASE, twin)
         else:
-            verdict = "slower than" if offer.speed < winner.speed else "tied with"
-            yield Decision(offer, "rejected", f"{verdict} the row from {winner.source}", rival)
+            yield Decision(offer, Outcome.REJECTED, _why_beaten(offer, winner), rival, detail=winner.source)
+
+
+def _why_beaten(offer: Offer, winner: Offer) -> Reason:
+    if winner.kernel.needs != offer.kernel.needs:
+        return Reason.NARROWER_THAN_PARTIAL
+    return Reason.SLOWER_THAN_PARTIAL if offer.speed < winner.speed else Reason.TIED_WITH_PARTIAL
 
 
 def stored_efficiency(offer: Offer, settings: MergeSettings) -> int | float:
@@ -150,8 +202,9 @@ def _comparable(efficiency: float) -> object:
 
 
 def _challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeSettings) -> Decision:
+    """The offer against the size's rows. Peers serve the same calls as it does, and a wider row serves more."""
     if not standing:
-        return Decision(offer, "added", "new size")
+        return Decision(offer, Outcome.ADDED, Reason.NEW_SIZE)
     needs = offer.kernel.needs
     peers = [row for row in standing if row.kernel.needs == needs]
     peer = _fastest(peers)
@@ -159,39 +212,37 @@ def _challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeS
     is_forced = settings.policy == "forced"
     twin = _Twins(peers, settings).of(offer)
     if twin and peer and (not is_forced or twin.speed == peer.speed):
-        return Decision(offer, "unchanged", "the base has this row", twin)
+        return Decision(offer, Outcome.UNCHANGED, Reason.IN_BASE, twin)
     if wider and not _beats(offer, wider, 0 if is_forced else settings.min_gain):
-        return Decision(offer, "rejected", "narrower than the size's kernel, and no faster", wider)
+        return Decision(offer, Outcome.REJECTED, Reason.NARROWER, wider)
     if wider and not peer and kind in _ONE_TRY_KINDS:
-        return Decision(
-            offer, "rejected", f"narrower than the size's kernel, which it would hide in {kind} logic", wider
-        )
+        return Decision(offer, Outcome.REJECTED, Reason.WOULD_HIDE, wider, detail=kind)
     if peer is None:
-        return Decision(offer, "added", "serves other calls than the size's other rows", wider)
+        return Decision(offer, Outcome.ADDED, Reason.OTHER_CALLS, wider)
     if _beats(offer, peer, settings.min_gain):
-        reason = "faster" if peer.speed else "the base row is unmeasured"
+        reason = Reason.FASTER if peer.speed else Reason.BASE_UNMEASURED
     elif is_forced:
-        reason = "forced"
+        reason = Reason.FORCED
     else:
-        return Decision(offer, "rejected", _shortfall(offer, peer), peer)
-    # A repeat of the size stays, unless the runtime could prefer it to the new row.
+        return Decision(offer, Outcome.REJECTED, _shortfall(offer, peer), peer)
+    # A repeat of the size stays, unless the runtime could prefer it to the new row. A grid has no speeds to go by.
     written = stored_efficiency(offer, settings)
     hiding = [row for row in peers if row is not peer and (kind == Kind.GRID_BASED or not row.efficiency < written)]
-    if hiding:
-        reason += f"; also removes {len(hiding)} repeated rows that would hide it"
-    return Decision(offer, "replaced", reason, peer, (peer, *hiding))
+    return Decision(offer, Outcome.REPLACED, reason, peer, evicted=(peer, *hiding))
 
 
 def _beats(offer: Offer, rival: Offer, min_gain: float) -> bool:
-    # Dividing keeps 102 against 100 from passing a gain of exactly 2% through rounding.
-    return offer.speed > rival.speed and (
-        not rival.speed or not min_gain or offer.speed / rival.speed > 1 + min_gain + 1e-12
-    )
+    if offer.speed <= rival.speed:
+        return False
+    if not (rival.speed and min_gain):
+        return True
+    # The margin keeps 102 against 100 from passing a gain of exactly 2% through rounding.
+    return offer.speed / rival.speed > 1 + min_gain + 1e-12
 
 
-def _shortfall(offer: Offer, rival: Offer) -> str:
+def _shortfall(offer: Offer, rival: Offer) -> Reason:
     if not offer.speed:
-        return "unmeasured"
+        return Reason.UNMEASURED
     if offer.speed > rival.speed:
-        return "faster by no more than min_gain"
-    return "slower" if offer.speed < rival.speed else "tied with the base"
+        return Reason.SMALL_GAIN
+    return Reason.SLOWER if offer.speed < rival.speed else Reason.TIED

@@ -1,6 +1,7 @@
 """The records of what became of each row and each file. Reports are built from these."""
 
-from typing import Any, Literal
+from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,7 +10,29 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.model import is_measured
 from tunemerge.util.wording import listed
 
-Outcome = Literal["added", "replaced", "rejected", "unchanged", "derived", "removed"]
+
+class Outcome(StrEnum):
+    """What became of a row. The values are the ledger's words, in the order in which reports list them."""
+
+    ADDED = "added"
+    REPLACED = "replaced"
+    REJECTED = "rejected"
+    UNCHANGED = "unchanged"
+    DERIVED = "derived"
+    REMOVED = "removed"
+
+
+class Status(StrEnum):
+    """What became of a file."""
+
+    NEW = "new"
+    CHANGED = "changed"
+    UNCHANGED = "unchanged"
+    DERIVED = "derived"
+    REMOVED = "removed"
+
+
+WINNING = (Outcome.ADDED, Outcome.REPLACED)  # the incoming row is written
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
@@ -26,7 +49,9 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
 
 
 def delta_percent(old: float | None, new: float | None) -> float | None:
-    return (new / old - 1) * 100 if old and new and is_measured(old) and is_measured(new) else None
+    if old is None or new is None or not (is_measured(old) and is_measured(new)):
+        return None
+    return (new / old - 1) * 100
 
 
 class KernelNote(Struct, frozen=True):
@@ -52,7 +77,7 @@ class FileChange(Struct, frozen=True, kw_only=True):
     path: str
     architecture: str
     kind: Kind
-    status: Literal["new", "changed", "unchanged", "derived", "removed"]
+    status: Status
     entries: list[Entry]
     rows: tuple[int, int]  # before and after
     solutions: tuple[int, int]

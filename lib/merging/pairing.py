@@ -56,7 +56,8 @@ def pair(
         except InputError as error:
             faults[file.path] = list(error.faults)
     taken = {file.path.lower(): file for file in base}
-    for path, group in sorted(((_new_path(group, base), group) for group in homeless.values()), key=_by_path):
+    new_files = [(_new_path(group, base), group) for group in homeless.values()]
+    for path, group in sorted(new_files, key=_by_path):
         if other := taken.get(path.lower()):
             faults |= {partial.file.path: [_path_taken(partial.file, path, other)] for partial in group}
         elif blocked := [other for other in other_paths if posixpath.basename(other) == posixpath.basename(path)]:
@@ -73,6 +74,7 @@ def _by_path(entry: tuple[str, list[Incoming]]) -> tuple[str, str]:
 
 
 def _closest(partial: LogicFile, candidates: list[LogicFile]) -> LogicFile:
+    """Among files with the partial's header, the name decides, and then the folders from the innermost out."""
     name, *folders = reversed(partial.path.split("/"))
 
     def likeness(file: LogicFile) -> tuple[bool, int, bool]:
@@ -93,11 +95,8 @@ def _closest(partial: LogicFile, candidates: list[LogicFile]) -> LogicFile:
 def _require_stated_hardware(partial: Incoming, namesakes: list[LogicFile]) -> None:
     for other in namesakes:
         differences = header_differences(partial.file.header, other.header)
-        unstated = [
-            SETTING_FOR[f]
-            for f in differences
-            if f in SETTING_FOR and getattr(partial.settings, SETTING_FOR[f]) is None
-        ]
+        settings = [SETTING_FOR[field] for field in differences if field in SETTING_FOR]
+        unstated = [setting for setting in settings if getattr(partial.settings, setting) is None]
         if unstated and differences.keys() <= SETTING_FOR.keys():
             raise InputError(
                 f"{partial.file.location}: differs from {other.path} only in its hardware ({describe(differences)}). "
@@ -129,4 +128,5 @@ def _yaml_name(path: str) -> str:
 
 def _new_path(group: list[Incoming], base: Sequence[LogicFile]) -> str:
     name = min(_yaml_name(partial.file.path) for partial in group)
-    return posixpath.join(folder_for(group[0].file.header, min(p.file.header.schedule for p in group), base), name)
+    schedule = min(partial.file.header.schedule for partial in group)
+    return posixpath.join(folder_for(group[0].file.header, schedule, base), name)

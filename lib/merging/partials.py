@@ -1,7 +1,7 @@
 """A partial result, and the reasons for which one cannot be merged at all."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import median, median_low
 
 from msgspec import Struct
@@ -14,6 +14,7 @@ from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.merging.contest import MergeSettings
 
 _UNIT_RATIO = 10
+_Speeds = dict[Size, float]
 
 
 class Partial(Struct, frozen=True, eq=False):
@@ -24,9 +25,9 @@ class Partial(Struct, frozen=True, eq=False):
     held_sizes: Mapping[Size, str] = {}
 
     def efficiency(self, row: Row) -> int | float:
-        if self.efficiency_scale in (None, 1):
+        if self.efficiency_scale is None or self.efficiency_scale == 1:
             return row.efficiency
-        return float(f"{row.efficiency * (self.efficiency_scale or 1):.12g}")
+        return float(f"{row.efficiency * self.efficiency_scale:.12g}")  # without the noise of binary fractions
 
 
 def unusable(base: Logic, partials: Sequence[Partial], settings: MergeSettings) -> dict[Partial, list[str]]:
@@ -45,50 +46,56 @@ def _faults(base: Logic, logic: Logic) -> list[str]:
     return [f"{logic.path}: {fault}" for fault in foreign_solutions(logic)[:3]]
 
 
-def _speeds(rows: Sequence[Row], length: int, partial: Partial | None = None) -> dict[Size, float]:
-    speeds: dict[Size, float] = {}
-    for row in rows:
-        if is_measured(row.efficiency):
-            size, speed = row.size[:length], partial.efficiency(row) if partial else row.efficiency
-            if speed > speeds.get(size, 0):
-                speeds[size] = speed
+def _best_speeds(rows: Iterable[tuple[Size, float]], length: int) -> _Speeds:
+    speeds: _Speeds = {}
+    for size, speed in rows:
+        if is_measured(speed) and speed > speeds.get(size[:length], 0):
+            speeds[size[:length]] = speed
     return speeds
+
+
+def _typical(group: Iterable[_Speeds]) -> _Speeds:
+    by_size = defaultdict(list)
+    for speeds in group:
+        for size, speed in speeds.items():
+            by_size[size].append(speed)
+    return {size: median_low(values) for size, values in by_size.items()}
 
 
 def _in_other_units(base: Logic, partials: Sequence[Partial]) -> dict[Partial, list[str]]:
     """Compares each partial with the base or, where they share no size, with the other partials."""
     length = base.header.size_length
-    speeds = {partial: _speeds(partial.logic.rows, length, partial) for partial in partials}
-    wanted = set().union(*speeds.values())
-    known = _speeds([row for row in base.rows if row.size[:length] in wanted], length)
+    speeds = {
+        partial: _best_speeds(((row.size, partial.efficiency(row)) for row in partial.logic.rows), length)
+        for partial in partials
+    }
+    offered = set().union(*speeds.values())
+    known = _best_speeds(((row.size, row.efficiency) for row in base.rows if row.size[:length] in offered), length)
     faults: dict[Partial, list[str]] = {}
-
-    def judge(reference: Mapping[Size, float], whose: str) -> list[Partial]:
-        """Takes out of `speeds` each partial that `reference` settles, and returns those that passed."""
-        passed = []
-        for partial, own in speeds.items():
-            ratios = [speed / reference[size] for size, speed in own.items() if size in reference]
-            ratio = median(ratios) if ratios else 1
-            if partial.efficiency_scale is None and not 1 / _UNIT_RATIO <= ratio <= _UNIT_RATIO:
-                faults[partial] = [
-                    f"{partial.logic.path}: its efficiencies are {ratio:.3g} times those of {whose} (the median over "
-                    f"{len(ratios)} shared sizes), so the units differ. Give efficiency_scale for its source, or "
-                    "--efficiency-scale; 1 says that the units are the same."
-                ]
-            elif ratios or partial.efficiency_scale is not None:
-                passed.append(partial)
-        for partial in faults:
-            speeds.pop(partial, None)
-        return passed
-
-    def typical(group: Sequence[Mapping[Size, float]]) -> dict[Size, float]:
-        by_size = defaultdict(list)
-        for own in group:
-            for size, speed in own.items():
-                by_size[size].append(speed)
-        return {size: median_low(values) for size, values in by_size.items()}
-
-    trusted = [speeds.pop(partial) for partial in judge(known, base.path)]
-    if speeds and len(partials) > 1:
-        judge(typical(list(speeds.values())) | typical(trusted), "the other partials")
+    trusted, unsettled = [], []
+    for partial, own in speeds.items():
+        if partial.efficiency_scale is not None:
+            trusted.append(own)
+        elif own.keys().isdisjoint(known):
+            unsettled.append(partial)
+        elif fault := _unit_fault(partial, own, known, base.path):
+            faults[partial] = [fault]
+        else:
+            trusted.append(own)
+    if unsettled and len(partials) > 1:
+        typical = _typical(speeds[partial] for partial in unsettled) | _typical(trusted)
+        for partial in unsettled:
+            if fault := _unit_fault(partial, speeds[partial], typical, "the other partials"):
+                faults[partial] = [fault]
     return faults
+
+
+def _unit_fault(partial: Partial, speeds: _Speeds, reference: _Speeds, whose: str) -> str | None:
+    ratios = [speed / reference[size] for size, speed in speeds.items() if size in reference]
+    if not ratios or 1 / _UNIT_RATIO <= (ratio := median(ratios)) <= _UNIT_RATIO:
+        return None
+    return (
+        f"{partial.logic.path}: its efficiencies are {ratio:.3g} times those of {whose} (the median over "
+        f"{len(ratios)} shared sizes), so the units differ. Give efficiency_scale for its source, or "
+        "--efficiency-scale; 1 says that the units are the same."
+    )

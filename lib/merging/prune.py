@@ -9,7 +9,7 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.logic.model import Logic, Row, is_measured
+from tunemerge.logic.model import Logic, is_measured
 from tunemerge.logic.references import renumber, used_positions
 
 
@@ -44,7 +44,8 @@ def trim(logic: Logic) -> Logic:
         if key not in best or speed > best[key][0]:
             best[key] = (speed, number)
     rows = [logic.rows[number] for number in sorted(number for _, number in best.values())]
-    short = (row if len(row.size) == length else Row(row.size[:length], row.position, row.efficiency) for row in rows)
+    # A row that is already short stays the same object, and so keeps its text.
+    short = [row if len(row.size) == length else replace(row, size=row.size[:length]) for row in rows]
     return replace(logic, rows=tuple(short))
 
 

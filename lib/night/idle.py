@@ -11,7 +11,7 @@ from tunemerge.night.state import Item
 
 def idle_settings(night: Night, compiler: Compiler | None) -> Iterator[str]:
     config = night.config
-    for settings in (config, *map(config.for_architecture, config.overrides)):
+    for settings in config.variants():
         yield from settings.merge.without_effect()
     for name in config.overrides:
         if not config.includes(plain_architecture(name)):

@@ -17,12 +17,13 @@ from tunemerge.config.schema import Config
 from tunemerge.logic.tree import identify, may_be_logic
 from tunemerge.night import shares
 from tunemerge.night.digests import Digests
+from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.survey import survey
 from tunemerge.release.output import PLAN, OutputFolder
 from tunemerge.util import files, packing
 from tunemerge.util.cache import Cache
-from tunemerge.util.errors import FAILURES, Faults, describe_failure
+from tunemerge.util.errors import FAILURES, Faults, InputError, describe_failure
 from tunemerge.util.locations import DEFAULT_CONFIG
 
 _PUBLISHED = "published.txt"
@@ -44,17 +45,16 @@ class Run:
         try:
             config = choose_config(given, paths, faults)
             if config is None:
-                faults.raise_any()
-                return
+                raise InputError(*faults.messages)
             self.variable = f"TUNEMERGE_NIGHT_{files.digest(config.output.encode())[:8]}"
-            if not is_main:
+            if is_main:
+                if is_the_example(given, paths):
+                    say(f"No config was given, so this runs the example. `tunemerge init` writes a {DEFAULT_CONFIG}.")
+                self._begin(config, faults, is_dry_run)
+                os.environ[self.variable] = self.night.digest
+            else:
                 self.folder = OutputFolder(config.output).work(os.environ[self.variable])
                 self.night = packing.read(self.plan, Night)
-                return
-            if is_the_example(given, paths):
-                _say(f"No config was given, so this runs the example. `tunemerge init` writes a {DEFAULT_CONFIG}.")
-            self._begin(config, faults, is_dry_run)
-            os.environ[self.variable] = self.night.digest
         except FAILURES as error:
             lines = [f"error: {fault}" for fault in dict.fromkeys(faults.messages + describe_failure(error))]
             sys.exit("\n".join([*lines, "Nothing was published."]))
@@ -83,7 +83,7 @@ class Run:
             output.discard_work(night.digest)
             packing.write(self.plan, night)
         if self._is_current:
-            _say(f"Nothing has changed: {config.output}/current is up to date.")
+            say(f"Nothing has changed: {config.output}/current is up to date.")
             if not self.published.exists():
                 self.published.touch()
 
@@ -135,16 +135,12 @@ def _hold_lock(output: Path) -> None:
     atexit.register(until_exit.close)
 
 
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
-
-
 def _name_empty_sources(night: Night) -> None:
     """The report knows a source only by its number, since a release holds no paths."""
     busy = {partial.source for partial in night.partials}
     for number, source in enumerate(night.config.sources):
         if number not in busy:
-            _say(f"note: source {number + 1}, {source.path}, has no files tonight.")
+            say(f"note: source {number + 1}, {source.path}, has no files tonight.")
 
 
 def _find_more_faults(night: Night, faults: Faults) -> None:

@@ -28,7 +28,11 @@ class Remarks(Struct):
     @classmethod
     def joined(cls, all_remarks: Iterable["Remarks"]) -> "Remarks":
         listed = list(all_remarks)
-        return cls(*(sorted({text for each in listed for text in getattr(each, key)}) for key in cls.__struct_fields__))
+        return cls(
+            bad_input=sorted({text for each in listed for text in each.bad_input}),
+            fatal=sorted({text for each in listed for text in each.fatal}),
+            notes=sorted({text for each in listed for text in each.notes}),
+        )
 
     def blocking(self, night: Night) -> list[str]:
         return self.fatal + (self.bad_input if night.config.on_bad_input == "stop" else [])
@@ -61,7 +65,8 @@ class Share(Struct):
 
 class Translated(Struct):
     summaries: dict[str, Summary]  # by path, each without its variation
-    variations: dict[str, list[Variation]]  # condensed, for the files that are `changed` and `unchanged`
+    changed: Variation  # of the files that tonight changes, together
+    unchanged: Variation
     remarks: Remarks
 
 
@@ -103,8 +108,9 @@ class Build(Struct):
         summaries = self.summaries
         return [file for file in compiler.choose(tree)[0] if file.path in summaries]
 
-    def variations(self, *groups: str) -> list[Variation]:
-        return [variation for each in self.translated for group in groups for variation in each.variations[group]]
+    def variations(self, *, with_changed: bool = True) -> list[Variation]:
+        unchanged = [each.unchanged for each in self.translated]
+        return unchanged + [each.changed for each in self.translated] if with_changed else unchanged
 
 
 class Text(Struct):

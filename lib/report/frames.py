@@ -12,20 +12,22 @@ from msgspec.structs import astuple
 from tunemerge.analysis.review import Review
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
-from tunemerge.merging.ledger import Entry, FileChange
+from tunemerge.merging.ledger import Entry, FileChange, Outcome, Status
 
 SIZE_COLUMNS = ["m", "n", "batch", "k"]
-OUTCOMES = ["added", "replaced", "rejected", "unchanged", "derived", "removed"]
-LEDGER_COLUMNS = [
-    *("file", "architecture", *SIZE_COLUMNS, "outcome", "reason", "source"),
-    *("old_efficiency", "new_efficiency", "delta_percent", "old_kernel", "new_kernel", "library"),
-]
+OUTCOMES = [outcome.value for outcome in Outcome]
+_ALWAYS_SHOWN = (Outcome.ADDED, Outcome.REPLACED, Outcome.REJECTED)
+LEDGER_COLUMNS = (
+    "file architecture m n batch k outcome reason source "
+    "old_efficiency new_efficiency delta_percent old_kernel new_kernel library"
+).split()
 
 
 def _size_cells(size: Size, kind: Kind) -> Sequence[Any]:
     if kind == Kind.RANGE:
         return [f"{low}..{high}".replace("-1", "") for low, high in zip(size[::2], size[1::2], strict=False)]
-    return size[:4] if len(size) not in (3, 7) else (size[0], size[1], 1, size[2])
+    has_no_batch = len(size) in (3, 7)  # with or without four leading dimensions
+    return (size[0], size[1], 1, size[2]) if has_no_batch else size[:4]
 
 
 def _is_measured(efficiencies: "pd.Series[float]") -> "pd.Series[bool]":
@@ -47,6 +49,7 @@ class Frames:
         frame = pd.DataFrame(
             [astuple(entry) for change in changes for entry in change.entries], columns=list(Entry.__struct_fields__)
         )
+        frame["outcome"] = frame["outcome"].map({outcome: outcome.value for outcome in Outcome})
         counts = [len(change.entries) for change in changes]
         frame["file"] = np.repeat(np.array([change.path for change in changes], object), counts)
         frame["architecture"] = np.repeat(np.array([change.architecture for change in changes], object), counts)
@@ -54,7 +57,7 @@ class Frames:
         frame[SIZE_COLUMNS] = pd.DataFrame(cells, columns=SIZE_COLUMNS)
         old, new = (frame[column].astype(float) for column in ("old_efficiency", "new_efficiency"))
         frame["old_efficiency"], frame["new_efficiency"] = old, new
-        is_comparable = _is_measured(old) & _is_measured(new) & (frame["outcome"] != "derived")
+        is_comparable = _is_measured(old) & _is_measured(new) & (frame["outcome"] != Outcome.DERIVED)
         frame["delta_percent"] = ((new / old - 1) * 100).where(is_comparable)
         frame["library"] = [status for change in changes for status in self._fit_statuses(change)]
         return frame[LEDGER_COLUMNS]
@@ -65,21 +68,20 @@ class Frames:
             return [""] * len(change.entries)
         statuses = dict.fromkeys(fitted.live, "live") | dict.fromkeys(fitted.held, "held")
         length = 8 if change.kind == Kind.RANGE else 4
-        return [
-            "" if e.outcome in ("rejected", "unchanged") else statuses.get(e.size[:length], "") for e in change.entries
-        ]
+        not_written = (Outcome.REJECTED, Outcome.UNCHANGED)
+        return ["" if each.outcome in not_written else statuses.get(each.size[:length], "") for each in change.entries]
 
     @cached_property
     def measured(self) -> pd.DataFrame:
         """The replacements with a delta. Only these count as gains or losses."""
         ledger = self.ledger
-        return ledger[(ledger["outcome"] == "replaced") & ledger["delta_percent"].notna()]
+        return ledger[(ledger["outcome"] == Outcome.REPLACED) & ledger["delta_percent"].notna()]
 
     @cached_property
     def outcomes(self) -> list[str]:
         """Those worth a column."""
         present = set(self.ledger["outcome"])
-        return [outcome for outcome in OUTCOMES if outcome in present or outcome in OUTCOMES[:3]]
+        return [outcome for outcome in OUTCOMES if outcome in present or outcome in _ALWAYS_SHOWN]
 
     def _counts(self, keys: "pd.Series[Any]", labels: list[str]) -> pd.DataFrame:
         """Outcomes and deltas for each label, where `keys` gives each ledger row's label."""
@@ -94,23 +96,19 @@ class Frames:
     def files(self) -> pd.DataFrame:
         changes = self.review.changes
         facts = pd.DataFrame(
-            [
-                (
-                    c.path,
-                    c.architecture,
-                    c.kind,
-                    c.status,
-                    *c.rows,
-                    *c.solutions,
-                    len(c.kernels_added),
-                    len(c.kernels_removed),
-                )
-                for c in changes
-            ],
-            columns=[
-                *("file", "architecture", "kind", "status", "rows_before", "rows_after"),
-                *("kernels_before", "kernels_after", "kernels_added", "kernels_removed"),
-            ],
+            {
+                "file": [change.path for change in changes],
+                "architecture": [change.architecture for change in changes],
+                "kind": [str(change.kind) for change in changes],
+                "status": [str(change.status) for change in changes],
+                "rows_before": [change.rows[0] for change in changes],
+                "rows_after": [change.rows[1] for change in changes],
+                "kernels_before": [change.solutions[0] for change in changes],
+                "kernels_after": [change.solutions[1] for change in changes],
+                "kernels_added": [len(change.kernels_added) for change in changes],
+                "kernels_removed": [len(change.kernels_removed) for change in changes],
+            },
+            dtype=None if changes else object,
         )
         return facts.join(self._counts(self.ledger["file"], [change.path for change in changes]), on="file")
 
@@ -122,7 +120,7 @@ class Frames:
     @cached_property
     def _machines(self) -> "pd.Series[Any]":
         """For each incoming row, the first folder in which its source differs from the others."""
-        is_incoming = ~self.ledger["outcome"].isin(["derived", "removed"]) & (self.ledger["source"] != "")
+        is_incoming = ~self.ledger["outcome"].isin([Outcome.DERIVED, Outcome.REMOVED]) & (self.ledger["source"] != "")
         sources = self.ledger["source"].where(is_incoming)
         parts = {source: source.split("/") for source in sources.dropna().unique()}
         shared = len(posixpath.commonprefix([own[:-1] for own in parts.values()]))
@@ -167,26 +165,21 @@ class Frames:
 
     @cached_property
     def impacts(self) -> pd.DataFrame:
-        rows = [
-            (
-                *(
-                    each.path,
-                    each.sizes,
-                    len(each.moves),
-                    sum(bool(move.flag) for move in each.moves),
-                    each.workload_sizes,
-                ),
-                *(sum(move.in_workload for move in each.moves), each.unknown),
+        rows = []
+        for each in self.review.impacts:
+            flagged = sum(bool(move.flag) for move in each.moves)
+            in_workload = sum(move.in_workload for move in each.moves)
+            rows.append(
+                (each.path, each.sizes, len(each.moves), flagged, each.workload_sizes, in_workload, each.unknown)
             )
-            for each in self.review.impacts
-        ]
         return pd.DataFrame(
             rows, columns=["file", "sizes_tried", "moved", "flagged", "workload_sizes", "workload_moved", "not_known"]
         )
 
     @cached_property
     def positions(self) -> pd.DataFrame:
-        rows = [(c.path, *place) for c in self.review.changes if c.status != "unchanged" for place in c.positions]
+        changed = [change for change in self.review.changes if change.status != Status.UNCHANGED]
+        rows = [(change.path, *place) for change in changed for place in change.positions]
         return pd.DataFrame(rows, columns=["file", "kernel", "old_position", "new_position"]).astype(
             {"new_position": "Int64"}
         )
@@ -204,9 +197,9 @@ class Frames:
     @cached_property
     def swaps(self) -> pd.DataFrame:
         rows = [
-            (c.path, swap.sizes, swap.old_kernel, swap.new_kernel, swap.describe())
-            for c in self.review.changes
-            for swap in c.swaps
+            (change.path, swap.sizes, swap.old_kernel, swap.new_kernel, swap.describe())
+            for change in self.review.changes
+            for swap in change.swaps
         ]
         rows.sort(key=lambda row: -row[1])
         return pd.DataFrame(rows, columns=["file", "sizes", "old_kernel", "new_kernel", "parameters"])
@@ -214,8 +207,8 @@ class Frames:
     @cached_property
     def fitted(self) -> pd.DataFrame:
         rows = [
-            (f.path, len(f.live), len(f.held), f.kernels_reused, len(f.kernels_waiting))
-            for f in self.review.fitted or ()
+            (each.path, len(each.live), len(each.held), each.kernels_reused, len(each.kernels_waiting))
+            for each in self.review.fitted or ()
         ]
         return pd.DataFrame(rows, columns=["file", "sizes_live", "sizes_held", "kernels_reused", "kernels_waiting"])
 

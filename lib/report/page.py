@@ -8,6 +8,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from tunemerge.merging.ledger import WINNING, Outcome
 from tunemerge.report import summary
 from tunemerge.report.frames import SIZE_COLUMNS, Frames
 
@@ -38,7 +39,7 @@ def _ledger_data(frames: Frames) -> dict[str, Any]:
     ledger = frames.ledger.drop(columns=[] if frames.review.fitted is not None else ["library"])
     if len(ledger) > _MOST_LEDGER_ROWS:
         deltas = frames.measured["delta_percent"].reindex(ledger.index)
-        is_change = ~ledger["outcome"].isin(["rejected", "unchanged"])
+        is_change = ~ledger["outcome"].isin([Outcome.REJECTED, Outcome.UNCHANGED])
         order = np.lexsort((-deltas.abs().fillna(0), ~is_change, ~(deltas < 0)))
         ledger = ledger.iloc[np.sort(order[:_MOST_LEDGER_ROWS])]
     columns = []
@@ -59,7 +60,7 @@ def page(frames: Frames) -> str:
     counts = [*frames.outcomes, "kernels_added", "kernels_removed", "mean_delta_percent"]
     extremes = ["file", *SIZE_COLUMNS, "old_efficiency", "new_efficiency", "delta_percent", "source"]
     figures = []
-    if frames.ledger["outcome"].isin(["added", "replaced"]).any():
+    if frames.ledger["outcome"].isin(WINNING).any():
         from tunemerge.report.plots import plots
 
         figures = [(plot.caption, base64.b64encode(plot.svg).decode()) for plot in plots(frames)]

@@ -1,6 +1,7 @@
 """The report's three figures, as SVG that is the same on every run."""
 
 import io
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
+from tunemerge.merging.ledger import WINNING, Outcome
 from tunemerge.report.frames import Frames, geometric_mean
 
 _MOST_POINTS = 1200  # of each colour
@@ -32,7 +34,7 @@ class Plot(NamedTuple):
 
 
 def plots(frames: Frames) -> Iterator[Plot]:
-    changed = frames.ledger[frames.ledger["outcome"].isin(["added", "replaced"])]
+    changed = frames.ledger[frames.ledger["outcome"].isin(WINNING)]
     changed = changed.assign(**{axis: pd.to_numeric(changed[axis], errors="coerce") for axis in "mn"})
     changed = changed[(changed["m"] > 0) & (changed["n"] > 0)]
     if len(frames.measured):
@@ -74,7 +76,7 @@ def _deltas(axes: Axes, rows: pd.DataFrame) -> None:
 def _scatter(axes: Axes, rows: pd.DataFrame, x: str, y: str, colour: str, label: str) -> None:
     if len(rows):
         shown = rows.drop_duplicates([x, y])
-        shown = shown.iloc[:: -(-len(shown) // _MOST_POINTS)]
+        shown = shown.iloc[:: math.ceil(len(shown) / _MOST_POINTS)]
         axes.plot(shown[x], shown[y], "o", markersize=3.5, markeredgewidth=0, alpha=0.7, color=colour, label=label)
 
 
@@ -99,7 +101,7 @@ def _old_against_new(axes: Axes, rows: pd.DataFrame) -> None:
 
 
 def _size_map(axes: Axes, rows: pd.DataFrame) -> None:
-    is_new, deltas = rows["outcome"] == "added", rows["delta_percent"]
+    is_new, deltas = rows["outcome"] == Outcome.ADDED, rows["delta_percent"]
     _scatter(axes, rows[is_new], "m", "n", _NEW, "added")
     _scatter(axes, rows[~is_new & deltas.isna()], "m", "n", _OTHER, "unmeasured")
     _scatter(axes, rows[~is_new & (deltas >= 0)], "m", "n", _FASTER, "faster")

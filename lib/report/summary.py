@@ -7,11 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from tunemerge.merging.ledger import Outcome, Status
 from tunemerge.report.frames import SIZE_COLUMNS, Frames, geometric_mean
-from tunemerge.util.wording import counted
+from tunemerge.util.wording import counted, first_few
 
 _ROWS_SHOWN = 10
 _LONGEST_LINE = 600
+# Punctuation, an underscore at the edge of a word, and the colon of an address.
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~#$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|(?<=\w):(?=//)")
 _TITLES = {
     "mean_delta_percent": "mean delta",
     "worst_delta_percent": "worst",
@@ -28,13 +31,13 @@ def verdict(frames: Frames) -> tuple[str, str]:
     concerns = {
         "faults in inputs that were skipped": len(review.skipped),
         "sizes that got slower": int((frames.measured["delta_percent"] < 0).sum()),
-        "sizes that are gone": int((frames.ledger["outcome"] == "removed").sum()),
+        "sizes that are gone": int((frames.ledger["outcome"] == Outcome.REMOVED).sum()),
         "flagged choices for untuned sizes": int((frames.moves["flag"] != "").sum()),
         "faults that break a build": sum(finding.breaks_build for finding in review.findings),
     }
     if listed := [f"{what}: {count:,}" for what, count in concerns.items() if count]:
         return "check", f"Check before signing off. {'; '.join(listed).capitalize()}."
-    if all(change.status == "unchanged" for change in review.changes):
+    if all(change.status == Status.UNCHANGED for change in review.changes):
         return "good", "No logic changed."
     return "good", "No size got slower, and nothing is flagged."
 
@@ -44,7 +47,7 @@ def facts(frames: Frames) -> list[str]:
     lines = [
         f"Sizes: {', '.join(f'{counts.get(outcome, 0):,} {outcome}' for outcome in frames.outcomes)}.",
         f"Kernels: {files['kernels_added'].sum():,} added, {files['kernels_removed'].sum():,} removed. "
-        f"Files changed: {(files['status'] != 'unchanged').sum():,}.",
+        f"Files changed: {(files['status'] != Status.UNCHANGED).sum():,}.",
     ]
     if len(deltas := frames.measured["delta_percent"]):
         lines.append(
@@ -53,12 +56,13 @@ def facts(frames: Frames) -> list[str]:
         )
     if review.impacts:
         impacts = frames.impacts
-        lines.append(
+        selection = (
             f"Selection: {impacts['moved'].sum():,} of {impacts['sizes_tried'].sum():,} sizes tried "
             f"get another kernel, {impacts['flagged'].sum():,} flagged."
-            + f" Of the workload: {impacts['workload_moved'].sum():,}."
-            * bool(impacts["workload_sizes"].sum())
         )
+        if impacts["workload_sizes"].sum():
+            selection += f" Of the workload: {impacts['workload_moved'].sum():,}."
+        lines.append(selection)
     if review.fitted is not None:
         fitted = frames.fitted
         lines.append(
@@ -67,11 +71,9 @@ def facts(frames: Frames) -> list[str]:
             "wait for a rebuild."
         )
     elif review.rebuild_reasons:
-        more = len(review.rebuild_reasons) - 1
-        lines.append(
-            f"The library needs new code objects. {review.rebuild_reasons[0]}"
-            + f" ({counted(more, 'more reason')}.)" * (more > 0)
-        )
+        first, *others = review.rebuild_reasons
+        more = f" ({counted(len(others), 'more reason')}.)" if others else ""
+        lines.append(f"The library needs new code objects. {first}{more}")
     elif review.rebuild_reasons is not None:
         lines.append("The library needs no new code objects: it names only kernels that a build of the base has.")
     return lines
@@ -89,8 +91,7 @@ def headline(frames: Frames) -> list[str]:
 
 
 def _first(lines: Sequence[str]) -> list[str]:
-    more = len(lines) - _ROWS_SHOWN
-    return [*lines[:_ROWS_SHOWN], *[f"{more} more are in report.html."] * (more > 0)]
+    return first_few(lines, _ROWS_SHOWN, "{} more are in report.html.")
 
 
 def title(column: str) -> str:
@@ -111,20 +112,19 @@ def _escape(text: str) -> str:
     """Keeps a name from becoming markup, a link or a mention. An underscore within a word is safe as it is."""
     text = " ".join(text.split())
     text = text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "..."
-    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "&#64;")
-    return re.sub(r"[\\`*\[\]|~#$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|(?<=\w)[:](?=//)", r"\\\g<0>", text).replace(
-        "&\\#64;", "&#64;"
-    )
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text).replace("@", "&#64;")
 
 
 def _table(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
-    rows = [
-        "| " + " | ".join(_escape(cell(column, row[column])) for column in columns) + " |"
-        for row in frame.head(_ROWS_SHOWN).to_dict("records")
-    ]
-    more = len(frame) - _ROWS_SHOWN
-    head = ["| " + " | ".join(map(title, columns)) + " |", "|---" * len(columns) + "|"]
-    return head + rows + ["", f"{more:,} more are in the full report."] * (more > 0) if rows else []
+    if frame.empty:
+        return []
+    lines = ["| " + " | ".join(map(title, columns)) + " |", "|---" * len(columns) + "|"]
+    for row in frame.head(_ROWS_SHOWN).to_dict("records"):
+        lines.append("| " + " | ".join(_escape(cell(column, row[column])) for column in columns) + " |")
+    if len(frame) > _ROWS_SHOWN:
+        lines += ["", f"{len(frame) - _ROWS_SHOWN:,} more are in the full report."]
+    return lines
 
 
 def _bullets(lines: Sequence[str]) -> list[str]:
@@ -134,7 +134,8 @@ def _bullets(lines: Sequence[str]) -> list[str]:
 def summary(frames: Frames) -> str:
     review, measured = frames.review, frames.measured
     totals = [*frames.outcomes, "kernels_added", "kernels_removed", "mean_delta_percent"]
-    busiest = frames.files.loc[(-(frames.files["added"] + frames.files["replaced"])).sort_values(kind="stable").index]
+    rows_written = frames.files[Outcome.ADDED] + frames.files[Outcome.REPLACED]
+    busiest = frames.files.loc[rows_written.sort_values(ascending=False, kind="stable").index]
     losses = measured[measured["delta_percent"] < 0].sort_values("delta_percent", kind="stable")
     flagged = frames.moves[frames.moves["flag"] != ""]
     sections = {

@@ -11,7 +11,16 @@ def listed(items: Sequence[object], most: int | None) -> str:
     """The first `most` items, or all for None, and how many are left out."""
     shown = items[:most]
     more = len(items) - len(shown)
-    return ", ".join(map(str, shown)) + f" and {more} more" * (more > 0)
+    text = ", ".join(map(str, shown))
+    return f"{text} and {more} more" if more else text
+
+
+def first_few(lines: Sequence[str], most: int, ending: str) -> list[str]:
+    """The first `most` lines and, if there are more, `ending` with their number in place of {}."""
+    shown = list(lines[:most])
+    if len(lines) > most:
+        shown.append(ending.format(len(lines) - most))
+    return shown
 
 
 def as_cell(text: str) -> str:

@@ -28,6 +28,7 @@ from tunemerge.logic.text.yaml_text import YamlError, parse, parse_file_text
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import FrozenMap
+from tunemerge.util.wording import first_few
 
 _FAULTS_SHOWN = 5
 
@@ -82,8 +83,7 @@ def dangling_references(logic: Logic) -> list[str]:
 
 
 def _first_few(faults: list[str]) -> list[str]:
-    more = len(faults) - _FAULTS_SHOWN
-    return faults[:_FAULTS_SHOWN] + [f"{more} more rows have such a fault."] * (more > 0)
+    return first_few(faults, _FAULTS_SHOWN, "{} more rows have such a fault.")
 
 
 def _require_whole_sizes(logic: Logic) -> None:

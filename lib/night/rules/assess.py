@@ -13,6 +13,7 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build
+from tunemerge.targets.base import Target
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted
@@ -20,7 +21,9 @@ from tunemerge.util.wording import counted
 
 class Assessed(Struct):
     impacts: list[Impact] = []
-    rebuild_reasons: list[str] = []
+    # Why code objects that were built from the base do not fit the release's library:
+    renames: list[str] = []
+    missing_kernels: list[str] = []
 
 
 def assess_share(night: Night, build: Build, number: int) -> Assessed:
@@ -48,27 +51,35 @@ def _assess(night: Night, build: Build, compiler: Compiler, changed: set[str], a
                 assessed.impacts.append(Impact(path, 0, 0, [], f"its logic is beyond {compiler.target_name}"))
     else:
         old, new = (build.built_files(compiler, tree) for tree in (build.base_tree, build.tree))
-        assessed.rebuild_reasons = list(_rebuild_reasons(build, compiler, old, new, changed))
+        changed_files = [file for file in new if file.path in changed]
+        assessed.renames = list(_renames(build, compiler, old))
+        assessed.missing_kernels = list(_missing_kernels(build, compiler, old, changed_files))
         assessed.impacts = Impacts(compiler, old, new, workload).of(changed)
 
 
-def _rebuild_reasons(
-    build: Build, compiler: Compiler, old: Sequence[LogicFile], new: Sequence[LogicFile], changed: set[str]
-) -> Iterator[str]:
-    """Why code objects that were built from the base do not fit the release's library."""
-    target = compiler.target
-    anywhere = {item.path for item in build.items if item.is_changed}
-    replaced = [compiler.summary(file).variation for file in old if file.path in anywhere]
-    before, after = (
-        set(varying_keys(build.variations("unchanged") + own)) for own in (replaced, build.variations("changed"))
-    )
-    spelt = {column.key for column in target.name_columns if column.in_kernel_name and not column.always}
-    for keys, how in ((after - before, "now"), (before - after, "no longer")):
-        if keys & spelt:
-            yield f"Every kernel is renamed, because names {how} spell {', '.join(sorted(keys & spelt))}."
-    every_key = spelt | after
+def _optional_name_keys(target: Target) -> set[str]:
+    """The parameters that a kernel's name spells only if they vary."""
+    return {column.key for column in target.name_columns if column.in_kernel_name and not column.always}
 
-    def home(file: LogicFile) -> str:
+
+def _renames(build: Build, compiler: Compiler, old: Sequence[LogicFile]) -> Iterator[str]:
+    changed = {item.path for item in build.items if item.is_changed}
+    replaced = [compiler.summary(file).variation for file in old if file.path in changed]
+    optional = _optional_name_keys(compiler.target)
+    before = optional.intersection(varying_keys(build.variations(with_changed=False) + replaced))
+    after = optional.intersection(varying_keys(build.variations()))
+    for keys, how in ((after - before, "now"), (before - after, "no longer")):
+        if keys:
+            yield f"Every kernel is renamed, because names {how} spell {', '.join(sorted(keys))}."
+
+
+def _missing_kernels(
+    build: Build, compiler: Compiler, old: Sequence[LogicFile], changed: Sequence[LogicFile]
+) -> Iterator[str]:
+    target = compiler.target
+    every_key = _optional_name_keys(target).union(varying_keys(build.variations()))
+
+    def code_object(file: LogicFile) -> str:
         return target.part_name(file.header) if compiler.layout == "lazy" else file.header.architecture
 
     def kernel_names(file: LogicFile) -> list[str]:
@@ -77,12 +88,11 @@ def _rebuild_reasons(
     siblings = defaultdict(list)
     for file in old:
         siblings[file.header.architecture, file.header.problem.get("DataType")].append(file)
-    for file in new:
-        if file.path in changed:
-            missing = set(kernel_names(file))
-            alike = siblings[file.header.architecture, file.header.problem.get("DataType")]
-            for other in sorted(alike, key=lambda other: other.path != file.path):
-                if missing and home(other) == home(file):
-                    missing -= set(kernel_names(other))
-            if missing:
-                yield f"{file.path} has {counted(len(missing), 'kernel')} that the base's code objects lack."
+    for file in changed:
+        missing = set(kernel_names(file))
+        alike = siblings[file.header.architecture, file.header.problem.get("DataType")]
+        for other in sorted(alike, key=lambda other: other.path != file.path):  # its old self has most of them
+            if missing and code_object(other) == code_object(file):
+                missing -= set(kernel_names(other))
+        if missing:
+            yield f"{file.path} has {counted(len(missing), 'kernel')} that the base's code objects lack."

@@ -14,6 +14,7 @@ from tunemerge.families.table import Family, Types
 from tunemerge.logic.model import Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.ledger import Outcome
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build, Item, Share, Text, Update, digest_of
@@ -79,7 +80,7 @@ def _derivations(night: Night, items: Sequence[Item], notes: list[str]) -> list[
         if sources := {file.path for file in tree if settings.create or file.path in touched}:
             found += derivations(tree, sources, settings, refusals, other_paths=taken)
             taken.update(each.path for each in found)
-    for config in (night.config, *map(night.config.for_architecture, night.config.overrides)):
+    for config in night.config.variants():
         notes += config.convert.without_effect({each.to for each in found}, refusals)
     notes += refusals
     return found
@@ -105,8 +106,8 @@ def _derive(
         return Update(remarks=[derivation.refusal(reason)])
     source = derivation.reference.path
     entries = [
-        replace(entry, outcome="derived", reason=f"converted to {derivation.to}", source=source)
+        replace(entry, outcome=Outcome.DERIVED, reason=f"converted to {derivation.to}", source=source)
         for entry in compare(before, derived, derivation.path).entries
-        if entry.outcome != "removed"
+        if entry.outcome != Outcome.REMOVED
     ]
     return Update(Text(dumps(derived, derivation.path), derived.header), entries)

@@ -6,12 +6,13 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.analysis.check import Finding, check_logic, check_tree
+from tunemerge.analysis.check import check_logic, check_tree
 from tunemerge.analysis.diff import compare
+from tunemerge.analysis.findings import Finding
 from tunemerge.analysis.patch import file_patch
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.read import loads
-from tunemerge.merging.ledger import FileChange
+from tunemerge.merging.ledger import FileChange, Status
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build, Item, digest_of
@@ -47,7 +48,7 @@ def describe_share(night: Night, build: Build, number: int, folder: Path) -> Des
             header = None if item.file else item.partials[0].file.header
             key = _DescribeKey(item.path, digest_of(item.base), digest_of(item.file), header)
             described = night.cache.memo(key, _OneFile, partial(_describe, item))
-            status = "derived" if item.derived_from else described.change.status
+            status = Status.DERIVED if item.derived_from else described.change.status
             result.changes.append(replace(described.change, entries=item.entries, status=status))
             result.findings += described.findings
             if described.patch:
@@ -64,7 +65,7 @@ def _describe(item: Item) -> _OneFile:
     old = loads(old_data, item.path) if old_data else None
     if new_data is None:  # every row of a new file was held back
         change = compare(None, Logic(header=item.partials[0].file.header), item.path)
-        return _OneFile(replace(change, status="unchanged"), [], b"")
+        return _OneFile(replace(change, status=Status.UNCHANGED), [], b"")
     new = old if old and new_data == old_data else loads(new_data, item.path)
     findings = check_logic(new, item.path) if item.is_changed else []
     return _OneFile(compare(old, new, item.path), findings, file_patch(item.path, old_data, new_data))

@@ -34,7 +34,7 @@ def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
                 file.require(files.file_digest(file.location))
     else:
         outputs = compiler.plan(build.built_files(compiler, build.tree), build.summaries)
-        varying = varying_keys(build.variations("changed", "unchanged"))
+        varying = varying_keys(build.variations())
         paths = {output.path for output in outputs}
         for output in share_out(outputs, [output.weight + 1 for output in outputs], night.shares.link)[number]:
             with faults.collect():

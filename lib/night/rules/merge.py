@@ -52,12 +52,10 @@ def merge_share(night: Night, share: Share, folder: Path) -> Share:
 def _merge_item(night: Night, pair: Pair, held: dict[str, Held], compiler: Compiler | None) -> Update:
     settings = night.config.for_architecture(pair.header.architecture).merge
     # A partial that cannot be compiled is refused here, under its own name, before it can spoil a base file.
-    is_built = (
-        compiler
-        and not night.config.compile.fit
-        and compiler.choose([replace(pair.partials[0].file, path=pair.path)])[0]
-    )
-    vetter = compiler if is_built else None
+    vetter = None
+    if compiler and not night.config.compile.fit:
+        is_built = compiler.choose([replace(pair.partials[0].file, path=pair.path)])[0]
+        vetter = compiler if is_built else None
     key = _MergeKey(
         path=pair.path,
         base=digest_of(pair.base),

@@ -31,7 +31,7 @@ def publish(night: Night, verdict: Verdict, parts: Sequence[Part]) -> None:
     night.cache.trim(max(_MIN_CACHE_BYTES, 2 * night.input_bytes))
     if verdict.failed_gates:
         say(*verdict.headline, f"Report: {output.reject(night.folder) / 'reports' / 'report.html'}")
-        raise InputError
+        raise InputError()  # the headline has said what is wrong
     draft = night.folder / "release"
     shutil.rmtree(draft, ignore_errors=True)
     digests: dict[str, str] = {}

@@ -16,6 +16,7 @@ from tunemerge.night.rules.describe import Described
 from tunemerge.night.state import Build
 from tunemerge.night.verdict import Verdict
 from tunemerge.release import manifest as release
+from tunemerge.report.write import write_reports
 
 
 def report(
@@ -27,7 +28,8 @@ def report(
 ) -> Verdict:
     """Writes reports/ and the patch into the night's folder."""
     remarks = build.remarks
-    is_fitted = bool(night.config.compile.fit)
+    renames = sorted({reason for each in assessments for reason in each.renames})
+    missing_kernels = sorted({reason for each in assessments for reason in each.missing_kernels})
     review = Review(
         changes=sorted((change for each in descriptions for change in each.changes), key=lambda change: change.path),
         skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
@@ -37,14 +39,10 @@ def report(
             key=lambda each: (each.path, each.code, each.message),
         ),
         impacts=sorted((impact for each in assessments for impact in each.impacts), key=lambda impact: impact.path),
-        rebuild_reasons=None
-        if is_fitted
-        else sorted({reason for each in assessments for reason in each.rebuild_reasons}, key=_renames_first),
+        rebuild_reasons=None if night.config.compile.fit else renames + missing_kernels,
         fitted=fitted,
     )
     review.failed_gates = failed_gates(review, night.config.gates)
-    from tunemerge.report.write import write_reports
-
     headline = write_reports(review, night.folder / "reports")
     patches = {path: location for each in descriptions for path, location in each.patches.items()}
     (night.folder / release.PATCH).unlink(missing_ok=True)  # a release may share the old one
@@ -56,10 +54,6 @@ def report(
     return Verdict(review.failed_gates, headline)
 
 
-def _renames_first(reason: str) -> tuple[bool, str]:
-    return not reason.startswith("Every kernel"), reason
-
-
 def _portable(night: Night, message: str) -> str:
     """The message with each file under its name in the release, since a release is the same wherever it is made."""
     message = re.sub(re.escape(str(night.folder)) + r"/\w+/\d+/", "", message)
@@ -67,4 +61,6 @@ def _portable(night: Night, message: str) -> str:
     if names:  # in one pass, since one file's name may be another's location
         locations = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
         message = re.sub(rf"(?<![\w/])(?:{locations})", lambda found: names[found[0]], message)
-    return message.replace(folder, os.path.basename(folder)) if (folder := night.custom_kernels.folder) else message
+    if folder := night.custom_kernels.folder:
+        message = message.replace(folder, os.path.basename(folder))
+    return message

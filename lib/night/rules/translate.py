@@ -12,16 +12,20 @@ from tunemerge.util.parallel import share_out
 def translate_share(night: Night, build: Build, number: int) -> Translated:
     compiler, faults = build.compiler, Faults()
     summaries: dict[str, Summary] = {}
-    variations: dict[str, list[Variation]] = {"changed": [], "unchanged": []}
+    variations: dict[str, Variation] = {}
     chosen, notes = compiler.choose(build.tree) if compiler else ([], [])
-    changed = {item.path for item in build.items if item.is_changed}
     if compiler and not night.config.compile.fit:
         for file in share_out(chosen, [file.size for file in chosen], night.shares.translate)[number]:
             with faults.collect():
                 summary = compiler.summary(file)
-                summaries[file.path] = Summary(summary.stored_indices, {})
-                variations["changed" if file.path in changed else "unchanged"].append(summary.variation)
-        notes += filter(None, [compiler.target.caveat])
+                summaries[file.path], variations[file.path] = Summary(summary.stored_indices, {}), summary.variation
+        if compiler.target.caveat:
+            notes.append(compiler.target.caveat)
     say(f"{len(summaries)} files are translated.", *faults.messages)
-    condensed = {group: [condense(own)] for group, own in variations.items()}
-    return Translated(summaries, condensed, Remarks(faults.messages, [], notes))
+    changed = {item.path for item in build.items if item.is_changed}
+    return Translated(
+        summaries=summaries,
+        changed=condense(variation for path, variation in variations.items() if path in changed),
+        unchanged=condense(variation for path, variation in variations.items() if path not in changed),
+        remarks=Remarks(bad_input=faults.messages, notes=notes),
+    )
