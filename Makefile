@@ -4,7 +4,7 @@ CORES ?= all
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install run test lint test-slurm mutation schema
+.PHONY: install run test lint test-slurm mutation dag schema
 
 install: $(READY)
 
@@ -27,6 +27,10 @@ test-slurm: $(READY)
 mutation: $(READY)
 	$(BIN)/uv sync --quiet --frozen --inexact --group mutation --python $(BIN)/python
 	tests/mutation/run $(ARGS)
+
+# Needs Graphviz. `tred` leaves out each edge that a longer path implies.
+dag: $(READY)
+	$(BIN)/snakemake --rulegraph | tred | dot -Tsvg -Grankdir=LR > docs/dag.svg
 
 schema: $(READY)
 	$(BIN)/python -c "import json, tunemerge.config.reader as c; print(json.dumps(c.json_schema(), indent=1))" > config/config.schema.json

@@ -9,6 +9,7 @@ from tunemerge.merging.ledger import Entry
 from tunemerge.merging.partials import Partial
 from tunemerge.merging.prune import prune, remove_sizes, trim
 from tunemerge.util.errors import InputError
+from tunemerge.util.locations import snakefile
 
 __all__ = [
     "Entry",
@@ -28,5 +29,6 @@ __all__ = [
     "prune",
     "remove_sizes",
     "save",
+    "snakefile",
     "trim",
 ]

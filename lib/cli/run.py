@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
-from tunemerge.util.locations import workflow_root
+from tunemerge.util.locations import snakefile, workflow_root
 
 _OPTIONS_THAT_SET_CORES = ("-c", "--cores", "-j", "--jobs", "--profile", "--executor", "--workflow-profile")
 
@@ -16,7 +16,7 @@ def run_workflow(options: list[str]) -> NoReturn:
     for at, option in enumerate(options[1:], 1):
         if option == "slurm" and options[at - 1] == "--profile" and not os.path.isdir("slurm"):
             options[at] = str(root / "config" / "slurm")
-    ours = ["--snakefile", str(root / "Snakefile")]
+    ours = ["--snakefile", snakefile()]
     if not any(option.startswith(_OPTIONS_THAT_SET_CORES) for option in options):
         ours = ["--cores", "all", *ours]
     # Our own options come first, so the user's win.
