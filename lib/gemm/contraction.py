@@ -16,32 +16,27 @@ class Problem:
     def __init__(self, stated: Mapping[str, Any], dialect: Dialect, types: Sequence[DataType]) -> None:
         self.types = types
         self.settings = settings = resolve(stated, dialect)
-        self.mixed_inputs = MIXED_INPUTS[dialect]
-        stored = [settings.get(key, settings["DataType"]) for key in ("DataTypeA", "DataTypeB")]
-        a, b = next((self.mixed_inputs[code] for code in stored if code in self.mixed_inputs), stored)
-        self.codes = {"A": a, "B": b} | {role: settings[key] for role, key in _ROLES.items()}
-        if settings["OperationType"] == "GEMM":
-            batch = [2] if settings["Batched"] else []
-            bound = 2 + len(batch)
-            indices_a = [bound, 0, *batch] if settings["TransposeA"] else [0, bound, *batch]
-            indices_b = [1, bound, *batch] if settings["TransposeB"] else [bound, 1, *batch]
-        else:
-            bound = settings["NumIndicesC"]
-            indices_a, indices_b = list(settings["IndexAssignmentsA"]), list(settings["IndexAssignmentsB"])
-        last = max(indices_a + indices_b)
-        # Whether a tensor's free index is its contiguous one.
-        self.tlu_a = indices_a.index(0) < indices_a.index(last)
-        self.tlu_b = indices_b.index(1) < indices_b.index(last)
-        self.output_letters = _INDEX_LETTERS[:bound]
+        type_a, type_b = _operand_types(settings, dialect)
+        self.codes = {"A": type_a, "B": type_b} | {role: settings[key] for role, key in _ROLES.items()}
+
+        indices_a, indices_b, output_count = _indices(settings)
+        last_summed = max(indices_a + indices_b)
+        # Upstream's TLUA and TLUB say whether a tensor's free index is its contiguous one.
+        self.tlu_a = indices_a.index(0) < indices_a.index(last_summed)
+        self.tlu_b = indices_b.index(1) < indices_b.index(last_summed)
+
+        self.output_letters = output = _INDEX_LETTERS[:output_count]
+        summed = _INDEX_LETTERS[output_count : last_summed + 1]
         self.operands = f"A{self._letters(indices_a, 'A')}_B{self._letters(indices_b, 'B')}"
-        output = self.output_letters
-        self.operation = f"Contraction_{_INDEX_LETTERS[bound : last + 1]}_{self.operands}_C{output}_D{output}"
-        self.shared: Any = None  # what a target builds once for all the solutions of a file
+        self.operation = f"Contraction_{summed}_{self.operands}_C{output}_D{output}"
 
     def _letters(self, indices: list[int], side: str) -> str:
         mirrored = self.settings[f"MirrorDims{side}"]
-        letters = (_INDEX_LETTERS[index].upper() if index in mirrored else _INDEX_LETTERS[index] for index in indices)
-        return "".join(letters) + ("C" if self.settings[f"ComplexConjugate{side}"] else "")
+        letters = ""
+        for index in indices:
+            letter = _INDEX_LETTERS[index]
+            letters += letter.upper() if index in mirrored else letter
+        return letters + self.suffixes((f"ComplexConjugate{side}", "C"))
 
     def __getitem__(self, key: str) -> Any:
         return self.settings[key]
@@ -71,8 +66,10 @@ class Problem:
 
     @property
     def precision_letters(self) -> str:
-        accumulates = self.flag("HighPrecisionAccumulate") and not self.flag("SilentHighPrecisionAccumulate")
-        return "B" * self.flag("UseBeta") + "H" * accumulates
+        letters = self.suffixes(("UseBeta", "B"))
+        if self.flag("HighPrecisionAccumulate") and not self.flag("SilentHighPrecisionAccumulate"):
+            letters += "H"
+        return letters
 
     @property
     def stride_letters(self) -> str:
@@ -80,4 +77,28 @@ class Problem:
 
     @property
     def type_suffix(self) -> str:
-        return f"_Type_{self.letter('A')}{self.letter('dest')}" + "_HPA" * self.flag("HighPrecisionAccumulate")
+        accumulation = self.suffixes(("HighPrecisionAccumulate", "_HPA"))
+        return f"_Type_{self.letter('A')}{self.letter('dest')}{accumulation}"
+
+
+def _operand_types(settings: Mapping[str, Any], dialect: Dialect) -> tuple[int, int]:
+    """The types that A and B are stored in. A mixed fp8 type on either side stands for both."""
+    type_a = settings.get("DataTypeA", settings["DataType"])
+    type_b = settings.get("DataTypeB", settings["DataType"])
+    for code in (type_a, type_b):
+        if code in MIXED_INPUTS[dialect]:
+            return MIXED_INPUTS[dialect][code]
+    return type_a, type_b
+
+
+def _indices(settings: Mapping[str, Any]) -> tuple[list[int], list[int], int]:
+    """The indices of A and of B, and how many the output has. The output's are numbered first, then the summed ones."""
+    if settings["OperationType"] != "GEMM":
+        output_count = settings["NumIndicesC"]
+        return list(settings["IndexAssignmentsA"]), list(settings["IndexAssignmentsB"]), output_count
+    row, column = 0, 1
+    batch = [2] if settings["Batched"] else []
+    summed = output_count = 2 + len(batch)
+    indices_a = [summed, row] if settings["TransposeA"] else [row, summed]
+    indices_b = [column, summed] if settings["TransposeB"] else [summed, column]
+    return indices_a + batch, indices_b + batch, output_count

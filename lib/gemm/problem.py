@@ -3,19 +3,31 @@
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tunemerge.gemm.datatypes import BFLOAT16, FLOAT, HALF, INT8, INT32, Dialect, code_of, halves_of
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import FrozenMap, frozen_table
 
 TYPE_KEYS = (
-    *("DataType", "DestDataType", "ComputeDataType", "F32XdlMathOp", "DataTypeA", "DataTypeB", "DataTypeE"),
-    *("DataTypeAmaxD", "ActivationComputeDataType", "MacDataTypeA", "MacDataTypeB", "DataTypeMXSA", "DataTypeMXSB"),
+    "DataType",
+    "DestDataType",
+    "ComputeDataType",
+    "F32XdlMathOp",
+    "DataTypeA",
+    "DataTypeB",
+    "DataTypeE",
+    "DataTypeAmaxD",
+    "ActivationComputeDataType",
+    "MacDataTypeA",
+    "MacDataTypeB",
+    "DataTypeMXSA",
+    "DataTypeMXSB",
 )
 _DERIVED_PREFIXES = ("Index", "Indices", "NumIndic", "TLU", "Tensor0", "Tensor1", "Assigned", "TotalIndices")
 _DERIVED_KEYS = frozenset({"TileA", "TileB", "BetaOnlyUseBias", "isMixMode", "DataTypeMetadata", "Activation"})
 _CONTRACTION_KEYS = ("IndexAssignmentsA", "IndexAssignmentsB", "NumIndicesC")
+_HIGH_PRECISION = {HALF: FLOAT, BFLOAT16: FLOAT, INT8: INT32}  # the type that each accumulates in
 
 
 @cache
@@ -30,7 +42,10 @@ def validate(problem: Mapping[Any, Any], dialect: Dialect, place: str) -> None:
         raise InputError(f"{place} has no DataType. Restore it from the tuning config.")
     bias_types = problem.get("BiasDataTypeList") or ()
     stated = [(key, problem[key]) for key in TYPE_KEYS if key in problem]
-    stated += [("BiasDataTypeList", code) for code in (bias_types if isinstance(bias_types, tuple) else [None])]
+    if isinstance(bias_types, tuple):
+        stated += [("BiasDataTypeList", code) for code in bias_types]
+    else:
+        stated.append(("BiasDataTypeList", None))  # None is no type's code, so the loop below refuses it
     for key, value in stated:
         if code_of(value, dialect) is None:
             raise InputError(f"{place} has {key}: {problem[key]!r}, which is no data type. Write the type's code.")
@@ -48,25 +63,38 @@ def resolve(problem: Mapping[str, Any], dialect: Dialect) -> dict[str, Any]:
     if dialect == "tensilelite":
         full.setdefault("DataTypeAmaxD", compute)
     if full["HighPrecisionAccumulate"] and compute == data:
-        full["ComputeDataType"] = {HALF: FLOAT, BFLOAT16: FLOAT, INT8: INT32}.get(data, compute)
+        full["ComputeDataType"] = _HIGH_PRECISION.get(data, compute)
     if dialect == "tensilelite":
         _resolve_tensilelite(full, problem)
     return full
 
 
 def _resolve_tensilelite(full: dict[str, Any], stated: Mapping[str, Any]) -> None:
-    data, dest, compute = full["DataType"], full["DestDataType"], full["ComputeDataType"]
-    full.setdefault("DataTypeA", data)
-    full.setdefault("DataTypeB", data)
-    full.setdefault("DataTypeE", dest)
-    full["UseScaleAB"] = "Scalar" if full["UseScaleAB"] is True else full["UseScaleAB"] or ""  # once a flag
+    full.setdefault("DataTypeA", full["DataType"])
+    full.setdefault("DataTypeB", full["DataType"])
+    full.setdefault("DataTypeE", full["DestDataType"])
+    # Older logic has UseScaleAB as a flag, where newer logic names the kind of scale.
+    if full["UseScaleAB"] is True:
+        full["UseScaleAB"] = "Scalar"
+    elif not full["UseScaleAB"]:
+        full["UseScaleAB"] = ""
+    full["BiasDataTypeList"] = _bias_types(full, stated)
+    _resolve_activation(full, stated)
+
+
+def _bias_types(full: Mapping[str, Any], stated: Mapping[str, Any]) -> tuple[int, ...]:
     if "UseBias" not in stated:
-        bias_types: Any = ()
-    elif "BiasDataTypeList" in stated:
-        bias_types = [code_of(code, "tensilelite") for code in stated["BiasDataTypeList"] or ()]
-    else:
-        bias_types = {data, compute, dest} - {INT8}
-    full["BiasDataTypeList"] = tuple(sorted(bias_types))
+        return ()
+    if "BiasDataTypeList" in stated:
+        # `validate` has made sure that each has a code.
+        codes = [code_of(value, "tensilelite") for value in stated["BiasDataTypeList"] or ()]
+        return tuple(sorted(cast(list[int], codes)))
+    return tuple(sorted({full["DataType"], full["ComputeDataType"], full["DestDataType"]} - {INT8}))
+
+
+def _resolve_activation(full: dict[str, Any], stated: Mapping[str, Any]) -> None:
+    """Settles the activation, and the settings that mean something only with it or with a gradient."""
+    dest, compute = full["DestDataType"], full["ComputeDataType"]
     has_activation = "Activation" in stated and full["ActivationType"] in ("all", "hipblaslt_all")
     if not has_activation:
         full["ActivationType"] = "none"
@@ -92,37 +120,51 @@ def problem_key(problem: FrozenMap, dialect: Dialect) -> FrozenMap:
     full = resolve(problem, dialect)
     defaults = problem_defaults(dialect)
     if dialect == "tensilelite":
-        halves = halves_of(full["DataType"], dialect)
-        for side, half in zip("AB", halves, strict=True):
-            if full[f"DataType{side}"] == full["DataType"]:
-                full[f"DataType{side}"] = half
-            if full.get(f"MacDataType{side}") in (half, full["DataType"]):
-                del full[f"MacDataType{side}"]
-        if not full["UseBias"]:
-            del full["BiasDataTypeList"]
-        if full["ActivationType"] == "none":
-            del full["ActivationComputeDataType"]
-    key = {
-        name: value
-        for name, value in full.items()
-        if not name.startswith(_DERIVED_PREFIXES) and name not in _DERIVED_KEYS
-        if (value or None) != (defaults.get(name) or None) or (name in TYPE_KEYS and name not in defaults)
-    }
+        _unify_spellings(full)
+    key = {}
+    for name, value in full.items():
+        if name.startswith(_DERIVED_PREFIXES) or name in _DERIVED_KEYS:
+            continue
+        # The code 0 is a data type like any other, so a type with no default is never taken for "off".
+        is_type_without_default = name in TYPE_KEYS and name not in defaults
+        if is_type_without_default or not is_same_setting(value, defaults.get(name)):
+            key[name] = value
     if full["OperationType"] != "GEMM":
         key |= {name: full.get(name) for name in _CONTRACTION_KEYS}
     return FrozenMap(key)
 
 
+def is_same_setting(first: object, second: object) -> bool:
+    """False, 0, an empty value and None all mean that a setting is off."""
+    return first == second or (not first and not second)
+
+
+def _unify_spellings(full: dict[str, Any]) -> None:
+    """Gives one form to what TensileLite logic can state in several ways, and drops what has no effect."""
+    halves = halves_of(full["DataType"], "tensilelite")
+    for side, half in zip("AB", halves, strict=True):
+        if full[f"DataType{side}"] == full["DataType"]:
+            full[f"DataType{side}"] = half
+        if full.get(f"MacDataType{side}") in (half, full["DataType"]):
+            del full[f"MacDataType{side}"]
+    if not full["UseBias"]:
+        del full["BiasDataTypeList"]
+    if full["ActivationType"] == "none":
+        del full["ActivationComputeDataType"]
+
+
 def problem_differences(first: FrozenMap, second: FrozenMap, dialect: Dialect) -> dict[str, tuple[Any, Any]]:
-    keys = problem_key(first, dialect), problem_key(second, dialect)
-    full = resolve(first, dialect), resolve(second, dialect)
-    differing = {
-        name: (keys[0].get(name, full[0].get(name)), keys[1].get(name, full[1].get(name)))
-        for name in sorted({*keys[0], *keys[1]})
-        if keys[0].get(name) != keys[1].get(name)
-    }
+    """Each setting that tells the two apart, with its two values."""
+    first_key, second_key = problem_key(first, dialect), problem_key(second, dialect)
+    first_values = resolve(first, dialect) | first_key
+    second_values = resolve(second, dialect) | second_key
+    differing = {}
+    for name in sorted({*first_key, *second_key}):
+        if first_key.get(name) != second_key.get(name):
+            differing[name] = (first_values.get(name), second_values.get(name))
     # One setting can bring others into the key, which then differ there and nowhere else.
-    return {name: pair for name, pair in differing.items() if pair[0] != pair[1]} or differing
+    in_value = {name: (one, other) for name, (one, other) in differing.items() if one != other}
+    return in_value or differing
 
 
 def describe(differences: Mapping[str, tuple[Any, Any]]) -> str:

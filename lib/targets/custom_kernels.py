@@ -24,10 +24,9 @@ class CustomKernels(Struct, frozen=True):
     def find(cls, named: str | Path | None, logic: str | Path) -> "CustomKernels":
         """The named folder, or that of the hipBLASLt checkout which holds `logic`."""
         if named is None:
-            nearby = (parent / place for parent in Path(logic).resolve().parents for place in _IN_A_CHECKOUT)
-            named = next((folder for folder in nearby if folder.is_dir()), None)
-            if named is None:
-                return cls()
+            named = _folder_in_checkout(logic)
+        if named is None:
+            return cls()
         digests = {name: files.file_digest(path) for name, path in _sources(str(named)).items()}
         return cls(str(named), files.digest(packing.pack(digests)))
 
@@ -36,12 +35,21 @@ class CustomKernels(Struct, frozen=True):
         return _settings(self, name)
 
 
+def _folder_in_checkout(logic: str | Path) -> Path | None:
+    for parent in Path(logic).resolve().parents:
+        for place in _IN_A_CHECKOUT:
+            if (parent / place).is_dir():
+                return parent / place
+    return None
+
+
 def _sources(folder: str) -> dict[str, str]:
     return {os.path.basename(name): path for name, path in files.list_files(folder).items() if name.endswith(".s")}
 
 
 @lru_cache(maxsize=1024)
 def _settings(kernels: CustomKernels, name: str) -> FrozenMap | None:
+    """Follows `readCustomKernelConfig` in TensileLite's Tensile/CustomKernels.py."""
     path = _sources(kernels.folder).get(f"{name}.s") if kernels.folder else None
     if path is None:
         return None

@@ -25,12 +25,17 @@ def _targets_of(dialect: Dialect) -> list[Target]:
 def target_for(first: Header, *more: Header) -> Target:
     """The oldest target that knows all of these files, which are of one dialect."""
     *older, newest = _targets_of(first.dialect)
-    return next((target for target in older if all(map(target.knows, (first, *more)))), newest)
+    for target in older:
+        if all(target.knows(header) for header in (first, *more)):
+            return target
+    return newest
 
 
 def choose_target(name: str, headers: Mapping[str, Header]) -> Target:
     """The named target, or for `auto` the one that the files (path -> header) were written for."""
-    examples = {header.dialect: path for path, header in reversed(list(headers.items()))}
+    examples: dict[Dialect, str] = {}  # the first file of each dialect
+    for path, header in headers.items():
+        examples.setdefault(header.dialect, path)
     if len(examples) > 1:
         raise InputError(
             f"{examples['tensile']} is rocBLAS (Tensile) logic and {examples['tensilelite']} is hipBLASLt "
@@ -47,7 +52,11 @@ def choose_target(name: str, headers: Mapping[str, Header]) -> Target:
 
 def target_of_types(types: Sequence[str]) -> Target | None:
     """The target whose libraries have a `TypesEqual` predicate with this value."""
-    return next((target for target in map(target_named, MODULES) if target.compares(types)), None)
+    for name in MODULES:
+        target = target_named(name)
+        if target.compares(types):
+            return target
+    return None
 
 
 def types_by_field(types: Sequence[str]) -> dict[str, str]:

@@ -1,60 +1,48 @@
-"""The `tensile-4.43` target: rocBLAS."""
+"""The `tensile-4.43` target: rocBLAS. Citations are of files in ROCm/Tensile."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from msgspec import Raw
 
 from tunemerge.gemm import datatypes
 from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import MAX_NUMBER
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
-from tunemerge.targets import base
+from tunemerge.targets import base, conditions, steps
 from tunemerge.targets.base import ALWAYS, Layout, NameColumn, Predicate, State, Step, Target, Translation, predicate
+from tunemerge.targets.conditions import Conditions
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensile.derivation import effective
 from tunemerge.util.packing import pack
 
 _DEFAULTS = solution_defaults("tensile")
-_DIMENSION_ASSERTS = [
-    (f"Assert{tag}", tag)
-    for tag in (
-        *("StrideAEqual", "StrideBEqual", "StrideCEqual", "StrideDEqual"),
-        *("SizeEqual", "SizeGreaterThan", "SizeMultiple", "SizeLessThan"),
-    )
-]
-_FLAG_PREDICATES = (("AssertCEqualsD", "CEqualsD"), ("Fp16AltImpl",) * 2, ("Fp16AltImplRound",) * 2)
+_DIMENSION_ASSERTS = conditions.by_assert_key(
+    "StrideAEqual StrideBEqual StrideCEqual StrideDEqual SizeEqual SizeGreaterThan SizeMultiple SizeLessThan".split()
+)
+_SCALAR_ASSERTS = conditions.by_assert_key(("AlphaValue", "BetaValue"))
+_FLAG_PREDICATES = {"AssertCEqualsD": "CEqualsD", "Fp16AltImpl": "Fp16AltImpl", "Fp16AltImplRound": "Fp16AltImplRound"}
 _NEVER_NAMED = {"DepthU", "LdcEqualsLdd", "MatrixInstruction", "CustomKernelName", "Fp16AltImpl", "Fp16AltImplRound"}
 _ACCUMULATION_CODES = {"SingleBuffer": 1, "MultipleBuffer": 2, "PartialsBuffer": 3}
-# Input, output and compute types whose name spells all three.
+_APU_SUFFIXES = {None: "", True: "_APU", False: "_XPU"}
+# A name spells the input, output and compute type only for these, which are `HPATypes` in Tensile/Common.py.
 _MIXED_PRECISION = frozenset(
-    [
-        "HSS",
-        "HHS",
-        "BBS",
-        "BSS",
-        "I8II",
-        "4xi8II",
-        "F8SS",
-        "B8SS",
-        "F8B8SS",
-        "B8F8SS",
-        "F8B8B8S",
-        "B8F8B8S",
-        "F8HS",
-        "B8HS",
-        "F8B8HS",
-        "B8F8HS",
-        "F8F8S",
-        "B8B8S",
-    ]
+    "HSS HHS BBS BSS I8II 4xi8II F8SS B8SS F8B8SS B8F8SS F8B8B8S B8F8B8S F8HS B8HS F8B8HS B8F8HS F8F8S B8B8S".split()
 )
 
 
 class _Shared(NamedTuple):
+    """What all the solutions of a file have in common. It is built and packed once, for speed."""
+
     name: str
     problem_type: Raw
     predicates: list[Raw]
+
+
+_SHARED: WeakKeyDictionary[Problem, _Shared] = WeakKeyDictionary()
 
 
 class Tensile(Target):
@@ -69,10 +57,17 @@ class Tensile(Target):
         NameColumn(key, always=key == "Kernel")
         for key in sorted({*_DEFAULTS, "ISA", "DelayRemainingArguments", "Kernel"} - _NEVER_NAMED)
     )
-    kind_predicates: Mapping[str, str] = {"Equality": "EqualityMatching"} | dict.fromkeys(
-        ("Euclidean", "GridBased", "Manhattan", "Ratio", "JSD", "Random", "DecisionTree"), "TruePred"
-    )
-    kinds_with_batch = ("Equality",)
+    kind_predicates: Mapping[Kind, str] = {
+        Kind.EQUALITY: "EqualityMatching",
+        Kind.EUCLIDEAN: "TruePred",
+        Kind.GRID_BASED: "TruePred",
+        Kind.MANHATTAN: "TruePred",
+        Kind.RATIO: "TruePred",
+        Kind.JSD: "TruePred",
+        Kind.RANDOM: "TruePred",
+        Kind.DECISION_TREE: "TruePred",
+    }
+    kinds_with_batch = (Kind.EQUALITY,)
     known_asserts = frozenset(key for key in _DEFAULTS if key.startswith("Assert"))
     fallback_architectures = tuple(
         f"gfx{digits}"
@@ -80,54 +75,63 @@ class Tensile(Target):
     )
 
     def reason_to_leave_out(self, path: str, header: Header, layout: Layout) -> str | None:
+        """Follows `findLogicFiles` in Tensile/TensileCreateLibrary.py."""
         if layout != "lazy" and "/experimental/" in f"/{path}":
             return "experimental logic is built only in the lazy layout"
         return None
 
     def abbreviate(self, key: str) -> str:
+        """Follows `Solution.getParameterNameAbbreviation` in Tensile/SolutionStructs.py."""
         return "" if key == "MACInstruction" else base.capitals(key, also="0123456789")
 
     def route(self, header: Header, lazy: bool) -> list[Step]:
+        """Follows `MasterSolutionLibrary.FromOriginalState` in Tensile/SolutionLibrary.py."""
         problem = self.problem(header)
         apu = [] if header.is_apu is None else [predicate("IsAPU", int(header.is_apu))]
-        order = (
+        apu_order = (header.is_apu is None, not header.is_apu)  # APUs come first, and logic for either kind last
+        type_order = (
             [problem.code(role) for role in ("A", "B", "dest")],
-            *(
-                problem.flag("HighPrecisionAccumulate"),
-                problem.code("F32XdlMathOp"),
-                problem.flag("StochasticRounding"),
-            ),
+            problem.flag("HighPrecisionAccumulate"),
+            problem.code("F32XdlMathOp"),
+            problem.flag("StochasticRounding"),
         )
         return [
-            base.hardware_step(header, apu, (header.is_apu is None, not header.is_apu)),
+            steps.hardware_step(header, apu, apu_order),
             Step("ProblemMap", problem.operation),
-            base.metric_step(header),
-            base.flag_step("Fp16AltImpl" if header.fp16_alt else None),
-            base.flag_step("Fp16AltImplRound" if header.fp16_alt_round else None),
-            Step("Problem", base.join("And", _type_predicates(problem)), order),
+            steps.metric_step(header),
+            steps.flag_step("Fp16AltImpl" if header.fp16_alt else None),
+            steps.flag_step("Fp16AltImplRound" if header.fp16_alt_round else None),
+            Step("Problem", base.join("And", _type_predicates(problem)), type_order),
         ]
 
     def part_name(self, header: Header) -> str:
+        """Follows `MasterSolutionLibrary.FromOriginalState` in Tensile/SolutionLibrary.py."""
         problem = self.problem(header)
-        alternatives = "_Fp16AltRnz" * header.fp16_alt_round + "_Fp16Alt" * header.fp16_alt
-        cus = f"_CU{header.cu_count}" if header.cu_count else ""
-        apu = {None: "", True: "_APU", False: "_XPU"}[header.is_apu]
-        selectors = f"{problem.type_suffix}{alternatives}{base.metric_suffix(header)}_{problem.operation}"
-        return f"TensileLibrary{selectors}{cus}{apu}_{header.architecture}"
+        name = f"TensileLibrary{problem.type_suffix}"
+        if header.fp16_alt_round:
+            name += "_Fp16AltRnz"
+        if header.fp16_alt:
+            name += "_Fp16Alt"
+        name += f"{steps.metric_suffix(header)}_{problem.operation}"
+        return f"{name}{steps.cu_suffix(header)}{_APU_SUFFIXES[header.is_apu]}_{header.architecture}"
 
     def problem_name(self, problem: Problem) -> str:
+        """Follows `ProblemType.__str__` in Tensile/SolutionStructs.py."""
         all_types = "".join(map(problem.letter, ("input", "dest", "compute")))
         name = f"C{problem.output_letters}_{problem.operands}_"
         name += f"{all_types}_" if all_types in _MIXED_PRECISION else problem.letter("input")
         name += problem.precision_letters
         if problem.flag("Fp16AltImpl"):
             name += "RZ" if problem.flag("Fp16AltImplRound") else "R"
-        name += problem.stride_letters + "_GB" * (not problem.flag("StridedBatched"))
+        name += problem.stride_letters
+        if not problem.flag("StridedBatched"):
+            name += "_GB"
         if problem.has_reduced_precision:
             name += f"_M{problem.letter('F32XdlMathOp')}"
-        return name + "_SR" * problem.flag("StochasticRounding")
+        return name + problem.suffixes(("StochasticRounding", "_SR"))
 
     def problem_fields(self, problem: Problem) -> dict[str, Any]:
+        """Follows `ProblemType.FromOriginalState` in Tensile/Contractions.py."""
         return {
             "operationIdentifier": problem.operation,
             "aType": problem.type_name("A"),
@@ -146,9 +150,8 @@ class Tensile(Target):
     def translate(
         self, params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels
     ) -> Translation:
-        shared = problem.shared = problem.shared or _share(
-            problem, self.problem_name(problem), self.problem_fields(problem)
-        )
+        """Follows `Solution.FromOriginalState` in Tensile/Contractions.py."""
+        shared = self._shared(problem)
         state = effective(params, header, problem)
         state["Kernel"] = True
         fields = {
@@ -159,14 +162,28 @@ class Tensile(Target):
             "sizeMapping": _size_mapping(state),
         }
         if state["CustomKernelName"]:
-            return Translation(fields, (state["CustomKernelName"],), (True,), state)
-        instruction = "MI{}x{}x{}x{}_".format(*state["MatrixInstruction"]) if state["MatrixInstruction"] else ""
-        tile = f"MT{state['MacroTile0']}x{state['MacroTile1']}x{state['DepthU']}"
-        stem = f"{shared.name}_{tile}_{instruction}{'SE' if state['LdcEqualsLdd'] else 'SN'}"
-        return Translation(fields, (stem,), (False,), state)
+            return Translation(fields, stems=(state["CustomKernelName"],), whole_names=(True,), state=state)
+        return Translation(fields, stems=(_name_stem(shared.name, state),), whole_names=(False,), state=state)
+
+    def _shared(self, problem: Problem) -> _Shared:
+        shared = _SHARED.get(problem)
+        if shared is None:
+            name, fields = self.problem_name(problem), self.problem_fields(problem)
+            predicates = _operation_predicates(problem) + _type_predicates(problem)
+            shared = _SHARED[problem] = _Shared(name, Raw(pack(fields)), [Raw(pack(each)) for each in predicates])
+        return shared
+
+
+def _name_stem(problem_name: str, state: State) -> str:
+    """Follows `Solution.getNameMin` in Tensile/SolutionStructs.py."""
+    stem = f"{problem_name}_MT{state['MacroTile0']}x{state['MacroTile1']}x{state['DepthU']}"
+    if state["MatrixInstruction"]:
+        stem += "_MI{}x{}x{}x{}".format(*state["MatrixInstruction"])
+    return stem + ("_SE" if state["LdcEqualsLdd"] else "_SN")
 
 
 def _type_predicates(problem: Problem) -> list[Predicate]:
+    """Follows `ProblemType.predicates` in Tensile/Contractions.py."""
     return [
         predicate("TypesEqual", [problem.type_name(role) for role in ("A", "B", "dest", "dest")]),
         predicate("HighPrecisionAccumulate", problem.flag("HighPrecisionAccumulate")),
@@ -175,35 +192,39 @@ def _type_predicates(problem: Problem) -> list[Predicate]:
     ]
 
 
-def _share(problem: Problem, name: str, problem_type: dict[str, Any]) -> _Shared:
-    predicates = [
-        predicate("OperationIdentifierEqual", problem.operation),
-        *([] if problem.flag("UseBeta") else [predicate("BetaZero")]),
-        predicate("StridedBatched", problem.flag("StridedBatched")),
-        *_type_predicates(problem),
-    ]
-    return _Shared(name, Raw(pack(problem_type)), [Raw(pack(member)) for member in predicates])
+def _operation_predicates(problem: Problem) -> list[Predicate]:
+    """Follows `ProblemType.predicates` in Tensile/Contractions.py."""
+    predicates = [predicate("OperationIdentifierEqual", problem.operation)]
+    if not problem.flag("UseBeta"):
+        predicates.append(predicate("BetaZero"))
+    predicates.append(predicate("StridedBatched", problem.flag("StridedBatched")))
+    return predicates
 
 
-def _solution_predicates(state: State, problem: Problem, of_problem: list[Raw]) -> list[Any]:
+def _solution_predicates(state: State, problem: Problem, of_problem: list[Raw]) -> Conditions:
+    """Follows `ProblemPredicate.FromOriginalState` in Tensile/Contractions.py, and the functions that it calls."""
     width_a, width_b = state["GlobalLoadVectorWidthA"], state["GlobalLoadVectorWidthB"]
-    predicates: list[Any] = base.multiple_predicates(state)
-    predicates += base.dimension_predicates(state, _DIMENSION_ASSERTS)
-    predicates += base.intensity_predicates(state)
-    for tag in ("AlphaValue", "BetaValue"):
-        if state["Assert" + tag]:
-            predicates.append(predicate(tag, str(state["Assert" + tag])))
-    predicates += [{"type": tag} for key, tag in _FLAG_PREDICATES if state[key]]
+    predicates: Conditions = []
+    predicates += conditions.multiple_predicates(state)
+    predicates += conditions.dimension_predicates(state, _DIMENSION_ASSERTS)
+    predicates += conditions.intensity_predicates(state)
+    for key, tag in _SCALAR_ASSERTS.items():
+        if state[key]:
+            predicates.append(predicate(tag, str(state[key])))
+    for key, tag in _FLAG_PREDICATES.items():
+        if state[key]:
+            predicates.append({"type": tag})
     predicates += of_problem
-    predicates += base.leading_size_predicates(state, problem, width_a, width_b)
-    predicates += base.determinism_predicates(state, state["GlobalSplitU"] > 1)
+    predicates += conditions.leading_size_predicates(state, problem, width_a, width_b)
+    predicates += conditions.determinism_predicates(state, state["GlobalSplitU"] > 1)
     if state["PersistentKernel"]:
         predicates.append({"type": "PersistentKernelCheck"})
     predicates.append({"type": "ArithmeticUnitCompatible", "value": "MFMA" if state["MatrixInstruction"] else "VALU"})
     if state["BufferLoad"]:
-        predicates.append(base.buffer_load_predicate(state, problem, width_a, width_b))
+        predicates.append(conditions.buffer_load_predicate(state, problem, width_a, width_b))
     if state["BufferStore"]:
-        columns = min(state["MacroTile1"], state["AssertSizeLessThan"].get(1, 1 << 62) - 1)
+        largest_n = state["AssertSizeLessThan"].get(1, MAX_NUMBER) - 1
+        columns = min(state["MacroTile1"], largest_n)
         predicates.append({"type": "BufferStoreOffsetLimitCheck", "value": columns})
     if state["_GlobalAccumulation"] is not None and not state["StreamK"]:
         predicates.append({"type": "GlobalSplitUCheckMinK", "value": state["MinKForGSU"] * state["GlobalSplitU"]})
@@ -211,6 +232,7 @@ def _solution_predicates(state: State, problem: Problem, of_problem: list[Raw]) 
 
 
 def _size_mapping(state: State) -> dict[str, Any]:
+    """Follows `SizeMapping.FromOriginalState` in Tensile/Contractions.py."""
     return {
         "workGroup": list(map(int, state["WorkGroup"])),
         "macroTile": (int(state["MacroTile0"]), int(state["MacroTile1"]), 1),

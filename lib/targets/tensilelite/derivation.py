@@ -1,9 +1,11 @@
 """From a TensileLite solution's stored parameters to the effective ones.
 
 Upstream derives each solution again when it builds. These rules are the part of that derivation which changes
-anything in tuned logic; what they cannot settle is refused.
+anything in tuned logic; what they cannot settle is refused. Citations are of Tensile/SolutionStructs.py in
+hipBLASLt's tensilelite folder, unless they name another file.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,13 +13,24 @@ from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.problem import problem_differences
 from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Header
-from tunemerge.targets.base import NotCompilableError, State, isa_of, require_settled, stagger_shift
+from tunemerge.targets.base import NotCompilableError, State
 from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.targets.derivation import (
+    CONFIG_INSTRUCTION_FAULT,
+    LONG_INSTRUCTION,
+    SHORT_INSTRUCTION,
+    isa_of,
+    require_settled,
+    stagger_shift,
+)
 from tunemerge.util.frozen import EMPTY, FrozenMap
 
 _DEFAULTS_6_4 = dict(table("tensilelite"))
 _SETTLED_IN_6_4 = ("LocalReadVectorWidth", "LdsPadA", "LdsPadB", "1LDSBuffer", "TransposeLDS")
 _WIDEST_READ_BYTES = 16
+_PAD_BLOCK_STEP_BYTES = 128
+# The values of TransposeLDS that make the unroll dimension the contiguous one in LDS.
+_UNROLL_MAJOR_AS_IN_MEMORY, _UNROLL_MAJOR_ALWAYS = 1, 2
 
 
 def start(params: Mapping[str, Any], defaults: State, header: Header, custom_kernels: CustomKernels) -> State:
@@ -34,6 +47,7 @@ def start(params: Mapping[str, Any], defaults: State, header: Header, custom_ker
 
 
 def _apply_custom_kernel(state: State, header: Header, custom_kernels: CustomKernels) -> None:
+    """Follows `parseLibraryLogicData` in Tensile/LibraryIO.py."""
     name = state["CustomKernelName"]
     settings = custom_kernels.settings(name)
     if settings is None:
@@ -51,35 +65,36 @@ def _apply_custom_kernel(state: State, header: Header, custom_kernels: CustomKer
             )
     support = {**state.get("InternalSupportParams", EMPTY), **settings.get("InternalSupportParams", EMPTY)}
     state.update(settings, InternalSupportParams=support, KernelLanguage="Assembly", CustomKernelName=name)
-    if len(state["MatrixInstruction"]) == 9:
-        expand_instruction(state)
+    if len(state["MatrixInstruction"]) == LONG_INSTRUCTION:
+        _expand_instruction(state)
 
 
-def expand_instruction(state: State) -> None:
-    """Sets what the nine-number form of a matrix instruction stands for."""
-    m, n, k, blocks, blocks_m, tile_m, tile_n, waves_m, waves_n = state["MatrixInstruction"]
-    waves, rows = waves_m * waves_n, blocks_m * m * waves_m
-    blocks_m = min(rows // m, blocks)
-    waves_m = min(rows // m // blocks_m, waves)
-    state["MatrixInstruction"] = (m, n, k, blocks)
+def _expand_instruction(state: State) -> None:
+    """Sets what the nine-number form stands for. Follows `Solution.MatrixInstructionToMIParameters`."""
+    size_m, size_n, size_k, blocks, blocks_m, tile_m, tile_n, waves_m, waves_n = state["MatrixInstruction"]
+    waves = waves_m * waves_n
+    rows = blocks_m * size_m * waves_m
+    blocks_m = min(rows // size_m, blocks)
+    waves_m = min(rows // size_m // blocks_m, waves)
+    state["MatrixInstruction"] = (size_m, size_n, size_k, blocks)
     state["WorkGroup"] = (rows, waves * state["WavefrontSize"] // rows, state["WorkGroup"][2])
     state["ThreadTile"] = (1, 1)
-    state["MIBlock"] = (m, n, k, blocks, blocks_m, blocks // blocks_m)
+    state["MIBlock"] = (size_m, size_n, size_k, blocks, blocks_m, blocks // blocks_m)
     state["MIWaveGroup"] = (waves_m, waves // waves_m)
     state["MIWaveTile"] = (tile_m, tile_n)
 
 
 def _settle_tiles(state: State) -> None:
+    """Follows `Solution.assignProblemIndependentDerivedParameters`."""
     group = state["WorkGroup"]
-    if len(state["MatrixInstruction"]) == 4:
+    if len(state["MatrixInstruction"]) == SHORT_INSTRUCTION:
         block, waves, tile = state["MIBlock"], state["MIWaveGroup"], state["MIWaveTile"]
-        state["MacroTile0"] = block[0] * block[4] * waves[0] * tile[0]
-        state["MacroTile1"] = block[1] * block[5] * waves[1] * tile[1]
+        size_m, size_n, blocks_m, blocks_n = block[0], block[1], block[4], block[5]
+        state["MacroTile0"] = size_m * blocks_m * waves[0] * tile[0]
+        state["MacroTile1"] = size_n * blocks_n * waves[1] * tile[1]
         state["NumThreads"] = waves[0] * waves[1] * state["WavefrontSize"] * group[2]
     elif state["MatrixInstruction"]:
-        raise NotCompilableError(
-            "has a MatrixInstruction as a tuning config writes it, which needs upstream's derivation"
-        )
+        raise NotCompilableError(CONFIG_INSTRUCTION_FAULT)
     else:
         tile = state["ThreadTile"]
         state["MacroTile0"], state["MacroTile1"] = group[0] * tile[0], group[1] * tile[1]
@@ -87,8 +102,8 @@ def _settle_tiles(state: State) -> None:
     state["_TileArea"] = tile[0] * tile[1]
 
 
-def accumulation(state: State, problem: Problem) -> dict[str, Any]:
-    """How partial sums are joined, and the workspace that it takes."""
+def accumulation(state: State, problem: Problem) -> State:
+    """How partial sums are joined, and the workspace that it takes. Follows `Solution.assignDerivedParameters`."""
     how = state["GlobalSplitUAlgorithm"]
     if state["StreamK"] and not state["StreamKAtomic"]:
         how = "PartialsBuffer"
@@ -103,8 +118,10 @@ def accumulation(state: State, problem: Problem) -> dict[str, Any]:
 
 
 def effective_6_4(params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels) -> State:
+    """Follows `Solution.assignDerivedParameters` and, for direct reads, `Solution.isDirectToVgprDoable`."""
     state = start(params, _DEFAULTS_6_4, header, custom_kernels)
-    if not state["CustomKernelName"]:  # these reach only the name, which a custom kernel brings with it
+    # These parameters reach only the name, and a custom kernel brings its own.
+    if not state["CustomKernelName"]:
         require_settled(state, _SETTLED_IN_6_4)
     if state["StreamK"]:
         state["GlobalSplitU"], state["GlobalSplitUAlgorithm"] = 0, "MultipleBuffer"
@@ -120,33 +137,48 @@ def effective_6_4(params: Mapping[str, Any], header: Header, problem: Problem, c
             state["GlobalReadVectorWidth" + side] = _widest_read(state, state[tile], tlu, problem)
         if state["LdsBlockSizePerPad" + side] < 0:
             state["LdsBlockSizePerPad" + side] = _pad_block(state, side, state[tile], tlu, problem)
-    if problem.tlu_a != problem.tlu_b and state["DirectToVgprA" if problem.tlu_b else "DirectToVgprB"]:
+    summation_major_side = "A" if problem.tlu_b else "B"
+    if problem.tlu_a != problem.tlu_b and state["DirectToVgpr" + summation_major_side]:
         state["AssertSummationElementMultiple"] = max(state["AssertSummationElementMultiple"], state["DepthU"])
     _settle_names_only(state, header, problem)
     return state
 
 
 def _is_unroll_major(state: State, tlu: bool) -> bool:
-    return bool(state["TransposeLDS"] == 2 or (state["TransposeLDS"] == 1 and not tlu))
+    """Follows `Solution.assignDerivedParameters`."""
+    if state["TransposeLDS"] == _UNROLL_MAJOR_AS_IN_MEMORY:
+        return not tlu
+    return bool(state["TransposeLDS"] == _UNROLL_MAJOR_ALWAYS)
 
 
 def _widest_read(state: State, tile: int, tlu: bool, problem: Problem) -> int:
-    each: int = tile * state["DepthU"] // state["NumThreads"]
-    width = min(each & -each, int(_WIDEST_READ_BYTES // problem.bytes("input")))
-    return min(width, int(state["LocalReadVectorWidth"])) if _is_unroll_major(state, tlu) else width
+    """Follows `calcOptGRVW` in `Solution.assignDerivedParameters`, and the search that uses it."""
+    per_thread: int = tile * state["DepthU"] // state["NumThreads"]
+    # The lowest bit that is set is the largest power of two that divides a number.
+    widest_that_divides = per_thread & -per_thread
+    width = min(widest_that_divides, int(_WIDEST_READ_BYTES // problem.bytes("input")))
+    if _is_unroll_major(state, tlu):
+        return min(width, int(state["LocalReadVectorWidth"]))
+    return width
 
 
 def _pad_block(state: State, side: str, tile: int, tlu: bool, problem: Problem) -> int:
+    """Follows `calcLdsBlockSizePerPad` in `Solution.assignDerivedParameters`."""
     instruction = state["MatrixInstruction"]
     if not instruction or state["DirectToLds"] or state["DirectToVgpr" + side]:
         return 0
-    element = int(problem.bytes(side if state["ConvertAfterDS"] else "input"))
+    element_bytes = int(problem.bytes(side if state["ConvertAfterDS"] else "input"))
     if _is_unroll_major(state, tlu):
-        return int(-(-state["DepthU"] * element * state["VectorWidth" + side] // 128) * 128)
-    return tile * element * int(state["LocalReadVectorWidth"]) if (instruction[0], instruction[3]) == (16, 1) else 0
+        length: int = state["DepthU"] * element_bytes * state["VectorWidth" + side]
+        return math.ceil(length / _PAD_BLOCK_STEP_BYTES) * _PAD_BLOCK_STEP_BYTES
+    size_m, _, _, blocks = instruction
+    if size_m == 16 and blocks == 1:
+        return tile * element_bytes * int(state["LocalReadVectorWidth"])
+    return 0
 
 
 def _settle_names_only(state: State, header: Header, problem: Problem) -> None:
+    """Parameters that reach a name but no field of the record. Follows `Solution.assignDerivedParameters`."""
     if not header.architecture.startswith(("gfx90a", "gfx94")):
         state["PreloadKernArgs"] = 0
     if problem["ActivationType"] == "none" or not state["ActivationFused"]:
@@ -154,11 +186,13 @@ def _settle_names_only(state: State, header: Header, problem: Problem) -> None:
     if problem["UseScaleAB"]:
         state["OptNoLoadLoop"] = 0
     prefetch = state["PrefetchGlobalRead"]
-    if not (prefetch == 1 or (prefetch > 1 and problem.letter("input") == "D")):
+    can_swap = prefetch == 1 or (prefetch > 1 and problem.letter("input") == "D")
+    if not can_swap:
         state["ExpandPointerSwap"] = 0
     if not state["MatrixInstruction"]:
         state["TransposeLDS"] = state["ClusterLocalRead"] = 0
     elif state["ClusterLocalRead"] and state["ScheduleIterAlg"] != 2:
-        iterations = state["DepthU"] // state["WorkGroup"][2] // state["InnerUnroll"] // state["MatrixInstruction"][2]
+        local_split, size_k = state["WorkGroup"][2], state["MatrixInstruction"][2]
+        iterations = state["DepthU"] // local_split // state["InnerUnroll"] // size_k
         if state["PrefetchLocalRead"] >= iterations:
             state["ClusterLocalRead"] = state["PrefetchLocalRead"] = 0

@@ -1,10 +1,16 @@
-"""A TensileLite problem type as fields, predicates and pieces of names. All versions start from these."""
+"""A TensileLite problem type as fields and predicates. All versions start from these.
 
-from collections.abc import Mapping
+Citations are of files in hipBLASLt's tensilelite folder.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tunemerge.gemm.contraction import Problem
 from tunemerge.targets.base import Predicate, predicate
+
+_BIAS_SOURCES = "ABCD"  # a record gives the tensor by its position here
+_ACTIVATION_ARGUMENTS = 2  # the most that any activation takes
 
 
 class Activation(NamedTuple):
@@ -14,6 +20,7 @@ class Activation(NamedTuple):
     is_gradient: bool = False
 
 
+# These follow `ActivationType.lookup` in Tensile/Activation.py.
 ACTIVATIONS = (
     Activation("None", "", in_hipblaslt=True),
     Activation("Abs", "HSDBI"),
@@ -47,6 +54,11 @@ TYPE_PREDICATES = {
     "SwizzleTensorA": "swizzleTensorA",
     "SwizzleTensorB": "swizzleTensorB",
 }
+_LIST_PREDICATES = {
+    "BiasDataTypeWhiteList": "biasDataTypeWhiteList",
+    "GateResidualDataTypeWhiteList": "gateResidualDataTypeWhiteList",
+    "BiasSrcWhiteList": "biasSrcWhiteList",
+}
 
 
 def splice(
@@ -63,6 +75,7 @@ def splice(
 
 
 def problem_fields(problem: Problem) -> dict[str, Any]:
+    """Follows `ProblemType.FromOriginalState` in Tensile/Contractions.py."""
     return {
         "operationIdentifier": problem.operation,
         "transA": problem.flag("TransposeA"),
@@ -76,7 +89,7 @@ def problem_fields(problem: Problem) -> dict[str, Any]:
         "computeType": problem.type_name("compute"),
         "useBeta": problem.flag("UseBeta"),
         "useBias": int(problem["UseBias"]),
-        "biasSrcWhiteList": ["ABCD".index(problem["BiasSrc"])],
+        "biasSrcWhiteList": [_BIAS_SOURCES.index(problem["BiasSrc"])],
         "useE": problem.flag("UseE"),
         "useScaleAB": problem["UseScaleAB"],
         "useScaleCD": problem.flag("UseScaleCD"),
@@ -89,7 +102,7 @@ def problem_fields(problem: Problem) -> dict[str, Any]:
         "groupedGemm": problem.flag("GroupedGemm"),
         "useGradient": problem.flag("Gradient"),
         "activationType": problem["ActivationType"].capitalize(),
-        "activationArgLength": 0 if problem["ActivationType"] == "none" else 2,
+        "activationArgLength": 0 if problem["ActivationType"] == "none" else _ACTIVATION_ARGUMENTS,
         "activationComputeDataType": problem.type_name("ActivationComputeDataType"),
         "activationNoGuard": problem.flag("ActivationNoGuard"),
         "sparse": int(problem["Sparse"]),
@@ -104,54 +117,32 @@ def problem_fields(problem: Problem) -> dict[str, Any]:
 def operation_predicates(
     problem: Problem, fields: Mapping[str, Any], activations: tuple[Activation, ...]
 ) -> list[Predicate]:
-    """What a solution asks of a call besides its types."""
+    """What a solution asks of a call besides its types. Follows `ProblemType.predicates` in Tensile/Contractions.py."""
     predicates = [predicate("OperationIdentifierEqual", problem.operation)]
     if not fields["useBeta"]:
         predicates.append(predicate("BetaZero"))
-    for field in ("biasDataTypeWhiteList", "gateResidualDataTypeWhiteList", "biasSrcWhiteList"):
+    for tag, field in _LIST_PREDICATES.items():
         if field in fields:
-            predicates.append(predicate(field[0].upper() + field[1:], fields[field]))
+            predicates.append(predicate(tag, fields[field]))
     predicates.append(predicate("AmaxDCheck", fields["outputAmaxD"]))
     if problem["ActivationType"] != "none":
-        letter = problem.letter("ActivationComputeDataType")
-        offered = [
-            activation.name
-            for activation in activations
-            if activation.is_gradient == fields["useGradient"]
-            and (activation.in_hipblaslt or problem["ActivationType"] == "all")
-            and (not activation.types or letter in tuple(activation.types))
-        ]
+        offered = [activation.name for activation in activations if _is_offered(activation, problem)]
         predicates.append(predicate("ActivationEnumWhiteList", offered))
     return predicates
 
 
-def activation_suffix(problem: Problem) -> str:
-    return {"none": "", "all": "_A", "hipblaslt_all": "_HA"}[problem["ActivationType"]]
+def _is_offered(activation: Activation, problem: Problem) -> bool:
+    """Follows `ActivationType.getEnumStrList` in Tensile/Activation.py."""
+    if activation.is_gradient != problem.flag("Gradient"):
+        return False
+    if problem["ActivationType"] != "all" and not activation.in_hipblaslt:
+        return False
+    return not activation.types or problem.letter("ActivationComputeDataType") in list(activation.types)
 
 
-def batching_suffix(problem: Problem) -> str:
-    return "_GG" if problem["GroupedGemm"] else "" if problem["StridedBatched"] else "_GB"
-
-
-def scale_suffixes(problem: Problem) -> str:
-    scale_ab = {"Scalar": "_SAB", "Vector": "_SABV"}.get(problem["UseScaleAB"], "")
-    return scale_ab + problem.suffixes(("UseScaleCD", "_SCD"), ("UseScaleAlphaVec", "_SAV"))
-
-
-def sparse_suffix(problem: Problem) -> str:
-    return {0: "", 2: "_SPB"}.get(problem["Sparse"], "_SPA")
-
-
-def output_suffixes(problem: Problem) -> str:
-    """The pieces of a kernel's name for its factor dimension, auxiliary output and maximum."""
-    dimension = max(problem["UseScaleAlphaVec"], problem["UseBias"])
-    name = "" if dimension < 2 else "_FDN" if dimension == 2 else "_FDMN"
-    if problem["UseE"]:
-        name += ("_Grad" if problem["Gradient"] else "_Aux") + problem.letter("DataTypeE")
-    return name + "_AmaxD" * problem.flag("OutputAmaxD")
-
-
-def unusual_types(problem: Problem, key: str, usual: set[int]) -> str:
-    """The letters of a list of types, which a name spells only if they are not the usual ones."""
-    codes = problem[key]
-    return "" if list(codes) == sorted(usual) else "".join(problem.types[code].letter for code in codes)
+def field_predicates(fields: Mapping[str, Any], type_fields: Sequence[str], tags: Mapping[str, str]) -> list[Predicate]:
+    """`TypesEqual`, and then each predicate of `tags` with the value of its field."""
+    predicates = [predicate("TypesEqual", [fields[field] for field in type_fields])]
+    for tag, field in tags.items():
+        predicates.append(predicate(tag, fields[field]))
+    return predicates

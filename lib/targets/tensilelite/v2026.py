@@ -1,42 +1,66 @@
-"""The `tensilelite-2026` target, as what differs from ROCm 6.4. `docs/targets.md` names the commits that it follows."""
+"""The `tensilelite-2026` target, as what differs from ROCm 6.4.
+
+Citations are of files in hipBLASLt's tensilelite folder, at the commits that `docs/targets.md` names.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec import Raw
+
 from tunemerge.gemm import datatypes
 from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.hardware import FALLBACK_CHIP
+from tunemerge.gemm.kind import Kind
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
-from tunemerge.targets import base
+from tunemerge.targets import base, conditions, steps
 from tunemerge.targets.base import NameColumn, NotCompilableError, Predicate, State, Step, Translation, predicate
+from tunemerge.targets.conditions import Conditions
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.tensilelite import features as pieces
+from tunemerge.targets.tensilelite import features, naming, record, v2026_record
 from tunemerge.targets.tensilelite.features import Activation, splice
-from tunemerge.targets.tensilelite.v6_4 import (
-    LAUNCH_SETTINGS,
-    TILE_COLUMNS,
-    TensileLite,
-    in_name_order,
-    settle_tile_columns,
-)
-from tunemerge.targets.tensilelite.v2026_record import custom_kernel, effective, is_persistent, size_mapping
+from tunemerge.targets.tensilelite.v6_4 import TensileLite
+from tunemerge.targets.tensilelite.v2026_derivation import CLUSTERED_ARGUMENTS, effective
 from tunemerge.util.frozen import EMPTY, frozen_table
 
-_CHIPS = frozenset({FALLBACK_CHIP, 0x75B0, 0x75A2, 0x75B2, 0x75A3, 0x75B3, 0x75A8, 0x75B8})
-_DIMENSION_ASSERTS = [
-    (f"Assert{tag}", tag)
-    for tag in (
-        *("SizeEqual", "SizeGreaterThan", "SizeLessThan"),
-        *("StrideAEqual", "StrideBEqual", "StrideCEqual", "StrideDEqual"),
-    )
-]
+# Upstream's build ignores any other chip id that logic lists.
+_BUILT_CHIPS = frozenset({FALLBACK_CHIP, 0x75B0, 0x75A2, 0x75B2, 0x75A3, 0x75B3, 0x75A8, 0x75B8})
+_DIMENSION_ASSERTS = conditions.by_assert_key(
+    "SizeEqual SizeGreaterThan SizeLessThan StrideAEqual StrideBEqual StrideCEqual StrideDEqual".split()
+)
+_TYPE_PREDICATES = splice(
+    features.TYPE_PREDICATES,
+    after={
+        "UseE": {"UseGateResidual": "useGateResidual", "DataTypeE": "eType"},
+        "SwizzleTensorB": {"FusedGemmA2A": "fusedGemmA2A"},
+    },
+)
+_AT_RUN_TIME = -1  # as GlobalSplitU or WorkGroupMappingXCC, it leaves the choice to the runtime
 _SCALE_FORMATS = {"HostPreSwizzle": 1, "InMemorySwizzle": 2}
+# A name always spells the parameters under "always", and those under "unless" unless they have the value given there.
 _NAMING = frozen_table(Path(__file__).with_name("v2026.json"), "names")
-_SOLUTION_ONLY = LAUNCH_SETTINGS - {"WorkGroupMappingXCC"}
+_SOLUTION_ONLY = naming.LAUNCH_SETTINGS - {"WorkGroupMappingXCC"}
 _STREAM_K_ONLY = ("StreamKFixupTreeReduction",)
 _PERSISTENT_ONLY = ("WorkAssignment", "PersistentXCCMapping", "WorkQueueStealing")
+
+
+def _name_columns() -> tuple[NameColumn, ...]:
+    """Follows `_getName` in tensilelite/SolutionStructs/Naming.py."""
+    columns = list(naming.TILE_COLUMNS)
+    columns += [NameColumn(key, always=True) for key in (*_NAMING["always"], *_NAMING["unless"])]
+    columns += [NameColumn(key, always=True, in_kernel_name=False) for key in _SOLUTION_ONLY]
+    return naming.in_name_order(columns)
+
+
+def _activations() -> tuple[Activation, ...]:
+    activations = []
+    for activation in features.ACTIVATIONS:
+        if activation.name in ("Sigmoid", "Silu"):
+            activation = activation._replace(in_hipblaslt=True)
+        activations.append(activation)
+    return (*activations, Activation("Swish", "HS"), Activation("Clamp", "HSDI", in_hipblaslt=True))
 
 
 class TensileLite2026(TensileLite):
@@ -46,29 +70,22 @@ class TensileLite2026(TensileLite):
     solution_defaults = solution_defaults("tensilelite")
     layouts = ("lazy", "per-arch", "benchmark")
     numbering = "by-name"
-    name_columns = in_name_order(
-        [
-            *TILE_COLUMNS,
-            *(NameColumn(key, always=True) for key in (*_NAMING["always"], *_NAMING["unless"])),
-            *(NameColumn(key, always=True, in_kernel_name=False) for key in _SOLUTION_ONLY),
-        ]
-    )
-    kind_predicates: Mapping[str, str] = {
-        **{kind: f"{kind}Matching" for kind in ("Equality", "Range", "Prediction", "GridBased", "FreeSize")},
-        "Euclidean": "GridBasedMatching",
-        "MLPClassification": "TruePred",
+    name_columns = _name_columns()
+    kind_predicates: Mapping[Kind, str] = {
+        Kind.EQUALITY: "EqualityMatching",
+        Kind.RANGE: "RangeMatching",
+        Kind.PREDICTION: "PredictionMatching",
+        Kind.GRID_BASED: "GridBasedMatching",
+        Kind.FREE_SIZE: "FreeSizeMatching",
+        Kind.EUCLIDEAN: "GridBasedMatching",
+        Kind.MLP_CLASSIFICATION: "TruePred",
     }
-    known_asserts = base.COMMON_ASSERTS | {key for key, _ in _DIMENSION_ASSERTS}
-    activations = (
-        *(
-            each._replace(in_hipblaslt=each.in_hipblaslt or each.name in ("Sigmoid", "Silu"))
-            for each in pieces.ACTIVATIONS
-        ),
-        Activation("Swish", "HS"),
-        Activation("Clamp", "HSDI", in_hipblaslt=True),
-    )
-    arguments_version = 3
-    compressed = folder_per_architecture = has_mapping_file = True
+    known_asserts = conditions.COMMON_ASSERTS.union(_DIMENSION_ASSERTS)
+    activations = _activations()
+    default_arguments_version = 3
+    compressed = True
+    folder_per_architecture = True
+    has_mapping_file = True
     version = "4"
     caveat = (
         "Kernel names in the 2026 format change with upstream's commits and were not compared with a whole build. "
@@ -79,12 +96,12 @@ class TensileLite2026(TensileLite):
         return True
 
     def problem(self, header: Header) -> Problem:
+        """Follows `ProblemType.__init__` in tensilelite/SolutionStructs/Problem.py."""
         problem = super().problem(header)
         settings = problem.settings
-        for side, half in zip(
-            "AB", problem.mixed_inputs.get(settings["DataType"], [settings["DataType"]] * 2), strict=True
-        ):
-            if settings.get("MacDataType" + side, settings["DataType"]) == settings["DataType"]:
+        input_type = settings["DataType"]
+        for side, half in zip("AB", datatypes.halves_of(input_type, self.dialect), strict=True):
+            if settings.get("MacDataType" + side, input_type) == input_type:
                 settings["MacDataType" + side] = half
         if "BiasDataTypeList" not in header.problem and "UseBias" in header.problem:
             settings["BiasDataTypeList"] = sorted(_usual_bias_types(problem))
@@ -95,53 +112,61 @@ class TensileLite2026(TensileLite):
         return problem
 
     def hardware(self, header: Header) -> Step:
+        """Follows `HardwarePredicate.FromHardware` and `HardwarePredicate.__lt__` in tensilelite/Hardware.py."""
         listed = [int(chip, 16) for chip in _listed_chips(header) if _is_hex(chip)]
-        chips = [chip for chip in listed if chip in _CHIPS]
-        if not chips:
-            return base.hardware_step(header, (), (True,))
+        chips = [chip for chip in listed if chip in _BUILT_CHIPS]
+        serves_any_chip = not chips
+        if serves_any_chip:
+            return steps.hardware_step(header, precedence=(serves_any_chip,))
         # A chip's own rows come before those of the chip that it falls back to; then smaller sets, then higher ids.
-        ranked = sorted((chip == FALLBACK_CHIP, -chip) for chip in set(chips))
-        any_chip = base.join("Or", [predicate("PciChipId", chip) for chip in chips])
-        return base.hardware_step(header, [any_chip], (False, ranked[0][0], len(ranked), ranked))
+        ranks = sorted((chip == FALLBACK_CHIP, -chip) for chip in set(chips))
+        is_only_fallback = set(chips) == {FALLBACK_CHIP}
+        one_of_them = base.join("Or", [predicate("PciChipId", chip) for chip in chips])
+        return steps.hardware_step(header, [one_of_them], (serves_any_chip, is_only_fallback, len(ranks), ranks))
 
     def input_letters(self, problem: Problem) -> str:
-        a, b = problem.letter("MacDataTypeA"), problem.letter("MacDataTypeB")
-        return a if a == b else a + b
+        letter_a, letter_b = problem.letter("MacDataTypeA"), problem.letter("MacDataTypeB")
+        return letter_a if letter_a == letter_b else letter_a + letter_b
 
     def block_scale_suffixes(self, problem: Problem) -> str:
-        blocked = [side for side in "AB" if problem["MXBlock" + side]]
-        return "".join(
-            f"_MX{side}{problem.letter('DataTypeMXS' + side)}B{problem['MXBlock' + side]}" for side in blocked
-        )
+        name = ""
+        for side in "AB":
+            if block := problem["MXBlock" + side]:
+                name += f"_MX{side}{problem.letter('DataTypeMXS' + side)}B{block}"
+        return name
 
     def sparse_suffix(self, problem: Problem) -> str:
-        return pieces.sparse_suffix(problem) + problem.suffixes(("Sparse", f"ML{problem['MetadataLayout']}"))
+        return naming.sparse_suffix(problem) + problem.suffixes(("Sparse", f"ML{problem['MetadataLayout']}"))
 
     def chip_suffix(self, header: Header) -> str:
         return f"_ID{'-'.join(_listed_chips(header))}" if header.chip_ids else ""
 
     def problem_fields(self, problem: Problem) -> dict[str, Any]:
+        """Follows `ProblemType.StateKeys` in tensilelite/Contractions.py."""
         gates = [self.types[code].name for code in problem["GateResidualDataTypeList"]]
         new: dict[str, dict[str, Any]] = {
-            "transB": {f"computeInputType{side}": problem.type_name("MacDataType" + side) for side in "AB"},
+            "transB": {
+                "computeInputTypeA": problem.type_name("MacDataTypeA"),
+                "computeInputTypeB": problem.type_name("MacDataTypeB"),
+            },
             "useE": {"useGateResidual": problem.flag("UseGateResidual"), "gateResidualDataTypeWhiteList": gates},
             "swizzleTensorB": {
                 "metadataLayout": int(problem["MetadataLayout"]),
-                **{f"mxBlock{side}": int(problem["MXBlock" + side]) for side in "AB"},
-                **{f"mxType{side}": problem.type_name("DataTypeMXS" + side) for side in "AB"},
-                "mxScaleFormat": 0,
+                "mxBlockA": int(problem["MXBlockA"]),
+                "mxBlockB": int(problem["MXBlockB"]),
+                "mxTypeA": problem.type_name("DataTypeMXSA"),
+                "mxTypeB": problem.type_name("DataTypeMXSB"),
+                "mxScaleFormat": 0,  # `translate` fills it in, since each solution has its own
                 "fusedGemmA2A": problem.flag("FusedGemmA2A"),
             },
         }
-        return splice(super().problem_fields(problem), new, drop=("computeInputType",))
+        return splice(super().problem_fields(problem), after=new, drop=("computeInputType",))
 
     def type_predicates(self, problem: Problem, fields: Mapping[str, Any]) -> list[Predicate]:
-        new = {"UseE": {"UseGateResidual": "useGateResidual", "DataTypeE": "eType"}}
-        tags = splice(pieces.TYPE_PREDICATES, new) | {"FusedGemmA2A": "fusedGemmA2A"}
-        types = [fields[key] for key in self.type_fields]
-        predicates = [predicate("TypesEqual", types), *(predicate(tag, fields[key]) for tag, key in tags.items())]
+        """Follows `ProblemType.predicates` in tensilelite/Contractions.py."""
+        predicates = features.field_predicates(fields, self.type_fields, _TYPE_PREDICATES)
         if fields["fusedGemmA2A"] and problem["Batched"]:
-            predicates.append(predicate("BatchSizeEqual", 1, 0))
+            predicates.append(predicate("BatchSizeEqual", 1, index=0))
         for side in "AB":
             predicates.append(predicate("MXBlock" + side, fields["mxBlock" + side]))
             if fields["mxBlock" + side]:
@@ -149,6 +174,7 @@ class TensileLite2026(TensileLite):
         return predicates
 
     def problem_name(self, problem: Problem, *, of_kernel: bool = False) -> str:
+        """Follows `ProblemType.__str__` in tensilelite/SolutionStructs/Problem.py."""
         name = f"C{problem.output_letters}_{problem.operands.replace('C', '_C')}"
         if any(problem.code("MacDataType" + side) != problem.code(side) for side in "AB"):
             name += f"_{problem.letter('A')}{problem.letter('B')}"
@@ -161,101 +187,117 @@ class TensileLite2026(TensileLite):
         name += problem.suffixes(("SwizzleTensorA", "_STA"), ("SwizzleTensorB", "_STB"))
         name += _piece(problem.precision_letters + problem.stride_letters)
         if problem["UseBias"]:
-            name += "_Bias" + _piece(pieces.unusual_types(problem, "BiasDataTypeList", _usual_bias_types(problem)))
+            name += "_Bias" + _piece(naming.unusual_types(problem, "BiasDataTypeList", _usual_bias_types(problem)))
             name += problem.suffixes(("Gradient", f"_{problem['BiasSrc']}"))
-        name += pieces.output_suffixes(problem) + problem.suffixes(("FusedGemmA2A", "_GemmA2A"))
+        name += naming.output_suffixes(problem) + problem.suffixes(("FusedGemmA2A", "_GemmA2A"))
         name += self.sparse_suffix(problem)
-        shares_code = of_kernel and not problem["SupportUserArgs"]
-        name += "_GB" * (not problem["StridedBatched"]) if shares_code else pieces.batching_suffix(problem)
-        if activation := pieces.activation_suffix(problem):
+        # A grouped GEMM has the kernel of the plain one, except where the user supplies the arguments.
+        shares_kernel = of_kernel and not problem["SupportUserArgs"]
+        name += naming.batching_suffix(problem, shows_grouping=not shares_kernel)
+        if activation := naming.activation_suffix(problem):
             name += f"{activation}_{problem.letter('ActivationComputeDataType')}"
-        name += problem.suffixes(("ActivationNoGuard", "NG")) + pieces.scale_suffixes(problem)
+        name += problem.suffixes(("ActivationNoGuard", "NG")) + naming.scale_suffixes(problem)
         if problem.flag("UseGateResidual"):
-            gates = pieces.unusual_types(problem, "GateResidualDataTypeList", _usual_gate_types(problem))
+            gates = naming.unusual_types(problem, "GateResidualDataTypeList", _usual_gate_types(problem))
             name += "_GateRes" + _piece(gates)
         return name + problem.suffixes(("SupportUserArgs", "_UserArgs"))
 
-    def argument_support(self, state: State) -> dict[str, Any]:
+    def argument_support(self, state: State) -> dict[str, int | bool]:
+        """Follows `InternalArgsSupport.FromOriginalState` in tensilelite/Contractions.py."""
         support = state.get("InternalSupportParams", EMPTY)
-        stream_k = ("PerTileExtraIters", "ArrivalFixup", "DynamicParallel")
-        new: dict[str, dict[str, Any]] = {
+        new: dict[str, dict[str, int | bool]] = {
             "version": {"persistentLoopArgsVersion": int(support.get("PersistentLoopArgsVersion", 0))},
-            "staggerU": {name[0].lower() + name[1:]: bool(support.get("SupportStreamK" + name)) for name in stream_k},
+            "staggerU": {
+                "perTileExtraIters": bool(support.get("SupportStreamKPerTileExtraIters")),
+                "arrivalFixup": bool(support.get("SupportStreamKArrivalFixup")),
+                "dynamicParallel": bool(support.get("SupportStreamKDynamicParallel")),
+            },
             "useUniversalArgs": {"useSFC": bool(support.get("UseSFC") or state["SpaceFillingAlgo"])},
         }
-        return splice(super().argument_support(state), new)
+        return splice(super().argument_support(state), after=new)
 
     def translate(
         self, params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels
     ) -> Translation:
+        """Follows `Solution.FromOriginalState` in tensilelite/Contractions.py."""
         shared = self.shared(header, problem)
         state = effective(params, header, problem, custom_kernels)
-        tasks = [predicate("WorkspaceCheck")] * (state["_WorkspaceSizePerElemC"] > 0)
-        tasks += [predicate("LaunchLimits")] * (not is_persistent(state))
-        inline = state.get("CustomKernel")
+        inline = state.get("CustomKernel") or EMPTY
         fields = {
             "problemType": shared.fields | {"mxScaleFormat": _SCALE_FORMATS.get(state["MXScaleFormat"], 0)},
             "hardwarePredicate": shared.hardware,
-            "problemPredicate": {"type": "And", "value": self._solution_predicates(state, problem, shared.predicates)},
-            "taskPredicate": base.join("And", tasks),
-            "sizeMapping": size_mapping(state),
-            "customKernel": custom_kernel(inline) if inline else {},
+            "problemPredicate": {"type": "And", "value": self.solution_predicates(state, problem, shared.predicates)},
+            "taskPredicate": v2026_record.task_predicate(state),
+            "sizeMapping": v2026_record.size_mapping(state),
+            "customKernel": v2026_record.custom_kernel(inline) if inline else {},
             "internalArgsSupport": self.argument_support(state),
         }
-        own_name = (inline and inline["name"]) or state["CustomKernelName"]
-        if own_name and not (inline and inline.get("generated")):
-            return Translation(fields, (own_name, own_name), (True, True), state)
+        own_name = inline.get("name") or state["CustomKernelName"]
+        if own_name and not inline.get("generated"):
+            return Translation(fields, stems=(own_name, own_name), whole_names=(True, True), state=state)
         middle = _settle_name_columns(state)
-        stems = (shared.names[0] + middle, own_name or shared.names[1] + middle)
-        return Translation(fields, stems, (False, bool(own_name)), state)
+        if own_name:
+            # A generated kernel keeps the name that it was stored with, but its solution is named as usual.
+            return Translation(fields, stems=(shared.name + middle, own_name), whole_names=(False, True), state=state)
+        stems = (shared.name + middle, shared.kernel_name + middle)
+        return Translation(fields, stems, whole_names=(False, False), state=state)
 
-    def _solution_predicates(self, state: State, problem: Problem, of_problem: list[Any]) -> list[Any]:
-        split, (m, n, depth) = state["GlobalSplitU"], (state[key] for key in ("MacroTile0", "MacroTile1", "DepthU"))
-        synchronizer = None
-        if state.get("SynchronizerSizeCheck"):
-            batches = state["NumElementsPerThread"] // (state["NumElementsPerBatchStore"] or 1)
-            synchronizer = [state["_TileArea"], batches, -(-state["NumThreads"] // state["WavefrontSize"]), split]
-        predicates: list[Any] = [*base.multiple_predicates(state), *base.intensity_predicates(state)]
-        predicates += [*base.dimension_predicates(state, _DIMENSION_ASSERTS), *of_problem]
-        predicates += self.launch_predicates(state, problem, synchronizer, split > 1 or split == -1)
-        predicates += [predicate(key, True) for key in ("SwizzleTensorA", "SwizzleTensorB") if problem[key]]
-        if problem.flag("FusedGemmA2A"):
-            predicates.append(predicate("FusedA2ATileDivisible", m))
-        bounds = [
-            (bound["tag"], bound["index"], bound["value"]) for bound in state.get("CustomKernelSizePredicate") or ()
-        ]
-        if state.get("ReuseAcrossPersistent"):
-            k = len(problem.output_letters)
-            bounds += [("SizeEqual", 0, m), ("SizeMultiple", 1, n), ("SizeMultiple", k, depth)]
-            bounds += [
-                ("SizeGreaterThan", k, depth - 1),
-                ("SizeLessThan", k, state["_RAPNumResidentKTiles"] * depth + 1),
-            ]
-        return predicates + [predicate(tag, value, index) for tag, index, value in bounds]
+    def solution_predicates(self, state: State, problem: Problem, of_problem: list[Raw]) -> Conditions:
+        """Follows `ProblemPredicate.FromOriginalState` in tensilelite/Contractions.py, and what it calls."""
+        is_split = state["GlobalSplitU"] > 1 or state["GlobalSplitU"] == _AT_RUN_TIME
+        predicates: Conditions = []
+        predicates += conditions.multiple_predicates(state)
+        predicates += conditions.intensity_predicates(state)
+        predicates += conditions.dimension_predicates(state, _DIMENSION_ASSERTS)
+        predicates += of_problem
+        predicates += record.launch_predicates(
+            state, problem, v2026_record.synchronizer(state), self.arguments_version(state), is_split=is_split
+        )
+        for key in ("SwizzleTensorA", "SwizzleTensorB"):
+            if problem[key]:
+                predicates.append(predicate(key, True))
+        predicates += v2026_record.size_predicates(state, problem)
+        return predicates
 
 
 def _settle_name_columns(state: State) -> str:
-    """Leaves in `state` what the names spell, and returns the piece that follows the problem."""
+    """Leaves in `state` what the names spell, and returns the piece that comes after the problem.
+
+    Follows `_getName` in tensilelite/SolutionStructs/Naming.py.
+    """
     strategy = state["TileProcessingStrategy"]
-    if state["WorkGroupMappingXCC"] != -1:
-        keeps_rank = state["WorkAssignment"] != "StaticGrid" and state["PersistentXCCMapping"]
-        state["WorkGroupMappingXCC"] = 2 if keeps_rank and state["WorkGroupMappingXCC"] > 1 else 1
+    if state["WorkGroupMappingXCC"] != _AT_RUN_TIME:
+        # All fixed mappings have one of two kernels, and the name says only which.
+        has_mapped_queue = state["WorkAssignment"] != "StaticGrid" and state["PersistentXCCMapping"]
+        state["WorkGroupMappingXCC"] = 2 if has_mapped_queue and state["WorkGroupMappingXCC"] > 1 else 1
     unspelt = [key for key, plain in _NAMING["unless"].items() if state.get(key, plain) == plain]
     unspelt += [key for key in _NAMING["always"] if key not in state]
-    unspelt += _STREAM_K_ONLY * (strategy != "StreamK") + _PERSISTENT_ONLY * (strategy == "None")
-    state.update(dict.fromkeys(unspelt))
+    if strategy != "StreamK":
+        unspelt += _STREAM_K_ONLY
+    if strategy == "None":
+        unspelt += _PERSISTENT_ONLY
+    for key in unspelt:
+        state[key] = None
+
+    piece = naming.settle_tile_columns(state)
+    if state["UseCustomMainLoopSchedule"] > 0:
+        piece += "_CMS"
+    piece += "_SN"
     layout = state.get("InternalSupportParams", EMPTY).get("PersistentLoopArgsVersion", 0)
-    schedule = "_CMS" * (state["UseCustomMainLoopSchedule"] > 0)
-    arguments = f"_PLAV{layout}" if strategy == "DataParallel" or layout == 2 else ""
-    return f"{settle_tile_columns(state)}{schedule}_SN{arguments}"
+    if strategy == "DataParallel" or layout == CLUSTERED_ARGUMENTS:
+        piece += f"_PLAV{layout}"
+    return piece
 
 
 def _piece(text: str) -> str:
-    return text and f"_{text}"
+    return f"_{text}" if text else ""
 
 
 def _listed_chips(header: Header) -> list[str]:
-    return [device.replace("Device ", "").strip() for device in header.devices] if header.chip_ids else []
+    """Unlike `header.chip_ids` these keep the file's order and spelling, as predicates and part names do."""
+    if not header.chip_ids:
+        return []
+    return [device.replace("Device ", "").strip() for device in header.devices]
 
 
 def _is_hex(text: str) -> bool:

@@ -1,7 +1,11 @@
-"""The `tensilelite-6.4` target: hipBLASLt in ROCm 6.4. Later targets describe how they differ from it."""
+"""The `tensilelite-6.4` target: hipBLASLt in ROCm 6.4. Later targets describe how they differ from it.
+
+Citations are of files in hipBLASLt's tensilelite folder.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -12,78 +16,45 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import TYPE_KEYS, resolve
 from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Header
-from tunemerge.targets import base
+from tunemerge.targets import base, conditions, steps
 from tunemerge.targets.base import Layout, NameColumn, Predicate, State, Step, Target, Translation, predicate
+from tunemerge.targets.conditions import LAST_INDEX, Conditions
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.tensilelite import features as pieces
+from tunemerge.targets.tensilelite import features, naming, record
 from tunemerge.targets.tensilelite.derivation import effective_6_4
 from tunemerge.util.frozen import EMPTY, FrozenMap
 from tunemerge.util.packing import pack
 
-# Passed to the kernel at launch, so they tell solutions apart but not kernels.
-LAUNCH_SETTINGS = frozenset(
-    {
-        *("GlobalSplitU", "GlobalSplitUCoalesced", "GlobalSplitUWorkGroupMappingRoundRobin"),
-        *("StaggerU", "StaggerUMapping", "StaggerUStride"),
-        *("WorkGroupMapping", "WorkGroupMappingXCC", "WorkGroupMappingXCCGroup"),
-    }
-)
-ACCUMULATION_CODES = {"SingleBuffer": 1, "MultipleBuffer": 2, "MultipleBufferSingleKernel": 3, "PartialsBuffer": 4}
-TILE_COLUMNS = (
-    NameColumn("GlobalSplitU@kernel", always=True, in_name=False),
-    NameColumn("Kernel", always=True),
-    NameColumn("MIWaveTile@name", always=True),
-    NameColumn("ThreadTile@name", always=True),
-)
 _NEVER_NAMED = {"DepthU", "MatrixInstruction", "CustomKernelName", "ThreadTile", "WaveSeparateGlobalReadMetadata"}
-_MIN_K_FOR_SPLIT = 32
-# Input, output and compute types whose name spells all three.
-MIXED_PRECISION = frozenset(
-    [
-        "HSS",
-        "HHS",
-        "BBS",
-        "BSS",
-        "BHS",
-        "I8II",
-        "4xi8II",
-        "I8IS",
-        "I8I8S",
-        "I8HS",
-        "I8BS",
-        "F8SS",
-        "B8SS",
-        "F8B8SS",
-        "B8F8SS",
-        "F8HS",
-        "B8HS",
-        "F8B8HS",
-        "B8F8HS",
-        "HF8S",
-        "F8BS",
-        "F8B8BS",
-        "F8F8S",
-        "B8B8S",
-        "F8B8B8S",
-        "B8F8B8S",
-        "F8B8S",
-        "B8F8S",
-        "F8B8F8S",
-        "B8F8F8S",
-    ]
+_LATER_KINDS = (Kind.RANGE, Kind.PREDICTION, Kind.MLP_CLASSIFICATION)
+# A name spells the input, output and compute type only for these, which are `HPATypes` in Tensile/Common.py.
+_MIXED_PRECISION = frozenset(
+    "HSS HHS BBS BSS BHS I8II 4xi8II I8IS I8I8S I8HS I8BS F8SS B8SS F8B8SS B8F8SS F8HS B8HS F8B8HS B8F8HS HF8S F8BS "
+    "F8B8BS F8F8S B8B8S F8B8B8S B8F8B8S F8B8S B8F8S F8B8F8S B8F8F8S".split()
 )
 
 
-def in_name_order(columns: Sequence[NameColumn]) -> tuple[NameColumn, ...]:
-    return tuple(sorted(columns, key=lambda column: column.key.partition("@")))
+def _name_columns() -> tuple[NameColumn, ...]:
+    """Follows `Solution.getMinNaming` and `Solution.getNameMin` in Tensile/SolutionStructs.py."""
+    columns = list(naming.TILE_COLUMNS)
+    for key in {*table("tensilelite"), "ISA"} - _NEVER_NAMED:
+        is_launch_setting = key in naming.LAUNCH_SETTINGS
+        columns.append(NameColumn(key, always=is_launch_setting, in_kernel_name=not is_launch_setting))
+    return naming.in_name_order(columns)
 
 
-class _Shared(NamedTuple):
-    names: tuple[str, str]  # of the problem, in a solution's name and in a kernel's
+class Shared(NamedTuple):
+    """What all the solutions of a file have in common. It is built and packed once, for speed."""
+
+    name: str  # of the problem, as a solution's name starts
+    kernel_name: str  # of the problem, as a kernel's name starts
     fields: dict[str, Any]
     packed_fields: Raw
     hardware: Raw
     predicates: list[Raw]
+
+
+_SHARED: WeakKeyDictionary[Problem, Shared] = WeakKeyDictionary()
 
 
 class TensileLite(Target):
@@ -93,34 +64,37 @@ class TensileLite(Target):
     type_fields: Sequence[str] = ("aType", "bType", "cType", "dType", "computeInputType")
     solution_defaults: Mapping[str, Any] = table("tensilelite")
     numbering: base.Numbering = "as-merged"
-    name_columns = in_name_order(
-        [
-            *TILE_COLUMNS,
-            *(
-                NameColumn(key, always=key in LAUNCH_SETTINGS, in_kernel_name=key not in LAUNCH_SETTINGS)
-                for key in {*table("tensilelite"), "ISA"} - _NEVER_NAMED
-            ),
-        ]
-    )
-    kind_predicates: Mapping[str, str] = {
-        "Equality": "EqualityMatching",
-        "FreeSize": "FreeSizeMatching",
-    } | dict.fromkeys(("GridBased", "Euclidean", "Manhattan", "Ratio", "Random", "DecisionTree"), "TruePred")
-    kinds_with_batch = ("Equality", "GridBased")
-    activations: tuple[pieces.Activation, ...] = pieces.ACTIVATIONS
-    arguments_version = 2
+    name_columns = _name_columns()
+    kind_predicates: Mapping[Kind, str] = {
+        Kind.EQUALITY: "EqualityMatching",
+        Kind.FREE_SIZE: "FreeSizeMatching",
+        Kind.GRID_BASED: "TruePred",
+        Kind.EUCLIDEAN: "TruePred",
+        Kind.MANHATTAN: "TruePred",
+        Kind.RATIO: "TruePred",
+        Kind.RANDOM: "TruePred",
+        Kind.DECISION_TREE: "TruePred",
+    }
+    kinds_with_batch = (Kind.EQUALITY, Kind.GRID_BASED)
+    known_asserts = conditions.COMMON_ASSERTS
+    activations: tuple[features.Activation, ...] = features.ACTIVATIONS
+    default_arguments_version = 2  # for a solution that states no KernArgsVersion
 
     def knows(self, header: Header) -> bool:
         if header.format == "dict" or header.chip_ids or not header.version.startswith("4"):
             return False
         problem = resolve(header.problem, header.dialect)
         has_known_types = all(problem[key] < len(self.types) for key in TYPE_KEYS if key in header.problem)
-        return has_known_types and header.kind not in (Kind.RANGE, Kind.PREDICTION, Kind.MLP_CLASSIFICATION)
+        return has_known_types and header.kind not in _LATER_KINDS
 
     def reason_to_leave_out(self, path: str, header: Header, layout: Layout) -> str | None:
-        return "upstream builds experimental logic only on request" if "/experimental/" in f"/{path}".lower() else None
+        """Follows `TensileCreateLibrary` in Tensile/TensileCreateLibrary.py."""
+        if "/experimental/" in f"/{path}".lower():
+            return "upstream builds experimental logic only on request"
+        return None
 
     def problem(self, header: Header) -> Problem:
+        """Follows `ProblemType.__init__` in Tensile/SolutionStructs.py."""
         problem = super().problem(header)
         widens = problem.bytes("input") < problem.bytes("dest") and problem["ActivationType"] != "none"
         if widens and problem.bytes("ActivationComputeDataType") != problem.bytes("compute"):
@@ -132,38 +106,47 @@ class TensileLite(Target):
         return self.problem(replace(header, problem=FrozenMap({"SupportUserArgs": False, **header.problem})))
 
     def hardware(self, header: Header) -> Step:
-        return base.hardware_step(header)
+        return steps.hardware_step(header)
 
     def route(self, header: Header, lazy: bool) -> list[Step]:
+        """Follows `MasterSolutionLibrary.FromOriginalState` in Tensile/SolutionLibrary.py."""
         problem = self.tree_problem(header)
         predicates = self.type_predicates(problem, self.problem_fields(problem))
-        codes = {known.name: code for code, known in enumerate(self.types)}
-
-        def by_code(value: Any) -> Any:
-            return list(map(by_code, value)) if isinstance(value, list) else codes.get(str(value), value)
-
-        order = len(self.part_name(header)) if lazy else [(each["type"], by_code(each["value"])) for each in predicates]
+        # Upstream's `PredicateLibrary.merge` sorts placeholders by the length of their names, and others by predicate.
+        order = len(self.part_name(header)) if lazy else self._predicate_order(predicates)
         return [
             self.hardware(header),
             Step("ProblemMap", problem.operation),
-            base.metric_step(header),
+            steps.metric_step(header),
             Step("Problem", base.join("And", predicates), order),
         ]
 
+    def _predicate_order(self, predicates: Sequence[Predicate]) -> list[tuple[str, object]]:
+        """The predicates as a sort key. Upstream compares data types by their codes, and not by their names."""
+        codes = {known.name: code for code, known in enumerate(self.types)}
+
+        def by_code(value: object) -> object:
+            if isinstance(value, list):
+                return [by_code(item) for item in value]
+            return codes.get(str(value), value)
+
+        return [(each["type"], by_code(each["value"])) for each in predicates]
+
     def part_name(self, header: Header) -> str:
+        """Follows `MasterSolutionLibrary.FromOriginalState` in Tensile/SolutionLibrary.py."""
         problem = self.tree_problem(header)
         name = f"TensileLibrary_{problem.letter('A')}{problem.letter('B')}_{problem.letter('dest')}"
-        name += self.input_letters(problem) + pieces.activation_suffix(problem) + self.block_scale_suffixes(problem)
+        name += self.input_letters(problem) + naming.activation_suffix(problem) + self.block_scale_suffixes(problem)
         name += problem.suffixes(("SwizzleTensorA", "_STA"), ("SwizzleTensorB", "_STB"), ("UseBias", "_Bias"))
         name += problem.suffixes(("UseE", "_Grad" if problem["Gradient"] else "_Aux"))
-        name += pieces.batching_suffix(problem) + pieces.scale_suffixes(problem) + self.sparse_suffix(problem)
+        name += naming.batching_suffix(problem) + naming.scale_suffixes(problem) + self.sparse_suffix(problem)
         if problem.has_reduced_precision:
             name += f"_M{problem.letter('F32XdlMathOp')}"
         name += problem.suffixes(("SupportUserArgs", "_UA"), ("UseGateResidual", "_GateRes"))
-        name += f"{problem.type_suffix}{base.metric_suffix(header)}_{problem.operation}"
-        return (
-            name + f"_CU{header.cu_count}" * bool(header.cu_count) + f"{self.chip_suffix(header)}_{header.architecture}"
-        )
+        name += f"{problem.type_suffix}{steps.metric_suffix(header)}_{problem.operation}"
+        return f"{name}{steps.cu_suffix(header)}{self.chip_suffix(header)}_{header.architecture}"
+
+    # The next four methods are the pieces of a name that later versions spell differently.
 
     def input_letters(self, problem: Problem) -> str:
         return problem.letter("input")
@@ -172,178 +155,120 @@ class TensileLite(Target):
         return ""
 
     def sparse_suffix(self, problem: Problem) -> str:
-        return pieces.sparse_suffix(problem)
+        return naming.sparse_suffix(problem)
 
     def chip_suffix(self, header: Header) -> str:
         return ""
 
     def problem_fields(self, problem: Problem) -> dict[str, Any]:
-        return pieces.problem_fields(problem)
+        return features.problem_fields(problem)
 
     def type_predicates(self, problem: Problem, fields: Mapping[str, Any]) -> list[Predicate]:
-        types = [fields[key] for key in self.type_fields]
-        return [
-            predicate("TypesEqual", types),
-            *(predicate(t, fields[key]) for t, key in pieces.TYPE_PREDICATES.items()),
-        ]
+        """Follows `ProblemType.predicates` in Tensile/Contractions.py."""
+        return features.field_predicates(fields, self.type_fields, features.TYPE_PREDICATES)
 
     def problem_name(self, problem: Problem, *, of_kernel: bool = False) -> str:
+        """Follows `ProblemType.__str__` in Tensile/SolutionStructs.py."""
         name = f"C{problem.output_letters}_{problem.operands}"
         if not problem["DataTypeA"] == problem["DataTypeB"] == problem["DataType"]:
             name += f"_{problem.letter('DataTypeA')}{problem.letter('DataTypeB')}"
         all_types = "".join(map(problem.letter, ("input", "dest", "compute")))
-        name += f"_{all_types}_" if all_types in MIXED_PRECISION else f"_{problem.letter('input')}"
+        name += f"_{all_types}_" if all_types in _MIXED_PRECISION else f"_{problem.letter('input')}"
         if problem.has_reduced_precision:
             name += f"_M{problem.letter('F32XdlMathOp')}_"
         name += problem.suffixes(("SwizzleTensorA", "STA_"), ("SwizzleTensorB", "STB_"))
         name += problem.precision_letters + problem.stride_letters
         if problem["UseBias"]:
             usual = set(map(problem.code, ("input", "dest", "compute"))) - {datatypes.INT8}
-            name += f"_Bias{pieces.unusual_types(problem, 'BiasDataTypeList', usual)}"
+            name += f"_Bias{naming.unusual_types(problem, 'BiasDataTypeList', usual)}"
             name += problem.suffixes(("Gradient", f"_BiasSrc{problem['BiasSrc']}"))
-        name += pieces.output_suffixes(problem) + pieces.sparse_suffix(problem)
-        name += "_GB" * (not problem["StridedBatched"]) if of_kernel else pieces.batching_suffix(problem)
-        if activation := pieces.activation_suffix(problem):
+        name += naming.output_suffixes(problem) + naming.sparse_suffix(problem)
+        name += naming.batching_suffix(problem, shows_grouping=not of_kernel)
+        if activation := naming.activation_suffix(problem):
             name += activation + problem.letter("ActivationComputeDataType")
-        name += problem.suffixes(("ActivationNoGuard", "NG")) + pieces.scale_suffixes(problem)
+        name += problem.suffixes(("ActivationNoGuard", "NG")) + naming.scale_suffixes(problem)
         return name + problem.suffixes(("SupportUserArgs", "_UserArgs"))
 
-    def shared(self, header: Header, problem: Problem) -> _Shared:
-        if problem.shared is None:
+    def shared(self, header: Header, problem: Problem) -> Shared:
+        shared = _SHARED.get(problem)
+        if shared is None:
             fields = self.problem_fields(problem)
-            predicates = pieces.operation_predicates(problem, fields, self.activations)
+            predicates = features.operation_predicates(problem, fields, self.activations)
             predicates += self.type_predicates(problem, fields)
-            problem.shared = _Shared(
-                (self.problem_name(problem), self.problem_name(problem, of_kernel=True)),
-                fields,
-                Raw(pack(fields)),
-                Raw(pack(self.hardware(header).choice)),
-                [Raw(pack(member)) for member in predicates],
+            shared = _SHARED[problem] = Shared(
+                name=self.problem_name(problem),
+                kernel_name=self.problem_name(problem, of_kernel=True),
+                fields=fields,
+                packed_fields=Raw(pack(fields)),
+                hardware=Raw(pack(self.hardware(header).choice)),
+                predicates=[Raw(pack(member)) for member in predicates],
             )
-        shared: _Shared = problem.shared
         return shared
 
     def translate(
         self, params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels
     ) -> Translation:
+        """Follows `Solution.FromOriginalState` in Tensile/Contractions.py."""
         shared = self.shared(header, problem)
         state = effective_6_4(params, header, problem, custom_kernels)
-        split, how = int(state["GlobalSplitU"]), state["_GlobalAccumulation"]
-        buffers = 1 if state["GlobalSplitUAlgorithm"] == "SingleBuffer" else split
-        workspace = [state["_WorkspaceSizePerElemC"], state["_WorkspaceSizePerElemBias"], buffers]
-        predicates: list[Any] = [*base.multiple_predicates(state), *base.intensity_predicates(state)]
-        predicates += [predicate("WorkspaceCheck", workspace, 0), *shared.predicates]
-        synchronizer = None
-        if "SynchronizerSizeCheck" in state or how == "MultipleBufferSingleKernel":
-            batches = elements_per_thread(state) // (state["NumElementsPerBatchStore"] or elements_per_thread(state))
-            synchronizer = [state["_TileArea"], batches, state["NumThreads"]]
-        predicates += self.launch_predicates(state, problem, synchronizer, split > 1)
-        if problem["SwizzleTensorA"]:
-            predicates.append(predicate("SwizzleTensorA", True))
-            predicates += [predicate("BoundSizeMultiple", state["DepthU"], -1)] * problem.flag("TransposeB")
-        if problem["SwizzleTensorB"]:
-            predicates += [predicate("SwizzleTensorB", True), predicate("Free1SizeMultiple", state["MacroTile1"], 0)]
-            predicates.append(predicate("BoundSizeMultiple", state["DepthU"], -1))
         fields = {
             "problemType": shared.packed_fields,
             "hardwarePredicate": shared.hardware,
-            "problemPredicate": {"type": "And", "value": predicates},
-            "sizeMapping": size_mapping(state, how or state["GlobalSplitUAlgorithm"]),
+            "problemPredicate": {"type": "And", "value": self.solution_predicates(state, problem, shared.predicates)},
+            "sizeMapping": record.size_mapping(state, state["_GlobalAccumulation"] or state["GlobalSplitUAlgorithm"]),
             "internalArgsSupport": self.argument_support(state),
         }
-        if state["CustomKernelName"]:
-            return Translation(fields, (state["CustomKernelName"],) * 2, (True, True), state)
-        middle = settle_tile_columns(state)
-        return Translation(
-            fields, (f"{shared.names[0]}{middle}_SN", f"{shared.names[1]}{middle}_SN"), (False,) * 2, state
-        )
+        if own_name := state["CustomKernelName"]:
+            return Translation(fields, stems=(own_name, own_name), whole_names=(True, True), state=state)
+        tiles = naming.settle_tile_columns(state)
+        stems = (f"{shared.name}{tiles}_SN", f"{shared.kernel_name}{tiles}_SN")
+        return Translation(fields, stems, whole_names=(False, False), state=state)
 
-    def argument_support(self, state: State) -> dict[str, Any]:
+    def solution_predicates(self, state: State, problem: Problem, of_problem: list[Raw]) -> Conditions:
+        """Follows `ProblemPredicate.FromOriginalState` in Tensile/Contractions.py, and the functions that it calls."""
+        split = int(state["GlobalSplitU"])
+        buffers = 1 if state["GlobalSplitUAlgorithm"] == "SingleBuffer" else split
+        workspace = [state["_WorkspaceSizePerElemC"], state["_WorkspaceSizePerElemBias"], buffers]
+        predicates: Conditions = []
+        predicates += conditions.multiple_predicates(state)
+        predicates += conditions.intensity_predicates(state)
+        predicates.append(predicate("WorkspaceCheck", workspace, index=0))
+        predicates += of_problem
+        predicates += record.launch_predicates(
+            state, problem, _synchronizer(state), self.arguments_version(state), is_split=split > 1
+        )
+        if problem["SwizzleTensorA"]:
+            predicates.append(predicate("SwizzleTensorA", True))
+            if problem["TransposeB"]:
+                predicates.append(predicate("BoundSizeMultiple", state["DepthU"], LAST_INDEX))
+        if problem["SwizzleTensorB"]:
+            predicates.append(predicate("SwizzleTensorB", True))
+            predicates.append(predicate("Free1SizeMultiple", state["MacroTile1"], index=0))
+            predicates.append(predicate("BoundSizeMultiple", state["DepthU"], LAST_INDEX))
+        return predicates
+
+    def arguments_version(self, state: State) -> int:
+        return int(state.get("InternalSupportParams", EMPTY).get("KernArgsVersion", self.default_arguments_version))
+
+    def argument_support(self, state: State) -> dict[str, int | bool]:
+        """Follows `InternalArgsSupport.FromOriginalState` in Tensile/Contractions.py."""
         support = state.get("InternalSupportParams", EMPTY)
         return {
-            "version": int(support.get("KernArgsVersion", self.arguments_version)),
+            "version": self.arguments_version(state),
             "gsu": bool(support.get("SupportUserGSU", True)),
             "wgm": bool(support.get("SupportCustomWGM", True)),
             "staggerU": bool(support.get("SupportCustomStaggerU", True)),
             "useUniversalArgs": bool(support.get("UseUniversalArgs", True)),
         }
 
-    def launch_predicates(
-        self, state: State, problem: Problem, synchronizer: list[int] | None, is_split: bool
-    ) -> list[Predicate]:
-        tile, split = [state["MacroTile0"], state["MacroTile1"]], int(state["GlobalSplitU"])
-        width_a, width_b = int(state["GlobalReadVectorWidthA"]), int(state["GlobalReadVectorWidthB"])
-        predicates = []
-        if "BatchSizeEqual" in state:
-            predicates.append(predicate("BatchSizeEqual", int(state["BatchSizeEqual"]), 0))
-        if synchronizer:
-            predicates.append(predicate("SynchronizerSizeCheck", tile + synchronizer, 0))
-        version = state.get("InternalSupportParams", EMPTY).get("KernArgsVersion", self.arguments_version)
-        if version >= 1 and not state["StreamK"]:
-            predicates.append({"type": "WorkgroupNumberCheck", "index": 0, "value": [*tile, split]})
-        predicates += base.leading_size_predicates(state, problem, width_a, width_b)
-        predicates += base.determinism_predicates(state, is_split)
-        if state["BufferLoad"]:
-            predicates.append(base.buffer_load_predicate(state, problem, width_a, width_b))
-            predicates.append({"type": "BufferLoadOffsetLimitCheck_Beta", "value": tile[1]})
-        if state["BufferStore"]:
-            predicates.append({"type": "BufferStoreOffsetLimitCheck", "value": tile[1]})
-        if state["_GlobalAccumulation"] is not None and not state["StreamK"]:
-            predicates.append({"type": "GlobalSplitUCheckMinK", "value": (_MIN_K_FOR_SPLIT, split)})
-        mapping = (int(state["WorkGroupMappingXCC"]), int(state["WorkGroupMappingXCCGroup"]))
-        predicates.append({"type": "WorkgroupMappingXCCCheck", "value": mapping})
-        return predicates
 
-
-def elements_per_thread(state: State) -> int:
-    return max(int(state["MacroTile0"] * state["MacroTile1"] // state["NumThreads"]), 1)
-
-
-def settle_tile_columns(state: State) -> str:
-    """Fills in `TILE_COLUMNS`, and returns the piece of a name that follows the problem."""
-    if state["MatrixInstruction"]:
-        instruction = "_MI{0}x{1}x{3}".format(*state["MIBlock"])
-    else:  # upstream goes by these keys, even where they are left over in a kernel without matrix instructions
-        instruction = "_MI{MatrixInstM}x{MatrixInstN}x{MatrixInstB}".format_map(state) if "MatrixInstM" in state else ""
-    state["GlobalSplitU@kernel"] = None if state["GlobalSplitU"] else 0
-    state["MIWaveTile@name"] = state["MIWaveTile"] if instruction else None
-    state["ThreadTile@name"] = None if instruction else state["ThreadTile"]
-    return f"_MT{state['MacroTile0']}x{state['MacroTile1']}x{state['DepthU']}{instruction}"
-
-
-def size_mapping(state: State, accumulation: str | None) -> dict[str, Any]:
-    return {
-        "waveNum": int(state["NumThreads"] // state["WavefrontSize"]),
-        "workGroup": list(map(int, state["WorkGroup"])),
-        "macroTile": (int(state["MacroTile0"]), int(state["MacroTile1"]), 1),
-        "threadTile": list(map(int, state["ThreadTile"])),
-        "matrixInstruction": list(map(int, state["MatrixInstruction"])),
-        "grvwA": int(state["GlobalReadVectorWidthA"]),
-        "grvwB": int(state["GlobalReadVectorWidthB"]),
-        "gwvwC": int(state["StoreVectorWidth"]),
-        "gwvwD": int(state["StoreVectorWidth"]),
-        "depthU": int(state["DepthU"]),
-        "staggerU": int(state["StaggerU"]),
-        "staggerUMapping": int(state["StaggerUMapping"]),
-        "globalSplitUPGR": 16,
-        "globalSplitU": int(state["GlobalSplitU"]),
-        "staggerStrideShift": int(state["_staggerStrideShift"]),
-        "workGroupMapping": int(state["WorkGroupMapping"]),
-        "packBatchDims": 0,
-        "magicDivAlg": int(state["MagicDivAlg"]),
-        "streamK": int(state["StreamK"]),
-        "streamKAtomic": int(state["StreamKAtomic"]),
-        "sourceKernel": state["KernelLanguage"] == "Source",
-        "globalAccumulation": ACCUMULATION_CODES.get(accumulation or "", 0),
-        "workspaceSizePerElemC": int(state["_WorkspaceSizePerElemC"]),
-        "workspaceSizePerElemBias": int(state["_WorkspaceSizePerElemBias"]),
-        "activationFused": bool(state["ActivationFused"]),
-        "CustomKernelName": state["CustomKernelName"] or "",
-        "workGroupMappingXCC": int(state["WorkGroupMappingXCC"]),
-        "workGroupMappingXCCGroup": int(state["WorkGroupMappingXCCGroup"]),
-        "globalSplitUCoalesced": bool(state["GlobalSplitUCoalesced"]),
-        "globalSplitUWorkGroupMappingRoundRobin": bool(state["GlobalSplitUWorkGroupMappingRoundRobin"]),
-    }
+def _synchronizer(state: State) -> list[int] | None:
+    """What `SynchronizerSizeCheck` needs besides the macro tile, for a kernel that has that predicate."""
+    if "SynchronizerSizeCheck" not in state and state["_GlobalAccumulation"] != "MultipleBufferSingleKernel":
+        return None
+    per_batch = state["NumElementsPerBatchStore"]
+    batches = record.elements_per_thread(state) // per_batch if per_batch else 1
+    return [state["_TileArea"], batches, state["NumThreads"]]
 
 
 TARGET = TensileLite()
