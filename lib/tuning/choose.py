@@ -5,16 +5,17 @@ from tunemerge.logic.model import Logic
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import listed
 
-_SHOWN = 12
+_SHOWN = 12  # how many valid choices an error lists
 
 
 def positions_for(logic: Logic, choice: str) -> list[int]:
     """`choice` is `all`, or a comma-separated list of positions, kernel ids and sizes (MxNxBATCHxK)."""
     if choice.lower() == "all" and logic.solutions:
         return list(range(len(logic.solutions)))
-    return list(
-        dict.fromkeys(position for word in choice.lower().split(",") for position in _find(logic, word.strip()))
-    )
+    positions = []
+    for word in choice.lower().split(","):
+        positions += _find(logic, word.strip())
+    return list(dict.fromkeys(positions))
 
 
 def _find(logic: Logic, word: str) -> list[int]:
@@ -27,9 +28,8 @@ def _find(logic: Logic, word: str) -> list[int]:
             valid = f"The valid positions are 0 to {count - 1}" if count else "It has none"
             raise InputError(f"{logic.path}: has no solution at position {word}. {valid}.")
         return [int(word)]
-    return _matching(
-        logic, word, [(kernel.id, at) for at, kernel in enumerate(kernels_of(logic))], "kernel with the id"
-    )
+    ids = [(kernel.id, position) for position, kernel in enumerate(kernels_of(logic))]
+    return _matching(logic, word, ids, "kernel with the id")
 
 
 def _matching(logic: Logic, word: str, named: list[tuple[str, int]], what: str) -> list[int]:

@@ -31,11 +31,19 @@ def read_ledger(path: str | Path) -> list[LedgerRow]:
     """A release's sizes.csv, or any choice of its rows."""
     rows = []
     for size, cells in read_table(path, _COLUMNS):
+        # A leading quote keeps a spreadsheet from taking the cell for a formula.
         file, outcome, delta, *kernels = (cell.removeprefix("'") for cell in cells)
-        is_slower = delta.startswith(("-", "\N{MINUS SIGN}")) and bool(delta.strip("-\N{MINUS SIGN}0.,%"))
+        outcome = outcome.lower()
+        is_slower = _is_negative(delta) and outcome != "rejected"
         ids = tuple(dict.fromkeys(kernel.lower() for kernel in kernels if kernel))
-        rows.append(LedgerRow(size, file, outcome.lower(), is_slower and outcome.lower() != "rejected", ids))
+        rows.append(LedgerRow(size, file, outcome, is_slower, ids))
     return rows
+
+
+def _is_negative(cell: str) -> bool:
+    """Reads the text, since a spreadsheet may have saved the number with a decimal comma or a percent sign."""
+    is_zero = not cell.strip("-\N{MINUS SIGN}0.,%")
+    return cell.startswith(("-", "\N{MINUS SIGN}")) and not is_zero
 
 
 def retune_configs(
@@ -54,7 +62,10 @@ def retune_configs(
                     f"The ledger names {path}, which the release's logic lacks. Give the ledger's release."
                 )
             found = _find_kernels(set(by_kernel), by_path[path], others)
-            benchmarks = [Benchmark(*found[kernel], list(dict.fromkeys(own))) for kernel, own in by_kernel.items()]
+            benchmarks = []
+            for kernel, own_sizes in by_kernel.items():
+                logic, position = found[kernel]
+                benchmarks.append(Benchmark(logic, position, list(dict.fromkeys(own_sizes))))
             yield path, tuning_config(benchmarks)
 
 
@@ -63,10 +74,12 @@ def _find_kernels(wanted: set[str], home: LogicFile, others: Sequence[LogicFile]
         return file.header.architecture, problem_key(file.header.problem, file.header.dialect)
 
     found: dict[str, tuple[Logic, int]] = {}
-    alike = sorted((file for file in others if problem_of(file) == problem_of(home)), key=lambda f: f.path != home.path)
+    alike = [file for file in others if problem_of(file) == problem_of(home)]
+    alike.sort(key=lambda file: file.path != home.path)  # a file of the same name is the likeliest to have them
     for file in (home, *alike):
         logic = replace(file.load(), header=home.header)
-        found = {kernel.id: (logic, at) for at, kernel in enumerate(kernels_of(logic))} | found
+        in_this_file = {kernel.id: (logic, position) for position, kernel in enumerate(kernels_of(logic))}
+        found = in_this_file | found  # an earlier file's kernel stays
         if wanted <= found.keys():
             return found
     raise InputError(
