@@ -1,6 +1,7 @@
 """The facts about a problem type that records and names are made of."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from tunemerge.gemm.datatypes import FLOAT, MIXED_INPUTS, DataType, Dialect
@@ -29,6 +30,8 @@ class Problem:
         summed = _INDEX_LETTERS[output_count : last_summed + 1]
         self.operands = f"A{self._letters(indices_a, 'A')}_B{self._letters(indices_b, 'B')}"
         self.operation = f"Contraction_{summed}_{self.operands}_C{output}_D{output}"
+        # A target keeps here the record, of a type of its own, that it builds once for all the solutions of a file.
+        self.shared: object = None
 
     def _letters(self, indices: list[int], side: str) -> str:
         mirrored = self.settings[f"MirrorDims{side}"]
@@ -55,6 +58,20 @@ class Problem:
 
     def bytes(self, which: str) -> float:
         return self.types[self.code(which)].bytes
+
+    # Every solution asks for the next three, so they are cached.
+
+    @cached_property
+    def input_bytes(self) -> float:
+        return self.bytes("input")
+
+    @cached_property
+    def compute_bytes(self) -> float:
+        return self.bytes("compute")
+
+    @cached_property
+    def has_packed_int8(self) -> bool:
+        return self.type_name("A") == "Int8x4"
 
     @property
     def has_reduced_precision(self) -> bool:

@@ -16,6 +16,7 @@ Numbering = Literal["by-architecture", "as-merged", "by-name"]
 Predicate = dict[str, Any]
 State = dict[str, Any]  # a solution's effective parameters
 ALWAYS: Predicate = {"type": "TruePred"}
+WHOLE, STEM = True, False  # the values in `Translation.whole_names`
 
 
 class NotCompilableError(Exception):

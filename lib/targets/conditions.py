@@ -27,12 +27,20 @@ COMMON_ASSERTS = frozenset(key for key, _, _ in _MULTIPLES).union(_INTENSITY_LIM
 
 def multiple_predicates(state: State) -> list[Predicate]:
     """Follows `ProblemPredicate.FromOriginalKeyPair`."""
-    return [predicate(tag, int(state[key]), index) for key, tag, index in _MULTIPLES if state[key] != 1]
+    predicates = []
+    for key, tag, index in _MULTIPLES:
+        if state[key] != 1:
+            predicates.append({"type": tag, "index": index, "value": int(state[key])})
+    return predicates
 
 
 def intensity_predicates(state: State) -> list[Predicate]:
     """Follows `ProblemPredicate.FromOriginalKeyPair`."""
-    return [predicate(tag, state[key]) for key, tag in _INTENSITY_LIMITS.items() if state[key] > 0]
+    predicates = []
+    for key, tag in _INTENSITY_LIMITS.items():
+        if state[key] > 0:
+            predicates.append({"type": tag, "value": state[key]})
+    return predicates
 
 
 def by_assert_key(tags: Sequence[str]) -> dict[str, str]:
@@ -59,7 +67,7 @@ def dimension_predicates(state: State, tags: Mapping[str, str]) -> list[Predicat
 def leading_size_predicates(state: State, problem: Problem, width_a: int, width_b: int) -> list[Predicate]:
     """The widths are those of the global reads. Follows `ProblemPredicate.CompoundPredicates`."""
     predicates: list[Predicate] = []
-    if problem.letter("A") != "4xi8":
+    if not problem.has_packed_int8:
         least_m = max(width_a, 1) if problem.tlu_a else 1
         least_n = max(width_b, 1) if problem.tlu_b else 1
         predicates.append({"type": "LeadingFree0SizesGreaterOrEqual", "value": least_m})

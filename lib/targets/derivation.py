@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 from tunemerge.gemm.hardware import without_revision
 from tunemerge.logic.model import Header
@@ -14,10 +15,16 @@ CONFIG_INSTRUCTION_FAULT = "has a MatrixInstruction as a tuning config writes it
 
 
 def isa_of(state: State, header: Header) -> tuple[int, int, int]:
-    """(9, 0, 10) for gfx90a. Follows `parseLibraryLogicData` in Tensile/LibraryIO.py."""
+    """Follows `parseLibraryLogicData` in Tensile/LibraryIO.py."""
     if state["KernelLanguage"] != "Assembly":
         return (0, 0, 0)
-    digits = without_revision(header.architecture).removeprefix("gfx")
+    return _isa_numbers(header.architecture)
+
+
+@cache
+def _isa_numbers(architecture: str) -> tuple[int, int, int]:
+    """(9, 0, 10) for gfx90a. It is cached because every solution asks."""
+    digits = without_revision(architecture).removeprefix("gfx")
     return (int(digits[:-2]), int(digits[-2]), int(digits[-1], 16))
 
 

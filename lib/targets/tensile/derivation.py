@@ -25,6 +25,10 @@ from tunemerge.util.frozen import FrozenMap
 _FIRST_STRIDE_ONE = FrozenMap({0: 1})
 _PACKED_HALF_LOADS = frozenset({"gfx906", "gfx908", "gfx90a", "gfx942"})
 _DEFAULTS = dict(solution_defaults("tensile"), DelayRemainingArguments=False)
+_LDS_KEYS = {
+    "A": ("UnrollMajorLDSA", "LdsPadA", "LdsBlockSizePerPadA"),
+    "B": ("UnrollMajorLDSB", "LdsPadB", "LdsBlockSizePerPadB"),
+}
 _REGISTER_BYTES = 4
 _WIDEST_STORE_BYTES = 16
 _WIDEST_STORE_ELEMENTS = 4
@@ -76,7 +80,7 @@ def _settle_accumulation(state: State, problem: Problem) -> None:
     """Follows `Solution.assignDerivedParameters`."""
     split = state["GlobalSplitU"]
     if "_GlobalAccumulation" not in state or "_WorkspaceSizePerElemC" not in state:
-        size = int(problem.bytes("compute"))
+        size = int(problem.compute_bytes)
         if state["StreamK"] and not state["StreamKAtomic"]:
             accumulation = "PartialsBuffer"
         elif split > 1 and state["GlobalSplitUAlgorithm"] == "MultipleBuffer":
@@ -98,7 +102,7 @@ def _settle_launch(state: State, problem: Problem) -> None:
         state["StaggerU"] = 0
     if not state["StaggerU"]:
         state["StaggerUStride"] = state["StaggerUMapping"] = 0
-    state["_staggerStrideShift"] = stagger_shift(state, problem.bytes("input"))
+    state["_staggerStrideShift"] = stagger_shift(state, problem.input_bytes)
     if not is_assembly or state["WorkGroupMapping"] == -1:
         state["WorkGroupMapping"] = abs(state["WorkGroupMapping"])
     if not (is_assembly and state["BufferLoad"]):
@@ -121,7 +125,7 @@ def _load_width(state: State, side: str, tile: int, tlu: bool, header: Header, p
         packs_halves = problem.code("input") == HALF and header.architecture in _PACKED_HALF_LOADS
         return _fractional_load_width(width, threads, along, across, least=2 if packs_halves else 1)
     if state["DirectToLds" + side] and not (side == "B" and state["DirectToVgprB"]):
-        per_register = max(int(_REGISTER_BYTES // problem.bytes("input")), 1)
+        per_register = max(int(_REGISTER_BYTES // problem.input_bytes), 1)
         width = min(width, per_register)
     per_thread = int(tile * depth // threads)
     return max(min(width, per_thread), 1)
@@ -159,7 +163,7 @@ def _settle_schedule(state: State, header: Header) -> None:
 
 def _settle_vector_widths(state: State, header: Header, problem: Problem) -> None:
     """Follows `Solution.assignDerivedParameters`."""
-    element_bytes = int(problem.bytes("input"))
+    element_bytes = int(problem.input_bytes)
     if state["MatrixInstruction"]:
         _settle_instruction_widths(state, header, problem, element_bytes)
     else:
@@ -178,7 +182,7 @@ def _settle_vector_widths(state: State, header: Header, problem: Problem) -> Non
     if state["LocalReadVectorWidth"] == DERIVE:
         state["LocalReadVectorWidth"] = state["_InputsPerThread"] or width
     if state["VectorAtomicWidth"] == DERIVE:
-        computes_in_16_bits = problem.bytes("compute") == 2
+        computes_in_16_bits = problem.compute_bytes == 2
         state["VectorAtomicWidth"] = 2 if computes_in_16_bits else 1
 
 
@@ -201,7 +205,7 @@ def _settle_instruction_widths(state: State, header: Header, problem: Problem, e
 
 def _settle_lds(state: State, side: str, width_key: str, tile_key: str, tlu: bool, problem: Problem) -> None:
     """Follows `Solution.assignDerivedParameters` and `Solution.ldsPaddingAuto`."""
-    unroll_major_key, pad_key, block_key = "UnrollMajorLDS" + side, "LdsPad" + side, "LdsBlockSizePerPad" + side
+    unroll_major_key, pad_key, block_key = _LDS_KEYS[side]
     if state["TransposeLDS"] and not tlu:
         state[unroll_major_key] = True
     if state[pad_key] == DERIVE:
@@ -219,4 +223,4 @@ def _settle_lds(state: State, side: str, width_key: str, tile_key: str, tlu: boo
         elif state["MatrixInstruction"] and state["_InputsPerThread"] != 1:
             length = state[tile_key] * state["LocalReadVectorWidth"]
         is_power_of_two = length.bit_count() == 1
-        state[block_key] = max(_LEAST_PAD_BLOCK_BYTES, length * int(problem.bytes("input"))) if is_power_of_two else 0
+        state[block_key] = max(_LEAST_PAD_BLOCK_BYTES, length * int(problem.input_bytes)) if is_power_of_two else 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from msgspec import Raw
 
@@ -13,7 +12,19 @@ from tunemerge.gemm.size import MAX_NUMBER
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets import base, conditions, steps
-from tunemerge.targets.base import ALWAYS, Layout, NameColumn, Predicate, State, Step, Target, Translation, predicate
+from tunemerge.targets.base import (
+    ALWAYS,
+    STEM,
+    WHOLE,
+    Layout,
+    NameColumn,
+    Predicate,
+    State,
+    Step,
+    Target,
+    Translation,
+    predicate,
+)
 from tunemerge.targets.conditions import Conditions
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensile.derivation import effective
@@ -40,9 +51,6 @@ class _Shared(NamedTuple):
     name: str
     problem_type: Raw
     predicates: list[Raw]
-
-
-_SHARED: WeakKeyDictionary[Problem, _Shared] = WeakKeyDictionary()
 
 
 class Tensile(Target):
@@ -162,16 +170,15 @@ class Tensile(Target):
             "sizeMapping": _size_mapping(state),
         }
         if state["CustomKernelName"]:
-            return Translation(fields, stems=(state["CustomKernelName"],), whole_names=(True,), state=state)
-        return Translation(fields, stems=(_name_stem(shared.name, state),), whole_names=(False,), state=state)
+            return Translation(fields, (state["CustomKernelName"],), (WHOLE,), state)
+        return Translation(fields, (_name_stem(shared.name, state),), (STEM,), state)
 
     def _shared(self, problem: Problem) -> _Shared:
-        shared = _SHARED.get(problem)
-        if shared is None:
+        if not isinstance(problem.shared, _Shared):
             name, fields = self.problem_name(problem), self.problem_fields(problem)
             predicates = _operation_predicates(problem) + _type_predicates(problem)
-            shared = _SHARED[problem] = _Shared(name, Raw(pack(fields)), [Raw(pack(each)) for each in predicates])
-        return shared
+            problem.shared = _Shared(name, Raw(pack(fields)), [Raw(pack(each)) for each in predicates])
+        return problem.shared
 
 
 def _name_stem(problem_name: str, state: State) -> str:

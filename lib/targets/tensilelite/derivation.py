@@ -109,7 +109,7 @@ def accumulation(state: State, problem: Problem) -> State:
         how = "PartialsBuffer"
     elif how == "SingleBuffer" and problem.code("compute") == problem.code("dest"):
         how = None
-    size = int(problem.bytes("compute"))
+    size = int(problem.compute_bytes)
     return {
         "_GlobalAccumulation": how,
         "_WorkspaceSizePerElemC": size,
@@ -130,16 +130,20 @@ def effective_6_4(params: Mapping[str, Any], header: Header, problem: Problem, c
     state.update(accumulation(state, problem))
     if not state["StaggerU"]:
         state["StaggerUStride"] = state["StaggerUMapping"] = 0
-    shift = stagger_shift(state, problem.bytes("input"))
+    shift = stagger_shift(state, problem.input_bytes)
     state["_staggerStrideShift"] = shift if shift >= 0 else state.get("_staggerStrideShift", 0)
-    for side, tile, tlu in (("A", "MacroTile0", problem.tlu_a), ("B", "MacroTile1", problem.tlu_b)):
-        if state["GlobalReadVectorWidth" + side] < 0:
-            state["GlobalReadVectorWidth" + side] = _widest_read(state, state[tile], tlu, problem)
-        if state["LdsBlockSizePerPad" + side] < 0:
-            state["LdsBlockSizePerPad" + side] = _pad_block(state, side, state[tile], tlu, problem)
-    summation_major_side = "A" if problem.tlu_b else "B"
-    if problem.tlu_a != problem.tlu_b and state["DirectToVgpr" + summation_major_side]:
-        state["AssertSummationElementMultiple"] = max(state["AssertSummationElementMultiple"], state["DepthU"])
+    if state["GlobalReadVectorWidthA"] < 0:
+        state["GlobalReadVectorWidthA"] = _widest_read(state, state["MacroTile0"], problem.tlu_a, problem)
+    if state["GlobalReadVectorWidthB"] < 0:
+        state["GlobalReadVectorWidthB"] = _widest_read(state, state["MacroTile1"], problem.tlu_b, problem)
+    if state["LdsBlockSizePerPadA"] < 0:
+        state["LdsBlockSizePerPadA"] = _pad_block(state, "A", state["MacroTile0"], problem.tlu_a, problem)
+    if state["LdsBlockSizePerPadB"] < 0:
+        state["LdsBlockSizePerPadB"] = _pad_block(state, "B", state["MacroTile1"], problem.tlu_b, problem)
+    if problem.tlu_a != problem.tlu_b:
+        is_read_directly = state["DirectToVgprA"] if problem.tlu_b else state["DirectToVgprB"]
+        if is_read_directly:
+            state["AssertSummationElementMultiple"] = max(state["AssertSummationElementMultiple"], state["DepthU"])
     _settle_names_only(state, header, problem)
     return state
 
@@ -156,7 +160,7 @@ def _widest_read(state: State, tile: int, tlu: bool, problem: Problem) -> int:
     per_thread: int = tile * state["DepthU"] // state["NumThreads"]
     # The lowest bit that is set is the largest power of two that divides a number.
     widest_that_divides = per_thread & -per_thread
-    width = min(widest_that_divides, int(_WIDEST_READ_BYTES // problem.bytes("input")))
+    width = min(widest_that_divides, int(_WIDEST_READ_BYTES // problem.input_bytes))
     if _is_unroll_major(state, tlu):
         return min(width, int(state["LocalReadVectorWidth"]))
     return width

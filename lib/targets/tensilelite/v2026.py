@@ -16,7 +16,17 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets import base, conditions, steps
-from tunemerge.targets.base import NameColumn, NotCompilableError, Predicate, State, Step, Translation, predicate
+from tunemerge.targets.base import (
+    STEM,
+    WHOLE,
+    NameColumn,
+    NotCompilableError,
+    Predicate,
+    State,
+    Step,
+    Translation,
+    predicate,
+)
 from tunemerge.targets.conditions import Conditions
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensilelite import features, naming, record, v2026_record
@@ -234,13 +244,13 @@ class TensileLite2026(TensileLite):
         }
         own_name = inline.get("name") or state["CustomKernelName"]
         if own_name and not inline.get("generated"):
-            return Translation(fields, stems=(own_name, own_name), whole_names=(True, True), state=state)
+            return Translation(fields, (own_name, own_name), (WHOLE, WHOLE), state)
         middle = _settle_name_columns(state)
         if own_name:
             # A generated kernel keeps the name that it was stored with, but its solution is named as usual.
-            return Translation(fields, stems=(shared.name + middle, own_name), whole_names=(False, True), state=state)
+            return Translation(fields, (shared.name + middle, own_name), (STEM, WHOLE), state)
         stems = (shared.name + middle, shared.kernel_name + middle)
-        return Translation(fields, stems, whole_names=(False, False), state=state)
+        return Translation(fields, stems, (STEM, STEM), state)
 
     def solution_predicates(self, state: State, problem: Problem, of_problem: list[Raw]) -> Conditions:
         """Follows `ProblemPredicate.FromOriginalState` in tensilelite/Contractions.py, and what it calls."""

@@ -36,7 +36,7 @@ def effective(params: Mapping[str, Any], header: Header, problem: Problem, custo
     derived = accumulation(state, problem) | {
         "NumElementsPerThread": elements_per_thread(state),
         "LocalSplitU": state["WorkGroup"][2],
-        "_staggerStrideShift": max(stagger_shift(state, problem.bytes("input")), 0) if state["StaggerU"] else 0,
+        "_staggerStrideShift": max(stagger_shift(state, problem.input_bytes), 0) if state["StaggerU"] else 0,
     }
     for key, value in derived.items():
         state.setdefault(key, value)

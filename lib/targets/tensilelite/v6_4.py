@@ -5,7 +5,6 @@ Citations are of files in hipBLASLt's tensilelite folder.
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -17,7 +16,18 @@ from tunemerge.gemm.problem import TYPE_KEYS, resolve
 from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Header
 from tunemerge.targets import base, conditions, steps
-from tunemerge.targets.base import Layout, NameColumn, Predicate, State, Step, Target, Translation, predicate
+from tunemerge.targets.base import (
+    STEM,
+    WHOLE,
+    Layout,
+    NameColumn,
+    Predicate,
+    State,
+    Step,
+    Target,
+    Translation,
+    predicate,
+)
 from tunemerge.targets.conditions import LAST_INDEX, Conditions
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensilelite import features, naming, record
@@ -52,9 +62,6 @@ class Shared(NamedTuple):
     packed_fields: Raw
     hardware: Raw
     predicates: list[Raw]
-
-
-_SHARED: WeakKeyDictionary[Problem, Shared] = WeakKeyDictionary()
 
 
 class TensileLite(Target):
@@ -96,8 +103,8 @@ class TensileLite(Target):
     def problem(self, header: Header) -> Problem:
         """Follows `ProblemType.__init__` in Tensile/SolutionStructs.py."""
         problem = super().problem(header)
-        widens = problem.bytes("input") < problem.bytes("dest") and problem["ActivationType"] != "none"
-        if widens and problem.bytes("ActivationComputeDataType") != problem.bytes("compute"):
+        widens = problem.input_bytes < problem.bytes("dest") and problem["ActivationType"] != "none"
+        if widens and problem.bytes("ActivationComputeDataType") != problem.compute_bytes:
             problem.settings["ActivationComputeDataType"] = problem.code("compute")
         return problem
 
@@ -190,12 +197,11 @@ class TensileLite(Target):
         return name + problem.suffixes(("SupportUserArgs", "_UserArgs"))
 
     def shared(self, header: Header, problem: Problem) -> Shared:
-        shared = _SHARED.get(problem)
-        if shared is None:
+        if not isinstance(problem.shared, Shared):
             fields = self.problem_fields(problem)
             predicates = features.operation_predicates(problem, fields, self.activations)
             predicates += self.type_predicates(problem, fields)
-            shared = _SHARED[problem] = Shared(
+            problem.shared = Shared(
                 name=self.problem_name(problem),
                 kernel_name=self.problem_name(problem, of_kernel=True),
                 fields=fields,
@@ -203,7 +209,7 @@ class TensileLite(Target):
                 hardware=Raw(pack(self.hardware(header).choice)),
                 predicates=[Raw(pack(member)) for member in predicates],
             )
-        return shared
+        return problem.shared
 
     def translate(
         self, params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels
@@ -219,10 +225,10 @@ class TensileLite(Target):
             "internalArgsSupport": self.argument_support(state),
         }
         if own_name := state["CustomKernelName"]:
-            return Translation(fields, stems=(own_name, own_name), whole_names=(True, True), state=state)
+            return Translation(fields, (own_name, own_name), (WHOLE, WHOLE), state)
         tiles = naming.settle_tile_columns(state)
         stems = (f"{shared.name}{tiles}_SN", f"{shared.kernel_name}{tiles}_SN")
-        return Translation(fields, stems, whole_names=(False, False), state=state)
+        return Translation(fields, stems, (STEM, STEM), state)
 
     def solution_predicates(self, state: State, problem: Problem, of_problem: list[Raw]) -> Conditions:
         """Follows `ProblemPredicate.FromOriginalState` in Tensile/Contractions.py, and the functions that it calls."""
