@@ -83,6 +83,34 @@ def test_a_repeated_row_goes_only_if_it_would_hide_the_new_one():
     assert merged_table(base, toy([(1, "new", 10.0)]), settings=FORCED) == [(1, "new", 10.0), (1, "slow", 5.0)]
 
 
+def test_in_a_grid_every_repeat_would_hide_the_new_row():
+    grid = replace(LITE, kind="GridBased")
+    base = toy([(1, "slow", 5.0), (2, "other", 5.0), (1, "best", 20.0)], header=grid)
+    assert merged_table(base, toy([(1, "new", 30.0)], header=grid)) == [(2, "other", 5.0), (1, "new", 30.0)]
+
+
+def test_a_row_written_without_its_efficiency_is_hidden_by_every_repeat():
+    base, partial = toy([(1, "best", 20.0), (1, "slow", 5.0)]), toy([(1, "new", 30.0)])
+    assert merged_table(base, partial, settings=MergeSettings(keep_efficiency=False)) == [(1, "new", 0.0)]
+
+
+def test_forcing_a_row_that_the_base_has_as_a_slower_repeat_makes_it_the_choice():
+    base = toy([(1, "best", 20.0), (1, "spare", 10.0)])
+    assert merged_table(base, toy([(1, "spare", 10.0)]), settings=FORCED) == [(1, "spare", 10.0)]
+    assert merged_table(base, toy([(1, "best", 20.0)]), settings=FORCED) == table(base)
+
+
+def test_a_narrower_row_must_also_pass_min_gain_unless_forced():
+    base, partial = toy([(1, "wide", 100.0)]), toy([(1, "narrow", 101.0)], {"narrow": {"AssertBetaValue": 1}})
+    assert outcomes(merge(base, partial, settings=MergeSettings(min_gain=0.02))) == ["rejected"]
+    assert outcomes(merge(base, partial, settings=replace(FORCED, min_gain=0.02))) == ["added"]
+
+
+def test_min_gain_is_said_to_have_no_effect_when_forced():
+    assert replace(FORCED, min_gain=0.02).without_effect() == ["min_gain has no effect, since the policy is forced."]
+    assert FORCED.without_effect() == MergeSettings(min_gain=0.02).without_effect() == []
+
+
 def test_leading_dimensions_do_not_make_another_size():
     base = toy([(LONG, "old", 10.0), ((9, 9, 1, 9, 9, 9, 9, 9), "old", 10.0)])
     partial = toy([((64, 64, 1, 64, 96, 96, 96, 96), "new", 20.0)])
@@ -238,6 +266,18 @@ def test_a_solution_of_another_type_is_refused_wherever_it_stands():
     )
     with pytest.raises(InputError, match=r"solution 1 is for another problem type.*DataType 7 against 4"):
         merge(toy([(1, "a", 1.0)]), partial)
+
+
+def test_a_partial_full_of_foreign_solutions_is_told_the_first_three():
+    foreign = {label: {"ProblemType": made.header(DataType=7).problem} for label in "abcde"}
+    (faults,) = merge(toy(), toy([], foreign, path="x.yaml"), skip_bad=True).skipped.values()
+    assert [fault.partition(" is ")[0] for fault in faults] == [f"x.yaml: solution {at}" for at in range(3)]
+
+
+def test_partials_with_different_faults_are_all_named():
+    partials = toy(header=replace(CLASSIC, cu_count=80), path="x.yaml"), toy([(1, "a", 900.0)], path="y.yaml")
+    with pytest.raises(InputError, match=r"(?s)x.yaml: does not belong to toy.yaml \(cu_count 80 against None.*y.yaml"):
+        merge(toy([(1, "a", 1.0)]), *partials)
 
 
 @pytest.mark.parametrize("into_dict", [True, False])
