@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 import example_data as made
 from helpers import CLASSIC, LITE, REAL, contents, labels, needs_real_data, put, table, toy
-from tunemerge.api import load
+from tunemerge.api import dumps, load
 from tunemerge.logic.kernels import kernels_of
 
 GRID = replace(LITE, kind="GridBased")
@@ -67,6 +67,11 @@ def test_a_new_file_goes_to_the_folder_of_its_architecture_and_kind(merge):
 )
 def test_a_partial_with_another_header_never_takes_a_files_place(merge, header, difference):
     assert difference in merge({"x.yaml": LITE}, {"x.yaml": header}, status=1)
+
+
+def test_a_partial_that_lacks_a_key_of_the_base_is_of_another_type(merge):
+    with_bias = made.header(dialect="tensilelite", UseBias=1)
+    assert "UseBias 0 against 1" in merge({"x.yaml": with_bias}, {"x.yaml": LITE}, status=1)
 
 
 def test_a_missing_cu_count_must_be_stated(merge):
@@ -142,6 +147,42 @@ def test_every_bad_partial_is_named_in_one_run_and_can_be_skipped(cli, example):
         == 3
     )
     assert contents(example / "base") != before
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        (lambda text: text.replace(b"[0, 9.0]", b"[5, 9.0]"), "points at solution 5"),
+        (lambda text: text.replace(b"[0, 9.0]", b"[-1, 9.0]"), "points at solution -1"),
+        (lambda text: text.replace(b"[0, 9.0]", b"[0, fast]"), "no number"),
+        (lambda text: text[: text.index(b"SolutionNameMin")], "cut off"),
+        (lambda text: b"", "cut off"),
+    ],
+    ids=["dangling", "negative", "word", "truncated", "empty"],
+)
+def test_a_damaged_partial_is_refused_with_its_fault(cli, tmp_path, damage, fault):
+    base = put(toy([(1, "old", 5.0)]), tmp_path / "base.yaml")
+    (tmp_path / "x.yaml").write_bytes(damage(dumps(toy([(1, "new", 9.0)]))))
+    assert fault in cli("merge", base, tmp_path / "x.yaml", tmp_path / "out.yaml", status=1)
+    assert not (tmp_path / "out.yaml").exists()
+
+
+def test_a_replaced_row_is_counted_though_no_size_is_new(cli, tmp_path):
+    base = put(toy([(1, "a", 5.0), (2, "b", 5.0)]), tmp_path / "base.yaml")
+    assert "1 replaced" in cli("merge", base, put(toy([(1, "b", 9.0)]), tmp_path / "x.yaml"), tmp_path / "out.yaml")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "rows"), [(b"null", []), (b"[]", []), (b"[[[1, 1, 1, 1], [0, 5.0]]]", [(1, "a", 5.0)])]
+)
+def test_a_free_size_file_keeps_all_solutions_however_its_table_is_spelt(cli, tmp_path, spelling, rows):
+    header = replace(LITE, kind="FreeSize")
+    text, row = dumps(toy([(1, "a", 5.0)], {"a": {}, "b": {}}, header)), b"- - [1, 1, 1, 1]\n    - [0, 5.0]"
+    assert row in text
+    (tmp_path / "base.yaml").write_bytes(text.replace(row, spelling))
+    cli("merge", tmp_path / "base.yaml", put(toy([], {"c": {}}, header), tmp_path / "x.yaml"), tmp_path / "out.yaml")
+    merged = load(tmp_path / "out.yaml")
+    assert (table(merged), labels(merged)) == (rows, ["a", "b", "c"])
 
 
 def test_a_cluster_runs_other_files_are_passed_over_and_silent_tasks_are_named(cli, tmp_path):
