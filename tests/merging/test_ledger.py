@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from helpers import CLASSIC, LITE, cube, table, toy
-from tunemerge.api import Entry, MergeSettings, merge
+from tunemerge.api import Entry, MergeSettings, Partial, merge
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.merging.ledger import Swap, delta_percent
 
@@ -74,6 +74,23 @@ def test_a_row_is_told_with_the_base_row_that_it_met(base, row, outcome, reason,
 )
 def test_a_row_that_loses_to_another_partial_names_it(base, best, row, outcome, reason, rival):
     assert contest(base, best, row).ledger[1] == entry(row, outcome, reason, rival, "node2")
+
+
+def test_a_row_without_a_figure_is_recognised_in_the_base():
+    base = toy([(1, "a", math.nan)])
+    partial = replace(base, rows=[replace(base.rows[0], efficiency=float("nan"))])
+    assert [each.reason for each in merge(base, partial).ledger] == [IN_BASE]
+
+
+def test_of_a_measured_and_a_stored_copy_of_a_row_the_first_is_named():
+    settings = MergeSettings(keep_efficiency=False)
+    for base in ([("a", 5.0), ("a", 0.0)], [("a", 0.0), ("a", 5.0)]):
+        assert contest(base, ("a", 5.0), settings=settings).ledger == [entry(("a", 5.0), "unchanged", IN_BASE, base[0])]
+
+
+def test_held_rows_of_a_size_are_listed_by_source():
+    partials = [Partial(toy([(1, "a", 5.0)]), node, held="throttled") for node in ("node2", "node3", "node1")]
+    assert [each.source for each in merge(toy(), *partials).ledger] == ["node1", "node2", "node3"]
 
 
 def test_a_forced_loss_shows_both_figures():

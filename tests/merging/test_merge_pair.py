@@ -124,3 +124,18 @@ def test_partials_that_share_solutions_merge_as_they_do_through_the_api(saved):
     pair = saved(BASE, toy([(1, "a", 6.0), (2, "b", 6.0)]), toy([(3, "a", 6.0), (2, "c", 7.0)]))
     expected = merge(BASE, *(load(each.file.location) for each in pair.partials))
     assert dumps(merge_pair(pair, WINNER)[0].logic) == dumps(expected.logic)
+
+
+def test_solutions_in_flow_style_are_not_taken_for_one_another(saved):
+    text = dumps(toy([(1, "a", 6.0), (2, "b", 6.0)]))
+    start, end = text.index(b"- - Label"), text.index(b"- [2, 3, 0, 1]")
+    flow = text[:start] + b"- [{SolutionIndex: 0, Label: a}, {SolutionIndex: 1, Label: b}]\n" + text[end:]
+    assert table(merge_pair(saved(BASE, flow), WINNER)[0].logic) == [(1, "a", 6.0), (2, "b", 6.0)]
+
+
+def test_a_new_file_does_not_copy_an_architecture_that_was_saved_as_one_string(saved):
+    mapping = b"{Architecture: gfx942, CUCount: 80}"
+    text = dumps(toy([(1, "a", 5.0)])).replace(b"- gfx942\n", b"- '" + mapping + b"'\n")
+    assert loads(text).header.quoted_architecture
+    header = loads(dumps(merge_pair(saved(None, text), WINNER)[0].logic)).header
+    assert (header.architecture, header.cu_count, header.quoted_architecture) == ("gfx942", 80, None)

@@ -125,6 +125,19 @@ def test_trimming_keeps_the_fastest_where_upstream_keeps_the_first():
     assert dumps(trim(short)) == dumps(short)
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "kept"),
+    [(5.0, 4.0, "first"), (5.0, 5.0, "first"), (math.nan, 0.5, "second"), (0.5, math.inf, "first")],
+)
+def test_trimming_keeps_the_first_of_a_tie_and_prefers_any_measurement(first, second, kept):
+    assert [row[1] for row in table(trim(toy([(LONG, "first", first), (64, "second", second)])))] == [kept]
+
+
+def test_trimming_leaves_the_text_of_a_short_row():
+    text = dumps(toy([(1, "a", 5.0), (LONG, "a", 6.0)])).replace(b"[0, 5.0]", b"[0, 5.000]")
+    assert b"[0, 5.000]" in dumps(trim(loads(text)))
+
+
 def test_removing_a_size_takes_all_its_rows_and_its_kernel():
     logic = prune(remove_sizes(toy([(LONG, "a", 1.0), (7, "b", 2.0), (64, "a", 3.0)]), {cube(64)}))
     assert (table(logic), labels(logic)) == ([(7, "b", 2.0)], ["b"])
@@ -208,6 +221,25 @@ def test_when_two_solutions_are_one(first, second, is_same):
     assert (kernels_of(base)[0].id == kernels_of(partial)[0].id) == is_same
     both = toy([(1, "a", 1.0), (2, "b", 1.0)], {"a": first | {"Label": "k"}, "b": second | {"Label": "k"}})
     assert len(prune(both).solutions) == len(merged.solutions)
+
+
+@pytest.mark.parametrize(("kind", "is_read"), [("Equality", True), ("Equality", False), ("FreeSize", True)])
+def test_of_two_spellings_of_a_kernel_the_same_one_is_written_in_any_order(kind, is_read):
+    header = replace(LITE, kind=kind)
+    partials = [made.logic(header, [{"SourceSwap": value}], [(cube(1), 0, 5.0)]) for value in (True, 1)]
+    if is_read:
+        partials = [loads(dumps(each)) for each in partials]
+    base = toy(header=header)
+    assert dumps(merge(base, *partials).logic) == dumps(merge(base, *partials[::-1]).logic)
+
+
+def test_a_new_solution_is_numbered_by_its_position():
+    merged = merge(toy([(1, "a", 5.0)]), toy([(3, "c", 5.0), (2, "b", 5.0)])).logic
+    assert [(each.params["Label"], each.params["SolutionIndex"]) for each in merged.solutions] == [
+        ("a", 0),
+        ("b", 1),
+        ("c", 2),
+    ]
 
 
 def test_a_kernel_id_never_changes():

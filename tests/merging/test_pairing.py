@@ -118,6 +118,12 @@ def test_hardware_that_alone_differs_from_a_namesake_must_be_stated(place):
     assert place(base, {"x.yaml": LITE}, cu_count=80, apu="any") == ({"gfx942_80cu/Equality/x.yaml": ["x.yaml"]}, {})
 
 
+def test_all_three_details_of_the_hardware_are_asked_for_at_once(place):
+    plain = made.header("gfx950", dialect="tensilelite")
+    base = {"a/x.yaml": replace(plain, cu_count=128, is_apu=False, devices=("Device 75a3",))}
+    assert "State cu_count and apu and chip_ids for" in str(place(base, {"x.yaml": plain})[1])
+
+
 @pytest.mark.parametrize("other", [{"a/y.yaml": replace(LITE, cu_count=80)}, {"a/x.yaml": replace(BIAS, cu_count=80)}])
 def test_hardware_need_not_be_stated_where_the_name_or_the_type_differs_too(place, other):
     assert place(other, {"x.yaml": LITE}) == ({"gfx942/Equality/x.yaml": ["x.yaml"]}, {})

@@ -51,6 +51,10 @@ def test_the_fastest_row_of_a_size_stands_for_it_whatever_its_leading_dimensions
     assert list(skipped(run("near", 60.0), run("far", 0.2), base=base)) == ["far"]
 
 
+def test_leading_dimensions_do_not_hide_a_partials_units():
+    assert list(skipped(toy([((*cube(1), 8, 8, 8, 8), "a", 900.0)], path="x"))) == ["x"]
+
+
 def test_a_scale_of_one_vouches_for_the_units_and_keeps_the_figures():
     merged = merge(BASE, run("x", 9000, 1234.5678901234567, efficiency_scale=1))
     assert repr(table(merged.logic)[:2]) == repr([(1, "x", 9000), (2, "x", 1234.5678901234567)])
