@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from itertools import product
+from itertools import count, product
 
 from msgspec import Struct
 
@@ -11,12 +11,15 @@ from tunemerge.compiler import writer
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.outputs import Member, Output
 from tunemerge.formats.size_lists import WorkloadCall
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.datatypes import name_in_library, without_fnuz
+from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import problem_key
 from tunemerge.gemm.size import Size
 from tunemerge.library.reader import Library, load_library
 from tunemerge.logic.tree import LogicFile
-from tunemerge.selection.predicates import Call
+from tunemerge.selection.calls import call_for
 from tunemerge.selection.select import Choice, Selector
 from tunemerge.util.cache import Key
 
@@ -29,17 +32,6 @@ SWEEP: list[Size] = [
 _FAR = 8  # times larger or smaller than the size, in M, N or K
 _FARTHER = 2  # times as far as the row before
 _SMALLER_TILE = 4  # times less area
-_BENCH_TYPES = {
-    "Float": ("f32_r", "s"),
-    "Double": ("f64_r", "d"),
-    "Half": ("f16_r", "h"),
-    "BFloat16": ("bf16_r", "b16_r"),
-    "Int8": ("i8_r",),
-    "ComplexFloat": ("f32_c", "c"),
-    "ComplexDouble": ("f64_c", "z"),
-    "Float8": ("f8_r", "f8_fnuz_r"),
-    "BFloat8": ("bf8_r", "bf8_fnuz_r"),
-}
 
 
 class _Shape(Struct, rename="camel"):
@@ -83,7 +75,7 @@ class Impacts:
 
 
 def _may_answer_for(other: LogicFile, file: LogicFile) -> bool:
-    if other.header.architecture not in (file.header.architecture, "fallback") or other.header.quoted_architecture:
+    if other.header.architecture not in (file.header.architecture, FALLBACK) or other.header.quoted_architecture:
         return False
     first, second = (problem_key(each.header.problem, each.header.dialect) for each in (other, file))
     return all(first.get(key) == second.get(key) for key in ("TransposeA", "TransposeB", "DestDataType"))
@@ -99,9 +91,10 @@ def _selector(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
         return load_library(b"".join(writer.encode(output, target, every_key, compiler.unit)), output.path)
 
     def build_part(name: str) -> Library:
-        inside, count = [member for member in members if member.part == name], 0
+        inside = [member for member in members if member.part == name]
+        free_indices = count()
         for member in inside:
-            member.indices = list(range(count, count := count + len(compiler.summary(member.file).stored_indices)))
+            member.indices = [next(free_indices) for _ in compiler.summary(member.file).stored_indices]
         return build(Output(name, "part", inside))
 
     return Selector(build(Output("master", "master", members)), build_part)
@@ -111,7 +104,7 @@ def _impact(
     file: LogicFile, trees: Sequence[Sequence[LogicFile]], compiler: Compiler, workload: Sequence[WorkloadCall]
 ) -> Impact:
     old, new = (_selector(compiler, tree) for tree in trees)
-    call = Call.of(file.header, compiler.target)._replace(bias_has_m_elements=False)
+    call = call_for(file.header, compiler.target)._replace(bias_has_m_elements=False)
     own = dict.fromkeys(each.size for each in workload if _is_for(each, call))
     sizes = list(own | dict.fromkeys(SWEEP))
     moves = []
@@ -119,16 +112,16 @@ def _impact(
     for size, before, after in zip(sizes, old.select(call, sizes), new.select(call, sizes), strict=True):
         unknown = unknown or before.unknown or after.unknown
         if before.name != after.name and not (before.unknown or after.unknown):
-            tiles = _tile(before), _tile(after)
-            moves.append(Move(size, size in own, _flag(size, before, after, *tiles), before.row, after.row, *tiles))
+            old_tile, new_tile = _tile(before), _tile(after)
+            flag = _flag(size, before, after, old_tile, new_tile)
+            moves.append(Move(size, size in own, flag, before.row, after.row, old_tile, new_tile))
     return Impact(file.path, len(sizes), len(own), moves, unknown)
 
 
 def _is_for(logged: WorkloadCall, call: Call) -> bool:
-    spellings = _BENCH_TYPES.get(call.problem["aType"].removesuffix("_fnuz"), ())
-    is_known_type = any(logged.input_type in known for known in _BENCH_TYPES.values())
-    transposes = (not call.tlu[0], call.tlu[1])
-    return logged.transposes in (None, transposes) and (logged.input_type in spellings or not is_known_type)
+    """What a workload does not say, or says in a way that is not known, fits any call."""
+    logged_type = name_in_library(logged.input_type) if logged.input_type else None
+    return logged.transposes in (None, call.transposes) and logged_type in (None, without_fnuz(call.problem["aType"]))
 
 
 def _tile(choice: Choice) -> Size:
@@ -138,7 +131,8 @@ def _tile(choice: Choice) -> Size:
 
 
 def _remoteness(size: Size, choice: Choice) -> float:
-    if choice.table == "Range":
+    """How many times larger or smaller than the size the chosen row is, in the worst of M, N and K."""
+    if choice.table == Kind.RANGE:
         return 1
     pairs = zip((size[0], size[1], size[3]), (choice.row[0], choice.row[1], choice.row[-1]), strict=True)
     return max(max(pair) / max(min(pair), 1) for pair in pairs)
@@ -148,10 +142,13 @@ def _flag(size: Size, before: Choice, after: Choice, old_tile: Size, new_tile: S
     if after.index is None:
         return "no kernel any more"
     remoteness = _remoteness(size, after)
-    if before.index is None or remoteness == 1:  # it had nothing, or the row was measured for this very size
+    if before.index is None or remoteness == 1:  # the size had no kernel, or has a row of its own
         return ""
     # Only the part of a tile that the size fills counts, so a thin size may take a thin tile.
     old_area, new_area = (min(size[0], tile[0]) * min(size[1], tile[1]) for tile in (old_tile, new_tile))
-    flags = ["a row far from it in shape"] * (remoteness >= max(_FAR, _FARTHER * _remoteness(size, before)))
-    flags += ["a much smaller tile"] * (0 < new_area * _SMALLER_TILE <= old_area)
+    flags = []
+    if remoteness >= max(_FAR, _FARTHER * _remoteness(size, before)):
+        flags.append("a row far from it in shape")
+    if 0 < new_area * _SMALLER_TILE <= old_area:
+        flags.append("a much smaller tile")
     return " and ".join(flags)

@@ -1,14 +1,14 @@
 """`tunemerge compile`."""
 
-import re
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.build import Compiler
-from tunemerge.gemm.hardware import plain_architecture
-from tunemerge.library import reader
+from tunemerge.gemm.hardware import architectures_in, plain_architecture
+from tunemerge.gemm.size import Size
+from tunemerge.library import file_names
 from tunemerge.logic import tree
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util import files
@@ -18,7 +18,6 @@ from tunemerge.util.wording import counted, listed
 
 _SIZES_SHOWN = 5
 _FILES_SHOWN = 3
-_ARCHITECTURE = re.compile(r"gfx[0-9a-z]+")
 
 
 def run(args: Namespace) -> None:
@@ -41,7 +40,10 @@ def run(args: Namespace) -> None:
         custom_kernels=CustomKernels.find(args.custom_kernels, args.logic),
     )
     try:
-        (_fit if args.fit else _compile)(args, logic_files, compiler, faults)
+        if args.fit:
+            _fit(args, logic_files, compiler, faults)
+        else:
+            _compile(args, logic_files, compiler, faults)
     finally:
         cache.trim(COMMAND_CACHE_BYTES)
 
@@ -60,14 +62,14 @@ def _compile(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compi
 
 def _commit_library(output: Output, names: Collection[str], overwrite: bool) -> None:
     """The runtime loads what it finds by name, so a file of an earlier build must not stay beside the new ones."""
-    built_for = {architecture for name in names for architecture in _ARCHITECTURE.findall(name)}
-    folders = {output.path, *((output.path / name).parent for name in names), *output.path.glob("gfx*/")}
-    found = sorted(path for folder in folders for path in folder.glob("Tensile*Library*"))
+    built_for = {architecture for name in names for architecture in architectures_in(name)}
+    folders = {output.path, *((output.path / name).parent for name in names), *output.path.glob(file_names.FOLDER_GLOB)}
+    found = sorted(path for folder in folders for path in folder.glob(file_names.FILE_GLOB))
     stale, foreign, kept = [], [], []
     for path in found:
         name = str(path.relative_to(output.path))
-        named_for = set(_ARCHITECTURE.findall(name))
-        if name in names or not reader.is_library_file(name):
+        named_for = set(architectures_in(name))
+        if name in names or not file_names.is_library_file(name):
             continue
         if output.is_ours(path):
             stale.append(path)
@@ -102,12 +104,18 @@ def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler,
     for each in results:
         waiting = f"{counted(len(each.kernels_waiting), 'kernel')} waiting for a rebuild"
         print(f"{each.path}: {counted(len(each.live), 'size')} live, {len(each.held)} held; {waiting}")
-        for label, sizes in (("live", each.live), ("held", each.held)):
-            if sizes:
-                more = len(sizes) - _SIZES_SHOWN
-                print(f"  {label}:", *map(list, sizes[:_SIZES_SHOWN]), *[f"and {more} more"] * (more > 0))
+        _print_sizes("live", each.live)
+        _print_sizes("held", each.held)
     live, held = sum(len(each.live) for each in results), sum(len(each.held) for each in results)
     print(
         f"{counted(len(digests), 'file')} written to {args.output}: "
         f"{counted(live, 'size')} live now, {held} waiting for a rebuild"
     )
+
+
+def _print_sizes(label: str, sizes: Sequence[Size]) -> None:
+    words = [str(list(size)) for size in sizes[:_SIZES_SHOWN]]
+    if len(sizes) > _SIZES_SHOWN:
+        words.append(f"and {len(sizes) - _SIZES_SHOWN} more")
+    if words:
+        print(f"  {label}:", *words)

@@ -9,7 +9,8 @@ from pathlib import Path
 from tunemerge.analysis.diff import compare
 from tunemerge.cli.messages import tell
 from tunemerge.gemm.problem import describe
-from tunemerge.library.reader import is_library_file, well_formed
+from tunemerge.library.file_names import is_library_file
+from tunemerge.library.reader import well_formed
 from tunemerge.logic import tree
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Entry, FileChange, delta_percent

@@ -1,19 +1,28 @@
 """`tunemerge select`."""
 
 import csv
+import os
 import sys
 from argparse import Namespace
 from collections import Counter
 
 from tunemerge.cli.messages import tell
 from tunemerge.formats.size_lists import read_sizes
+from tunemerge.gemm.kind import Kind
 from tunemerge.library.reader import well_formed
 from tunemerge.logic.text.read import load
-from tunemerge.selection.predicates import Call
+from tunemerge.selection.calls import call_for
 from tunemerge.selection.select import Choice, Selector
 from tunemerge.targets.base import NotCompilableError
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import as_cell, counted
+
+_HOW_FOUND: dict[str | None, str] = {
+    Kind.EQUALITY: "exact",
+    Kind.EUCLIDEAN: "nearest usable",
+    Kind.GRID_BASED: "grid",
+    Kind.RANGE: "first covering",
+}
 
 
 def run(args: Namespace) -> None:
@@ -22,7 +31,7 @@ def run(args: Namespace) -> None:
     with well_formed(args.library):
         target = selector.target(header)
     try:
-        call = Call.of(header, target, args.cu_count, args.apu)._replace(bias_has_m_elements=args.bias_length == "m")
+        call = call_for(header, target, args.cu_count, args.apu)._replace(bias_has_m_elements=args.bias_length == "m")
     except (NotCompilableError, LookupError, TypeError, ValueError):
         raise InputError(
             f"{args.problem}: its problem type is not one of {target.name}. Give the library's own logic."
@@ -30,7 +39,8 @@ def run(args: Namespace) -> None:
     with well_formed(args.library):
         choices = selector.select(call, sizes)
     table = csv.writer(sys.stdout, lineterminator="\n")
-    table.writerow(["m", "n", "batch", "k", "index", "name", *["how"] * args.explain])
+    columns = ["m", "n", "batch", "k", "index", "name"]
+    table.writerow([*columns, "how"] if args.explain else columns)
     for size, choice in zip(sizes, choices, strict=True):
         cells = ["unknown", ""] if choice.unknown else [choice.index, as_cell(choice.name)]
         table.writerow([*size, *cells, _explain(choice)] if args.explain else [*size, *cells])
@@ -43,9 +53,7 @@ def _explain(choice: Choice) -> str:
     if choice.unknown:
         steps.append(f"not known: {choice.unknown}")
     elif choice.library:
-        how = {"Equality": "exact", "Euclidean": "nearest usable", "GridBased": "grid", "Range": "first covering"}
-        part = choice.library.path.rpartition("/")[2]
-        steps.append(
-            f"the {how.get(choice.table, 'only')} row {list(choice.row)} of the {choice.table} table in {part}"
-        )
+        how = _HOW_FOUND.get(choice.table, "only")
+        part = os.path.basename(choice.library.path)
+        steps.append(f"the {how} row {list(choice.row)} of the {choice.table} table in {part}")
     return "; then ".join(steps) or "no table serves this hardware and problem type"

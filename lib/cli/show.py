@@ -6,10 +6,10 @@ from collections import Counter
 from statistics import median
 
 from tunemerge.gemm.problem import TYPE_KEYS, problem_key
-from tunemerge.library import reader
+from tunemerge.library import file_names, nodes, reader
 from tunemerge.logic import tree
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.logic.model import Logic, is_measured
+from tunemerge.logic.model import Header, Logic, is_measured
 from tunemerge.logic.references import used_positions
 from tunemerge.targets.registry import target_for
 from tunemerge.util import files
@@ -19,17 +19,18 @@ from tunemerge.util.wording import counted
 
 
 def run(args: Namespace) -> None:
-    libraries = [path for path in files.list_files(args.file).values() if reader.is_library_file(path)]
+    libraries = [path for path in files.list_files(args.file).values() if file_names.is_library_file(path)]
     faults = Faults()
     for path in libraries:
         with faults.collect(), reader.well_formed(path):
             _show_library(path, args.solutions)
-    for file in [] if libraries and os.path.isfile(args.file) else tree.scan(args.file, faults):
-        libraries.append(file.path)
+    is_one_library = bool(libraries) and os.path.isfile(args.file)
+    logic_files = [] if is_one_library else tree.scan(args.file, faults)
+    for file in logic_files:
         with faults.collect():
             _show_logic(file.load(), args.solutions)
     faults.raise_any()
-    if not libraries:
+    if not libraries and not logic_files:
         raise InputError(f"{args.file}: holds no logic and no .dat files. Check the path.")
 
 
@@ -47,24 +48,19 @@ def _show_logic(logic: Logic, with_solutions: bool) -> None:
         key: target.types[value].letter if key in TYPE_KEYS and value < len(target.types) else thaw(value)
         for key, value in problem_key(header.problem, header.dialect).items()
     }
-    hardware = [header.architecture, header.cu_count and f"{header.cu_count} CUs", *header.chip_ids]
-    hardware += [
-        {True: "APU", False: "not an APU", None: ""}[header.is_apu],
-        header.quoted_architecture and "in quotes",
-    ]
     measured = [row.efficiency for row in logic.rows if is_measured(row.efficiency)]
     sizes = {row.size[: header.size_length] for row in logic.rows}
     _print(
         logic.path,
         {
             "dialect": f"{header.dialect}, {header.format} format, version {header.version} (target {target.name})",
-            "architecture": ", ".join(map(str, filter(None, hardware))),
+            "architecture": _hardware(header),
             "kind": f"{header.kind}, {header.metric}",
             "problem": ", ".join(f"{key} {value}" for key, value in sorted(settings.items())),
             "solutions": f"{len(logic.solutions)} ({len(logic.solutions) - len(used_positions(logic))} unused)",
             "rows": f"{len(logic.rows)} for {counted(len(sizes), 'size')} "
             f"({len(logic.rows) - len(measured)} unmeasured)",
-            "efficiency": measured and f"{min(measured):g} to {max(measured):g}, median {median(measured):g}",
+            "efficiency": _spread(measured),
         },
     )
     if with_solutions:
@@ -74,24 +70,43 @@ def _show_logic(logic: Logic, with_solutions: bool) -> None:
             print(f"  {position:8}  {kernel.id}  {uses[position]:6}  {kernel.tile:12}  {kernel.solution.name}")
 
 
+def _hardware(header: Header) -> str:
+    facts = [header.architecture]
+    if header.cu_count:
+        facts.append(f"{header.cu_count} CUs")
+    facts += header.chip_ids
+    if header.is_apu is not None:
+        facts.append("APU" if header.is_apu else "not an APU")
+    if header.quoted_architecture:
+        facts.append("in quotes")
+    return ", ".join(filter(None, facts))
+
+
+def _spread(figures: list[float]) -> str:
+    return f"{min(figures):g} to {max(figures):g}, median {median(figures):g}" if figures else ""
+
+
 def _show_library(path: str, with_solutions: bool) -> None:
-    if reader.is_mapping(path):
+    if file_names.is_mapping(path):
         _print(path, {f"from {index}": part for index, part in reader.read_mapping(path).items()})
         return
     library = reader.read_library(path)
-    leaves = [leaf for _, leaf in reader.walk(library.tree)]
-    tables = Counter(leaf.get("distance", leaf["type"]) for leaf in leaves if leaf["type"] != "Placeholder")
-    indices = list(library.packed)
+    leaves = nodes.leaves(library.tree)
+    tables = Counter(nodes.kind_of(leaf) for leaf in leaves if not nodes.is_placeholder(leaf))
+    solutions = str(len(library.packed))
+    if library.packed:
+        solutions += f", with indices {min(library.packed)} to {max(library.packed)}"
     _print(
         path,
         {
             "version": library.version,
-            "solutions": f"{len(indices)}" + (f", with indices {min(indices)} to {max(indices)}" if indices else ""),
+            "solutions": solutions,
             "kernels": len(set(library.kernel_names.values())),
             "tables": ", ".join(f"{count} {kind}" for kind, count in tables.items()),
-            "rows": sum(len(leaf["table"]) for leaf in leaves if "distance" in leaf),
-            "parts": len({leaf["value"] for leaf in leaves if leaf["type"] == "Placeholder"}),
+            "rows": sum(len(leaf["table"]) for leaf in leaves if nodes.is_table(leaf)),
+            "parts": len({leaf["value"] for leaf in leaves if nodes.is_placeholder(leaf)}),
         },
     )
-    for index, name in library.names.items() if with_solutions else ():
-        print(f"  {index:10}  {name}")
+    if with_solutions:
+        for index, name in library.names.items():
+            print(f"  {index:10}  {name}")

@@ -14,6 +14,7 @@ from tunemerge.compiler.names import varying_keys
 from tunemerge.compiler.outputs import Output, choose_files, plan_outputs
 from tunemerge.compiler.read_back import verify
 from tunemerge.compiler.unit import Summary, Unit, translate
+from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Layout, Target
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -71,7 +72,7 @@ class Compiler(Struct, frozen=True):
         if compress and not chosen.compressed:
             raise InputError(f"The runtime of {chosen.name} cannot read compressed files. Leave compression off.")
         present = {file.header.architecture for file in tree}
-        known = present | set(chosen.fallback_architectures if "fallback" in present else ())
+        known = present | set(chosen.fallback_architectures if FALLBACK in present else ())
         for name in architectures or ():
             if name not in known:
                 raise InputError(
@@ -131,7 +132,13 @@ class Compiler(Struct, frozen=True):
 
     def _remembering_units(self) -> Callable[[LogicFile], Unit]:
         units: dict[str, Unit] = {}
-        return lambda file: units.get(file.path) or units.setdefault(file.path, self.unit(file))
+
+        def unit_of(file: LogicFile) -> Unit:
+            if file.path not in units:
+                units[file.path] = self.unit(file)
+            return units[file.path]
+
+        return unit_of
 
     def summarise(self, chosen: Sequence[LogicFile], faults: Faults) -> dict[str, Summary]:
         weight = sum(file.size for file in chosen if not self.cache.has(self._key(_SummaryKey, file)))
@@ -145,6 +152,7 @@ class Compiler(Struct, frozen=True):
         varying = varying_keys(summary.variation for summary in summaries.values())
         planned_paths = frozenset(output.path for output in outputs)
         write = partial(self.write, folder, varying, planned_paths)
-        list(run_each(write, outputs, sum(output.weight for output in outputs) // 4, "writing", faults))
+        weight = sum(output.weight for output in outputs) // 4  # writing is quicker than translating
+        list(run_each(write, outputs, weight, "writing", faults))
         faults.raise_any()
         return outputs

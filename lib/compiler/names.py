@@ -1,7 +1,7 @@
 """Solution and kernel names, which spell every parameter that varies anywhere in the build."""
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from tunemerge.logic.identity import canonical
-from tunemerge.targets.base import Target, Translation, capitals
+from tunemerge.targets.base import NameColumn, Target, Translation, capitals
 
 # Parameter -> its one value, or None if it has several.
 Variation = dict[str, str | None]
@@ -25,26 +25,37 @@ class NameParts(Struct, array_like=True):
 
 def split_names(translations: Sequence[Translation], target: Target) -> tuple[NameParts, Variation]:
     keys = [column.key for column in target.name_columns]
-    values_of = itemgetter(*keys)
-    generated = [None if all(each.whole_names) else values_of(each.state) for each in translations]
-    stand_in = next(filter(None, generated), None)  # a custom kernel must not make a parameter vary
     tokens: list[str | list[str]] = []
     variation: Variation = {}
-    columns = zip(*(values or stand_in for values in generated), strict=True) if stand_in else ()
-    for key, column in zip(keys, columns, strict=False):
-        describe = partial(_describe, key, target.abbreviate(key))
-        distinct = column[:1] if column.count(column[0]) == len(column) else set(column)
-        described = {value: describe(value) for value in distinct}
-        variation[key] = described[column[0]][1] if len(distinct) == 1 else None
-        if isinstance(column[0], dict) and max(map(len, distinct)) > 1:  # equal maps are spelt each in its own order
-            tokens.append([f"_{target.abbreviate(key)}{_spell(value)}" for value in column])
-        elif len(distinct) == 1:
-            tokens.append(described[column[0]][0])
-        else:
-            tokens.append(list(map({value: token for value, (token, _) in described.items()}.__getitem__, column)))
-    return NameParts(
-        [each.stems for each in translations], [each.whole_names for each in translations], tokens
-    ), variation
+    for key, values in zip(keys, _values_by_key(translations, keys), strict=False):
+        own_tokens, variation[key] = _tokens(key, target.abbreviate(key), values)
+        tokens.append(own_tokens)
+    stems, whole = [each.stems for each in translations], [each.whole_names for each in translations]
+    return NameParts(stems, whole, tokens), variation
+
+
+def _values_by_key(translations: Sequence[Translation], keys: Sequence[str]) -> Iterable[tuple[Any, ...]]:
+    """For each key, every solution's value. A custom kernel must not make a parameter vary, so it borrows values."""
+    values_of = itemgetter(*keys)
+    by_solution = [None if all(each.whole_names) else values_of(each.state) for each in translations]
+    borrowed = next(filter(None, by_solution), None)
+    if borrowed is None:
+        return ()
+    return zip(*(values or borrowed for values in by_solution), strict=True)
+
+
+def _tokens(key: str, abbreviation: str, values: tuple[Any, ...]) -> tuple[str | list[str], str | None]:
+    """One parameter's entries in `NameParts.tokens` and in a `Variation`."""
+    first = values[0]
+    distinct = [first] if values.count(first) == len(values) else set(values)  # counting is quicker than hashing
+    first_token, spelling = _describe(key, abbreviation, first)
+    only_value = spelling if len(distinct) == 1 else None
+    if isinstance(first, dict) and max(map(len, distinct)) > 1:  # equal maps are spelt each in its own order
+        return [f"_{abbreviation}{_spell(value)}" for value in values], only_value
+    if len(distinct) == 1:
+        return first_token, only_value
+    token_of = {value: _describe(key, abbreviation, value)[0] for value in distinct}
+    return list(map(token_of.__getitem__, values)), only_value
 
 
 def condense(variations: Iterable[Variation]) -> Variation:
@@ -62,23 +73,27 @@ def varying_keys(variations: Iterable[Variation]) -> list[str]:
 
 def join_names(parts: NameParts, target: Target, varying: Collection[str]) -> list[list[str]]:
     """For each of the target's name keys, every solution's name."""
-    result = []
-    for which in range(len(target.name_keys)):
-        stems = [each[which] for each in parts.stems]
-        pieces: list[Iterable[str]] = [stems]
-        constant = ""
-        for column, tokens in zip(target.name_columns, parts.tokens, strict=False):
-            if (column.in_kernel_name if which else column.in_name) and (column.always or column.key in varying):
-                if isinstance(tokens, str):
-                    constant += tokens
-                else:
-                    pieces += [repeat(constant), tokens] if constant else [tokens]
-                    constant = ""
-        names = map("".join, zip(*pieces, repeat(constant), strict=False))
-        result.append(
-            [stem if whole[which] else name for stem, whole, name in zip(stems, parts.whole, names, strict=True)]
-        )
-    return result
+    return [_join(parts, which, target.name_columns, varying) for which in range(len(target.name_keys))]
+
+
+def _join(parts: NameParts, which: int, columns: Sequence[NameColumn], varying: Collection[str]) -> list[str]:
+    """`which` is 0 for the solutions' names, and 1 for their kernels'."""
+    stems = [each[which] for each in parts.stems]
+    pieces: list[Iterable[str]] = [stems]
+    shared = ""  # a run of tokens that all solutions have, joined once
+    for column, tokens in zip(columns, parts.tokens, strict=False):
+        is_in_this_name = column.in_kernel_name if which else column.in_name
+        if not (is_in_this_name and (column.always or column.key in varying)):
+            continue
+        if isinstance(tokens, str):
+            shared += tokens
+            continue
+        if shared:
+            pieces.append(repeat(shared))
+            shared = ""
+        pieces.append(tokens)
+    names = map("".join, zip(*pieces, repeat(shared), strict=False))
+    return [stem if whole[which] else name for stem, whole, name in zip(stems, parts.whole, names, strict=True)]
 
 
 @lru_cache(maxsize=20_000)
@@ -99,4 +114,5 @@ def _spell(value: Any) -> str:
         return "_".join(f"{key}{item}" for key, item in value.items())
     whole = int(value)
     hundredths = round(value * 100) - whole * 100
-    return (f"n{-whole}" if whole < 0 else str(whole)) + (f"p{hundredths:02}" if hundredths > 0 else "")
+    text = f"n{-whole}" if whole < 0 else str(whole)
+    return f"{text}p{hundredths:02}" if hundredths > 0 else text

@@ -1,23 +1,27 @@
 """Which files a build writes, which logic goes into each, and under which indices."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tunemerge.compiler.unit import Summary
+from tunemerge.gemm.hardware import FALLBACK, without_revision
+from tunemerge.library import file_names
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Layout, Target
 from tunemerge.util.errors import InputError
 
-_FALLBACK = "fallback"
+Role = Literal["whole", "master", "part", "mapping", "benchmark"]
 _ARCHITECTURE_SHIFT = 18
 _MAX_NAME_BYTES = 255
 
 
 class Member(Struct):
+    """A logic file in a library: the index of each of its solutions, and in the lazy layout its part."""
+
     file: LogicFile
     indices: list[int]
     part: str = ""
@@ -27,12 +31,17 @@ class Output(Struct):
     """One file of the library."""
 
     path: str
-    role: Literal["whole", "master", "part", "mapping", "benchmark"]
+    role: Role
     members: list[Member]
 
     @property
     def holds_solutions(self) -> bool:
         return self.role not in ("master", "mapping")
+
+    @property
+    def indices(self) -> list[int]:
+        """Those of the solutions in the file itself."""
+        return [index for member in self.members for index in member.indices] if self.holds_solutions else []
 
     @property
     def weight(self) -> int:
@@ -48,12 +57,13 @@ def choose_files(
     chosen, notes = [], []
     for file in tree:
         header = file.header
-        if architectures and header.architecture not in (*architectures, _FALLBACK):
+        if architectures and header.architecture not in (*architectures, FALLBACK):
             continue
         if reason := target.reason_to_leave_out(file.path, header, layout):
             notes.append(f"{file.path}: not in the library: {reason}.")
         elif header.quoted_architecture:
-            # ROCm 6.4 reads such a file as an architecture of its own, which takes indices and shapes names.
+            # A build that numbers as it merges takes the quoted text for an architecture of its own.
+            # The file then takes indices and shapes names, even where it is in no output.
             is_read = target.numbering == "as-merged" and not architectures
             if is_read:
                 chosen.append(replace(file, header=replace(header, cu_count=None, is_apu=None)))
@@ -62,7 +72,7 @@ def choose_files(
                 f"{file.path}: {fate}, as in upstream's build, because its architecture is in quotes. "
                 "Remove the quotes, or run `tunemerge check --fix`, and rebuild the kernels."
             )
-        elif header.architecture == _FALLBACK and target.numbering == "as-merged":
+        elif header.architecture == FALLBACK and target.numbering == "as-merged":
             raise InputError(f"{file.location}: the target {target.name} has no fallback logic. Remove the file.")
         else:
             chosen.append(file)
@@ -72,7 +82,7 @@ def choose_files(
 def _part_name(file: LogicFile, target: Target) -> str:
     """It spells text from the header, which must not lead out of the library's folder."""
     name = target.part_name(file.header)
-    if "/" in name or "\0" in name or len(f"{name}.dat.zlib".encode()) > _MAX_NAME_BYTES:
+    if "/" in name or "\0" in name or len((name + file_names.COMPRESSED_ENDING).encode()) > _MAX_NAME_BYTES:
         raise InputError(
             f"{file.location}: its header gives the part {name!r}, which no file can be named. "
             "Restore its metric and problem type as tuning wrote them."
@@ -88,32 +98,38 @@ def plan_outputs(
     architectures: Sequence[str] | None,
     compress: bool,
 ) -> list[Output]:
-    ending = ".dat.zlib" if compress else ".dat"
+    ending = file_names.ending(compress)
     members = [Member(file, [], _part_name(file, target) if layout == "lazy" else "") for file in chosen]
     if layout in ("merged", "benchmark"):
-        _number_as_merged(members, summaries, lambda member: "")
-        return [Output(f"TensileLibrary{ending}", "whole" if layout == "merged" else "benchmark", members)]
-    roots = _number(members, summaries, target, architectures)
-    outputs: dict[str, Output] = {}
-    for architecture, own in roots.items():
+        _number_as_merged(members, summaries, root_of=lambda member: "")
+        return [Output(file_names.MERGED_STEM + ending, "whole" if layout == "merged" else "benchmark", members)]
+    outputs: dict[str, Output] = {}  # by path, since architectures may share their fallback parts
+    for architecture, own in _numbered_roots(members, summaries, target, architectures).items():
         folder = f"{architecture}/" if target.folder_per_architecture else ""
-        if layout == "per-arch":
-            planned = [Output(f"{folder}TensileLibrary_{architecture}{ending}", "whole", own)]
-        else:
-            parts = defaultdict(list)
-            for member in own:
-                parts[member.part].append(member)
-            planned = [Output(f"{folder}{name}{ending}", "part", part) for name, part in parts.items()]
-            planned.append(Output(f"{folder}TensileLibrary_lazy_{architecture}{ending}", "master", own))
-            if target.has_mapping_file:
-                planned.append(
-                    Output(f"{folder}TensileLiteLibrary_lazy_{architecture}_Mapping{ending}", "mapping", own)
-                )
-        outputs |= {output.path: output for output in planned}
+        for stem, role, inside in _files_of(architecture, own, target, layout):
+            path = folder + stem + ending
+            outputs[path] = Output(path, role, inside)
     return [outputs[path] for path in sorted(outputs)]
 
 
-def _number(
+def _files_of(
+    architecture: str, members: list[Member], target: Target, layout: Layout
+) -> Iterator[tuple[str, Role, list[Member]]]:
+    """The stem, the role and the members of each file of one architecture's library."""
+    if layout == "per-arch":
+        yield file_names.per_architecture_stem(architecture), "whole", members
+        return
+    parts = defaultdict(list)
+    for member in members:
+        parts[member.part].append(member)
+    for stem, inside in parts.items():
+        yield stem, "part", inside
+    yield file_names.master_stem(architecture), "master", members
+    if target.has_mapping_file:
+        yield file_names.mapping_stem(architecture), "mapping", members
+
+
+def _numbered_roots(
     members: list[Member], summaries: Mapping[str, Summary], target: Target, architectures: Sequence[str] | None
 ) -> dict[str, list[Member]]:
     """Gives every member its indices, and returns the members of each architecture's library."""
@@ -122,20 +138,35 @@ def _number(
         if not member.file.header.quoted_architecture:
             roots[member.file.header.architecture].append(member)
     if target.numbering == "as-merged":
-        _number_as_merged(members, summaries, lambda m: m.file.header.quoted_architecture or m.file.header.architecture)
+        _number_as_merged(members, summaries, root_of=_architecture_as_written)
     elif target.numbering == "by-architecture":
         for name, own in roots.items():
-            _count_up(
-                own, summaries, 0 if name == _FALLBACK else int(name[3:].partition("v")[0], 16) << _ARCHITECTURE_SHIFT
-            )
-    if fallback := roots.pop(_FALLBACK, []):
+            _count_up(own, summaries, _first_index(name))
+    if fallback := roots.pop(FALLBACK, []):
         for name in {*roots, *(architectures or target.fallback_architectures)}:
-            own_copies = [Member(member.file, [], member.part and f"{member.part}_{name}") for member in fallback]
-            roots[name] += own_copies if target.numbering == "by-name" else fallback
+            if target.numbering == "by-name":
+                roots[name] += [_copy_for(name, member) for member in fallback]
+            else:
+                roots[name] += fallback
     if target.numbering == "by-name":
         ordered = [member for name in sorted(roots) for member in sorted(roots[name], key=lambda member: member.part)]
         _count_up(ordered, summaries, 0)
     return dict(roots)
+
+
+def _architecture_as_written(member: Member) -> str:
+    return member.file.header.quoted_architecture or member.file.header.architecture
+
+
+def _first_index(architecture: str) -> int:
+    if architecture == FALLBACK:
+        return 0
+    return int(without_revision(architecture)[len("gfx") :], 16) << _ARCHITECTURE_SHIFT
+
+
+def _copy_for(architecture: str, fallback: Member) -> Member:
+    """Fallback logic with a part and indices of the architecture's own."""
+    return Member(fallback.file, [], f"{fallback.part}_{architecture}" if fallback.part else "")
 
 
 def _count_up(members: Iterable[Member], summaries: Mapping[str, Summary], start: int) -> int:
@@ -154,17 +185,20 @@ def _number_as_merged(
     for member in members:
         root = root_of(member)
         if root in ends:
-            counter = ends[root] = _count_up([member], summaries, max(counter, ends[root]))
+            counter = _count_up([member], summaries, max(counter, ends[root]))
+            ends[root] = counter
         else:
             member.indices = _without_repeats(summaries[member.file.path].stored_indices)
             ends[root] = max(member.indices, default=-1) + 1
 
 
 def _without_repeats(stored: list[int | None]) -> list[int]:
+    """An index that is missing or taken gives way to a new one, past the highest."""
     highest = max((index for index in stored if index is not None), default=-1)
     indices: dict[int, None] = {}
     for index in stored:
         if index is None or index in indices:
-            index = highest = highest + 1
+            highest += 1
+            index = highest
         indices[index] = None
     return list(indices)

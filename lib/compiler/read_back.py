@@ -2,11 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from tunemerge.compiler.outputs import Output
 from tunemerge.compiler.unit import Unit
-from tunemerge.library import reader
+from tunemerge.library import file_names, nodes, reader
 from tunemerge.logic.tree import LogicFile
 from tunemerge.util.errors import InputError
 
@@ -26,25 +26,26 @@ def _first_fault(
         parts = list(reader.read_mapping(path).values())
     else:
         library = reader.read_library(path)
-        leaves = [leaf for _, leaf in reader.walk(library.tree)]
-        parts = [leaf["value"] for leaf in leaves if leaf["type"] == "Placeholder"]
-        planned = [index for member in output.members for index in member.indices] if output.holds_solutions else []
-        if list(library.packed) != planned:
+        leaves = nodes.leaves(library.tree)
+        parts = [leaf["value"] for leaf in leaves if nodes.is_placeholder(leaf)]
+        if list(library.packed) != output.indices:
             return "its solutions are not those of the logic"
         if (dangling := reader.first_dangling(library)) is not None:
             return f"a table names solution {dangling}, which the file lacks"
-        if output.role in ("whole", "part"):
-            rows = Counter(
-                (*row["key"], row["index"]) for leaf in leaves if "distance" in leaf for row in leaf["table"]
-            )
-            expected: Counter[tuple[int, ...]] = Counter()
-            for member in output.members:
-                unit = unit_of(member.file)
-                expected.update((*key, member.indices[at]) for key, at in zip(unit.keys, unit.positions, strict=True))
-            if rows.items() != expected.items():
-                return "its rows are not those of the logic"
-    ending = output.path.removeprefix(reader.stem(output.path))
+        if output.role in ("whole", "part") and not _has_planned_rows(leaves, output, unit_of):
+            return "its rows are not those of the logic"
+    folder = os.path.dirname(output.path)
+    ending = file_names.ending(file_names.is_compressed(output.path))
     for part in parts:
-        if os.path.join(os.path.dirname(output.path), part + ending) not in planned_paths:
+        if os.path.join(folder, part + ending) not in planned_paths:
             return f"it names the part {part}, which has no file"
     return None
+
+
+def _has_planned_rows(leaves: Sequence[nodes.Node], output: Output, unit_of: Callable[[LogicFile], Unit]) -> bool:
+    written = Counter((*row["key"], row["index"]) for leaf in leaves if nodes.is_table(leaf) for row in leaf["table"])
+    planned: Counter[tuple[int, ...]] = Counter()
+    for member in output.members:
+        unit = unit_of(member.file)
+        planned.update((*key, member.indices[at]) for key, at in zip(unit.keys, unit.positions, strict=True))
+    return written.items() == planned.items()  # much quicker than comparing the counters

@@ -1,16 +1,17 @@
 """The bytes of one library file."""
 
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
 
 import msgspec
 
 from tunemerge.compiler import branches
 from tunemerge.compiler.names import join_names
 from tunemerge.compiler.outputs import Member, Output
-from tunemerge.compiler.unit import Unit
+from tunemerge.compiler.pieces import array_header, map_header, pack_entries
+from tunemerge.compiler.unit import COUNT_AFTER_INDEX, Unit
+from tunemerge.library.nodes import BranchRow, Node, NodeType, RowsNode, single_node
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Step, Target
@@ -24,29 +25,48 @@ def encode(
 ) -> Iterator[bytes]:
     """Yields the file in pieces, so that only one unit's records are in memory at a time."""
     if output.role == "mapping":
-        firsts = {m.part: m.indices[0] for m in reversed(output.members) if m.indices}
-        yield pack(dict(sorted((index, part) for part, index in firsts.items())))
+        yield pack(_mapping(output.members))
         return
     version = {"version": target.version} if target.version and output.role != "part" else {}
-    members = output.members if output.holds_solutions else []
-    yield _map_header(2 + len(version)) + pack("solutions") + _array_header(sum(len(m.indices) for m in members))
-    root = branches.Branch("Problem" if output.role == "part" else "Hardware")
-    offers = []
-    for member in output.members:
-        route = [] if output.role == "part" else _route(target, member.file.header, output.role == "master")
-        if output.role == "master":
-            root.add(route, branches.placeholder(member))
-            continue
-        unit = unit_of(member.file)
-        packed = records(member, unit, target, varying)
-        yield b"".join(packed)
-        if output.role == "benchmark":
-            offers += [_offer(msgspec.msgpack.decode(record)) for record in packed]
-        else:
+    yield map_header(len(["solutions", "library", *version]))
+    yield pack("solutions") + array_header(len(output.indices))
+    tree: Node
+    if output.role == "master":
+        tree = _master_tree(output.members, target)
+    elif output.role == "benchmark":
+        offers: list[BranchRow] = []
+        for member in output.members:
+            records = _records(member, unit_of(member.file), target, varying)
+            yield b"".join(records)
+            offers += map(_offer, records)
+        tree = RowsNode(type=NodeType.PROBLEM, rows=offers)
+    else:
+        is_part = output.role == "part"  # a part's tree starts where its master's ends
+        root = branches.Branch(NodeType.PROBLEM if is_part else NodeType.HARDWARE)
+        for member in output.members:
+            route = [] if is_part else _route(target, member.file.header, lazy=False)
+            unit = unit_of(member.file)
+            yield b"".join(_records(member, unit, target, varying))
             for step, leaf in branches.leaves(member, unit, target):
                 root.add([*route, step], leaf)
-    tree = {"type": "Problem", "rows": offers} if output.role == "benchmark" else root.node()
-    yield pack({"library": tree, **version})[1:]
+        tree = root.node()
+    yield pack_entries({"library": tree, **version})
+
+
+def _mapping(members: Sequence[Member]) -> dict[int, str]:
+    """The first index of each part, in rising order."""
+    first_indices: dict[str, int] = {}
+    for member in members:
+        if member.indices:
+            first_indices.setdefault(member.part, member.indices[0])
+    return dict(sorted((index, part) for part, index in first_indices.items()))
+
+
+def _master_tree(members: Sequence[Member], target: Target) -> Node:
+    root = branches.Branch(NodeType.HARDWARE)
+    for member in members:
+        root.add(_route(target, member.file.header, lazy=True), branches.placeholder(member))
+    return root.node()
 
 
 @lru_cache(maxsize=512)  # fallback logic is in the tree of every architecture
@@ -54,29 +74,22 @@ def _route(target: Target, header: Header, lazy: bool) -> list[Step]:
     return target.route(header, lazy)
 
 
-def _offer(record: dict[str, Any]) -> dict[str, Any]:
-    return {"predicate": record["problemPredicate"], "library": branches.single(record["index"])}
+def _offer(packed_record: bytes) -> BranchRow:
+    """A row that offers one solution to every call that it can run."""
+    record = msgspec.msgpack.decode(packed_record)
+    return {"predicate": record["problemPredicate"], "library": single_node(record["index"])}
 
 
-def records(member: Member, unit: Unit, target: Target, varying: Collection[str]) -> list[bytes]:
-    names = zip(*join_names(unit.names, target, varying), strict=True)
-    header = _map_header(unit.field_count)
+def _records(member: Member, unit: Unit, target: Target, varying: Collection[str]) -> list[bytes]:
     keys = target.name_keys
-    return [
-        b"".join((header, pack(dict(zip(keys, own, strict=True)))[1:], before, _INDEX, pack(index), after))
-        for own, before, index, after in zip(names, unit.before_index, member.indices, unit.after_index, strict=True)
-    ]
+    header = map_header(len(keys) + unit.count_before_index + 1 + COUNT_AFTER_INDEX)
+    names_by_solution = zip(*join_names(unit.names, target, varying), strict=True)
+    packed_names = (pack_entries(dict(zip(keys, own, strict=True))) for own in names_by_solution)
+    solutions = zip(packed_names, unit.before_index, member.indices, unit.after_index, strict=True)
+    return [b"".join((header, names, before, _INDEX, pack(index), after)) for names, before, index, after in solutions]
 
 
 def compress(pieces: Iterable[bytes]) -> Iterator[bytes]:
     compressor = zlib.compressobj(9)  # upstream's level
     yield from map(compressor.compress, pieces)
     yield compressor.flush()
-
-
-def _map_header(count: int) -> bytes:
-    return pack(dict.fromkeys(range(count)))[: -2 * count or None]
-
-
-def _array_header(count: int) -> bytes:
-    return pack([None] * count)[: -count or None]

@@ -3,31 +3,17 @@
 import re
 from typing import Any
 
-import msgspec
-
 from tunemerge.compiler.unit import translate
-from tunemerge.gemm.problem import problem_key
+from tunemerge.library.nodes import Predicate
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Logic
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.errors import InputError
 
-_FOLLOW_LAUNCH_SETTINGS = frozenset({"_staggerStrideShift", "WorkspaceCheck"})
-
 
 class CannotGraftError(Exception):
     """The installed record is too unlike the target's to be edited safely."""
-
-
-def code_key(kernel: Kernel, target: Target) -> tuple[Any, ...]:
-    """Equal for solutions that launch the same code."""
-    header = kernel.header
-    launch = {column.key for column in target.name_columns if not column.in_kernel_name}
-    ignored = launch | _FOLLOW_LAUNCH_SETTINGS if launch else launch
-    code = frozenset(item for item in kernel.identity if item[0] not in ignored)
-    is_unsplit = kernel.solution.params.get("GlobalSplitU") == 0
-    return header.architecture, problem_key(header.problem, header.dialect), header.fp16_alt, code, is_unsplit
 
 
 def graft(
@@ -35,28 +21,27 @@ def graft(
 ) -> dict[str, Any]:
     """The twin's installed record, with whatever the target would write differently for the new solution."""
     record = dict(installed)
-    if (
-        twin.identity != new.identity
-        or twin.header.cu_count != new.header.cu_count
-        or twin.header.chip_ids != new.header.chip_ids
-    ):
-        (before, old_tokens), (after, new_tokens) = (_ours(kernel, target, custom_kernels) for kernel in (twin, new))
+    is_same_hardware = (twin.header.cu_count, twin.header.chip_ids) == (new.header.cu_count, new.header.chip_ids)
+    if twin.identity != new.identity or not is_same_hardware:
+        before, old_tokens = _as_we_write(twin, target, custom_kernels)
+        after, new_tokens = _as_we_write(new, target, custom_kernels)
         record = _carry_over(installed, before, after)
-        for old, token in zip(old_tokens, new_tokens, strict=True):
-            if old != token:
-                record["name"] = re.sub(f"{re.escape(old)}(?=_|$)", token, record["name"], count=1)
+        for old_token, new_token in zip(old_tokens, new_tokens, strict=True):
+            if old_token != new_token:
+                whole_token = f"{re.escape(old_token)}(?=_|$)"
+                record["name"] = re.sub(whole_token, new_token, record["name"], count=1)
     if "libraryLogicIndex" in record:
         record["libraryLogicIndex"] = new.solution.params.get("SolutionIndex", -1)
     return record
 
 
-def _ours(kernel: Kernel, target: Target, custom_kernels: CustomKernels) -> tuple[dict[str, Any], list[str]]:
+def _as_we_write(kernel: Kernel, target: Target, custom_kernels: CustomKernels) -> tuple[dict[str, Any], list[str]]:
+    """The fields of a solution's record, and the tokens of its name."""
     try:
         unit, _ = translate(Logic(header=kernel.header, solutions=(kernel.solution,)), target, custom_kernels)
     except InputError:
         raise CannotGraftError from None
-    field_count = unit.field_count - len(target.name_keys) - 3
-    fields: dict[str, Any] = msgspec.msgpack.decode(bytes([0x80 | field_count]) + unit.before_index[0])
+    fields = unit.fields_before_index(0)
     del fields["libraryLogicIndex"]
     return fields, list(map(str, unit.names.tokens))
 
@@ -74,16 +59,19 @@ def _carry_over(installed: Any, before: Any, after: Any) -> Any:
     return {key: _carry_over(value, before.get(key), after.get(key)) for key, value in installed.items()}
 
 
-def _carry_over_predicates(installed: list[Any], before: list[Any], after: list[Any]) -> list[Any]:
+def _carry_over_predicates(
+    installed: list[Predicate], before: list[Predicate], after: list[Predicate]
+) -> list[Predicate]:
     gone = [each for each in before if each not in after]
-    new = {each["type"]: each for each in after if each not in before}
+    gone_tags = {each["type"] for each in gone}
+    come = {each["type"]: each for each in after if each not in before}
     result = []
     for each in installed:
-        if each in gone:
-            result += [new.pop(each["type"])] if each["type"] in new else []
-        elif any(other["type"] == each["type"] for other in gone):
-            raise CannotGraftError
-        else:
+        if each["type"] not in gone_tags:
             result.append(each)
-    # A predicate that the installed release never had stays out, since its reader would refuse it.
-    return result + [each for tag, each in new.items() if all(other["type"] != tag for other in gone)]
+        elif each not in gone:  # it must change, but its installed value is not the one that we would write
+            raise CannotGraftError
+        elif each["type"] in come:
+            result.append(come.pop(each["type"]))
+    # A changed predicate that the installed record lacks stays out, since that release's reader would refuse it.
+    return result + [each for tag, each in come.items() if tag not in gone_tags]

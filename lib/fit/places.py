@@ -1,74 +1,93 @@
-"""Finding where a logic file's tuning lies in a library that any release of ROCm may have written."""
+"""Finding where a logic file's tuning lies in a library that any release may have written."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
-from tunemerge.library.reader import Node
+from tunemerge.gemm.datatypes import half_names, without_fnuz
+from tunemerge.gemm.kind import Kind
+from tunemerge.library import nodes
+from tunemerge.library.nodes import Node, NodeType, Route, RowsNode, Turn
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import Target
+from tunemerge.targets.registry import types_by_field
 
-_MIXED_TYPES = {"Float8BFloat8": ["Float8", "BFloat8"], "BFloat8Float8": ["BFloat8", "Float8"]}
+
+class _Address(NamedTuple):
+    """What two routes to the same place share, whichever releases wrote them."""
+
+    conditions: frozenset[tuple[str, Any]]  # those above the type predicates
+    types: tuple[str, ...]
 
 
-def _conditions(step: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(step, str):
-        yield "operation", step
-    elif step["type"] in ("And", "AMDGPU", "Or"):
-        for member in step["value"] if isinstance(step["value"], list) else [step["value"]]:
+def agree(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
+    """Whether settings are the same wherever both sides have them. An fp8 type may have gained its FNUZ suffix."""
+
+    def spelt_alike(value: Any) -> Any:
+        return without_fnuz(value) if isinstance(value, str) else value
+
+    return all(spelt_alike(ours[key]) == spelt_alike(theirs[key]) for key in ours if key in theirs)
+
+
+def _conditions(turn: Turn) -> Iterator[tuple[str, Any]]:
+    """The tag and the value of each predicate in a turn, however they are nested."""
+    if isinstance(turn, str):
+        yield "operation", turn
+    elif turn["type"] == "AMDGPU":
+        yield from _conditions(turn["value"])
+    elif turn["type"] in ("And", "Or"):
+        for member in turn["value"]:
             yield from _conditions(member)
-    elif step["type"] != "TruePred":
-        yield step["type"], step.get("value")
+    elif turn["type"] != "TruePred":
+        yield turn["type"], turn.get("value")
 
 
-def plain_value(value: Any) -> Any:
-    """ROCm 7 renamed gfx942's fp8 types."""
-    return value.removesuffix("_fnuz") if isinstance(value, str) else value
+def _comparable_types(listed: Sequence[str]) -> tuple[str, ...]:
+    """Some targets give the multiplied type once, and others for A and for B. Here it is always given twice."""
+    by_field = {field: without_fnuz(name) for field, name in types_by_field(listed).items()}
+    if multiplied := by_field.pop("computeInputType", None):
+        return *by_field.values(), *half_names(multiplied)
+    return tuple(by_field.values())
 
 
-def _describe(route: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
-    """What two routes must share exactly, and the type predicates, which each release has a different set of."""
-    of_type = {tag: plain_value(value) for tag, value in _conditions(route[-1])}
-    types = list(map(plain_value, of_type.pop("TypesEqual")))
-    if len(types) == 5:  # since 2026 the multiplied type is given for A and for B, and before as one type
-        types[4:] = _MIXED_TYPES.get(types[4], types[4:] * 2)
-    return (frozenset(condition for step in route[:-1] for condition in _conditions(step)), *types), of_type
+def _describe(route: Sequence[Turn]) -> tuple[_Address, dict[str, Any]]:
+    """A route's address, and its other type predicates, of which each release has a different set."""
+    *above, last = route
+    settings = dict(_conditions(last))
+    types = _comparable_types(settings.pop("TypesEqual"))
+    return _Address(frozenset(condition for turn in above for condition in _conditions(turn)), types), settings
 
 
 class Places:
     """The nodes of a tree that lie below the type predicates: placeholders, or rows by kind of table."""
 
     def __init__(self, tree: Node) -> None:
-        self._nodes: dict[Any, list[tuple[dict[str, Any], Node]]] = defaultdict(list)
+        self._tree = tree
+        self._nodes: dict[_Address, list[tuple[dict[str, Any], Node]]] = defaultdict(list)
         self.architectures: set[str] = set()
         self._index(tree, ())
 
-    def _index(self, node: Node, route: tuple[Any, ...]) -> None:
-        conditions = dict(_conditions(route[-1])) if route else {}
-        if "Processor" in conditions:
-            self.architectures.add(str(conditions["Processor"]))
-        if "TypesEqual" in conditions:
-            key, of_type = _describe(route)
-            self._nodes[key].append((of_type, node))
-            return
-        steps = [(row["predicate"], row["library"]) for row in node.get("rows", ())] + list(node.get("map", {}).items())
-        for step, below in steps:
-            self._index(below, (*route, step))
+    def _index(self, node: Node, route: Route) -> None:
+        for turn, below in nodes.children(node):
+            conditions = dict(_conditions(turn))
+            if "Processor" in conditions:
+                self.architectures.add(str(conditions["Processor"]))
+            if "TypesEqual" in conditions:
+                address, settings = _describe((*route, turn))
+                self._nodes[address].append((settings, below))
+            else:
+                self._index(below, (*route, turn))
 
     def find(self, header: Header, target: Target) -> Node | None:
-        key, ours = _describe([step.choice for step in target.route(header, False)])
-        for theirs, node in self._nodes.get(key, ()):
-            if all(theirs.get(tag, value) == value for tag, value in ours.items()):
-                return node
-        return None
+        address, ours = _describe([step.choice for step in target.route(header, False)])
+        return next((node for theirs, node in self._nodes[address] if agree(ours, theirs)), None)
+
+    def rows_by_kind(self, header: Header, target: Target) -> RowsNode | None:
+        """The node above a file's table: the root of a lazy part, or one node of a whole library."""
+        is_whole = self._tree["type"] == NodeType.HARDWARE
+        return cast(RowsNode | None, self.find(header, target) if is_whole else self._tree)
 
 
-def leaf_for(kinds: Node, kind: str) -> Node | None:
+def leaf_for(kinds: RowsNode, kind: Kind | str) -> Node | None:
     """The table of one kind under a node of rows by kind."""
-    leaves = (row["library"] for row in kinds["rows"])
-    return next((leaf for leaf in leaves if leaf.get("distance", leaf["type"]) == kind), None)
-
-
-def kinds_node(tree: Node, header: Header, target: Target, places: Places) -> Node | None:
-    """The rows by kind for a file: the whole of a lazy part, or one node of a whole library."""
-    return tree if tree["type"] != "Hardware" else places.find(header, target)
+    return next((row["library"] for row in kinds["rows"] if nodes.kind_of(row["library"]) == kind), None)

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from enum import StrEnum
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tunemerge.library import reader
+from tunemerge.gemm.size import Size
+from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.reader import Library
 from tunemerge.util.packing import pack
 
@@ -15,37 +17,59 @@ _TOKEN_START = re.compile(r"_(?=\d?[A-Z])")
 _TOKEN_KEY = re.compile(r"\d?[A-Z]+(?:\d[A-Z]+)?")
 _NOT_CONTENT = ("name", "kernelName", "index", "libraryLogicIndex")
 
+_Meaning = tuple[bytes | str, ...]  # a solution's packed record, and the tokens of its name that count
+_Place = tuple[bytes, Size]  # a table's packed route, and a key in it
+
+
+class Status(StrEnum):
+    NEW = "new"
+    REMOVED = "removed"
+    CHANGED = "changed"
+
 
 class LibraryChange(NamedTuple):
     file: str
-    status: str  # new, removed or changed
-    added: list[Any]  # the keys of rows
-    removed: list[Any]
-    moved: list[Any]
-    retimed: list[Any]
+    status: Status
+    added: list[Size]  # the keys of rows
+    removed: list[Size]
+    moved: list[Size]
+    retimed: list[Size]
     solutions_added: int
     solutions_removed: int
     kernels_renamed: int
     are_routes_changed: bool
 
+    @property
+    def is_difference(self) -> bool:
+        rows = (self.added, self.removed, self.moved, self.retimed)
+        solutions = (self.solutions_added, self.solutions_removed, self.kernels_renamed)
+        return self.status != Status.CHANGED or any(rows) or any(solutions) or self.are_routes_changed
+
 
 def compare_libraries(old: str | Path, new: str | Path) -> Iterator[LibraryChange]:
-    sides = [
-        {reader.stem(name): at for name, at in reader.list_library(each).items() if not reader.is_mapping(name)}
-        for each in (old, new)
-    ]
-    if Path(old).is_file() and Path(new).is_file():
-        sides[0] = dict(zip(sides[1], sides[0].values(), strict=False))
-    for name in sorted({*sides[0], *sides[1]}):
-        packed = [reader.read_packed(side[name]) if name in side else None for side in sides]
-        if packed[0] != packed[1]:
-            libraries = [
-                reader.load_library(data, side[name]) if data is not None else None
-                for data, side in zip(packed, sides, strict=True)
-            ]
-            change = _compare(name, *libraries)
-            if change.status != "changed" or any(change[2:]):
-                yield change
+    old_paths, new_paths = _paths_by_stem(old), _paths_by_stem(new)
+    if Path(old).is_file() and Path(new).is_file():  # two files are compared whatever their names
+        old_paths = dict(zip(new_paths, old_paths.values(), strict=False))
+    for name in sorted({*old_paths, *new_paths}):
+        if name not in old_paths:
+            yield _compare(name, Status.NEW, None, reader.read_library(new_paths[name]))
+        elif name not in new_paths:
+            yield _compare(name, Status.REMOVED, reader.read_library(old_paths[name]), None)
+        elif change := _compare_files(name, old_paths[name], new_paths[name]):
+            yield change
+
+
+def _paths_by_stem(location: str | Path) -> dict[str, str]:
+    paths = reader.list_library(location)
+    return {file_names.stem(name): path for name, path in paths.items() if not file_names.is_mapping(name)}
+
+
+def _compare_files(name: str, old: str, new: str) -> LibraryChange | None:
+    old_data, new_data = reader.read_packed(old), reader.read_packed(new)
+    if old_data == new_data:
+        return None
+    change = _compare(name, Status.CHANGED, reader.load_library(old_data, old), reader.load_library(new_data, new))
+    return change if change.is_difference else None
 
 
 @cache
@@ -54,43 +78,68 @@ def _key_of(token: str) -> str:
     return match[0] if match else token
 
 
-def _compare(name: str, old: Library | None, new: Library | None) -> LibraryChange:
-    tokens = [
-        {index: _TOKEN_START.split(own) for index, own in each.names.items()} if each else {} for each in (old, new)
-    ]
-    spelt = [{_key_of(token) for own in side.values() for token in own} for side in tokens]
-    shared = spelt[0] & spelt[1] if old and new else spelt[0] | spelt[1]
-    meanings: list[dict[int, Any]] = [{}, {}]
-    rows: list[dict[Any, Counter[Any]]] = [defaultdict(Counter), defaultdict(Counter)]
-    routes: list[set[bytes]] = [set(), set()]
-    for side, library in enumerate((old, new)):
-        for index in library.packed if library else ():
-            record = {key: value for key, value in library.solution(index).items() if key not in _NOT_CONTENT}  # type: ignore[union-attr]
-            meanings[side][index] = (
-                pack(record),
-                *(token for token in tokens[side][index] if _key_of(token) in shared),
-            )
-        for route, leaf in reader.walk(library.tree) if library else ():
-            routes[side].add(place := pack([route, leaf["type"], leaf.get("value"), leaf.get("distance")]))
-            for row in leaf["table"] if "distance" in leaf else ():
-                rows[side][place, tuple(row["key"])][
-                    meanings[side].get(row["index"]), repr(float(row.get("speed", 0)))
-                ] += 1
-    differing = [key for key in rows[0] if key in rows[1] and rows[0][key] != rows[1][key]]
-    moved = {key for key in differing if {m for m, _ in rows[0][key]} != {m for m, _ in rows[1][key]}}
-    symbols = [
-        {meaning: each.kernel_names[index] for index, meaning in own.items()} if each else {}
-        for each, own in zip((old, new), meanings, strict=True)
-    ]
+def _name_tokens(library: Library | None) -> dict[int, list[str]]:
+    if library is None:
+        return {}
+    return {index: _TOKEN_START.split(name) for index, name in library.names.items()}
+
+
+def _keys_spelt(tokens: Mapping[int, list[str]]) -> set[str]:
+    return {_key_of(token) for own in tokens.values() for token in own}
+
+
+class _Contents:
+    """What a file says, without its indices. A file that is absent says nothing."""
+
+    def __init__(self, library: Library | None, tokens: Mapping[int, list[str]], keys_that_count: set[str]) -> None:
+        self.symbols: dict[_Meaning, str] = {}
+        self.routes: set[bytes] = set()
+        self.rows: dict[_Place, Counter[tuple[_Meaning | None, str]]] = defaultdict(Counter)
+        if library is None:
+            return
+        meanings: dict[int, _Meaning] = {}
+        for index, symbol in library.kernel_names.items():
+            record = {key: value for key, value in library.solution(index).items() if key not in _NOT_CONTENT}
+            meanings[index] = (pack(record), *(token for token in tokens[index] if _key_of(token) in keys_that_count))
+            self.symbols[meanings[index]] = symbol
+        for route, leaf in nodes.walk(library.tree):
+            part = leaf["value"] if nodes.is_placeholder(leaf) else None
+            packed_route = pack([route, leaf["type"], nodes.kind_of(leaf), part])
+            self.routes.add(packed_route)
+            if nodes.is_table(leaf):
+                for row in leaf["table"]:
+                    self.rows[packed_route, tuple(row["key"])][meanings.get(row["index"]), nodes.spelt_speed(row)] += 1
+
+    def solutions_at(self, place: _Place) -> set[_Meaning | None]:
+        return {meaning for meaning, _ in self.rows[place]}
+
+    def keys_not_in(self, other: "_Contents") -> list[Size]:
+        return [key for route, key in self.rows if (route, key) not in other.rows]
+
+
+def _compare(name: str, status: Status, old_library: Library | None, new_library: Library | None) -> LibraryChange:
+    old_tokens, new_tokens = _name_tokens(old_library), _name_tokens(new_library)
+    old_keys, new_keys = _keys_spelt(old_tokens), _keys_spelt(new_tokens)
+    keys_that_count = old_keys & new_keys if status == Status.CHANGED else old_keys | new_keys
+    old = _Contents(old_library, old_tokens, keys_that_count)
+    new = _Contents(new_library, new_tokens, keys_that_count)
+    moved, retimed = [], []
+    for place, rows in old.rows.items():
+        if new.rows.get(place, rows) != rows:
+            _, key = place
+            if old.solutions_at(place) == new.solutions_at(place):
+                retimed.append(key)
+            else:
+                moved.append(key)
     return LibraryChange(
         name,
-        "changed" if old and new else "new" if new else "removed",
-        added=[key for place, key in rows[1] if (place, key) not in rows[0]],
-        removed=[key for place, key in rows[0] if (place, key) not in rows[1]],
-        moved=[key[1] for key in differing if key in moved],
-        retimed=[key[1] for key in differing if key not in moved],
-        solutions_added=len(symbols[1].keys() - symbols[0].keys()),
-        solutions_removed=len(symbols[0].keys() - symbols[1].keys()),
-        kernels_renamed=sum(symbols[1].get(meaning, symbol) != symbol for meaning, symbol in symbols[0].items()),
-        are_routes_changed=bool(old and new) and routes[0] != routes[1],
+        status,
+        added=new.keys_not_in(old),
+        removed=old.keys_not_in(new),
+        moved=moved,
+        retimed=retimed,
+        solutions_added=len(new.symbols.keys() - old.symbols.keys()),
+        solutions_removed=len(old.symbols.keys() - new.symbols.keys()),
+        kernels_renamed=sum(new.symbols.get(meaning, symbol) != symbol for meaning, symbol in old.symbols.items()),
+        are_routes_changed=status == Status.CHANGED and old.routes != new.routes,
     )

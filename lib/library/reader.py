@@ -2,41 +2,28 @@
 
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
+from tunemerge.library import file_names, nodes
 from tunemerge.util import files
 from tunemerge.util.errors import InputError, describe_os_error
 
 T = TypeVar("T")
-Node = dict[str, Any]
 MAX_LIBRARY_BYTES = 1 << 30
 _PIECE_BYTES = 16 << 20
-_ENDINGS = (".dat", ".dat.zlib")
-
-
-def is_library_file(name: str | Path) -> bool:
-    return str(name).endswith(_ENDINGS)
 
 
 def list_library(folder: str | Path) -> dict[str, str]:
     """The library files under a folder, as relative path -> path."""
-    found = {name: path for name, path in files.list_files(folder).items() if is_library_file(name)}
+    found = {name: path for name, path in files.list_files(folder).items() if file_names.is_library_file(name)}
     if not found:
         raise InputError(f"{folder}: holds no .dat or .dat.zlib files. Give the folder of a compiled library.")
     return found
-
-
-def stem(name: str) -> str:
-    return name.removesuffix(".zlib").removesuffix(".dat")
-
-
-def is_mapping(name: str) -> bool:
-    return stem(name).endswith("Mapping")
 
 
 def read_packed(path: str | Path) -> bytes:
@@ -46,7 +33,7 @@ def read_packed(path: str | Path) -> bytes:
         data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(describe_os_error(error)) from None
-    if not str(path).endswith(".zlib"):
+    if not file_names.is_compressed(path):
         return data
     try:
         return _unpack(data, path)
@@ -95,11 +82,17 @@ def well_formed(path: str | Path) -> Iterator[None]:
 
 
 class _Root(msgspec.Struct):
-    library: Node
+    library: dict[str, Any]  # decoding it as a `Node` would drop the keys that it does not name
     solutions: list[msgspec.Raw] = []
     solutions_index: list[int] = []  # the indexed format: index, offset and length of each solution in the blob
     solutions_blob: bytes = b""
     version: str | None = None
+
+    def packed_solutions(self) -> Sequence[Any]:
+        if self.solutions:
+            return self.solutions
+        offsets, lengths = self.solutions_index[1::3], self.solutions_index[2::3]
+        return [self.solutions_blob[offset : offset + length] for offset, length in zip(offsets, lengths, strict=False)]
 
 
 class _Identity(msgspec.Struct):
@@ -112,7 +105,7 @@ class Library(NamedTuple):
     """One file. Its solutions stay packed until they are asked for."""
 
     path: str
-    tree: Node
+    tree: nodes.Node
     packed: dict[int, Any]
     names: dict[int, str]
     kernel_names: dict[int, str]  # the symbols in the code object
@@ -138,12 +131,11 @@ def read_library(path: str | Path) -> Library:
 
 def load_library(data: bytes, path: str | Path) -> Library:
     root = decode(data, _Root, path)
-    spans = zip(root.solutions_index[1::3], root.solutions_index[2::3], strict=False)
-    packed: list[Any] = root.solutions or [root.solutions_blob[start : start + length] for start, length in spans]
+    packed = root.packed_solutions()
     identities = [decode(record, _Identity, path) for record in packed]
     return Library(
         str(path),
-        root.library,
+        cast(nodes.Node, root.library),
         {each.index: record for each, record in zip(identities, packed, strict=True)},
         {each.index: each.name for each in identities},
         {each.index: each.kernel_name or each.name for each in identities},
@@ -151,30 +143,9 @@ def load_library(data: bytes, path: str | Path) -> Library:
     )
 
 
-def walk(node: Node, route: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Node]]:
-    """Each node that leads to no other, with the predicates and keys on the way to it."""
-    if "rows" in node:
-        for row in node["rows"]:
-            yield from walk(row["library"], (*route, row["predicate"]))
-    elif "map" in node:
-        for key, below in node["map"].items():
-            yield from walk(below, (*route, key))
-    else:
-        yield route, node
-
-
-def indices_in(leaf: Node) -> list[int]:
-    if leaf["type"] == "DecisionTree":
-        singles = [leaf.get("nullValue", {"index": -1}), *(tree["value"] for tree in leaf["trees"])]
-        return [single["index"] for single in singles if single["index"] != -1]
-    if leaf["type"] == "Single":
-        return [leaf["index"]]
-    return [row["index"] if isinstance(row, dict) else row for row in leaf.get("table", ())]
-
-
 def first_dangling(library: Library) -> int | None:
     """An index that a table names and the file has no solution for."""
-    for _, leaf in walk(library.tree):
-        if dangling := set(indices_in(leaf)) - library.packed.keys():
+    for leaf in nodes.leaves(library.tree):
+        if dangling := set(nodes.indices_in(leaf)) - library.packed.keys():
             return min(dangling)
     return None

@@ -1,209 +1,309 @@
 """The runtime's predicates, evaluated for one kind of call over many sizes at once.
 
 A call has packed strides, alpha and beta 1, C apart from D and unlimited workspace.
+
+Each predicate follows `operator()` of the struct whose `Type()` returns its tag. The structs are in
+ContractionProblemPredicates.hpp unless another file is named.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunemerge.logic.model import Header
-from tunemerge.targets.base import Target
+from tunemerge.gemm.call import Call
+from tunemerge.library.nodes import Predicate
 
 Sizes = NDArray[np.int64]  # one row for each size: m, n, batch, k
 Mask = NDArray[np.bool_]
+Verdict = bool | Mask  # one bool where the size does not matter
 _ADDRESS_LIMIT = 2**32
 _MAX_SPLIT_WORKSPACE = 128 << 20
 _MAX_WORKGROUPS = 2**24
 _MAX_SYNCHRONIZERS = 409_600
+_WAVE_SIZE = 64
 _TENSOR_B = 1
+_AUTOMATIC = -1
+
+# Predicates that hold when a field of the problem type has their value.
+_EQUAL_FIELDS = {
+    "ActivationNoGuard": "activationNoGuard",
+    "AmaxDCheck": "outputAmaxD",
+    "DataTypeMXSA": "mxTypeA",
+    "DataTypeMXSB": "mxTypeB",
+    "F32XdlMathOp": "f32XdlMathOp",
+    "FusedGemmA2A": "fusedGemmA2A",
+    "GroupedGemm": "groupedGemm",
+    "HighPrecisionAccumulate": "highPrecisionAccumulate",
+    "MXBlockA": "mxBlockA",
+    "MXBlockB": "mxBlockB",
+    "OperationIdentifierEqual": "operationIdentifier",
+    "Sparse": "sparse",
+    "StochasticRounding": "stochasticRounding",
+    "StridedBatched": "stridedBatched",
+    "SwizzleTensorA": "swizzleTensorA",
+    "SwizzleTensorB": "swizzleTensorB",
+    "UseE": "useE",
+    "UseGateResidual": "useGateResidual",
+    "UseGradient": "useGradient",
+}
+# Predicates that an ordinary call is taken to meet.
+_ASSUMED = {
+    "ArithmeticUnitCompatible",
+    "CDStridesEqual",
+    "DeterministicMode",
+    "GateResidualDataTypeWhiteList",
+    "KernelLanguageCompatible",
+    "LaunchLimits",
+    "PersistentKernelCheck",
+    "SupportDeviceUserArguments",
+}
+_KIND_LABELS = {"EqualityMatching", "FreeSizeMatching", "GridBasedMatching", "PredictionMatching", "RangeMatching"}
+_ALWAYS_TRUE = frozenset({"TruePred", *_ASSUMED, *_KIND_LABELS})
+_METRICS = frozenset({"CUEfficiency", "ExperimentalGrid", "ExperimentalDTree", "ExperimentalStreamK"})
 
 
 class UnknownPredicateError(Exception):
     """The library has a predicate that is not modelled here."""
 
 
-class Call(NamedTuple):
-    """Everything about a GEMM call and its GPU, but the size."""
-
-    header: Header  # for the architecture, the metric and the alternative fp16 flags
-    cu_count: int | None
-    is_apu: bool
-    problem: dict[str, Any]  # as in a record
-    element_bytes: tuple[float, float, float]  # of A, B and D
-    tlu: tuple[bool, bool]
-    bias_has_m_elements: bool = True  # or as many as its source needs: N for a gradient of B
-
-    @classmethod
-    def of(cls, header: Header, target: Target, cu_count: int | None = None, is_apu: bool | None = None) -> "Call":
-        problem = target.problem(header)
-        return cls(
-            header,
-            cu_count or header.cu_count,
-            bool(header.is_apu if is_apu is None else is_apu),
-            target.problem_fields(problem),
-            (problem.bytes("A"), problem.bytes("B"), problem.bytes("dest")),
-            (problem.tlu_a, problem.tlu_b),
-        )
+def holds(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict:
+    tag = predicate["type"]
+    value: Any = predicate.get("value")
+    if tag in _ALWAYS_TRUE:
+        return True
+    if tag == "And":
+        return _all_hold(value, call, sizes)
+    if tag == "Or":
+        return _any_holds(value, call, sizes)
+    if tag == "AMDGPU":
+        return holds(value, call, sizes)
+    # Each group of rules answers None for a tag that is not one of its own.
+    for rules in (_of_gpu, _of_problem, _of_epilogue):
+        if (answer := rules(tag, value, call)) is not None:
+            return bool(answer)
+    for size_rules in (_of_size, _of_memory, _of_launch):
+        if (verdict := size_rules(predicate, call, sizes)) is not None:
+            return verdict
+    raise UnknownPredicateError(tag)
 
 
-# Predicates that hold when a field of the problem type has their value.
-_EQUAL_FIELDS = {
-    "OperationIdentifierEqual": "operationIdentifier",
-    "UseGradient": "useGradient",
-    "AmaxDCheck": "outputAmaxD",
-    "MXBlockA": "mxBlockA",
-    "MXBlockB": "mxBlockB",
-    "DataTypeMXSA": "mxTypeA",
-    "DataTypeMXSB": "mxTypeB",
-    **{
-        tag: tag[0].lower() + tag[1:]
-        for tag in (
-            *("HighPrecisionAccumulate", "StridedBatched", "F32XdlMathOp", "StochasticRounding", "GroupedGemm", "UseE"),
-            *("ActivationNoGuard", "Sparse", "SwizzleTensorA", "SwizzleTensorB", "UseGateResidual", "FusedGemmA2A"),
-        )
-    },
-}
-_ALWAYS_TRUE = frozenset(
-    {
-        *("TruePred", "KernelLanguageCompatible", "ArithmeticUnitCompatible", "DeterministicMode", "CDStridesEqual"),
-        *("PersistentKernelCheck", "SupportDeviceUserArguments", "LaunchLimits", "GateResidualDataTypeWhiteList"),
-        *("EqualityMatching", "GridBasedMatching", "RangeMatching", "FreeSizeMatching", "PredictionMatching"),
-    }
-)
-_METRICS = frozenset({"CUEfficiency", "ExperimentalGrid", "ExperimentalDTree", "ExperimentalStreamK"})
-_BY_CALL: dict[str, Callable[[Call, Any], Any]] = {
-    "Processor": lambda call, name: name == call.header.architecture,
-    "CUCount": lambda call, count: count == call.cu_count,
-    "IsAPU": lambda call, is_apu: bool(is_apu) == call.is_apu,
-    "Fp16AltImpl": lambda call, _: call.header.fp16_alt or call.header.problem.get("Fp16AltImpl"),
-    "Fp16AltImplRound": lambda call, _: call.header.fp16_alt_round or call.header.problem.get("Fp16AltImplRound"),
-    "BetaZero": lambda call, _: not call.problem["useBeta"],
-    "CEqualsD": lambda call, _: False,
-    "AlphaValue": lambda call, value: value in ("1", "Any"),
-    "BetaValue": lambda call, value: value in ("1", "Any"),
-    "TypesEqual": lambda call, types: types == _types(call.problem),
-    "Activation": lambda call, kind: kind == "All" or call.problem["activationType"] in (kind, "None"),
-    "ActivationComputeType": lambda call, kind: (
-        call.problem["activationType"] == "None" or kind == call.problem["activationComputeDataType"]
-    ),
-    "ActivationEnumWhiteList": lambda call, kinds: (
-        call.problem["activationType"] == "None" or ("Dgelu" if call.problem["useGradient"] else "None") in kinds
-    ),
-    "UseBias": lambda call, offered: offered or not call.problem["useBias"],
-    "UseScaleAB": lambda call, offered: call.problem["useScaleAB"] in ("", offered),
-    "UseScaleCD": lambda call, offered: offered or not call.problem["useScaleCD"],
-    "UseScaleAlphaVec": lambda call, offered: (
-        not call.problem["useScaleAlphaVec"] or call.problem["useScaleAlphaVec"] & offered
-    ),
-    "DataTypeE": lambda call, kind: not call.problem["useE"] or kind == call.problem["eType"],
-    "BiasDataTypeWhiteList": lambda call, kinds: (
-        not call.problem["useBias"] or set(call.problem["biasDataTypeWhiteList"][:1]) & set(kinds)
-    ),
-    "WorkgroupMappingXCCCheck": lambda call, value: _divides_evenly(
-        value[0], call.cu_count if value[1] == -1 else value[1]
-    ),
-}
+def _all_hold(members: Sequence[Predicate], call: Call, sizes: Sizes) -> Verdict:
+    """Follows `And` in Predicates.hpp."""
+    verdict: Verdict = True
+    for member in members:
+        verdict = verdict & holds(member, call, sizes)
+        if verdict is False:
+            break
+    return verdict
 
 
-def _types(problem: dict[str, Any]) -> list[str]:
-    keys = ("aType", "bType", "cType", "dType", "computeInputType", "computeInputTypeA", "computeInputTypeB")
-    return [problem[key] for key in keys if key in problem]
+def _any_holds(members: Sequence[Predicate], call: Call, sizes: Sizes) -> Verdict:
+    """Follows `Or` in Predicates.hpp."""
+    verdict: Verdict = False
+    for member in members:
+        verdict = verdict | holds(member, call, sizes)
+        if verdict is True:
+            break
+    return verdict
+
+
+def _of_gpu(tag: str, value: Any, call: Call) -> Any:
+    """Follows AMDGPUPredicates.hpp."""
+    match tag:
+        case "Processor":
+            return value == call.architecture
+        case "CUCount":
+            return value == call.cu_count
+        case "IsAPU":
+            return bool(value) == call.is_apu
+        case "PciChipId":  # rocm-libraries; `select` makes a second pass as the chip that this one falls back to
+            return value == call.chip
+    return None
+
+
+def _of_problem(tag: str, value: Any, call: Call) -> Any:
+    if tag in _METRICS:
+        return tag == call.metric
+    if tag in _EQUAL_FIELDS:
+        return value == call.problem.get(_EQUAL_FIELDS[tag])
+    match tag:
+        case "TypesEqual":
+            return value == list(call.types)
+        case "Fp16AltImpl":
+            return call.fp16_alt
+        case "Fp16AltImplRound":
+            return call.fp16_alt_round
+        case "BetaZero":
+            return not call.problem["useBeta"]
+        case "AlphaValue" | "BetaValue":
+            return value in ("1", "Any")
+        case "CEqualsD":
+            return False
+    return None
+
+
+def _of_epilogue(tag: str, value: Any, call: Call) -> Any:
+    """TensileLite's extras. A kernel that offers one also serves a call that does not ask for it."""
+    problem = call.problem
+    match tag:
+        case "Activation":
+            return value == "All" or problem["activationType"] in (value, "None")
+        case "ActivationComputeType":
+            return problem["activationType"] == "None" or value == problem["activationComputeDataType"]
+        case "ActivationEnumWhiteList":
+            if problem["activationType"] == "None":
+                return True
+            asked_for = "Dgelu" if problem["useGradient"] else "None"
+            return asked_for in value
+        case "UseBias":
+            return bool(value) or not problem["useBias"]
+        case "BiasDataTypeWhiteList":  # the call's bias has the first type that its problem lists
+            return not problem["useBias"] or any(name in value for name in problem["biasDataTypeWhiteList"][:1])
+        case "UseScaleAB":
+            return problem["useScaleAB"] in ("", value)
+        case "UseScaleCD":
+            return bool(value) or not problem["useScaleCD"]
+        case "UseScaleAlphaVec":  # a bit for each direction
+            return not problem["useScaleAlphaVec"] or bool(problem["useScaleAlphaVec"] & value)
+        case "DataTypeE":
+            return not problem["useE"] or value == problem["eType"]
+    return None
+
+
+def _of_size(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None:
+    m, n, batch, k = sizes.T
+    index = predicate.get("index", 0)
+    value: Any = predicate.get("value")
+    verdict: Verdict | None = None
+    match predicate["type"]:
+        case "Free0SizeMultiple" | "FusedA2ATileDivisible":
+            verdict = m % value == 0
+        case "Free1SizeMultiple":
+            verdict = n % value == 0
+        case "BoundSizeMultiple":
+            verdict = k % value == 0
+        case "BatchSizeEqual":
+            verdict = batch == value
+        case "LeadingFree0SizesGreaterOrEqual":
+            verdict = m >= value
+        case "LeadingFree1SizesGreaterOrEqual":
+            verdict = n >= value
+        case "SizeEqual":
+            verdict = sizes[:, index] == value
+        case "SizeGreaterThan":
+            verdict = sizes[:, index] > value
+        case "SizeLessThan":
+            verdict = sizes[:, index] < value
+        case "SizeMultiple":
+            verdict = sizes[:, index] % value == 0
+        case "SizeInRange":
+            verdict = (sizes[:, index] >= value["min"]) & (sizes[:, index] < value["max"])
+        case "BiasSrcWhiteList":
+            verdict = _bias_source_fits(value, call, sizes)
+    return verdict
+
+
+def _bias_source_fits(sources: Sequence[int], call: Call, sizes: Sizes) -> Verdict:
+    problem = call.problem
+    if not problem["useBias"]:
+        return True
+    source = problem["biasSrcWhiteList"][0]
+    if source not in sources or problem["useScaleAlphaVec"] not in (0, problem["useBias"]):
+        return False
+    if source == _TENSOR_B and call.bias_has_m_elements:  # a gradient of B must have N elements
+        is_square: Mask = sizes[:, 0] == sizes[:, 1]
+        return is_square
+    return True
+
+
+def _of_memory(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None:
+    m, n, _, k = sizes.T
+    index = predicate.get("index", 0)
+    value: Any = predicate.get("value")
+    bytes_a, bytes_b, bytes_d = call.element_bytes
+    # A shape is the contiguous dimension, and then the other.
+    shape_a = (m, k) if call.tlu[0] else (k, m)
+    shape_b = (n, k) if call.tlu[1] else (k, n)
+    verdict: Verdict | None = None
+    match predicate["type"]:
+        case "StrideAEqual":
+            verdict = _stride(shape_a, index) == value
+        case "StrideBEqual":
+            verdict = _stride(shape_b, index) == value
+        case "StrideCEqual" | "StrideDEqual":
+            verdict = _stride((m, n), index) == value
+        case "AIGreaterThanEqual":
+            verdict = _intensity(call, sizes) >= value
+        case "AILessThanEqual":
+            verdict = _intensity(call, sizes) <= value
+        case "BufferLoadOffsetLimitCheck":
+            reach_a = (_stride(shape_a, 1) * value["DUorMT0"] + value["ShiftPtrElemA"]) * bytes_a
+            reach_b = (_stride(shape_b, 1) * value["DUorMT1"] + value["ShiftPtrElemB"]) * bytes_b
+            verdict = (reach_a < _ADDRESS_LIMIT) & (reach_b < _ADDRESS_LIMIT)
+        case "BufferStoreOffsetLimitCheck" | "BufferLoadOffsetLimitCheck_Beta":
+            verdict = m * bytes_d * value < _ADDRESS_LIMIT
+    return verdict
+
+
+def _stride(shape: tuple[Any, Any], dimension: int) -> Any:
+    """In a packed batch of matrices."""
+    rows, columns = shape
+    return (1, rows, rows * columns)[dimension]
+
+
+def _intensity(call: Call, sizes: Sizes) -> Any:
+    """Operations for each byte moved. Follows `calcArithmeticIntensity` in ContractionProblem.cpp."""
+    m, n, _, k = sizes.T.astype(np.float64)
+    bytes_a, bytes_b, bytes_d = call.element_bytes
+    moved = m * k * bytes_a + n * k * bytes_b + 2 * m * n * bytes_d
+    return 2 * m * n * (k + 1) / np.maximum(moved, 1)
+
+
+def _of_launch(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None:
+    """Limits on how the work is divided. A split is the number of pieces into which GlobalSplitU cuts K."""
+    m, n, batch, k = sizes.T
+    value: Any = predicate.get("value")
+    verdict: Verdict | None = None
+    match predicate["type"]:
+        case "GlobalSplitUCheckMinK" if isinstance(value, int):  # Tensile's form
+            verdict = k >= value
+        case "GlobalSplitUCheckMinK":
+            k_per_piece, split = value[:2]
+            verdict = split <= 1 or k >= k_per_piece * split
+        case "WorkspaceCheck" if not value:
+            verdict = True
+        case "WorkspaceCheck":
+            bytes_per_element, _, split = value[:3]
+            elements = m.astype(np.float64) * n * batch
+            verdict = split <= 1 or elements * bytes_per_element * split <= _MAX_SPLIT_WORKSPACE
+        case "WorkgroupNumberCheck":
+            tile_m, tile_n, split = value[:3]
+            verdict = _tile_count(sizes, tile_m, tile_n) * max(split, 1) * batch <= _MAX_WORKGROUPS
+        case "SynchronizerSizeCheck":
+            verdict = _synchronizers_fit(value, sizes)
+        case "WorkgroupMappingXCCCheck":
+            chiplets, group = value[:2]
+            verdict = _divides_evenly(chiplets, call.cu_count if group == _AUTOMATIC else group)
+    return verdict
+
+
+def _tile_count(sizes: Sizes, tile_m: int, tile_n: int) -> Any:
+    return np.ceil(sizes[:, 0] / tile_m) * np.ceil(sizes[:, 1] / tile_n)
+
+
+def _synchronizers_fit(value: Sequence[int], sizes: Sizes) -> Verdict | None:
+    match value:
+        case [tile_m, tile_n, tile_area, store_batches, threads]:
+            per_tile = tile_area * store_batches * (threads // _WAVE_SIZE)
+            fits: Mask = _tile_count(sizes, tile_m, tile_n) * per_tile <= _MAX_SYNCHRONIZERS
+            return fits
+    return None  # the later form, which also lists the split, is not modelled
 
 
 def _divides_evenly(chiplets: int, group: int | None) -> bool:
-    return chiplets == -1 or (chiplets.bit_count() == 1 and (group or 0) % chiplets == 0)
-
-
-class Evaluator:
-    def __init__(self, call: Call, sizes: Sizes) -> None:
-        self.call = call
-        self.sizes = sizes
-        self.chip = int(call.header.chip_ids[-1], 16) if call.header.chip_ids else None
-
-    def holds(self, predicate: dict[str, Any]) -> Any:
-        """A bool where the size does not matter, and otherwise one for each size."""
-        tag = predicate["type"]
-        value: Any = predicate.get("value")
-        if tag in _ALWAYS_TRUE:
-            return True
-        if tag in ("And", "Or"):
-            result: Any = tag == "And"
-            for member in value:
-                result = result & self.holds(member) if tag == "And" else result | self.holds(member)
-                if result is (tag == "Or"):
-                    break
-            return result
-        if tag == "AMDGPU":
-            return self.holds(value)
-        if tag == "PciChipId":
-            return value == self.chip
-        if tag in _METRICS:
-            return tag == self.call.header.metric
-        if tag in _EQUAL_FIELDS:
-            return value == self.call.problem.get(_EQUAL_FIELDS[tag])
-        if tag in _BY_CALL:
-            return bool(_BY_CALL[tag](self.call, value))
-        return self._holds_by_size(tag, predicate.get("index", 0), value)
-
-    def _holds_by_size(self, tag: str, index: int, value: Any) -> Any:
-        m, n, batch, k = self.sizes.T
-        bytes_a, bytes_b, bytes_d = self.call.element_bytes
-        shape_a = (m, k) if self.call.tlu[0] else (k, m)
-        shape_b = (n, k) if self.call.tlu[1] else (k, n)
-        match tag:
-            case "Free0SizeMultiple" | "FusedA2ATileDivisible":
-                return m % value == 0
-            case "Free1SizeMultiple":
-                return n % value == 0
-            case "BoundSizeMultiple":
-                return k % value == 0
-            case "BiasSrcWhiteList":
-                problem = self.call.problem
-                if not problem["useBias"]:
-                    return True
-                source = problem["biasSrcWhiteList"][0]
-                if source not in value or problem["useScaleAlphaVec"] not in (0, problem["useBias"]):
-                    return False
-                return m == n if source == _TENSOR_B and self.call.bias_has_m_elements else True
-            case "BatchSizeEqual":
-                return batch == value
-            case "LeadingFree0SizesGreaterOrEqual":
-                return m >= value
-            case "LeadingFree1SizesGreaterOrEqual":
-                return n >= value
-            case "SizeEqual":
-                return self.sizes[:, index] == value
-            case "SizeGreaterThan":
-                return self.sizes[:, index] > value
-            case "SizeLessThan":
-                return self.sizes[:, index] < value
-            case "SizeMultiple":
-                return self.sizes[:, index] % value == 0
-            case "SizeInRange":
-                return (self.sizes[:, index] >= value["min"]) & (self.sizes[:, index] < value["max"])
-            case "StrideAEqual" | "StrideBEqual" | "StrideCEqual" | "StrideDEqual":
-                first, second = {"A": shape_a, "B": shape_b}.get(tag[6], (m, n))
-                return (1, first, first * second)[index] == value
-            case "AIGreaterThanEqual" | "AILessThanEqual":
-                moved = 1.0 * m * k * bytes_a + 1.0 * n * k * bytes_b + 2.0 * m * n * bytes_d
-                intensity = 2.0 * m * n * (k + 1) / np.maximum(moved, 1)
-                return intensity >= value if tag == "AIGreaterThanEqual" else intensity <= value
-            case "BufferLoadOffsetLimitCheck":
-                reach_a = (shape_a[0] * value["DUorMT0"] + value["ShiftPtrElemA"]) * bytes_a
-                reach_b = (shape_b[0] * value["DUorMT1"] + value["ShiftPtrElemB"]) * bytes_b
-                return (reach_a < _ADDRESS_LIMIT) & (reach_b < _ADDRESS_LIMIT)
-            case "BufferStoreOffsetLimitCheck" | "BufferLoadOffsetLimitCheck_Beta":
-                return m * bytes_d * value < _ADDRESS_LIMIT
-            case "GlobalSplitUCheckMinK":
-                return k >= (value if isinstance(value, int) else value[0] * value[1] * (value[1] > 1))
-            case "WorkspaceCheck":
-                return not value or value[2] <= 1 or 1.0 * m * n * batch * value[0] * value[2] <= _MAX_SPLIT_WORKSPACE
-            case "WorkgroupNumberCheck":
-                return np.ceil(m / value[0]) * np.ceil(n / value[1]) * max(value[2], 1) * batch <= _MAX_WORKGROUPS
-            case "SynchronizerSizeCheck" if len(value) == 5:
-                tiles = np.ceil(m / value[0]) * np.ceil(n / value[1])
-                return tiles * value[2] * (value[4] // 64) * value[3] <= _MAX_SYNCHRONIZERS
-        raise UnknownPredicateError(tag)
+    if chiplets == _AUTOMATIC:
+        return True
+    is_power_of_two = chiplets.bit_count() == 1
+    return is_power_of_two and (group is None or group % chiplets == 0)

@@ -1,21 +1,23 @@
 """Walking a library as the runtime does, for many sizes at once."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 
+from tunemerge.gemm.call import Call
 from tunemerge.gemm.hardware import FALLBACK_CHIP
+from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
-from tunemerge.library import reader
-from tunemerge.library.reader import Library, Node
+from tunemerge.library import file_names, nodes, reader
+from tunemerge.library.nodes import Node, NodeType, RowsNode, SingleNode, TableNode
+from tunemerge.library.reader import Library
 from tunemerge.logic.model import Header
-from tunemerge.selection.predicates import Call, Evaluator, Mask, Sizes, UnknownPredicateError
-from tunemerge.selection.tables import SEARCHES, Rows, Table
+from tunemerge.selection.predicates import Mask, Sizes, UnknownPredicateError, Verdict, holds
+from tunemerge.selection.tables import NO_ROW, SEARCHES, Rows, Table
 from tunemerge.targets.base import Target
 from tunemerge.targets.registry import target_of_types
 from tunemerge.util.errors import InputError
@@ -28,10 +30,10 @@ class Choice(msgspec.Struct, frozen=True, gc=False):
 
     index: int | None = None
     library: Library | None = None
-    table: str = ""  # its kind
+    table: Kind | NodeType | None = None  # the kind of the leaf that gave the answer
     row: Size = ()  # the key of the row
-    unknown: str = ""
-    passed: tuple[str, ...] = ()  # the tables that were tried first and gave nothing
+    unknown: str = ""  # the reason
+    passed: tuple[Kind, ...] = ()  # the tables that were tried first and gave nothing
 
     @property
     def name(self) -> str:
@@ -47,6 +49,13 @@ class _Conditions(msgspec.Struct, rename="camel"):
     problem_predicate: msgspec.Raw
     hardware_predicate: msgspec.Raw
 
+    def packed(self) -> list[msgspec.Raw]:
+        """Each condition apart, since most of them recur in many solutions."""
+        of_problem = msgspec.msgpack.decode(self.problem_predicate, type=_Predicate)
+        if of_problem.type == "And":
+            return [self.hardware_predicate, *msgspec.msgpack.decode(of_problem.value, type=list[msgspec.Raw])]
+        return [self.hardware_predicate, self.problem_predicate]
+
 
 class Selector:
     def __init__(self, root: Library, open_part: Callable[[str], Library]) -> None:
@@ -57,31 +66,22 @@ class Selector:
     @classmethod
     def open(cls, location: str | Path, architecture: str) -> "Selector":
         """The library that a GPU of this architecture would load from a folder, or the named file."""
-        path = str(location)
-        if not os.path.isfile(path):
-            found = {reader.stem(os.path.basename(name)): at for name, at in reader.list_library(location).items()}
-            names = (f"TensileLibrary_lazy_{architecture}", f"TensileLibrary_{architecture}", "TensileLibrary")
-            path = next((found[name] for name in names if name in found), "")
-            if not path:
-                raise InputError(f"{location}: has no library for {architecture}. Compile that architecture.")
+        path = str(location) if os.path.isfile(location) else _root_in(location, architecture)
 
         def open_part(name: str) -> Library:
-            plain = os.path.join(os.path.dirname(path), f"{name}.dat")
-            return reader.read_library(f"{plain}.zlib" if os.path.exists(f"{plain}.zlib") else plain)
+            stem = os.path.join(os.path.dirname(path), name)
+            is_compressed = os.path.exists(stem + file_names.COMPRESSED_ENDING)
+            return reader.read_library(stem + file_names.ending(is_compressed))
 
         return cls(reader.read_library(path), open_part)
 
     def target(self, header: Header) -> Target:
         """The target that wrote the library, told from its type predicates."""
-        for route, _ in reader.walk(self.root.tree):
-            for step in route:
-                for member in step["value"] if isinstance(step, dict) and step["type"] == "And" else ():
-                    if member["type"] == "TypesEqual" and (target := target_of_types(member["value"])):
-                        if target.dialect != header.dialect:
-                            raise InputError(
-                                f"{self.root.path}: is not a {header.dialect} library. Give its own logic."
-                            )
-                        return target
+        for types in _types_compared(self.root.tree):
+            if target := target_of_types(types):
+                if target.dialect != header.dialect:
+                    raise InputError(f"{self.root.path}: is not a {header.dialect} library. Give its own logic.")
+                return target
         raise InputError(f"{self.root.path}: is empty or only a part of a library. Give the library's folder.")
 
     def select(self, call: Call, sizes: Sequence[Size]) -> list[Choice]:
@@ -92,7 +92,7 @@ class Selector:
             choices += search.choices
         return choices
 
-    def table(self, node: Node) -> Table:
+    def table(self, node: TableNode) -> Table:
         if id(node) not in self._tables:
             self._tables[id(node)] = Table.of(node)
         return self._tables[id(node)]
@@ -101,93 +101,120 @@ class Selector:
         return self._open_part(name)
 
 
+def _root_in(folder: str | Path, architecture: str) -> str:
+    paths = {file_names.base_stem(name): path for name, path in reader.list_library(folder).items()}
+    for stem in file_names.root_stems(architecture):
+        if stem in paths:
+            return paths[stem]
+    raise InputError(f"{folder}: has no library for {architecture}. Compile that architecture.")
+
+
+def _types_compared(tree: Node) -> Iterator[list[str]]:
+    for route, _ in nodes.walk(tree):
+        for turn in route:
+            if isinstance(turn, dict) and turn["type"] == "And":
+                yield from (member["value"] for member in turn["value"] if member["type"] == "TypesEqual")
+
+
 class _Search:
+    """One walk of a library. Each visit settles what it can of the sizes at `pending`, and returns the rest.
+
+    The rule for a node is `findBestSolution` of the class that is named with it.
+    """
+
     def __init__(self, selector: Selector, call: Call, sizes: Sizes) -> None:
         self.selector, self.call, self.sizes = selector, call, sizes
         self.choices = [Choice()] * len(sizes)
-        self._chip = Evaluator(call, sizes).chip
-
-    def _evaluator(self, pending: Rows) -> Evaluator:
-        evaluator = Evaluator(self.call, self.sizes[pending])
-        evaluator.chip = self._chip
-        return evaluator
 
     def visit(self, node: Node, library: Library, pending: Rows) -> Rows:
-        """Settles what it can of the sizes at `pending`, and returns the rest."""
-        kind = node["type"]
         try:
-            if kind == "Placeholder":
+            if nodes.is_placeholder(node):  # `PlaceholderLibrary` in PlaceholderLibrary.hpp
                 part = self.selector.part(node["value"])
                 return self.visit(part.tree, part, pending)
-            if kind == "ProblemMap":
+            if nodes.is_map(node):  # `ProblemMapLibrary` in MapLibrary.hpp
                 below = node["map"].get(self.call.problem["operationIdentifier"])
                 return self.visit(below, library, pending) if below else pending
-            if "rows" in node:
+            if nodes.has_rows(node):
                 pending = self._visit_rows(node, library, pending)
-                if kind == "Hardware" and self._chip not in (None, FALLBACK_CHIP):
-                    self._chip = FALLBACK_CHIP  # a chip's own rows come first, then those that it falls back to
-                    pending = self._visit_rows(node, library, pending)
+                if node["type"] == NodeType.HARDWARE:
+                    return self._visit_as_fallback_chip(node, library, pending)
                 return pending
-            if kind == "FreeSize":  # it never answers a request for the best solution
+            if nodes.is_single(node):
+                return self._visit_single(node, library, pending)
+            if nodes.is_table(node):
+                return self._visit_table(node, library, pending)
+            if node["type"] == NodeType.FREE_SIZE:  # `ProblemFreeSizeLibrary` in FreeSizeLibrary.hpp never answers
                 return pending
-            if kind == "Single":
-                fits = self._usable(library, [node["index"]], pending)[:, 0]
-                for at in pending[fits].tolist():
-                    self.choices[at] = Choice(node["index"], library, kind)
-                return pending[~fits]
-            if node.get("distance") in SEARCHES and not node.get("useKdTree"):
-                return self._search_table(node, library, pending)
-            unknown = f"{'k-d tree' if node.get('useKdTree') else node.get('distance', kind)} logic decides"
+            return self._give_up(pending, f"{node['type']} logic decides")
         except UnknownPredicateError as error:
-            unknown = f"the predicate {error} is not modelled"
+            return self._give_up(pending, f"the predicate {error} is not modelled")
+
+    def _give_up(self, pending: Rows, reason: str) -> Rows:
         for at in pending.tolist():
             if self.choices[at].index is None:
-                self.choices[at] = Choice(unknown=unknown, passed=self.choices[at].passed)
+                self.choices[at] = Choice(unknown=reason, passed=self.choices[at].passed)
         return pending[:0]
 
-    def _visit_rows(self, node: Node, library: Library, pending: Rows) -> Rows:
-        evaluator = self._evaluator(pending)
+    def _visit_rows(self, node: RowsNode, library: Library, pending: Rows) -> Rows:
+        """`ExactLogicLibrary` in ExactLogicLibrary.hpp: the first row that holds and has an answer."""
+        sizes = self.sizes[pending]
         for row in node["rows"]:
             if not len(pending):
                 break
-            fits = np.broadcast_to(evaluator.holds(row["predicate"]), len(pending))
+            fits = np.broadcast_to(holds(row["predicate"], self.call, sizes), len(pending))
             if fits.any():
-                pending = np.concatenate((self.visit(row["library"], library, pending[fits]), pending[~fits]))
-                evaluator = self._evaluator(pending)
+                unanswered = self.visit(row["library"], library, pending[fits])
+                pending = np.concatenate((unanswered, pending[~fits]))
+                sizes = self.sizes[pending]
         return pending
 
-    def _search_table(self, node: Node, library: Library, pending: Rows) -> Rows:
+    def _visit_as_fallback_chip(self, node: RowsNode, library: Library, pending: Rows) -> Rows:
+        """`ExactLogicLibrary` in rocm-libraries: rows that are an `isFallbackMatch` count only if no other answers."""
+        if self.call.chip in (None, FALLBACK_CHIP):
+            return pending
+        self.call = self.call._replace(chip_ids=(f"{FALLBACK_CHIP:x}",))
+        return self._visit_rows(node, library, pending)
+
+    def _visit_single(self, node: SingleNode, library: Library, pending: Rows) -> Rows:
+        """`SingleSolutionLibrary` in SingleSolutionLibrary.hpp."""
+        fits = self._usable(library, [node["index"]], pending)[:, 0]
+        for at in pending[fits].tolist():
+            self.choices[at] = Choice(node["index"], library, NodeType.SINGLE)
+        return pending[~fits]
+
+    def _visit_table(self, node: TableNode, library: Library, pending: Rows) -> Rows:
+        """`ProblemMatchingLibrary` in MatchingLibrary.hpp."""
+        if node.get("useKdTree"):
+            return self._give_up(pending, "k-d tree logic decides")
+        if node["distance"] not in SEARCHES:
+            return self._give_up(pending, f"{node['distance']} logic decides")
         if not node["table"]:
             return pending
-        table, kind = self.selector.table(node), node["distance"]
+        table, kind = self.selector.table(node), Kind(node["distance"])
         usable = self._usable(library, table.indices.tolist(), pending)
         rows = SEARCHES[kind](table, self.sizes[pending][:, table.columns], usable)
         indices, keys = table.indices[table.solutions[rows]].tolist(), table.keys[rows].tolist()
         for at, row, index, key in zip(pending.tolist(), rows.tolist(), indices, keys, strict=True):
             passed = self.choices[at].passed
-            found = row >= 0
-            self.choices[at] = (
-                Choice(index, library, kind, tuple(key), "", passed) if found else Choice(passed=(*passed, kind))
-            )
-        return pending[rows < 0]
+            if row == NO_ROW:
+                self.choices[at] = Choice(passed=(*passed, kind))
+            else:
+                self.choices[at] = Choice(index, library, kind, tuple(key), passed=passed)
+        return pending[np.equal(rows, NO_ROW)]
 
     def _usable(self, library: Library, indices: list[int], pending: Rows) -> Mask:
-        """For each size, which of these solutions accept it."""
-        evaluator = self._evaluator(pending)
+        """For each size, which of these solutions accept it, as `SingleSolutionLibrary` asks of each."""
+        sizes = self.sizes[pending]
 
         @cache
-        def holds(packed: bytes) -> Any:
-            result = evaluator.holds(msgspec.msgpack.decode(packed))
-            return result if isinstance(result, bool) else True if result.all() else result
+        def verdict_of(packed: bytes) -> Verdict:
+            verdict = holds(msgspec.msgpack.decode(packed), self.call, sizes)
+            return True if np.all(verdict) else verdict  # most hold for every size, and then cost nothing below
 
-        usable = np.ones((len(indices), len(pending)), np.bool_)
-        for own, index in zip(usable, indices, strict=True):
-            conditions = library.solution_as(index, _Conditions)
-            members = [conditions.problem_predicate]
-            whole = msgspec.msgpack.decode(members[0], type=_Predicate)
-            if whole.type == "And":
-                members = msgspec.msgpack.decode(whole.value, type=list[msgspec.Raw])
-            for result in map(holds, map(bytes, (conditions.hardware_predicate, *members))):
-                if result is not True:
-                    own &= result
-        return np.ascontiguousarray(usable.T)
+        by_solution = np.ones((len(indices), len(pending)), np.bool_)
+        for accepts, index in zip(by_solution, indices, strict=True):
+            conditions = library.solution_as(index, _Conditions).packed()
+            for verdict in map(verdict_of, map(bytes, conditions)):
+                if verdict is not True:
+                    accepts &= verdict
+        return np.ascontiguousarray(by_solution.T)

@@ -1,18 +1,28 @@
-"""How the runtime searches each kind of table. Every search returns a row for each size, or -1."""
+"""How the runtime searches each kind of table.
 
+Each search follows a form of `DistanceMatchingTable` in PropertyMatching.hpp. It takes the keys that are wanted and,
+for each, which of the table's solutions can run it. It returns a row for each, or `NO_ROW`.
+"""
+
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import NO_BOUND
+from tunemerge.library.nodes import SIZE_PROPERTIES, TableNode
 from tunemerge.selection.load_order import load_order
 from tunemerge.selection.predicates import Mask, Sizes
 
 Rows = NDArray[np.intp]
-_COLUMN_OF = {"FreeSizeA": 0, "FreeSizeB": 1, "BatchSize": 2, "BoundSize": 3}
+NO_ROW = -1
+_N, _BATCH = 1, 2  # columns of a grid's key
 _FIRST_NEIGHBOURS = 8
+_WIDENING = 8
 _PAIRS_WITHOUT_A_TREE = 100_000
 
 
@@ -26,120 +36,171 @@ class Table(NamedTuple):
     indices: NDArray[np.int64]
 
     @classmethod
-    def of(cls, node: dict[str, Any]) -> "Table":
+    def of(cls, node: TableNode) -> "Table":
         rows = node["table"]
         keys = np.array([row["key"] for row in rows], np.int64).reshape(len(rows), len(node["properties"]))
         speeds = np.array([row.get("speed", 0) for row in rows], np.float64)
         chosen = np.array([row["index"] for row in rows], np.int64)
         order = load_order(keys, speeds, chosen)
         indices, solutions = np.unique(chosen[order], return_inverse=True)
-        return cls(
-            [_COLUMN_OF[each["type"]] for each in node["properties"]], keys[order], speeds[order], solutions, indices
-        )
+        columns = [SIZE_PROPERTIES.index(each["type"]) for each in node["properties"]]
+        return cls(columns, keys[order], speeds[order], solutions, indices)
 
 
 def _if_usable(table: Table, rows: Rows, usable: Mask) -> Rows:
-    return np.where((rows >= 0) & usable[np.arange(len(rows)), table.solutions[rows]], rows, -1)
+    can_serve = usable[np.arange(len(rows)), table.solutions[rows]]
+    return np.where(can_serve, rows, NO_ROW)
 
 
 def equality(table: Table, wanted: Sizes, usable: Mask) -> Rows:
-    first = {tuple(key): row for row, key in reversed(list(enumerate(table.keys.tolist())))}
-    return _if_usable(table, np.array([first.get(tuple(key), -1) for key in wanted.tolist()], np.intp), usable)
+    """Only the first row with the very key is tried. Follows `findBestKeyMatch` for `Equality`."""
+    first_rows: dict[tuple[int, ...], int] = {}
+    for row, key in enumerate(table.keys.tolist()):
+        first_rows.setdefault(tuple(key), row)
+    rows = np.array([first_rows.get(tuple(key), NO_ROW) for key in wanted.tolist()])
+    return _if_usable(table, rows, usable)
 
 
 def ranges(table: Table, wanted: Sizes, usable: Mask) -> Rows:
-    rows = np.full(len(wanted), -1, np.intp)
-    for row, key in reversed(list(enumerate(table.keys))):
-        rows[((wanted[:, ::2] >= key[::2]) & ((wanted[:, 1::2] <= key[1::2]) | (key[1::2] == -1))).all(axis=1)] = row
+    """Only the first row that covers the size is tried. Follows `findBestKeyMatch` for `Range` (rocm-libraries)."""
+    sizes = wanted[:, ::2]  # a key has each number twice, once for either end
+    rows = np.full(len(wanted), NO_ROW)
+    for row in reversed(range(len(table.keys))):  # so that an earlier row overwrites a later one
+        lowest, highest = table.keys[row, ::2], table.keys[row, 1::2]
+        is_within = (sizes >= lowest) & ((sizes <= highest) | (highest == NO_BOUND))
+        rows[is_within.all(axis=1)] = row
     return _if_usable(table, rows, usable)
 
 
 def euclidean(table: Table, wanted: Sizes, usable: Mask) -> Rows:
-    everything = np.arange(len(table.keys))
-    rows, is_settled = _nearest(table, everything, wanted, usable, _FIRST_NEIGHBOURS)
-    # The rest have unusable or tied neighbours. Sizes that can use the same solutions search the same rows.
-    groups: dict[bytes, list[int]] = {}
-    rest = np.flatnonzero(~is_settled)
-    for at, signature in zip(rest.tolist(), np.packbits(usable[rest], axis=1), strict=True):
-        groups.setdefault(signature.tobytes(), []).append(at)
-    for group in groups.values():
-        pending, count = np.array(group), _FIRST_NEIGHBOURS
-        candidates = everything[usable[pending[0]][table.solutions]]
-        rows[pending] = -1
+    """The nearest usable row. Gives the answer of `findBestKeyMatch_BinSearch`, from a few neighbours of each key."""
+    all_rows = np.arange(len(table.keys))
+    rows, is_settled = _nearest(table, all_rows, wanted, usable, _FIRST_NEIGHBOURS)
+    # The other sizes have unusable or tied neighbours, so they look at more and more of the rows that they can use.
+    for pending in _grouped_by_usable(np.flatnonzero(~is_settled), usable):
+        candidates = all_rows[usable[pending[0]][table.solutions]]
+        rows[pending] = NO_ROW
+        count = _FIRST_NEIGHBOURS
         while len(pending) and len(candidates):
             rows[pending], is_settled = _nearest(table, candidates, wanted[pending], usable[pending], count)
-            pending, count = pending[~is_settled], count * 8
+            pending = pending[~is_settled]
+            count *= _WIDENING
     return rows
+
+
+def _grouped_by_usable(positions: Rows, usable: Mask) -> list[Rows]:
+    """Positions of sizes, in groups that can use the same solutions."""
+    groups: dict[bytes, list[int]] = {}
+    for at, signature in zip(positions.tolist(), np.packbits(usable[positions], axis=1), strict=True):
+        groups.setdefault(signature.tobytes(), []).append(at)
+    return [np.array(group) for group in groups.values()]
+
+
+def _neighbours(table: Table, candidates: Rows, wanted: Sizes, count: int) -> Rows:
+    """For each key, the `count` nearest candidates, in any order."""
+    if count >= len(candidates):
+        return np.broadcast_to(candidates, (len(wanted), len(candidates)))
+    keys = table.keys[candidates].astype(np.float64)
+    if len(wanted) * len(candidates) < _PAIRS_WITHOUT_A_TREE:
+        distances = sum((keys[:, axis] - wanted[:, axis, None]) ** 2 for axis in range(keys.shape[1]))
+        return candidates[np.argpartition(distances, count, axis=1)[:, :count]]
+    from scipy.spatial import KDTree  # slow to import
+
+    _, positions = KDTree(keys, balanced_tree=False).query(wanted, count)
+    return candidates[np.asarray(positions, np.intp)]
 
 
 def _nearest(table: Table, candidates: Rows, wanted: Sizes, usable: Mask, count: int) -> tuple[Rows, Mask]:
     """The runtime's choice among the `count` nearest candidates, and whether a farther one could not change it."""
-    keys = table.keys[candidates].astype(np.float64)
-    if count >= len(candidates):
-        near = np.broadcast_to(candidates, (len(wanted), len(candidates)))
-    elif len(wanted) * len(candidates) < _PAIRS_WITHOUT_A_TREE:
-        all_distances = sum((keys[:, axis] - wanted[:, axis, None]) ** 2 for axis in range(keys.shape[1]))
-        near = candidates[np.argpartition(all_distances, count, axis=1)[:, :count]]
-    else:
-        from scipy.spatial import KDTree
-
-        near = candidates[KDTree(keys, balanced_tree=False).query(wanted, count)[1]]
-    gaps = (table.keys[near] - wanted[:, None, :]).astype(np.float64)
+    near = _neighbours(table, candidates, wanted, count)
+    gaps = (table.keys[near] - wanted[:, None, :]).astype(np.float64)  # by key, neighbour and dimension
     distances = (gaps**2).sum(axis=2)
     can_serve = np.take_along_axis(usable, table.solutions[near], axis=1)
     best = np.where(can_serve, distances, np.inf).min(axis=1, keepdims=True)
     is_tied = can_serve & (distances == best)
-    # The scan goes up from the size's place in the table, then down.
-    first_gap = np.take_along_axis(gaps, (gaps != 0).argmax(axis=2)[:, :, None], axis=2)[:, :, 0]
-    never = 3 * len(table.keys)
-    turn = np.where(is_tied, np.where(first_gap >= 0, near, 2 * len(table.keys) - near), never)
-    # After the first tie it stops at a row that is as far away in M alone, so such a row cannot win on speed.
-    is_seen = is_tied & ((turn == turn.min(axis=1, keepdims=True)) | (gaps[:, :, 0] ** 2 < best) | (best == 0))
+    turns = np.where(is_tied, _scan_turns(near, gaps, len(table.keys)), np.inf)
+    # Once the scan has a match, it stops at a row that is as far away in M alone, unless that row has the very key.
+    # See `EuclideanDistance::improvementPossible` in Distance.hpp.
+    is_first = turns == turns.min(axis=1, keepdims=True)
+    is_seen = is_tied & (is_first | (gaps[:, :, 0] ** 2 < best) | (best == 0))
+    # Of the rows that it sees, it keeps the first of the fastest.
     speeds = np.where(is_seen, np.nan_to_num(table.speeds[near], nan=-1), -np.inf)
-    winners = np.where(is_seen & (speeds == speeds.max(axis=1, keepdims=True)), turn, never).argmin(axis=1)
-    rows = np.where(is_tied.any(axis=1), near[np.arange(len(wanted)), winners], -1)
-    return rows, (best[:, 0] < distances.max(axis=1)) | (count >= len(candidates))
+    is_fastest = is_seen & (speeds == speeds.max(axis=1, keepdims=True))
+    winners = np.where(is_fastest, turns, np.inf).argmin(axis=1)
+    rows = np.where(is_tied.any(axis=1), near[np.arange(len(wanted)), winners], NO_ROW)
+    is_settled = (best[:, 0] < distances.max(axis=1)) | (count >= len(candidates))
+    return rows, is_settled
+
+
+def _scan_turns(near: Rows, gaps: NDArray[np.float64], row_count: int) -> Rows:
+    """Numbers that order the neighbours as the scan meets them: up from the key's place in the table, then down."""
+    first_differing = (gaps != 0).argmax(axis=2, keepdims=True)
+    is_upwards = np.take_along_axis(gaps, first_differing, axis=2)[:, :, 0] >= 0
+    return np.where(is_upwards, near, 2 * row_count - near)
 
 
 def grid(table: Table, wanted: Sizes, usable: Mask) -> Rows:
-    columns, solutions = table.keys.T.tolist(), table.solutions.tolist()
+    """Follows `findBestKeyMatch_GridBased` in TensileLite, when it is asked for one solution and has no k-d tree."""
+    searched = _Grid(table)
     rows = [
-        _grid_row(columns, solutions, key, own) if 1 in own else -1
+        searched.row_for(key, own) if True in own else NO_ROW
         for key, own in zip(wanted.tolist(), map(bytes, usable), strict=True)
     ]
-    return np.array(rows, np.intp)
+    return np.array(rows)
 
 
-def _grid_row(columns: list[list[int]], solutions: list[int], key: list[int], usable: bytes) -> int:
-    """The next grid point up in M, N and batch, and there the nearest K. Or later cells, or earlier rows."""
-    depths, end = columns[-1], len(solutions)
-    start, is_first = 0, True
-    while True:
-        low, high = start, end
-        for level, (column, value) in enumerate(zip(columns[:3], key, strict=False)):
-            low = bisect_left(column, min(value, column[high - 1]), low, high)
+class _Grid:
+    """A table as lists, for one key at a time. A cell is the rows that share M, N and batch."""
+
+    def __init__(self, table: Table) -> None:
+        columns: list[list[int]] = table.keys.T.tolist()
+        self._cell_columns = list(enumerate(columns[: _BATCH + 1]))
+        self._columns = columns
+        self._solutions: list[int] = table.solutions.tolist()
+
+    def row_for(self, key: list[int], usable: bytes) -> int:
+        """The search tries the key's own cell, then later cells, and then the rows before the last cell it tried."""
+        found, cell_start, next_start = self._search_cell(key, usable, 0)
+        if len(key) == len(SIZE_PROPERTIES) and key[_BATCH] != 1:
+            key = _as_one_product(key)
+            consulted = 0 if found == NO_ROW else found
+            if self._columns[_BATCH][consulted] == 1:  # that row was not tuned for batches, so the search starts over
+                found, cell_start, next_start = self._search_cell(key, usable, 0)
+        while found == NO_ROW and next_start < len(self._solutions):
+            found, cell_start, next_start = self._search_cell(key, usable, next_start)
+        if found != NO_ROW:
+            return found
+        return next((row for row in reversed(range(cell_start)) if usable[self._solutions[row]]), NO_ROW)
+
+    def _search_cell(self, key: list[int], usable: bytes, start: int) -> tuple[int, int, int]:
+        """Rounds M, N and batch up to the grid from `start` on, and in that cell takes the usable row nearest in K.
+
+        Returns that row, the cell's first row, and the first row past the cell's M and N.
+        """
+        solutions, depths = self._solutions, self._columns[-1]
+        low, high = start, len(solutions)
+        next_start = high
+        for axis, column in self._cell_columns:
+            low = bisect_left(column, min(key[axis], column[high - 1]), low, high)
             high = bisect_right(column, column[low], low, high)
-            start = high if level == 1 else start
-        found, nearest = -1, float("inf")
+            if axis == _N:
+                next_start = high
+        found, nearest = NO_ROW, math.inf
         for row in range(low, high):
             if usable[solutions[row]] and (gap := abs(key[-1] - depths[row])) <= nearest:
                 found, nearest = row, gap
-        if is_first and len(key) > 3 and key[2] != 1:
-            m, n, batch, k = key
-            key = [m * batch, n, 1, k] if m > n else [m, n * batch, 1, k]
-            if columns[2][max(found, 0)] == 1:  # not tuned for batches: ask again for one large product
-                start, is_first = 0, False
-                continue
-        is_first = False
-        if found >= 0:
-            return found
-        if start == end:
-            return next((row for row in reversed(range(low)) if usable[solutions[row]]), -1)
+        return found, low, next_start
 
 
-SEARCHES: dict[str, Callable[[Table, Sizes, Mask], Rows]] = {
-    "Equality": equality,
-    "Range": ranges,
-    "Euclidean": euclidean,
-    "GridBased": grid,
+def _as_one_product(key: list[int]) -> list[int]:
+    """The batch, folded into the larger of M and N."""
+    m, n, batch, k = key
+    return [m * batch, n, 1, k] if m > n else [m, n * batch, 1, k]
+
+
+SEARCHES: dict[Kind, Callable[[Table, Sizes, Mask], Rows]] = {
+    Kind.EQUALITY: equality,
+    Kind.RANGE: ranges,
+    Kind.EUCLIDEAN: euclidean,
+    Kind.GRID_BASED: grid,
 }

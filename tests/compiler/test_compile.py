@@ -10,7 +10,7 @@ from helpers import CLASSIC, LITE, REAL, contents, cube, needs_real_data, put
 from tunemerge.api import InputError
 from tunemerge.compiler import writer
 from tunemerge.compiler.build import Compiler
-from tunemerge.library import reader
+from tunemerge.library import file_names, nodes, reader
 from tunemerge.logic import tree
 from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults
@@ -51,7 +51,7 @@ def build(cli, tmp_path):
             assert not (tmp_path / "out").exists()
             return printed
         return {
-            reader.stem(name): msgspec.msgpack.decode(reader.read_packed(path))
+            file_names.stem(name): msgspec.msgpack.decode(reader.read_packed(path))
             for name, path in reader.list_library(tmp_path / "out").items()
         }
 
@@ -63,7 +63,7 @@ def solutions(library):
 
 
 def leaves(file):
-    return [leaf for _, leaf in reader.walk(file["library"])]
+    return [leaf for _, leaf in nodes.walk(file["library"])]
 
 
 @needs_real_data

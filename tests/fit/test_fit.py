@@ -7,8 +7,8 @@ from msgspec.structs import replace
 import example_data as made
 from helpers import CLASSIC, LITE, REAL, contents, cube, needs_real_data, put
 from tunemerge.compiler import writer
-from tunemerge.library import reader
-from tunemerge.selection.predicates import Call
+from tunemerge.library import file_names, nodes, reader
+from tunemerge.selection.calls import call_for
 from tunemerge.selection.select import Selector
 
 GRID = replace(LITE, kind="GridBased")
@@ -48,7 +48,7 @@ class Installation:
         )
         assert contents(self.library) == before
         for name in before if not status else ():
-            if not reader.is_mapping(name):
+            if not file_names.is_mapping(name):
                 old, new = reader.read_library(self.library / name), reader.read_library(self.fitted / name)
                 assert set(new.kernel_names.values()) == set(old.kernel_names.values())
                 assert all(new.solution(index) == old.solution(index) for index in old.packed)
@@ -56,7 +56,7 @@ class Installation:
 
     def records(self, library, header, sides):
         selector = Selector.open(library, header.architecture)
-        choices = selector.select(Call.of(header, selector.target(header)), list(map(cube, sides)))
+        choices = selector.select(call_for(header, selector.target(header)), list(map(cube, sides)))
         return [choice.library.solution(choice.index) for choice in choices]
 
 
@@ -130,7 +130,7 @@ def test_unknown_keys_and_generated_values_pass_through(site):
     assert [new["sizeMapping"][key] for key in ("CUOccupancy", "future", "globalSplitU")] == [3, 7, 2]
     assert {"type": "TruePred", "future": 1} in new["problemPredicate"]["value"]
     mapping = msgspec.msgpack.decode(reader.read_packed(next(site.fitted.rglob("*Mapping*"))))
-    assert mapping == dict.fromkeys((0, 1), reader.stem(path.name))
+    assert mapping == dict.fromkeys((0, 1), file_names.stem(path.name))
 
 
 def test_free_size_logic_gains_only_installed_kernels(site):
@@ -139,7 +139,7 @@ def test_free_size_logic_gains_only_installed_kernels(site):
     site.install({"a.yaml": made.logic(header, kernels[:1])})
     assert "1 kernel wait" in site.fit({"a.yaml": made.logic(header, kernels)})
     (part,) = site.fitted.glob("*Contraction*")
-    assert [reader.indices_in(leaf) for _, leaf in reader.walk(reader.read_library(part).tree)] == [[0, 1]]
+    assert [nodes.indices_in(leaf) for _, leaf in nodes.walk(reader.read_library(part).tree)] == [[0, 1]]
 
 
 @pytest.mark.parametrize(

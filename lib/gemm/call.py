@@ -1,0 +1,29 @@
+"""A GEMM call as the runtime sees it when it chooses a kernel."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Call(NamedTuple):
+    """Everything about a call and its GPU, but the size."""
+
+    architecture: str
+    cu_count: int | None
+    is_apu: bool
+    chip_ids: tuple[str, ...]  # in hexadecimal; the last stands for them all
+    metric: str
+    fp16_alt: bool
+    fp16_alt_round: bool
+    problem: Mapping[str, Any]  # as the `problemType` of a library's record
+    types: tuple[str, ...]  # as a library's `TypesEqual` predicate lists them
+    element_bytes: tuple[float, float, float]  # of A, B and D
+    tlu: tuple[bool, bool]  # for A and for B, whether the free index is the contiguous one
+    bias_has_m_elements: bool = True  # or as many as its source needs: N for a gradient of B
+
+    @property
+    def chip(self) -> int | None:
+        return int(self.chip_ids[-1], 16) if self.chip_ids else None
+
+    @property
+    def transposes(self) -> tuple[bool, bool]:
+        return not self.tlu[0], self.tlu[1]

@@ -1,0 +1,68 @@
+"""What the files of a library are called. A stem is a name without its ending."""
+
+import posixpath
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+PLAIN_ENDING = ".dat"
+COMPRESSED_ENDING = ".dat.zlib"
+MERGED_STEM = "TensileLibrary"
+FILE_GLOB = "Tensile*Library*"  # every root, part and Mapping file
+FOLDER_GLOB = "gfx*/"  # where a library has a folder for each architecture
+_ROOT_STEM = re.compile(rf"{MERGED_STEM}(?:_(?P<lazy>lazy_)?(?P<architecture>gfx[0-9a-z]+))?")
+
+
+class Root(NamedTuple):
+    """What the name says of a file that the runtime starts from."""
+
+    is_master: bool  # its tree leads to parts, which hold the solutions
+    architecture: str | None  # None for a merged library
+
+
+def is_library_file(name: str | Path) -> bool:
+    return str(name).endswith((PLAIN_ENDING, COMPRESSED_ENDING))
+
+
+def is_compressed(name: str | Path) -> bool:
+    return str(name).endswith(".zlib")
+
+
+def is_mapping(name: str) -> bool:
+    return stem(name).endswith("Mapping")
+
+
+def ending(compressed: bool) -> str:
+    return COMPRESSED_ENDING if compressed else PLAIN_ENDING
+
+
+def stem(name: str) -> str:
+    return name.removesuffix(".zlib").removesuffix(PLAIN_ENDING)
+
+
+def base_stem(name: str) -> str:
+    """The stem without its folders, which is how placeholders and Mapping files name a part."""
+    return stem(posixpath.basename(name))
+
+
+def master_stem(architecture: str) -> str:
+    return f"{MERGED_STEM}_lazy_{architecture}"
+
+
+def per_architecture_stem(architecture: str) -> str:
+    return f"{MERGED_STEM}_{architecture}"
+
+
+def mapping_stem(architecture: str) -> str:
+    return f"TensileLiteLibrary_lazy_{architecture}_Mapping"
+
+
+def root_stems(architecture: str) -> tuple[str, ...]:
+    """The roots that can serve an architecture, in the order of `initialize` in rocBLAS's tensile_host.cpp."""
+    return master_stem(architecture), per_architecture_stem(architecture), MERGED_STEM
+
+
+def as_root(name: str) -> Root | None:
+    """None for a part or a Mapping file."""
+    found = _ROOT_STEM.fullmatch(base_stem(name))
+    return Root(bool(found["lazy"]), found["architecture"]) if found else None

@@ -1,0 +1,24 @@
+"""The call that a logic file was tuned for."""
+
+from tunemerge.gemm.call import Call
+from tunemerge.logic.model import Header
+from tunemerge.targets.base import Target
+
+
+def call_for(header: Header, target: Target, cu_count: int | None = None, is_apu: bool | None = None) -> Call:
+    """`cu_count` and `is_apu` describe the GPU where it is not the header's."""
+    problem = target.problem(header)
+    fields = target.problem_fields(problem)
+    return Call(
+        architecture=header.architecture,
+        cu_count=cu_count or header.cu_count,
+        is_apu=bool(header.is_apu if is_apu is None else is_apu),
+        chip_ids=header.chip_ids,
+        metric=header.metric,
+        fp16_alt=header.fp16_alt or bool(header.problem.get("Fp16AltImpl")),
+        fp16_alt_round=header.fp16_alt_round or bool(header.problem.get("Fp16AltImplRound")),
+        problem=fields,
+        types=tuple(fields[key] for key in target.type_fields),
+        element_bytes=(problem.bytes("A"), problem.bytes("B"), problem.bytes("dest")),
+        tlu=(problem.tlu_a, problem.tlu_b),
+    )
