@@ -56,7 +56,9 @@ class Branch:
 
     def node(self) -> Node:
         ordered = sorted(self.rows.values(), key=lambda row: row[0].order)
-        rows = [(step.choice, below.node() if isinstance(below, Branch) else below.node) for step, below in ordered]
+        rows: list[tuple[Any, Node]] = []  # a map has keys where the other nodes have predicates
+        for step, below in ordered:
+            rows.append((step.choice, below.node() if isinstance(below, Branch) else below.node))
         if self.type == NodeType.PROBLEM_MAP:
             return nodes.MapNode(type=self.type, property={"type": "OperationIdentifier"}, map=dict(rows))
         return nodes.RowsNode(type=self.type, rows=[{"predicate": choice, "library": node} for choice, node in rows])

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tunemerge.compiler.unit import translate
-from tunemerge.library.nodes import Predicate
+from tunemerge.gemm.predicate import Predicate
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Logic
 from tunemerge.targets.base import Target

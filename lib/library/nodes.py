@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any, NotRequired, TypedDict, TypeGuard, cast
 
 from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.predicate import Predicate
 
 NO_SOLUTION = -1  # as the index of a decision tree's fallback
 SIZE_PROPERTIES = ("FreeSizeA", "FreeSizeB", "BatchSize", "BoundSize")  # what tables call M, N, batch and K
@@ -25,14 +26,6 @@ class NodeType(StrEnum):
     PREDICTION = Kind.PREDICTION.value
     DECISION_TREE = Kind.DECISION_TREE.value
     MLP_CLASSIFICATION = Kind.MLP_CLASSIFICATION.value
-
-
-class Predicate(TypedDict):
-    """A condition on a call or its GPU."""
-
-    type: str
-    index: NotRequired[int]
-    value: NotRequired[Any]
 
 
 class Property(TypedDict):

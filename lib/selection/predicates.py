@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunemerge.gemm.call import Call
-from tunemerge.library.nodes import Predicate
+from tunemerge.gemm.predicate import Predicate
 
 Sizes = NDArray[np.int64]  # one row for each size: m, n, batch, k
 Mask = NDArray[np.bool_]

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.datatypes import DataType, Dialect
 from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.predicate import Predicate
 from tunemerge.logic.model import Header
 from tunemerge.targets.custom_kernels import CustomKernels
 
 Layout = Literal["lazy", "per-arch", "merged", "benchmark"]
 Numbering = Literal["by-architecture", "as-merged", "by-name"]
-Predicate = dict[str, Any]
 State = dict[str, Any]  # a solution's effective parameters
 ALWAYS: Predicate = {"type": "TruePred"}
 WHOLE, STEM = True, False  # the values in `Translation.whole_names`

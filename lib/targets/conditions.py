@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from msgspec import Raw
 
 from tunemerge.gemm.contraction import Problem
-from tunemerge.targets.base import Predicate, State, join, predicate
+from tunemerge.gemm.predicate import Predicate
+from tunemerge.targets.base import State, join, predicate
 
 # The members of a solution's predicate. Those that a whole file shares are packed once, and so are `Raw`.
 Conditions = list[Predicate | Raw]
@@ -27,7 +28,7 @@ COMMON_ASSERTS = frozenset(key for key, _, _ in _MULTIPLES).union(_INTENSITY_LIM
 
 def multiple_predicates(state: State) -> list[Predicate]:
     """Follows `ProblemPredicate.FromOriginalKeyPair`."""
-    predicates = []
+    predicates: list[Predicate] = []
     for key, tag, index in _MULTIPLES:
         if state[key] != 1:
             predicates.append({"type": tag, "index": index, "value": int(state[key])})
@@ -36,7 +37,7 @@ def multiple_predicates(state: State) -> list[Predicate]:
 
 def intensity_predicates(state: State) -> list[Predicate]:
     """Follows `ProblemPredicate.FromOriginalKeyPair`."""
-    predicates = []
+    predicates: list[Predicate] = []
     for key, tag in _INTENSITY_LIMITS.items():
         if state[key] > 0:
             predicates.append({"type": tag, "value": state[key]})
@@ -50,12 +51,12 @@ def by_assert_key(tags: Sequence[str]) -> dict[str, str]:
 
 def dimension_predicates(state: State, tags: Mapping[str, str]) -> list[Predicate]:
     """For parameters that map dimensions to values; `tags` gives their predicates. Follows `extractDimPredicate`."""
-    predicates = []
+    predicates: list[Predicate] = []
     for key, tag in tags.items():
         limits = state.get(key)
         if not limits:
             continue
-        members = []
+        members: list[Predicate] = []
         for index, value in limits.items():
             if value != _UNLIMITED:
                 members.append({"type": tag, "index": index, "value": value})
@@ -80,7 +81,7 @@ def leading_size_predicates(state: State, problem: Problem, width_a: int, width_
 
 def determinism_predicates(state: State, is_split: bool) -> list[Predicate]:
     """Follows `ProblemPredicate.CompoundPredicates`, which repeats the predicate where both reasons hold."""
-    predicates = []
+    predicates: list[Predicate] = []
     if is_split and state["_GlobalAccumulation"] != "MultipleBuffer":
         predicates.append(predicate("DeterministicMode", False))
     if state["StreamK"] and state["StreamKAtomic"] == 1:

@@ -6,8 +6,9 @@ They follow the functions inside `MasterSolutionLibrary.FromOriginalState` in Te
 from collections.abc import Sequence
 
 from tunemerge.gemm.hardware import FALLBACK
+from tunemerge.gemm.predicate import Predicate
 from tunemerge.logic.model import DEFAULT_METRIC, Header
-from tunemerge.targets.base import ALWAYS, Predicate, Step, join, predicate
+from tunemerge.targets.base import ALWAYS, Step, join, predicate
 
 
 def hardware_step(header: Header, extra: Sequence[Predicate] = (), precedence: tuple[object, ...] = ()) -> Step:

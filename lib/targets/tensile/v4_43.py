@@ -8,6 +8,7 @@ from msgspec import Raw
 from tunemerge.gemm import datatypes
 from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.predicate import Predicate
 from tunemerge.gemm.size import MAX_NUMBER
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
@@ -18,7 +19,6 @@ from tunemerge.targets.base import (
     WHOLE,
     Layout,
     NameColumn,
-    Predicate,
     State,
     Step,
     Target,

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tunemerge.gemm.contraction import Problem
-from tunemerge.targets.base import Predicate, predicate
+from tunemerge.gemm.predicate import Predicate
+from tunemerge.targets.base import predicate
 
 _BIAS_SOURCES = "ABCD"  # a record gives the tensor by its position here
 _ACTIVATION_ARGUMENTS = 2  # the most that any activation takes

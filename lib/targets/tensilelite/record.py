@@ -6,8 +6,9 @@ Citations are of Tensile/Contractions.py in hipBLASLt's tensilelite folder.
 from typing import Any
 
 from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.predicate import Predicate
 from tunemerge.targets import conditions
-from tunemerge.targets.base import Predicate, State, predicate
+from tunemerge.targets.base import State, predicate
 
 _ACCUMULATION_CODES = {"SingleBuffer": 1, "MultipleBuffer": 2, "MultipleBufferSingleKernel": 3, "PartialsBuffer": 4}
 # Upstream takes these two from MinKForGSU and GlobalSplitUPGR in Tensile/Common.py, and not from the solution.

@@ -13,6 +13,7 @@ from tunemerge.gemm import datatypes
 from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.hardware import FALLBACK_CHIP
 from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.predicate import Predicate
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets import base, conditions, steps
@@ -21,7 +22,6 @@ from tunemerge.targets.base import (
     WHOLE,
     NameColumn,
     NotCompilableError,
-    Predicate,
     State,
     Step,
     Translation,

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tunemerge.gemm.contraction import Problem
-from tunemerge.targets.base import Predicate, State, join, predicate
+from tunemerge.gemm.predicate import Predicate
+from tunemerge.targets.base import State, join, predicate
 from tunemerge.targets.tensilelite import record
 from tunemerge.targets.tensilelite.features import splice
 from tunemerge.targets.tensilelite.v2026_derivation import is_persistent

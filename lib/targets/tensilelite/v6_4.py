@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from tunemerge.gemm import datatypes
 from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.predicate import Predicate
 from tunemerge.gemm.problem import TYPE_KEYS, resolve
 from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Header
@@ -21,7 +22,6 @@ from tunemerge.targets.base import (
     WHOLE,
     Layout,
     NameColumn,
-    Predicate,
     State,
     Step,
     Target,
