@@ -1,10 +1,11 @@
 """The Python API. `docs/python-api.md` shows it in use; anything else in the package may change."""
 
+from tunemerge.analysis.judged import combine, merge
 from tunemerge.logic.model import Header, Logic, Row, Solution
 from tunemerge.logic.text.read import load, loads
 from tunemerge.logic.text.write import dumps, save
-from tunemerge.merge import Merged, combine, merge
-from tunemerge.merging.contest import MergeSettings
+from tunemerge.merge import Merged
+from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import Entry
 from tunemerge.merging.partials import Partial
 from tunemerge.merging.prune import prune, remove_sizes, trim

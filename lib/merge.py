@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 
@@ -15,87 +15,154 @@ from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, Solution
-from tunemerge.merging.contest import Decision, MergeSettings, Offer, Reason, best_offers, decide, stored_efficiency
+from tunemerge.merging.contest import Decision, best_offers, decide, disputes, ranked, stored_efficiency
+from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.holds import Held
-from tunemerge.merging.ledger import WINNING, Entry, Outcome
+from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.partials import Partial, unusable
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY
-
-_DEFAULT_SETTINGS = MergeSettings()
 
 
 class Merged(Struct, frozen=True, dict=True):
     logic: Logic
     decisions: list[Decision]  # one for each incoming row, in order of size
     skipped: dict[str, list[str]]  # source -> faults
+    is_touched: bool  # whether any partial brought something to merge
+    notes: list[str]
 
     @cached_property
     def ledger(self) -> list[Entry]:
         return [decision.entry() for decision in self.decisions]
 
+    def contested(self) -> Logic:
+        """Both kernels of each row that only a benchmark can settle, since the merged file keeps just one."""
+        kernels: dict[Identity, Kernel] = {}
+        for decision, entry in zip(self.decisions, self.ledger, strict=True):
+            if entry.needs_benchmark:
+                for row in filter(None, (decision.rival, decision.offer)):
+                    kernels.setdefault(row.kernel.identity, row.kernel)
+        solutions = [_numbered(kernel.solution, position) for position, kernel in enumerate(kernels.values())]
+        return Logic(header=self.logic.header, solutions=tuple(solutions))
 
-def merge(
-    base: Logic, *incoming: Logic | Partial, settings: MergeSettings = _DEFAULT_SETTINGS, skip_bad: bool = False
-) -> Merged:
-    """Merges any number of partials, in any order, into `base`. Solutions that lose their rows stay until `prune`.
 
-    A partial that is bad input raises `InputError`, or with `skip_bad` is left out and listed in the result.
+class Draft:
+    """The merge of any number of partials into one file, while its decisions can still be changed.
+
+    Each size is decided by its own rows here. Rule 4 needs the runtime's choice, and `analysis.referee` applies it.
     """
-    partials = [each if isinstance(each, Partial) else Partial(each, each.path) for each in incoming]
-    faults = unusable(base, partials, settings)
-    if faults and not skip_bad:
-        raise InputError(*(fault for found in faults.values() for fault in found))
-    partials = [partial for partial in partials if partial not in faults]
-    kernels = kernels_of(base)
-    pool = _Pool(kernels)
-    offers, decisions = _gather_offers(base, partials, settings)
-    length = base.header.size_length if settings.trim else None
-    rivals = defaultdict(list)
-    for number, row in enumerate(base.rows):
-        if (size := row.size[:length]) in offers:
-            rivals[size].append(Offer(size, kernels[row.position], row.efficiency, number=number))
-    decisions.sort(key=lambda decision: decision.offer.source)  # so that the order of the partials never shows
-    for size, own in offers.items():
-        decisions += decide(rivals.get(size, []), own, base.header.kind, settings)
-    decisions.sort(key=lambda decision: decision.offer.size)
-    rows = _apply(base.rows, decisions, pool, settings)
-    if base.header.kind in TABLELESS_KINDS:
-        for kernel in _all_kernels(base, [partial.logic for partial in partials if not partial.held]):
-            pool.position(kernel)
-    logic = base
-    if pool.added or rows is not base.rows:
-        header = replace(base.header, version=_highest_version([base, *(partial.logic for partial in partials)]))
-        logic = replace(base, header=header, solutions=(*base.solutions, *pool.added), rows=rows)
-    return Merged(logic, decisions, {partial.source: found for partial, found in faults.items()})
+
+    def __init__(self, base: Logic, partials: Sequence[Partial], settings: MergeSettings, path: str = "") -> None:
+        faults = unusable(base, partials, settings)
+        self.base, self.settings, self.path = base, settings, path or base.path
+        self.skipped: dict[str, list[str]] = {}
+        for partial, found in faults.items():
+            self.skipped.setdefault(partial.source, []).extend(found)
+        self.doubt = ""  # why it is not known what the runtime picks
+        self.kernels = kernels_of(base)
+        self._partials = [partial for partial in partials if partial not in faults]
+        self.offers, self._set_aside = _gather_offers(base, self._partials, settings)
+        length = base.header.size_length if settings.trim else None
+        self._rivals = defaultdict(list)
+        for number, row in enumerate(base.rows):
+            if (size := row.size[:length]) in self.offers:
+                self._rivals[size].append(Offer(size, self.kernels[row.position], row.efficiency, number=number))
+        self._decided = {size: self._decide(size, self.offers[size]) for size in sorted(self.offers)}
+
+    def raise_any(self) -> None:
+        if self.skipped:
+            raise InputError(*(fault for found in self.skipped.values() for fault in found))
+
+    def _decide(self, size: Size, offers: list[Offer]) -> list[Decision]:
+        return list(decide(self._rivals.get(size, []), offers, self.base.header.kind, self.settings))
+
+    @property
+    def decisions(self) -> list[Decision]:
+        """Of the rows that took part, in order of size."""
+        return [decision for own in self._decided.values() for decision in own]
+
+    def disqualify(self, offers: Collection[Offer]) -> None:
+        """Decides their sizes again without these offers, whose kernels cannot run them."""
+        for size in {offer.size for offer in offers}:
+            in_base = [each for each in self._decided[size] if each.outcome == Outcome.UNCHANGED]
+            unchanged = {each.offer: each for each in in_base}
+            decisions = self._decide(size, [offer for offer in self.offers[size] if offer not in offers])
+            for offer in ranked([offer for offer in self.offers[size] if offer in offers]):
+                decisions.append(unchanged.get(offer) or Decision(offer, Outcome.REJECTED, Reason.CANNOT_RUN))
+            self._decided[size] = decisions
+
+    def table(self, position_of: Callable[[Kernel], int]) -> list[Row]:
+        """The rows with the winners written in: a replacement in its rival's place, and new rows at the end."""
+        rows: list[Row | None] = list(self.base.rows)
+        for decision in self.decisions:
+            if decision.outcome in WINNING:
+                offer = decision.offer
+                row = Row(offer.size, position_of(offer.kernel), stored_efficiency(offer, self.settings))
+                for evicted in decision.evicted:
+                    rows[evicted.number] = None
+                if decision.evicted:
+                    rows[decision.evicted[0].number] = row
+                else:
+                    rows.append(row)
+        return [row for row in rows if row is not None]
+
+    def finish(self) -> Merged:
+        """Solutions that lose their rows stay until `prune`."""
+        base, pool, decisions = self.base, _Pool(self.kernels), self.decisions
+        winners = [decision for decision in decisions if decision.outcome in WINNING]
+        rows = tuple(self.table(pool.position)) if winners else base.rows
+        for decision in winners:
+            decision.type_clashes = pool.type_clashes(decision.offer.kernel)
+        taking_part = [partial.logic for partial in self._partials if not partial.held]
+        if base.header.kind in TABLELESS_KINDS:
+            for kernel in _all_kernels(base, taking_part):
+                pool.position(kernel)
+        logic = base
+        if winners or pool.added:
+            version = _highest_version([base, *taking_part])
+            header = replace(base.header, version=version)
+            logic = replace(base, header=header, solutions=(*base.solutions, *pool.added), rows=rows)
+        set_aside = sorted(self._set_aside, key=lambda each: each.offer.source)  # so that their order never shows
+        is_touched = logic is not base or any(each.reason != Reason.HELD for each in (*decisions, *set_aside))
+        in_order = sorted(set_aside + decisions, key=lambda each: each.offer.size)
+        note = f"{self.path}: it is not known whether the runtime picks every new row. {self.doubt}"
+        return Merged(logic, in_order, self.skipped, is_touched, [note] if self.doubt and winners else [])
 
 
-def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
-    """Two partials as one that merges to the same bytes as both. It is associative and commutative."""
-    home, settings = empty_like([first, second]), MergeSettings(trim=trim)
-    partials = [Partial(first, ""), Partial(second, "")]
-    if faults := unusable(home, partials, settings):
-        raise InputError(*(fault for found in faults.values() for fault in found))
-    offers, _ = _gather_offers(home, partials, settings)
-    best = [offer for size in sorted(offers) for offer in best_offers(offers[size], home.header.kind)[0]]
+def as_partials(incoming: Iterable[Logic | Partial]) -> list[Partial]:
+    return [each if isinstance(each, Partial) else Partial(each, each.path) for each in incoming]
+
+
+def combined(first: Logic, second: Logic, trim: bool, unable: Callable[[Draft], Collection[Offer]]) -> Logic:
+    """Two partials as one, without the rows that could never win. `unable` gives the rows that cannot run."""
+    home = empty_like([first, second])
+    draft = Draft(home, [Partial(first, ""), Partial(second, "")], MergeSettings(trim=trim))
+    draft.raise_any()
+    out = unable(draft)
+    kept: list[Offer] = []
+    for size in sorted(draft.offers):
+        offers = draft.offers[size]
+        best, beaten = best_offers([offer for offer in offers if offer not in out], home.header.kind)
+        kept += best + [offer for offer, winner in beaten if disputes(offer, winner)]
+        kept += ranked([offer for offer in offers if offer in out])
     if home.header.kind in TABLELESS_KINDS:
         kernels = _all_kernels(home, [first, second])
     else:
-        kernels = [offer.kernel for offer in best]
+        kernels = [offer.kernel for offer in kept]
     positions = {kernel: position for position, kernel in enumerate(dict.fromkeys(kernels))}
     return replace(
         home,
         header=replace(home.header, version=_highest_version([first, second])),
         solutions=tuple(_numbered(kernel.solution, position) for kernel, position in positions.items()),
-        rows=tuple(Row(offer.size, positions[offer.kernel], offer.efficiency) for offer in best),
+        rows=tuple(Row(offer.size, positions[offer.kernel], offer.efficiency) for offer in kept),
     )
 
 
-def merge_pair(
+def draft_pair(
     pair: Pair, settings: MergeSettings, held: Mapping[str, Held] = EMPTY, vet: Callable[[Logic], object] | None = None
-) -> tuple[Merged, bool]:
-    """The merge, with each bad partial in its `skipped`; and whether any partial brought something to merge.
+) -> Draft:
+    """The merge of files on disk, with each bad partial in its `skipped`.
 
     `vet` raises `InputError` for a partial that is bad input for the caller's own reasons.
     """
@@ -103,7 +170,7 @@ def merge_pair(
     skipped = {}
     seen: dict[str, Solution] = {}
     for incoming in pair.partials:
-        file = incoming.file
+        file, source = incoming.file, incoming.settings
         try:
             logic = _without_bulk(replace(file.load(), header=file.header), seen)
             if vet:
@@ -112,7 +179,7 @@ def merge_pair(
             skipped[file.path] = list(error.faults)
             continue
         whole, sizes = held.get(file.path, Held())
-        partials.append(Partial(logic, file.path, incoming.settings.efficiency_scale, whole, sizes))
+        partials.append(Partial(logic, file.path, source.efficiency_scale, whole, sizes, source.policy))
     if pair.base:
         try:
             base = pair.base.load()
@@ -120,9 +187,9 @@ def merge_pair(
             raise InputError(*error.faults, *(fault for found in skipped.values() for fault in found)) from None
     else:
         base = empty_like([partial.logic for partial in partials] or [Logic(header=pair.header)], pair.path)
-    merged = merge(base, *partials, settings=settings, skip_bad=True)
-    is_touched = merged.logic is not base or any(each.reason != Reason.HELD for each in merged.decisions)
-    return Merged(merged.logic, merged.decisions, skipped | merged.skipped), is_touched
+    draft = Draft(base, partials, settings, pair.path)
+    draft.skipped = skipped | draft.skipped
+    return draft
 
 
 def _without_bulk(logic: Logic, seen: dict[str, Solution]) -> Logic:
@@ -150,12 +217,12 @@ def _gather_offers(
     offers = defaultdict(list)
     rejected = []
     for partial in partials:
-        logic = partial.logic
+        logic, is_forced = partial.logic, partial.is_forced(settings)
         used = set(map(attrgetter("position"), logic.rows))
         kernels = {position: Kernel(adopt(logic.solutions[position], logic, base), base.header) for position in used}
         for row in logic.rows:
             size = row.size[:short] if settings.trim else row.size
-            offer = Offer(size, kernels[row.position], partial.efficiency(row), partial.source)
+            offer = Offer(size, kernels[row.position], partial.efficiency(row), partial.source, is_forced=is_forced)
             held = partial.held or partial.held_sizes.get(size[:short])
             if has_no_table:
                 rejected.append(Decision(offer, Outcome.REJECTED, Reason.NO_TABLE, detail=base.header.kind))
@@ -168,9 +235,7 @@ def _gather_offers(
 
 def _all_kernels(base: Logic, partials: Iterable[Logic]) -> list[Kernel]:
     kernels = [Kernel(adopt(solution, logic, base), base.header) for logic in partials for solution in logic.solutions]
-    return sorted(
-        kernels, key=lambda kernel: (kernel.id, kernel.solution.name, _numbered(kernel.solution, 0).text or "")
-    )
+    return sorted(kernels, key=lambda kernel: (kernel.id, kernel.spelling))
 
 
 def _numbered(solution: Solution, position: int) -> Solution:
@@ -182,6 +247,7 @@ class _Pool:
 
     def __init__(self, kernels: list[Kernel]) -> None:
         self._kernels = kernels
+        self._clashes: dict[Kernel, tuple[str, ...]] = {}
         self.added: list[Solution] = []
 
     @cached_property
@@ -194,43 +260,16 @@ class _Pool:
             self.added.append(_numbered(kernel.solution, position))
         return self._positions[kernel.identity]
 
-    def type_clashes(self, kernel: Kernel) -> list[str]:
+    def type_clashes(self, kernel: Kernel) -> tuple[str, ...]:
         """The keys that are a bool in this kernel and a number in the base's copy of it, or the reverse."""
-        position = self.position(kernel)
-        if position >= len(self._kernels):
-            return []
-        kept = self._kernels[position].solution.params
-        return [
-            key
-            for key, value in kernel.solution.params.items()
-            if (type(value) is bool) != (type(kept.get(key, value)) is bool)
-        ]
-
-
-def _apply(
-    base_rows: tuple[Row, ...], decisions: list[Decision], pool: _Pool, settings: MergeSettings
-) -> tuple[Row, ...]:
-    """Writes the winners into the table: a replacement in its rival's place, and new rows at the end."""
-    winners = [at for at, decision in enumerate(decisions) if decision.outcome in WINNING]
-    if not winners:
-        return base_rows
-    rows: list[Row | None] = list(base_rows)
-    clashes: dict[Kernel, list[str]] = {}
-    for at in winners:
-        decision = decisions[at]
-        offer = decision.offer
-        row = Row(offer.size, pool.position(offer.kernel), stored_efficiency(offer, settings))
-        for evicted in decision.evicted:
-            rows[evicted.number] = None
-        if decision.evicted:
-            rows[decision.evicted[0].number] = row
-        else:
-            rows.append(row)
-        if offer.kernel not in clashes:
-            clashes[offer.kernel] = pool.type_clashes(offer.kernel)
-        if keys := clashes[offer.kernel]:
-            decisions[at] = decision._replace(type_clashes=tuple(keys))
-    return tuple(filter(None, rows))
+        if kernel not in self._clashes:
+            position, params = self.position(kernel), kernel.solution.params
+            kept = self._kernels[position].solution.params if position < len(self._kernels) else EMPTY
+            clashes = (
+                key for key in params if key in kept and (type(params[key]) is bool) != (type(kept[key]) is bool)
+            )
+            self._clashes[kernel] = tuple(clashes)
+        return self._clashes[kernel]
 
 
 def _highest_version(files: Iterable[Logic]) -> str:

@@ -13,7 +13,7 @@ from tunemerge.logic.headers import header_differences
 from tunemerge.logic.identity import parameter_changes
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, is_measured
-from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Outcome, Status, Swap
+from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Outcome, Proof, Status, Swap
 from tunemerge.util.frozen import thaw
 
 
@@ -104,7 +104,8 @@ def _row_changes(before: _Side, after: _Side) -> Iterator[Entry]:
             efficiencies = (old.efficiency if old else None, new.efficiency if new else None)
             if old and new:
                 reason = "same kernel, other efficiency" if old_id == new_id else "moved to another kernel"
-                yield Entry(size, Outcome.REPLACED, reason, "", *efficiencies, old_id, new_id)
+                proof = Proof.of(old_id == new_id, old.efficiency, new.efficiency)
+                yield Entry(size, Outcome.REPLACED, reason, "", *efficiencies, old_id, new_id, proof)
             else:
                 yield Entry(size, Outcome.ADDED if new else Outcome.REMOVED, "", "", *efficiencies, old_id, new_id)
 

@@ -1,21 +1,25 @@
 """The gates that a night must pass to be published."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from tunemerge.analysis.review import Review
-from tunemerge.merging.contest import Fraction
-from tunemerge.merging.ledger import Outcome, delta_percent
+from tunemerge.merging.evidence import Fraction
+from tunemerge.merging.ledger import Entry, Outcome
 from tunemerge.util.wording import counted
 
+_Count = Annotated[int, Meta(ge=0)]
 _GATE_EXAMPLES = 5
 _ROUNDING = 1e-9  # so that a loss of exactly the limit passes
 
 
 class Gates(Struct, frozen=True, kw_only=True):
     max_loss: Fraction | None = None
-    max_flagged: Annotated[int, Meta(ge=0)] | None = None  # workload sizes
+    max_flagged: _Count | None = None  # workload sizes
+    max_undecided: _Count | None = None
+    max_unproven: _Count | None = None  # 0 where `max_loss` is set, since an unproven row may lose any amount
 
 
 def failed_gates(review: Review, gates: Gates) -> list[str]:
@@ -24,15 +28,34 @@ def failed_gates(review: Review, gates: Gates) -> list[str]:
         failures.append(_too_much_loss(review, gates.max_loss))
     if gates.max_flagged is not None:
         failures.append(_too_many_flags(review, gates.max_flagged))
+    if gates.max_undecided is not None:
+        undecided = _rows(review, lambda entry: entry.outcome == Outcome.UNDECIDED)
+        failures.append(_too_many_rows(undecided, "undecided", gates.max_undecided, "correct or hold them"))
+    if gates.max_unproven is not None or gates.max_loss is not None:
+        unproven = _rows(review, lambda entry: entry.is_unproven)
+        failures.append(_too_many_rows(unproven, "unproven", gates.max_unproven or 0, "set `merge.unproven: keep`"))
     return [failure for failure in failures if failure]
+
+
+def _rows(review: Review, counts: Callable[[Entry], bool]) -> list[str]:
+    return [f"{each.path} {list(entry.size)}" for each in review.changes for entry in each.entries if counts(entry)]
+
+
+def _too_many_rows(rows: list[str], what: str, most: int, remedy: str) -> str | None:
+    if len(rows) <= most:
+        return None
+    return (
+        f"gates.max_{what}: {counted(len(rows), 'row')} {what}, of {most} allowed "
+        f"({'; '.join(rows[:_GATE_EXAMPLES])}). Time them with `tunemerge retune`, {remedy}, or raise the gate."
+    )
 
 
 def _too_much_loss(review: Review, max_loss: float) -> str | None:
     losses = []
     for change in review.changes:
         for entry in change.entries:
-            delta = delta_percent(entry.old_efficiency, entry.new_efficiency)
-            if entry.outcome == Outcome.REPLACED and delta is not None and -delta > max_loss * 100 + _ROUNDING:
+            delta = entry.gain_percent
+            if delta is not None and -delta > max_loss * 100 + _ROUNDING:
                 losses.append((delta, change.path, entry.size))
     if not losses:
         return None

@@ -6,6 +6,7 @@ from itertools import count, product
 
 from msgspec import Struct
 
+from tunemerge.analysis.neighbours import may_answer_for
 from tunemerge.analysis.review import Impact, Move
 from tunemerge.compiler import writer
 from tunemerge.compiler.build import Compiler
@@ -13,9 +14,7 @@ from tunemerge.compiler.outputs import Member, Output
 from tunemerge.formats.size_lists import WorkloadCall
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.datatypes import name_in_library, without_fnuz
-from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.problem import problem_key
 from tunemerge.gemm.size import Size
 from tunemerge.library.reader import Library, load_library
 from tunemerge.logic.tree import LogicFile
@@ -67,18 +66,11 @@ class Impacts:
         compiler = self._compiler
         impacts = []
         for file in sorted(tables, key=lambda file: file.path):
-            trees = [[each for each in tree if _may_answer_for(each, file)] for tree in self._trees]
+            trees = [[each for each in tree if may_answer_for(each.header, file.header)] for tree in self._trees]
             digests = [[each.digest for each in tree] for tree in trees]
             key = _ImpactKey(file.path, digests, self._workload, compiler.target_name, compiler.custom_kernels.digest)
             impacts.append(compiler.cache.memo(key, Impact, partial(_impact, file, trees, compiler, self._workload)))
         return impacts
-
-
-def _may_answer_for(other: LogicFile, file: LogicFile) -> bool:
-    if other.header.architecture not in (file.header.architecture, FALLBACK) or other.header.quoted_architecture:
-        return False
-    first, second = (problem_key(each.header.problem, each.header.dialect) for each in (other, file))
-    return all(first.get(key) == second.get(key) for key in ("TransposeA", "TransposeB", "DestDataType"))
 
 
 def _selector(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:

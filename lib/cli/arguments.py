@@ -116,6 +116,13 @@ def _merge(command: argparse.ArgumentParser) -> None:
     )
     add("--notrim", action="store_true", help="keep leading dimensions, and count them as part of a size")
     add("--add_solution_tags", action="store_true", help="accepted for merge.py's sake; always on")
+    add(
+        "--unproven",
+        choices=("take", "keep"),
+        default="take",
+        help="where the base's row is unmeasured: take the new row (default), or keep the base's",
+    )
+    add("--custom-kernels", metavar="DIR", help="the folder of .s files, to tell which sizes those kernels can run")
     add("--no_eff", "--no-eff", action="store_true", help="write 0.0 as the efficiency of added and replaced rows")
     add(
         "--min-gain",
@@ -200,7 +207,7 @@ def _extract(command: argparse.ArgumentParser) -> None:
 
 def _retune(command: argparse.ArgumentParser) -> None:
     """Turn rows of a ledger into configs that benchmark the old and the new kernel side by side. Without a choice it
-    takes the sizes that got slower and the derived ones, which were never measured."""
+    takes the rows that are undecided, unproven, slower or derived."""
     add = command.add_argument
     add("release", metavar="RELEASE", help="such as results/current")
     add("output", metavar="OUTPUT", help="a folder, which gets one config for each logic file")
@@ -212,11 +219,12 @@ def _retune(command: argparse.ArgumentParser) -> None:
         help="where else to look for kernels: the base tree, or partials",
     )
     add("--slower", action="store_true", help="choose the sizes that got slower")
+    add("--unproven", action="store_true", help="choose the sizes that changed their kernel without a comparison")
     add(
         "--outcome",
         action="append",
         default=[],
-        choices=("added", "replaced", "rejected", "unchanged", "derived"),
+        choices=("added", "replaced", "rejected", "undecided", "unchanged", "derived"),
         help="choose these rows",
     )
     add("--ledger", metavar="CSV", help="a copy of sizes.csv that holds only the rows to retune")

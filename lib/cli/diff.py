@@ -15,7 +15,7 @@ from tunemerge.library.file_names import is_library_file
 from tunemerge.library.reader import well_formed
 from tunemerge.logic import tree
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.ledger import Entry, FileChange, Outcome, Status, Swap, delta_percent
+from tunemerge.merging.ledger import Entry, FileChange, Outcome, Status, Swap
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
@@ -110,7 +110,7 @@ def _spell(changes: Sequence[FileChange]) -> str:
 
 
 def _spell_entry(entry: Entry) -> str:
-    delta = delta_percent(entry.old_efficiency, entry.new_efficiency)
+    delta = entry.delta_percent
     sides = [
         f"{kernel} at {value}"
         for kernel, value in ((entry.old_kernel, entry.old_efficiency), (entry.new_kernel, entry.new_efficiency))

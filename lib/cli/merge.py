@@ -3,20 +3,26 @@
 import os
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from tunemerge.analysis.judged import judge
+from tunemerge.analysis.neighbours import Surroundings, rival_groups
 from tunemerge.cli.messages import tell
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.logic import tree
-from tunemerge.merge import merge_pair
-from tunemerge.merging.contest import Decision, MergeSettings
-from tunemerge.merging.ledger import Outcome, delta_percent
+from tunemerge.merge import Merged, draft_pair
+from tunemerge.merging.contest import Decision
+from tunemerge.merging.evidence import MergeSettings
+from tunemerge.merging.ledger import WINNING, Outcome, Served
 from tunemerge.merging.pairing import Pair, pair
 from tunemerge.merging.prune import prune
 from tunemerge.merging.source import Incoming, SourceSettings
 from tunemerge.night.sources import find_partials
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.targets.registry import target_for
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
@@ -28,23 +34,52 @@ class _Done(NamedTuple):
 
     outcomes: Counter[Outcome]
     slower: int
+    unproven: int
+    unserved: int
     kernels_added: int
     kernels_removed: int
+
+    @classmethod
+    def total(cls, each: Sequence["_Done"]) -> "_Done":
+        outcomes: Counter[Outcome] = sum((done.outcomes for done in each), Counter())
+        return cls(outcomes, *(sum(getattr(done, name) for done in each) for name in cls._fields[1:]))
 
     def __str__(self) -> str:
         counts = self.outcomes
         slower = f" ({self.slower} with a slower row)" if self.slower else ""
+        undecided = f"{counts[Outcome.UNDECIDED]} undecided, " if counts[Outcome.UNDECIDED] else ""
         return (
             f"{counted(counts[Outcome.ADDED], 'size')} added, {counts[Outcome.REPLACED]} replaced{slower}, "
-            f"{counts[Outcome.REJECTED]} rejected, {counts[Outcome.UNCHANGED]} unchanged; "
+            f"{counts[Outcome.REJECTED]} rejected, {undecided}{counts[Outcome.UNCHANGED]} unchanged; "
             f"{counted(self.kernels_added, 'kernel')} added, {self.kernels_removed} removed"
         )
 
+    def concerns(self) -> Iterator[str]:
+        if undecided := self.outcomes[Outcome.UNDECIDED]:
+            yield (
+                f"Undecided, so the base's row stays: {counted(undecided, 'row')}. -v2 says why. Time both kernels, "
+                "or take the new rows with --force_merge true."
+            )
+        if self.unproven:
+            yield (
+                f"Unproven: {counted(self.unproven, 'row')} took a tuned size from its kernel with no figures to "
+                "compare. Time both kernels; --unproven keep leaves the base's unmeasured rows alone."
+            )
+        if self.unserved:
+            yield f"Written, but not picked by the runtime: {counted(self.unserved, 'row')}. -v2 lists them."
+
 
 class _Result(NamedTuple):
+    path: str
     done: _Done
     lines: list[str]
     skipped: list[str]
+    notes: list[str]
+
+
+class _Rivals(NamedTuple):
+    pairs: list[Pair]
+    surroundings: Surroundings
 
 
 def run(args: Namespace) -> None:
@@ -53,13 +88,16 @@ def run(args: Namespace) -> None:
         min_gain=args.min_gain,
         trim=not args.notrim,
         keep_efficiency=not args.no_eff,
+        unproven=args.unproven,
     )
     tell("note", settings.without_effect())
     fatal, bad_input = Faults(), Faults()
     with Output(args.output, args.base, may_be_file=os.path.isfile(args.base)) as output:
-        pairs = _find_pairs(args, output, fatal, bad_input)
-        work = partial(_merge_one, settings, output.draft(), args.verbosity)
-        results = [result for _, result in run_each(work, pairs, sum(each.size for each in pairs), "merging", fatal)]
+        base, pairs = _find_pairs(args, output, fatal, bad_input)
+        work = partial(_merge_rivals, settings, output.draft(), args.verbosity)
+        groups = list(_rivals(base, pairs, CustomKernels.find(args.custom_kernels, args.base)))
+        by_group = run_each(work, groups, sum(each.size for each in pairs), "merging", fatal)
+        results = sorted((result for _, own in by_group for result in own), key=lambda result: result.path)
         bad_input.messages += [fault for result in results for fault in result.skipped]
         if args.on_bad_input == "stop":
             fatal.messages += bad_input.messages
@@ -69,16 +107,25 @@ def run(args: Namespace) -> None:
     for result in results:
         for line in result.lines:
             print(line)
-    total = _Done(
-        outcomes=sum((result.done.outcomes for result in results), Counter()),
-        slower=sum(result.done.slower for result in results),
-        kernels_added=sum(result.done.kernels_added for result in results),
-        kernels_removed=sum(result.done.kernels_removed for result in results),
-    )
+    total = _Done.total([result.done for result in results])
+    tell("note", [*(note for result in results for note in result.notes), *total.concerns()])
     print(f"{counted(len(results), 'file')}: {total}")
 
 
-def _find_pairs(args: Namespace, output: Output, fatal: Faults, bad_input: Faults) -> list[Pair]:
+def _rivals(base: list[tree.LogicFile], pairs: list[Pair], custom_kernels: CustomKernels) -> Iterator[_Rivals]:
+    headers = [*(file.header for file in base), *(each.header for each in pairs)]
+    targets = {
+        dialect: target_for(*(header for header in headers if header.dialect == dialect))
+        for dialect in {each.header.dialect for each in pairs}
+    }
+    for group in rival_groups(pairs):
+        header = group[0].header
+        yield _Rivals(group, Surroundings(targets[header.dialect].name, custom_kernels).among(base, header))
+
+
+def _find_pairs(
+    args: Namespace, output: Output, fatal: Faults, bad_input: Faults
+) -> tuple[list[tree.LogicFile], list[Pair]]:
     unreadable = Faults()
     base: list[tree.LogicFile] = []
     others: set[str] = set()
@@ -96,7 +143,7 @@ def _find_pairs(args: Namespace, output: Output, fatal: Faults, bad_input: Fault
         tell("warning", unreadable.messages)  # a base file that no partial belongs to is not this merge's concern
     if fatal.messages:
         raise InputError(*dict.fromkeys(fatal.messages + bad_input.messages))
-    return pairs
+    return base, pairs
 
 
 def _read_partials(args: Namespace, output: Output, fatal: Faults, bad_input: Faults) -> list[Incoming]:
@@ -141,16 +188,28 @@ def _is_a_tuning_run(output: str, sources: list[str]) -> bool:
     return folder.name == "3_LibraryLogic" or any(any(folder.glob(pattern)) for pattern in stages)
 
 
-def _merge_one(settings: MergeSettings, draft: Draft, verbosity: int, each: Pair) -> _Result:
-    merged, is_touched = merge_pair(each, settings)
-    logic = prune(merged.logic) if is_touched else merged.logic
+def _merge_rivals(settings: MergeSettings, output: Draft, verbosity: int, rivals: _Rivals) -> list[_Result]:
+    faults = Faults()
+    drafts = []
+    for each in rivals.pairs:
+        with faults.collect():
+            drafts.append(draft_pair(each, settings))
+    faults.raise_any()
+    judge(drafts, rivals.surroundings)
+    return [_save(each, draft.finish(), output, verbosity) for each, draft in zip(rivals.pairs, drafts, strict=True)]
+
+
+def _save(each: Pair, merged: Merged, output: Draft, verbosity: int) -> _Result:
+    logic = prune(merged.logic) if merged.is_touched else merged.logic
     if len(merged.skipped) < len(each.partials):
-        draft.save(each.path, logic)
+        output.save(each.path, logic)
     before = len(logic.origin.logic.solutions) if logic.origin else 0
-    replaced = [decision for decision in merged.decisions if decision.outcome == Outcome.REPLACED]
+    written = [decision.entry(with_ids=False) for decision in merged.decisions if decision.outcome in WINNING]
     done = _Done(
         outcomes=Counter(decision.outcome for decision in merged.decisions),
-        slower=sum((_delta(decision) or 0) < 0 for decision in replaced),
+        slower=sum((entry.gain_percent or 0) < 0 for entry in written),
+        unproven=sum(entry.is_unproven for entry in written),
+        unserved=sum(entry.served == Served.NO for entry in written),
         kernels_added=len(merged.logic.solutions) - before,
         kernels_removed=len(merged.logic.solutions) - len(logic.solutions),
     )
@@ -158,15 +217,12 @@ def _merge_one(settings: MergeSettings, draft: Draft, verbosity: int, each: Pair
     if verbosity:
         lines.append(f"{each.path}: {done}" if each.base else f"{each.path} (new): {done}")
         lines += [_spell(decision) for decision in merged.decisions if verbosity > 1 or decision.type_clashes]
-    return _Result(done, lines, [fault for faults in merged.skipped.values() for fault in faults])
-
-
-def _delta(decision: Decision) -> float | None:
-    return delta_percent(decision.rival.efficiency if decision.rival else None, decision.offer.efficiency)
+    faults = [fault for found in merged.skipped.values() for fault in found]
+    return _Result(each.path, done, lines, faults, merged.notes)
 
 
 def _spell(decision: Decision) -> str:
-    offer, delta = decision.offer, _delta(decision)
-    old = decision.rival.efficiency if decision.rival else "none"
-    change = "" if delta is None else f" ({delta:+.2f}%)"
-    return f"  {list(offer.size)} {decision.outcome}: {old} -> {offer.efficiency}{change}, {decision.explain()}"
+    entry = decision.entry(with_ids=False)
+    old = "none" if entry.old_efficiency is None else entry.old_efficiency
+    change = "" if entry.delta_percent is None else f" ({entry.delta_percent:+.2f}%)"
+    return f"  {list(entry.size)} {entry.outcome}: {old} -> {entry.new_efficiency}{change}, {entry.reason}"

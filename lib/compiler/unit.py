@@ -8,16 +8,18 @@ from msgspec import Struct, msgpack
 from tunemerge.compiler.keys import key_function
 from tunemerge.compiler.names import NameParts, Variation, split_names
 from tunemerge.compiler.pieces import map_header, pack_entries
+from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.kind import TABLE_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.headers import foreign_solutions
-from tunemerge.logic.model import Logic, Row
+from tunemerge.logic.model import Header, Logic, Row
 from tunemerge.targets.base import NotCompilableError, Target, Translation
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.errors import InputError
 
 _RETUNE = "Use the solution as a tuning run of this Tensile version writes it."
 _MALFORMED = (KeyError, TypeError, ValueError, IndexError, AttributeError, ArithmeticError)
+SOLUTION_ERRORS = (NotCompilableError, *_MALFORMED)
 _FAULTS_SHOWN = 3
 COUNT_AFTER_INDEX = 2  # the fields of `_fields_after_index`
 
@@ -93,18 +95,22 @@ def _rows_by_key(logic: Logic, target: Target) -> list[tuple[Size, Row]]:
     return rows if logic.header.kind in TABLE_KINDS else []
 
 
-def _translate_solutions(logic: Logic, target: Target, custom_kernels: CustomKernels) -> list[Translation]:
-    faults = foreign_solutions(logic)
+def problem_of(header: Header, target: Target, path: str) -> Problem:
     try:
-        problem = target.problem(logic.header)
-        target.route(logic.header, True)
+        target.route(header, True)
+        return target.problem(header)
     except NotCompilableError as error:
-        raise InputError(f"{logic.path}: the problem type {error}. Leave the file out of the tree.") from None
+        raise InputError(f"{path}: the problem type {error}. Leave the file out of the tree.") from None
     except _MALFORMED:
         raise InputError(
-            f"{logic.path}: the problem type has a data type or a setting that {target.name} does not know. "
+            f"{path}: the problem type has a data type or a setting that {target.name} does not know. "
             "Choose the target that the logic was tuned for."
         ) from None
+
+
+def _translate_solutions(logic: Logic, target: Target, custom_kernels: CustomKernels) -> list[Translation]:
+    faults = foreign_solutions(logic)
+    problem = problem_of(logic.header, target, logic.path)
     all_keys: set[str] = set().union(*(solution.params for solution in logic.solutions))
     unknown = sorted(key for key in all_keys - target.known_asserts if key.startswith("Assert"))
     translations = []
@@ -114,8 +120,8 @@ def _translate_solutions(logic: Logic, target: Target, custom_kernels: CustomKer
                 if key in solution.params:
                     raise NotCompilableError(f"has {key}, a condition that {target.name} cannot check")
             translations.append(target.translate(solution.params, logic.header, problem, custom_kernels))
-        except (NotCompilableError, *_MALFORMED) as error:
-            faults.append(f"solution {position} {_describe(error)}")
+        except SOLUTION_ERRORS as error:
+            faults.append(f"solution {position} {describe_fault(error)}")
     if len(faults) > _FAULTS_SHOWN:
         faults[_FAULTS_SHOWN:] = [f"{len(faults) - _FAULTS_SHOWN} more solutions cannot be compiled."]
     if faults:
@@ -123,7 +129,7 @@ def _translate_solutions(logic: Logic, target: Target, custom_kernels: CustomKer
     return translations
 
 
-def _describe(error: Exception) -> str:
+def describe_fault(error: Exception) -> str:
     """What is wrong with a solution, and the remedy."""
     if isinstance(error, NotCompilableError):
         remedy = error.args[1] if len(error.args) > 1 else _RETUNE

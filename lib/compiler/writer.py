@@ -32,7 +32,7 @@ def encode(
     yield pack("solutions") + array_header(len(output.indices))
     tree: Node
     if output.role == "master":
-        tree = _master_tree(output.members, target)
+        tree = master_tree(output.members, target)
     elif output.role == "benchmark":
         offers: list[BranchRow] = []
         for member in output.members:
@@ -62,7 +62,7 @@ def _mapping(members: Sequence[Member]) -> dict[int, str]:
     return dict(sorted((index, part) for part, index in first_indices.items()))
 
 
-def _master_tree(members: Sequence[Member], target: Target) -> Node:
+def master_tree(members: Sequence[Member], target: Target) -> Node:
     root = branches.Branch(NodeType.HARDWARE)
     for member in members:
         root.add(_route(target, member.file.header, lazy=True), branches.placeholder(member))

@@ -9,7 +9,7 @@ from tunemerge.analysis.gates import Gates
 from tunemerge.families.derive import ConvertSettings
 from tunemerge.families.table import Family
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
-from tunemerge.merging.contest import Fraction, MergeSettings
+from tunemerge.merging.evidence import Fraction, MergeSettings, Policy
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.source import SourceSettings
 from tunemerge.targets.base import Layout
@@ -36,10 +36,11 @@ class CompileSettings(Struct, frozen=True, kw_only=True):
 
 
 class MergeOverride(Struct, frozen=True, kw_only=True):
-    policy: Literal["winner", "forced"] | UnsetType = UNSET
+    policy: Policy | UnsetType = UNSET
     min_gain: Fraction | UnsetType = UNSET
     trim: bool | UnsetType = UNSET
     keep_efficiency: bool | UnsetType = UNSET
+    unproven: Literal["take", "keep"] | UnsetType = UNSET
 
 
 class ConvertOverride(Struct, frozen=True, kw_only=True):

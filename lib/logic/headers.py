@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from tunemerge.gemm.datatypes import FLOAT
+from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import describe, problem_differences, problem_key, validate
 from tunemerge.logic.model import Header, Logic
 from tunemerge.util.errors import InputError
@@ -15,6 +18,11 @@ _SELECTORS = ("dialect", "architecture", *HARDWARE_DETAILS, "kind", "metric", "f
 def header_key(header: Header) -> tuple[Any, ...]:
     """Equal for files that hold tuning of the same calls on the same hardware."""
     return (*(getattr(header, field) for field in _SELECTORS), problem_key(header.problem, header.dialect))
+
+
+def subject_of(header: Header) -> tuple[Any, ...]:
+    """Equal for the tables of one problem on one sort of hardware, whatever their kinds."""
+    return header_key(replace(header, kind=Kind.EQUALITY))
 
 
 def header_differences(first: Header, second: Header) -> dict[str, tuple[Any, Any]]:

@@ -112,4 +112,5 @@ def needs(solution: Solution, header: Header) -> Needs:
             # Without initial strides every kernel needs a first stride of 1, whether it says so or not.
             if stride != -1 and (dimension != 0 or header.problem.get(initial_strides)):
                 conditions.add((key, dimension, stride))
-    return Needs(uses_matrix_instructions(solution), frozenset(conditions))
+    # Only Tensile has a predicate by which a call can ask for, or rule out, matrix instructions.
+    return Needs(header.dialect == "tensile" and uses_matrix_instructions(solution), frozenset(conditions))

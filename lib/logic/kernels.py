@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.identity import Identity, Needs, identity, kernel_id, needs
 from tunemerge.logic.model import Header, Logic, Solution
 
@@ -22,6 +23,15 @@ class Kernel:
     @cached_property
     def needs(self) -> Needs:
         return needs(self.solution, self.header)
+
+    @cached_property
+    def spelling(self) -> tuple[str, str]:
+        """What tells two copies of one kernel apart, wherever they stand in their files."""
+        solution = edit_solution(self.solution, {"SolutionIndex": 0})
+        return solution.name, solution.text or repr(sorted(solution.params.items()))
+
+    def is_same(self, other: "Kernel") -> bool:
+        return self is other or self.identity == other.identity
 
     @property
     def tile(self) -> str:

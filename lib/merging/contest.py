@@ -2,73 +2,26 @@
 
 import math
 from collections.abc import Iterator
-from enum import StrEnum
 from itertools import groupby
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.logic.identity import Identity
-from tunemerge.logic.kernels import Kernel
-from tunemerge.logic.model import is_measured
-from tunemerge.merging.ledger import WINNING, Entry, Outcome
+from tunemerge.merging.evidence import MergeSettings, Offer, beats, has_same_kernel, objection, proof_of
+from tunemerge.merging.ledger import WINNING, Entry, Outcome, Proof, Reason, Served, are_comparable
+from tunemerge.util.wording import counted, listed
 
 # In these tables the runtime tries one row for a size, and gives the table up if that kernel cannot serve the call.
 _ONE_TRY_KINDS = (Kind.EQUALITY, Kind.RANGE)
-Fraction = Annotated[float, Meta(ge=0, le=1, description="A fraction: 0.02 is 2%")]
+_SIZES_NAMED = 3
 
 
-class MergeSettings(Struct, frozen=True, kw_only=True):
-    policy: Literal["winner", "forced"] = "winner"
-    min_gain: Fraction = 0.0
-    trim: bool = True
-    keep_efficiency: bool = True
+class Decision(Struct, eq=False):
+    """What becomes of one incoming row. Rule 4 may change it once all sizes are decided."""
 
-    def without_effect(self) -> list[str]:
-        if self.policy == "forced" and self.min_gain:
-            return ["min_gain has no effect, since the policy is forced."]
-        return []
-
-
-class Offer(Struct, frozen=True, eq=False):
-    """A row with its kernel. A base row has its number in the table, and an incoming row its source."""
-
-    size: Size
-    kernel: Kernel
-    efficiency: int | float
-    source: str = ""
-    number: int = -1
-
-    @property
-    def speed(self) -> float:
-        return self.efficiency if is_measured(self.efficiency) else 0
-
-
-class Reason(StrEnum):
-    """Why a row had its outcome. The values are the ledger's words, with {} for a decision's `detail`."""
-
-    NEW_SIZE = "new size"
-    OTHER_CALLS = "serves other calls than the size's other rows"
-    FASTER = "faster"
-    BASE_UNMEASURED = "the base row is unmeasured"
-    FORCED = "forced"
-    IN_BASE = "the base has this row"
-    UNMEASURED = "unmeasured"
-    SMALL_GAIN = "faster by no more than min_gain"
-    SLOWER = "slower"
-    TIED = "tied with the base"
-    NARROWER = "narrower than the size's kernel, and no faster"
-    WOULD_HIDE = "narrower than the size's kernel, which it would hide in {} logic"
-    NARROWER_THAN_PARTIAL = "narrower than the row from {}"
-    SLOWER_THAN_PARTIAL = "slower than the row from {}"
-    TIED_WITH_PARTIAL = "tied with the row from {}"
-    HELD = "held back: {}"
-    NO_TABLE = "{} logic has no table"
-
-
-class Decision(NamedTuple):
     offer: Offer
     outcome: Outcome
     reason: Reason
@@ -76,17 +29,34 @@ class Decision(NamedTuple):
     evicted: tuple[Offer, ...] = ()  # the base rows that it takes the place of
     detail: str = ""
     type_clashes: tuple[str, ...] = ()  # the keys that are a bool here and a number in the base's copy, or the reverse
+    served: Served = Served.UNKNOWN
+    rival_file: str = ""  # where the rival lies in another table
+    captured: tuple[Size, ...] = ()  # the other tuned sizes that it takes from their kernels
+
+    def overrule(self, outcome: Outcome, reason: Reason, detail: str = "") -> None:
+        self.outcome, self.reason, self.detail, self.evicted, self.type_clashes = outcome, reason, detail, (), ()
+
+    @property
+    def proof(self) -> Proof | None:
+        return proof_of(self.offer, self.rival) if self.rival else None
 
     def explain(self) -> str:
         text = self.reason.format(self.detail)
+        if self.rival_file and self.outcome not in WINNING:
+            text += f"; the size has a row in {self.rival_file}"
+        if self.served == Served.NO and self.outcome in WINNING:
+            text += "; the runtime does not pick it"
+        if self.captured:
+            text += f"; also takes {listed([list(size) for size in self.captured], _SIZES_NAMED)} from its kernel"
         if len(self.evicted) > 1:
-            text += f"; also removes {len(self.evicted) - 1} repeated rows that would hide it"
+            text += f"; also removes {counted(len(self.evicted) - 1, 'repeated row')} that would hide it"
         if self.type_clashes:
             keys = ", ".join(self.type_clashes)
             text += f"; keeps the base's copy of the kernel, where {keys} has another type (true against 1)"
         return text
 
-    def entry(self) -> Entry:
+    def entry(self, *, with_ids: bool = True) -> Entry:
+        """A kernel's id is costly, so who only counts can do without."""
         offer, rival = self.offer, self.rival
         return Entry(
             size=offer.size,
@@ -95,15 +65,19 @@ class Decision(NamedTuple):
             source=offer.source,
             old_efficiency=rival.efficiency if rival else None,
             new_efficiency=offer.efficiency,
-            old_kernel=rival.kernel.id if rival else "",
-            new_kernel=offer.kernel.id,
+            old_kernel=rival.kernel.id if rival and with_ids else "",
+            new_kernel=offer.kernel.id if with_ids else "",
+            proof=self.proof,
+            served=Served.NO if self.outcome in (Outcome.REJECTED, Outcome.UNDECIDED) else self.served,
+            cause=self.reason,
+            captured=len(self.captured),
         )
 
 
 def ranked(offers: list[Offer]) -> list[Offer]:
-    """Fastest first. Ties go by content, so the order in which partials arrive never matters."""
+    """Forced rows first, and then the fastest. Ties go by content, so the order of the partials never matters."""
     result = []
-    for _, group in groupby(sorted(offers, key=lambda offer: -offer.speed), key=lambda offer: offer.speed):
+    for _, group in groupby(sorted(offers, key=_rank), key=_rank):
         tied = list(group)
         if len(tied) > 1:  # a kernel's id is costly, so only a tie asks for it
             tied.sort(key=_content)
@@ -111,10 +85,13 @@ def ranked(offers: list[Offer]) -> list[Offer]:
     return result
 
 
+def _rank(offer: Offer) -> tuple[bool, float]:
+    return not offer.is_forced, -offer.speed
+
+
 def _content(offer: Offer) -> tuple[Any, ...]:
-    kernel, solution = offer.kernel, offer.kernel.solution
-    text = solution.text or repr(sorted(solution.params.items()))
-    return len(kernel.needs.conditions), kernel.id, repr(offer.efficiency), solution.name, text, offer.source
+    kernel = offer.kernel
+    return len(kernel.needs.conditions), kernel.id, repr(offer.efficiency), kernel.spelling, offer.source
 
 
 def best_offers(offers: list[Offer], kind: Kind) -> tuple[list[Offer], list[tuple[Offer, Offer]]]:
@@ -137,9 +114,12 @@ def best_offers(offers: list[Offer], kind: Kind) -> tuple[list[Offer], list[tupl
 def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSettings) -> Iterator[Decision]:
     """One decision for each offer of a size."""
     best, beaten = best_offers(offers, kind)
+    disputed = {winner for offer, winner in beaten if disputes(offer, winner)}
     standing = list(base)
     for offer in best:
         decision = _challenge(standing, offer, kind, settings)
+        if decision.outcome == Outcome.REPLACED and offer in disputed:
+            decision.overrule(Outcome.UNDECIDED, Reason.DISPUTED)
         if decision.outcome in WINNING:
             evicted = set(decision.evicted)
             standing = [row for row in standing if row not in evicted] + [offer]
@@ -157,13 +137,27 @@ def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSe
         if twin := twins.of(offer):
             yield Decision(offer, Outcome.UNCHANGED, Reason.IN_BASE, twin)
         else:
-            yield Decision(offer, Outcome.REJECTED, _why_beaten(offer, winner), rival, detail=winner.source)
+            yield Decision(offer, *_why_beaten(offer, winner), rival, detail=winner.source)
 
 
-def _why_beaten(offer: Offer, winner: Offer) -> Reason:
+def disputes(offer: Offer, winner: Offer) -> bool:
+    """Whether an offer lost only by the order of a tie between unmeasured rows."""
+    is_tie = not winner.speed and _rank(offer) == _rank(winner) and winner.kernel.needs == offer.kernel.needs
+    return is_tie and not has_same_kernel(offer, winner)
+
+
+def _why_beaten(offer: Offer, winner: Offer) -> tuple[Outcome, Reason]:
     if winner.kernel.needs != offer.kernel.needs:
-        return Reason.NARROWER_THAN_PARTIAL
-    return Reason.SLOWER_THAN_PARTIAL if offer.speed < winner.speed else Reason.TIED_WITH_PARTIAL
+        return Outcome.REJECTED, Reason.NARROWER_THAN_PARTIAL
+    if winner.is_forced and not offer.is_forced:
+        return Outcome.REJECTED, Reason.OVERRIDDEN
+    if disputes(offer, winner):
+        return Outcome.UNDECIDED, Reason.DISPUTED
+    if offer.speed == winner.speed:
+        return Outcome.REJECTED, Reason.TIED_WITH_PARTIAL
+    if winner.is_forced or are_comparable(winner.speed, offer.speed) or has_same_kernel(offer, winner):
+        return Outcome.REJECTED, Reason.SLOWER_THAN_PARTIAL
+    return Outcome.UNDECIDED, Reason.FAR_APART if offer.speed else Reason.UNMEASURED
 
 
 def stored_efficiency(offer: Offer, settings: MergeSettings) -> int | float:
@@ -209,40 +203,23 @@ def _challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeS
     peers = [row for row in standing if row.kernel.needs == needs]
     peer = _fastest(peers)
     wider = _fastest([row for row in standing if row.kernel.needs.covers(needs) and row.kernel.needs != needs])
-    is_forced = settings.policy == "forced"
     twin = _Twins(peers, settings).of(offer)
-    if twin and peer and (not is_forced or twin.speed == peer.speed):
+    if twin and peer and (not offer.is_forced or twin.speed == peer.speed):
         return Decision(offer, Outcome.UNCHANGED, Reason.IN_BASE, twin)
-    if wider and not _beats(offer, wider, 0 if is_forced else settings.min_gain):
+    if wider and not beats(offer, wider, 0 if offer.is_forced else settings.min_gain):
         return Decision(offer, Outcome.REJECTED, Reason.NARROWER, wider)
     if wider and not peer and kind in _ONE_TRY_KINDS:
         return Decision(offer, Outcome.REJECTED, Reason.WOULD_HIDE, wider, detail=kind)
+    rival = peer or wider
+    refusal = objection(offer, rival, settings) if rival else None
+    if refusal and not offer.is_forced:
+        return Decision(offer, *refusal, rival)
     if peer is None:
         return Decision(offer, Outcome.ADDED, Reason.OTHER_CALLS, wider)
-    if _beats(offer, peer, settings.min_gain):
-        reason = Reason.FASTER if peer.speed else Reason.BASE_UNMEASURED
-    elif is_forced:
-        reason = Reason.FORCED
-    else:
-        return Decision(offer, Outcome.REJECTED, _shortfall(offer, peer), peer)
+    reason = Reason.FORCED if refusal else Reason.FASTER
+    if not (refusal or peer.speed):
+        reason = Reason.BASE_UNMEASURED
     # A repeat of the size stays, unless the runtime could prefer it to the new row. A grid has no speeds to go by.
     written = stored_efficiency(offer, settings)
     hiding = [row for row in peers if row is not peer and (kind == Kind.GRID_BASED or not row.efficiency < written)]
     return Decision(offer, Outcome.REPLACED, reason, peer, evicted=(peer, *hiding))
-
-
-def _beats(offer: Offer, rival: Offer, min_gain: float) -> bool:
-    if offer.speed <= rival.speed:
-        return False
-    if not (rival.speed and min_gain):
-        return True
-    # The margin keeps 102 against 100 from passing a gain of exactly 2% through rounding.
-    return offer.speed / rival.speed > 1 + min_gain + 1e-12
-
-
-def _shortfall(offer: Offer, rival: Offer) -> Reason:
-    if not offer.speed:
-        return Reason.UNMEASURED
-    if offer.speed > rival.speed:
-        return Reason.SMALL_GAIN
-    return Reason.SLOWER if offer.speed < rival.speed else Reason.TIED

@@ -17,6 +17,7 @@ class Outcome(StrEnum):
     ADDED = "added"
     REPLACED = "replaced"
     REJECTED = "rejected"
+    UNDECIDED = "undecided"
     UNCHANGED = "unchanged"
     DERIVED = "derived"
     REMOVED = "removed"
@@ -32,7 +33,70 @@ class Status(StrEnum):
     REMOVED = "removed"
 
 
+class Proof(StrEnum):
+    """What the comparison of two rows rested on."""
+
+    SAME_KERNEL = "same-kernel"
+    FIGURES = "figures"
+    NONE = "none"
+
+    @classmethod
+    def of(cls, is_same_kernel: bool, old_efficiency: float, new_efficiency: float) -> "Proof":
+        if is_same_kernel:
+            return cls.SAME_KERNEL
+        return cls.FIGURES if are_comparable(old_efficiency, new_efficiency) else cls.NONE
+
+
+class Served(StrEnum):
+    """Whether the runtime picks a row for its own size."""
+
+    YES = "yes"
+    NO = "no"
+    UNKNOWN = "unknown"
+
+
+class Reason(StrEnum):
+    """Why a row had its outcome. The values are the ledger's words, with {} for a detail."""
+
+    NEW_SIZE = "new size"
+    OTHER_CALLS = "serves other calls than the size's other rows"
+    TAKES_OVER = "takes its size from a row in {}"
+    FASTER = "faster"
+    BASE_UNMEASURED = "the base row is unmeasured"
+    FORCED = "forced"
+    IN_BASE = "the base has this row"
+    NOTHING_NEW = "the same kernel, unmeasured"
+    UNMEASURED = "unmeasured, against a measured row"
+    FAR_APART = "the figures are more than 50 times apart"
+    DISPUTED = "unmeasured partials disagree"
+    SMALL_GAIN = "faster by no more than min_gain"
+    SLOWER = "slower"
+    TIED = "tied with the base"
+    NARROWER = "narrower than the size's kernel, and no faster"
+    WOULD_HIDE = "narrower than the size's kernel, which it would hide in {} logic"
+    NARROWER_THAN_PARTIAL = "narrower than the row from {}"
+    SLOWER_THAN_PARTIAL = "slower than the row from {}"
+    TIED_WITH_PARTIAL = "tied with the row from {}"
+    OVERRIDDEN = "gives way to the forced row from {}"
+    CANNOT_RUN = "its kernel cannot run this size on this hardware"
+    WOULD_EXPOSE = "the runtime would not pick it, and would leave the size a worse row or none"
+    WOULD_CAPTURE = "would take the tuned size {} from its kernel"
+    HELD = "held back: {}"
+    NO_TABLE = "{} logic has no table"
+
+    def in_general(self) -> str:
+        """The words for all rows that have this reason."""
+        return _IN_GENERAL.get(self) or self.format("another partial")
+
+
+_IN_GENERAL = {
+    Reason.WOULD_HIDE: "narrower than the size's kernel, which it would hide",
+    Reason.WOULD_CAPTURE: "would take another tuned size from its kernel",
+    Reason.HELD: "held back",
+    Reason.NO_TABLE: "for logic that has no table",
+}
 WINNING = (Outcome.ADDED, Outcome.REPLACED)  # the incoming row is written
+MAX_RATIO = 50  # figures that lie further apart are in different units, such as GFLOPS and GFLOPS per MHz
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
@@ -46,12 +110,37 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     new_efficiency: int | float | None
     old_kernel: str
     new_kernel: str
+    proof: Proof | None = None  # None where there was no row to compare with
+    served: Served = Served.UNKNOWN
+    cause: Reason | None = None  # of an incoming row: `reason` without its details
+    captured: int = 0  # how many other tuned sizes a forced row takes from their kernels
+
+    @property
+    def is_unproven(self) -> bool:
+        """Whether it changes the kernel of a tuned size with nothing to show that the new one is no slower."""
+        changes_its_size = self.proof == Proof.NONE and self.served != Served.NO
+        return self.outcome in WINNING and (changes_its_size or self.captured > 0)
+
+    @property
+    def delta_percent(self) -> float | None:
+        """How its kernel compares with the rival's. None unless they are two kernels, with figures in one unit."""
+        if self.proof != Proof.FIGURES or not (self.old_efficiency and self.new_efficiency):
+            return None
+        return (self.new_efficiency / self.old_efficiency - 1) * 100
+
+    @property
+    def gain_percent(self) -> float | None:
+        """The delta of a row that gives its size another kernel. Only these are gains and losses."""
+        return self.delta_percent if self.outcome in WINNING and self.served != Served.NO else None
+
+    @property
+    def needs_benchmark(self) -> bool:
+        """Whether its two kernels should be run side by side."""
+        return self.outcome == Outcome.UNDECIDED or self.is_unproven or (self.gain_percent or 0) < 0
 
 
-def delta_percent(old: float | None, new: float | None) -> float | None:
-    if old is None or new is None or not (is_measured(old) and is_measured(new)):
-        return None
-    return (new / old - 1) * 100
+def are_comparable(old: float, new: float) -> bool:
+    return is_measured(old) and is_measured(new) and old <= new * MAX_RATIO and new <= old * MAX_RATIO
 
 
 class KernelNote(Struct, frozen=True):

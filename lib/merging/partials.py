@@ -11,7 +11,7 @@ from tunemerge.gemm.problem import describe
 from tunemerge.gemm.size import Size
 from tunemerge.logic.headers import foreign_solutions, header_differences
 from tunemerge.logic.model import Logic, Row, is_measured
-from tunemerge.merging.contest import MergeSettings
+from tunemerge.merging.evidence import MergeSettings, Policy
 
 _UNIT_RATIO = 10
 _Speeds = dict[Size, float]
@@ -23,6 +23,10 @@ class Partial(Struct, frozen=True, eq=False):
     efficiency_scale: float | None = None  # giving one, even 1, vouches for the units
     held: str | None = None  # a reason to reject all its rows
     held_sizes: Mapping[Size, str] = {}
+    policy: Policy | None = None  # in place of the merge's own
+
+    def is_forced(self, settings: MergeSettings) -> bool:
+        return (self.policy or settings.policy) == "forced"
 
     def efficiency(self, row: Row) -> int | float:
         if self.efficiency_scale is None or self.efficiency_scale == 1:
@@ -33,9 +37,8 @@ class Partial(Struct, frozen=True, eq=False):
 def unusable(base: Logic, partials: Sequence[Partial], settings: MergeSettings) -> dict[Partial, list[str]]:
     """The partials that are bad input, each with its faults."""
     faults = {partial: found for partial in partials if (found := _faults(base, partial.logic))}
-    if settings.policy == "winner":
-        faults |= _in_other_units(base, [each for each in partials if each not in faults and not each.held])
-    return faults
+    compared = [each for each in partials if each not in faults and not each.held and not each.is_forced(settings)]
+    return faults | _in_other_units(base, compared)
 
 
 def _faults(base: Logic, logic: Logic) -> list[str]:

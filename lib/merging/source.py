@@ -10,6 +10,7 @@ from tunemerge.gemm.hardware import device_name
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.evidence import Policy
 from tunemerge.util.errors import InputError
 
 # The setting that states each field of a header.
@@ -24,6 +25,7 @@ class SourceSettings(Struct, frozen=True, kw_only=True):
     chip_ids: tuple[str, ...] | None = None
     kind: Literal["Equality", "GridBased", "Euclidean"] | None = None
     efficiency_scale: Annotated[float, Meta(gt=0, le=1e30)] | None = None
+    policy: Policy | None = None
 
     def apply(self, file: LogicFile) -> Header:
         header = file.header

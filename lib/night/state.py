@@ -47,6 +47,7 @@ class Item(Struct):
     partials: list[Incoming] = []
     is_touched: bool = False
     entries: list[Entry] = []
+    contested: str = ""  # logic with the kernels of the rows that need a benchmark
     holds_used: list[int] = []  # the numbers of the holds that kept a row of its partials back
     derived_from: str | None = None
 
@@ -61,6 +62,7 @@ class Share(Struct):
     items: list[Item]
     compiler: Compiler | None  # None if the tree cannot be compiled at all
     remarks: Remarks
+    neighbours: list[LogicFile] = []  # the base's files that may answer the same calls as those with partials
 
 
 class Translated(Struct):
@@ -126,11 +128,10 @@ class Text(Struct):
 
 
 class Update(Struct):
-    """What merge, prune or convert makes of one file. It is cached."""
+    """What prune or convert makes of one file. It is cached."""
 
     text: Text | None = None  # None where the file stays as it is
     entries: list[Entry] = []
-    is_touched: bool = False
     remarks: list[str] = []
 
 

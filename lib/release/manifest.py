@@ -12,9 +12,10 @@ from tunemerge.util.errors import InputError
 
 MANIFEST = "manifest.json"
 PATCH = "changes.patch"
+CONTESTED = "reports/contested.json"  # by file, logic with the kernels that `retune` needs
 REPORTS = ("report.html", "summary.md", "sizes.csv", "files.csv", "selection.csv", "positions.csv")
-REVIEW_FILES = (*(f"reports/{name}" for name in REPORTS), PATCH)
-FORMAT = 1
+REVIEW_FILES = (*(f"reports/{name}" for name in REPORTS), CONTESTED, PATCH)
+FORMAT = 2
 
 
 class Manifest(msgspec.Struct, kw_only=True):

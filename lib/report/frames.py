@@ -1,7 +1,8 @@
 """The tables behind every report."""
 
 import posixpath
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,14 +13,14 @@ from msgspec.structs import astuple
 from tunemerge.analysis.review import Review
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
-from tunemerge.merging.ledger import Entry, FileChange, Outcome, Status
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Outcome, Proof, Served, Status
 
 SIZE_COLUMNS = ["m", "n", "batch", "k"]
 OUTCOMES = [outcome.value for outcome in Outcome]
 _ALWAYS_SHOWN = (Outcome.ADDED, Outcome.REPLACED, Outcome.REJECTED)
 LEDGER_COLUMNS = (
     "file architecture m n batch k outcome reason source "
-    "old_efficiency new_efficiency delta_percent old_kernel new_kernel library"
+    "old_efficiency new_efficiency delta_percent old_kernel new_kernel library proof served"
 ).split()
 
 
@@ -42,23 +43,23 @@ def geometric_mean(deltas: "pd.Series[float]") -> float:
 class Frames:
     def __init__(self, review: Review) -> None:
         self.review = review
+        self.entries = [entry for change in review.changes for entry in change.entries]
 
     @cached_property
     def ledger(self) -> pd.DataFrame:
         changes = self.review.changes
-        frame = pd.DataFrame(
-            [astuple(entry) for change in changes for entry in change.entries], columns=list(Entry.__struct_fields__)
-        )
-        frame["outcome"] = frame["outcome"].map({outcome: outcome.value for outcome in Outcome})
+        frame = pd.DataFrame(list(map(astuple, self.entries)), columns=list(Entry.__struct_fields__))
+        words = {word: word.value for word in (*Outcome, *Proof, *Served)}
+        for column in ("outcome", "proof", "served"):
+            frame[column] = frame[column].map(words).fillna("")
         counts = [len(change.entries) for change in changes]
         frame["file"] = np.repeat(np.array([change.path for change in changes], object), counts)
         frame["architecture"] = np.repeat(np.array([change.architecture for change in changes], object), counts)
         cells = [_size_cells(entry.size, change.kind) for change in changes for entry in change.entries]
         frame[SIZE_COLUMNS] = pd.DataFrame(cells, columns=SIZE_COLUMNS)
-        old, new = (frame[column].astype(float) for column in ("old_efficiency", "new_efficiency"))
-        frame["old_efficiency"], frame["new_efficiency"] = old, new
-        is_comparable = _is_measured(old) & _is_measured(new) & (frame["outcome"] != Outcome.DERIVED)
-        frame["delta_percent"] = ((new / old - 1) * 100).where(is_comparable)
+        for column in ("old_efficiency", "new_efficiency"):
+            frame[column] = frame[column].astype(float)
+        frame["delta_percent"] = np.array([entry.delta_percent for entry in self.entries], float)
         frame["library"] = [status for change in changes for status in self._fit_statuses(change)]
         return frame[LEDGER_COLUMNS]
 
@@ -68,14 +69,35 @@ class Frames:
             return [""] * len(change.entries)
         statuses = dict.fromkeys(fitted.live, "live") | dict.fromkeys(fitted.held, "held")
         length = 8 if change.kind == Kind.RANGE else 4
-        not_written = (Outcome.REJECTED, Outcome.UNCHANGED)
+        not_written = (Outcome.REJECTED, Outcome.UNDECIDED, Outcome.UNCHANGED)
         return ["" if each.outcome in not_written else statuses.get(each.size[:length], "") for each in change.entries]
 
     @cached_property
     def measured(self) -> pd.DataFrame:
-        """The replacements with a delta. Only these count as gains or losses."""
-        ledger = self.ledger
-        return ledger[(ledger["outcome"] == Outcome.REPLACED) & ledger["delta_percent"].notna()]
+        """The rows that are gains or losses."""
+        return self._where(entry.gain_percent is not None for entry in self.entries)
+
+    @cached_property
+    def unproven(self) -> pd.DataFrame:
+        return self._where(entry.is_unproven for entry in self.entries)
+
+    @cached_property
+    def unsettled(self) -> pd.DataFrame:
+        """The undecided rows, and then the unproven ones."""
+        return pd.concat([self.ledger[self.ledger["outcome"] == Outcome.UNDECIDED], self.unproven])
+
+    @cached_property
+    def written(self) -> pd.DataFrame:
+        """The rows that partials brought in."""
+        return self._where(entry.outcome in WINNING and entry.cause is not None for entry in self.entries)
+
+    def _where(self, flags: Iterable[bool]) -> pd.DataFrame:
+        return self.ledger.loc[np.fromiter(flags, bool)]
+
+    def reasons(self, outcome: Outcome) -> list[tuple[str, int]]:
+        """Why rows had this outcome, the commonest reason first."""
+        causes = Counter(entry.cause for entry in self.entries if entry.outcome == outcome)
+        return [(cause.in_general(), count) for cause, count in causes.most_common() if cause]
 
     @cached_property
     def outcomes(self) -> list[str]:

@@ -13,6 +13,7 @@ from tunemerge.report import summary
 from tunemerge.report.frames import SIZE_COLUMNS, Frames
 
 _MOST_LEDGER_ROWS = 20_000
+_NOT_INCOMING = (Outcome.DERIVED, Outcome.REMOVED)
 _MOST_LINES = 200
 _LONGEST_CELL = 500
 
@@ -81,9 +82,13 @@ def page(frames: Frames) -> str:
         files=_table(frames.files, ["file", "status", *counts]),
         gains=_table(measured[measured["delta_percent"] > 0].nlargest(10, "delta_percent"), extremes),
         losses=_table(measured[measured["delta_percent"] < 0].nsmallest(10, "delta_percent"), extremes),
+        unsettled=_table(frames.unsettled, ["file", *SIZE_COLUMNS, "outcome", "reason", "source"]),
         swaps=_table(frames.swaps),
         kernels=_table(frames.kernels),
-        sources=_table(frames.sources, ["source", *frames.outcomes[:4], "mean_delta_percent"]),
+        sources=_table(
+            frames.sources,
+            ["source", *(each for each in frames.outcomes if each not in _NOT_INCOMING), "mean_delta_percent"],
+        ),
         disagreements=_table(frames.disagreements, most=10),
         spread=(len(spreads), spreads.median()) if len(spreads) else None,
         impacts=_table(frames.impacts),

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from tunemerge.merging.ledger import Outcome, Status
+from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason, Served, Status
 from tunemerge.report.frames import SIZE_COLUMNS, Frames, geometric_mean
 from tunemerge.util.wording import counted, first_few
 
@@ -31,6 +31,11 @@ def verdict(frames: Frames) -> tuple[str, str]:
     concerns = {
         "faults in inputs that were skipped": len(review.skipped),
         "sizes that got slower": int((frames.measured["delta_percent"] < 0).sum()),
+        "undecided rows": int((frames.ledger["outcome"] == Outcome.UNDECIDED).sum()),
+        "unproven rows": len(frames.unproven),
+        "rows whose kernels cannot run them": sum(entry.cause == Reason.CANNOT_RUN for entry in frames.entries),
+        "new rows that the runtime does not pick": int((frames.written["served"] == Served.NO).sum()),
+        "new rows whose effect is not known": sum(map(_has_unknown_effect, frames.entries)),
         "sizes that are gone": int((frames.ledger["outcome"] == Outcome.REMOVED).sum()),
         "flagged choices for untuned sizes": int((frames.moves["flag"] != "").sum()),
         "faults that break a build": sum(finding.breaks_build for finding in review.findings),
@@ -42,10 +47,33 @@ def verdict(frames: Frames) -> tuple[str, str]:
     return "good", "No size got slower, and nothing is flagged."
 
 
+def _has_unknown_effect(entry: Entry) -> bool:
+    return entry.outcome in WINNING and entry.cause is not None and entry.served == Served.UNKNOWN
+
+
+def _refusals(frames: Frames) -> list[str]:
+    """Why rows were not taken, and how to settle those that are open."""
+    lines = []
+    for outcome in (Outcome.REJECTED, Outcome.UNDECIDED):
+        if reasons := frames.reasons(outcome):
+            lines.append(f"{outcome.capitalize()}: {'; '.join(f'{count:,} {words}' for words, count in reasons)}.")
+    if len(frames.unproven):
+        lines.append(
+            f"Unproven: {len(frames.unproven):,} took a tuned size from its kernel, with no figures to compare."
+        )
+    if len(frames.unsettled):
+        lines.append(
+            "To settle undecided and unproven rows, run the configs that `tunemerge retune` writes for this release, "
+            "and merge the results. To take a source's rows on trust, give it `policy: forced`."
+        )
+    return lines
+
+
 def facts(frames: Frames) -> list[str]:
     review, counts, files = frames.review, frames.ledger["outcome"].value_counts(), frames.files
     lines = [
         f"Sizes: {', '.join(f'{counts.get(outcome, 0):,} {outcome}' for outcome in frames.outcomes)}.",
+        *_refusals(frames),
         f"Kernels: {files['kernels_added'].sum():,} added, {files['kernels_removed'].sum():,} removed. "
         f"Files changed: {(files['status'] != Status.UNCHANGED).sum():,}.",
     ]
@@ -144,6 +172,7 @@ def summary(frames: Frames) -> str:
         "By architecture": _table(frames.architectures, ["architecture", *totals]),
         "By file": _table(busiest, ["file", *totals]),
         "Largest losses": _table(losses, ["file", *SIZE_COLUMNS, "delta_percent"]),
+        "Undecided and unproven rows": _table(frames.unsettled, ["file", *SIZE_COLUMNS, "outcome", "reason"]),
         "Flagged choices": _table(flagged, ["file", *SIZE_COLUMNS, "in_workload", "flag"]),
         "Notes": _bullets(
             [*review.notes, *(f"{each.path}: {each.message}" for each in review.findings if each.breaks_build)]

@@ -1,19 +1,24 @@
 """Turning rows of a ledger into configs that run the old and the new kernel side by side."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from tunemerge.formats.size_lists import read_table
 from tunemerge.gemm.problem import problem_key
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.logic.model import Logic
+from tunemerge.logic.model import Header, Logic
+from tunemerge.logic.text.read import loads
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.ledger import WINNING
 from tunemerge.tuning.extract import Benchmark, tuning_config
+from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 
 _COLUMNS = ("file", "outcome", "delta_percent", "old_kernel", "new_kernel")
@@ -24,6 +29,7 @@ class LedgerRow(NamedTuple):
     file: str
     outcome: str
     is_slower: bool
+    is_unproven: bool
     kernels: tuple[str, ...]  # old, then new
 
 
@@ -34,10 +40,21 @@ def read_ledger(path: str | Path) -> list[LedgerRow]:
         # A leading quote keeps a spreadsheet from taking the cell for a formula.
         file, outcome, delta, *kernels = (cell.removeprefix("'") for cell in cells)
         outcome = outcome.lower()
-        is_slower = _is_negative(delta) and outcome != "rejected"
         ids = tuple(dict.fromkeys(kernel.lower() for kernel in kernels if kernel))
-        rows.append(LedgerRow(size, file, outcome, is_slower, ids))
+        is_written = outcome in WINNING
+        is_unproven = is_written and len(ids) > 1 and not delta
+        rows.append(LedgerRow(size, file, outcome, is_written and _is_negative(delta), is_unproven, ids))
     return rows
+
+
+def read_contested(path: Path) -> dict[str, str]:
+    """By file, logic with the kernels that lost or were replaced. A release of format 1 has none."""
+    if not path.exists():
+        return {}
+    try:
+        return msgspec.json.decode(files.read_text(path), type=dict[str, str])
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: is damaged ({error}). Copy the release again.") from None
 
 
 def _is_negative(cell: str) -> bool:
@@ -47,9 +64,13 @@ def _is_negative(cell: str) -> bool:
 
 
 def retune_configs(
-    rows: Sequence[LedgerRow], merged: Sequence[LogicFile], others: Sequence[LogicFile], faults: Faults
+    rows: Sequence[LedgerRow],
+    merged: Sequence[LogicFile],
+    contested: Mapping[str, str],
+    others: Sequence[LogicFile],
+    faults: Faults,
 ) -> Iterator[tuple[str, str]]:
-    """For each file of the ledger, its path and a config. Kernels are looked for in `merged`, then in `others`."""
+    """For each file of the ledger, its path and a config. Kernels are looked for in that order of places."""
     by_path = {file.path: file for file in merged}
     sizes: dict[str, dict[str, list[Size]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
@@ -57,11 +78,13 @@ def retune_configs(
             sizes[row.file][kernel].append(row.size)
     for path, by_kernel in sizes.items():
         with faults.collect():
-            if path not in by_path:
+            own = [by_path[path].load()] if path in by_path else []
+            own += [loads(contested[path].encode(), path)] if path in contested else []
+            if not own:
                 raise InputError(
                     f"The ledger names {path}, which the release's logic lacks. Give the ledger's release."
                 )
-            found = _find_kernels(set(by_kernel), by_path[path], others)
+            found = _find_kernels(set(by_kernel), path, own, others)
             benchmarks = []
             for kernel, own_sizes in by_kernel.items():
                 logic, position = found[kernel]
@@ -69,20 +92,23 @@ def retune_configs(
             yield path, tuning_config(benchmarks)
 
 
-def _find_kernels(wanted: set[str], home: LogicFile, others: Sequence[LogicFile]) -> dict[str, tuple[Logic, int]]:
-    def problem_of(file: LogicFile) -> tuple[object, ...]:
-        return file.header.architecture, problem_key(file.header.problem, file.header.dialect)
+def _find_kernels(
+    wanted: set[str], path: str, own: Sequence[Logic], others: Sequence[LogicFile]
+) -> dict[str, tuple[Logic, int]]:
+    def problem_of(header: Header) -> tuple[object, ...]:
+        return header.architecture, problem_key(header.problem, header.dialect)
 
     found: dict[str, tuple[Logic, int]] = {}
-    alike = [file for file in others if problem_of(file) == problem_of(home)]
-    alike.sort(key=lambda file: file.path != home.path)  # a file of the same name is the likeliest to have them
-    for file in (home, *alike):
-        logic = replace(file.load(), header=home.header)
+    header = own[0].header
+    alike = [file for file in others if problem_of(file.header) == problem_of(header)]
+    alike.sort(key=lambda file: file.path != path)  # a file of the same name is the likeliest to have them
+    for loaded in chain(own, (file.load() for file in alike)):
+        logic = replace(loaded, header=header)
         in_this_file = {kernel.id: (logic, position) for position, kernel in enumerate(kernels_of(logic))}
         found = in_this_file | found  # an earlier file's kernel stays
         if wanted <= found.keys():
             return found
     raise InputError(
-        f"{home.path}: the kernel {min(wanted - found.keys())} is not in the release. "
+        f"{path}: the kernel {min(wanted - found.keys())} is not in the release. "
         "Give the base tree, or for rejected rows the partials, with --base."
     )

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from helpers import CLASSIC, LITE, cube, labels, put, table, toy
 from tunemerge.api import InputError, MergeSettings, dumps, load, loads, merge
 from tunemerge.logic.tree import scan
-from tunemerge.merge import merge_pair
+from tunemerge.merge import draft_pair
 from tunemerge.merging.holds import Held
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.source import Incoming, SourceSettings
@@ -35,6 +35,11 @@ def saved(tmp_path):
         return Pair("base.yaml", base and file(base, "base.yaml"), incoming)
 
     return make
+
+
+def merge_pair(*args, **options):
+    merged = draft_pair(*args, **options).finish()
+    return merged, merged.is_touched
 
 
 def test_the_ledger_names_each_partial_by_its_path_in_its_source(saved):

@@ -106,7 +106,7 @@ def _derive(
         return Update(remarks=[derivation.refusal(reason)])
     source = derivation.reference.path
     entries = [
-        replace(entry, outcome=Outcome.DERIVED, reason=f"converted to {derivation.to}", source=source)
+        replace(entry, outcome=Outcome.DERIVED, reason=f"converted to {derivation.to}", source=source, proof=None)
         for entry in compare(before, derived, derivation.path).entries
         if entry.outcome != Outcome.REMOVED
     ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tunemerge.compiler.build import Compiler
 from tunemerge.formats.size_lists import read_calls
-from tunemerge.gemm.hardware import plain_architecture
+from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.gemm.problem import resolve
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import File, LogicFile, identify, may_be_logic, named_architectures, notes_on_json
@@ -64,7 +64,7 @@ def gather(night: Night) -> Gathered:
     say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
     say(*remarks.fatal, *remarks.bad_input, *remarks.notes)
     groups = _share_by_family(list(items.values()), night.shares.update)
-    shares = [Share(own, None if fatal.messages else compiler, remarks) for own in groups]
+    shares = [Share(own, None if fatal.messages else compiler, remarks, _neighbours(own, base)) for own in groups]
     return Gathered(shares, merge_memory_mb(pairs))
 
 
@@ -106,10 +106,15 @@ def _incoming(night: Night, bad_input: Faults, notes: list[str]) -> list[Incomin
     return incoming
 
 
+def _neighbours(items: list[Item], base: list[LogicFile]) -> list[LogicFile]:
+    architectures = {item.partials[0].file.header.architecture for item in items if item.partials}
+    return [file for file in base if architectures and file.header.architecture in (*architectures, FALLBACK)]
+
+
 def _family_key(header: Header) -> tuple[object, ...]:
-    """The same for files that could be derived from one another."""
+    """The same for files that could be derived from one another, and for those whose rows compete."""
     problem = resolve(header.problem, header.dialect)
-    return header.architecture, header.cu_count, header.kind, bool(problem["TransposeA"]), bool(problem["TransposeB"])
+    return header.architecture, header.cu_count, bool(problem["TransposeA"]), bool(problem["TransposeB"])
 
 
 def _share_by_family(items: list[Item], shares: int) -> list[list[Item]]:

@@ -5,6 +5,8 @@ import re
 import shutil
 from collections.abc import Sequence
 
+import msgspec
+
 from tunemerge.analysis.gates import failed_gates
 from tunemerge.analysis.review import Review
 from tunemerge.merging.ledger import Fitted
@@ -17,6 +19,7 @@ from tunemerge.night.state import Build
 from tunemerge.night.verdict import Verdict
 from tunemerge.release import manifest as release
 from tunemerge.report.write import write_reports
+from tunemerge.util import files
 
 
 def report(
@@ -33,7 +36,7 @@ def report(
     review = Review(
         changes=sorted((change for each in descriptions for change in each.changes), key=lambda change: change.path),
         skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
-        notes=[*idle_holds(night, build.items), *remarks.notes],
+        notes=[*idle_holds(night, build.items), *(_portable(night, note) for note in remarks.notes)],
         findings=sorted(
             (finding for each in descriptions for finding in each.findings),
             key=lambda each: (each.path, each.code, each.message),
@@ -44,6 +47,8 @@ def report(
     )
     review.failed_gates = failed_gates(review, night.config.gates)
     headline = write_reports(review, night.folder / "reports")
+    contested = {item.path: item.contested for item in build.items if item.contested}
+    files.write_atomically(night.folder / release.CONTESTED, msgspec.json.encode(contested) + b"\n")
     patches = {path: location for each in descriptions for path, location in each.patches.items()}
     (night.folder / release.PATCH).unlink(missing_ok=True)  # a release may share the old one
     with open(night.folder / release.PATCH, "wb") as joined:

@@ -1,0 +1,81 @@
+"""Whole merges: each size is decided by its own rows, and then by what the runtime would pick."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from tunemerge.analysis.neighbours import Surroundings
+from tunemerge.gemm.kind import TABLE_KINDS
+from tunemerge.logic.model import Header, Logic
+from tunemerge.merge import Draft, Merged, as_partials, combined
+from tunemerge.merging.evidence import MergeSettings, Offer
+from tunemerge.merging.partials import Partial
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.targets.registry import target_for
+from tunemerge.util.errors import InputError
+
+_DEFAULTS = MergeSettings()
+_BATCHED_GEMM = 4  # the numbers in its size
+
+
+def merge(
+    base: Logic, *incoming: Logic | Partial, settings: MergeSettings = _DEFAULTS, skip_bad: bool = False
+) -> Merged:
+    """Merges any number of partials, in any order, into `base`. Solutions that lose their rows stay until `prune`.
+
+    A partial that is bad input raises `InputError`, or with `skip_bad` is left out and listed in the result.
+    """
+    draft = Draft(base, as_partials(incoming), settings)
+    if not skip_bad:
+        draft.raise_any()
+    judge([draft], _alone([base.header]))
+    return draft.finish()
+
+
+def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
+    """Two partials as one that merges to the same bytes as both. It is associative and commutative."""
+
+    def unable_to_run(draft: Draft) -> set[Offer]:
+        from tunemerge.analysis import referee
+
+        surroundings = _alone([first.header, second.header])
+        if _has_rows(draft) and not _beyond_reach(draft, surroundings):
+            with suppress(InputError):  # the merge that follows will say so
+                return referee.unable_to_run(draft, surroundings)
+        return set()
+
+    return combined(first, second, trim, unable_to_run)
+
+
+def _alone(headers: Iterable[Header]) -> Surroundings:
+    return Surroundings(target_for(*headers).name, CustomKernels())
+
+
+def judge(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
+    """Applies rule 4 to drafts that are rivals. Where the runtime cannot be asked, a draft is told why."""
+    judged = []
+    for draft in filter(_has_rows, drafts):
+        draft.doubt = _beyond_reach(draft, surroundings)
+        if not draft.doubt:
+            judged.append(draft)
+    if not judged:
+        return
+    from tunemerge.analysis import referee  # NumPy is slow to import
+
+    try:
+        referee.settle(judged, surroundings)
+    except InputError as error:
+        for draft in judged:
+            draft.doubt = error.faults[0]
+
+
+def _has_rows(draft: Draft) -> bool:
+    return bool(draft.offers) and draft.base.header.kind in TABLE_KINDS
+
+
+def _beyond_reach(draft: Draft, surroundings: Surroundings) -> str:
+    header = draft.base.header
+    if header.quoted_architecture or surroundings.target.reason_to_leave_out(draft.path, header, "lazy"):
+        return "It is not in the library."
+    if header.size_length < _BATCHED_GEMM or header.problem.get("TotalIndices", _BATCHED_GEMM) != _BATCHED_GEMM:
+        return "It is not for a batched GEMM."
+    return ""

@@ -1,0 +1,232 @@
+"""The library of a tree in memory, before and after merges that are still drafts, to ask what the runtime picks."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from tunemerge.analysis.neighbours import Surroundings, rivalry_of
+from tunemerge.compiler import branches, writer
+from tunemerge.compiler.keys import key_function
+from tunemerge.compiler.outputs import Member
+from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of, translate
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.gemm.size import Size
+from tunemerge.library.nodes import NodeType
+from tunemerge.library.reader import Library
+from tunemerge.logic.headers import subject_of
+from tunemerge.logic.kernels import Kernel, kernels_of
+from tunemerge.logic.model import Header, Logic
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merge import Draft
+from tunemerge.merging.contest import Decision
+from tunemerge.merging.evidence import Offer
+from tunemerge.merging.ledger import WINNING
+from tunemerge.selection.calls import call_for
+from tunemerge.selection.runnable import can_run
+from tunemerge.selection.select import Choice, Selector
+from tunemerge.targets.base import ALWAYS
+from tunemerge.util.packing import pack
+
+_CONDITIONS = ("hardwarePredicate", "problemPredicate", "taskPredicate")
+_INDICES_PER_TABLE = 1 << 32  # so an index tells its table and its position there
+
+
+class Pick(NamedTuple):
+    """What the runtime picks for a call. Without a table it finds nothing, or cannot be followed."""
+
+    table: "Table | None" = None
+    position: int = -1
+    key: Size = ()
+    doubt: str = ""  # why this is not certain
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.table is None and bool(self.doubt)
+
+    def has_kernel_of(self, other: "Pick") -> bool:
+        if self.table is None or other.table is None:
+            return False
+        return self.table.kernels[self.position].is_same(other.table.kernels[other.position])
+
+
+class Table:
+    """One logic file. Its kernels are the base's and then all that are on offer, so their positions never change."""
+
+    def __init__(self, file: LogicFile, draft: Draft | None, number: int, surroundings: Surroundings) -> None:
+        self.path, self.header, self.draft = file.path, file.header, draft
+        self.part = surroundings.target.part_name(file.header)
+        self.first_index = number * _INDICES_PER_TABLE
+        self.file = file
+        self._surroundings = surroundings
+        self._key_of = key_function(file.header, surroundings.target)
+        self._winners: dict[Size, list[Decision]] = {}
+        self._records: dict[int, bytes] = {}
+        self.doubts: dict[int, str] = {}  # by position, why a kernel's conditions are not known
+
+    @cached_property
+    def base(self) -> Logic:
+        return self.draft.base if self.draft else replace(self.file.load(), header=self.header, origin=None)
+
+    @cached_property
+    def kernels(self) -> list[Kernel]:
+        if self.draft is None:
+            return kernels_of(self.base)
+        on_offer = dict.fromkeys(offer.kernel for offers in self.draft.offers.values() for offer in offers)
+        return [*self.draft.kernels, *on_offer]
+
+    @cached_property
+    def _positions(self) -> dict[Kernel, int]:
+        return {kernel: position for position, kernel in enumerate(self.kernels)}
+
+    @cached_property
+    def _problem(self) -> Problem:
+        return problem_of(self.header, self._surroundings.target, self.path)
+
+    def record(self, position: int) -> bytes:
+        """As much of a kernel's record as the choice needs. One that cannot be compiled is taken to run anything."""
+        if position not in self._records:
+            target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
+            params = self.kernels[position].solution.params
+            try:
+                fields = target.translate(params, self.header, self._problem, custom_kernels).fields
+            except SOLUTION_ERRORS as error:
+                self.doubts[position] = f"A solution {describe_fault(error)}"
+                fields = dict.fromkeys(_CONDITIONS, ALWAYS)
+            self._records[position] = pack({key: fields[key] for key in _CONDITIONS if key in fields})
+        return self._records[position]
+
+    def add_to(self, part: branches.Branch, *, is_merged: bool) -> dict[int, bytes]:
+        """Returns the records that its rows name, by index."""
+        rows = self.draft.table(self._positions.__getitem__) if self.draft and is_merged else self.base.rows
+        target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
+        unit, _ = translate(replace(self.base, solutions=(), rows=tuple(rows)), target, custom_kernels)
+        member = Member(self.file, list(range(self.first_index, self.first_index + len(self.kernels))))
+        for step, leaf in branches.leaves(member, unit, target):
+            part.add([step], leaf)
+        return {member.indices[position]: self.record(position) for position in set(unit.positions)}
+
+    def update(self) -> bool:
+        """Takes in the draft's present decisions. Returns whether any row is written."""
+        self._winners = defaultdict(list)
+        for decision in self.draft.decisions if self.draft else ():
+            if decision.outcome in WINNING:
+                self._winners[self._key_of(decision.offer.size)].append(decision)
+        return bool(self._winners)
+
+    def winners_at(self, key: Size) -> list[Decision]:
+        return self._winners.get(key, [])
+
+    def is_picked(self, offer: Offer, pick: Pick) -> bool:
+        if pick.table is not self or pick.key != self._key_of(offer.size):
+            return False
+        return self.kernels[pick.position].is_same(offer.kernel)
+
+    @cached_property
+    def _row_numbers(self) -> dict[Size, list[int]]:
+        numbers = defaultdict(list)
+        length = self.header.size_length
+        for number, row in enumerate(self.base.rows):
+            numbers[row.size[:length]].append(number)
+        return numbers
+
+    def base_row(self, pick: Pick, size: Size) -> Offer | None:
+        """The base's row of this size that a pick stands for. Of several with one kernel it is the fastest."""
+        found = []
+        for number in self._row_numbers.get(size, ()):
+            row = self.base.rows[number]
+            own = Offer(row.size, self.kernels[row.position], row.efficiency, number=number)
+            if self.is_picked(own, pick):
+                found.append(own)
+        return max(found, key=lambda row: row.speed, default=None)
+
+    def unable_to_run(self, probes: Mapping[Offer, Sequence[Size]]) -> set[Offer]:
+        """The offers whose kernels can run none of their sizes."""
+        call = ordinary_call(self.header, self._surroundings)
+        by_kernel: dict[Kernel, list[tuple[Offer, Size]]] = defaultdict(list)
+        for offer, sizes in probes.items():
+            by_kernel[offer.kernel] += [(offer, size) for size in sizes]
+        unable = set(probes)
+        for kernel, tries in by_kernel.items():
+            record = msgspec.msgpack.decode(self.record(self._positions[kernel]))
+            verdicts = can_run(record, call, np.array([size for _, size in tries], np.int64))
+            unable -= {offer for (offer, _), runs in zip(tries, verdicts, strict=True) if runs}
+        return unable
+
+
+def ordinary_call(header: Header, surroundings: Surroundings) -> Call:
+    return call_for(header, surroundings.target)._replace(bias_has_m_elements=False)
+
+
+class Runtime:
+    """A file is read and translated only when a search reaches its part."""
+
+    def __init__(self, drafts: Sequence[Draft], surroundings: Surroundings) -> None:
+        by_path = {draft.path: draft for draft in drafts}
+        files = {file.path: file for file in surroundings.files}
+        files |= {draft.path: LogicFile(draft.path, draft.path, "", 0, draft.base.header) for draft in drafts}
+        for draft in drafts:
+            problem_of(draft.base.header, surroundings.target, draft.path)  # raises if the target has no such problem
+        self._surroundings = surroundings
+        self._tables = [
+            Table(files[path], by_path.get(path), number, surroundings) for number, path in enumerate(sorted(files))
+        ]
+        self.drafted = [table for table in self._tables if table.draft]
+        self._part_before = cache(lambda name: self._part(name, is_merged=False))
+
+    def tables_for(self, header: Header) -> list[Table]:
+        """Those with rows for this problem and hardware."""
+        subject = subject_of(header)
+        return [
+            table for table in self._tables if subject_of(table.header) == subject and table.header.kind in TABLE_KINDS
+        ]
+
+    def affected_headers(self) -> Iterator[Header]:
+        """The drafts', and those of problems that share an Equality table with one, where a size has a single try."""
+        for drafted in self.drafted:
+            yield drafted.header
+            for table in self._tables if drafted.header.kind == Kind.EQUALITY else ():
+                if table.header.kind == Kind.EQUALITY and rivalry_of(table.header) == rivalry_of(drafted.header):
+                    yield table.header
+
+    def update(self) -> bool:
+        """Takes in the drafts' present decisions. Returns whether any row is written."""
+        changed = {table.part for table in self.drafted if table.update()}
+        self._after = Selector(
+            self._master, lambda name: self._part(name, is_merged=True) if name in changed else self._part_before(name)
+        )
+        return bool(changed)
+
+    def picks(self, header: Header, sizes: Sequence[Size], *, is_merged: bool) -> list[Pick]:
+        selector = self._after if is_merged else self._before
+        return list(map(self._pick, selector.select(ordinary_call(header, self._surroundings), sizes)))
+
+    def _pick(self, choice: Choice) -> Pick:
+        if choice.index is None:
+            return Pick(doubt=choice.unknown and f"In its place {choice.unknown}.")
+        number, position = divmod(choice.index, _INDICES_PER_TABLE)
+        table = self._tables[number]
+        return Pick(table, position, choice.row, table.doubts.get(position, ""))
+
+    @cached_property
+    def _before(self) -> Selector:
+        return Selector(self._master, self._part_before)
+
+    @cached_property
+    def _master(self) -> Library:
+        members = [Member(table.file, [], table.part) for table in self._tables]
+        return Library("master", writer.master_tree(members, self._surroundings.target), {}, {}, {}, None)
+
+    def _part(self, name: str, *, is_merged: bool) -> Library:
+        root = branches.Branch(NodeType.PROBLEM)
+        records: dict[int, bytes] = {}
+        for table in self._tables:
+            if table.part == name:
+                records |= table.add_to(root, is_merged=is_merged)
+        return Library(name, msgspec.to_builtins(root.node()), records, {}, {}, None)
