@@ -129,7 +129,7 @@ def _merge(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("what the partials' headers fail to say").add_argument
     add("--cu-count", type=_count_or_any, metavar="N|any", help="the CU count that they were tuned for")
     add("--apu", type=_truth_or_any, metavar="true|false|any", help="whether they were tuned for an APU")
-    add("--chip-ids", type=_words, metavar="LIST", help="their gfx950 chip ids, such as 75a3,75a2")
+    add("--chip-ids", type=_words, metavar="LIST|any", help="their gfx950 chip ids, such as 75a3,75a2")
     add("--kind", choices=("Equality", "GridBased", "Euclidean"), help="the kind of table that they are for")
     add("--efficiency-scale", type=_positive, metavar="FACTOR", help="turns their efficiencies into the base's units")
 

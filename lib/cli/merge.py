@@ -13,7 +13,7 @@ from tunemerge.logic import tree
 from tunemerge.merge import merge_pair
 from tunemerge.merging.contest import Decision, MergeSettings
 from tunemerge.merging.ledger import Outcome, delta_percent
-from tunemerge.merging.pairing import Pair, pair
+from tunemerge.merging.pairing import Pair, pair, pair_with
 from tunemerge.merging.prune import prune
 from tunemerge.merging.source import Incoming, SourceSettings
 from tunemerge.night.sources import find_partials
@@ -87,13 +87,13 @@ def _find_pairs(args: Namespace, output: Output, fatal: Faults, bad_input: Fault
         others = files.list_files(args.base).keys() - {file.path for file in base}
     tell("note", tree.notes_on_json(others))
     incoming = _read_partials(args, output, fatal, bad_input)
-    pairs, homeless = pair(base, incoming, list(filter(files.is_yaml, others)))
     if os.path.isfile(args.base):  # a file that is named outright takes every partial, or says why it cannot
         fatal.messages += unreadable.messages
-        pairs = [Pair(file.path, file, incoming) for file in base]
+        pairs, homeless = pair_with(base[0], incoming) if base else ([], {})
     else:
-        bad_input.messages += [fault for faults in homeless.values() for fault in faults]
+        pairs, homeless = pair(base, incoming, list(filter(files.is_yaml, others)))
         tell("warning", unreadable.messages)  # a base file that no partial belongs to is not this merge's concern
+    bad_input.messages += [fault for faults in homeless.values() for fault in faults]
     if fatal.messages:
         raise InputError(*dict.fromkeys(fatal.messages + bad_input.messages))
     return pairs
@@ -107,6 +107,8 @@ def _read_partials(args: Namespace, output: Output, fatal: Faults, bad_input: Fa
         kind=args.kind,
         efficiency_scale=args.efficiency_scale,
     )
+    if wrong := settings.faults():
+        raise InputError(*wrong)
     left_out = {os.path.realpath(args.base), os.path.realpath(args.output)}
     sources = find_partials(args.incremental, fatal, lambda folder: os.path.realpath(folder) in left_out)
     fatal.messages += sources.faults_with_base(args.base)

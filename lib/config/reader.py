@@ -33,6 +33,8 @@ def _contradictions(config: Config) -> list[str]:
     for settings in config.variants():
         with faults.collect():
             settings.convert.wanted()
+    for number, source in enumerate(config.sources):
+        faults.messages += [f"partials[{number}].{fault}" for fault in source.faults()]
     for architecture, count in Counter(map(plain_architecture, config.overrides)).items():
         if count > 1:
             faults.messages.append(f"overrides has {architecture} twice. Keep one.")

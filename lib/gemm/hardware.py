@@ -1,12 +1,17 @@
-"""Names of hardware: architectures and chip ids."""
+"""Names of hardware: architectures, silicon revisions and chip ids."""
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
 FALLBACK = "fallback"  # in place of an architecture, for logic that serves them all
 FALLBACK_CHIP = 0x75A0  # the gfx950 chip whose logic serves the others where they have none
+# The chips of gfx950, as in tensilelite/Hardware.py. Upstream's build ignores any other id that logic lists.
+REAL_CHIPS = frozenset({FALLBACK_CHIP, 0x75B0, 0x75A2, 0x75B2, 0x75A3, 0x75B3, 0x75A8, 0x75B8})
+REAL_CHIP_IDS = tuple(f"{chip:x}" for chip in sorted(REAL_CHIPS))
 _SELECTED_BY_CHIP_ID = frozenset({"gfx950"})
-_ARCHITECTURE = re.compile(r"gfx[0-9a-f]{3,4}(?:v\d+)?")
+# Tensile writes gfx000 where a tuning config names no architecture.
+_ARCHITECTURE = re.compile(r"gfx(?!000)[0-9a-f]{3,4}(?:v\d+)?")
 
 
 def is_architecture(name: str) -> bool:
@@ -29,12 +34,29 @@ def without_revision(architecture: str) -> str:
     return architecture.partition("v")[0]
 
 
+@cache
+def revision(architecture: str, schedule: str) -> str:
+    """The silicon revision, such as v0, or nothing. Logic for it has the ScheduleName gfx1250v0 and plain gfx1250."""
+    spelt = re.compile(rf"{re.escape(without_revision(plain_architecture(architecture)))}(v\d+)")
+    found = spelt.fullmatch(plain_architecture(architecture)) or spelt.fullmatch(schedule.lower())
+    return found[1] if found else ""
+
+
+def is_selected_by_chip(architecture: str) -> bool:
+    return architecture in _SELECTED_BY_CHIP_ID
+
+
 def chip_ids(architecture: str, devices: Iterable[str]) -> tuple[str, ...]:
     """The PCI ids in a list such as `Device 75a0`, on architectures whose runtime selects by them."""
-    if architecture not in _SELECTED_BY_CHIP_ID:
+    if not is_selected_by_chip(architecture):
         return ()
-    return tuple(sorted({device.lower().removeprefix("device").strip() for device in devices}))
+    return tuple(sorted(set(map(plain_chip_id, devices))))
+
+
+def plain_chip_id(device: str) -> str:
+    """75a0 for `Device 75A0` or 0x75a0."""
+    return device.lower().removeprefix("device").strip().removeprefix("0x")
 
 
 def device_name(chip_id: str) -> str:
-    return f"Device {chip_id.lower()}"
+    return f"Device {plain_chip_id(chip_id)}"

@@ -8,8 +8,9 @@ from tunemerge.logic.model import Header, Logic
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import FrozenMap
 
-HARDWARE_DETAILS = ("cu_count", "is_apu", "chip_ids")
-_SELECTORS = ("dialect", "architecture", *HARDWARE_DETAILS, "kind", "metric", "fp16_alt", "fp16_alt_round")
+HARDWARE_DETAILS = ("cu_count", "is_apu", "real_chips")
+_SELECTORS = ("dialect", "architecture", "revision", *HARDWARE_DETAILS, "kind", "metric", "fp16_alt", "fp16_alt_round")
+_NAMES = {"real_chips": "chip_ids"}  # as users know them
 
 
 def header_key(header: Header) -> tuple[Any, ...]:
@@ -19,7 +20,7 @@ def header_key(header: Header) -> tuple[Any, ...]:
 
 def header_differences(first: Header, second: Header) -> dict[str, tuple[Any, Any]]:
     differences = {field: (getattr(first, field), getattr(second, field)) for field in _SELECTORS}
-    differences = {field: values for field, values in differences.items() if values[0] != values[1]}
+    differences = {_NAMES.get(field, field): values for field, values in differences.items() if values[0] != values[1]}
     return differences | problem_differences(first.problem, second.problem, second.dialect)
 
 

@@ -54,6 +54,16 @@ class Header(Struct, frozen=True, kw_only=True):
         return hardware.chip_ids(self.architecture, self.devices)
 
     @property
+    def real_chips(self) -> tuple[str, ...]:
+        """The chip ids, less the placeholders that tuning runs write and the runtime never sees."""
+        return tuple(chip for chip in self.chip_ids if chip in hardware.REAL_CHIP_IDS)
+
+    @property
+    def revision(self) -> str:
+        """The silicon revision, such as v0. It is empty for the usual one."""
+        return hardware.revision(self.architecture, self.schedule)
+
+    @property
     def size_length(self) -> int:
         """How many numbers of a row's size the runtime reads. Any others are leading dimensions."""
         return 8 if self.kind == Kind.RANGE else int(self.problem.get("TotalIndices", 4))

@@ -1,8 +1,10 @@
 """What the folders of a logic tree say, and in which one a new file belongs."""
 
 import posixpath
-from collections import Counter
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from itertools import dropwhile, takewhile
 
 from tunemerge.gemm.hardware import FALLBACK_CHIP
 from tunemerge.gemm.kind import Kind
@@ -12,12 +14,88 @@ from tunemerge.logic.tree import LogicFile
 
 _PREDICTION_FOLDER = "Origami"
 _KIND_FOLDERS = {kind.lower(): kind for kind in Kind} | {_PREDICTION_FOLDER.lower(): Kind.PREDICTION}
-_HARDWARE = ("architecture", *HARDWARE_DETAILS)
+# AMD's other names for folders that set apart a sort of table, and say nothing of the hardware.
+_OTHER_TABLE_FOLDERS = re.compile(r"streamk|experimental|dtree|grid|mlp|fp16altimpl\w*|cu_efficiency|origami_\w+")
+_CU_COUNT = re.compile(r"(?:^|[/_])(\d+)cu(?=[/_])", re.IGNORECASE)
+_HARDWARE = ("architecture", "revision", *HARDWARE_DETAILS)
+
+Names = tuple[str, ...]  # the folders of a path, from the outermost in
 
 
 def folder_kind(folder: str) -> Kind | None:
     """The kind of logic that the last name of a folder stands for."""
     return _KIND_FOLDERS.get(posixpath.basename(folder).lower())
+
+
+def yaml_name(path: str) -> str:
+    """The name of a partial in a tree. Upstream's build reads only files that end in .yaml."""
+    return posixpath.splitext(posixpath.basename(path))[0] + ".yaml"
+
+
+def folders_of(path: str) -> Names:
+    return tuple(posixpath.normpath(path).split("/")[:-1])
+
+
+def cu_count_in(path: str) -> int | None:
+    """The count that a folder such as 104CU or gfx942_80cu spells."""
+    found = _CU_COUNT.search(posixpath.dirname(path) + "/")
+    return int(found[1]) if found else None
+
+
+def shared_depth(first: Names, second: Names) -> int:
+    """In how many folders two paths end alike."""
+    return len(posixpath.commonprefix([first[::-1], second[::-1]]))
+
+
+def telling_folders(location: str, base_folders: Collection[str]) -> Names:
+    """The end of a partial's path that pairing can make use of. Where the rest lies never matters."""
+    inside_out = takewhile(lambda name: name in base_folders or _is_for_tables(name), folders_of(location)[::-1])
+    return tuple(inside_out)[::-1]
+
+
+def _is_for_tables(name: str) -> bool:
+    return bool(folder_kind(name) or _OTHER_TABLE_FOLDERS.fullmatch(name.lower()))
+
+
+def _hardware_part(folders: Names) -> Names:
+    """gfx942_80cu for gfx942_80cu/Equality."""
+    return tuple(dropwhile(_is_for_tables, folders[::-1]))[::-1]
+
+
+class Folders:
+    """Finds the place in the base that a partial's folders stand for."""
+
+    def __init__(self, base: Sequence[LogicFile]) -> None:
+        self._files: dict[str, dict[Names, list[LogicFile]]] = defaultdict(lambda: defaultdict(list))
+        for file in base:
+            self._files[file.header.architecture][folders_of(file.path)].append(file)
+
+    def neighbours(self, folders: Names, architecture: str) -> list[LogicFile]:
+        """The architecture's files in the folder that these folders end in.
+
+        For a folder of tables that the base lacks, they are those of the hardware's folder around it.
+        """
+        files = self._files[architecture]
+        found = _most_alike(folders, files.keys())
+        if not found and _hardware_part(folders) != folders:
+            around = _most_alike(_hardware_part(folders), set(map(_hardware_part, files)))
+            found = [own for own in files if _hardware_part(own) in around]
+        return [file for own in sorted(found) for file in files[own]]
+
+    def home(self, folders: Names, header: Header) -> str | None:
+        """The base's folder that a new file lies in already, if that holds files like it."""
+        files = self._files[header.architecture]
+        found = _most_alike(folders, files.keys())
+        if len(found) != 1 or not _suits("/".join(found[0]), header):
+            return None
+        return _usual_folder(header, files[found[0]], ("kind", "metric", "fp16_alt"))
+
+
+def _most_alike(folders: Names, candidates: Collection[Names]) -> list[Names]:
+    """Those that end most like `folders`. Folders that only name a sort of table are not enough."""
+    least = len(folders) - len(_hardware_part(folders)) + 1
+    likeness = {own: (depth, depth == len(own)) for own in candidates if (depth := shared_depth(folders, own)) >= least}
+    return [own for own in likeness if likeness[own] == max(likeness.values())]
 
 
 def folder_for(header: Header, schedule: str, base: Sequence[LogicFile]) -> str:
@@ -57,12 +135,14 @@ def _usual_folder(header: Header, base: Sequence[LogicFile], fields: Sequence[st
 def _hardware_folder(header: Header, schedule: str) -> str:
     # The schedule is the file's own text, so it is taken for a name only if it is plain.
     name = schedule if header.dialect == "tensile" and schedule.isalnum() else header.architecture
+    if not name.endswith(header.revision):
+        name += header.revision
     if header.cu_count:
         name += f"_{header.cu_count}cu"
     if header.is_apu is not None:
         name += "_apu" if header.is_apu else "_xpu"
-    if header.chip_ids and f"{FALLBACK_CHIP:x}" not in header.chip_ids:
-        name += f"_id{header.chip_ids[-1]}"
+    if header.real_chips and f"{FALLBACK_CHIP:x}" not in header.real_chips:
+        name += f"_id{header.real_chips[-1]}"
     return name
 
 

@@ -10,8 +10,9 @@ from tunemerge.gemm.problem import describe
 from tunemerge.logic.headers import header_differences, header_key
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.folders import folder_for
-from tunemerge.merging.source import SETTING_FOR, Incoming
+from tunemerge.merging.folders import Folders, folder_for, folders_of, shared_depth, yaml_name
+from tunemerge.merging.source import Incoming
+from tunemerge.merging.stated_hardware import BaseHardware
 from tunemerge.util.errors import InputError
 
 
@@ -36,27 +37,26 @@ def pair(
 
     `other_paths` are the base's files that are not readable logic. A new file must not take their place.
     """
-    by_key, by_name = defaultdict(list), defaultdict(list)
+    by_key = defaultdict(list)
     for file in base:
         by_key[header_key(file.header)].append(file)
-        by_name[_yaml_name(file.path)].append(file)
     pairs: dict[str, Pair] = {}
     homeless = defaultdict(list)
-    faults: dict[str, list[str]] = {}
-    for partial in partials:
+    hardware = BaseHardware(base)
+    settled, faults = _settle(hardware, partials)
+    for partial in settled:
         file = partial.file
         try:
             if candidates := by_key.get(header_key(file.header)):
-                owner = _closest(file, candidates)
+                owner = _closest(partial, candidates)
                 pairs.setdefault(owner.path, Pair(owner.path, owner, [])).partials.append(partial)
             else:
-                _require_stated_hardware(partial, by_name[_yaml_name(file.path)])
                 _require_same_dialect(file, base)
                 homeless[header_key(file.header)].append(partial)
         except InputError as error:
             faults[file.path] = list(error.faults)
     taken = {file.path.lower(): file for file in base}
-    new_files = [(_new_path(group, base), group) for group in homeless.values()]
+    new_files = [(_new_path(group, base, hardware.folders), group) for group in homeless.values()]
     for path, group in sorted(new_files, key=_by_path):
         if other := taken.get(path.lower()):
             faults |= {partial.file.path: [_path_taken(partial.file, path, other)] for partial in group}
@@ -69,40 +69,43 @@ def pair(
     return [pairs[path] for path in sorted(pairs)], faults
 
 
+def pair_with(base: LogicFile, partials: Sequence[Incoming]) -> tuple[list[Pair], dict[str, list[str]]]:
+    """Like `pair`, for a base that is one file. The merge itself refuses a partial with another header."""
+    settled, faults = _settle(BaseHardware([base]), partials)
+    return [Pair(base.path, base, settled)], faults
+
+
+def _settle(hardware: BaseHardware, partials: Sequence[Incoming]) -> tuple[list[Incoming], dict[str, list[str]]]:
+    settled, faults = [], {}
+    for partial in partials:
+        try:
+            settled.append(hardware.settle(partial))
+        except InputError as error:
+            faults[partial.file.path] = list(error.faults)
+    return settled, faults
+
+
 def _by_path(entry: tuple[str, list[Incoming]]) -> tuple[str, str]:
     return entry[0], min(partial.file.digest for partial in entry[1])
 
 
-def _closest(partial: LogicFile, candidates: list[LogicFile]) -> LogicFile:
+def _closest(partial: Incoming, candidates: list[LogicFile]) -> LogicFile:
     """Among files with the partial's header, the name decides, and then the folders from the innermost out."""
-    name, *folders = reversed(partial.path.split("/"))
+    name, folders = yaml_name(partial.file.path), folders_of(partial.file.path)
 
     def likeness(file: LogicFile) -> tuple[bool, int, bool]:
-        own_name, *own_folders = reversed(file.path.split("/"))
-        shared = len(posixpath.commonprefix([folders, own_folders]))
-        return _yaml_name(own_name) == _yaml_name(name), shared, own_folders == folders
+        own = folders_of(file.path)
+        depth = max(shared_depth(folders, own), shared_depth(partial.folders, own))
+        return yaml_name(file.path) == name, depth, own == folders
 
     best = max(map(likeness, candidates))
     closest = [file for file in candidates if likeness(file) == best]
     if len(closest) > 1:
         raise InputError(
-            f"{partial.location}: fits {len(closest)} base files with the same header "
+            f"{partial.file.location}: fits {len(closest)} base files with the same header "
             f"({', '.join(file.path for file in closest[:4])}). Give it the name and the folder of the one it is for."
         )
     return closest[0]
-
-
-def _require_stated_hardware(partial: Incoming, namesakes: list[LogicFile]) -> None:
-    for other in namesakes:
-        differences = header_differences(partial.file.header, other.header)
-        settings = [SETTING_FOR[field] for field in differences if field in SETTING_FOR]
-        unstated = [setting for setting in settings if getattr(partial.settings, setting) is None]
-        if unstated and differences.keys() <= SETTING_FOR.keys():
-            raise InputError(
-                f"{partial.file.location}: differs from {other.path} only in its hardware ({describe(differences)}). "
-                f"State {' and '.join(unstated)} for its source (the option --{unstated[0].replace('_', '-')}): "
-                "the base's value to merge it there, or its own (`any` for none) to make it a new file."
-            )
 
 
 def _require_same_dialect(partial: LogicFile, base: Sequence[LogicFile]) -> None:
@@ -121,12 +124,9 @@ def _path_taken(partial: LogicFile, path: str, other: LogicFile) -> str:
     )
 
 
-def _yaml_name(path: str) -> str:
-    """The name of a partial in a tree. Upstream's build reads only files that end in .yaml."""
-    return posixpath.splitext(posixpath.basename(path))[0] + ".yaml"
-
-
-def _new_path(group: list[Incoming], base: Sequence[LogicFile]) -> str:
-    name = min(_yaml_name(partial.file.path) for partial in group)
+def _new_path(group: list[Incoming], base: Sequence[LogicFile], folders: Folders) -> str:
+    header = group[0].file.header
+    name = min(yaml_name(partial.file.path) for partial in group)
     schedule = min(partial.file.header.schedule for partial in group)
-    return posixpath.join(folder_for(group[0].file.header, schedule, base), name)
+    homes = [home for partial in group if (home := folders.home(partial.folders, header))]
+    return posixpath.join(min(homes) if homes else folder_for(header, schedule, base), name)

@@ -18,6 +18,7 @@ class PartialFile(Struct, frozen=True):
     file: File
     source: int  # its number in `partials`
     holds: tuple[int, ...]  # the numbers of the holds whose `source` it fits
+    folders: tuple[str, ...] = ()  # the end of its path, as far as that can decide its pairing
 
 
 class Shares(Struct, frozen=True):

@@ -5,6 +5,7 @@ import os
 from tunemerge.config.schema import Config
 from tunemerge.library.reader import list_library
 from tunemerge.logic.tree import File, is_surely_logic
+from tunemerge.merging.folders import folders_of, telling_folders
 from tunemerge.night.digests import Digests
 from tunemerge.night.plan import Night, PartialFile, portable_settings
 from tunemerge.night.shares import count_shares
@@ -32,10 +33,12 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     sources = find_partials([source.path for source in config.sources], faults, is_left_out)
     faults.messages += sources.faults_with_base(config.base)
     found = {each.label: each for each in sources.files}
+    base_folders = {name for file in base for name in folders_of(file.path)}
     partials = []
     for file in digests.describe({label: _lasting(each.location, output) for label, each in found.items()}, faults):
-        holds = [number for number, hold in enumerate(config.hold) if hold.fits_source(found[file.path].location)]
-        partials.append(PartialFile(file, found[file.path].source, tuple(holds)))
+        spelt = found[file.path].location
+        holds = [number for number, hold in enumerate(config.hold) if hold.fits_source(spelt)]
+        partials.append(PartialFile(file, found[file.path].source, tuple(holds), telling_folders(spelt, base_folders)))
     other: dict[str, list[File]] = {}
     custom_kernels = CustomKernels()
     with faults.collect():
@@ -48,7 +51,7 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     # All that a release depends on. Whatever a stage learns from where a file lies must be settled here.
     identity = (
         [[_content(file) for file in group] for group in (base, *other.values())],
-        [(_content(partial.file), partial.source, partial.holds) for partial in partials],
+        [(_content(partial.file), partial.source, partial.holds, partial.folders) for partial in partials],
         sources.notes,
         custom_kernels.digest,
         portable_settings(config),

@@ -89,7 +89,7 @@ def test_a_stated_cu_count_must_not_contradict_the_header(merge):
 
 def test_chip_ids_count_only_where_the_runtime_uses_them(merge):
     gfx950 = made.header("gfx950", dialect="tensilelite")
-    assert "--chip-ids" in merge({"a/x.yaml": gfx950}, {"x.yaml": replace(gfx950, devices=("Device 75a3",))}, status=1)
+    assert "--chip-ids" in merge({"a/x.yaml": gfx950}, {"x.yaml": replace(gfx950, devices=("Device 0049",))}, status=1)
     assert list(merge({"a/x.yaml": LITE}, {"x.yaml": replace(LITE, devices=("Device 75a3",))})) == ["a/x.yaml"]
 
 

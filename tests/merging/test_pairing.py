@@ -104,31 +104,6 @@ def test_every_partial_without_a_place_is_named(place):
     assert (pairs, list(faults)) == ({}, list(partials))
 
 
-def test_hardware_that_alone_differs_from_a_namesake_must_be_stated(place):
-    base = {"grid/x.yaml": GRID, "mi300a/x.yaml": replace(LITE, cu_count=228, is_apu=True)}
-    assert place(base, {"x.json": LITE})[1] == {
-        "x.json": [
-            "night/x.json: differs from mi300a/x.yaml only in its hardware (cu_count None against 228, is_apu None "
-            "against True). State cu_count and apu for its source (the option --cu-count): the base's value to merge "
-            "it there, or its own (`any` for none) to make it a new file."
-        ]
-    }
-    assert "State apu for its source (the option --apu)" in str(place(base, {"x.yaml": LITE}, cu_count=228)[1])
-    assert place(base, {"x.yaml": LITE}, cu_count=228, apu=True) == ({"mi300a/x.yaml": ["x.yaml"]}, {})
-    assert place(base, {"x.yaml": LITE}, cu_count=80, apu="any") == ({"gfx942_80cu/Equality/x.yaml": ["x.yaml"]}, {})
-
-
-def test_all_three_details_of_the_hardware_are_asked_for_at_once(place):
-    plain = made.header("gfx950", dialect="tensilelite")
-    base = {"a/x.yaml": replace(plain, cu_count=128, is_apu=False, devices=("Device 75a3",))}
-    assert "State cu_count and apu and chip_ids for" in str(place(base, {"x.yaml": plain})[1])
-
-
-@pytest.mark.parametrize("other", [{"a/y.yaml": replace(LITE, cu_count=80)}, {"a/x.yaml": replace(BIAS, cu_count=80)}])
-def test_hardware_need_not_be_stated_where_the_name_or_the_type_differs_too(place, other):
-    assert place(other, {"x.yaml": LITE}) == ({"gfx942/Equality/x.yaml": ["x.yaml"]}, {})
-
-
 def test_a_new_file_needs_a_base_with_some_logic_of_its_dialect(place):
     assert place({"a.yaml": LITE}, {"x.yaml": CLASSIC})[1] == {
         "x.yaml": [

@@ -93,7 +93,7 @@ def _incoming(night: Night, bad_input: Faults, notes: list[str]) -> list[Incomin
             busy.add(each.source)
         if partial and night.config.includes(partial.header.architecture):
             with bad_input.collect():
-                incoming.append(Incoming.of(partial, sources[each.source]))
+                incoming.append(Incoming.of(partial, sources[each.source], each.folders))
                 headers[each.source].append(incoming[-1].file.header)
         elif partial:
             unwanted[partial.header.architecture] += 1

@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from tunemerge.gemm import datatypes
 from tunemerge.gemm.contraction import Problem
-from tunemerge.gemm.hardware import FALLBACK_CHIP
+from tunemerge.gemm.hardware import FALLBACK_CHIP, REAL_CHIPS
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.predicate import Predicate
 from tunemerge.logic.defaults import solution_defaults
@@ -35,8 +35,6 @@ from tunemerge.targets.tensilelite.v6_4 import TensileLite
 from tunemerge.targets.tensilelite.v2026_derivation import CLUSTERED_ARGUMENTS, effective
 from tunemerge.util.frozen import EMPTY, frozen_table
 
-# Upstream's build ignores any other chip id that logic lists.
-_BUILT_CHIPS = frozenset({FALLBACK_CHIP, 0x75B0, 0x75A2, 0x75B2, 0x75A3, 0x75B3, 0x75A8, 0x75B8})
 _DIMENSION_ASSERTS = conditions.by_assert_key(
     "SizeEqual SizeGreaterThan SizeLessThan StrideAEqual StrideBEqual StrideCEqual StrideDEqual".split()
 )
@@ -124,7 +122,7 @@ class TensileLite2026(TensileLite):
     def hardware(self, header: Header) -> Step:
         """Follows `HardwarePredicate.FromHardware` and `HardwarePredicate.__lt__` in tensilelite/Hardware.py."""
         listed = [int(chip, 16) for chip in _listed_chips(header) if _is_hex(chip)]
-        chips = [chip for chip in listed if chip in _BUILT_CHIPS]
+        chips = [chip for chip in listed if chip in REAL_CHIPS]
         serves_any_chip = not chips
         if serves_any_chip:
             return steps.hardware_step(header, precedence=(serves_any_chip,))
