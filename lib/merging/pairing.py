@@ -47,12 +47,16 @@ def pair(
     for partial in settled:
         file = partial.file
         try:
-            if candidates := by_key.get(header_key(file.header)):
-                owner = _closest(partial, candidates)
-                pairs.setdefault(owner.path, Pair(owner.path, owner, [])).partials.append(partial)
+            key = header_key(file.header)
+            closest = _closest(partial, by_key[key])
+            if len(closest) == 1:
+                pairs.setdefault(closest[0].path, Pair(closest[0].path, closest[0], [])).partials.append(partial)
+            elif closest:
+                _require_a_place_beside(partial, closest, hardware.folders)
+                homeless[key, yaml_name(file.path)].append(partial)
             else:
                 _require_same_dialect(file, base)
-                homeless[header_key(file.header)].append(partial)
+                homeless[key, ""].append(partial)
         except InputError as error:
             faults[file.path] = list(error.faults)
     taken = {file.path.lower(): file for file in base}
@@ -89,7 +93,7 @@ def _by_path(entry: tuple[str, list[Incoming]]) -> tuple[str, str]:
     return entry[0], min(partial.file.digest for partial in entry[1])
 
 
-def _closest(partial: Incoming, candidates: list[LogicFile]) -> LogicFile:
+def _closest(partial: Incoming, candidates: list[LogicFile]) -> list[LogicFile]:
     """Among files with the partial's header, the name decides, and then the folders from the innermost out."""
     name, folders = yaml_name(partial.file.path), folders_of(partial.file.path)
 
@@ -98,14 +102,18 @@ def _closest(partial: Incoming, candidates: list[LogicFile]) -> LogicFile:
         depth = max(shared_depth(folders, own), shared_depth(partial.folders, own))
         return yaml_name(file.path) == name, depth, own == folders
 
-    best = max(map(likeness, candidates))
-    closest = [file for file in candidates if likeness(file) == best]
-    if len(closest) > 1:
+    best = max(map(likeness, candidates), default=None)
+    return [file for file in candidates if likeness(file) == best]
+
+
+def _require_a_place_beside(partial: Incoming, closest: list[LogicFile], folders: Folders) -> None:
+    """AMD keeps dozens of FreeSize files with one header in a folder. In a copy of it, a new name is one more."""
+    file = partial.file
+    if yaml_name(closest[0].path) == yaml_name(file.path) or folders.home(partial.folders, file.header) is None:
         raise InputError(
-            f"{partial.file.location}: fits {len(closest)} base files with the same header "
-            f"({', '.join(file.path for file in closest[:4])}). Give it the name and the folder of the one it is for."
+            f"{file.location}: fits {len(closest)} base files with the same header "
+            f"({', '.join(other.path for other in closest[:4])}). Give it the name and the folder of the one it is for."
         )
-    return closest[0]
 
 
 def _require_same_dialect(partial: LogicFile, base: Sequence[LogicFile]) -> None:

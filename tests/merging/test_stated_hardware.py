@@ -135,6 +135,12 @@ def test_a_new_file_takes_the_hardware_of_its_folder_and_stays_there(place):
     assert place(TREE, "aqua/gfx942_80cu/GridBased/x.yaml", GRID) == "aqua/gfx942_80cu/GridBased/x.yaml"
 
 
+def test_a_new_name_in_a_folder_of_files_with_one_header_is_one_more(place):
+    base = {f"gfx942/Equality/{name}.yaml": LITE for name in "ab"}
+    assert place(base, "gfx942/Equality/c.yaml", LITE) == "gfx942/Equality/c.yaml"
+    assert "fits 2 base files" in place(base, "Equality/c.yaml", LITE)
+
+
 def test_a_stray_keeps_its_own_hardware_and_is_no_example(place):
     base = {"80CU/stray.yaml": LITE, "80CU/x.yaml": replace(GRID, cu_count=80), "plain/y.yaml": GRID}
     assert place(base, "80CU/stray.yaml", LITE) == "80CU/stray.yaml"
