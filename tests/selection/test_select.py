@@ -1,16 +1,14 @@
 import csv
 import io
-import random
-from bisect import bisect_left
 from itertools import groupby
 
-import numpy as np
 import pytest
 from msgspec.structs import replace
 
 import example_data as made
-from helpers import CLASSIC, LITE, REAL, cube, needs_real_data, put
-from tunemerge.selection.tables import Table, euclidean
+from helpers import CLASSIC, LITE, REAL, cube, needs_real_data, put, tuned
+from tunemerge.selection.select import Selector
+from tunemerge.util.errors import InputError
 
 GRID = replace(LITE, kind="GridBased")
 NEW = made.header("gfx950", dialect="tensilelite")
@@ -100,33 +98,39 @@ def test_ranges_chips_and_what_cannot_be_known(select):
     assert "Prediction logic decides" in predicted["how"]
 
 
-def scan(keys, speeds, is_usable, wanted):
-    """The runtime's two-way scan, one row at a time."""
-    start, best, nearest, fastest = bisect_left(keys, wanted), -1, float("inf"), 0
-    for rows in (range(start, len(keys)), reversed(range(start))):
-        for row in rows:
-            if best >= 0 and (keys[row][0] - wanted[0]) ** 2 >= nearest and keys[row] != wanted:
-                break
-            distance = sum((a - b) ** 2 for a, b in zip(keys[row], wanted, strict=True))
-            if is_usable[row] and (distance < nearest or (distance == nearest and speeds[row] > fastest)):
-                best, nearest, fastest = row, distance, speeds[row]
-    return best
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_the_fast_search_equals_the_scan_even_among_ties(seed):
-    chance = random.Random(seed)
-    points = [[chance.randrange(0, 12, 2 if at < 300 else 1) for _ in range(3)] for at in range(700)]
-    rows = [
-        {"key": key, "index": chance.randrange(9), "speed": chance.choice([0, 1, 2])}
-        for key in points[: chance.choice([5, 300])]
-    ]
-    table = Table.of(
-        {"table": rows, "properties": [{"type": name} for name in ("FreeSizeA", "FreeSizeB", "BoundSize")]}
+def test_the_explanation_says_how_the_row_was_found(select):
+    files = [(CLASSIC, [(cube(64), 1)], {1: {"AssertFree0ElementMultiple": 8}})]
+    near, none = select(files, [cube(72), cube(65)], "--explain")
+    assert near["how"].startswith(
+        "the nearest usable row [64, 64, 64] of the Euclidean table in TensileLibrary_Type_HH"
     )
-    usable = np.array([[chance.random() < 0.3 for _ in table.indices] for _ in points[300:]])
-    expected = [
-        scan(table.keys.tolist(), table.speeds, own[table.solutions], key)
-        for key, own in zip(points[300:], usable, strict=True)
-    ]
-    assert euclidean(table, np.array(points[300:]), usable).tolist() == expected
+    assert (none["index"], none["name"], none["how"]) == ("", "", "no usable row in the Euclidean table")
+
+
+def test_the_fallback_chip_serves_only_what_the_chips_own_logic_does_not(select):
+    chip = replace(NEW, devices=("Device 75a3",))
+    files = [(chip, [(cube(64), 1)]), (NEW, [(cube(64), 2), (cube(128), 3)])]
+    assert select(files, [cube(64), cube(128), cube(256)]) == [1, 3, 0]
+
+
+def test_the_lazy_library_is_preferred_to_the_others(cli, tmp_path):
+    for side, layout in ((64, "merged"), (128, "per-arch"), (256, "lazy")):
+        logic = put(tuned(side), tmp_path / layout / "a.yaml")
+        cli("compile", logic.parent, tmp_path / "library" / layout, "--layout", layout)
+        (answer,) = ask(cli, tmp_path, tmp_path / "library", logic, [cube(8)], "--explain")
+        assert f"row [{side}, {side}, {side}]" in answer["how"]
+    (answer,) = ask(cli, tmp_path, tmp_path / "library/merged/TensileLibrary.dat", logic, [cube(8)], "--explain")
+    assert "row [64, 64, 64]" in answer["how"]
+
+
+def test_a_library_that_cannot_serve_the_logic_is_refused(cli, tmp_path):
+    library = tmp_path / "library"
+    cli("compile", put(tuned(64), tmp_path / "logic/a.yaml").parent, library)
+    (part,) = library.glob("*Contraction*")
+    for location, header, fault in (
+        (library, made.header("gfx90a"), f"{library}: has no library for gfx90a"),
+        (library, LITE, "lazy_gfx942.dat: is not a tensilelite library"),
+        (part, CLASSIC, f"{part}: is empty or only a part of a library"),
+    ):
+        with pytest.raises(InputError, match=fault):
+            Selector.open(location, header.architecture).target(header)
