@@ -63,13 +63,13 @@ def fit(
     indices = _match_all(parts, compiler)
 
     changes: dict[str, list[Change]] = defaultdict(list)
-    results: dict[str, Fitted] = {}
+    results: dict[Change, Fitted] = {}
     for change in _changes(old, new, compiler.architectures):
         names = homes.of(change.file)
         for name in names:
             changes[name].append(change)
         if not names:
-            results[change.file.path] = _all_held(change.file)
+            results[change] = _all_held(change.file)
 
     free_indices = count(_highest(indices.values()) + 1)
     edited: dict[str, bytes] = {}
@@ -78,7 +78,7 @@ def fit(
         known = {file.path: (file, indices[name][file.path]) for file in parts[name].logic}
         with reader.well_formed(installed[name]):
             refit = Refit(installed[name], known, free_indices, compiler.target, compiler.custom_kernels)
-            results |= {fitted.path: fitted for fitted in map(refit.apply, changes[name])}
+            results |= {change: refit.apply(change) for change in changes[name]}
             refit.pin_held_sizes()
             if data := refit.encode():
                 _read_back(name, data)
@@ -86,7 +86,7 @@ def fit(
         if refit.added:
             first_added[name] = min(refit.added)
     edited |= _extend_mappings(installed, first_added)
-    return [results[path] for path in sorted(results)], _write(installed, edited, folder)
+    return _one_for_each_path(results.values()), _write(installed, edited, folder)
 
 
 def _files_in_use(library: str | Path) -> dict[str, str]:
@@ -142,6 +142,22 @@ def _all_held(file: LogicFile) -> Fitted:
     logic = file.load()
     sizes = sorted({row.size[: logic.header.size_length] for row in logic.rows})
     return Fitted(file.path, [], sizes, 0, [kernel.id for kernel in kernels_of(logic)])
+
+
+def _one_for_each_path(results: Iterable[Fitted]) -> list[Fitted]:
+    """A file whose header changed has a result for the place that it left, and one for the place that it went to."""
+    by_path: dict[str, Fitted] = {}
+    for result in results:
+        other = by_path.get(result.path, Fitted(result.path, [], [], 0, []))
+        held = {*other.held, *result.held}
+        by_path[result.path] = Fitted(
+            result.path,
+            live=sorted({*other.live, *result.live} - held),
+            held=sorted(held),
+            kernels_reused=other.kernels_reused + result.kernels_reused,
+            kernels_waiting=other.kernels_waiting + result.kernels_waiting,
+        )
+    return [by_path[path] for path in sorted(by_path)]
 
 
 def _read_back(name: str, data: bytes) -> None:

@@ -260,6 +260,13 @@ def test_a_file_that_changes_its_kind_moves_to_that_table(site):
     assert site.tables() == {"Equality": [(64, 2)], "GridBased": [(8, 1)]}
 
 
+def test_a_file_that_moves_to_hardware_without_a_part_is_held_and_not_live(site):
+    site.install({"a.yaml": tuned(8, 64)})
+    printed = site.fit({"a.yaml": tuned(64, 128, header=replace(CLASSIC, cu_count=80))})
+    assert "a.yaml: 1 size live, 2 held; 1 kernel waiting" in printed
+    assert "live: [8, 8, 1, 8]\n" in printed  # its row is gone, as after a rebuild
+
+
 def test_a_retrained_model_waits_for_a_rebuild(site):
     header = replace(NEW, format="dict", kind="MLPClassification")
 
