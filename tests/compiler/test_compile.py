@@ -8,7 +8,7 @@ from msgspec.structs import replace
 import example_data as made
 from helpers import CLASSIC, LITE, REAL, contents, cube, needs_real_data, put
 from tunemerge.api import InputError
-from tunemerge.compiler import writer
+from tunemerge.compiler import pieces, writer
 from tunemerge.compiler.build import Compiler
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.logic import tree
@@ -348,3 +348,10 @@ def test_a_library_past_the_limit_is_refused_without_being_held(tmp_path, monkey
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 2 << 20
+
+
+@pytest.mark.parametrize("count", [0, 15, 16, 2**16 - 1, 2**16])
+def test_a_container_packed_in_pieces_equals_one_packed_whole(count):
+    fields, nil = dict.fromkeys(map(str, range(count))), msgspec.msgpack.encode(None)
+    assert pieces.map_header(count) + pieces.pack_entries(fields) == msgspec.msgpack.encode(fields)
+    assert pieces.array_header(count) + nil * count == msgspec.msgpack.encode([None] * count)

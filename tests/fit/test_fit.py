@@ -120,7 +120,9 @@ def test_a_library_of_other_logic_is_refused(site, tmp_path, claimed, difference
     site.install({"a.yaml": logic(GRID, (64, {}), (128, {"ScheduleIterAlg": 1}))})
     for name, each in claimed.items():
         put(each, tmp_path / "old" / name)
-    assert difference in site.fit({}, status=1)
+    printed = site.fit({}, status=1)
+    assert difference in printed
+    assert str(site.library) in printed
     assert not site.fitted.exists()
 
 
@@ -202,6 +204,30 @@ def test_a_fitted_part_is_the_rebuilt_one_where_only_rows_changed(site, tmp_path
     site.fit({"a.yaml": tuned(128, 64, header=GRID)})
     site.cli("compile", tmp_path / "new", tmp_path / "rebuilt")
     assert contents(site.fitted) == contents(tmp_path / "rebuilt")
+
+
+def test_leading_dimensions_are_no_part_of_a_size(site):
+    def with_dimensions(leading):
+        return made.logic(LITE, [made.kernel(LITE)], [((*cube(64), *[leading] * 4), 0, 50.0)])
+
+    site.install({"a.yaml": with_dimensions(64)})
+    assert "0 sizes live, 0 held" in site.fit({"a.yaml": with_dimensions(128)})
+
+
+@pytest.mark.parametrize(("layout", "live"), [("merged", "1 size"), ("per-arch", "0 sizes")])
+def test_a_quoted_architecture_counts_only_where_the_build_reads_it(site, layout, live):
+    quoted = replace(GRID, quoted_architecture="{Architecture: gfx942, CUCount: 80}", cu_count=80)
+    site.install({"a.yaml": tuned(8, header=LITE), "b.yaml": tuned(64, header=quoted)}, "--layout", layout)
+    assert f"{live} live now, 0 waiting" in site.fit({"b.yaml": tuned(64, 128, header=quoted)})
+
+
+def test_a_held_range_is_not_pinned(site):
+    header = replace(NEW, kind="Range")
+    kernels = [made.kernel(header), made.kernel(header, DepthU=32)]
+    small, large = (8, 16) * 4, (32, 64) * 4
+    site.install({"a.yaml": made.logic(header, kernels[:1], [(small, 0, 1.0)])})
+    assert "1 size live, 1 held" in site.fit({"a.yaml": made.logic(header, kernels, [(large, 1, 1.0)])})
+    assert site.tables() == {}
 
 
 def test_reordered_rows_are_no_change(site):

@@ -8,6 +8,7 @@ from helpers import LITE, put, tuned
 from tunemerge.fit.graft import CannotGraftError, graft
 from tunemerge.library import reader
 from tunemerge.logic.kernels import kernels_of
+from tunemerge.logic.model import Solution
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_for
 
@@ -65,6 +66,8 @@ def test_the_place_in_the_logic_is_updated_only_where_the_release_has_it(built):
     installed = built(twin) | {"libraryLogicIndex": 9}
     assert grafted(installed, twin, moved) == installed | {"libraryLogicIndex": 5}
     assert grafted(installed, twin, tuned(header=LITE, SolutionIndex=6, **SPLIT))["libraryLogicIndex"] == 6
+    unnumbered = replace(twin, solutions=[Solution(made.kernel(LITE))])
+    assert grafted(installed, twin, unnumbered)["libraryLogicIndex"] == -1
     del installed["libraryLogicIndex"]
     assert grafted(installed, twin, moved) == installed
 

@@ -146,6 +146,18 @@ def test_of_equal_records_a_file_takes_those_that_follow_each_other(site, depths
     assert matched(site) == {"c.yaml": [0, 1, 2], "b.yaml": [3, 4, 5][: len(depths)]}
 
 
+def test_of_two_equal_records_the_one_that_starts_the_longer_run_is_taken(site):
+    site.install({"a.yaml": unused(SOURCE, 16, 8), "b.yaml": unused(SOURCE, 16, 32)})
+    (site.folder / "old/a.yaml").rename(site.folder / "old/c.yaml")
+    assert matched(site) == {"c.yaml": [0, 1], "b.yaml": [2, 3]}
+
+
+def test_a_files_last_record_is_the_one_after_its_others(site):
+    site.install({"a.yaml": unused(SOURCE, 8, 16), "b.yaml": unused(SOURCE, 32, 16)})
+    (site.folder / "old/a.yaml").rename(site.folder / "old/c.yaml")
+    assert matched(site) == {"c.yaml": [0, 1], "b.yaml": [2, 3]}
+
+
 def test_records_may_be_in_any_order(site):
     site.install({"a.yaml": unused(SOURCE, 8, 16, 32)})
     with site.editing() as part:

@@ -20,6 +20,7 @@ def call(header=LITE, **problem):
 
 def accepted(condition, sizes, asking=None):
     verdict = holds(condition, asking or call(), np.array(sizes))
+    assert np.asarray(verdict).dtype == bool
     return [size for size, fits in zip(sizes, np.broadcast_to(verdict, len(sizes)), strict=True) if fits]
 
 
@@ -91,7 +92,7 @@ def test_loads_stay_within_32_bit_offsets():
     limit = predicate(
         "BufferLoadOffsetLimitCheck", {"DUorMT0": 4, "DUorMT1": 8, "ShiftPtrElemA": 4, "ShiftPtrElemB": 8}
     )
-    inside, outside = [(2**29 - 2, 1, 1, 2**28 - 2)], [(2**29 - 1, 1, 1, 1), (1, 1, 1, 2**28 - 1)]
+    inside, outside = [(2**29 - 2, 9, 9, 2**28 - 2)], [(2**29 - 1, 1, 1, 1), (1, 1, 1, 2**28 - 1)]
     assert accepted(limit, inside + outside) == inside
 
 

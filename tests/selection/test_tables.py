@@ -137,10 +137,17 @@ def test_a_grid(why, key, unusable, row):
 
 
 def test_a_batch_that_finds_nothing_starts_over_only_if_the_first_row_has_no_batch():
-    later = [(64, 64, 4, 8), (64, 512, 4, 8), (512, 8, 1, 8)]
-    assert pick(grid, table_of([(8, 8, 1, 8), *later]), (16, 32, 4, 8), unusable=[1]) == 2
-    # Without starting over, the folded size is looked for only after the cell that failed.
-    assert pick(grid, table_of([(8, 8, 2, 8), (8, 64, 1, 8), (8, 512, 1, 8)]), (1, 9, 4, 8), unusable=[1]) == 2
+    plain, batched, later = (8, 8, 1, 8), (8, 8, 4, 8), (8, 64, 4, 8)
+    assert pick(grid, table_of([plain, batched, later]), (1, 2, 4, 8), unusable=[1]) == 0
+    assert pick(grid, table_of([(4, 4, 2, 8), plain, batched, later]), (5, 1, 4, 8), unusable=[2]) == 3
+
+
+def test_a_folded_size_has_a_batch_of_one():
+    assert pick(grid, table_of([(8, 8, 1, 8), (8, 64, 1, 8), (8, 64, 2, 8)]), (1, 8, 2, 8)) == 1
+
+
+def test_a_grid_finds_nothing_where_only_a_batch_that_it_passes_over_is_usable():
+    assert pick(grid, table_of([(8, 8, 1, 8), (8, 8, 4, 8)]), (8, 8, 1, 8), unusable=[0]) is None
 
 
 def test_a_grid_without_batches_never_folds():

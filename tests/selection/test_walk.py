@@ -36,13 +36,13 @@ def table(kind, *entries):
     return table_node(kind, [{"type": "FreeSizeA"}], [{"key": [m], "index": index} for m, index in entries])
 
 
-def choose(tree, *sides):
+def choose(tree, *sides, call=CALL):
     solutions = [
         {"index": index, "name": name, "hardwarePredicate": hardware, "problemPredicate": problem}
         for index, (name, (hardware, problem)) in enumerate(CONDITIONS.items())
     ]
     library = load_library(pack({"library": tree, "solutions": solutions}), "made.dat")
-    return Selector(library, read_library).select(CALL, list(map(cube, sides)))
+    return Selector(library, read_library).select(call, list(map(cube, sides)))
 
 
 def names(choices):
@@ -59,6 +59,15 @@ def test_a_size_goes_on_to_the_next_row_that_holds():
 
 def test_a_solution_for_other_hardware_is_passed_over():
     assert names(choose(in_turn(single_node(ELSEWHERE), single_node(ANY)), 8)) == ["any"]
+
+
+def test_a_chips_own_rows_come_first_wherever_they_stand():
+    by_chip = rows(
+        (predicate("PciChipId", 0x75A0), single_node(ANY)), (predicate("PciChipId", 0x75A3), single_node(EVEN))
+    )
+    tree = by_chip | {"type": "Hardware"}
+    assert names(choose(tree, 8, 9, call=CALL._replace(chip_ids=("75a3",)))) == ["even", "any"]
+    assert names(choose(tree, 8)) == [""]
 
 
 def test_a_map_serves_only_its_operations():
