@@ -11,8 +11,6 @@ from tunemerge.compiler import writer
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.outputs import Member, Output
 from tunemerge.formats.size_lists import WorkloadCall
-from tunemerge.gemm.call import Call
-from tunemerge.gemm.datatypes import name_in_library, without_fnuz
 from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import problem_key
@@ -105,7 +103,7 @@ def _impact(
 ) -> Impact:
     old, new = (_selector(compiler, tree) for tree in trees)
     call = call_for(file.header, compiler.target)._replace(bias_has_m_elements=False)
-    own = dict.fromkeys(each.size for each in workload if _is_for(each, call))
+    own = dict.fromkeys(each.size for each in workload if each.is_for(call))
     sizes = list(own | dict.fromkeys(SWEEP))
     moves = []
     unknown = ""
@@ -116,12 +114,6 @@ def _impact(
             flag = _flag(size, before, after, old_tile, new_tile)
             moves.append(Move(size, size in own, flag, before.row, after.row, old_tile, new_tile))
     return Impact(file.path, len(sizes), len(own), moves, unknown)
-
-
-def _is_for(logged: WorkloadCall, call: Call) -> bool:
-    """What a workload does not say, or says in a way that is not known, fits any call."""
-    logged_type = name_in_library(logged.input_type) if logged.input_type else None
-    return logged.transposes in (None, call.transposes) and logged_type in (None, without_fnuz(call.problem["aType"]))
 
 
 def _tile(choice: Choice) -> Size:

@@ -1,4 +1,4 @@
-"""Lists of sizes as people keep them: a CSV, or a log of rocblas-bench or hipblaslt-bench calls."""
+"""Lists of sizes as people keep them: a table, or a log of rocblas-bench or hipblaslt-bench calls."""
 
 import csv
 import io
@@ -8,6 +8,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from tunemerge.formats.bench_logs import is_log, is_logged_call, logged_calls
+from tunemerge.formats.markdown import as_plain_table
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.datatypes import name_in_library, without_fnuz
 from tunemerge.gemm.size import Size
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
@@ -24,10 +28,6 @@ _SEPARATORS = ",;\t| "
 _WHOLE_NUMBER = re.compile(r"\+?(\d{1,15})(?:[.,]0{1,2})?")
 _GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}(?:[,' \u00a0\u202f]\d{3})+")
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/?[AVD]|[A-Z][A-Z/0]*[!?]|#{3,})")
-_BENCH_CALL = re.compile(r"(?:rocblas|hipblaslt)-bench\s")
-_BENCH_OPTION = re.compile(r"(?<!\S)--?(\w+)[ =]+(?!-)(\S+)")
-_BENCH_RECORD = re.compile(r"^[ \t]*- \{.*(?:rocblas_)?function:", re.MULTILINE)
-_BENCH_FIELD = re.compile(r"\b(\w+):\s*['\"]?([\w.]+)")
 
 
 class WorkloadCall(NamedTuple):
@@ -37,6 +37,15 @@ class WorkloadCall(NamedTuple):
     transposes: tuple[bool, bool] | None = None
     input_type: str | None = None  # as the bench programs spell it, such as f16_r
 
+    @property
+    def is_typed(self) -> bool:
+        return self.transposes is not None or self.input_type is not None
+
+    def is_for(self, call: Call) -> bool:
+        """What a workload does not say, or says in a way that is not known, fits any call."""
+        own_type = name_in_library(self.input_type) if self.input_type else None
+        return self.transposes in (None, call.transposes) and own_type in (None, without_fnuz(call.problem["aType"]))
+
 
 def read_sizes(path: str | Path) -> list[Size]:
     return [call.size for call in read_calls(path)]
@@ -45,8 +54,10 @@ def read_sizes(path: str | Path) -> list[Size]:
 def read_calls(path: str | Path) -> list[WorkloadCall]:
     text = files.read_text(path)
     # A table can quote a call in a note, as a ledger does in the reason of a hold.
-    if (_BENCH_CALL.search(text) or _BENCH_RECORD.search(text)) and not _starts_with_header(text):
-        return _read_log(text, str(path))
+    if is_log(text) and not _starts_with_header(text):
+        calls = _read_log(text, str(path))
+        if calls or not any(map(_starts_with_header, as_plain_table(_lines(text)))):  # prose may name the program
+            return calls
     return [WorkloadCall(size) for size, _ in read_table(path)]
 
 
@@ -58,34 +69,14 @@ def _lines(text: str) -> list[str]:
 def _starts_with_header(text: str) -> bool:
     first = _lines(text)[0]
     names = set(map(_plain, re.split(f"[{_SEPARATORS}]", first)))
-    return {"m", "n", "k"} <= names and not (_BENCH_CALL.search(first) or _BENCH_RECORD.match(first))
+    return {"m", "n", "k"} <= names and not is_logged_call(first)
 
 
 def _read_log(text: str, path: str) -> list[WorkloadCall]:
-    calls = []
-    for number, line in enumerate(_lines(text), 1):
-        options = _options_of(line)
-        function = _first_of(options, "f", "function", "rocblas_function") or "gemm"
-        if options and ("gemm" in function or "matmul" in function):
-            m, n, k = (_first_of(options, name, f"size{name}") or "" for name in "mnk")
-            size = _size([m, n, options.get("batch_count", "1"), k], f"{path}: line {number}")
-            a, b = (_first_of(options, f"transpose{side}", f"trans{side}") or "N" for side in "ab")
-            input_type = _first_of(options, "a_type", "r", "precision")
-            calls.append(WorkloadCall(size, (a.upper() != "N", b.upper() != "N"), input_type))
-    return calls
-
-
-def _options_of(line: str) -> dict[str, str]:
-    """Of a command line or a profile's record. Any other line has none."""
-    if _BENCH_CALL.search(line):
-        pairs = _BENCH_OPTION.findall(line)
-    else:
-        pairs = _BENCH_FIELD.findall(line) if _BENCH_RECORD.match(line) else []
-    return {name.lower(): value for name, value in pairs}
-
-
-def _first_of(options: dict[str, str], *names: str) -> str | None:
-    return next((options[name] for name in names if name in options), None)
+    return [
+        WorkloadCall(_size(each.size, f"{path}: line {each.line}"), each.transposes, each.input_type)
+        for each in logged_calls(_lines(text))
+    ]
 
 
 def _cells(line: str, following: Iterator[str], separator: str) -> tuple[list[str], int]:
@@ -133,7 +124,7 @@ def _header_columns(cells: list[str], place: str, extra: Sequence[str]) -> list[
 
 def read_table(path: str | Path, extra: Sequence[str] = ()) -> list[tuple[Size, list[str]]]:
     """Each row's size, with its cells in the `extra` columns. With those, a range stands for its smallest size."""
-    lines = _lines(files.read_text(path))
+    lines = as_plain_table(_lines(files.read_text(path)))
     start, separator, header, columns = _find_header(lines, str(path), extra)
     rows = []
     remaining = islice(lines, start, None)

@@ -61,7 +61,7 @@ def test_bench_logs(saved):
     assert read_calls(saved(log)) == [
         WorkloadCall((1, 2, 1, 3), (True, False), "f16_r"),
         WorkloadCall((4, 5, 7, 6), (False, True), "bf16_r"),
-        WorkloadCall((8, 9, 1, 10), (False, False), None),
+        WorkloadCall((8, 9, 1, 10), (False, False), "f32_r"),
     ]
 
 
@@ -91,3 +91,33 @@ def test_only_line_ends_end_a_row_and_a_quote_in_a_comment_opens_nothing(saved):
 def test_a_fault_near_a_cell_of_several_lines_has_its_line_number(saved, rows, message):
     with pytest.raises(InputError, match=message):
         read_sizes(saved("m,n,k,note\n" + rows))
+
+
+RESULT_HEADER = "transA,transB,batch_count,m,n,k,us\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| M | N | B | K |\n|---|:-:|---|--:|\n| **1024** | 2 | 3 | `4` |\n| 5 | 6 | 7 | 8 |\n\nThat is all.\n",
+        "hipblaslt-bench gave:\n\nM | N | B | K\n- | - | - | -\n1,024 | 2 | 3 | 4\n5 | 6 | 7 | 8\n",
+        "| Size (M, N, B, K) | gain |\n|--|--|\n| [1024, 2, 3, 4] | 2x |\n| 5x6x7x8 | 1% |\n",
+        f"[0]:{RESULT_HEADER} N,N,3,1024,2,4,9\n[1]:{RESULT_HEADER} N,N,3,1024,2,4,8\n"
+        f"Is supported 1\n[0]:{RESULT_HEADER} N,N,7,5,6,8,9\n",
+        f"$ hipblaslt-bench --yaml a.yaml\n[0]:{RESULT_HEADER} N,N,3,1024,2,4,9\n"
+        f"$ rocblas-bench -m 5 -n 6 -k 8 --batch_count 7\n{RESULT_HEADER}N,N,7,5,6,8,9\n",
+    ],
+)
+def test_a_list_as_people_post_it(saved, text):
+    assert read_sizes(saved(text)) == EXPECTED
+
+
+def test_the_first_profile_format_has_its_type_in_the_function(saved):
+    record = '{ rocblas_function: "rocblas_sgemm", transA: "N", transB: "T", M: 64, N: 32, K: 16 }\n'
+    assert read_calls(saved(record)) == [WorkloadCall((64, 32, 1, 16), (False, True), "f32_r")]
+
+
+@pytest.mark.parametrize("text", ["m|n|k\n1|2|3\n-|-|-\n", "|m|n|k|\n|-|-|-|\n|1|two|3|\n"])
+def test_a_bad_row_between_bars_is_named_by_its_line(saved, text):
+    with pytest.raises(InputError, match="line 3 has"):
+        read_sizes(saved(text))
