@@ -71,6 +71,13 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _bytes(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,20}) ?(?:([KMG])(?:iB)?)?", text, re.IGNORECASE)
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is no number of bytes; write one such as 0, 65536, 32M or 1GiB")
+    return int(found[1]) << {"": 0, "K": 10, "M": 20, "G": 30}[(found[2] or "").upper()]
+
+
 def _count_or_any(text: str) -> int | str:
     return "any" if text.lower() == "any" else _count(text)
 
@@ -240,6 +247,8 @@ def _select(command: argparse.ArgumentParser) -> None:
     add(
         "--bias-length", choices=("m", "source"), default="m", help="M elements, or N where the bias is a gradient of B"
     )
+    add("--workspace", type=_bytes, metavar="BYTES", help="such as 0 or 32M (default: unlimited)")
+    add("--no-atomics", action="store_true", help="pass over kernels that add with atomics, as rocBLAS can")
     add("--explain", action="store_true", help="add a column that says how each choice came about")
 
 

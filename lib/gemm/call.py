@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tunemerge.gemm.datatypes import Dialect
+
 
 class Call(NamedTuple):
     """Everything about a call and its GPU, but the size."""
@@ -19,6 +21,9 @@ class Call(NamedTuple):
     element_bytes: tuple[float, float, float]  # of A, B and D
     tlu: tuple[bool, bool]  # for A and for B, whether the free index is the contiguous one
     bias_has_m_elements: bool = True  # or as many as its source needs: N for a gradient of B
+    dialect: Dialect = "tensilelite"  # whose runtime is called
+    workspace: int | None = None  # in bytes; None has no limit
+    allows_atomics: bool = True
 
     @property
     def chip(self) -> int | None:

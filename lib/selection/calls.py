@@ -13,7 +13,7 @@ def call_for(header: Header, target: Target, cu_count: int | None = None, is_apu
         architecture=header.architecture,
         cu_count=cu_count or header.cu_count,
         is_apu=bool(header.is_apu if is_apu is None else is_apu),
-        chip_ids=header.chip_ids,
+        chip_ids=header.real_chips,
         metric=header.metric,
         fp16_alt=header.fp16_alt or bool(header.problem.get("Fp16AltImpl")),
         fp16_alt_round=header.fp16_alt_round or bool(header.problem.get("Fp16AltImplRound")),
@@ -21,4 +21,5 @@ def call_for(header: Header, target: Target, cu_count: int | None = None, is_apu
         types=tuple(fields[key] for key in target.type_fields),
         element_bytes=(problem.bytes("A"), problem.bytes("B"), problem.bytes("dest")),
         tlu=(problem.tlu_a, problem.tlu_b),
+        dialect=header.dialect,
     )

@@ -1,6 +1,6 @@
 """The runtime's predicates, evaluated for one kind of call over many sizes at once.
 
-A call has packed strides, alpha and beta 1, C apart from D and unlimited workspace.
+A call has packed strides, alpha and beta 1, and C apart from D.
 
 Each predicate follows `operator()` of the struct whose `Type()` returns its tag. The structs are in
 ContractionProblemPredicates.hpp unless another file is named.
@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.predicate import Predicate
+from tunemerge.selection.workspace import fits_as_listed
 
 Sizes = NDArray[np.int64]  # one row for each size: m, n, batch, k
 Mask = NDArray[np.bool_]
 Verdict = bool | Mask  # one bool where the size does not matter
 _ADDRESS_LIMIT = 2**32
-_MAX_SPLIT_WORKSPACE = 128 << 20
 _MAX_WORKGROUPS = 2**24
 _MAX_SYNCHRONIZERS = 409_600
 _WAVE_SIZE = 64
@@ -52,7 +52,6 @@ _EQUAL_FIELDS = {
 _ASSUMED = {
     "ArithmeticUnitCompatible",
     "CDStridesEqual",
-    "DeterministicMode",
     "GateResidualDataTypeWhiteList",
     "KernelLanguageCompatible",
     "LaunchLimits",
@@ -139,6 +138,8 @@ def _of_problem(tag: str, value: Any, call: Call) -> Any:
             return not call.problem["useBeta"]
         case "AlphaValue" | "BetaValue":
             return value in ("1", "Any")
+        case "DeterministicMode":
+            return bool(value) != call.allows_atomics
         case "CEqualsD":
             return False
     return None
@@ -263,7 +264,7 @@ def _intensity(call: Call, sizes: Sizes) -> Any:
 
 def _of_launch(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None:
     """Limits on how the work is divided. A split is the number of pieces into which GlobalSplitU cuts K."""
-    m, n, batch, k = sizes.T
+    _, _, batch, k = sizes.T
     value: Any = predicate.get("value")
     verdict: Verdict | None = None
     match predicate["type"]:
@@ -272,12 +273,10 @@ def _of_launch(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None
         case "GlobalSplitUCheckMinK":
             k_per_piece, split = value[:2]
             verdict = split <= 1 or k >= k_per_piece * split
-        case "WorkspaceCheck" if not value:
+        case "WorkspaceCheck" if not value:  # it needs the solution's record, so `select` asks `fits_task`
             verdict = True
         case "WorkspaceCheck":
-            bytes_per_element, _, split = value[:3]
-            elements = m.astype(np.float64) * n * batch
-            verdict = split <= 1 or elements * bytes_per_element * split <= _MAX_SPLIT_WORKSPACE
+            verdict = fits_as_listed(value, call, sizes)
         case "WorkgroupNumberCheck":
             tile_m, tile_n, split = value[:3]
             verdict = _tile_count(sizes, tile_m, tile_n) * max(split, 1) * batch <= _MAX_WORKGROUPS
@@ -294,12 +293,18 @@ def _tile_count(sizes: Sizes, tile_m: int, tile_n: int) -> Any:
 
 
 def _synchronizers_fit(value: Sequence[int], sizes: Sizes) -> Verdict | None:
+    per_tile: int | NDArray[np.float64]
     match value:
         case [tile_m, tile_n, tile_area, store_batches, threads]:
             per_tile = tile_area * store_batches * (threads // _WAVE_SIZE)
-            fits: Mask = _tile_count(sizes, tile_m, tile_n) * per_tile <= _MAX_SYNCHRONIZERS
-            return fits
-    return None  # the later form, which also lists the split, is not modelled
+        case [tile_m, tile_n, tile_area, store_batches, waves, split]:  # rocm-libraries
+            if split in (1, _AUTOMATIC):
+                return True
+            per_tile = tile_area * store_batches * waves * sizes[:, 2].astype(np.float64)
+        case _:
+            return None
+    fits: Mask = _tile_count(sizes, tile_m, tile_n) * per_tile <= _MAX_SYNCHRONIZERS
+    return fits
 
 
 def _divides_evenly(chiplets: int, group: int | None) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,6 +19,7 @@ from tunemerge.library.reader import Library
 from tunemerge.logic.model import Header
 from tunemerge.selection.predicates import Mask, Sizes, UnknownPredicateError, Verdict, holds
 from tunemerge.selection.tables import NO_ROW, SEARCHES, Rows, Table
+from tunemerge.selection.workspace import SizeMapping, fits_task
 from tunemerge.targets.base import Target
 from tunemerge.targets.registry import target_of_types
 from tunemerge.util.errors import InputError
@@ -48,6 +50,14 @@ class _Predicate(msgspec.Struct):
 class _Conditions(msgspec.Struct, rename="camel"):
     problem_predicate: msgspec.Raw
     hardware_predicate: msgspec.Raw
+    task_predicate: dict[str, Any] = {}
+    size_mapping: SizeMapping = SizeMapping()
+
+    @property
+    def checks_workspace(self) -> bool:
+        task = self.task_predicate
+        members = task["value"] if task.get("type") == "And" else [task]
+        return any(member.get("type") == "WorkspaceCheck" for member in members)
 
     def packed(self) -> list[msgspec.Raw]:
         """Each condition apart, since most of them recur in many solutions."""
@@ -186,13 +196,14 @@ class _Search:
         """`ProblemMatchingLibrary` in MatchingLibrary.hpp."""
         if node.get("useKdTree"):
             return self._give_up(pending, "k-d tree logic decides")
-        if node["distance"] not in SEARCHES:
+        searches = SEARCHES[self.call.dialect]
+        if node["distance"] not in searches:
             return self._give_up(pending, f"{node['distance']} logic decides")
         if not node["table"]:
             return pending
         table, kind = self.selector.table(node), Kind(node["distance"])
         usable = self._usable(library, table.indices.tolist(), pending)
-        rows = SEARCHES[kind](table, self.sizes[pending][:, table.columns], usable)
+        rows = searches[kind](table, self.sizes[pending][:, table.columns], usable)
         indices, keys = table.indices[table.solutions[rows]].tolist(), table.keys[rows].tolist()
         for at, row, index, key in zip(pending.tolist(), rows.tolist(), indices, keys, strict=True):
             passed = self.choices[at].passed
@@ -211,10 +222,20 @@ class _Search:
             verdict = holds(msgspec.msgpack.decode(packed), self.call, sizes)
             return True if np.all(verdict) else verdict  # most hold for every size, and then cost nothing below
 
+        @cache
+        def workspace_verdict(mapping: SizeMapping) -> Verdict:
+            verdict = fits_task(mapping, self.call, sizes)
+            if verdict is None:
+                raise UnknownPredicateError("WorkspaceCheck of an automatic split, or of Stream-K with no CU count,")
+            return True if np.all(verdict) else verdict
+
         by_solution = np.ones((len(indices), len(pending)), np.bool_)
         for accepts, index in zip(by_solution, indices, strict=True):
-            conditions = library.solution_as(index, _Conditions).packed()
-            for verdict in map(verdict_of, map(bytes, conditions)):
+            conditions = library.solution_as(index, _Conditions)
+            verdicts = list(map(verdict_of, map(bytes, conditions.packed())))
+            if conditions.checks_workspace:
+                verdicts.append(workspace_verdict(conditions.size_mapping))
+            for verdict in verdicts:
                 if verdict is not True:
                     accepts &= verdict
         return np.ascontiguousarray(by_solution.T)

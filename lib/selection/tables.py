@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import NO_BOUND
 from tunemerge.library.nodes import SIZE_PROPERTIES, TableNode
@@ -23,6 +24,7 @@ NO_ROW = -1
 _N, _BATCH = 1, 2  # columns of a grid's key
 _FIRST_NEIGHBOURS = 8
 _WIDENING = 8
+_GRID_EDGE = 32_768
 _PAIRS_WITHOUT_A_TREE = 100_000
 
 
@@ -141,12 +143,17 @@ def _scan_turns(near: Rows, gaps: NDArray[np.float64], row_count: int) -> Rows:
 
 def grid(table: Table, wanted: Sizes, usable: Mask) -> Rows:
     """Follows `findBestKeyMatch_GridBased` in TensileLite, when it is asked for one solution and has no k-d tree."""
-    searched = _Grid(table)
-    rows = [
-        searched.row_for(key, own) if True in own else NO_ROW
-        for key, own in zip(wanted.tolist(), map(bytes, usable), strict=True)
-    ]
-    return np.array(rows)
+    return _one_by_one(_Grid(table).row_for, wanted, usable)
+
+
+def tensile_grid(table: Table, wanted: Sizes, usable: Mask) -> Rows:
+    """Follows `findBestKeyMatch_GridBased` in Tensile, which knows no batch and weighs the gap in K by its size."""
+    return _one_by_one(_TensileGrid(table).row_for, wanted, usable)
+
+
+def _one_by_one(row_for: Callable[[list[int], bytes], int], wanted: Sizes, usable: Mask) -> Rows:
+    keys = zip(wanted.tolist(), map(bytes, usable), strict=True)
+    return np.array([row_for(key, own) if True in own else NO_ROW for key, own in keys])
 
 
 class _Grid:
@@ -198,9 +205,53 @@ def _as_one_product(key: list[int]) -> list[int]:
     return [m * batch, n, 1, k] if m > n else [m, n * batch, 1, k]
 
 
-SEARCHES: dict[Kind, Callable[[Table, Sizes, Mask], Rows]] = {
-    Kind.EQUALITY: equality,
-    Kind.RANGE: ranges,
-    Kind.EUCLIDEAN: euclidean,
-    Kind.GRID_BASED: grid,
+class _TensileGrid:
+    """A table as lists, for one key at a time. A cell is the rows that share M and N."""
+
+    def __init__(self, table: Table) -> None:
+        self._columns: list[list[int]] = table.keys.T.tolist()
+        self._keys: list[list[int]] = table.keys.tolist()
+        self._solutions: list[int] = table.solutions.tolist()
+
+    def row_for(self, key: list[int], usable: bytes) -> int:
+        """The search tries the key's own cell, then later cells, and then the rows before the last cell it tried."""
+        cell = range(0)
+        while cell.stop < len(self._keys):
+            cell = self._cell(key, cell.stop)
+            rows = [row for row in cell if usable[self._solutions[row]]]
+            if rows:
+                return min(rows, key=lambda row: _grid_distance(key, self._keys[row]))
+        return next((row for row in reversed(range(cell.start)) if usable[self._solutions[row]]), NO_ROW)
+
+    def _cell(self, key: list[int], start: int) -> range:
+        """Rounds M and N up to the grid from `start` on."""
+        low, high = start, len(self._keys)
+        for wanted, column in zip(key[: _N + 1], self._columns, strict=False):
+            low = bisect_left(column, min(wanted, column[high - 1]), low, high)
+            high = bisect_right(column, column[low], low, high)
+        return range(low, high)
+
+
+def _grid_distance(key: list[int], row: list[int]) -> float:
+    """Follows `GridBasedDistance` in Distance.hpp.
+
+    The part for M and N is the same throughout a cell. It still counts, since a large one swallows gaps in K.
+    """
+    (m, n, k), (row_m, row_n, row_k) = key[:3], row[:3]
+    if 0 in (m, n, row_m, row_n, k + row_k):  # an empty product, which is never launched
+        return math.inf
+    steps_m = math.ceil(m / row_m) if m <= _GRID_EDGE else 1
+    steps_n = math.ceil(n / row_n) if n <= _GRID_EDGE else 1
+    if max(m, n) <= _GRID_EDGE:
+        across = 100 * steps_m * steps_n / (m * n / (steps_m * row_m * steps_n * row_n)) ** 2
+    else:
+        across = 10_000 * steps_m * steps_n * math.hypot(m - row_m, n - row_n)
+    return math.floor(across + 0.5) + abs(row_k - k) / (row_k + 8 * k)
+
+
+_Search = Callable[[Table, Sizes, Mask], Rows]
+_IN_BOTH: dict[Kind, _Search] = {Kind.EQUALITY: equality, Kind.RANGE: ranges, Kind.EUCLIDEAN: euclidean}
+SEARCHES: dict[Dialect, dict[Kind, _Search]] = {
+    "tensile": _IN_BOTH | {Kind.GRID_BASED: tensile_grid},
+    "tensilelite": _IN_BOTH | {Kind.GRID_BASED: grid},
 }

@@ -64,6 +64,9 @@ def serves(asking, tag, value=None):
         (predicate("WorkgroupNumberCheck", [16, 32, 0]), [(2**14, 2**17, 4, 1)], [(2**14, 2**17 + 1, 4, 1)]),
         # 409,600 synchronizers, at 4 x 2 x 2 for a tile, are 160 x 160 tiles.
         (predicate("SynchronizerSizeCheck", [16, 32, 4, 2, 130]), [(2560, 5120, 9, 1)], [(2561, 5120, 1, 1)]),
+        (predicate("SynchronizerSizeCheck", [16, 32, 2, 2, 2, 4]), [(2560, 5120, 2, 1)], [(2561, 5120, 2, 1)]),
+        (predicate("SynchronizerSizeCheck", [16, 32, 2, 2, 2, 1]), [cube(2**20)], []),
+        (predicate("SynchronizerSizeCheck", [16, 32, 2, 2, 2, -1]), [cube(2**20)], []),
         (predicate("And", [predicate("SizeEqual", 4, 0), predicate("SizeEqual", 4, 1)]), [cube(4)], [(4, 5, 1, 1)]),
         (predicate("Or", [predicate("SizeEqual", 4, 0), predicate("SizeEqual", 5, 0)]), [cube(4), cube(5)], [cube(6)]),
         (predicate("And", []), [cube(1)], []),
@@ -186,7 +189,7 @@ def test_special_logic_serves_only_calls_that_ask_for_it(tag, changes):
     assert not serves(call(CLASSIC), tag)
 
 
-@pytest.mark.parametrize("condition", [UNKNOWN, predicate("SynchronizerSizeCheck", [16, 16, 1, 1, 4, 2])])
+@pytest.mark.parametrize("condition", [UNKNOWN, predicate("SynchronizerSizeCheck", [16, 16, 1, 1, 4, 2, 0])])
 def test_what_is_not_modelled_is_not_guessed(condition):
     with pytest.raises(UnknownPredicateError, match=condition["type"]):
         accepted(condition, [cube(1)])

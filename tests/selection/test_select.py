@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 import example_data as made
-from helpers import CLASSIC, LITE, REAL, cube, needs_real_data, put, tuned
+from helpers import CLASSIC, LITE, REAL, cube, needs_real_data, put, sides, tuned
 from tunemerge.selection.select import Selector
 from tunemerge.util.errors import InputError
 
@@ -134,3 +134,39 @@ def test_a_library_that_cannot_serve_the_logic_is_refused(cli, tmp_path):
     ):
         with pytest.raises(InputError, match=fault):
             Selector.open(location, header.architecture).target(header)
+
+
+def test_a_rocblas_grid_is_searched_as_tensile_does(select):
+    rows = [((64, 64, 1, 100), 1), ((64, 64, 1, 1000), 2)]
+    assert select([(replace(CLASSIC, kind="GridBased"), rows)], [(64, 64, 1, 110), (64, 64, 1, 540)]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("header", "algorithm", "option", "chosen"),
+    [
+        (CLASSIC, "MultipleBuffer", "--workspace=32K", 1),
+        (CLASSIC, "MultipleBuffer", "--workspace=32767", 2),
+        (CLASSIC, "MultipleBuffer", "--no-atomics", 1),
+        (CLASSIC, "SingleBuffer", "--no-atomics", 2),
+        (GRID, "MultipleBuffer", "--workspace=32KiB", 1),
+        (GRID, "MultipleBuffer", "--workspace=0", 2),
+        (replace(NEW, kind="GridBased"), "MultipleBuffer", "--workspace=1G", 1),
+        (replace(NEW, kind="GridBased"), "MultipleBuffer", "--workspace=0", 2),
+    ],
+)
+def test_a_split_kernel_needs_a_workspace_or_atomics(select, header, algorithm, option, chosen):
+    size = (64, 64, 1, 4096)
+    split = {1: {"GlobalSplitU": 2, "GlobalSplitUAlgorithm": algorithm}, 2: {"GlobalSplitU": 1}}
+    assert select([(header, [(size, 1), (cube(8192), 2)], split)], [size], option) == [chosen]
+
+
+def test_a_logged_call_counts_only_for_its_own_type_and_transposes(cli, tmp_path):
+    logic, log = tmp_path / "logic/x.yaml", tmp_path / "calls.log"
+    put(tuned(64, 128, 256), logic)
+    options = {64: "--a_type f16_r", 128: "--a_type bf16_r", 256: "--a_type f16_r --transposeA T"}
+    log.write_text("".join(f"rocblas-bench -m {n} -n {n} -k {n} {more}\n" for n, more in options.items()))
+    cli("compile", logic.parent, tmp_path / "library")
+    assert "no answer for 2 calls" in cli("select", tmp_path / "library", "--problem", logic, "--sizes", log)
+    assert [line["index"] for line in csv.DictReader(io.StringIO(cli.out))] == ["0", "", ""]
+    assert "no file of its type" in cli("prune", logic.parent, tmp_path / "pruned", "--remove-sizes", log)
+    assert sides(tmp_path / "pruned/x.yaml") == [128, 256]

@@ -9,7 +9,7 @@ import pytest
 
 from tunemerge.selection import tables
 from tunemerge.selection.load_order import load_order
-from tunemerge.selection.tables import NO_ROW, Table, equality, euclidean, grid, ranges
+from tunemerge.selection.tables import NO_ROW, Table, equality, euclidean, grid, ranges, tensile_grid
 
 _, *RECORDED_SORTS = Path(__file__).with_name("std_sort.txt").read_text().splitlines()
 
@@ -140,6 +140,24 @@ def test_a_batch_that_finds_nothing_starts_over_only_if_the_first_row_has_no_bat
     plain, batched, later = (8, 8, 1, 8), (8, 8, 4, 8), (8, 64, 4, 8)
     assert pick(grid, table_of([plain, batched, later]), (1, 2, 4, 8), unusable=[1]) == 0
     assert pick(grid, table_of([(4, 4, 2, 8), plain, batched, later]), (5, 1, 4, 8), unusable=[2]) == 3
+
+
+@pytest.mark.parametrize(
+    ("why", "key", "unusable", "row"),
+    [
+        ("M and N round up, and K does not", (9, 9, 110), [], 1),
+        ("a gap in K weighs less below a larger K", (9, 9, 540), [], 2),
+        ("an unusable row gives way within its cell", (9, 9, 110), [1], 2),
+        ("an unusable cell gives way to the next", (9, 9, 110), [1, 2], 4),
+        ("at the end the search turns back", (9, 9, 110), [1, 2, 3, 4], 0),
+        ("past the grid the last cell serves", (40_000, 999, 900), [], 4),
+        ("far past it the gap in K is lost", (2**31 - 1, 999, 100_000_001), [], 3),
+        ("an empty product has a row too", (0, 0, 0), [], 0),
+    ],
+)
+def test_tensiles_grid(why, key, unusable, row):
+    keys = [(8, 8, 8), (64, 64, 100), (64, 64, 1000), (512, 64, 100), (512, 64, 101)]
+    assert pick(tensile_grid, table_of(keys), key, unusable) == row, why
 
 
 def test_a_folded_size_has_a_batch_of_one():

@@ -1,0 +1,56 @@
+"""The workspace that a solution needs, to the byte."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from helpers import CLASSIC, LITE
+from tunemerge.selection.calls import call_for
+from tunemerge.selection.workspace import SizeMapping, fits_as_listed, fits_task
+from tunemerge.targets.registry import target_for
+
+ROCBLAS, HIPBLASLT = (call_for(header, target_for(header)) for header in (CLASSIC, LITE))
+SIZE = np.array([(24, 32, 2, 999)])  # 1,536 elements, in 8 tiles
+SPLIT = SizeMapping(macro_tile=(16, 16, 1), global_split_u=3, workspace_size_per_elem_c=4)
+STREAM_K = replace(SPLIT, global_split_u=1, stream_k=3)
+
+
+def gradient(source):
+    return HIPBLASLT._replace(
+        problem=HIPBLASLT.problem | {"useGradient": 1, "useBias": 1, "biasSrcWhiteList": [source]}
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "solution", "call", "least"),
+    [
+        (fits_as_listed, 8, ROCBLAS, 1536 * 8),
+        (fits_as_listed, [4, 2, 3], HIPBLASLT, 1536 * 4 * 3),
+        (fits_as_listed, [4, 2, 3], gradient(0), 1536 * 4 * 3 + 24 * 2 * 3),
+        (fits_as_listed, [4, 2, 3], gradient(1), 1536 * 4 * 3 + 32 * 2 * 3),
+        (fits_as_listed, [4, 2, 3], gradient(3), 1536 * 4 * 3),
+        (fits_as_listed, [4, 2, 1], gradient(3), 1536 * 4),
+        (fits_task, SPLIT, ROCBLAS, 1536 * 4),
+        (fits_task, SPLIT, HIPBLASLT, 8 * 1024 * 3),
+        (fits_task, STREAM_K, ROCBLAS._replace(cu_count=4), 4 * 1024),
+        (fits_task, STREAM_K, ROCBLAS._replace(cu_count=5), 5 * 1024 + 256),  # 20 bytes of flags, in granules
+    ],
+)
+def test_the_least_workspace(rule, solution, call, least):
+    fits = [bool(np.all(rule(solution, call._replace(workspace=given), SIZE))) for given in (least - 1, least, None)]
+    assert fits == [False, True, True]
+
+
+def test_a_kernel_that_does_not_split_needs_none_in_tensilelite():
+    assert fits_task(STREAM_K, HIPBLASLT._replace(workspace=0), SIZE).all()
+
+
+def test_tensilelite_limits_a_split_whatever_the_caller_gives():
+    sizes = np.array([(4096, 4096, 1, 1), (4096, 4097, 1, 1)])
+    assert fits_task(replace(SPLIT, global_split_u=2), HIPBLASLT, sizes).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("mapping", "call"), [(replace(SPLIT, global_split_u=-1), HIPBLASLT), (STREAM_K, ROCBLAS)])
+def test_what_cannot_be_told_matters_only_under_a_limit(mapping, call):
+    assert fits_task(mapping, call, SIZE) is True
+    assert fits_task(mapping, call._replace(workspace=1), SIZE) is None
