@@ -3,7 +3,8 @@
 A call has packed strides, alpha and beta 1, C apart from D and unlimited workspace.
 
 Each predicate follows `operator()` of the struct whose `Type()` returns its tag. The structs are in
-ContractionProblemPredicates.hpp unless another file is named.
+ContractionProblemPredicates.hpp unless another file is named. The tags for MX scales, gate residuals and fused
+all-to-all were not compared with their structs: they are taken to test the field that they are written from.
 """
 
 from collections.abc import Sequence
