@@ -129,6 +129,11 @@ def test_the_source_and_the_header_outrank_the_path(place):
     assert place(TREE, CU80_FILE, LITE, cu_count="any") == PLAIN_FILE
 
 
+def test_a_path_that_the_source_contradicts_states_nothing_else(place):
+    base = {"a/x.yaml": LITE, "b/x.yaml": replace(CU80, is_apu=False)}
+    assert "apart by apu." in place(base, "a/x.yaml", LITE, cu_count=80)
+
+
 def test_a_new_file_takes_the_hardware_of_its_folder_and_stays_there(place):
     base = TREE | {f"aqua/more_80cu/Equality/{name}.yaml": CU80 for name in "ab"}
     assert place(base, "aqua/gfx942_80cu/Equality/new.yaml", BIAS) == "aqua/gfx942_80cu/Equality/new.yaml"

@@ -167,6 +167,12 @@ def test_a_logged_call_counts_only_for_its_own_type_and_transposes(cli, tmp_path
     log.write_text("".join(f"rocblas-bench -m {n} -n {n} -k {n} {more}\n" for n, more in options.items()))
     cli("compile", logic.parent, tmp_path / "library")
     assert "no answer for 2 calls" in cli("select", tmp_path / "library", "--problem", logic, "--sizes", log)
-    assert [line["index"] for line in csv.DictReader(io.StringIO(cli.out))] == ["0", "", ""]
+    assert [bool(line["name"]) for line in csv.DictReader(io.StringIO(cli.out))] == [True, False, False]
     assert "no file of its type" in cli("prune", logic.parent, tmp_path / "pruned", "--remove-sizes", log)
     assert sides(tmp_path / "pruned/x.yaml") == [128, 256]
+
+
+def test_logic_with_placeholder_devices_is_asked_for_on_a_real_chip(select):
+    assert select([(replace(NEW, devices=("Device 0049",)), [(cube(64), 1)]), (NEW, [(cube(64), 2)])], [cube(64)]) == [
+        2
+    ]
