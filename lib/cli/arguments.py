@@ -71,6 +71,13 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _bytes(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,20}) ?(?:([KMG])(?:iB)?)?", text, re.IGNORECASE)
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is no number of bytes; write one such as 0, 65536, 32M or 1GiB")
+    return int(found[1]) << {"": 0, "K": 10, "M": 20, "G": 30}[(found[2] or "").upper()]
+
+
 def _count_or_any(text: str) -> int | str:
     return "any" if text.lower() == "any" else _count(text)
 
@@ -136,7 +143,7 @@ def _merge(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("what the partials' headers fail to say").add_argument
     add("--cu-count", type=_count_or_any, metavar="N|any", help="the CU count that they were tuned for")
     add("--apu", type=_truth_or_any, metavar="true|false|any", help="whether they were tuned for an APU")
-    add("--chip-ids", type=_words, metavar="LIST", help="their gfx950 chip ids, such as 75a3,75a2")
+    add("--chip-ids", type=_words, metavar="LIST|any", help="their gfx950 chip ids, such as 75a3,75a2")
     add("--kind", choices=("Equality", "GridBased", "Euclidean"), help="the kind of table that they are for")
     add("--efficiency-scale", type=_positive, metavar="FACTOR", help="turns their efficiencies into the base's units")
 
@@ -248,6 +255,8 @@ def _select(command: argparse.ArgumentParser) -> None:
     add(
         "--bias-length", choices=("m", "source"), default="m", help="M elements, or N where the bias is a gradient of B"
     )
+    add("--workspace", type=_bytes, metavar="BYTES", help="such as 0 or 32M (default: unlimited)")
+    add("--no-atomics", action="store_true", help="pass over kernels that add with atomics, as rocBLAS can")
     add("--explain", action="store_true", help="add a column that says how each choice came about")
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from helpers import CLASSIC, LITE, cube, table, toy
 from tunemerge.api import Entry, MergeSettings, Partial, merge
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.merging.ledger import Swap, delta_percent
+from tunemerge.merging.ledger import Swap
 
 FORCED = MergeSettings(policy="forced")
 KERNELS = {
@@ -134,10 +134,11 @@ def test_each_row_of_a_kernel_whose_types_clash_says_so():
 
 @pytest.mark.parametrize(
     ("old", "new", "delta"),
-    [(80, 100, 25), (80, 60, -25), (None, 5, None), (5, None, None), (0, 5, None), (5, math.nan, None)],
+    [(80, 100, 25), (80, 60, -25), (1, 50, 4900), (1, 51, None), (51, 1, None), (0, 5, None), (5, math.nan, None)],
 )
 def test_only_two_measurements_have_a_delta(old, new, delta):
-    assert delta_percent(old, new) == delta
+    (entry,) = merge(toy([(1, "a", old)]), toy([(1, "b", new)]), settings=MergeSettings(policy="forced")).ledger
+    assert entry.delta_percent == delta
 
 
 def test_a_swap_lists_its_first_parameters():

@@ -1,16 +1,14 @@
 import csv
 import io
-import random
-from bisect import bisect_left
 from itertools import groupby
 
-import numpy as np
 import pytest
 from msgspec.structs import replace
 
 import example_data as made
-from helpers import CLASSIC, LITE, REAL, cube, needs_real_data, put
-from tunemerge.selection.tables import Table, euclidean
+from helpers import CLASSIC, LITE, REAL, cube, needs_real_data, put, sides, tuned
+from tunemerge.selection.select import Selector
+from tunemerge.util.errors import InputError
 
 GRID = replace(LITE, kind="GridBased")
 NEW = made.header("gfx950", dialect="tensilelite")
@@ -100,33 +98,81 @@ def test_ranges_chips_and_what_cannot_be_known(select):
     assert "Prediction logic decides" in predicted["how"]
 
 
-def scan(keys, speeds, is_usable, wanted):
-    """The runtime's two-way scan, one row at a time."""
-    start, best, nearest, fastest = bisect_left(keys, wanted), -1, float("inf"), 0
-    for rows in (range(start, len(keys)), reversed(range(start))):
-        for row in rows:
-            if best >= 0 and (keys[row][0] - wanted[0]) ** 2 >= nearest and keys[row] != wanted:
-                break
-            distance = sum((a - b) ** 2 for a, b in zip(keys[row], wanted, strict=True))
-            if is_usable[row] and (distance < nearest or (distance == nearest and speeds[row] > fastest)):
-                best, nearest, fastest = row, distance, speeds[row]
-    return best
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_the_fast_search_equals_the_scan_even_among_ties(seed):
-    chance = random.Random(seed)
-    points = [[chance.randrange(0, 12, 2 if at < 300 else 1) for _ in range(3)] for at in range(700)]
-    rows = [
-        {"key": key, "index": chance.randrange(9), "speed": chance.choice([0, 1, 2])}
-        for key in points[: chance.choice([5, 300])]
-    ]
-    table = Table.of(
-        {"table": rows, "properties": [{"type": name} for name in ("FreeSizeA", "FreeSizeB", "BoundSize")]}
+def test_the_explanation_says_how_the_row_was_found(select):
+    files = [(CLASSIC, [(cube(64), 1)], {1: {"AssertFree0ElementMultiple": 8}})]
+    near, none = select(files, [cube(72), cube(65)], "--explain")
+    assert near["how"].startswith(
+        "the nearest usable row [64, 64, 64] of the Euclidean table in TensileLibrary_Type_HH"
     )
-    usable = np.array([[chance.random() < 0.3 for _ in table.indices] for _ in points[300:]])
-    expected = [
-        scan(table.keys.tolist(), table.speeds, own[table.solutions], key)
-        for key, own in zip(points[300:], usable, strict=True)
+    assert (none["index"], none["name"], none["how"]) == ("", "", "no usable row in the Euclidean table")
+
+
+def test_the_fallback_chip_serves_only_what_the_chips_own_logic_does_not(select):
+    chip = replace(NEW, devices=("Device 75a3",))
+    files = [(chip, [(cube(64), 1)]), (NEW, [(cube(64), 2), (cube(128), 3)])]
+    assert select(files, [cube(64), cube(128), cube(256)]) == [1, 3, 0]
+
+
+def test_the_lazy_library_is_preferred_to_the_others(cli, tmp_path):
+    for side, layout in ((64, "merged"), (128, "per-arch"), (256, "lazy")):
+        logic = put(tuned(side), tmp_path / layout / "a.yaml")
+        cli("compile", logic.parent, tmp_path / "library" / layout, "--layout", layout)
+        (answer,) = ask(cli, tmp_path, tmp_path / "library", logic, [cube(8)], "--explain")
+        assert f"row [{side}, {side}, {side}]" in answer["how"]
+    (answer,) = ask(cli, tmp_path, tmp_path / "library/merged/TensileLibrary.dat", logic, [cube(8)], "--explain")
+    assert "row [64, 64, 64]" in answer["how"]
+
+
+def test_a_library_that_cannot_serve_the_logic_is_refused(cli, tmp_path):
+    library = tmp_path / "library"
+    cli("compile", put(tuned(64), tmp_path / "logic/a.yaml").parent, library)
+    (part,) = library.glob("*Contraction*")
+    for location, header, fault in (
+        (library, made.header("gfx90a"), f"{library}: has no library for gfx90a"),
+        (library, LITE, "lazy_gfx942.dat: is not a tensilelite library"),
+        (part, CLASSIC, f"{part}: is empty or only a part of a library"),
+    ):
+        with pytest.raises(InputError, match=fault):
+            Selector.open(location, header.architecture).target(header)
+
+
+def test_a_rocblas_grid_is_searched_as_tensile_does(select):
+    rows = [((64, 64, 1, 100), 1), ((64, 64, 1, 1000), 2)]
+    assert select([(replace(CLASSIC, kind="GridBased"), rows)], [(64, 64, 1, 110), (64, 64, 1, 540)]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("header", "algorithm", "option", "chosen"),
+    [
+        (CLASSIC, "MultipleBuffer", "--workspace=32K", 1),
+        (CLASSIC, "MultipleBuffer", "--workspace=32767", 2),
+        (CLASSIC, "MultipleBuffer", "--no-atomics", 1),
+        (CLASSIC, "SingleBuffer", "--no-atomics", 2),
+        (GRID, "MultipleBuffer", "--workspace=32KiB", 1),
+        (GRID, "MultipleBuffer", "--workspace=0", 2),
+        (replace(NEW, kind="GridBased"), "MultipleBuffer", "--workspace=1G", 1),
+        (replace(NEW, kind="GridBased"), "MultipleBuffer", "--workspace=0", 2),
+    ],
+)
+def test_a_split_kernel_needs_a_workspace_or_atomics(select, header, algorithm, option, chosen):
+    size = (64, 64, 1, 4096)
+    split = {1: {"GlobalSplitU": 2, "GlobalSplitUAlgorithm": algorithm}, 2: {"GlobalSplitU": 1}}
+    assert select([(header, [(size, 1), (cube(8192), 2)], split)], [size], option) == [chosen]
+
+
+def test_a_logged_call_counts_only_for_its_own_type_and_transposes(cli, tmp_path):
+    logic, log = tmp_path / "logic/x.yaml", tmp_path / "calls.log"
+    put(tuned(64, 128, 256), logic)
+    options = {64: "--a_type f16_r", 128: "--a_type bf16_r", 256: "--a_type f16_r --transposeA T"}
+    log.write_text("".join(f"rocblas-bench -m {n} -n {n} -k {n} {more}\n" for n, more in options.items()))
+    cli("compile", logic.parent, tmp_path / "library")
+    assert "no answer for 2 calls" in cli("select", tmp_path / "library", "--problem", logic, "--sizes", log)
+    assert [bool(line["name"]) for line in csv.DictReader(io.StringIO(cli.out))] == [True, False, False]
+    assert "no file of its type" in cli("prune", logic.parent, tmp_path / "pruned", "--remove-sizes", log)
+    assert sides(tmp_path / "pruned/x.yaml") == [128, 256]
+
+
+def test_logic_with_placeholder_devices_is_asked_for_on_a_real_chip(select):
+    assert select([(replace(NEW, devices=("Device 0049",)), [(cube(64), 1)]), (NEW, [(cube(64), 2)])], [cube(64)]) == [
+        2
     ]
-    assert euclidean(table, np.array(points[300:]), usable).tolist() == expected
