@@ -272,7 +272,7 @@ MERGED = {
     "tile_selection": ([9, 1], 3),
     "trim_4_beats_8": ([90, 10, 1], 3),
     "trim_keeps_slower": ([10, 90, 1], 3),
-    "zero_eff": ([0, 0.01], 2),
+    "zero_eff": ([0, 0.01], 1),
 }
 
 

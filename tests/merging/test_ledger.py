@@ -3,10 +3,10 @@
 import math
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from helpers import CLASSIC, LITE, cube, table, toy
-from tunemerge.api import Entry, MergeSettings, Partial, merge
+from tunemerge.api import MergeSettings, Partial, merge
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.merging.ledger import Swap
 
@@ -31,7 +31,12 @@ def contest(base, *incoming, header=CLASSIC, **options):
 
 def entry(row, outcome, reason, rival=None, source="node1"):
     old_kernel, old_efficiency = (IDS[rival[0]], rival[1]) if rival else ("", None)
-    return Entry(cube(1), outcome, reason, source, old_efficiency, row[1], old_kernel, IDS[row[0]])
+    return (cube(1), outcome, reason, source, old_efficiency, row[1], old_kernel, IDS[row[0]])
+
+
+def told(merged):
+    """Each entry, from its size to its kernels."""
+    return [astuple(each)[:8] for each in merged.ledger]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +49,7 @@ def entry(row, outcome, reason, rival=None, source="node1"):
         ([("a", math.inf)], ("b", 0.5), "replaced", "the base row is unmeasured", ("a", math.inf)),
         ([("a", 5.0)], ("b", 4.0), "rejected", "slower", ("a", 5.0)),
         ([("a", 5.0)], ("b", 5.0), "rejected", "tied with the base", ("a", 5.0)),
-        ([("a", 5.0)], ("b", -1.0), "rejected", "unmeasured", ("a", 5.0)),
+        ([("a", 5.0)], ("b", -1.0), "undecided", "unmeasured, against a measured row", ("a", 5.0)),
         ([("a", 5.0)], ("a", 5), "unchanged", IN_BASE, ("a", 5.0)),
         ([("a", 3.0), ("c", 5.0)], ("b", 4.0), "rejected", "slower", ("c", 5.0)),
         ([("a", 3.0), ("c", 5.0)], ("a", 3.0), "unchanged", IN_BASE, ("a", 3.0)),
@@ -57,7 +62,7 @@ def entry(row, outcome, reason, rival=None, source="node1"):
     ],
 )
 def test_a_row_is_told_with_the_base_row_that_it_met(base, row, outcome, reason, rival):
-    assert contest(base, row).ledger == [entry(row, outcome, reason, rival)]
+    assert told(contest(base, row)) == [entry(row, outcome, reason, rival)]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +78,7 @@ def test_a_row_is_told_with_the_base_row_that_it_met(base, row, outcome, reason,
     ],
 )
 def test_a_row_that_loses_to_another_partial_names_it(base, best, row, outcome, reason, rival):
-    assert contest(base, best, row).ledger[1] == entry(row, outcome, reason, rival, "node2")
+    assert told(contest(base, best, row))[1] == entry(row, outcome, reason, rival, "node2")
 
 
 def test_a_row_without_a_figure_is_recognised_in_the_base():
@@ -85,7 +90,7 @@ def test_a_row_without_a_figure_is_recognised_in_the_base():
 def test_of_a_measured_and_a_stored_copy_of_a_row_the_first_is_named():
     settings = MergeSettings(keep_efficiency=False)
     for base in ([("a", 5.0), ("a", 0.0)], [("a", 0.0), ("a", 5.0)]):
-        assert contest(base, ("a", 5.0), settings=settings).ledger == [entry(("a", 5.0), "unchanged", IN_BASE, base[0])]
+        assert told(contest(base, ("a", 5.0), settings=settings)) == [entry(("a", 5.0), "unchanged", IN_BASE, base[0])]
 
 
 def test_held_rows_of_a_size_are_listed_by_source():
@@ -94,7 +99,7 @@ def test_held_rows_of_a_size_are_listed_by_source():
 
 
 def test_a_forced_loss_shows_both_figures():
-    assert contest([("a", 9.0)], ("b", 3.0), settings=FORCED).ledger == [
+    assert told(contest([("a", 9.0)], ("b", 3.0), settings=FORCED)) == [
         entry(("b", 3.0), "replaced", "forced", ("a", 9.0))
     ]
     assert contest([("a", 3.0)], ("b", 9.0), settings=FORCED).ledger[0].reason == "faster"

@@ -51,8 +51,16 @@ def test_rows_go_by_position_where_upstreams_tests_go_by_solution_index():
         (100.0, 102.1, MergeSettings(min_gain=0.02), "new", "faster"),
         (90.0, 10.0, FORCED, "new", "forced"),
         (90.0, 0.0, FORCED, "new", "forced"),
-        *((0.0, unmeasured, MergeSettings(), "old", "unmeasured") for unmeasured in (0, math.nan, math.inf)),
-        *((5.0, unmeasured, MergeSettings(), "old", "unmeasured") for unmeasured in (0, math.nan, math.inf)),
+        *(
+            (0.0, unmeasured, MergeSettings(), "new", "the base row is unmeasured")
+            for unmeasured in (0, math.nan, math.inf)
+        ),
+        (0.0, 0.0, MergeSettings(unproven="keep"), "old", "the base row is unmeasured"),
+        (0.0, 9.0, MergeSettings(unproven="keep"), "old", "the base row is unmeasured"),
+        *(
+            (5.0, unmeasured, MergeSettings(), "old", "unmeasured, against a measured row")
+            for unmeasured in (0, math.nan, math.inf)
+        ),
         *(
             (unmeasured, 0.01, MergeSettings(min_gain=0.5), "new", "the base row is unmeasured")
             for unmeasured in (0, math.nan, math.inf)

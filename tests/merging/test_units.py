@@ -56,8 +56,8 @@ def test_leading_dimensions_do_not_hide_a_partials_units():
 
 
 def test_a_scale_of_one_vouches_for_the_units_and_keeps_the_figures():
-    merged = merge(BASE, run("x", 9000, 1234.5678901234567, efficiency_scale=1))
-    assert repr(table(merged.logic)[:2]) == repr([(1, "x", 9000), (2, "x", 1234.5678901234567)])
+    merged = merge(BASE, run("x", 400, 234.56789012345678, efficiency_scale=1))
+    assert repr(table(merged.logic)[:2]) == repr([(1, "x", 400), (2, "x", 234.56789012345678)])
 
 
 def test_scaled_figures_are_written_without_binary_noise():

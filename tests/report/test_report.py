@@ -6,7 +6,7 @@ from playwright.sync_api import sync_playwright
 
 from helpers import cube
 from tunemerge.analysis.review import Review
-from tunemerge.merging.ledger import Entry, FileChange, KernelNote
+from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Proof
 from tunemerge.report.write import write_reports
 
 HOSTILE = "=cmd|'x'</script><img src=x onerror=alert(1)>[a](b)*_@team"
@@ -26,7 +26,8 @@ def change(entries, path="a.yaml", **more):
 
 
 def entry(side, outcome, old, new, source="node1/x.yaml"):
-    return Entry(cube(side), outcome, "why", source, old, new, "kold", "knew")
+    proof = None if old is None or outcome == "derived" else Proof.of(False, old, new)
+    return Entry(cube(side), outcome, "why", source, old, new, "kold", "knew", proof)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,7 @@ def test_unmeasured_and_derived_rows_never_count_as_gains(tmp_path):
     ]
     headline = write_reports(Review(changes=[change(entries)]), tmp_path)
     assert "Sizes that got slower: 1" in headline[0]
-    assert "2 measured replacements: +10.00% (geometric mean)" in headline[3]
+    assert "2 measured replacements: +10.00% (geometric mean)" in "\n".join(headline)
 
 
 def test_sources_are_compared_where_they_share_a_size(tmp_path):
