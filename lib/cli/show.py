@@ -65,9 +65,10 @@ def _show_logic(logic: Logic, with_solutions: bool) -> None:
     )
     if with_solutions:
         uses = Counter(row.position for row in logic.rows)
-        print(f"  {'position':>8}  {'kernel':13}  {'rows':>6}  {'tile':12}  name")
+        print(f"  {'position':>8}  {'kernel':13}  {'rows':>6}  {'tile':12}  {'former id':13}  name")
         for position, kernel in enumerate(kernels_of(logic)):
-            print(f"  {position:8}  {kernel.id}  {uses[position]:6}  {kernel.tile:12}  {kernel.solution.name}")
+            facts = f"{position:8}  {kernel.id}  {uses[position]:6}  {kernel.tile:12}  {kernel.former_id}"
+            print(f"  {facts}  {kernel.solution.name}")
 
 
 def _hardware(header: Header) -> str:

@@ -164,7 +164,7 @@ class Conversion:
             needs_flag = self._new.input == BFLOAT16 and self.source.architecture.startswith("gfx9")
             if needs_flag != bool(params.get("MFMA_BF16_1K")):
                 changes["MFMA_BF16_1K"] = needs_flag
-        return edit_solution(solution, changes)
+        return edit_solution(solution, changes, remove=("SolutionUID",))  # it names the reference's kernel alone
 
 
 def _require_convertible(solution: Solution, position: int, family: Family, architecture: str) -> None:

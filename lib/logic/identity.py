@@ -1,13 +1,14 @@
 """When two solutions are one, and what a kernel needs of a call."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.logic.defaults import solution_defaults
+from tunemerge.logic.derived import DERIVED_KEYS
 from tunemerge.logic.model import Header, Solution
 
 NAME_KEYS = ("SolutionNameMin", "KernelNameMin", "SolutionName", "BaseName")
@@ -35,6 +36,24 @@ def _default_items(dialect: Dialect) -> Identity:
 
 def identity(solution: Solution, dialect: Dialect) -> Identity:
     """The parameters that matter and are not at their default. Two solutions of a file are one if these are equal."""
+    derived = DERIVED_KEYS[dialect]
+    # An Assert key that is 0 or empty asks for nothing, whichever version of upstream knows it.
+    return frozenset(
+        [
+            item
+            for item in _stated(solution, dialect)
+            if item[0] not in derived and (item[1] or not item[0].startswith("Assert"))
+        ]
+    )
+
+
+def former_id(solution: Solution, dialect: Dialect) -> str:
+    """The id that releases of format 1 hold, which derived keys are part of. `_stated` must stay as it is for this."""
+    return kernel_id(frozenset(_stated(solution, dialect)))
+
+
+def _stated(solution: Solution, dialect: Dialect) -> Iterator[tuple[str, Any]]:
+    """The parameters that are neither labels nor at their default."""
     params = dict(solution.params)
     for key in (*NAME_KEYS, *_BOOKKEEPING):
         params.pop(key, None)
@@ -46,7 +65,7 @@ def identity(solution: Solution, dialect: Dialect) -> Identity:
         params.pop(key, None)
         if value is not None:
             params[key] = str(value)  # as text, or a required 0 would equal the default, false
-    return frozenset(filterfalse(_default_items(dialect).__contains__, params.items()))
+    return filterfalse(_default_items(dialect).__contains__, params.items())
 
 
 def _required_scalar(params: Mapping[str, Any], key: str) -> Any:

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from tunemerge.logic.identity import Identity, Needs, identity, kernel_id, needs
+from tunemerge.logic.identity import Identity, Needs, former_id, identity, kernel_id, needs
 from tunemerge.logic.model import Header, Logic, Solution
 
 
@@ -18,6 +18,15 @@ class Kernel:
     @cached_property
     def id(self) -> str:
         return kernel_id(self.identity)
+
+    @cached_property
+    def former_id(self) -> str:
+        return former_id(self.solution, self.header.dialect)
+
+    @property
+    def ids(self) -> tuple[str, str]:
+        """Each id that a user may give for this kernel. Look ids up here, and write only `id`."""
+        return self.id, self.former_id
 
     @cached_property
     def needs(self) -> Needs:

@@ -28,7 +28,8 @@ def _find(logic: Logic, word: str) -> list[int]:
             valid = f"The valid positions are 0 to {count - 1}" if count else "It has none"
             raise InputError(f"{logic.path}: has no solution at position {word}. {valid}.")
         return [int(word)]
-    ids = [(kernel.id, position) for position, kernel in enumerate(kernels_of(logic))]
+    kernels = kernels_of(logic)
+    ids = [(word if word in kernel.ids else kernel.id, position) for position, kernel in enumerate(kernels)]
     return _matching(logic, word, ids, "kernel with the id")
 
 

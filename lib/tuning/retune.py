@@ -78,7 +78,8 @@ def _find_kernels(wanted: set[str], home: LogicFile, others: Sequence[LogicFile]
     alike.sort(key=lambda file: file.path != home.path)  # a file of the same name is the likeliest to have them
     for file in (home, *alike):
         logic = replace(file.load(), header=home.header)
-        in_this_file = {kernel.id: (logic, position) for position, kernel in enumerate(kernels_of(logic))}
+        kernels = enumerate(kernels_of(logic))
+        in_this_file = {name: (logic, position) for position, kernel in kernels for name in kernel.ids}
         found = in_this_file | found  # an earlier file's kernel stays
         if wanted <= found.keys():
             return found

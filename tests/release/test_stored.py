@@ -3,8 +3,10 @@
 import pytest
 import yaml
 
-from helpers import ROOT
+from helpers import NAME, ROOT
+from tunemerge.api import load
 from tunemerge.config.reader import read_config
+from tunemerge.tuning.choose import positions_for
 from tunemerge.util.errors import Faults
 
 
@@ -15,6 +17,10 @@ def test_a_stored_config_release_and_ledger_open(cli, tmp_path, folder):
     assert faults.messages == []
     assert config.for_architecture("gfx942").merge.min_gain == 0.02
     assert "is whole" in cli("verify", folder / "release")
-    assert "k2c0ed5a772cb -> k08c257760fcc" in cli("diff", folder / "base", folder / "release/logic")
+    assert "1 moved to another kernel" in cli("diff", folder / "base", folder / "release/logic")
+    listing = cli("show", folder / "release/logic", "--solutions")
+    for position, stored_id in enumerate(("k2c0ed5a772cb", "k08c257760fcc")):
+        assert stored_id in listing
+        assert positions_for(load(folder / "release/logic" / NAME), stored_id) == [position]
     assert "1 Euclidean" in cli("show", folder / "release/library")
     assert "for 1 row" in cli("retune", folder / "release", tmp_path, "--outcome", "replaced")
