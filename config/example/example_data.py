@@ -18,6 +18,7 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Header, Logic, Row, Solution
 from tunemerge.logic.text.write import save
+from tunemerge.targets.registry import target_for
 from tunemerge.util.frozen import freeze
 
 SCHEDULES = {"gfx90a": "aldebaran", "gfx942": "aquavanjaram942", "gfx950": "gfx950", "fallback": "hip"}
@@ -125,6 +126,7 @@ def kernel(of: Header, wave_tile: tuple[int, int] = (2, 2), **changes: Any) -> d
             "LdsPadB": 0,
             "LocalReadVectorWidth": 1,
         }
+    params |= {key: kind(params[key]) for key, kind in target_for(of).value_types.items() if key in params}
     params |= changes
     types = "F8SS" if is_8_bit else "HHS"
     launch = f"GSU{params['GlobalSplitU']}_WGM{params['WorkGroupMapping']}"

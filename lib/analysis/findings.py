@@ -14,6 +14,20 @@ class Code(StrEnum):
     QUOTED_ARCHITECTURE = "quoted-architecture"
     COLLISION = "collision"
     MIXED_DIALECTS = "mixed-dialects"
+    NOT_COMPILABLE = "not-compilable"
+    FUSED_PROBLEMS = "fused-problems"
+    EMPTY_TABLE = "empty-table"
+    WRONG_TYPE = "wrong-type"
+    MISSING_PART = "missing-part"
+    UNRUNNABLE_ROW = "unrunnable-row"
+    SHADOWED_ROW = "shadowed-row"
+    MIXED_UNITS = "mixed-units"
+    MIXED_REVISIONS = "mixed-revisions"
+    DUPLICATE_KEY = "duplicate-key"
+    DUPLICATE_UID = "duplicate-uid"
+    STALE_ISA = "stale-isa"
+    STALE_ASSERT = "stale-assert"
+    FOREIGN_SCHEDULE = "foreign-schedule"
     UNUSED_SOLUTION = "unused-solution"
     DUPLICATE_SOLUTION = "duplicate-solution"
     EQUIVALENT_SOLUTION = "equivalent-solution"
@@ -34,6 +48,11 @@ _BREAKS_A_BUILD = frozenset(
         Code.QUOTED_ARCHITECTURE,
         Code.COLLISION,
         Code.MIXED_DIALECTS,
+        Code.NOT_COMPILABLE,
+        Code.FUSED_PROBLEMS,
+        Code.EMPTY_TABLE,
+        Code.WRONG_TYPE,
+        Code.MISSING_PART,
     }
 )
 
@@ -44,7 +63,8 @@ class Finding(Struct, frozen=True):
     message: str
     count: int = 1
     fixable: bool = False
+    is_refused: bool = False  # by upstream's build for this target, though other builds take it
 
     @property
     def breaks_build(self) -> bool:
-        return self.code in _BREAKS_A_BUILD
+        return self.is_refused or self.code in _BREAKS_A_BUILD

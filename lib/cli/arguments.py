@@ -244,8 +244,10 @@ def _select(command: argparse.ArgumentParser) -> None:
 
 
 def _check(command: argparse.ArgumentParser) -> None:
-    """List the faults of logic. The exit status is 1 if any would break a build."""
-    command.add_argument("logic", metavar="LOGIC", help=_LOGIC)
+    """List the faults of logic, or of a compiled library. The exit status is 1 if any would break a build."""
+    command.add_argument("logic", metavar="PATH", help="a logic file or tree, or a library's folder")
+    command.add_argument("--target", choices=TARGET_CHOICES, default="auto", help="as for compile")
+    command.add_argument("--custom-kernels", metavar="DIR", help="as for compile")
     command.add_argument("--fix", action="store_true", help="mend, in place, the faults that have one right answer")
     command.add_argument("--strict", action="store_true", help="also fail on what is only untidy")
 

@@ -1,31 +1,55 @@
 """`tunemerge check`."""
 
+import os
 from argparse import Namespace
 from contextlib import nullcontext
 from functools import partial
 
-from tunemerge.analysis.check import check_logic, check_tree, fix
-from tunemerge.analysis.findings import Finding
-from tunemerge.cli.messages import scan_logic
+from msgspec import Struct
+
+from tunemerge.analysis.check import check_logic, fix
+from tunemerge.analysis.check_build import build_findings, by_part
+from tunemerge.analysis.check_library import check_library_file, library_files
+from tunemerge.analysis.check_tree import check_tree, repeated_uids
+from tunemerge.analysis.findings import Code, Finding
+from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.logic import tree
 from tunemerge.logic.text.read import loads
-from tunemerge.util.errors import Faults
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.targets.registry import choose_target, target_named
+from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import counted
+
+_STOP_A_TRANSLATION = (Code.DANGLING_ROW, Code.FOREIGN_SOLUTION)
+
+
+class _Checked(Struct):
+    findings: list[Finding] = []
+    fixed: list[Finding] = []
+    unreadable: list[str] = []
+    uids: list[tuple[str, int, str]] = []  # the path, position and SolutionUID of each solution that has one
 
 
 def run(args: Namespace) -> int:
     unreadable = Faults()
-    with Output(args.logic, args.logic, may_be_file=True) if args.fix else nullcontext() as output:
-        logic_files = scan_logic(args.logic, unreadable)
-        work = partial(_check_one, output.draft() if output else None)
-        weight = sum(file.size for file in logic_files)
-        results = [own for _, own in run_each(work, logic_files, weight, "checking", unreadable)]
-        if output:
-            output.commit(logic_files)
-    fixed = [finding for own, _ in results for finding in own]
-    findings = [finding for _, own in results for finding in own] + check_tree(logic_files)
+    libraries = library_files(args.logic)
+    weight = sum(map(os.path.getsize, libraries.values()))
+    results = run_each(check_library_file, list(libraries.items()), weight, "checking", unreadable)
+    findings = [finding for _, own in results for finding in own]
+    fixed: list[Finding] = []
+    file_count = len(libraries)
+    is_one_library = bool(libraries) and os.path.isfile(args.logic)
+    if not libraries or (not is_one_library and _may_hold_logic(args.logic)):
+        logic_files, checked = _check_logic_files(args, unreadable)
+        file_count += len(logic_files)
+        fixed = [finding for each in checked for finding in each.fixed]
+        findings += [finding for each in checked for finding in each.findings]
+        findings += check_tree(logic_files, args.target) + repeated_uids(uid for each in checked for uid in each.uids)
+        unreadable.messages += [fault for each in checked for fault in each.unreadable]
+    elif args.fix:
+        tell("note", ["--fix has no effect on a compiled library."])
     findings.sort(key=lambda finding: (finding.breaks_build, finding.path))
     for finding in fixed:
         print(f"fixed: {finding.path}: [{finding.code}] {finding.message}")
@@ -39,7 +63,7 @@ def run(args: Namespace) -> int:
         print(f"  {code}: {counted(len(paths), 'file')}, {counted(cases, 'case')}")
     errors = sum(finding.breaks_build for finding in findings) + len(unreadable.messages)
     untidy = sum(not finding.breaks_build for finding in findings)
-    total = f"{counted(len(logic_files), 'file')}: {counted(errors, 'fault')} that would break a build, "
+    total = f"{counted(file_count, 'file')}: {counted(errors, 'fault')} that would break a build, "
     total += f"{untidy} only untidy"
     if args.fix:
         total += f"; {len(fixed)} fixed"
@@ -49,12 +73,50 @@ def run(args: Namespace) -> int:
     return 1 if errors or (args.strict and untidy) else 0
 
 
-def _check_one(draft: Draft | None, file: tree.LogicFile) -> tuple[list[Finding], list[Finding]]:
-    """What was mended, and what is left."""
-    logic = loads(file.read(), file.location, allow_dangling=True)
-    findings = check_logic(logic, file.path)
-    if draft is None or not any(finding.fixable for finding in findings):
-        return [], findings
-    logic = fix(logic)
-    draft.save(file.path, logic)
-    return [finding for finding in findings if finding.fixable], check_logic(logic, file.path)
+def _may_hold_logic(root: str) -> bool:
+    faults = Faults()
+    return bool(tree.scan(root, faults) or faults.messages)
+
+
+def _check_logic_files(args: Namespace, unreadable: Faults) -> tuple[list[tree.LogicFile], list[_Checked]]:
+    with Output(args.logic, args.logic, may_be_file=True) if args.fix else nullcontext() as output:
+        logic_files = scan_logic(args.logic, unreadable)
+        try:
+            target = choose_target(args.target, {file.path: file.header for file in logic_files})
+            target_name, parts = target.name, by_part(logic_files, target)
+        except InputError:  # `check_tree` reports it
+            target_name, parts = None, [[file] for file in logic_files]
+        custom_kernels = CustomKernels.find(args.custom_kernels, args.logic)
+        work = partial(_check_part, output.draft() if output else None, target_name, custom_kernels)
+        weight = sum(file.size for file in logic_files)
+        checked = [own for _, own in run_each(work, parts, weight, "checking", unreadable)]
+        if output:
+            output.commit(logic_files)
+    return logic_files, checked
+
+
+def _check_part(
+    draft: Draft | None, target_name: str | None, custom_kernels: CustomKernels, part: list[tree.LogicFile]
+) -> _Checked:
+    """Without a target, as for a tree of both dialects, nothing is built."""
+    target = target_named(target_name) if target_name else None
+    checked, faults, whole = _Checked(), Faults(), []
+    for file in part:
+        with faults.collect():
+            logic = loads(file.read(), file.location, allow_dangling=True)
+            findings = check_logic(logic, file.path, target)
+            if draft and (fixable := [finding for finding in findings if finding.fixable]):
+                logic = fix(logic, target)
+                draft.save(file.path, logic)
+                checked.fixed += fixable
+                findings = check_logic(logic, file.path, target)
+            checked.findings += findings
+            for position, solution in enumerate(logic.solutions):
+                if uid := solution.params.get("SolutionUID"):
+                    checked.uids.append((file.path, position, str(uid)))
+            if not any(finding.code in _STOP_A_TRANSLATION for finding in findings):
+                whole.append((file, logic))
+    if target:
+        checked.findings += build_findings(whole, target, custom_kernels)
+    checked.unreadable = faults.messages
+    return checked

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.build import Compiler
+from tunemerge.compiler.clashes import require_no_clash
 from tunemerge.gemm.hardware import architectures_in, plain_architecture
 from tunemerge.gemm.size import Size
 from tunemerge.library import file_names
@@ -51,7 +52,7 @@ def run(args: Namespace) -> None:
 def _compile(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler, faults: Faults) -> None:
     chosen, notes = compiler.choose(logic_files)
     with Output(args.output) as output:
-        outputs = compiler.compile(chosen, output.draft().folder, faults)
+        outputs = compiler.compile(chosen, output.draft().folder, faults, notes)
         _commit_library(output, {each.path for each in outputs}, args.overwrite)
     tell("note", filter(None, [*notes, compiler.target.caveat]))
     print(
@@ -92,6 +93,7 @@ def _commit_library(output: Output, names: Collection[str], overwrite: bool) -> 
 def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler, faults: Faults) -> None:
     from tunemerge.fit.fit import fit
 
+    require_no_clash(compiler.choose(logic_files)[0], compiler.target)
     built_from = tree.scan_some(args.fit_logic, faults, compiler.cache)
     faults.raise_any()
     if files.is_inside(args.output, args.fit):

@@ -84,13 +84,15 @@ def _join_leaves(first: Leaf, second: Leaf) -> None:
         rows += cast(nodes.ListNode, other)["table"]
         if nodes.is_table(node):
             node["table"].sort(key=attrgetter("key"))
+            if nodes.is_table(other) and other.get("useKdTree"):
+                node["useKdTree"] = True  # or a file's wish would be lost by the order of the files
 
 
 def _can_join(node: Mapping[str, object], other: Mapping[str, object]) -> bool:
     """Whether two leaves differ only in their rows. A classifier's rows belong to its model."""
     if node["type"] == NodeType.MLP_CLASSIFICATION or "table" not in node:
         return False
-    return all(node[key] == other.get(key) for key in node if key != "table")
+    return all(node[key] == other.get(key) for key in node if key not in ("table", "useKdTree"))
 
 
 def placeholder(member: Member) -> Leaf:
@@ -99,6 +101,8 @@ def placeholder(member: Member) -> Leaf:
 
 def leaves(member: Member, unit: Unit, target: Target) -> list[tuple[Step, Leaf]]:
     """A file's tables, each under the row that the runtime reaches it by."""
+    if unit.is_empty:
+        return []
     kind, origin = member.file.header.kind, member.file.location
     tag = target.kind_predicates[kind]
     rank = list(target.kind_predicates.values()).index(tag)
@@ -123,7 +127,10 @@ def _only_leaf(member: Member, unit: Unit, target: Target) -> Node:
             rows: list[Any] = list(map(_GridRow, unit.keys, chosen))
         else:
             rows = list(map(_Row, unit.keys, chosen, unit.speeds))
-        return nodes.table_node(header.kind, key_properties(header, target), rows)
+        table = nodes.table_node(header.kind, key_properties(header, target), rows)
+        if header.uses_kd_tree and target.has_kd_trees:
+            table["useKdTree"] = True
+        return table
     if header.kind == Kind.MLP_CLASSIFICATION:
         first, count = unit.model["table"]
         return nodes.ClassifierNode(

@@ -10,10 +10,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tunemerge.compiler import writer
+from tunemerge.compiler.clashes import require_no_clash
 from tunemerge.compiler.names import varying_keys
 from tunemerge.compiler.outputs import Output, choose_files, plan_outputs
 from tunemerge.compiler.read_back import verify
-from tunemerge.compiler.unit import Summary, Unit, translate
+from tunemerge.compiler.unit import Summary, Unit, empty_table_note, translate
 from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Layout, Target
@@ -71,7 +72,7 @@ class Compiler(Struct, frozen=True):
         chosen = choose_target(target, {file.location: file.header for file in tree})
         if compress and not chosen.compressed:
             raise InputError(f"The runtime of {chosen.name} cannot read compressed files. Leave compression off.")
-        present = {file.header.architecture for file in tree}
+        present = {name for file in tree for name in (file.header.architecture, file.header.revision)}
         known = present | set(chosen.fallback_architectures if FALLBACK in present else ())
         for name in architectures or ():
             if name not in known:
@@ -144,10 +145,16 @@ class Compiler(Struct, frozen=True):
         weight = sum(file.size for file in chosen if not self.cache.has(self._key(_SummaryKey, file)))
         return {file.path: summary for file, summary in run_each(self.summary, chosen, weight, "translating", faults)}
 
-    def compile(self, chosen: Sequence[LogicFile], folder: str | Path, faults: Faults) -> list[Output]:
-        """The whole build, on all cores. Raises if `faults` holds or gains any."""
+    def compile(
+        self, chosen: Sequence[LogicFile], folder: str | Path, faults: Faults, notes: list[str] | None = None
+    ) -> list[Output]:
+        """The whole build, on all cores. Raises if `faults` holds or gains any. What is left out goes to `notes`."""
+        with faults.collect():
+            require_no_clash(chosen, self.target)
         summaries = self.summarise(chosen, faults)
         faults.raise_any()
+        if notes is not None:
+            notes += [empty_table_note(path) for path, summary in summaries.items() if summary.is_empty]
         outputs = self.plan(chosen, summaries)
         varying = varying_keys(summary.variation for summary in summaries.values())
         planned_paths = frozenset(output.path for output in outputs)

@@ -55,10 +55,8 @@ def choose_files(
     if layout not in target.layouts:
         raise InputError(f"The target {target.name} has no {layout} layout. Use one of {', '.join(target.layouts)}.")
     chosen, notes = [], []
-    for file in tree:
+    for file in _for_architectures(list(tree), architectures):
         header = file.header
-        if architectures and header.architecture not in (*architectures, FALLBACK):
-            continue
         if reason := target.reason_to_leave_out(file.path, header, layout):
             notes.append(f"{file.path}: not in the library: {reason}.")
         elif header.quoted_architecture:
@@ -79,7 +77,17 @@ def choose_files(
     return chosen, notes
 
 
-def _part_name(file: LogicFile, target: Target) -> str:
+def _for_architectures(tree: list[LogicFile], names: Sequence[str] | None) -> list[LogicFile]:
+    """A name means just that silicon revision. A plain one that no file has means whichever revision there is."""
+    if not names:
+        return tree
+    unmatched = set(names) - {file.header.revision for file in tree}
+    return [
+        file for file in tree if file.header.revision in (*names, FALLBACK) or file.header.architecture in unmatched
+    ]
+
+
+def part_name(file: LogicFile, target: Target) -> str:
     """It spells text from the header, which must not lead out of the library's folder."""
     name = target.part_name(file.header)
     if "/" in name or "\0" in name or len((name + file_names.COMPRESSED_ENDING).encode()) > _MAX_NAME_BYTES:
@@ -99,7 +107,7 @@ def plan_outputs(
     compress: bool,
 ) -> list[Output]:
     ending = file_names.ending(compress)
-    members = [Member(file, [], _part_name(file, target) if layout == "lazy" else "") for file in chosen]
+    members = [Member(file, [], part_name(file, target) if layout == "lazy" else "") for file in chosen]
     if layout in ("merged", "benchmark"):
         _number_as_merged(members, summaries, root_of=lambda member: "")
         return [Output(file_names.MERGED_STEM + ending, "whole" if layout == "merged" else "benchmark", members)]
@@ -143,7 +151,8 @@ def _numbered_roots(
         for name, own in roots.items():
             _count_up(own, summaries, _first_index(name))
     if fallback := roots.pop(FALLBACK, []):
-        for name in {*roots, *(architectures or target.fallback_architectures)}:
+        revisions = {member.file.header.revision for member in members}  # these have their roots already
+        for name in {*roots, *(set(architectures or target.fallback_architectures) - revisions)}:
             if target.numbering == "by-name":
                 roots[name] += [_copy_for(name, member) for member in fallback]
             else:

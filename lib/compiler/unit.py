@@ -4,20 +4,20 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from tunemerge.compiler.keys import key_function
 from tunemerge.compiler.names import NameParts, Variation, split_names
 from tunemerge.compiler.pieces import map_header, pack_entries
-from tunemerge.gemm.kind import TABLE_KINDS
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
-from tunemerge.logic.headers import foreign_solutions
+from tunemerge.logic.headers import foreign_solutions, header_as_tuned
 from tunemerge.logic.model import Logic, Row
-from tunemerge.targets.base import NotCompilableError, Target, Translation
+from tunemerge.targets.base import MALFORMED, NotCompilableError, Target, Translation
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.errors import InputError
 
 _RETUNE = "Use the solution as a tuning run of this Tensile version writes it."
-_MALFORMED = (KeyError, TypeError, ValueError, IndexError, AttributeError, ArithmeticError)
 _FAULTS_SHOWN = 3
 COUNT_AFTER_INDEX = 2  # the fields of `_fields_after_index`
 
@@ -34,6 +34,7 @@ class Unit(Struct, array_like=True):
     positions: list[int]
     speeds: list[int | float]
     model: Any
+    is_empty: bool  # it gets no table, since the runtimes crash on an empty one
 
     def fields_before_index(self, position: int) -> dict[str, Any]:
         return msgpack.decode(map_header(self.count_before_index) + self.before_index[position], type=dict[str, Any])
@@ -44,10 +45,12 @@ class Summary(Struct, array_like=True):
 
     stored_indices: list[int | None]
     variation: Variation
+    is_empty: bool = False
 
 
 def translate(logic: Logic, target: Target, custom_kernels: CustomKernels) -> tuple[Unit, Summary]:
-    header = logic.header
+    header = header_as_tuned(logic)
+    logic = replace(logic, header=header)
     if header.kind not in target.kind_predicates:
         raise InputError(f"{logic.path}: the target {target.name} has no {header.kind} logic. Choose another target.")
     translations = _translate_solutions(logic, target, custom_kernels)
@@ -65,10 +68,23 @@ def translate(logic: Logic, target: Target, custom_kernels: CustomKernels) -> tu
             positions=[row.position for _, row in rows],
             speeds=[row.efficiency for _, row in rows],
             model=logic.model,
+            is_empty=has_empty_table(logic),
         )
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise InputError(f"{logic.path}: holds a value of the wrong form ({error}). {_RETUNE}") from None
-    return unit, Summary(stored_indices, variation)
+    return unit, Summary(stored_indices, variation, unit.is_empty)
+
+
+def has_empty_table(logic: Logic) -> bool:
+    """Logic with the retired range rules is an exception: rocBLAS ships its table empty, in a kind that is safe so."""
+    kind = logic.header.kind
+    if kind in TABLE_KINDS:
+        return not logic.rows and not (logic.range_rules and kind == Kind.EUCLIDEAN)
+    return not logic.solutions
+
+
+def empty_table_note(path: str) -> str:
+    return f"{path}: has an empty table, which is left out of the library because the runtime would crash on it."
 
 
 def _stored_index(translation: Translation) -> int | None:
@@ -100,21 +116,21 @@ def _translate_solutions(logic: Logic, target: Target, custom_kernels: CustomKer
         target.route(logic.header, True)
     except NotCompilableError as error:
         raise InputError(f"{logic.path}: the problem type {error}. Leave the file out of the tree.") from None
-    except _MALFORMED:
+    except MALFORMED:
         raise InputError(
             f"{logic.path}: the problem type has a data type or a setting that {target.name} does not know. "
             "Choose the target that the logic was tuned for."
         ) from None
     all_keys: set[str] = set().union(*(solution.params for solution in logic.solutions))
-    unknown = sorted(key for key in all_keys - target.known_asserts if key.startswith("Assert"))
+    unknown = target.unknown_asserts(all_keys)
     translations = []
     for position, solution in enumerate(logic.solutions):
         try:
             for key in unknown:
-                if key in solution.params:
+                if solution.params.get(key):  # one that is switched off asks for nothing
                     raise NotCompilableError(f"has {key}, a condition that {target.name} cannot check")
             translations.append(target.translate(solution.params, logic.header, problem, custom_kernels))
-        except (NotCompilableError, *_MALFORMED) as error:
+        except (NotCompilableError, *MALFORMED) as error:
             faults.append(f"solution {position} {_describe(error)}")
     if len(faults) > _FAULTS_SHOWN:
         faults[_FAULTS_SHOWN:] = [f"{len(faults) - _FAULTS_SHOWN} more solutions cannot be compiled."]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from tunemerge.gemm.datatypes import FLOAT
 from tunemerge.gemm.problem import describe, problem_differences, problem_key, validate
 from tunemerge.logic.model import Header, Logic
@@ -10,6 +12,7 @@ from tunemerge.util.frozen import FrozenMap
 
 HARDWARE_DETAILS = ("cu_count", "is_apu", "chip_ids")
 _SELECTORS = ("dialect", "architecture", *HARDWARE_DETAILS, "kind", "metric", "fp16_alt", "fp16_alt_round")
+_CHANGED_DEFAULT = "SupportUserArgs"  # false in the TensileLite of 2023, and true since
 
 
 def header_key(header: Header) -> tuple[Any, ...]:
@@ -23,9 +26,20 @@ def header_differences(first: Header, second: Header) -> dict[str, tuple[Any, An
     return differences | problem_differences(first.problem, second.problem, second.dialect)
 
 
+def header_as_tuned(logic: Logic) -> Header:
+    """The header, with what its solutions say of a key that it omits and whose default has changed since."""
+    header = logic.header
+    if header.dialect == "tensile" or _CHANGED_DEFAULT in header.problem:
+        return header
+    problems = (solution.params.get("ProblemType") for solution in logic.solutions)
+    if all(own.get(_CHANGED_DEFAULT, True) for own in problems if isinstance(own, FrozenMap)):
+        return header
+    return replace(header, problem=FrozenMap({**header.problem, _CHANGED_DEFAULT: False}))
+
+
 def foreign_solutions(logic: Logic) -> list[str]:
     """A message for each solution that was made for another problem type than its file's."""
-    header = logic.header
+    header = header_as_tuned(logic)
     faults = []
     differences: dict[int, str] = {}  # by object, since the solutions of a file nearly always share one
     for position, solution in enumerate(logic.solutions):
@@ -46,4 +60,6 @@ def _how_foreign(own: FrozenMap, header: Header) -> str:
         validate({"DataType": FLOAT, **own}, header.dialect, "")
     except InputError:
         return "it has a key or a data type that is not understood"
+    if _CHANGED_DEFAULT in header.problem:  # a solution that omits it is from before the key, or from the header's time
+        own = FrozenMap({_CHANGED_DEFAULT: header.problem[_CHANGED_DEFAULT], **own})
     return describe(problem_differences(own, header.problem, header.dialect))

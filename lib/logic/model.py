@@ -5,6 +5,7 @@ Make a changed copy of a record with `msgspec.structs.replace`. For a solution, 
 """
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -43,6 +44,7 @@ class Header(Struct, frozen=True, kw_only=True):
     metric: str = DEFAULT_METRIC
     fp16_alt: bool = False
     fp16_alt_round: bool = False
+    uses_kd_tree: bool = False  # the runtime searches the grid through a k-d tree
 
     def __post_init__(self) -> None:
         for name in ("devices", "problem", "index_order"):
@@ -52,6 +54,13 @@ class Header(Struct, frozen=True, kw_only=True):
     @property
     def chip_ids(self) -> tuple[str, ...]:
         return hardware.chip_ids(self.architecture, self.devices)
+
+    @property
+    def revision(self) -> str:
+        """The architecture with its silicon revision, such as gfx1250v0, which only the schedule's name states."""
+        return (
+            self.schedule if re.fullmatch(rf"{re.escape(self.architecture)}v\d+", self.schedule) else self.architecture
+        )
 
     @property
     def size_length(self) -> int:

@@ -1,7 +1,7 @@
 """What a target must say about its runtime, and the records that it says it in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +16,8 @@ Layout = Literal["lazy", "per-arch", "merged", "benchmark"]
 Numbering = Literal["by-architecture", "as-merged", "by-name"]
 State = dict[str, Any]  # a solution's effective parameters
 ALWAYS: Predicate = {"type": "TruePred"}
+# What a value of the wrong form raises on its way through a target.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 WHOLE, STEM = True, False  # the values in `Translation.whole_names`
 
 
@@ -63,11 +65,15 @@ class Target(ABC):
     name_columns: Sequence[NameColumn]
     kind_predicates: Mapping[Kind, str]  # kind -> the predicate of its row, in the order in which rows are tried
     kinds_with_batch: Sequence[Kind]  # those whose keys include the batch count
-    known_asserts: frozenset[str]  # a solution with any other `Assert` parameter is refused
+    known_asserts: frozenset[str]  # a solution that switches on any other `Assert` parameter is refused
     fallback_architectures: Sequence[str] = ()  # those that `all` gives a library of fallback logic alone
     compressed = False
     folder_per_architecture = False
     has_mapping_file = False
+    has_kd_trees = False
+    value_types: Mapping[str, type] = {}  # a solution's parameters for which upstream's build takes no other type
+    problem_value_types: Mapping[str, type] = {}  # the same for a problem type
+    requires_consistent_tree = False  # upstream's build refuses siblings with other devices, and misplaced revisions
     version: str | None = None  # the `version` field of a library, if it has one
     caveat: str | None = None  # shown to the user after a build
 
@@ -88,6 +94,10 @@ class Target(ABC):
         """The `problemType` of a record."""
 
     @abstractmethod
+    def problem_predicates(self, problem: Problem) -> list[Predicate]:
+        """What every solution of this problem type asks of a call."""
+
+    @abstractmethod
     def translate(
         self, params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels
     ) -> Translation:
@@ -100,6 +110,9 @@ class Target(ABC):
     def knows(self, header: Header) -> bool:
         """False for logic that shows a sign of a later version."""
         return True
+
+    def unknown_asserts(self, keys: Iterable[str]) -> list[str]:
+        return sorted(key for key in keys if key.startswith("Assert") and key not in self.known_asserts)
 
     def compares(self, types: Sequence[str]) -> bool:
         """Whether a library's `TypesEqual` predicate has a value for each of this target's `type_fields`."""

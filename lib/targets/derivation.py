@@ -18,11 +18,11 @@ def isa_of(state: State, header: Header) -> tuple[int, int, int]:
     """Follows `parseLibraryLogicData` in Tensile/LibraryIO.py."""
     if state["KernelLanguage"] != "Assembly":
         return (0, 0, 0)
-    return _isa_numbers(header.architecture)
+    return isa_numbers(header.architecture)
 
 
 @cache
-def _isa_numbers(architecture: str) -> tuple[int, int, int]:
+def isa_numbers(architecture: str) -> tuple[int, int, int]:
     """(9, 0, 10) for gfx90a. It is cached because every solution asks."""
     digits = without_revision(architecture).removeprefix("gfx")
     return (int(digits[:-2]), int(digits[-2]), int(digits[-1], 16))

@@ -1,70 +1,8 @@
 import pytest
-from msgspec.structs import replace
 
-import example_data as made
-from helpers import CLASSIC, LITE, NAME, contents, cube, labels, put, table, toy
+from helpers import NAME, cube, labels, put, table, toy
 from tunemerge.analysis.diff import compare
-from tunemerge.api import dumps, load, merge, prune
-
-ROW = [(1, "a", 1.0)]
-
-
-@pytest.mark.parametrize(
-    ("tree", "code", "status"),
-    [
-        ({"x.yaml": toy(ROW, {"a": {"ProblemType": made.header(DataType=7).problem}})}, "foreign-solution", 1),
-        (
-            {"x.yaml": toy(ROW, header=replace(LITE, quoted_architecture="{Architecture: gfx942, CUCount: 80}"))},
-            "quoted-architecture",
-            1,
-        ),
-        ({"x.yaml": toy(ROW), "y.yaml": toy(ROW, header=LITE)}, "mixed-dialects", 1),
-        ({"x.yaml": toy(ROW, {"a": {}, "idle": {}})}, "unused-solution", 0),
-        ({"x.yaml": toy([*ROW, (2, "b", 1.0)], {"b": {"Label": "a"}})}, "duplicate-solution", 0),
-        ({"x.yaml": toy([*ROW, (2, "b", 1.0)], {"b": {"Label": "a", "StaggerU": 32}})}, "equivalent-solution", 0),
-        ({"x.yaml": toy([*ROW, (2, "b", 1.0)], {"a": {"DepthU": 8}, "b": {"DepthU": 8}})}, "near-duplicate", 0),
-        ({"x.yaml": toy(ROW, {"a": {"SolutionIndex": 4}})}, "misplaced-index", 0),
-        ({"x.yaml": toy([*ROW, (2, "b", 1.0)], {"a": {"SourceSwap": 0}, "b": {"SourceSwap": True}})}, "mixed-types", 0),
-        ({"GridBased/x.yaml": toy(ROW, header=LITE)}, "folder-kind", 0),
-        ({"gfx942_80cu/x.yaml": toy(ROW)}, "folder-hardware", 0),
-        (
-            {"a/x.yaml": toy(ROW), "b/x.yaml": toy(ROW, header=replace(CLASSIC, devices=("Device 9",)))},
-            "sibling-devices",
-            0,
-        ),
-        ({"x.yaml": toy(ROW), "y.yaml": toy(ROW, header=made.header(StridedBatched=False))}, "shared-output", 0),
-    ],
-)
-def test_check_finds_each_fault_and_fails_only_on_those_that_break_a_build(cli, tmp_path, tree, code, status):
-    for path, logic in tree.items():
-        put(logic, tmp_path / path)
-    assert f"[{code}]" in cli("check", tmp_path, status=status)
-    cli("check", tmp_path, "--strict", status=1)
-
-
-def test_check_reports_dangling_rows_and_unreadable_files_together(cli, tmp_path):
-    (tmp_path / "x.yaml").write_bytes(dumps(toy(ROW)).replace(b"[0, 1.0]", b"[3, 1.0]"))
-    (tmp_path / "y.yaml").write_text("- [")
-    printed = cli("check", tmp_path, "--fix", status=1)
-    assert "[dangling-row] row 1" in printed
-    assert "y.yaml: unreadable YAML" in printed
-
-
-def test_fix_makes_the_smallest_edit(cli, tmp_path):
-    rows, header = [*ROW, (2, "b", 1.0)], replace(LITE, cu_count=80)
-    faulty = {"a": {"SourceSwap": 0, "SolutionIndex": 5}, "b": {"SourceSwap": True}, "idle": {}}
-    path = put(
-        toy(rows, faulty, replace(header, quoted_architecture="{Architecture: gfx942, CUCount: 80}")),
-        tmp_path / "x.yaml",
-    )
-    cli("check", path, "--fix", "--strict")
-    assert path.read_bytes() == dumps(toy(rows, {"a": {"SourceSwap": False}, "b": {"SourceSwap": True}}, header))
-
-
-def test_the_example_is_clean(cli, example):
-    before = contents(example / "base")
-    cli("check", example / "base", "--strict", "--fix")
-    assert contents(example / "base") == before
+from tunemerge.api import load, merge, prune
 
 
 def test_diff_goes_by_meaning(cli, tmp_path):

@@ -51,7 +51,15 @@ DICT = Places(
 )
 LIBRARY, LIBRARY_TABLE = "Library", "table"  # Tensile's dict format nests its table
 _LITE_KIND, _FP16_ALT, _DISTANCE, _FP16_ALT_ROUND = 11, 11, 12, 13
-_METRICS = (DEFAULT_METRIC, "CUEfficiency", "ExperimentalDTree", "ExperimentalGrid", "ExperimentalStreamK")
+_METRICS = (
+    DEFAULT_METRIC,
+    "CUEfficiency",
+    "Experimental",
+    "ExperimentalDTree",
+    "ExperimentalGrid",
+    "ExperimentalStreamK",
+)
+_KD_TREE = "UseKdTree"
 _LITE_PROBLEM_KEYS = frozenset({"Activation", "ActivationType", "UseBias", "DataTypeA", "GroupedGemm"})
 MARKS = (*DICT, "LibraryType")  # the keys that tell logic from other documents
 _COPY_AGAIN = "The file may be cut off: copy it again, or rerun the task that wrote it."
@@ -152,6 +160,7 @@ def read_header(fields: Fields, path: str) -> Header:
         index_order=index_order or None,
         kind=kind,
         metric=metric,
+        uses_kd_tree=bool(fields.get(_KD_TREE)),
         fp16_alt=is_classic and bool(fields.get(_FP16_ALT) or fields.get("Fp16AltImpl")),
         fp16_alt_round=is_classic and bool(fields.get(_FP16_ALT_ROUND) or fields.get("Fp16AltImplRound")),
     )
@@ -340,7 +349,11 @@ def _dict_fields(logic: Logic) -> dict[Any, Any]:
         fields[DICT.table] = () if header.kind in TABLE_KINDS else None
         fields |= {DICT.range_rules: logic.range_rules, DICT.tile_selection: logic.tile_selection or None}
     optional = {DICT.range_rules: logic.range_rules, DICT.tile_selection: logic.tile_selection}
-    optional |= {"Fp16AltImpl": header.fp16_alt, "Fp16AltImplRound": header.fp16_alt_round}
+    optional |= {
+        "Fp16AltImpl": header.fp16_alt,
+        "Fp16AltImplRound": header.fp16_alt_round,
+        _KD_TREE: header.uses_kd_tree,
+    }
     fields |= {key: value for key, value in optional.items() if value}
     return fields | {DICT.metric: header.metric, "LibraryType": library_type}
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.analysis.check import check_logic, check_tree
+from tunemerge.analysis.check import check_logic
+from tunemerge.analysis.check_tree import check_tree
 from tunemerge.analysis.diff import compare
 from tunemerge.analysis.findings import Finding
 from tunemerge.analysis.patch import file_patch

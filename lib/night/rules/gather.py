@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tunemerge.compiler.build import Compiler
+from tunemerge.compiler.clashes import require_no_clash
 from tunemerge.formats.size_lists import read_calls
 from tunemerge.gemm.hardware import plain_architecture
 from tunemerge.gemm.problem import resolve
@@ -52,7 +53,7 @@ def gather(night: Night) -> Gathered:
             compress=settings.compress,
             custom_kernels=night.custom_kernels,
         )
-        compiler.choose(everything)
+        require_no_clash(compiler.choose(everything)[0], compiler.target)
     present = sorted({file.header.architecture for file in everything})
     for name in config.overrides:
         if plain_architecture(name) not in present and everything and config.includes(plain_architecture(name)):

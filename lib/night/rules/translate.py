@@ -1,7 +1,7 @@
 """The rule `translate`: each logic file that the cache has not seen, as records for the target."""
 
 from tunemerge.compiler.names import Variation, condense
-from tunemerge.compiler.unit import Summary
+from tunemerge.compiler.unit import Summary, empty_table_note
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build, Remarks, Translated
@@ -19,6 +19,8 @@ def translate_share(night: Night, build: Build, number: int) -> Translated:
             with faults.collect():
                 summary = compiler.summary(file)
                 summaries[file.path], variations[file.path] = Summary(summary.stored_indices, {}), summary.variation
+                if summary.is_empty:
+                    notes.append(empty_table_note(file.path))
         if compiler.target.caveat:
             notes.append(compiler.target.caveat)
     say(f"{len(summaries)} files are translated.", *faults.messages)

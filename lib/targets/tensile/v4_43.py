@@ -123,6 +123,9 @@ class Tensile(Target):
         name += f"{steps.metric_suffix(header)}_{problem.operation}"
         return f"{name}{steps.cu_suffix(header)}{_APU_SUFFIXES[header.is_apu]}_{header.architecture}"
 
+    def problem_predicates(self, problem: Problem) -> list[Predicate]:
+        return _operation_predicates(problem) + _type_predicates(problem)
+
     def problem_name(self, problem: Problem) -> str:
         """Follows `ProblemType.__str__` in Tensile/SolutionStructs.py."""
         all_types = "".join(map(problem.letter, ("input", "dest", "compute")))
@@ -176,7 +179,7 @@ class Tensile(Target):
     def _shared(self, problem: Problem) -> _Shared:
         if not isinstance(problem.shared, _Shared):
             name, fields = self.problem_name(problem), self.problem_fields(problem)
-            predicates = _operation_predicates(problem) + _type_predicates(problem)
+            predicates = self.problem_predicates(problem)
             problem.shared = _Shared(name, Raw(pack(fields)), [Raw(pack(each)) for each in predicates])
         return problem.shared
 

@@ -133,9 +133,9 @@ def effective_6_4(params: Mapping[str, Any], header: Header, problem: Problem, c
     shift = stagger_shift(state, problem.input_bytes)
     state["_staggerStrideShift"] = shift if shift >= 0 else state.get("_staggerStrideShift", 0)
     if state["GlobalReadVectorWidthA"] < 0:
-        state["GlobalReadVectorWidthA"] = _widest_read(state, state["MacroTile0"], problem.tlu_a, problem)
+        state["GlobalReadVectorWidthA"] = widest_read(state, "A", problem, state["LocalReadVectorWidth"])
     if state["GlobalReadVectorWidthB"] < 0:
-        state["GlobalReadVectorWidthB"] = _widest_read(state, state["MacroTile1"], problem.tlu_b, problem)
+        state["GlobalReadVectorWidthB"] = widest_read(state, "B", problem, state["LocalReadVectorWidth"])
     if state["LdsBlockSizePerPadA"] < 0:
         state["LdsBlockSizePerPadA"] = _pad_block(state, "A", state["MacroTile0"], problem.tlu_a, problem)
     if state["LdsBlockSizePerPadB"] < 0:
@@ -155,14 +155,15 @@ def _is_unroll_major(state: State, tlu: bool) -> bool:
     return bool(state["TransposeLDS"] == _UNROLL_MAJOR_ALWAYS)
 
 
-def _widest_read(state: State, tile: int, tlu: bool, problem: Problem) -> int:
+def widest_read(state: State, side: str, problem: Problem, local_width: int) -> int:
     """Follows `calcOptGRVW` in `Solution.assignDerivedParameters`, and the search that uses it."""
+    tile, tlu = (state["MacroTile0"], problem.tlu_a) if side == "A" else (state["MacroTile1"], problem.tlu_b)
     per_thread: int = tile * state["DepthU"] // state["NumThreads"]
     # The lowest bit that is set is the largest power of two that divides a number.
     widest_that_divides = per_thread & -per_thread
     width = min(widest_that_divides, int(_WIDEST_READ_BYTES // problem.input_bytes))
     if _is_unroll_major(state, tlu):
-        return min(width, int(state["LocalReadVectorWidth"]))
+        return min(width, int(local_width))
     return width
 
 

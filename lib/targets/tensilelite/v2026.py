@@ -3,7 +3,7 @@
 Citations are of files in hipBLASLt's tensilelite folder, at the commits that `docs/targets.md` names.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.hardware import FALLBACK_CHIP
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.predicate import Predicate
+from tunemerge.gemm.problem import TYPE_KEYS, problem_defaults
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets import base, conditions, steps
@@ -52,6 +53,7 @@ _SCALE_FORMATS = {"HostPreSwizzle": 1, "InMemorySwizzle": 2}
 # A name always spells the parameters under "always", and those under "unless" unless they have the value given there.
 _NAMING = frozen_table(Path(__file__).with_name("v2026.json"), "names")
 _SOLUTION_ONLY = naming.LAUNCH_SETTINGS - {"WorkGroupMappingXCC"}
+_SMALL_FLOATS = frozenset({"F8", "B8", "F8N", "B8N", "F6", "B6", "F4"})
 _STREAM_K_ONLY = ("StreamKFixupTreeReduction",)
 _PERSISTENT_ONLY = ("WorkAssignment", "PersistentXCCMapping", "WorkQueueStealing")
 
@@ -62,6 +64,17 @@ def _name_columns() -> tuple[NameColumn, ...]:
     columns += [NameColumn(key, always=True) for key in (*_NAMING["always"], *_NAMING["unless"])]
     columns += [NameColumn(key, always=True, in_kernel_name=False) for key in _SOLUTION_ONLY]
     return naming.in_name_order(columns)
+
+
+def _number_types(defaults: Mapping[str, Any], but: Collection[str]) -> dict[str, type]:
+    return {key: type(value) for key, value in defaults.items() if type(value) in (bool, int) and key not in but}
+
+
+def _value_types() -> dict[str, type]:
+    """The type of each default, but for those that Utilities/fix_yaml_types.py lists with another."""
+    types = _number_types(solution_defaults("tensilelite"), but=["LocalWritePerMfma"])  # that is -1 or a fraction
+    changed = {"DirectToLds": int, "GlobalReadPerMfma": float, "Use64bShadowLimit": bool}
+    return types | changed
 
 
 def _activations() -> tuple[Activation, ...]:
@@ -96,6 +109,10 @@ class TensileLite2026(TensileLite):
     compressed = True
     folder_per_architecture = True
     has_mapping_file = True
+    has_kd_trees = True
+    value_types = _value_types()
+    problem_value_types = _number_types(problem_defaults("tensilelite"), but=TYPE_KEYS)
+    requires_consistent_tree = True
     version = "4"
     caveat = (
         "Kernel names in the 2026 format change with upstream's commits and were not compared with a whole build. "
@@ -113,6 +130,10 @@ class TensileLite2026(TensileLite):
         for side, half in zip("AB", datatypes.halves_of(input_type, self.dialect), strict=True):
             if settings.get("MacDataType" + side, input_type) == input_type:
                 settings["MacDataType" + side] = half
+        if _multiplies_as_stored(problem):
+            settings["MacDataTypeA"], settings["MacDataTypeB"] = problem.code("A"), problem.code("B")
+        if problem["OutputAmaxD"] and problem["ActivationType"] != "none":
+            settings["ActivationComputeDataType"] = problem.code("compute")
         if "BiasDataTypeList" not in header.problem and "UseBias" in header.problem:
             settings["BiasDataTypeList"] = sorted(_usual_bias_types(problem))
         usual_gates = sorted(_usual_gate_types(problem)) if settings.get("UseGateResidual") else ()
@@ -297,6 +318,18 @@ def _settle_name_columns(state: State) -> str:
     if strategy == "DataParallel" or layout == CLUSTERED_ARGUMENTS:
         piece += f"_PLAV{layout}"
     return piece
+
+
+def _multiplies_as_stored(problem: Problem) -> bool:
+    """For two different floats of 8 bits or fewer, where DataType names only one of them.
+
+    Follows `_computeInputsFromOperandTypes` in tensilelite/Contractions.py.
+    """
+    stated = problem.code("input")
+    operands = {problem.code("A"), problem.code("B")}
+    are_small_floats = all(problem.letter(side) in _SMALL_FLOATS for side in "AB")
+    is_left_open = problem.code("MacDataTypeA") == problem.code("MacDataTypeB") == stated
+    return len(operands) == 2 and stated in operands and are_small_floats and is_left_open
 
 
 def _piece(text: str) -> str:

@@ -13,8 +13,8 @@ from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import NotCompilableError, State
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.derivation import require_settled, stagger_shift
-from tunemerge.targets.tensilelite.derivation import accumulation, start
+from tunemerge.targets.derivation import DERIVE, require_settled, stagger_shift
+from tunemerge.targets.tensilelite.derivation import accumulation, start, widest_read
 from tunemerge.targets.tensilelite.record import elements_per_thread
 from tunemerge.util.frozen import EMPTY, frozen_table
 
@@ -29,7 +29,7 @@ _OLD_NAMES = {"PersistentXCCMapping": "StreamKXCCMapping", "WorkQueueStealing": 
 
 def effective(params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels) -> State:
     state = start(params, _DEFAULTS, header, custom_kernels)
-    require_settled(state, ("GlobalReadVectorWidthA", "GlobalReadVectorWidthB"))
+    _settle_read_widths(state, problem)
     _settle_execution(state)
     if not _is_handwritten(state):
         _settle_argument_layout(state)
@@ -41,6 +41,18 @@ def effective(params: Mapping[str, Any], header: Header, problem: Problem, custo
     for key, value in derived.items():
         state.setdefault(key, value)
     return state
+
+
+def _settle_read_widths(state: State, problem: Problem) -> None:
+    """A width that is left open is chosen as in ROCm 6.4, but each side may have a local read width of its own."""
+    for side in "AB":
+        key = "GlobalReadVectorWidth" + side
+        if state[key] == DERIVE and state["MatrixInstruction"]:
+            require_settled(state, ("TransposeLDS",))
+            own_width = state["LocalReadVectorWidth" + side]
+            local_width = state["LocalReadVectorWidth"] if own_width == DERIVE else own_width
+            state[key] = widest_read(state, side, problem, local_width)
+        require_settled(state, (key,))
 
 
 def is_persistent(state: State) -> bool:

@@ -174,6 +174,10 @@ class TensileLite(Target):
         """Follows `ProblemType.predicates` in Tensile/Contractions.py."""
         return features.field_predicates(fields, self.type_fields, features.TYPE_PREDICATES)
 
+    def problem_predicates(self, problem: Problem) -> list[Predicate]:
+        fields = self.problem_fields(problem)
+        return features.operation_predicates(problem, fields, self.activations) + self.type_predicates(problem, fields)
+
     def problem_name(self, problem: Problem, *, of_kernel: bool = False) -> str:
         """Follows `ProblemType.__str__` in Tensile/SolutionStructs.py."""
         name = f"C{problem.output_letters}_{problem.operands}"
@@ -199,15 +203,13 @@ class TensileLite(Target):
     def shared(self, header: Header, problem: Problem) -> Shared:
         if not isinstance(problem.shared, Shared):
             fields = self.problem_fields(problem)
-            predicates = features.operation_predicates(problem, fields, self.activations)
-            predicates += self.type_predicates(problem, fields)
             problem.shared = Shared(
                 name=self.problem_name(problem),
                 kernel_name=self.problem_name(problem, of_kernel=True),
                 fields=fields,
                 packed_fields=Raw(pack(fields)),
                 hardware=Raw(pack(self.hardware(header).choice)),
-                predicates=[Raw(pack(member)) for member in predicates],
+                predicates=[Raw(pack(member)) for member in self.problem_predicates(problem)],
             )
         return problem.shared
 
