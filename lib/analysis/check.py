@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tunemerge.analysis.findings import Code, Finding
 from tunemerge.analysis.labels import label_findings, stale_isa
 from tunemerge.analysis.value_types import type_findings, with_right_types
-from tunemerge.compiler.unit import has_empty_table
+from tunemerge.compiler.unit import KINDS_THAT_NEED_ROWS, has_empty_table
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.edit import edit_solution
@@ -47,8 +47,10 @@ def check_logic(logic: Logic, path: str, target: Target | None = None) -> list[F
         message = "the architecture is in quotes, so upstream's build leaves the file out. Remove the quotes."
         findings.append(Finding(path, Code.QUOTED_ARCHITECTURE, message, fixable=True))
     if has_empty_table(logic):
-        message = "its table is empty, and the runtime can crash on upstream's build of that. Remove the file."
-        findings.append(Finding(path, Code.EMPTY_TABLE, message))
+        is_harmful = logic.header.kind in KINDS_THAT_NEED_ROWS
+        effect = "the runtime fails on upstream's build of it" if is_harmful else "it serves no call"
+        message = f"its table is empty, so {effect}. Remove the file."
+        findings.append(Finding(path, Code.EMPTY_TABLE, message, is_harmful=is_harmful))
     can_prune = not dangling and logic.header.kind not in MODEL_KINDS
     unused = sorted(set(range(len(logic.solutions))) - used_positions(logic))
     duplicates, equivalents, near_duplicates = _repeats(logic)

@@ -7,12 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tunemerge.analysis.findings import Code, Finding
+from tunemerge.compiler.unit import KINDS_THAT_NEED_ROWS
 from tunemerge.gemm.hardware import architectures_in
-from tunemerge.gemm.kind import Kind
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.util import files
-
-_KINDS_THAT_NEED_ROWS = (Kind.EQUALITY, Kind.GRID_BASED, Kind.RANGE, Kind.PREDICTION)
 
 
 def library_files(root: str | Path) -> dict[str, str]:
@@ -40,9 +38,9 @@ def check_library_file(entry: tuple[str, str]) -> list[Finding]:
             message = f"a table names solution {index}, which the file lacks. Compile the library again."
             findings.append(Finding(name, Code.DANGLING_ROW, message))
         for leaf in leaves:
-            if (kind := nodes.kind_of(leaf)) in _KINDS_THAT_NEED_ROWS and not nodes.indices_in(leaf):
-                message = f"its {kind} table is empty, and the runtime crashes on that. Compile the library again."
-                findings.append(Finding(name, Code.EMPTY_TABLE, message))
+            if (kind := nodes.kind_of(leaf)) in KINDS_THAT_NEED_ROWS and not nodes.indices_in(leaf):
+                message = f"its {kind} table is empty, and the runtime fails on that. Compile the library again."
+                findings.append(Finding(name, Code.EMPTY_TABLE, message, is_harmful=True))
     return findings
 
 

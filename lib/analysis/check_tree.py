@@ -62,7 +62,7 @@ def _sibling_findings(tree: Sequence[LogicFile], target: Target) -> Iterator[Fin
         for other in others:
             if set(other.header.devices) != set(first.header.devices):
                 message = f"lists other devices than {first.path}. Give both the same list."
-                yield Finding(other.path, Code.SIBLING_DEVICES, message, is_refused=target.requires_consistent_tree)
+                yield Finding(other.path, Code.SIBLING_DEVICES, message, is_harmful=target.requires_consistent_tree)
 
 
 def _variant_folder(file: LogicFile) -> str | None:

@@ -50,7 +50,6 @@ _BREAKS_A_BUILD = frozenset(
         Code.MIXED_DIALECTS,
         Code.NOT_COMPILABLE,
         Code.FUSED_PROBLEMS,
-        Code.EMPTY_TABLE,
         Code.WRONG_TYPE,
         Code.MISSING_PART,
     }
@@ -63,8 +62,8 @@ class Finding(Struct, frozen=True):
     message: str
     count: int = 1
     fixable: bool = False
-    is_refused: bool = False  # by upstream's build for this target, though other builds take it
+    is_harmful: bool = False  # for a code that breaks only some builds
 
     @property
     def breaks_build(self) -> bool:
-        return self.is_refused or self.code in _BREAKS_A_BUILD
+        return self.is_harmful or self.code in _BREAKS_A_BUILD

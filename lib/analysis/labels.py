@@ -46,7 +46,7 @@ def label_findings(path: str, header: Header, target: Target) -> Iterator[Findin
         yield Finding(path, Code.FOREIGN_SCHEDULE, message)
     if said := _revision_of_folders(path, header):
         message = f"its folders say {said}, and its schedule, which counts, says {header.revision}. Move the file."
-        yield Finding(path, Code.FOLDER_HARDWARE, message, is_refused=target.requires_consistent_tree)
+        yield Finding(path, Code.FOLDER_HARDWARE, message, is_harmful=target.requires_consistent_tree)
 
 
 def _folder_findings(path: str, header: Header) -> Iterator[Finding]:

@@ -25,7 +25,7 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.selection.calls import call_for
 from tunemerge.selection.predicates import UnknownPredicateError, holds
 from tunemerge.selection.select import Selector
-from tunemerge.targets.base import Target
+from tunemerge.targets.base import MALFORMED, Target
 from tunemerge.util.wording import counted
 
 _GEMM_SIZE_LENGTH = 4
@@ -113,6 +113,7 @@ def _sizes(rows: Sequence[Row]) -> list[tuple[int, ...]]:
     return [row.size[:_GEMM_SIZE_LENGTH] for row in rows]
 
 
+@np.errstate(divide="ignore")  # a hand-edited kernel may ask for a multiple of 0
 def _verdicts(logic: Logic, unit: Unit, call: Call) -> _Verdicts:
     """Each distinct predicate is asked once, for all the rows of the solutions that have it."""
     holders: dict[bytes, list[int]] = defaultdict(list)
@@ -130,7 +131,7 @@ def _verdicts(logic: Logic, unit: Unit, call: Call) -> _Verdicts:
         predicate: Predicate = msgspec.msgpack.decode(condition)
         try:
             verdict = holds(predicate, call, sizes[numbers])
-        except (UnknownPredicateError, LookupError):  # the second for a dimension that no GEMM has
+        except (UnknownPredicateError, *MALFORMED):  # such as a dimension that no GEMM has
             verdicts.unsure.update(numbers.tolist())
             continue
         if verdict is True:
@@ -178,6 +179,7 @@ def _selector(tables: Sequence[Translated], target: Target) -> Selector:
     return Selector(library, lambda _: library)
 
 
+@np.errstate(divide="ignore")
 def _never_picked(logic: Logic, numbers: list[int], call: Call, selector: Selector, first_index: int) -> list[int]:
     """Of these rows, those whose kernel gets no call of their size."""
     kind, library = logic.header.kind, selector.root
@@ -189,8 +191,12 @@ def _never_picked(logic: Logic, numbers: list[int], call: Call, selector: Select
         return frozenset(each for each in conditions if _tag(msgspec.msgpack.decode(each)) not in _OF_THE_SIZE)
 
     rows = [logic.rows[number] for number in numbers]
+    try:
+        choices = selector.select(call, _sizes(rows))
+    except MALFORMED:  # a condition of some kernel in the table makes no sense, so no choice can be told
+        return []
     hidden = []
-    for number, row, choice in zip(numbers, rows, selector.select(call, _sizes(rows)), strict=True):
+    for number, row, choice in zip(numbers, rows, choices, strict=True):
         own = first_index + row.position
         if kind in choice.passed:
             hidden.append(number)

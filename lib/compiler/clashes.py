@@ -47,7 +47,7 @@ def mixed_revisions(chosen: Sequence[LogicFile]) -> Iterator[Clash]:
                 by_revision[other],
                 f"is for the silicon revision {other}, and {by_revision[first].location} is for {first}. One library "
                 f"cannot hold both: compile each into its own folder, with --architecture {first} and with "
-                f"--architecture {other}.",
+                f"--architecture {other}, or name one under `architectures` in the config.",
             )
 
 

@@ -19,6 +19,7 @@ from tunemerge.util.errors import InputError
 
 _RETUNE = "Use the solution as a tuning run of this Tensile version writes it."
 _FAULTS_SHOWN = 3
+KINDS_THAT_NEED_ROWS = (Kind.EQUALITY, Kind.RANGE, Kind.PREDICTION)  # the runtimes fail on an empty one of these
 COUNT_AFTER_INDEX = 2  # the fields of `_fields_after_index`
 
 
@@ -34,7 +35,7 @@ class Unit(Struct, array_like=True):
     positions: list[int]
     speeds: list[int | float]
     model: Any
-    is_empty: bool  # it gets no table, since the runtimes crash on an empty one
+    is_empty: bool  # it gets no table, since an empty one can crash the runtime
 
     def fields_before_index(self, position: int) -> dict[str, Any]:
         return msgpack.decode(map_header(self.count_before_index) + self.before_index[position], type=dict[str, Any])
@@ -76,7 +77,7 @@ def translate(logic: Logic, target: Target, custom_kernels: CustomKernels) -> tu
 
 
 def has_empty_table(logic: Logic) -> bool:
-    """Logic with the retired range rules is an exception: rocBLAS ships its table empty, in a kind that is safe so."""
+    """Logic with the retired range rules is an exception: rocBLAS ships it with an empty table of a safe kind."""
     kind = logic.header.kind
     if kind in TABLE_KINDS:
         return not logic.rows and not (logic.range_rules and kind == Kind.EUCLIDEAN)
@@ -84,7 +85,7 @@ def has_empty_table(logic: Logic) -> bool:
 
 
 def empty_table_note(path: str) -> str:
-    return f"{path}: has an empty table, which is left out of the library because the runtime would crash on it."
+    return f"{path}: has an empty table, which is left out of the library since it could crash the runtime."
 
 
 def _stored_index(translation: Translation) -> int | None:

@@ -66,6 +66,7 @@ def found(cli, folder, tree, *options):
         ({"x.yaml": whole(ROW, {"a": {"AssertNew": 1}}, NEW)}, "not-compilable", 1),
         ({"x.yaml": whole(ROW), "y.yaml": whole(ROW, header=replace(CLASSIC, kind="Manhattan"))}, "collision", 1),
         ({"x.yaml": whole([], header=LITE)}, "empty-table", 1),
+        ({"x.yaml": whole([], header=GRID)}, "empty-table", 0),
         ({"x.yaml": whole(ROW, {"a": {"SourceSwap": 1}}, NEW)}, "wrong-type", 1),
         ({"x.yaml": whole(ROW, {"a": {"AssertNew": 0}}, NEW)}, "stale-assert", 0),
         ({"x.yaml": whole(ROW, {"a": {"ISA": [9, 0, 10]}})}, "stale-isa", 0),
@@ -155,6 +156,11 @@ def test_the_example_is_clean(cli, example):
 )
 def test_what_only_looks_like_a_fault_is_none(cli, tmp_path, tree):
     assert found(cli, tmp_path, tree) == set()
+
+
+@pytest.mark.parametrize("changes", [{"AssertSizeEqual": {9: 2}}, {"AssertFree0ElementMultiple": 0}])
+def test_a_senseless_condition_does_not_stop_the_check(cli, tmp_path, changes):
+    cli("check", put(whole([*ROW, (64, "b", 2.0)], {"b": changes}), tmp_path / "x.yaml"))
 
 
 def test_revisions_are_checked_apart(cli, tmp_path):
