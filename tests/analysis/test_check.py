@@ -163,6 +163,14 @@ def test_a_senseless_condition_does_not_stop_the_check(cli, tmp_path, changes):
     cli("check", put(whole([*ROW, (64, "b", 2.0)], {"b": changes}), tmp_path / "x.yaml"))
 
 
+@pytest.mark.parametrize("changes", [{}, {"AssertBetaValue": 1}, {"AssertCEqualsD": True}])
+def test_an_equality_table_tries_only_its_fastest_row(cli, tmp_path, changes):
+    header = replace(CLASSIC, kind="Equality")
+    put(whole(ROW, header=header), tmp_path / "x.yaml")
+    put(whole([(64, "b", 2.0)], {"b": changes}, header), tmp_path / "y.yaml")
+    assert re.findall(r"(\S+): \[shadowed-row\]", cli("check", tmp_path)) == ["x.yaml"]
+
+
 def test_revisions_are_checked_apart(cli, tmp_path):
     other = whole([(64, "b", 2.0)], header=replace(REVISION_0, devices=("Device 9",)))
     assert found(cli, tmp_path, {"a/x.yaml": whole(ROW, header=REVISION_1), "b/x.yaml": other}) == {"mixed-revisions"}
