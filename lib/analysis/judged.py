@@ -9,11 +9,13 @@ from tunemerge.logic.model import Header, Logic
 from tunemerge.merge import Draft, Merged, as_partials, combined
 from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.partials import Partial
+from tunemerge.targets.base import MALFORMED
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_for
 from tunemerge.util.errors import InputError
 
 _DEFAULTS = MergeSettings()
+_SENSELESS = "A kernel has a condition that makes no sense, such as one on a dimension that no GEMM has."
 _BATCHED_GEMM = 4  # the numbers in its size
 
 
@@ -39,7 +41,7 @@ def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
 
         surroundings = _alone([first.header, second.header])
         if _has_rows(draft) and not _beyond_reach(draft, surroundings):
-            with suppress(InputError):  # the merge that follows will say so
+            with suppress(InputError, *MALFORMED):  # the merge that follows will say so
                 return referee.unable_to_run(draft, surroundings)
         return set()
 
@@ -63,9 +65,9 @@ def judge(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
 
     try:
         referee.settle(judged, surroundings)
-    except InputError as error:
+    except (InputError, *MALFORMED) as error:
         for draft in judged:
-            draft.doubt = error.faults[0]
+            draft.doubt = error.faults[0] if isinstance(error, InputError) else _SENSELESS
 
 
 def _has_rows(draft: Draft) -> bool:

@@ -39,7 +39,7 @@ class Surroundings(NamedTuple):
 
 def may_answer_for(other: Header, header: Header) -> bool:
     """Whether the runtime could reach the other file's rows with a call that this header was tuned for."""
-    if other.architecture not in (header.architecture, FALLBACK):
+    if other.revision not in (header.revision, FALLBACK):
         return False
     if other.quoted_architecture or other.dialect != header.dialect:
         return False

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
+import numpy as np
+
 from tunemerge.analysis.neighbours import Surroundings
 from tunemerge.analysis.runtime import Pick, Runtime, Table
 from tunemerge.gemm.kind import Kind
@@ -19,6 +21,7 @@ _LARGE = 1 << 14  # stands for the end of a range that has none
 _ROUND = 256  # a multiple of all that kernels ask of a size
 
 
+@np.errstate(divide="ignore")  # a hand-edited kernel may ask for a multiple of 0
 def settle(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
     """Overrules the rows that would make a tuned size worse, and tells each row whether it is served."""
     _Referee(Runtime(drafts, surroundings)).settle()

@@ -107,6 +107,8 @@ class Table:
         rows = self.draft.table(self._positions.__getitem__) if self.draft and is_merged else self.base.rows
         target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
         unit, _ = translate(replace(self.base, solutions=(), rows=tuple(rows)), target, custom_kernels)
+        if self.header.kind not in TABLE_KINDS:
+            unit.is_empty = not self.kernels
         member = Member(self.file, list(range(self.first_index, self.first_index + len(self.kernels))))
         for step, leaf in branches.leaves(member, unit, target):
             part.add([step], leaf)

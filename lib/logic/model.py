@@ -43,6 +43,7 @@ class Header(Struct, frozen=True, kw_only=True):
     metric: str = DEFAULT_METRIC
     fp16_alt: bool = False
     fp16_alt_round: bool = False
+    uses_kd_tree: bool = False  # the runtime searches the grid through a k-d tree
 
     def __post_init__(self) -> None:
         for name in ("devices", "problem", "index_order"):
@@ -60,8 +61,8 @@ class Header(Struct, frozen=True, kw_only=True):
 
     @property
     def revision(self) -> str:
-        """The silicon revision, such as v0. It is empty for the usual one."""
-        return hardware.revision(self.architecture, self.schedule)
+        """The architecture with its silicon revision, such as gfx1250v0, which only the schedule's name states."""
+        return self.architecture + hardware.revision(self.architecture, self.schedule)
 
     @property
     def size_length(self) -> int:

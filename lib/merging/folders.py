@@ -135,8 +135,9 @@ def _usual_folder(header: Header, base: Sequence[LogicFile], fields: Sequence[st
 def _hardware_folder(header: Header, schedule: str) -> str:
     # The schedule is the file's own text, so it is taken for a name only if it is plain.
     name = schedule if header.dialect == "tensile" and schedule.isalnum() else header.architecture
-    if not name.endswith(header.revision):
-        name += header.revision
+    suffix = header.revision.removeprefix(header.architecture)
+    if not name.endswith(suffix):
+        name += suffix
     if header.cu_count:
         name += f"_{header.cu_count}cu"
     if header.is_apu is not None:

@@ -37,7 +37,8 @@ class BaseHardware:
         if examples := self._examples(partial, stated):
             shared = [field for field in HARDWARE_DETAILS if len(_values(examples, field)) == 1]
             header = _with_details(header, examples[0].header, [field for field in shared if field not in stated])
-            if not header.revision and examples[0].header.revision and len(_values(examples, "revision")) == 1:
+            is_plain = header.revision == header.architecture
+            if is_plain and examples[0].header.revision != header.revision and len(_values(examples, "revision")) == 1:
                 header = replace(header, schedule=examples[0].header.schedule)
             stated |= {field: getattr(header, field) for field in shared}
         partial = replace(partial, file=replace(partial.file, header=header))

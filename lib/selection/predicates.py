@@ -61,7 +61,7 @@ _ASSUMED = {
 }
 _KIND_LABELS = {"EqualityMatching", "FreeSizeMatching", "GridBasedMatching", "PredictionMatching", "RangeMatching"}
 _ALWAYS_TRUE = frozenset({"TruePred", *_ASSUMED, *_KIND_LABELS})
-_METRICS = frozenset({"CUEfficiency", "ExperimentalGrid", "ExperimentalDTree", "ExperimentalStreamK"})
+_METRICS = frozenset({"CUEfficiency", "Experimental", "ExperimentalGrid", "ExperimentalDTree", "ExperimentalStreamK"})
 
 
 class UnknownPredicateError(Exception):

@@ -1,6 +1,6 @@
 """Whether a solution can run a size at all, whatever else the caller chooses."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,26 +10,26 @@ from tunemerge.gemm.call import Call
 from tunemerge.gemm.predicate import Predicate
 from tunemerge.selection.predicates import Mask, Sizes, UnknownPredicateError, holds
 
-# A kernel that asks for one of these serves the callers who give it.
-_UP_TO_THE_CALLER = frozenset(
-    {"AlphaValue", "BetaValue", "BetaZero", "CEqualsD", "StrideAEqual", "StrideBEqual", "StrideCEqual", "StrideDEqual"}
-    | {"Fp16AltImpl", "Fp16AltImplRound"}
+# The predicates that the size and the GPU settle. Any other may hold for one call of a size and fail for the next.
+OF_THE_SIZE = frozenset(
+    "AIGreaterThanEqual AILessThanEqual BatchSizeEqual BoundSizeMultiple BufferLoadOffsetLimitCheck "
+    "BufferLoadOffsetLimitCheck_Beta BufferStoreOffsetLimitCheck Free0SizeMultiple Free1SizeMultiple "
+    "FusedA2ATileDivisible GlobalSplitUCheckMinK LeadingFree0SizesGreaterOrEqual LeadingFree1SizesGreaterOrEqual "
+    "SizeEqual SizeGreaterThan SizeInRange SizeLessThan SizeMultiple SynchronizerSizeCheck WorkgroupMappingXCCCheck "
+    "WorkgroupNumberCheck WorkspaceCheck".split()
 )
 
 
 def can_run(record: Mapping[str, Any], call: Call, sizes: Sizes) -> Mask:
     """A condition that is not modelled is taken to hold, so a False is certain."""
     verdicts = np.ones(len(sizes), np.bool_)
-    for condition in (*_conditions(record["hardwarePredicate"]), *_conditions(record["problemPredicate"])):
-        if condition["type"] not in _UP_TO_THE_CALLER:
+    for condition in record["problemPredicate"].get("value", ()):
+        if tag_of(condition) in OF_THE_SIZE:
             with suppress(UnknownPredicateError):
                 verdicts &= holds(condition, call, sizes)
     return verdicts
 
 
-def _conditions(predicate: Predicate) -> Iterator[Predicate]:
-    if predicate["type"] == "And":
-        for member in predicate["value"]:
-            yield from _conditions(member)
-    else:
-        yield predicate
+def tag_of(predicate: Predicate) -> str:
+    """An `And` here joins predicates of one sort, one for each dimension."""
+    return tag_of(predicate["value"][0]) if predicate["type"] == "And" else predicate["type"]
