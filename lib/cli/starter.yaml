@@ -8,6 +8,7 @@ partials: []
 # partials:
 #   - tuning/*/Results
 #   - {path: tuning/mi308, cu_count: 80, kind: Equality}   # what its headers fail to say
+#   - {path: tuning/trusted, policy: forced}
 
 output: results
 architectures: all        # or [gfx90a, gfx942]
@@ -16,6 +17,7 @@ on_bad_input: stop        # or skip: go on without those files, and say so first
 merge:
   policy: winner          # or forced: the best incoming row wins even if it is slower
   min_gain: 0.0           # 0.02: a replacement must be more than 2% faster
+  unproven: take          # or keep: an unmeasured row of the base stays
   trim: true              # false: leading dimensions are part of a size, and are kept
   keep_efficiency: true   # false: added and replaced rows are written with 0.0
 
@@ -40,6 +42,8 @@ keep_releases: 7
 # gates:                  # a failed gate publishes nothing, and leaves the report in results/rejected
 #   max_loss: 0.05        # the largest loss allowed on a size
 #   max_flagged: 0        # how many workload sizes may move to a doubtful kernel
+#   max_undecided: 0      # how many rows the evidence may leave open
+#   max_unproven: 0       # how many sizes may change their kernel with no figures to compare; 0 with max_loss
 
 # hold:                   # incoming rows to reject; the reason reaches the ledger
 #   - {size: [4096, 4096, 1, 4096], file: "*_HHS_BH.yaml", reason: slower in the full model}
