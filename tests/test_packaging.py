@@ -22,7 +22,7 @@ def test_the_lock_file_names_only_the_public_index():
 
 def test_the_commands_import_nothing_heavy():
     modules = ", ".join(
-        f"tunemerge.cli.{name}" for name in "merge prune convert compile extract retune check diff show verify".split()
+        f"tunemerge.cli.{name}" for name in "merge prune convert compile extract retune diff show verify".split()
     )
     slow = {"pandas", "snakemake", "numpy", "matplotlib"}
     script = f"import sys, tunemerge.api, {modules}; print(*{slow} & sys.modules.keys())"

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from tunemerge.analysis.neighbours import Surroundings
+from tunemerge.analysis.neighbours import Surroundings, rivalry_of
 from tunemerge.analysis.runtime import Pick, Runtime, Table
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import NO_BOUND, Size
@@ -53,6 +53,7 @@ class _Subject:
 
     def __init__(self, runtime: Runtime, header: Header) -> None:
         self.header = header
+        self.rivalry = rivalry_of(header)
         self.tables = runtime.tables_for(header)
         self.tuned: dict[Size, list[Size]] = {}  # of the base, each with its probes
         for table in self.tables:
@@ -155,14 +156,15 @@ class _Round:
 
     def _own_row(self, pick: Pick, size: Size) -> Offer | None:
         """The base's row behind a pick, if it was tuned for this very size on this hardware."""
-        return pick.table.base_row(pick, size) if pick.table in self._subject.tables and pick.table else None
+        return pick.table.base_row(pick, size) if pick.table and pick.table.rivalry == self._subject.rivalry else None
 
     def _look_at(self, size: Size, old: Pick, new: Pick) -> None:
         incumbent = self._own_row(old, size)
-        for table, decision in self._winners.get(size, ()):
-            if table.draft and table.is_picked(decision.offer, new):
-                self._meet_rivals(size, table, table.draft.settings, decision, old, incumbent)
-                return
+        if (table := new.table) and table.draft:
+            for decision in table.winners_at(new.key):
+                if decision.offer.size[: table.header.size_length] == size and table.is_picked(decision.offer, new):
+                    self._meet_rivals(size, table, table.draft.settings, decision, old, incumbent)
+                    return
         if size not in self._subject.tuned or old.table is None or old.has_kernel_of(new):
             return
         successor = self._own_row(new, size)
@@ -191,11 +193,11 @@ class _Round:
             refusal = None if has_same_kernel(offer, rival) else objection(offer, rival, settings)
             is_refused = refusal is not None and not offer.is_forced
             if is_refused or rival is incumbent:
-                decision.rival, decision.rival_file = rival, home.path
+                decision.rival, decision.rival_file = rival, "" if home is table else home.path
             if refusal and is_refused:
                 self._overruled[decision] = (*refusal, "")
                 return
-            if rival is incumbent and decision.outcome == Outcome.ADDED:
+            if rival is incumbent and decision.outcome == Outcome.ADDED and home is not table:
                 decision.reason, decision.detail = Reason.TAKES_OVER, home.path
 
     def _culprits(self, old: Pick, new: Pick) -> list[tuple[Table, Decision]]:

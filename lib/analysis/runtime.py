@@ -71,6 +71,10 @@ class Table:
         self.doubts: dict[int, str] = {}  # by position, why a kernel's conditions are not known
 
     @cached_property
+    def rivalry(self) -> tuple[object, ...]:
+        return rivalry_of(self.header)
+
+    @cached_property
     def base(self) -> Logic:
         return self.draft.base if self.draft else replace(self.file.load(), header=self.header, origin=None)
 
@@ -194,7 +198,7 @@ class Runtime:
         for drafted in self.drafted:
             yield drafted.header
             for table in self._tables if drafted.header.kind == Kind.EQUALITY else ():
-                if table.header.kind == Kind.EQUALITY and rivalry_of(table.header) == rivalry_of(drafted.header):
+                if table.header.kind == Kind.EQUALITY and table.rivalry == drafted.rivalry:
                     yield table.header
 
     def update(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tunemerge.compiler.keys import key_function
+from tunemerge.compiler.unit import has_empty_table
 from tunemerge.fit.places import Places, agree, leaf_for
 from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS, Kind
 from tunemerge.gemm.size import Size
@@ -85,7 +86,7 @@ def match(library: Library, logic_files: Iterable[LogicFile], target: Target) ->
         logic = file.load()
         kinds = places.rows_by_kind(file.header, target)
         leaf = leaf_for(kinds, file.header.kind) if kinds else None
-        if leaf is None and (logic.rows or logic.solutions):
+        if leaf is None and not has_empty_table(logic):
             raise NotBuiltFromError(library.path, f"it has no {file.header.kind} table for {file.path}")
         claimed = _claim(library, file, logic, _logic_uses(logic, id(leaf), target), unclaimed, target)
         indices[file.path] = [record.index for record in claimed]

@@ -62,7 +62,7 @@ class Header(Struct, frozen=True, kw_only=True):
     @property
     def revision(self) -> str:
         """The architecture with its silicon revision, such as gfx1250v0, which only the schedule's name states."""
-        return self.architecture + hardware.revision(self.architecture, self.schedule)
+        return hardware.without_revision(self.architecture) + hardware.revision(self.architecture, self.schedule)
 
     @property
     def size_length(self) -> int:

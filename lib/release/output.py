@@ -109,8 +109,8 @@ class OutputFolder:
 
     def _clear_rejected(self) -> None:
         ours = [self.rejected / name for name in release.REVIEW_FILES]
-        # 0.1.0 left no mark, but always all of these files.
-        if (self.rejected / _REJECTED_MARK).exists() or all(path.is_file() for path in ours):
+        of_format_1 = [path for path in ours if path != self.rejected / release.CONTESTED]  # which left no mark
+        if (self.rejected / _REJECTED_MARK).exists() or all(path.is_file() for path in of_format_1):
             for path in (*ours, self.rejected / _REJECTED_MARK):
                 path.unlink(missing_ok=True)
             for folder in (self.rejected / "reports", self.rejected):

@@ -212,3 +212,9 @@ def test_the_command_sees_the_neighbours_too(tmp_path, cli):
     assert "Unproven: 1 row" in cli("merge", *folders)
     assert [row.size for row in load(tmp_path / "out/Equality/x.yaml").rows] == [cube(64)]
     assert "1 rejected, 1 undecided" in cli("merge", *folders, "--unproven", "keep")
+
+
+def test_a_row_that_also_serves_a_twin_problem_can_be_replaced(tmp_path):
+    twin = made.header(dialect="tensilelite", SupportUserArgs=False)
+    base = {"a.yaml": logic(LITE, (cube(256), SMALL, 50)), "b.yaml": logic(twin, (cube(256), (2, 2), 40))}
+    assert night(tmp_path, base, {"a.yaml": logic(LITE, (cube(256), LARGE, 60))})[1] == [("replaced", "figures", "yes")]

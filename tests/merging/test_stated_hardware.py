@@ -159,7 +159,8 @@ def test_an_unchanged_copy_needs_no_folder(listed):
 
 def test_a_silicon_revision_is_other_hardware(place):
     base = {"gfx1250/Equality/x.yaml": V1, "gfx1250v0/Equality/x.yaml": V0}
-    assert (V1.revision, V0.revision, replace(V1, architecture="gfx1250v0").revision) == ("", "v0", "v0")
+    assert V1.revision == "gfx1250"
+    assert V0.revision == replace(V1, architecture="gfx1250v0").revision == "gfx1250v0"
     assert place(base, "x.yaml", V1) == "gfx1250/Equality/x.yaml"
     assert place(base, "x.yaml", V0) == place(base, "gfx1250v0/Equality/x.yaml", V1) == "gfx1250v0/Equality/x.yaml"
     assert place({"Equality/x.yaml": V1}, "x.yaml", V0) == "gfx1250v0/Equality/x.yaml"

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from helpers import NAME, ROOT
+from helpers import NAME, ROOT, ledger_of
 from tunemerge.api import load
 from tunemerge.config.reader import read_config
 from tunemerge.tuning.choose import positions_for
@@ -19,8 +19,11 @@ def test_a_stored_config_release_and_ledger_open(cli, tmp_path, folder):
     assert "is whole" in cli("verify", folder / "release")
     assert "1 moved to another kernel" in cli("diff", folder / "base", folder / "release/logic")
     listing = cli("show", folder / "release/logic", "--solutions")
-    for position, stored_id in enumerate(("k2c0ed5a772cb", "k08c257760fcc")):
+    replaced = ledger_of(folder / "release").iloc[0]
+    for position, stored_id in enumerate((replaced["old_kernel"], replaced["new_kernel"])):
         assert stored_id in listing
         assert positions_for(load(folder / "release/logic" / NAME), stored_id) == [position]
     assert "1 Euclidean" in cli("show", folder / "release/library")
     assert "for 1 row" in cli("retune", folder / "release", tmp_path, "--outcome", "replaced")
+    open_rows = "0 rows" if folder.name == "format-1" else "1 row"
+    assert f"for {open_rows}" in cli("retune", folder / "release", tmp_path / "open")
