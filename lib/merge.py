@@ -64,10 +64,10 @@ class Draft:
         self._partials = [partial for partial in partials if partial not in faults]
         self.offers, self._set_aside = _gather_offers(base, self._partials, settings)
         length = base.header.size_length if settings.trim else None
-        self._rivals = defaultdict(list)
+        self.rivals: dict[Size, list[Offer]] = defaultdict(list)  # the base's rows of the sizes on offer
         for number, row in enumerate(base.rows):
             if (size := row.size[:length]) in self.offers:
-                self._rivals[size].append(Offer(size, self.kernels[row.position], row.efficiency, number=number))
+                self.rivals[size].append(Offer(size, self.kernels[row.position], row.efficiency, number=number))
         self._decided = {size: self._decide(size, self.offers[size]) for size in sorted(self.offers)}
 
     def raise_any(self) -> None:
@@ -75,7 +75,7 @@ class Draft:
             raise InputError(*(fault for found in self.skipped.values() for fault in found))
 
     def _decide(self, size: Size, offers: list[Offer]) -> list[Decision]:
-        return list(decide(self._rivals.get(size, []), offers, self.base.header.kind, self.settings))
+        return list(decide(self.rivals.get(size, []), offers, self.base.header.kind, self.settings))
 
     @property
     def decisions(self) -> list[Decision]:

@@ -1,14 +1,13 @@
 """Rule 4: no tuned size gets worse, as judged by the runtime's own choice before and after the merge."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from itertools import product
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, product
 
 import numpy as np
 
 from tunemerge.analysis.neighbours import Surroundings, rivalry_of
 from tunemerge.analysis.runtime import Pick, Runtime, Table
-from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import NO_BOUND, Size
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.model import Header
@@ -17,6 +16,8 @@ from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import MergeSettings, Offer, has_same_kernel, objection
 from tunemerge.merging.ledger import WINNING, Outcome, Reason, Served
 
+_RANGE_LENGTH = 8
+_NOTHING = Pick()
 _LARGE = 1 << 14  # stands for the end of a range that has none
 _ROUND = 256  # a multiple of all that kernels ask of a size
 
@@ -33,10 +34,10 @@ def unable_to_run(draft: Draft, surroundings: Surroundings) -> set[Offer]:
     return _unable(table, [offer for offers in draft.offers.values() for offer in offers])
 
 
-def _probes(size: Size, kind: Kind) -> list[Size]:
-    """The calls that stand for a row: its size, or for a range its corners and a round size inside."""
-    if kind != Kind.RANGE:
-        return [size[:4]]
+def _probes(size: Size) -> list[Size]:
+    """The calls that stand for a size without leading dimensions. For a range: its corners, and a round size inside."""
+    if len(size) != _RANGE_LENGTH:
+        return [size]
     ends = []
     for low, high in zip(size[::2], size[1::2], strict=True):
         ends.append((max(low, 1), max(low, _LARGE) if high == NO_BOUND else high))
@@ -45,7 +46,7 @@ def _probes(size: Size, kind: Kind) -> list[Size]:
 
 
 def _unable(table: Table, offers: Collection[Offer]) -> set[Offer]:
-    return table.unable_to_run({offer: _probes(offer.size, table.header.kind) for offer in offers})
+    return table.unable_to_run({offer: _probes(table.size_of(offer)) for offer in offers})
 
 
 class _Subject:
@@ -55,23 +56,21 @@ class _Subject:
         self.header = header
         self.rivalry = rivalry_of(header)
         self.tables = runtime.tables_for(header)
-        self.tuned: dict[Size, list[Size]] = {}  # of the base, each with its probes
+        self.tuned: dict[Size, None] = {}  # in the base
         for table in self.tables:
-            length, kind = table.header.size_length, table.header.kind
-            self.tuned |= {row.size[:length]: _probes(row.size, kind) for row in table.base.rows}
-        self.probes = dict(self.tuned)
-        for table in self.tables:
-            length, kind = table.header.size_length, table.header.kind
-            for size in table.draft.offers if table.draft else ():
-                if size[:length] not in self.probes:
-                    self.probes[size[:length]] = _probes(size, kind)
+            self.tuned |= dict.fromkeys(row.size[: table.length] for row in table.base.rows)
         self._runtime = runtime
-        self._calls = list({probe: None for own in self.probes.values() for probe in own})
-        self.before = self.ask(is_merged=False)
-        self.after = self.before
+        self.before = self._ask(self.tuned)
+        self.after: dict[Size, Pick] = {}
 
-    def ask(self, *, is_merged: bool) -> dict[Size, Pick]:
-        return dict(zip(self._calls, self._runtime.picks(self.header, self._calls, is_merged=is_merged), strict=True))
+    def _ask(self, sizes: Iterable[Size]) -> dict[Size, Pick]:
+        calls = list(dict.fromkeys(chain.from_iterable(map(_probes, sizes))))
+        return dict(zip(calls, self._runtime.picks(self.header, calls), strict=True))
+
+    def ask_again(self) -> None:
+        self.after.clear()  # first, to spare memory
+        taken = (table.size_of(decision.offer) for table, decision in self.decisions(*WINNING, Outcome.UNCHANGED))
+        self.after = self._ask(chain(self.tuned, taken))
 
     def decisions(self, *outcomes: Outcome) -> Iterator[tuple[Table, Decision]]:
         for table in self.tables:
@@ -81,7 +80,10 @@ class _Subject:
 
     def served(self, table: Table, decision: Decision) -> tuple[Served, str]:
         """With the reason, where it is not known."""
-        picks = [self.after[probe] for probe in self.probes[decision.offer.size[: table.header.size_length]]]
+        size = table.size_of(decision.offer)
+        if (pick := self.after.get(size)) and not pick.doubt:  # the usual case: no range, and no doubt
+            return Served.YES if table.is_picked(decision.offer, pick) else Served.NO, ""
+        picks = [self.after[probe] for probe in _probes(size)]
         own = [pick for pick in picks if table.is_picked(decision.offer, pick)]
         doubts = [pick.doubt for pick in own or picks]
         if not own and not any(doubts):
@@ -111,9 +113,9 @@ class _Referee:
                     table.draft.doubt = doubt
 
     def _ask_again(self) -> None:
-        has_winners = self._runtime.update()
+        self._runtime.update()
         for subject in self._subjects:
-            subject.after = subject.ask(is_merged=True) if has_winners else subject.before
+            subject.ask_again()
 
     def _disqualify(self, subject: _Subject) -> int:
         """A row that the runtime picks can run, so only the others are looked at. Returns how many cannot."""
@@ -136,20 +138,24 @@ class _Round:
     def __init__(self, subject: _Subject) -> None:
         self._subject = subject
         self._overruled: dict[Decision, tuple[Outcome, Reason, str]] = {}
-        self._winners: dict[Size, list[tuple[Table, Decision]]] = defaultdict(list)
-        for table, decision in subject.decisions(*WINNING):
+        for _, decision in subject.decisions(*WINNING):
             decision.captured = ()
-            self._winners[decision.offer.size[: table.header.size_length]].append((table, decision))
 
     def overrule(self) -> int:
         subject = self._subject
-        for size, probes in subject.probes.items() if subject.after is not subject.before else ():
-            pairs = [(subject.before[probe], subject.after[probe]) for probe in probes]
+        for size in subject.tuned:
+            if (pick := subject.before.get(size)) and pick == subject.after[size]:
+                continue
+            pairs = [(subject.before[probe], subject.after[probe]) for probe in _probes(size)]
             moved = [(old, new) for old, new in pairs if old != new and not (old.is_unknown or new.is_unknown)]
             # A range keeps its kernel as long as any call in it does.
             if moved and not any(self._own_row(old, size) for old, new in pairs if old == new):
                 for old, new in moved:
                     self._look_at(size, old, new)
+        if sum(table.draft is not None for table in subject.tables) > 1:  # a new size may have rows in several tables
+            for size in {table.size_of(decision.offer): None for table, decision in subject.decisions(Outcome.ADDED)}:
+                if size not in subject.tuned and size in subject.after:
+                    self._look_at(size, _NOTHING, subject.after[size])
         for decision, (outcome, reason, detail) in self._overruled.items():
             decision.overrule(outcome, reason, detail)
         return len(self._overruled)
@@ -161,17 +167,17 @@ class _Round:
     def _look_at(self, size: Size, old: Pick, new: Pick) -> None:
         incumbent = self._own_row(old, size)
         if (table := new.table) and table.draft:
-            for decision in table.winners_at(new.key):
-                if decision.offer.size[: table.header.size_length] == size and table.is_picked(decision.offer, new):
+            for decision in table.winners_of(size):
+                if table.is_picked(decision.offer, new):
                     self._meet_rivals(size, table, table.draft.settings, decision, old, incumbent)
                     return
-        if size not in self._subject.tuned or old.table is None or old.has_kernel_of(new):
+        if old.table is None or old.has_kernel_of(new):
             return
         successor = self._own_row(new, size)
         if successor and (incumbent is None or successor.speed >= incumbent.speed):
             return
         for table, decision in self._culprits(old, new):
-            is_own = decision.offer.size[: table.header.size_length] == size
+            is_own = table.size_of(decision.offer) == size
             if decision.offer.is_forced:
                 decision.captured = tuple(dict.fromkeys((*decision.captured, size)))
             elif is_own:
@@ -187,8 +193,9 @@ class _Round:
         has_met = old.table is table and any(incumbent and each.number == incumbent.number for each in decision.evicted)
         rivals = [(old.table, incumbent)] if incumbent and old.table and not has_met else []
         if decision.outcome == Outcome.ADDED:  # it must not hide what tonight brings to a later table either
-            others = self._winners[size]
-            rivals += [(own, each.offer) for own, each in others if own is not table and each.offer.speed > offer.speed]
+            for other in self._subject.tables:
+                if other is not table:
+                    rivals += [(other, each.offer) for each in other.winners_of(size) if each.offer.speed > offer.speed]
         for home, rival in rivals:
             refusal = None if has_same_kernel(offer, rival) else objection(offer, rival, settings)
             is_refused = refusal is not None and not offer.is_forced

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -35,10 +35,11 @@ from tunemerge.targets.base import ALWAYS
 from tunemerge.util.packing import pack
 
 _CONDITIONS = ("hardwarePredicate", "problemPredicate", "taskPredicate")
+_SIZES_AT_A_TIME = 20_000
 _INDICES_PER_TABLE = 1 << 32  # so an index tells its table and its position there
 
 
-class Pick(NamedTuple):
+class Pick(msgspec.Struct, frozen=True, gc=False):
     """What the runtime picks for a call. Without a table it finds nothing, or cannot be followed."""
 
     table: "Table | None" = None
@@ -64,6 +65,7 @@ class Table:
         self.part = surroundings.target.part_name(file.header)
         self.first_index = number * _INDICES_PER_TABLE
         self.file = file
+        self.length = file.header.size_length
         self._surroundings = surroundings
         self._key_of = key_function(file.header, surroundings.target)
         self._winners: dict[Size, list[Decision]] = {}
@@ -118,39 +120,48 @@ class Table:
             part.add([step], leaf)
         return {member.indices[position]: self.record(position) for position in set(unit.positions)}
 
-    def update(self) -> bool:
-        """Takes in the draft's present decisions. Returns whether any row is written."""
+    def update(self) -> None:
+        """Takes in the draft's present decisions."""
         self._winners = defaultdict(list)
         for decision in self.draft.decisions if self.draft else ():
             if decision.outcome in WINNING:
                 self._winners[self._key_of(decision.offer.size)].append(decision)
-        return bool(self._winners)
 
     def winners_at(self, key: Size) -> list[Decision]:
         return self._winners.get(key, [])
+
+    def winners_of(self, size: Size) -> list[Decision]:
+        with_its_key = self.winners_at(self._key_of(size)) if len(size) == self.length else []
+        return [decision for decision in with_its_key if self.size_of(decision.offer) == size]
+
+    def size_of(self, offer: Offer) -> Size:
+        """Without leading dimensions."""
+        return offer.size[: self.length]
 
     def is_picked(self, offer: Offer, pick: Pick) -> bool:
         if pick.table is not self or pick.key != self._key_of(offer.size):
             return False
         return self.kernels[pick.position].is_same(offer.kernel)
 
+    def base_row(self, pick: Pick, size: Size) -> Offer | None:
+        """The base's row of this size that a pick stands for. Of several with one kernel it is the fastest."""
+        if len(size) != self.length or pick.key != self._key_of(size):
+            return None
+        kernel = self.kernels[pick.position]
+        rows = (self.draft.rivals.get(size) if self.draft and self.draft.settings.trim else None) or self._rows_of(size)
+        return max((row for row in rows if row.kernel.is_same(kernel)), key=attrgetter("speed"), default=None)
+
     @cached_property
     def _row_numbers(self) -> dict[Size, list[int]]:
         numbers = defaultdict(list)
-        length = self.header.size_length
         for number, row in enumerate(self.base.rows):
-            numbers[row.size[:length]].append(number)
+            numbers[row.size[: self.length]].append(number)
         return numbers
 
-    def base_row(self, pick: Pick, size: Size) -> Offer | None:
-        """The base's row of this size that a pick stands for. Of several with one kernel it is the fastest."""
-        found = []
+    def _rows_of(self, size: Size) -> Iterator[Offer]:
         for number in self._row_numbers.get(size, ()):
             row = self.base.rows[number]
-            own = Offer(row.size, self.kernels[row.position], row.efficiency, number=number)
-            if self.is_picked(own, pick):
-                found.append(own)
-        return max(found, key=lambda row: row.speed, default=None)
+            yield Offer(row.size, self.kernels[row.position], row.efficiency, number=number)
 
     def unable_to_run(self, probes: Mapping[Offer, Sequence[Size]]) -> set[Offer]:
         """The offers whose kernels can run none of their sizes."""
@@ -184,7 +195,7 @@ class Runtime:
             Table(files[path], by_path.get(path), number, surroundings) for number, path in enumerate(sorted(files))
         ]
         self.drafted = [table for table in self._tables if table.draft]
-        self._part_before = cache(lambda name: self._part(name, is_merged=False))
+        self._selector = Selector(self._master, partial(self._part, is_merged=False))
 
     def tables_for(self, header: Header) -> list[Table]:
         """Those with rows for this problem and hardware."""
@@ -201,17 +212,19 @@ class Runtime:
                 if table.header.kind == Kind.EQUALITY and table.rivalry == drafted.rivalry:
                     yield table.header
 
-    def update(self) -> bool:
-        """Takes in the drafts' present decisions. Returns whether any row is written."""
-        changed = {table.part for table in self.drafted if table.update()}
-        self._after = Selector(
-            self._master, lambda name: self._part(name, is_merged=True) if name in changed else self._part_before(name)
-        )
-        return bool(changed)
+    def update(self) -> None:
+        """Takes in the drafts' present decisions."""
+        for table in self.drafted:
+            table.update()
+        self._selector = Selector(self._master, partial(self._part, is_merged=True))
 
-    def picks(self, header: Header, sizes: Sequence[Size], *, is_merged: bool) -> list[Pick]:
-        selector = self._after if is_merged else self._before
-        return list(map(self._pick, selector.select(ordinary_call(header, self._surroundings), sizes)))
+    def picks(self, header: Header, sizes: Sequence[Size]) -> list[Pick]:
+        """In the base's library, until `update` is called."""
+        call = ordinary_call(header, self._surroundings)
+        picks: list[Pick] = []
+        for start in range(0, len(sizes), _SIZES_AT_A_TIME):
+            picks += map(self._pick, self._selector.select(call, sizes[start : start + _SIZES_AT_A_TIME]))
+        return picks
 
     def _pick(self, choice: Choice) -> Pick:
         if choice.index is None:
@@ -219,10 +232,6 @@ class Runtime:
         number, position = divmod(choice.index, _INDICES_PER_TABLE)
         table = self._tables[number]
         return Pick(table, position, choice.row, table.doubts.get(position, ""))
-
-    @cached_property
-    def _before(self) -> Selector:
-        return Selector(self._master, self._part_before)
 
     @cached_property
     def _master(self) -> Library:
@@ -235,4 +244,4 @@ class Runtime:
         for table in self._tables:
             if table.part == name:
                 records |= table.add_to(root, is_merged=is_merged)
-        return Library(name, msgspec.to_builtins(root.node()), records, {}, {}, None)
+        return Library(name, root.node(), records, {}, {}, None)

@@ -19,7 +19,7 @@ _ONE_TRY_KINDS = (Kind.EQUALITY, Kind.RANGE)
 _SIZES_NAMED = 3
 
 
-class Decision(Struct, eq=False):
+class Decision(Struct, eq=False, gc=False):
     """What becomes of one incoming row. Rule 4 may change it once all sizes are decided."""
 
     offer: Offer
@@ -113,6 +113,9 @@ def best_offers(offers: list[Offer], kind: Kind) -> tuple[list[Offer], list[tupl
 
 def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSettings) -> Iterator[Decision]:
     """One decision for each offer of a size."""
+    if len(offers) == 1:
+        yield _challenge(base, offers[0], kind, settings)
+        return
     best, beaten = best_offers(offers, kind)
     disputed = {winner for offer, winner in beaten if disputes(offer, winner)}
     standing = list(base)

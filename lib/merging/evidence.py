@@ -25,7 +25,7 @@ class MergeSettings(Struct, frozen=True, kw_only=True):
         return [f"{name} has no effect, since the policy is forced." for name in idle if self.policy == "forced"]
 
 
-class Offer(Struct, frozen=True, eq=False):
+class Offer(Struct, frozen=True, eq=False, gc=False):
     """A row with its kernel. A base row has its number in the table, and an incoming row its source."""
 
     size: Size

@@ -56,11 +56,15 @@ def _if_usable(table: Table, rows: Rows, usable: Mask) -> Rows:
 
 def equality(table: Table, wanted: Sizes, usable: Mask) -> Rows:
     """Only the first row with the very key is tried. Follows `findBestKeyMatch` for `Equality`."""
-    first_rows: dict[tuple[int, ...], int] = {}
-    for row, key in enumerate(table.keys.tolist()):
-        first_rows.setdefault(tuple(key), row)
-    rows = np.array([first_rows.get(tuple(key), NO_ROW) for key in wanted.tolist()])
-    return _if_usable(table, rows, usable)
+    return _if_usable(table, _first_with_key(table, wanted), usable)
+
+
+def _first_with_key(table: Table, wanted: Sizes) -> Rows:
+    """As big-endian bytes, keys sort as the table does, so NumPy can search them whole."""
+    as_text = np.dtype((np.bytes_, wanted.shape[1] * wanted.itemsize))
+    keys, sought = (np.ascontiguousarray(each, ">i8").view(as_text).ravel() for each in (table.keys, wanted))
+    rows = np.minimum(np.searchsorted(keys, sought), len(keys) - 1)
+    return np.where(keys[rows] == sought, rows, NO_ROW)
 
 
 def ranges(table: Table, wanted: Sizes, usable: Mask) -> Rows:
@@ -76,10 +80,14 @@ def ranges(table: Table, wanted: Sizes, usable: Mask) -> Rows:
 
 def euclidean(table: Table, wanted: Sizes, usable: Mask) -> Rows:
     """The nearest usable row. Gives the answer of `findBestKeyMatch_BinSearch`, from a few neighbours of each key."""
+    rows = equality(table, wanted, usable)  # nothing is nearer than the very key, nor faster than its first row
+    others = np.flatnonzero(np.equal(rows, NO_ROW))
+    if not len(others):
+        return rows
     all_rows = np.arange(len(table.keys))
-    rows, is_settled = _nearest(table, all_rows, wanted, usable, _FIRST_NEIGHBOURS)
+    rows[others], is_settled = _nearest(table, all_rows, wanted[others], usable[others], _FIRST_NEIGHBOURS)
     # The other sizes have unusable or tied neighbours, so they look at more and more of the rows that they can use.
-    for pending in _grouped_by_usable(np.flatnonzero(~is_settled), usable):
+    for pending in _grouped_by_usable(others[~is_settled], usable):
         candidates = all_rows[usable[pending[0]][table.solutions]]
         rows[pending] = NO_ROW
         count = _FIRST_NEIGHBOURS

@@ -216,5 +216,5 @@ def test_the_command_sees_the_neighbours_too(tmp_path, cli):
 
 def test_a_row_that_also_serves_a_twin_problem_can_be_replaced(tmp_path):
     twin = made.header(dialect="tensilelite", SupportUserArgs=False)
-    base = {"a.yaml": logic(LITE, (cube(256), SMALL, 50)), "b.yaml": logic(twin, (cube(256), (2, 2), 40))}
-    assert night(tmp_path, base, {"a.yaml": logic(LITE, (cube(256), LARGE, 60))})[1] == [("replaced", "figures", "yes")]
+    base = {"a.yaml": logic(twin, (cube(256), SMALL, 50)), "b.yaml": logic(LITE, (cube(256), (2, 2), 40))}
+    assert night(tmp_path, base, {"a.yaml": logic(twin, (cube(256), LARGE, 60))})[1] == [("replaced", "figures", "yes")]

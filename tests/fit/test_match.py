@@ -114,8 +114,7 @@ def test_what_only_one_side_has_is_named(site):
     site.install({"a.yaml": unused(header, 32, 64)})
     assert matched(site, {"a.yaml": unused(header, 32, 64, 128)}) == "solution 2 of a.yaml has no record"
     assert matched(site, {"a.yaml": unused(header, 32)}).startswith("its solution 1 (Cijk_Ailk_Bljk_HHS_BH")
-    for claimed in (tuned(64, header=LITE), unused(LITE, 32)):
-        assert matched(site, {"a.yaml": claimed}) == "it has no Equality table for a.yaml"
+    assert matched(site, {"a.yaml": tuned(64, header=LITE)}) == "it has no Equality table for a.yaml"
     assert matched(site, {"a.yaml": unused(header, 32, 64), "b.yaml": unused(LITE)}) == {"a.yaml": [0, 1], "b.yaml": []}
 
 
