@@ -218,3 +218,10 @@ def test_a_row_that_also_serves_a_twin_problem_can_be_replaced(tmp_path):
     twin = made.header(dialect="tensilelite", SupportUserArgs=False)
     base = {"a.yaml": logic(twin, (cube(256), SMALL, 50)), "b.yaml": logic(LITE, (cube(256), (2, 2), 40))}
     assert night(tmp_path, base, {"a.yaml": logic(twin, (cube(256), LARGE, 60))})[1] == [("replaced", "figures", "yes")]
+
+
+def test_a_row_is_rejected_if_its_stored_figure_would_hand_its_size_to_another_batch():
+    base = logic(CLASSIC, (cube(256), SMALL, 50), (BATCHED, (2, 2), 40))
+    merged = merge(base, logic(CLASSIC, (cube(256), LARGE, 60)), settings=MergeSettings(keep_efficiency=False))
+    assert merged.logic == base
+    assert merged.ledger[0].reason.startswith("the runtime would not pick it")
