@@ -116,6 +116,8 @@ class _Referee:
         self._runtime.update()
         for subject in self._subjects:
             subject.ask_again()
+            for _, decision in subject.decisions(*WINNING):
+                decision.captured = ()
 
     def _disqualify(self, subject: _Subject) -> int:
         """A row that the runtime picks can run, so only the others are looked at. Returns how many cannot."""
@@ -138,8 +140,6 @@ class _Round:
     def __init__(self, subject: _Subject) -> None:
         self._subject = subject
         self._overruled: dict[Decision, tuple[Outcome, Reason, str]] = {}
-        for _, decision in subject.decisions(*WINNING):
-            decision.captured = ()
 
     def overrule(self) -> int:
         subject = self._subject
@@ -176,7 +176,7 @@ class _Round:
         successor = self._own_row(new, size)
         if successor and (incumbent is None or successor.speed >= incumbent.speed):
             return
-        for table, decision in self._culprits(old, new):
+        for table, decision in self._culprits(old, new) + self._next_in_line(size, old, new, incumbent):
             is_own = table.size_of(decision.offer) == size
             if decision.offer.is_forced:
                 decision.captured = tuple(dict.fromkeys((*decision.captured, size)))
@@ -209,11 +209,21 @@ class _Round:
 
     def _culprits(self, old: Pick, new: Pick) -> list[tuple[Table, Decision]]:
         """The new rows that move a size: the one that it gets, or else those that displace the one that it had."""
-        for pick in (new, old):
-            found = pick.table.winners_at(pick.key) if pick.table else []
-            if pick is new:
-                found = [each for each in found if new.table and new.table.is_picked(each.offer, new)]
-            if found and pick.table:
-                return [(pick.table, each) for each in found]
+        if table := new.table:
+            with_its_kernel = [each for each in table.winners_at(new.key) if table.is_picked(each.offer, new)]
+            if with_its_kernel:  # several batches can share a key and a kernel
+                return [(table, max(with_its_kernel, key=lambda each: each.offer.speed))]
+        if old.table and (displacing := old.table.winners_at(old.key)):
+            return [(old.table, each) for each in displacing]
         # A grid's search can change course at a row that it does not pick.
         return [(table, each) for table, each in self._subject.decisions(*WINNING) if table in (old.table, new.table)]
+
+    def _next_in_line(self, size: Size, old: Pick, new: Pick, incumbent: Offer | None) -> list[tuple[Table, Decision]]:
+        """Other batches with the size's key that would take it in turn. Asking once for each would be quadratic."""
+        table = old.table
+        if not (table and incumbent and table is new.table and old.key == new.key) or table.winners_of(size):
+            return []
+        winners = table.winners_at(old.key)
+        shields = [each.offer.speed for each in winners if has_same_kernel(each.offer, incumbent)]
+        to_beat = max([incumbent.speed, *shields])
+        return [(table, each) for each in winners if each.offer.speed > to_beat and not each.offer.is_forced]

@@ -225,3 +225,9 @@ def test_a_row_is_rejected_if_its_stored_figure_would_hand_its_size_to_another_b
     merged = merge(base, logic(CLASSIC, (cube(256), LARGE, 60)), settings=MergeSettings(keep_efficiency=False))
     assert merged.logic == base
     assert merged.ledger[0].reason.startswith("the runtime would not pick it")
+
+
+def test_of_many_batches_only_those_that_would_take_the_tuned_size_are_undecided():
+    rows = [((256, 256, batch, 256), SMALL if batch == 40 else LARGE, batch) for batch in range(2, 60)]
+    merged = merge(logic(CLASSIC, (cube(256), SMALL, 20)), logic(CLASSIC, *rows))
+    assert [entry.size[2] for entry in merged.ledger if entry.outcome == "undecided"] == list(range(41, 60))
