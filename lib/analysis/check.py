@@ -12,6 +12,7 @@ from tunemerge.analysis.labels import label_findings, stale_isa
 from tunemerge.analysis.value_types import type_findings, with_right_types
 from tunemerge.compiler.unit import KINDS_THAT_NEED_ROWS, has_empty_table
 from tunemerge.gemm.kind import MODEL_KINDS
+from tunemerge.gemm.size import GEMM_SIZE_LENGTH
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.headers import foreign_solutions
@@ -21,6 +22,7 @@ from tunemerge.logic.model import Logic, Row, Solution, is_measured
 from tunemerge.logic.references import used_positions
 from tunemerge.logic.text.read import dangling_references
 from tunemerge.logic.text.repeats import contradictions
+from tunemerge.merging.ledger import MAX_RATIO
 from tunemerge.merging.prune import prune
 from tunemerge.targets.base import Target
 from tunemerge.targets.registry import target_for
@@ -29,9 +31,7 @@ from tunemerge.util.wording import listed
 
 _SHOWN = 6
 _LABELS = frozenset({*NAME_KEYS, "SolutionIndex", "ProblemType"})
-_GEMM_SIZE_LENGTH = 4
 _LARGE_SIDE = 1024  # from here on a size fills the GPU, so its figure is near the peak
-_UNIT_RATIO = 50
 
 
 def check_logic(logic: Logic, path: str, target: Target | None = None) -> list[Finding]:
@@ -82,7 +82,7 @@ def _value_findings(logic: Logic, path: str, target: Target) -> Iterator[Finding
         message = f"conditions that are switched off, and that {target.name} does not know: {listed(stale, _SHOWN)}"
         yield Finding(path, Code.STALE_ASSERT, message, len(stale), fixable=True)
     if gap := _unit_gap(logic):
-        figures = " and ".join(f"{row.efficiency:g} for {list(row.size[:_GEMM_SIZE_LENGTH])}" for row in gap)
+        figures = " and ".join(f"{row.efficiency:g} for {list(row.size[:GEMM_SIZE_LENGTH])}" for row in gap)
         message = f"large sizes have figures in different units, such as {figures}. Measure them again in one unit."
         yield Finding(path, Code.MIXED_UNITS, message)
 
@@ -142,15 +142,15 @@ def _stale_asserts(logic: Logic, target: Target) -> list[str]:
 
 def _unit_gap(logic: Logic) -> tuple[Row, Row] | None:
     """Two large sizes whose figures are too far apart for one unit, with no figure between them."""
-    if logic.header.size_length != _GEMM_SIZE_LENGTH:
+    if logic.header.size_length != GEMM_SIZE_LENGTH:
         return None
     large = [row for row in logic.rows if _is_large(row) and is_measured(row.efficiency)]
     for low, high in pairwise(sorted(large, key=attrgetter("efficiency"))):
-        if high.efficiency > _UNIT_RATIO * low.efficiency:
+        if high.efficiency > MAX_RATIO * low.efficiency:
             return low, high
     return None
 
 
 def _is_large(row: Row) -> bool:
-    m, n, _, k = row.size[:_GEMM_SIZE_LENGTH]
+    m, n, _, k = row.size[:GEMM_SIZE_LENGTH]
     return m >= _LARGE_SIDE and n >= _LARGE_SIDE and k >= _LARGE_SIDE

@@ -16,7 +16,7 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.library.reader import Library, load_library
 from tunemerge.logic.tree import LogicFile
-from tunemerge.selection.calls import call_for
+from tunemerge.selection.calls import ordinary_call
 from tunemerge.selection.select import Choice, Selector
 from tunemerge.util.cache import Key
 
@@ -94,7 +94,7 @@ def _impact(
     file: LogicFile, trees: Sequence[Sequence[LogicFile]], compiler: Compiler, workload: Sequence[WorkloadCall]
 ) -> Impact:
     old, new = (_selector(compiler, tree) for tree in trees)
-    call = call_for(file.header, compiler.target)._replace(bias_has_m_elements=False)
+    call = ordinary_call(file.header, compiler.target)
     own = dict.fromkeys(each.size for each in workload if each.is_for(call))
     sizes = list(own | dict.fromkeys(SWEEP))
     moves = []

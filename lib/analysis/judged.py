@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from tunemerge.analysis.neighbours import Surroundings
 from tunemerge.gemm.kind import TABLE_KINDS
+from tunemerge.gemm.size import GEMM_SIZE_LENGTH
 from tunemerge.logic.model import Header, Logic
 from tunemerge.merge import Draft, Merged, as_partials, combined
 from tunemerge.merging.evidence import MergeSettings, Offer
@@ -16,7 +17,6 @@ from tunemerge.util.errors import InputError
 
 _DEFAULTS = MergeSettings()
 _SENSELESS = "A kernel has a condition that makes no sense, such as one on a dimension that no GEMM has."
-_BATCHED_GEMM = 4  # the numbers in its size
 
 
 def merge(
@@ -78,6 +78,9 @@ def _beyond_reach(draft: Draft, surroundings: Surroundings) -> str:
     header = draft.base.header
     if header.quoted_architecture or surroundings.target.reason_to_leave_out(draft.path, header, "lazy"):
         return "It is not in the library."
-    if header.size_length < _BATCHED_GEMM or header.problem.get("TotalIndices", _BATCHED_GEMM) != _BATCHED_GEMM:
+    if (
+        header.size_length < GEMM_SIZE_LENGTH
+        or header.problem.get("TotalIndices", GEMM_SIZE_LENGTH) != GEMM_SIZE_LENGTH
+    ):
         return "It is not for a batched GEMM."
     return ""

@@ -18,18 +18,17 @@ from tunemerge.compiler.unit import Unit
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.predicate import Predicate
+from tunemerge.gemm.size import GEMM_SIZE_LENGTH
 from tunemerge.library.reader import load_library
 from tunemerge.logic.headers import header_as_tuned
 from tunemerge.logic.model import Logic, Row
 from tunemerge.logic.tree import LogicFile
-from tunemerge.selection.calls import call_for
+from tunemerge.selection.calls import ordinary_call
 from tunemerge.selection.predicates import UnknownPredicateError, holds
 from tunemerge.selection.runnable import OF_THE_SIZE, tag_of
 from tunemerge.selection.select import Selector
 from tunemerge.targets.base import MALFORMED, Target
 from tunemerge.util.wording import counted
-
-_GEMM_SIZE_LENGTH = 4
 
 
 class Translated(NamedTuple):
@@ -60,7 +59,7 @@ def row_findings(part: Sequence[Translated], target: Target) -> Iterator[Finding
     selector = _selector(tables, target) if contested else None
     first_index = 0
     for file, logic, unit in tables:
-        call = call_for(header_as_tuned(logic), target)._replace(bias_has_m_elements=False)
+        call = ordinary_call(header_as_tuned(logic), target)
         unrunnable, unsure = _verdicts(logic, unit, call)
         if unrunnable:
             number = min(unrunnable)
@@ -83,7 +82,7 @@ def row_findings(part: Sequence[Translated], target: Target) -> Iterator[Finding
 
 def _has_plain_table(logic: Logic) -> bool:
     header = logic.header
-    is_gemm = header.size_length == _GEMM_SIZE_LENGTH and header.problem.get("OperationType", "GEMM") == "GEMM"
+    is_gemm = header.size_length == GEMM_SIZE_LENGTH and header.problem.get("OperationType", "GEMM") == "GEMM"
     return bool(logic.rows) and header.kind in TABLE_KINDS and is_gemm
 
 
@@ -103,7 +102,7 @@ def _why_same_key(logic: Logic, target: Target) -> str:
 
 
 def _sizes(rows: Sequence[Row]) -> list[tuple[int, ...]]:
-    return [row.size[:_GEMM_SIZE_LENGTH] for row in rows]
+    return [row.size[:GEMM_SIZE_LENGTH] for row in rows]
 
 
 @np.errstate(divide="ignore")  # a hand-edited kernel may ask for a multiple of 0

@@ -14,7 +14,6 @@ from tunemerge.compiler import branches, writer
 from tunemerge.compiler.keys import key_function
 from tunemerge.compiler.outputs import Member
 from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of, translate
-from tunemerge.gemm.call import Call
 from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
@@ -28,7 +27,7 @@ from tunemerge.merge import Draft
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import Offer
 from tunemerge.merging.ledger import WINNING
-from tunemerge.selection.calls import call_for
+from tunemerge.selection.calls import ordinary_call
 from tunemerge.selection.runnable import can_run
 from tunemerge.selection.select import Choice, Selector
 from tunemerge.targets.base import ALWAYS
@@ -165,7 +164,7 @@ class Table:
 
     def unable_to_run(self, probes: Mapping[Offer, Sequence[Size]]) -> set[Offer]:
         """The offers whose kernels can run none of their sizes."""
-        call = ordinary_call(self.header, self._surroundings)
+        call = ordinary_call(self.header, self._surroundings.target)
         by_kernel: dict[Kernel, list[tuple[Offer, Size]]] = defaultdict(list)
         for offer, sizes in probes.items():
             by_kernel[offer.kernel] += [(offer, size) for size in sizes]
@@ -175,10 +174,6 @@ class Table:
             verdicts = can_run(record, call, np.array([size for _, size in tries], np.int64))
             unable -= {offer for (offer, _), runs in zip(tries, verdicts, strict=True) if runs}
         return unable
-
-
-def ordinary_call(header: Header, surroundings: Surroundings) -> Call:
-    return call_for(header, surroundings.target)._replace(bias_has_m_elements=False)
 
 
 class Runtime:
@@ -220,7 +215,7 @@ class Runtime:
 
     def picks(self, header: Header, sizes: Sequence[Size]) -> list[Pick]:
         """In the base's library, until `update` is called."""
-        call = ordinary_call(header, self._surroundings)
+        call = ordinary_call(header, self._surroundings.target)
         picks: list[Pick] = []
         for start in range(0, len(sizes), _SIZES_AT_A_TIME):
             picks += map(self._pick, self._selector.select(call, sizes[start : start + _SIZES_AT_A_TIME]))

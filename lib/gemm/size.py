@@ -3,6 +3,7 @@
 from tunemerge.gemm.kind import Kind
 
 Size = tuple[int, ...]  # M, N, batch and K, and then perhaps leading dimensions; or the two ends of each, for a range
+GEMM_SIZE_LENGTH = 4  # M, N, batch and K
 MAX_NUMBER = 2**63 - 1  # the runtime's keys are signed 64-bit numbers
 NO_BOUND = -1  # as the upper end of a range
 

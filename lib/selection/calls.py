@@ -26,3 +26,8 @@ def call_for(header: Header, target: Target, cu_count: int | None = None, is_apu
         tlu=(problem.tlu_a, problem.tlu_b),
         dialect=header.dialect,
     )
+
+
+def ordinary_call(header: Header, target: Target) -> Call:
+    """The call by which rows are judged: on the header's own GPU, with a bias as long as its source needs."""
+    return call_for(header, target)._replace(bias_has_m_elements=False)
