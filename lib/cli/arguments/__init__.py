@@ -1,0 +1,34 @@
+"""The command line, and its help. A command's description is the docstring of the function that adds its arguments."""
+
+import argparse
+from typing import Any
+
+from tunemerge.cli.arguments import building, editing, inspecting, merging, night, tuning
+
+_COMMANDS = (
+    night.COMMANDS | merging.COMMANDS | editing.COMMANDS | building.COMMANDS | tuning.COMMANDS | inspecting.COMMANDS
+)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print("tunemerge", version("tunemerge"))
+        parser.exit()
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="tunemerge",
+        description="Merge GEMM tuning results into rocBLAS and hipBLASLt library logic, and compile it.",
+        epilog="Exit status: 0 done, 1 bad input or a failed check, 2 wrong usage.",
+    )
+    root.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, add_arguments in _COMMANDS.items():
+        description = " ".join((add_arguments.__doc__ or "").split())
+        add_arguments(
+            commands.add_parser(name, help=description.partition(". ")[0].rstrip("."), description=description)
+        )
+    return root

@@ -1,0 +1,39 @@
+"""The commands that write a library."""
+
+import argparse
+
+from tunemerge.cli.arguments.values import LOGIC_HELP, words
+from tunemerge.targets.names import TARGET_CHOICES
+
+
+def _compile(command: argparse.ArgumentParser) -> None:
+    """Write the .dat files that the ROCm runtime loads. No GPU code is generated."""
+    add = command.add_argument
+    add("logic", metavar="LOGIC", help=LOGIC_HELP)
+    add("output", metavar="OUTPUT", help="a folder")
+    add(
+        "--layout",
+        choices=("lazy", "per-arch", "merged", "benchmark"),
+        default="lazy",
+        help="default: lazy, as ROCm ships",
+    )
+    add("--architecture", type=words, default=("all",), metavar="LIST", help="such as gfx90a,gfx942 (default: all)")
+    add(
+        "--target",
+        choices=TARGET_CHOICES,
+        default="auto",
+        help="the runtime to write for (default: told from the files)",
+    )
+    add("--custom-kernels", metavar="DIR", help="the folder of .s files; found by itself inside a hipBLASLt checkout")
+    add(
+        "--compress",
+        action=argparse.BooleanOptionalAction,
+        help="write .dat.zlib (default: as the target's own build does)",
+    )
+    add("--fit", metavar="LIBRARY", help="an installed library, with whose code objects the result must work")
+    add("--fit-logic", metavar="DIR", help="the logic that LIBRARY was built from")
+    add("--overwrite", action="store_true", help="also remove another build's .dat files that the runtime would load")
+    command.set_defaults(usage_error=command.error)
+
+
+COMMANDS = {"compile": _compile}

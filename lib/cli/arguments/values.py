@@ -1,0 +1,59 @@
+"""The kinds of value that options take, and the help that several commands share."""
+
+import argparse
+import math
+import re
+
+LOGIC_HELP = "a logic file, or a folder that is searched in depth"
+OUTPUT_HELP = "a folder, which may be the input; for a single file, also a .yaml path"
+OVERWRITE_HELP = "also replace files in OUTPUT that tunemerge did not write"
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\s,;]+", text))
+
+
+def truth(text: str) -> bool:
+    if text.lower() not in ("true", "1", "false", "0", "none"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not understood; write true or false")
+    return text.lower() in ("true", "1")
+
+
+def fraction(text: str) -> float:
+    if not 0 <= _number(text) <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a fraction from 0 to 1; write 0.02 for 2%")
+    return float(text)
+
+
+def positive(text: str) -> float:
+    if not 0 < _number(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return float(text)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def byte_count(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,20}) ?(?:([KMG])(?:iB)?)?", text, re.IGNORECASE)
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is no number of bytes; write one such as 0, 65536, 32M or 1GiB")
+    return int(found[1]) << {"": 0, "K": 10, "M": 20, "G": 30}[(found[2] or "").upper()]
+
+
+def count_or_any(text: str) -> int | str:
+    return "any" if text.lower() == "any" else count(text)
+
+
+def truth_or_any(text: str) -> bool | str:
+    return "any" if text.lower() == "any" else truth(text)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
