@@ -4,7 +4,7 @@ CORES ?= all
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install run test lint test-slurm mutation dag schema
+.PHONY: install run test lint test-slurm test-rocm mutation dag schema
 
 install: $(READY)
 
@@ -12,7 +12,7 @@ run: $(READY)
 	$(BIN)/snakemake --cores $(CORES) $(ARGS)
 
 test: $(READY) lint
-	$(BIN)/pytest -n auto -m "not slurm" $(ARGS)
+	$(BIN)/pytest -n auto -m "not slurm and not rocm" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,6 +23,10 @@ lint: $(READY)
 # Needs root and Debian's slurm-wlm, munge and iproute2.
 test-slurm: $(READY)
 	tests/slurm/with-cluster $(BIN)/pytest -m slurm
+
+# Needs real builds of rocBLAS and hipBLASLt, and skips without them; see docs/architecture.md.
+test-rocm: $(READY)
+	$(BIN)/pytest -m rocm $(ARGS)
 
 mutation: $(READY)
 	$(BIN)/uv sync --quiet --frozen --inexact --group mutation --python $(BIN)/python

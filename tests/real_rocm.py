@@ -1,0 +1,45 @@
+"""Debian's builds of rocBLAS and hipBLASLt, and their runtimes on a pretend GPU. `make test-rocm` uses them."""
+
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from helpers import REAL
+
+LAUNCH = REAL.parent / "real-rocm" / "launch"
+ROCBLAS_5, ROCBLAS, HIPBLASLT = "rocblas-5.5.1", "rocblas-6.4.4", "hipblaslt-7.1.1"
+_LOGIC_VARIABLES = {ROCBLAS: "TUNEMERGE_ROCBLAS_LOGIC", HIPBLASLT: "TUNEMERGE_HIPBLASLT_LOGIC"}
+
+
+def _folder(variable, what):
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} does not name {what}")
+    return Path(os.environ[variable]).resolve()
+
+
+def _builds():
+    return _folder("TUNEMERGE_ROCM", "the folder that ../shared/real-rocm/get filled")
+
+
+def installed(build):
+    """The build's whole library folder."""
+    return (_builds() / build).resolve()
+
+
+def whole_logic(build):
+    return _folder(_LOGIC_VARIABLES[build], f"the logic tree that pairs with {build}")
+
+
+def launch(build, library, sizes, *options):
+    """What the real runtime launches: for each size, a dict with `status`, `index` and `kernel`."""
+    command = [sys.executable, LAUNCH, _builds(), build.partition("-")[0], library, *options]
+    lines = "".join(",".join(map(str, size)) + "\n" for size in sizes)
+    done = subprocess.run(command, input=lines, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-1000:]
+    calls = list(csv.DictReader(line for line in done.stdout.splitlines() if line[:1].isdigit() or line[:2] == "m,"))
+    assert len(calls) == len(sizes)
+    return calls
