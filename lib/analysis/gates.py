@@ -12,6 +12,7 @@ from tunemerge.util.wording import counted
 
 _Count = Annotated[int, Meta(ge=0)]
 _GATE_EXAMPLES = 5
+_RETUNE = "Time them with `tunemerge retune`"
 _ROUNDING = 1e-9  # so that a loss of exactly the limit passes
 
 
@@ -20,6 +21,7 @@ class Gates(Struct, frozen=True, kw_only=True):
     max_flagged: _Count | None = None  # workload sizes
     max_undecided: _Count | None = None
     max_unproven: _Count | None = None  # 0 where `max_loss` is set, since an unproven row may lose any amount
+    max_removed: _Count | None = None  # 0 where `max_loss` is set, for the same reason
 
 
 def failed_gates(review: Review, gates: Gates) -> list[str]:
@@ -30,10 +32,14 @@ def failed_gates(review: Review, gates: Gates) -> list[str]:
         failures.append(_too_many_flags(review, gates.max_flagged))
     if gates.max_undecided is not None:
         undecided = _rows(review, lambda entry: entry.outcome == Outcome.UNDECIDED)
-        failures.append(_too_many_rows(undecided, "undecided", gates.max_undecided, "correct or hold them"))
+        failures.append(_too_many_rows(undecided, "undecided", gates.max_undecided, f"{_RETUNE}, correct or hold them"))
     if gates.max_unproven is not None or gates.max_loss is not None:
         unproven = _rows(review, lambda entry: entry.is_unproven)
-        failures.append(_too_many_rows(unproven, "unproven", gates.max_unproven or 0, "set `merge.unproven: keep`"))
+        remedy = f"{_RETUNE}, set `merge.unproven: keep`"
+        failures.append(_too_many_rows(unproven, "unproven", gates.max_unproven or 0, remedy))
+    if gates.max_removed is not None or gates.max_loss is not None:
+        removed = _rows(review, lambda entry: entry.outcome == Outcome.REMOVED)
+        failures.append(_too_many_rows(removed, "removed", gates.max_removed or 0, "Offer other rows for those sizes"))
     return [failure for failure in failures if failure]
 
 
@@ -46,7 +52,7 @@ def _too_many_rows(rows: list[str], what: str, most: int, remedy: str) -> str | 
         return None
     return (
         f"gates.max_{what}: {counted(len(rows), 'row')} {what}, of {most} allowed "
-        f"({'; '.join(rows[:_GATE_EXAMPLES])}). Time them with `tunemerge retune`, {remedy}, or raise the gate."
+        f"({'; '.join(rows[:_GATE_EXAMPLES])}). {remedy}, or raise the gate."
     )
 
 

@@ -44,6 +44,7 @@ keep_releases: 7
 #   max_flagged: 0        # how many workload sizes may move to a doubtful kernel
 #   max_undecided: 0      # how many rows the evidence may leave open
 #   max_unproven: 0       # how many sizes may change their kernel with no figures to compare; 0 with max_loss
+#   max_removed: 0        # how many rows an edit or a ban may remove; 0 with max_loss
 
 # hold:                   # incoming rows to reject; the reason reaches the ledger
 #   - {size: [4096, 4096, 1, 4096], file: "*_HHS_BH.yaml", reason: slower in the full model}

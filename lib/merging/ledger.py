@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
@@ -83,6 +84,12 @@ class Reason(StrEnum):
     WOULD_CAPTURE = "would take the tuned size {} from its kernel"
     HELD = "held back: {}"
     NO_TABLE = "{} logic has no table"
+    EDITED = "the edit changed it"
+    EDIT_REMOVES = "the edit removed it"
+    CONFLICT_TAKEN = "in conflict with the base, and the edit's side is taken"
+    CONFLICT_KEPT = "in conflict with the base, whose side is kept"
+    BANNED = "its kernel is banned: {}"
+    REPLACES_BANNED = "the size's kernel is banned: {}"
 
     def in_general(self) -> str:
         """The words for all rows that have this reason."""
@@ -93,6 +100,7 @@ _IN_GENERAL = {
     Reason.WOULD_HIDE: "narrower than the size's kernel, which it would hide",
     Reason.WOULD_CAPTURE: "would take another tuned size from its kernel",
     Reason.HELD: "held back",
+    Reason.BANNED: "with a banned kernel",
     Reason.NO_TABLE: "for logic that has no table",
 }
 WINNING = (Outcome.ADDED, Outcome.REPLACED)  # the incoming row is written
@@ -100,7 +108,7 @@ MAX_RATIO = 50  # figures that lie further apart are in different units, such as
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
-    """One incoming row, or one row that differs between two trees."""
+    """One incoming row, one row that an edit or a ban takes away, or one that differs between two trees."""
 
     size: Size
     outcome: Outcome
@@ -114,6 +122,18 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     served: Served = Served.UNKNOWN
     cause: Reason | None = None  # of an incoming row: `reason` without its details
     captured: int = 0  # how many other tuned sizes a forced row takes from their kernels
+
+    @classmethod
+    def removal(
+        cls, size: Size, efficiency: int | float, kernel: str, cause: Reason, detail: str = "", source: str = ""
+    ) -> "Entry":
+        """For a row that goes, with none in its place."""
+        reason = cause.format(detail)
+        return cls(size, Outcome.REMOVED, reason, source, efficiency, None, kernel, "", served=Served.NO, cause=cause)
+
+    def because(self, cause: Reason, source: str, detail: str = "") -> "Entry":
+        """A difference between two versions of a file, as the doing of a source."""
+        return replace(self, reason=cause.format(detail), source=source, cause=cause)
 
     @property
     def is_unproven(self) -> bool:

@@ -87,6 +87,10 @@ class Frames:
         return pd.concat([self.ledger[self.ledger["outcome"] == Outcome.UNDECIDED], self.unproven])
 
     @cached_property
+    def removed(self) -> pd.DataFrame:
+        return self.ledger[self.ledger["outcome"] == Outcome.REMOVED]
+
+    @cached_property
     def written(self) -> pd.DataFrame:
         """The rows that partials brought in."""
         return self._where(entry.outcome in WINNING and entry.cause is not None for entry in self.entries)
@@ -142,7 +146,7 @@ class Frames:
     @cached_property
     def _machines(self) -> "pd.Series[Any]":
         """For each incoming row, the first folder in which its source differs from the others."""
-        is_incoming = ~self.ledger["outcome"].isin([Outcome.DERIVED, Outcome.REMOVED]) & (self.ledger["source"] != "")
+        is_incoming = (self.ledger["outcome"] != Outcome.DERIVED) & (self.ledger["source"] != "")
         sources = self.ledger["source"].where(is_incoming)
         parts = {source: source.split("/") for source in sources.dropna().unique()}
         shared = len(posixpath.commonprefix([own[:-1] for own in parts.values()]))

@@ -13,7 +13,6 @@ from tunemerge.report import summary
 from tunemerge.report.frames import SIZE_COLUMNS, Frames
 
 _MOST_LEDGER_ROWS = 20_000
-_NOT_INCOMING = (Outcome.DERIVED, Outcome.REMOVED)
 _MOST_LINES = 200
 _LONGEST_CELL = 500
 
@@ -83,11 +82,12 @@ def page(frames: Frames) -> str:
         gains=_table(measured[measured["delta_percent"] > 0].nlargest(10, "delta_percent"), extremes),
         losses=_table(measured[measured["delta_percent"] < 0].nsmallest(10, "delta_percent"), extremes),
         unsettled=_table(frames.unsettled, ["file", *SIZE_COLUMNS, "outcome", "reason", "source"]),
+        removed=_table(frames.removed, ["file", *SIZE_COLUMNS, "old_kernel", "reason", "source"]),
         swaps=_table(frames.swaps),
         kernels=_table(frames.kernels),
         sources=_table(
             frames.sources,
-            ["source", *(each for each in frames.outcomes if each not in _NOT_INCOMING), "mean_delta_percent"],
+            ["source", *(each for each in frames.outcomes if each != Outcome.DERIVED), "mean_delta_percent"],
         ),
         disagreements=_table(frames.disagreements, most=10),
         spread=(len(spreads), spreads.median()) if len(spreads) else None,

@@ -36,7 +36,7 @@ def verdict(frames: Frames) -> tuple[str, str]:
         "rows whose kernels cannot run them": sum(entry.cause == Reason.CANNOT_RUN for entry in frames.entries),
         "new rows that the runtime does not pick": int((frames.written["served"] == Served.NO).sum()),
         "new rows whose effect is not known": sum(map(_has_unknown_effect, frames.entries)),
-        "sizes that are gone": int((frames.ledger["outcome"] == Outcome.REMOVED).sum()),
+        "sizes that are gone": len(frames.removed),
         "flagged choices for untuned sizes": int((frames.moves["flag"] != "").sum()),
         "faults that break a build": sum(finding.breaks_build for finding in review.findings),
     }
@@ -52,9 +52,9 @@ def _has_unknown_effect(entry: Entry) -> bool:
 
 
 def _refusals(frames: Frames) -> list[str]:
-    """Why rows were not taken, and how to settle those that are open."""
+    """Why rows were not taken or are gone, and how to settle those that are open."""
     lines = []
-    for outcome in (Outcome.REJECTED, Outcome.UNDECIDED):
+    for outcome in (Outcome.REJECTED, Outcome.UNDECIDED, Outcome.REMOVED):
         if reasons := frames.reasons(outcome):
             lines.append(f"{outcome.capitalize()}: {'; '.join(f'{count:,} {words}' for words, count in reasons)}.")
     if len(frames.unproven):
@@ -162,8 +162,8 @@ def _bullets(lines: Sequence[str]) -> list[str]:
 def summary(frames: Frames) -> str:
     review, measured = frames.review, frames.measured
     totals = [*frames.outcomes, "kernels_added", "kernels_removed", "mean_delta_percent"]
-    rows_written = frames.files[Outcome.ADDED] + frames.files[Outcome.REPLACED]
-    busiest = frames.files.loc[rows_written.sort_values(ascending=False, kind="stable").index]
+    rows_changed = frames.files[Outcome.ADDED] + frames.files[Outcome.REPLACED] + frames.files[Outcome.REMOVED]
+    busiest = frames.files.loc[rows_changed.sort_values(ascending=False, kind="stable").index]
     losses = measured[measured["delta_percent"] < 0].sort_values("delta_percent", kind="stable")
     flagged = frames.moves[frames.moves["flag"] != ""]
     sections = {
@@ -173,6 +173,7 @@ def summary(frames: Frames) -> str:
         "By file": _table(busiest, ["file", *totals]),
         "Largest losses": _table(losses, ["file", *SIZE_COLUMNS, "delta_percent"]),
         "Undecided and unproven rows": _table(frames.unsettled, ["file", *SIZE_COLUMNS, "outcome", "reason"]),
+        "Removed rows": _table(frames.removed, ["file", *SIZE_COLUMNS, "old_kernel", "reason"]),
         "Flagged choices": _table(flagged, ["file", *SIZE_COLUMNS, "in_workload", "flag"]),
         "Notes": _bullets(
             [*review.notes, *(f"{each.path}: {each.message}" for each in review.findings if each.breaks_build)]
