@@ -2,11 +2,14 @@
 
 import posixpath
 import re
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 PLAIN_ENDING = ".dat"
 COMPRESSED_ENDING = ".dat.zlib"
+ASSEMBLY_ENDING = ".co"
+SOURCE_ENDING = ".hsaco"
 MERGED_STEM = "TensileLibrary"
 FILE_GLOB = "Tensile*Library*"  # every root, part and Mapping file
 FOLDER_GLOB = "gfx*/"  # where a library has a folder for each architecture
@@ -22,6 +25,15 @@ class Root(NamedTuple):
 
 def is_library_file(name: str | Path) -> bool:
     return str(name).endswith((PLAIN_ENDING, COMPRESSED_ENDING))
+
+
+def is_code_object(name: str) -> bool:
+    return name.endswith((ASSEMBLY_ENDING, SOURCE_ENDING))
+
+
+def is_foreign(name: str) -> bool:
+    """Whether a .dat file of an install is no solution library, as hipblasltExtOpLibrary.dat is not."""
+    return not fnmatchcase(posixpath.basename(name), FILE_GLOB)
 
 
 def is_compressed(name: str | Path) -> bool:
@@ -55,6 +67,11 @@ def per_architecture_stem(architecture: str) -> str:
 
 def mapping_stem(architecture: str) -> str:
     return f"TensileLiteLibrary_lazy_{architecture}_Mapping"
+
+
+def helper_object(architecture: str) -> str:
+    """The code object with the kernels that run before and after a GEMM's own."""
+    return f"Kernels.so-000-{architecture}{SOURCE_ENDING}"
 
 
 def root_stems(architecture: str) -> tuple[str, ...]:

@@ -177,6 +177,31 @@ def leaves(tree: Node) -> list[Node]:
     return [leaf for _, leaf in walk(tree)]
 
 
+def parts_in(tree: Node) -> list[str]:
+    """The stems of the parts that a tree leads to, each once."""
+    return list(dict.fromkeys(leaf["value"] for leaf in leaves(tree) if is_placeholder(leaf)))
+
+
+def conditions_in(predicate: Predicate) -> Iterator[Predicate]:
+    """The plain conditions that must all hold for a predicate to hold."""
+    if predicate["type"] == "And":
+        for inner in predicate["value"]:
+            yield from conditions_in(inner)
+    elif predicate["type"] == "AMDGPU":
+        yield from conditions_in(predicate["value"])
+    else:
+        yield predicate
+
+
+def conditions_on(route: Route) -> list[Predicate]:
+    return [condition for turn in route if not isinstance(turn, str) for condition in conditions_in(turn)]
+
+
+def architectures_on(route: Route) -> list[str]:
+    """Those that a route asks for. Fallback logic asks for none."""
+    return [condition["value"] for condition in conditions_on(route) if condition["type"] == "Processor"]
+
+
 def indices_in(leaf: Node) -> list[int]:
     """The solutions that a leaf names."""
     if is_decision_tree(leaf):

@@ -18,11 +18,24 @@ MAX_LIBRARY_BYTES = 1 << 30
 _PIECE_BYTES = 16 << 20
 
 
+def library_files(root: str | Path) -> dict[str, str]:
+    """The solution libraries and Mapping files under a folder, as relative path -> path.
+
+    A file that is given alone may have any name.
+    """
+    found = {name: path for name, path in files.list_files(root).items() if file_names.is_library_file(name)}
+    if os.path.isfile(root):
+        return found
+    return {name: path for name, path in found.items() if not file_names.is_foreign(name)}
+
+
 def list_library(folder: str | Path) -> dict[str, str]:
-    """The library files under a folder, as relative path -> path."""
-    found = {name: path for name, path in files.list_files(folder).items() if file_names.is_library_file(name)}
+    """As `library_files`, where there must be some."""
+    found = library_files(folder)
     if not found:
-        raise InputError(f"{folder}: holds no .dat or .dat.zlib files. Give the folder of a compiled library.")
+        raise InputError(
+            f"{folder}: holds no .dat or .dat.zlib files of a solution library. Give the folder of a compiled library."
+        )
     return found
 
 
