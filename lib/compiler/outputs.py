@@ -17,6 +17,7 @@ from tunemerge.util.errors import InputError
 Role = Literal["whole", "master", "part", "mapping", "benchmark"]
 _ARCHITECTURE_SHIFT = 18
 _MAX_NAME_BYTES = 255
+_SHARED_MAPPING_STEM = "TensileLiteLibrary_lazy_Mapping"
 
 
 class Member(Struct):
@@ -112,11 +113,15 @@ def plan_outputs(
         _number_as_merged(members, summaries, root_of=lambda member: "")
         return [Output(file_names.MERGED_STEM + ending, "whole" if layout == "merged" else "benchmark", members)]
     outputs: dict[str, Output] = {}  # by path, since architectures may share their fallback parts
-    for architecture, own in _numbered_roots(members, summaries, target, architectures).items():
+    roots = _numbered_roots(members, summaries, target, architectures)
+    for architecture, own in roots.items():
         folder = f"{architecture}/" if target.folder_per_architecture else ""
         for stem, role, inside in _files_of(architecture, own, target, layout):
             path = folder + stem + ending
             outputs[path] = Output(path, role, inside)
+    if layout == "lazy" and roots and target.has_mapping_file and not target.folder_per_architecture:
+        path = _SHARED_MAPPING_STEM + ending
+        outputs[path] = Output(path, "mapping", [member for own in roots.values() for member in own])
     return [outputs[path] for path in sorted(outputs)]
 
 
@@ -133,7 +138,7 @@ def _files_of(
     for stem, inside in parts.items():
         yield stem, "part", inside
     yield file_names.master_stem(architecture), "master", members
-    if target.has_mapping_file:
+    if target.has_mapping_file and target.folder_per_architecture:
         yield file_names.mapping_stem(architecture), "mapping", members
 
 

@@ -55,6 +55,7 @@ class Target(ABC):
     """A ROCm runtime's view of a library. `docs/targets.md` shows how to add one."""
 
     name: str
+    releases: str  # those whose runtime reads its libraries, as in "written for ROCm 6.4"
     dialect: Dialect
     types: Sequence[DataType]
     type_fields: Sequence[str]  # the fields of a problem type that its `TypesEqual` predicate lists
@@ -66,10 +67,13 @@ class Target(ABC):
     kind_predicates: Mapping[Kind, str]  # kind -> the predicate of its row, in the order in which rows are tried
     kinds_with_batch: Sequence[Kind]  # those whose keys include the batch count
     known_asserts: frozenset[str]  # a solution that switches on any other `Assert` parameter is refused
+    # What tells its records from those of earlier versions. A key may lie in a field, as in `sizeMapping.streamK`.
+    record_keys: tuple[str, ...]
+    record_predicates: tuple[str, ...] = ()  # members of every `problemPredicate`
     fallback_architectures: Sequence[str] = ()  # those that `all` gives a library of fallback logic alone
     compressed = False
     folder_per_architecture = False
-    has_mapping_file = False
+    has_mapping_file = False  # one for each folder
     has_kd_trees = False
     value_types: Mapping[str, type] = {}  # a solution's parameters for which upstream's build takes no other type
     problem_value_types: Mapping[str, type] = {}  # the same for a problem type
@@ -118,12 +122,26 @@ class Target(ABC):
         """Whether a library's `TypesEqual` predicate has a value for each of this target's `type_fields`."""
         return len(types) == len(self.type_fields)
 
+    def could_write(self, record: Mapping[str, Any]) -> bool:
+        """Whether a solution's record, which may come from anywhere, has all that this target requires."""
+        members = field_at(record, "problemPredicate.value")
+        tags = [field_at(member, "type") for member in members] if isinstance(members, list) else []
+        has_keys = all(field_at(record, key) is not None for key in self.record_keys)
+        return has_keys and all(tag in tags for tag in self.record_predicates)
+
     def problem(self, header: Header) -> Problem:
         return Problem(header.problem, header.dialect, self.types)
 
     def abbreviate(self, key: str) -> str:
         """A parameter's name, as a kernel's name spells it."""
         return capitals(key)
+
+
+def field_at(value: object, path: str) -> object:
+    """What nested maps hold under a path such as `sizeMapping.streamK`, or None."""
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
 
 
 @cache

@@ -5,6 +5,7 @@ AUTO = "auto"
 MODULES = {
     "tensile-4.43": "tensile.v4_43",
     "tensilelite-6.4": "tensilelite.v6_4",
+    "tensilelite-7.1": "tensilelite.v7_1",
     "tensilelite-2026": "tensilelite.v2026",
 }
 TARGET_CHOICES = (AUTO, *MODULES)

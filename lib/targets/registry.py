@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.logic.model import Header
-from tunemerge.targets.base import Target
+from tunemerge.targets.base import Target, field_at
 from tunemerge.targets.names import AUTO, MODULES
 from tunemerge.util.errors import InputError
 
@@ -50,8 +51,24 @@ def choose_target(name: str, headers: Mapping[str, Header]) -> Target:
     return target
 
 
+def target_of_record(record: Mapping[str, Any]) -> Target | None:
+    """The newest target that could have written this solution of a library. Later releases may add keys."""
+    return next((target for target in map(target_named, reversed(MODULES)) if target.could_write(record)), None)
+
+
+def describe_unknown_record(record: Mapping[str, Any]) -> str:
+    """Where a record that has no target seems to come from, to continue "is a library of ..."."""
+    if field_at(record, "sizeMapping.persistentKernel") is not None:
+        is_early = field_at(record, "problemType.f32XdlMathOp") is None
+        return "rocBLAS from ROCm 5, such as 5.5.1" if is_early else "rocBLAS from before ROCm 6.4"
+    if field_at(record, "sizeMapping.activationFused") is not None:
+        is_later = "taskPredicate" in record
+        return "hipBLASLt from between ROCm 6.4 and 7.1" if is_later else "hipBLASLt from before ROCm 6.4"
+    return "an unknown kind"
+
+
 def target_of_types(types: Sequence[str]) -> Target | None:
-    """The target whose libraries have a `TypesEqual` predicate with this value."""
+    """The oldest target whose libraries have a `TypesEqual` predicate with this value."""
     for name in MODULES:
         target = target_named(name)
         if target.compares(types):

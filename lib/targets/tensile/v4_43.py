@@ -55,6 +55,8 @@ class _Shared(NamedTuple):
 
 class Tensile(Target):
     name = "tensile-4.43"
+    releases = "ROCm 6.4"
+    record_keys = ("taskPredicate", "problemType.stochasticRounding", "sizeMapping.persistentKernel")
     dialect = "tensile"
     types = datatypes.TENSILE
     type_fields = ("aType", "bType", "cType", "dType")

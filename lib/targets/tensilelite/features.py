@@ -62,6 +62,11 @@ _LIST_PREDICATES = {
 }
 
 
+def offered_by_hipblaslt(activations: tuple[Activation, ...], name: str) -> tuple[Activation, ...]:
+    """`activations`, with one more of them in the kernels that hipBLASLt uses."""
+    return tuple(each._replace(in_hipblaslt=True) if each.name == name else each for each in activations)
+
+
 def splice(
     fields: Mapping[str, Any], after: Mapping[str, Mapping[str, Any]], drop: tuple[str, ...] = ()
 ) -> dict[str, Any]:

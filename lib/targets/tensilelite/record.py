@@ -3,6 +3,7 @@
 Citations are of Tensile/Contractions.py in hipBLASLt's tensilelite folder.
 """
 
+import math
 from typing import Any
 
 from tunemerge.gemm.contraction import Problem
@@ -18,6 +19,11 @@ _SPLIT_PREFETCH = 16
 
 def elements_per_thread(state: State) -> int:
     return max(int(state["MacroTile0"] * state["MacroTile1"] // state["NumThreads"]), 1)
+
+
+def wave_count(state: State) -> int:
+    waves: float = state["NumThreads"] / state["WavefrontSize"]
+    return math.ceil(waves)
 
 
 def launch_predicates(
@@ -80,4 +86,16 @@ def size_mapping(state: State, accumulation: str | None) -> dict[str, Any]:
         "workGroupMappingXCCGroup": int(state["WorkGroupMappingXCCGroup"]),
         "globalSplitUCoalesced": bool(state["GlobalSplitUCoalesced"]),
         "globalSplitUWorkGroupMappingRoundRobin": bool(state["GlobalSplitUWorkGroupMappingRoundRobin"]),
+    }
+
+
+def fields_since_7_1(state: State, synchronizer_size: int) -> dict[str, Any]:
+    """The fields of a size mapping that follow those of ROCm 6.4."""
+    return {
+        "CUOccupancy": int(state["CUOccupancy"]),
+        "PrefetchGlobalRead": int(state["PrefetchGlobalRead"]),
+        "MathClocksUnrolledLoop": int(state["MathClocksUnrolledLoop"]),
+        "synchronizerSizePerWG": synchronizer_size,
+        "nonTemporalA": int(state["NonTemporalA"]),
+        "nonTemporalB": int(state["NonTemporalB"]),
     }

@@ -1,4 +1,4 @@
-"""The `tensilelite-2026` target, as what differs from ROCm 6.4.
+"""The `tensilelite-2026` target, as what differs from ROCm 7.1.
 
 Citations are of files in hipBLASLt's tensilelite folder, at the commits that `docs/targets.md` names.
 """
@@ -30,9 +30,9 @@ from tunemerge.targets.base import (
 )
 from tunemerge.targets.conditions import Conditions
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.tensilelite import features, naming, record, v2026_record
-from tunemerge.targets.tensilelite.features import Activation, splice
-from tunemerge.targets.tensilelite.v6_4 import TensileLite
+from tunemerge.targets.tensilelite import features, naming, v2026_record
+from tunemerge.targets.tensilelite.features import splice
+from tunemerge.targets.tensilelite.v7_1 import AT_RUN_TIME, TensileLite71
 from tunemerge.targets.tensilelite.v2026_derivation import CLUSTERED_ARGUMENTS, effective
 from tunemerge.util.frozen import EMPTY, frozen_table
 
@@ -46,7 +46,6 @@ _TYPE_PREDICATES = splice(
         "SwizzleTensorB": {"FusedGemmA2A": "fusedGemmA2A"},
     },
 )
-_AT_RUN_TIME = -1  # as GlobalSplitU or WorkGroupMappingXCC, it leaves the choice to the runtime
 _SCALE_FORMATS = {"HostPreSwizzle": 1, "InMemorySwizzle": 2}
 # A name always spells the parameters under "always", and those under "unless" unless they have the value given there.
 _NAMING = frozen_table(Path(__file__).with_name("v2026.json"), "names")
@@ -75,22 +74,11 @@ def _value_types() -> dict[str, type]:
     return types | changed
 
 
-def _activations() -> tuple[Activation, ...]:
-    activations = []
-    for activation in features.ACTIVATIONS:
-        if activation.name in ("Sigmoid", "Silu"):
-            activation = activation._replace(in_hipblaslt=True)
-        activations.append(activation)
-    return (*activations, Activation("Swish", "HS"), Activation("Clamp", "HSDI", in_hipblaslt=True))
-
-
-class TensileLite2026(TensileLite):
+class TensileLite2026(TensileLite71):
     name = "tensilelite-2026"
-    types = datatypes.TENSILELITE
+    releases = "the development branch of 2026, after ROCm 7.2"
     type_fields = ("aType", "bType", "cType", "dType", "computeInputTypeA", "computeInputTypeB")
     solution_defaults = solution_defaults("tensilelite")
-    layouts = ("lazy", "per-arch", "benchmark")
-    numbering = "by-name"
     name_columns = _name_columns()
     kind_predicates: Mapping[Kind, str] = {
         Kind.EQUALITY: "EqualityMatching",
@@ -102,16 +90,15 @@ class TensileLite2026(TensileLite):
         Kind.MLP_CLASSIFICATION: "TruePred",
     }
     known_asserts = conditions.COMMON_ASSERTS.union(_DIMENSION_ASSERTS)
-    activations = _activations()
+    activations = features.offered_by_hipblaslt(TensileLite71.activations, "Sigmoid")
     default_arguments_version = 3
     compressed = True
     folder_per_architecture = True
-    has_mapping_file = True
     has_kd_trees = True
     value_types = _value_types()
     problem_value_types = _number_types(problem_defaults("tensilelite"), but=TYPE_KEYS)
     requires_consistent_tree = True
-    version = "4"
+    record_keys = ("taskPredicate", "problemType.computeInputTypeA", "sizeMapping.synchronizerSizePerWG")
     caveat = (
         "Kernel names in the 2026 format change with upstream's commits and were not compared with a whole build. "
         "To use the library beside built code objects, fit it to their library with --fit or compile.fit."
@@ -132,8 +119,6 @@ class TensileLite2026(TensileLite):
             settings["MacDataTypeA"], settings["MacDataTypeB"] = problem.code("A"), problem.code("B")
         if problem["OutputAmaxD"] and problem["ActivationType"] != "none":
             settings["ActivationComputeDataType"] = problem.code("compute")
-        if "BiasDataTypeList" not in header.problem and "UseBias" in header.problem:
-            settings["BiasDataTypeList"] = sorted(_usual_bias_types(problem))
         usual_gates = sorted(_usual_gate_types(problem)) if settings.get("UseGateResidual") else ()
         settings["GateResidualDataTypeList"] = sorted(settings.get("GateResidualDataTypeList", usual_gates))
         if settings.get("ScaleBlockSizesA") or problem.letter("A") == "I4":
@@ -202,34 +187,25 @@ class TensileLite2026(TensileLite):
                 predicates.append(predicate("DataTypeMXS" + side, fields["mxType" + side]))
         return predicates
 
-    def problem_name(self, problem: Problem, *, of_kernel: bool = False) -> str:
+    def type_pieces(self, problem: Problem) -> str:
         """Follows `ProblemType.__str__` in tensilelite/SolutionStructs/Problem.py."""
-        name = f"C{problem.output_letters}_{problem.operands.replace('C', '_C')}"
+        name = ""
         if any(problem.code("MacDataType" + side) != problem.code(side) for side in "AB"):
             name += f"_{problem.letter('A')}{problem.letter('B')}"
         name += f"_{self.input_letters(problem)}"
         if problem.code("compute") not in (problem.code("MacDataTypeA"), problem.code("MacDataTypeB")):
             name += problem.letter("dest") + problem.letter("compute")
-        if problem.has_reduced_precision:
-            name += f"_M{problem.letter('F32XdlMathOp')}"
-        name += self.block_scale_suffixes(problem)
-        name += problem.suffixes(("SwizzleTensorA", "_STA"), ("SwizzleTensorB", "_STB"))
-        name += _piece(problem.precision_letters + problem.stride_letters)
-        if problem["UseBias"]:
-            name += "_Bias" + _piece(naming.unusual_types(problem, "BiasDataTypeList", _usual_bias_types(problem)))
-            name += problem.suffixes(("Gradient", f"_{problem['BiasSrc']}"))
-        name += naming.output_suffixes(problem) + problem.suffixes(("FusedGemmA2A", "_GemmA2A"))
-        name += self.sparse_suffix(problem)
-        # A grouped GEMM has the kernel of the plain one, except where the user supplies the arguments.
-        shares_kernel = of_kernel and not problem["SupportUserArgs"]
-        name += naming.batching_suffix(problem, shows_grouping=not shares_kernel)
-        if activation := naming.activation_suffix(problem):
-            name += f"{activation}_{problem.letter('ActivationComputeDataType')}"
-        name += problem.suffixes(("ActivationNoGuard", "NG")) + naming.scale_suffixes(problem)
-        if problem.flag("UseGateResidual"):
-            gates = naming.unusual_types(problem, "GateResidualDataTypeList", _usual_gate_types(problem))
-            name += "_GateRes" + _piece(gates)
-        return name + problem.suffixes(("SupportUserArgs", "_UserArgs"))
+        return name
+
+    def shares_kernel(self, problem: Problem) -> bool:
+        """Follows `_getName` in tensilelite/SolutionStructs/Naming.py."""
+        return not problem["SupportUserArgs"]
+
+    def gate_suffix(self, problem: Problem) -> str:
+        if not problem.flag("UseGateResidual"):
+            return ""
+        gates = naming.unusual_types(problem, "GateResidualDataTypeList", _usual_gate_types(problem))
+        return "_GateRes" + naming.piece(gates)
 
     def argument_support(self, state: State) -> dict[str, int | bool]:
         """Follows `InternalArgsSupport.FromOriginalState` in tensilelite/Contractions.py."""
@@ -273,20 +249,13 @@ class TensileLite2026(TensileLite):
 
     def solution_predicates(self, state: State, problem: Problem, of_problem: list[Raw]) -> Conditions:
         """Follows `ProblemPredicate.FromOriginalState` in tensilelite/Contractions.py, and what it calls."""
-        is_split = state["GlobalSplitU"] > 1 or state["GlobalSplitU"] == _AT_RUN_TIME
-        predicates: Conditions = []
-        predicates += conditions.multiple_predicates(state)
-        predicates += conditions.intensity_predicates(state)
-        predicates += conditions.dimension_predicates(state, _DIMENSION_ASSERTS)
-        predicates += of_problem
-        predicates += record.launch_predicates(
-            state, problem, v2026_record.synchronizer(state), self.arguments_version(state), is_split=is_split
-        )
-        for key in ("SwizzleTensorA", "SwizzleTensorB"):
-            if problem[key]:
-                predicates.append(predicate(key, True))
-        predicates += v2026_record.size_predicates(state, problem)
-        return predicates
+        return [*super().solution_predicates(state, problem, of_problem), *v2026_record.size_predicates(state, problem)]
+
+    def dimension_predicates(self, state: State) -> list[Predicate]:
+        return conditions.dimension_predicates(state, _DIMENSION_ASSERTS)
+
+    def synchronizer(self, state: State) -> list[int] | None:
+        return v2026_record.synchronizer(state)
 
 
 def _settle_name_columns(state: State) -> str:
@@ -295,7 +264,7 @@ def _settle_name_columns(state: State) -> str:
     Follows `_getName` in tensilelite/SolutionStructs/Naming.py.
     """
     strategy = state["TileProcessingStrategy"]
-    if state["WorkGroupMappingXCC"] != _AT_RUN_TIME:
+    if state["WorkGroupMappingXCC"] != AT_RUN_TIME:
         # All fixed mappings have one of two kernels, and the name says only which.
         has_mapped_queue = state["WorkAssignment"] != "StaticGrid" and state["PersistentXCCMapping"]
         state["WorkGroupMappingXCC"] = 2 if has_mapped_queue and state["WorkGroupMappingXCC"] > 1 else 1
@@ -330,10 +299,6 @@ def _multiplies_as_stored(problem: Problem) -> bool:
     return len(operands) == 2 and stated in operands and are_small_floats and is_left_open
 
 
-def _piece(text: str) -> str:
-    return f"_{text}" if text else ""
-
-
 def _listed_chips(header: Header) -> list[str]:
     """Unlike `header.chip_ids` these keep the file's order and spelling, as predicates and part names do."""
     if not header.chip_ids:
@@ -343,10 +308,6 @@ def _listed_chips(header: Header) -> list[str]:
 
 def _is_hex(text: str) -> bool:
     return bool(text) and all(digit in "0123456789abcdef" for digit in text.lower())
-
-
-def _usual_bias_types(problem: Problem) -> set[int]:
-    return {problem.code(role) for role in ("input", "dest", "compute") if problem.bytes(role) > 1}
 
 
 def _usual_gate_types(problem: Problem) -> set[int]:

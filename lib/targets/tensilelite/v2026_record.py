@@ -42,7 +42,7 @@ def synchronizer(state: State) -> list[int] | None:
     if not state.get("SynchronizerSizeCheck"):
         return None
     batches = state["NumElementsPerThread"] // (state["NumElementsPerBatchStore"] or 1)
-    return [state["_TileArea"], batches, _wave_count(state), state["GlobalSplitU"]]
+    return [state["_TileArea"], batches, record.wave_count(state), state["GlobalSplitU"]]
 
 
 def size_predicates(state: State, problem: Problem) -> list[Predicate]:
@@ -86,12 +86,7 @@ def _last_fields(state: State) -> dict[str, Any]:
     """The fields of a size mapping that come after all those of ROCm 6.4."""
     batches = math.ceil(state["NumElementsPerThread"] / (state["NumElementsPerBatchStore"] or 1))
     return {
-        "CUOccupancy": int(state["CUOccupancy"]),
-        "PrefetchGlobalRead": int(state["PrefetchGlobalRead"]),
-        "MathClocksUnrolledLoop": int(state["MathClocksUnrolledLoop"]),
-        "synchronizerSizePerWG": int(state["_TileArea"] * batches * _wave_count(state)),
-        "nonTemporalA": int(state["NonTemporalA"]),
-        "nonTemporalB": int(state["NonTemporalB"]),
+        **record.fields_since_7_1(state, int(state["_TileArea"] * batches * record.wave_count(state))),
         "temporalHintA": int(state["TemporalHintA"]),
         "temporalHintB": int(state["TemporalHintB"]),
         "hasTemporalHint": bool(state.get("_HasTemporalHint")),
@@ -123,11 +118,6 @@ def _last_fields(state: State) -> dict[str, Any]:
         "BufferLoad": bool(state["BufferLoad"]),
         "BufferStore": bool(state["BufferStore"]),
     }
-
-
-def _wave_count(state: State) -> int:
-    waves: float = state["NumThreads"] / state["WavefrontSize"]
-    return math.ceil(waves)
 
 
 def _flag_if_stated(state: State, key: str) -> int:

@@ -37,11 +37,6 @@ from tunemerge.util.packing import pack
 
 _NEVER_NAMED = {"DepthU", "MatrixInstruction", "CustomKernelName", "ThreadTile", "WaveSeparateGlobalReadMetadata"}
 _LATER_KINDS = (Kind.RANGE, Kind.PREDICTION, Kind.MLP_CLASSIFICATION)
-# A name spells the input, output and compute type only for these, which are `HPATypes` in Tensile/Common.py.
-_MIXED_PRECISION = frozenset(
-    "HSS HHS BBS BSS BHS I8II 4xi8II I8IS I8I8S I8HS I8BS F8SS B8SS F8B8SS B8F8SS F8HS B8HS F8B8HS B8F8HS HF8S F8BS "
-    "F8B8BS F8F8S B8B8S F8B8B8S B8F8B8S F8B8S B8F8S F8B8F8S B8F8F8S".split()
-)
 
 
 def _name_columns() -> tuple[NameColumn, ...]:
@@ -66,6 +61,7 @@ class Shared(NamedTuple):
 
 class TensileLite(Target):
     name = "tensilelite-6.4"
+    releases = "ROCm 6.4"
     dialect = "tensilelite"
     types: Sequence[datatypes.DataType] = datatypes.TENSILELITE_WITH_ONE_FP8
     type_fields: Sequence[str] = ("aType", "bType", "cType", "dType", "computeInputType")
@@ -86,6 +82,13 @@ class TensileLite(Target):
     known_asserts = conditions.COMMON_ASSERTS
     activations: tuple[features.Activation, ...] = features.ACTIVATIONS
     default_arguments_version = 2  # for a solution that states no KernArgsVersion
+    record_keys: tuple[str, ...] = (
+        "internalArgsSupport",
+        "problemType.computeInputType",
+        "problemType.swizzleTensorA",
+        "sizeMapping.globalSplitUCoalesced",
+    )
+    record_predicates: tuple[str, ...] = ("WorkspaceCheck",)
 
     def knows(self, header: Header) -> bool:
         if header.format == "dict" or header.chip_ids or not header.version.startswith("4"):
@@ -180,11 +183,9 @@ class TensileLite(Target):
 
     def problem_name(self, problem: Problem, *, of_kernel: bool = False) -> str:
         """Follows `ProblemType.__str__` in Tensile/SolutionStructs.py."""
-        name = f"C{problem.output_letters}_{problem.operands}"
-        if not problem["DataTypeA"] == problem["DataTypeB"] == problem["DataType"]:
-            name += f"_{problem.letter('DataTypeA')}{problem.letter('DataTypeB')}"
-        all_types = "".join(map(problem.letter, ("input", "dest", "compute")))
-        name += f"_{all_types}_" if all_types in _MIXED_PRECISION else f"_{problem.letter('input')}"
+        name = f"C{problem.output_letters}_{problem.operands}{naming.stored_types(problem)}"
+        mixed = naming.mixed_types(problem)
+        name += f"_{mixed}_" if mixed else f"_{problem.letter('input')}"
         if problem.has_reduced_precision:
             name += f"_M{problem.letter('F32XdlMathOp')}_"
         name += problem.suffixes(("SwizzleTensorA", "STA_"), ("SwizzleTensorB", "STB_"))
@@ -218,19 +219,30 @@ class TensileLite(Target):
     ) -> Translation:
         """Follows `Solution.FromOriginalState` in Tensile/Contractions.py."""
         shared = self.shared(header, problem)
-        state = effective_6_4(params, header, problem, custom_kernels)
+        state = self.effective(params, header, problem, custom_kernels)
         fields = {
             "problemType": shared.packed_fields,
             "hardwarePredicate": shared.hardware,
             "problemPredicate": {"type": "And", "value": self.solution_predicates(state, problem, shared.predicates)},
-            "sizeMapping": record.size_mapping(state, state["_GlobalAccumulation"] or state["GlobalSplitUAlgorithm"]),
-            "internalArgsSupport": self.argument_support(state),
+            **self.solution_fields(state),
         }
         if own_name := state["CustomKernelName"]:
             return Translation(fields, (own_name, own_name), (WHOLE, WHOLE), state)
         tiles = naming.settle_tile_columns(state)
         stems = (f"{shared.name}{tiles}_SN", f"{shared.kernel_name}{tiles}_SN")
         return Translation(fields, stems, (STEM, STEM), state)
+
+    def effective(
+        self, params: Mapping[str, Any], header: Header, problem: Problem, custom_kernels: CustomKernels
+    ) -> State:
+        return effective_6_4(params, header, problem, custom_kernels)
+
+    def solution_fields(self, state: State) -> dict[str, Any]:
+        """The fields of a record that follow its problem predicate."""
+        return {
+            "sizeMapping": record.size_mapping(state, state["_GlobalAccumulation"] or state["GlobalSplitUAlgorithm"]),
+            "internalArgsSupport": self.argument_support(state),
+        }
 
     def solution_predicates(self, state: State, problem: Problem, of_problem: list[Raw]) -> Conditions:
         """Follows `ProblemPredicate.FromOriginalState` in Tensile/Contractions.py, and the functions that it calls."""
@@ -243,7 +255,7 @@ class TensileLite(Target):
         predicates.append(predicate("WorkspaceCheck", workspace, index=0))
         predicates += of_problem
         predicates += record.launch_predicates(
-            state, problem, _synchronizer(state), self.arguments_version(state), is_split=split > 1
+            state, problem, self.synchronizer(state), self.arguments_version(state), is_split=split > 1
         )
         if problem["SwizzleTensorA"]:
             predicates.append(predicate("SwizzleTensorA", True))
@@ -269,14 +281,13 @@ class TensileLite(Target):
             "useUniversalArgs": bool(support.get("UseUniversalArgs", True)),
         }
 
-
-def _synchronizer(state: State) -> list[int] | None:
-    """What `SynchronizerSizeCheck` needs besides the macro tile, for a kernel that has that predicate."""
-    if "SynchronizerSizeCheck" not in state and state["_GlobalAccumulation"] != "MultipleBufferSingleKernel":
-        return None
-    per_batch = state["NumElementsPerBatchStore"]
-    batches = record.elements_per_thread(state) // per_batch if per_batch else 1
-    return [state["_TileArea"], batches, state["NumThreads"]]
+    def synchronizer(self, state: State) -> list[int] | None:
+        """What `SynchronizerSizeCheck` needs besides the macro tile, for a kernel that has that predicate."""
+        if "SynchronizerSizeCheck" not in state and state["_GlobalAccumulation"] != "MultipleBufferSingleKernel":
+            return None
+        per_batch = state["NumElementsPerBatchStore"]
+        batches = record.elements_per_thread(state) // per_batch if per_batch else 1
+        return [state["_TileArea"], batches, state["NumThreads"]]
 
 
 TARGET = TensileLite()
