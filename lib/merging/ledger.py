@@ -85,6 +85,8 @@ class Reason(StrEnum):
     HELD = "held back: {}"
     NO_TABLE = "{} logic has no table"
     EDITED = "the edit changed it"
+    KERNEL_EDITED = "its kernel was edited in place"
+    BASE_MOVED_ON = "the base has changed this size too"
     EDIT_REMOVES = "the edit removed it"
     CONFLICT_TAKEN = "in conflict with the base, and the edit's side is taken"
     CONFLICT_KEPT = "in conflict with the base, whose side is kept"
