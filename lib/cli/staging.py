@@ -34,8 +34,11 @@ class Draft(NamedTuple):
     def save(self, name: str, logic: Logic) -> None:
         self.write(name, dumps(logic, self.only_name or name))  # the final name decides between YAML and JSON
 
+    def location(self, name: str) -> Path:
+        return self.folder / (name + _UNFINISHED)
+
     def write(self, name: str, data: bytes) -> None:
-        path = self.folder / (name + _UNFINISHED)
+        path = self.location(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
 
@@ -80,6 +83,15 @@ class Output:
     def draft(self) -> Draft:
         self._make_folder(self._draft.folder)
         return self._draft
+
+    def copies_of(self, inputs: Collection[File]) -> list[Path]:
+        """What OUTPUT has under the names of these inputs, as far as it is they themselves or was written here."""
+        targets = {self._target(file.path): file for file in inputs}
+        return [
+            target
+            for target, file in targets.items()
+            if target.is_file() and (self.is_ours(target) or files.file_digest(target) == file.digest)
+        ]
 
     def is_ours(self, path: Path) -> bool:
         return self._written.has(path)
