@@ -1,7 +1,7 @@
 """Which logic files compete for the same calls."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.gemm.problem import problem_key
 from tunemerge.logic.headers import subject_of
-from tunemerge.logic.model import Header
+from tunemerge.logic.model import Header, Solution
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.pairing import Pair
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_named
-from tunemerge.util.frozen import FrozenMap
+from tunemerge.util.frozen import EMPTY, FrozenMap
 
 _SHARING_A_TABLE = {"StridedBatched": True, "SupportUserArgs": True}  # problems that differ only in these can
 
@@ -26,6 +26,7 @@ class Surroundings(NamedTuple):
     target_name: str
     custom_kernels: CustomKernels
     files: Sequence[LogicFile] = ()  # of the base, as far as they are in the library and may answer the same calls
+    records: Mapping[Solution, bytes] = EMPTY  # of solutions that only stand in for those of an installed library
 
     @property
     def target(self) -> Target:

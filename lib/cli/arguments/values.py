@@ -57,3 +57,35 @@ def _number(text: str) -> float:
         return float(text)
     except ValueError:
         return math.nan
+
+
+def add_merge_options(command: argparse.ArgumentParser) -> None:
+    """For each command that merges partials."""
+    add = command.add_argument
+    add(
+        "--force_merge",
+        "--force-merge",
+        type=truth,
+        default=False,
+        metavar="true|false",
+        help="replace rows even with slower ones (default: false)",
+    )
+    add(
+        "--unproven",
+        choices=("take", "keep"),
+        default="take",
+        help="where the base's row is unmeasured: take the new row (default), or keep the base's",
+    )
+    add(
+        "--min-gain",
+        type=fraction,
+        default=0.0,
+        metavar="FRACTION",
+        help="the gain that a replacement must exceed; 0.02 is 2%%",
+    )
+    add = command.add_argument_group("what the partials' headers fail to say").add_argument
+    add("--cu-count", type=count_or_any, metavar="N|any", help="the CU count that they were tuned for")
+    add("--apu", type=truth_or_any, metavar="true|false|any", help="whether they were tuned for an APU")
+    add("--chip-ids", type=words, metavar="LIST|any", help="their gfx950 chip ids, such as 75a3,75a2")
+    add("--kind", choices=("Equality", "GridBased", "Euclidean"), help="the kind of table that they are for")
+    add("--efficiency-scale", type=positive, metavar="FACTOR", help="turns their efficiencies into the base's units")

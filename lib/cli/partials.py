@@ -1,0 +1,45 @@
+"""The partial results that a command is given, and the settings by which they are merged."""
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+
+from tunemerge.cli.messages import tell
+from tunemerge.logic import tree
+from tunemerge.merging.source import Incoming, SourceSettings
+from tunemerge.night.sources import Sources
+from tunemerge.util.errors import Faults, InputError
+
+
+def source_settings(args: Namespace) -> SourceSettings:
+    settings = SourceSettings(
+        cu_count=args.cu_count,
+        apu=args.apu,
+        chip_ids=args.chip_ids,
+        kind=args.kind,
+        efficiency_scale=args.efficiency_scale,
+    )
+    if wrong := settings.faults():
+        raise InputError(*wrong)
+    return settings
+
+
+def read_partials(
+    patterns: Sequence[str], sources: Sources, settings: SourceSettings, fatal: Faults, bad_input: Faults
+) -> list[Incoming]:
+    """`sources` is what the patterns matched. Tells of each that brings nothing."""
+    known_faults = len(bad_input.messages)
+    incoming = []
+    for file in tree.scan_files({found.label: found.location for found in sources.files}, bad_input):
+        with bad_input.collect():
+            incoming.append(Incoming.of(file, settings))
+    tell("note", sources.notes)
+    tell("note", settings.without_effect([each.file.header for each in incoming]))
+    if not fatal.messages and len(bad_input.messages) == known_faults:
+        labels = {each.file.path for each in incoming}
+        busy = {found.source for found in sources.files if found.label in labels}
+        idle = [source for number, source in enumerate(patterns) if number not in busy]
+        if not incoming and all(map(os.path.isfile, patterns)):
+            raise InputError(f"{patterns[0]}: is not a logic file. Give a file from a 3_LibraryLogic folder.")
+        tell("note", (f"{source}: matches nothing to merge; it holds no logic files of its own." for source in idle))
+    return incoming
