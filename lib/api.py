@@ -9,10 +9,14 @@ from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import Entry
 from tunemerge.merging.partials import Partial
 from tunemerge.merging.prune import prune, remove_sizes, trim
+from tunemerge.merging.three_way.conflicts import Conflict
+from tunemerge.merging.three_way.file import Edited, merge_edit
 from tunemerge.util.errors import InputError
 from tunemerge.util.locations import snakefile
 
 __all__ = [
+    "Conflict",
+    "Edited",
     "Entry",
     "Header",
     "InputError",
@@ -27,6 +31,7 @@ __all__ = [
     "load",
     "loads",
     "merge",
+    "merge_edit",
     "prune",
     "remove_sizes",
     "save",

@@ -13,3 +13,8 @@ def is_valid_size(size: Size, kind: Kind) -> bool:
         return max(size) <= MAX_NUMBER
     upper_ends = range(1, 8, 2) if kind == Kind.RANGE else ()
     return all(0 <= number <= MAX_NUMBER or (number == NO_BOUND and at in upper_ends) for at, number in enumerate(size))
+
+
+def spell_size(size: Size) -> str:
+    """As users type it, such as 128x128x1x64."""
+    return "x".join(map(str, size))

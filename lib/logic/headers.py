@@ -1,5 +1,7 @@
 """When two headers stand for the same calls on the same hardware, and when a solution belongs under a header."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -33,6 +35,11 @@ def header_differences(first: Header, second: Header) -> dict[str, tuple[Any, An
     if "architecture" in differences:
         differences.pop("revision", None)  # it starts with the architecture
     return differences | problem_differences(first.problem, second.problem, second.dialect)
+
+
+def highest_version(headers: Iterable[Header]) -> str:
+    versions = [header.version for header in headers]
+    return max(versions, key=lambda version: ([int(number) for number in re.findall(r"\d+", version)], version))
 
 
 def header_as_tuned(logic: Logic) -> Header:

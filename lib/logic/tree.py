@@ -51,8 +51,8 @@ class File(Struct, frozen=True):
 class LogicFile(File, frozen=True):
     header: Header
 
-    def load(self) -> Logic:
-        return loads(self.read(), self.location)
+    def load(self, *, allow_retired: bool = False) -> Logic:
+        return loads(self.read(), self.location, allow_retired=allow_retired)
 
 
 class HeaderKey(Key, frozen=True):
@@ -108,33 +108,39 @@ def is_folded_copy(folder: Path) -> bool:
     return folder.parts[-2:] == ("Results", "Final") and any(folder.parent.glob("*/3_LibraryLogic"))
 
 
-def identify(file: File, cache: Cache | None, data: bytes | None = None) -> LogicFile | None:
+def identify(
+    file: File, cache: Cache | None, data: bytes | None = None, *, allow_retired: bool = False
+) -> LogicFile | None:
     """The file with its header. None if it is YAML of another sort, such as a tuning config."""
     key = HeaderKey(file.digest)
     header = cache.get(key, Header) if cache else None
     if header is None:
         data = file.read() if data is None else data
-        header = peek(data, file.location)
+        header = peek(data, file.location, allow_retired=allow_retired)
         if header is None:
             if is_surely_logic(file.location):
                 loads(data, file.location)  # raises, and says what is wrong
             return None
-        if cache:
+        if cache and not allow_retired:
             cache.put(key, header)
     return LogicFile(file.path, file.location, file.digest, file.size, header)
 
 
-def scan(root: str | Path, faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
+def scan(
+    root: str | Path, faults: Faults, cache: Cache | None = None, *, allow_retired: bool = False
+) -> list[LogicFile]:
     """The logic files under a folder, in order of path. Files that cannot be read go to `faults`."""
-    logic_files = scan_files(list_yaml(root), faults, cache)
+    logic_files = scan_files(list_yaml(root), faults, cache, allow_retired=allow_retired)
     if os.path.isfile(root) and not logic_files and not faults.messages:
         faults.messages.append(f"{root}: is not a logic file. Give a file from a tuning run's 3_LibraryLogic folder.")
     return logic_files
 
 
-def scan_files(locations: Mapping[str, str], faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
+def scan_files(
+    locations: Mapping[str, str], faults: Faults, cache: Cache | None = None, *, allow_retired: bool = False
+) -> list[LogicFile]:
     size = sum(os.path.getsize(location) for location in locations.values() if os.path.exists(location))
-    results = run_each(partial(_scan_one, cache), list(locations.items()), size // 8, "scanning", faults)
+    results = run_each(partial(_scan_one, cache, allow_retired), list(locations.items()), size // 8, "scanning", faults)
     return [file for _, file in results if file]
 
 
@@ -147,6 +153,6 @@ def scan_some(root: str | Path, faults: Faults, cache: Cache | None = None) -> l
     return found
 
 
-def _scan_one(cache: Cache | None, entry: tuple[str, str]) -> LogicFile | None:
+def _scan_one(cache: Cache | None, allow_retired: bool, entry: tuple[str, str]) -> LogicFile | None:
     data = files.read_bytes(entry[1])
-    return identify(File(*entry, files.digest(data), len(data)), cache, data)
+    return identify(File(*entry, files.digest(data), len(data)), cache, data, allow_retired=allow_retired)

@@ -60,6 +60,7 @@ _METRICS = (
     "ExperimentalStreamK",
 )
 _KD_TREE = "UseKdTree"
+_OPTIONAL_KEYS = ("CUCount", "IsAPU", "Fp16AltImpl", "Fp16AltImplRound", _KD_TREE)
 _LITE_PROBLEM_KEYS = frozenset({"Activation", "ActivationType", "UseBias", "DataTypeA", "GroupedGemm"})
 MARKS = (*DICT, "LibraryType")  # the keys that tell logic from other documents
 _COPY_AGAIN = "The file may be cut off: copy it again, or rerun the task that wrote it."
@@ -122,7 +123,26 @@ def solution_defaults(fields: Fields) -> FrozenMap:
     return defaults if isinstance(defaults, FrozenMap) else EMPTY
 
 
-def read_header(fields: Fields, path: str) -> Header:
+def states_no_kind(fields: Fields, dialect: Dialect) -> bool:
+    """TensileLite logic of 2023 ends with its metric, and was Euclidean. A file that lost its last line looks alike."""
+    return dialect == "tensilelite" and list(fields)[-1:] == [LIST.metric]
+
+
+def header_places(fields: Fields) -> list[Any]:
+    """The places that say nothing of solutions: those of the header, and those that we do not know."""
+    at = places(fields)
+    others = [at.solutions, at.table, at.range_rules, at.tile_selection, LIBRARY]
+    if solution_defaults(fields):
+        others.append(at.defaults)
+    return [place for place in fields if place not in others]
+
+
+def is_unknown(place: Any) -> bool:
+    return isinstance(place, str) and place not in (*MARKS, LIBRARY, *_OPTIONAL_KEYS)
+
+
+def read_header(fields: Fields, path: str, *, allow_retired: bool = False) -> Header:
+    """`allow_retired` also takes two layouts of 2023, which today's upstream cannot build but git's history holds."""
     at = places(fields)
     _require_whole(fields, path)
     problem = fields[at.problem]
@@ -136,6 +156,10 @@ def read_header(fields: Fields, path: str) -> Header:
         raise InputError(f"{path}: {name(at.version)} holds no version. Write it as MinimumRequiredVersion: 4.33.0.")
     hardware, quoted = _hardware(fields, path)
     devices = fields.get(at.devices) or ()
+    if allow_retired and states_no_kind(fields, dialect):
+        fields = {**fields, _LITE_KIND: Kind.EUCLIDEAN}
+    elif allow_retired and fields.get(_DISTANCE) == "Fp16AltImplRound":  # before the kind took that place
+        fields = {**fields, _DISTANCE: fields.get(_FP16_ALT_ROUND), _FP16_ALT_ROUND: True}
     kind = _kind(fields, dialect, path)
     index_order = fields.get(at.index_order)
     if fields.get("LibraryType") == "Matching":

@@ -38,14 +38,14 @@ def load(path: str | Path) -> Logic:
     return loads(files.read_bytes(path), str(path))
 
 
-def loads(data: bytes, path: str = "<logic>", *, allow_dangling: bool = False) -> Logic:
+def loads(data: bytes, path: str = "<logic>", *, allow_dangling: bool = False, allow_retired: bool = False) -> Logic:
     reader = _Reader(data, path)
-    header = schema.read_header(reader.fields, path)
+    header = schema.read_header(reader.fields, path, allow_retired=allow_retired)
     try:
         solutions, rows = reader.solutions(), reader.rows(header.kind)
     except YamlError:
         reader.parse_whole()
-        header = schema.read_header(reader.fields, path)
+        header = schema.read_header(reader.fields, path, allow_retired=allow_retired)
         solutions, rows = reader.solutions(), reader.rows(header.kind)
     parts = schema.read_other_parts(reader.fields, header, path)
     logic = Logic(header=header, solutions=solutions, rows=rows, path=path, **parts)
@@ -57,11 +57,11 @@ def loads(data: bytes, path: str = "<logic>", *, allow_dangling: bool = False) -
     return replace(logic, origin=Origin(reader.document, reader.fields, logic, reader.regular, reader.is_json))
 
 
-def peek(data: bytes, path: str) -> Header | None:
+def peek(data: bytes, path: str, *, allow_retired: bool = False) -> Header | None:
     """The header alone, at a fraction of the cost of loading. None for a document of another sort, such as a config."""
     reader = _Reader(data, path, header_only=True)
     is_logic = schema.has_marks(reader.fields) if reader.is_json else not schema.is_other_document(reader.fields)
-    return schema.read_header(reader.fields, path) if is_logic else None
+    return schema.read_header(reader.fields, path, allow_retired=allow_retired) if is_logic else None
 
 
 def dangling_references(logic: Logic) -> list[str]:

@@ -48,9 +48,9 @@ def dumps(logic: Logic, path: str | Path | None = None) -> bytes:
     if is_json_name(name) or (origin and origin.is_json and not files.is_yaml(name)):
         return _dump_json(logic)
     if origin is None or origin.logic.header.format != logic.header.format:
-        return _dump_anew(logic)
+        return dump_anew(logic)
     if origin.is_json and not files.is_yaml(origin.logic.path):
-        return _dump_anew(logic)
+        return dump_anew(logic)
     document = origin.document
     sections = _changed_sections(logic, origin)
     if sections == document.sections:
@@ -59,14 +59,15 @@ def dumps(logic: Logic, path: str | Path | None = None) -> bytes:
         data = document.encode(sections.values())
         if origin.regular or _reads_back(data, logic):
             return data
-    return _dump_anew(logic)
+    return dump_anew(logic)
 
 
-def _dump_anew(logic: Logic) -> bytes:
+def dump_anew(logic: Logic) -> bytes:
+    """YAML in upstream's layout, whatever the layout was."""
     if logic.origin and not logic.origin.regular:  # its pieces of text may not stand alone
         bare = [Solution(written_for(solution, logic).params) for solution in logic.solutions]
         logic = replace(logic, solutions=tuple(bare))
-    sections = {place: _render_section(place, value) for place, value in _current_fields(logic).items()}
+    sections = {place: render_section(place, value) for place, value in _current_fields(logic).items()}
     _write_solutions(sections, logic, anchors=False)
     if logic.rows:
         _write_rows(sections, logic, ())
@@ -127,7 +128,7 @@ def _changed_places(old: dict[Any, Any], new: dict[Any, Any], origin: Origin) ->
 def _reads_back(data: bytes, logic: Logic) -> bool:
     """Aliases tie distant lines together, so an edit to such a file is trusted only once it is read again."""
     try:
-        written = loads(data, allow_dangling=True)
+        written = loads(data, allow_dangling=True, allow_retired=True)
     except InputError:
         return False
     return (
@@ -148,7 +149,7 @@ def _changed_sections(logic: Logic, origin: Origin) -> dict[Any, str]:
         return {None: ""} if changed or rows_changed or solutions_changed else {}
     for place in changed:
         if isinstance(place, int):
-            sections |= {gap: _render_section(gap, new.get(gap)) for gap in range(len(sections), place)}
+            sections |= {gap: render_section(gap, new.get(gap)) for gap in range(len(sections), place)}
         sections[place] = _edit_section(sections.get(place), place, origin.fields.get(place), new.get(place))
     if solutions_changed:
         _write_solutions(sections, logic, anchors=not origin.regular)
@@ -161,19 +162,19 @@ def _differ(old: tuple[Any, ...], new: tuple[Any, ...]) -> bool:
     return old is not new and list(map(id, old)) != list(map(id, new))
 
 
-def _render_section(place: Any, value: Any) -> str:
+def render_section(place: Any, value: Any) -> str:
     return render([value]) if isinstance(place, int) else render_entry(place, value)
 
 
 def _edit_section(text: str | None, place: Any, old: Any, new: Any) -> str:
     if text is None:
-        return _render_section(place, new)
+        return render_section(place, new)
     if isinstance(place, str):
         return edit_entry(text, 0, place, old, freeze(new))
     lead, value, column = split_item(text[1:], 0)
     if edited := edit_block_mapping(value, column, old, freeze(new)):
         return "-" + lead + edited
-    return _render_section(place, new) + trailing_comment(text)
+    return render_section(place, new) + trailing_comment(text)
 
 
 def _block_for(section: str, place: Any, indent: int = 0) -> Block:
@@ -187,7 +188,7 @@ def _block_for(section: str, place: Any, indent: int = 0) -> Block:
 def _write_solutions(sections: dict[Any, str], logic: Logic, *, anchors: bool) -> None:
     place = schema.places(sections).solutions
     if not logic.solutions:
-        sections[place] = _render_section(place, ())
+        sections[place] = render_section(place, ())
         return
     block = _block_for(sections[place], place)
     gap = block.gap
@@ -258,5 +259,5 @@ def _library_text(section: str, logic: Logic, old_rows: tuple[Row, ...]) -> str:
 
 def _table_text(section: str, place: Any, indent: int, rows: tuple[Row, ...], old_rows: tuple[Row, ...]) -> str:
     if not rows:
-        return _render_section(place, ())
+        return render_section(place, ())
     return table_text(_block_for(section, place, indent), rows, old_rows)

@@ -1,0 +1,211 @@
+"""The three-way merge of one logic file. `docs/git.md` gives the rules in words."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tunemerge.gemm.kind import MODEL_KINDS, TABLE_KINDS, TABLELESS_KINDS, Kind
+from tunemerge.gemm.size import Size
+from tunemerge.logic.headers import header_differences, highest_version
+from tunemerge.logic.model import Header, Logic, Row
+from tunemerge.logic.text.sections import comments, states_no_kind
+from tunemerge.merging.evidence import MergeSettings
+from tunemerge.merging.ledger import Entry
+from tunemerge.merging.three_way.conflicts import Conflict, Conflicts, OnConflict, Versions
+from tunemerge.merging.three_way.entries import Cause, whole_file_entries
+from tunemerge.merging.three_way.frame import merge_frame
+from tunemerge.merging.three_way.lineage import Copy, Version, trace
+from tunemerge.merging.three_way.references import References, owner_of_model
+from tunemerge.merging.three_way.solutions import Solutions
+from tunemerge.merging.three_way.table import Table
+from tunemerge.util.errors import InputError
+from tunemerge.util.frozen import EMPTY
+from tunemerge.util.wording import counted, listed
+
+_DEFAULTS = MergeSettings()
+# A kernel that was made for one value of these is wrong for another.
+_DEFINING = ("dialect", "architecture", "OperationType", "TransposeA", "TransposeB", "DataType", "DestDataType")
+_KERNELS_NAMED = 3
+
+
+class Edited(Struct, frozen=True):
+    """A base with an edit brought over."""
+
+    logic: Logic  # the base itself, if the edit changes nothing in it
+    ledger: list[Entry]  # in order of size
+    conflicts: list[Conflict]  # each is settled for the edit under `edited`, and otherwise for the base
+    notes: list[str]
+    lost_comments: list[str] = []  # those that the edit adds, and the result lacks
+
+
+def merge_edit(
+    base: Logic,
+    edited: Logic,
+    since: Logic,
+    *,
+    settings: MergeSettings = _DEFAULTS,
+    on_conflict: OnConflict = "stop",
+) -> Edited:
+    """Brings over onto `base` what `edited` changes in its ancestor `since`. With those two exchanged, it undoes it.
+
+    Under `stop`, conflicts raise `InputError`.
+    """
+    if on_conflict not in ("stop", "base", "edited"):
+        raise InputError(f"on_conflict is {on_conflict!r}. Write stop, base or edited.")
+    result = merge_versions(Versions(base, edited, since), settings, on_conflict, edited.path)
+    if result.conflicts and on_conflict == "stop":
+        raise InputError(*map(str, result.conflicts), "To take one side, give on_conflict as base or edited.")
+    return result
+
+
+def merge_versions(
+    logics: Versions[Logic],
+    settings: MergeSettings,
+    on_conflict: OnConflict,
+    source: str,
+    held: Mapping[Size, str] = EMPTY,
+) -> Edited:
+    """Never raises for a conflict. `source` names the edit in the ledger, and `held` sizes keep the base's rows."""
+    conflicts = Conflicts(logics.base.path, on_conflict)
+    versions = trace(logics, held)
+    if (side := _side_taken_whole(versions, conflicts)) is not None:
+        ledger = whole_file_entries(logics.base, side, Cause(source, conflicts.reason if conflicts.found else None))
+        return Edited(side, ledger, conflicts.found, [])
+    frame = merge_frame(logics, conflicts)
+    solutions = Solutions(versions, frame, conflicts)
+    table = Table(versions, solutions, conflicts, settings, held)
+    rows = table.rows()
+    logic = _assemble(frame, versions, solutions, rows, conflicts)
+    ledger = list(table.entries(source))
+    if _is_untouched(logic, logics.base):
+        logic = logics.base
+    notes = list(_notes_on_kernels(versions, rows))
+    if states_no_kind(logic) and logic.header.kind == Kind.EUCLIDEAN:
+        notes.append("states no kind, like logic of 2023. It is read as Euclidean here; other commands refuse it.")
+    new_comments = comments(logics.edited) - comments(logics.old)
+    lost = sorted(new_comments - comments(logic)) if new_comments else []
+    if lost:
+        notes.append(f"{counted(len(lost), 'new comment')} not brought over, such as {lost[0]!r}.")
+    return Edited(logic, ledger, conflicts.found, [f"{logics.base.path}: {note}" for note in notes], lost)
+
+
+def merge_additions(
+    base: Logic,
+    edited: Logic,
+    settings: MergeSettings,
+    on_conflict: OnConflict,
+    source: str,
+    held: Mapping[Size, str] = EMPTY,
+) -> Edited:
+    """For a file that both sides added. With no ancestor, neither side's header is a change of the other's."""
+    if differences := header_differences(base.header, edited.header):
+        conflicts = Conflicts(base.path, on_conflict)
+        _add_whole_file(differences, conflicts)
+        side = edited if conflicts.takes_edit else base
+        return Edited(side, whole_file_entries(base, side, Cause(source, conflicts.reason)), conflicts.found, [])
+    shared_devices = tuple(name for name in base.header.devices if name in edited.header.devices)
+    lower = edited if highest_version([base.header, edited.header]) == base.header.version else base
+    header = replace(edited.header, version=lower.header.version, devices=shared_devices)
+    empty = Logic(header=header, defaults=edited.defaults)
+    return merge_versions(Versions(base, edited, empty), settings, on_conflict, source, held)
+
+
+def _side_taken_whole(versions: Versions[Version], conflicts: Conflicts) -> Logic | None:
+    """None, unless one side has made it another file, to which the other side's kernels and rows do not belong."""
+    base, edited, old = logics = versions.map(lambda version: version.logic)
+    if states_no_kind(edited) and not states_no_kind(old) and not states_no_kind(base):
+        conflicts.add("the kind", base.header.kind, "none, so it is from 2023 or has lost its last line")
+        if not conflicts.takes_edit:
+            return base
+    differences = _defining_differences(base.header, edited.header)
+    if not differences:
+        return None
+    if _shape(base.header) == _shape(edited.header):
+        sides = ((versions.base, edited), (versions.edited, base))
+        if not any(
+            _adds_tuning(one, versions.old) and _defining_differences(other.header, old.header) for one, other in sides
+        ):
+            return None
+    elif have_same_content(base, old):
+        return edited
+    elif have_same_content(edited, old):
+        return base
+    _add_whole_file(differences, conflicts)
+    return conflicts.side(logics)
+
+
+def _add_whole_file(differences: Mapping[str, tuple[object, object]], conflicts: Conflicts) -> None:
+    base, edited = (", ".join(f"{name} {values[side]}" for name, values in differences.items()) for side in (0, 1))
+    conflicts.add("the whole file", f"tuning for {base}", f"tuning for {edited}")
+
+
+def _shape(header: Header) -> tuple[object, ...]:
+    return header.dialect, header.size_length, header.kind in TABLE_KINDS, header.kind in MODEL_KINDS
+
+
+def _defining_differences(first: Header, second: Header) -> dict[str, tuple[object, object]]:
+    differences = header_differences(first, second)
+    if _shape(first) != _shape(second):
+        return differences
+    return {name: values for name, values in differences.items() if name in _DEFINING}
+
+
+def _adds_tuning(version: Version, old: Version) -> bool:
+    return not (set(version.lineages) <= set(old.lineages) and _assignments(version) <= _assignments(old))
+
+
+def _assignments(version: Version) -> set[tuple[Size, int]]:
+    return {(row.size, version.lineages[row.position]) for row in version.logic.rows}
+
+
+def have_same_content(first: Logic, second: Logic) -> bool:
+    """Whether they differ only in layout and comments."""
+
+    def content(logic: Logic) -> tuple[object, ...]:
+        solutions = [solution.params for solution in logic.solutions]
+        return logic.header, solutions, repr(logic.rows), logic.range_rules, logic.tile_selection, logic.model
+
+    return content(first) == content(second)
+
+
+def _assemble(
+    frame: Logic, versions: Versions[Version], solutions: Solutions, rows: list[tuple[Row, Copy]], conflicts: Conflicts
+) -> Logic:
+    references = References(versions, conflicts)
+    stand_ins = solutions.stand_ins(sorted({copy for _, copy in rows} | references.used()))
+    if frame.header.kind in MODEL_KINDS:
+        owner = owner_of_model(versions, conflicts)
+        frame, copies = replace(frame, model=owner.logic.model), owner.copies
+    elif frame.header.kind in TABLELESS_KINDS:
+        copies = solutions.plain_list()
+    else:
+        copies = solutions.beside_a_table(stand_ins.values())
+    places = {copy: position for position, copy in enumerate(dict.fromkeys([*copies, *stand_ins.values()]))}
+    positions = {copy: places[stand_in] for copy, stand_in in stand_ins.items()}
+    # A row that keeps its position stays the same object, and so keeps its text.
+    table = [row if row.position == positions[copy] else replace(row, position=positions[copy]) for row, copy in rows]
+    return replace(
+        frame, solutions=solutions.numbered(list(places)), rows=tuple(table), **references.renumbered(positions)
+    )
+
+
+def _is_untouched(logic: Logic, base: Logic) -> bool:
+    is_same_frame = all(
+        getattr(logic, name) is getattr(base, name) for name in ("origin", "header", "defaults", "model")
+    )
+    parts = ("solutions", "rows", "range_rules", "tile_selection")
+    return is_same_frame and all(getattr(logic, name) == getattr(base, name) for name in parts)
+
+
+def _notes_on_kernels(versions: Versions[Version], rows: list[tuple[Row, Copy]]) -> Iterator[str]:
+    """Whoever removed a kernel may have wanted it gone for good."""
+    base, edited, old = versions
+    used = {copy.lineage for _, copy in rows}
+    for side, words in (
+        (edited, "the edit removes {}, but rows of the base still use it."),
+        (base, "the base has removed {}, which comes back with the edit's rows."),
+    ):
+        removed = used.intersection(old.lineages).difference(side.lineages)
+        if ids := {kernel.id for kernel, lineage in zip(old.kernels, old.lineages, strict=True) if lineage in removed}:
+            yield words.format(listed(sorted(ids), _KERNELS_NAMED))
