@@ -31,7 +31,19 @@ def merge_file(
     edit: FileEdit, settings: MergeSettings, on_conflict: OnConflict, source: str, held: Mapping[Size, str] = EMPTY
 ) -> EditedFile:
     """Raises `InputError` for a version that cannot be read, and never for a conflict."""
-    base, edited, old = Versions(edit.base, edit.edited, edit.old).map(_load)
+    return merge_logic(edit, Versions(edit.base, edit.edited, edit.old).map(_load), settings, on_conflict, source, held)
+
+
+def merge_logic(
+    edit: FileEdit,
+    logics: Versions[Logic | None],
+    settings: MergeSettings,
+    on_conflict: OnConflict,
+    source: str,
+    held: Mapping[Size, str] = EMPTY,
+) -> EditedFile:
+    """As `merge_file`, for versions that are loaded. `edit` gives only the paths."""
+    base, edited, old = logics
     conflicts = Conflicts(edit.base.path if edit.base else edit.path, on_conflict)
     path = edit.path
     if edit.base and edit.is_renamed_by_both:
