@@ -15,14 +15,19 @@ from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, Solution
+from tunemerge.merging.bans import Bans, Hits, joined
 from tunemerge.merging.contest import Decision, best_offers, decide, disputes, ranked, stored_efficiency
 from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.holds import Held
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.partials import Partial, unusable
+from tunemerge.merging.prune import remove_solutions
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY
+
+_NO_BANS = Bans()
+_KEPT_BACK = (Reason.HELD, Reason.HELD_IN_BASE, Reason.BANNED)
 
 
 class Merged(Struct, frozen=True, dict=True):
@@ -60,6 +65,7 @@ class Draft:
         for partial, found in faults.items():
             self.skipped.setdefault(partial.source, []).extend(found)
         self.doubt = ""  # why it is not known what the runtime picks
+        self.banned: Hits = {}  # the partials' kernels that were left out
         self.kernels = kernels_of(base)
         self._partials = [partial for partial in partials if partial not in faults]
         self.offers, self._set_aside = _gather_offers(base, self._partials, settings)
@@ -114,20 +120,35 @@ class Draft:
         rows = tuple(self.table(pool.position)) if winners else base.rows
         for decision in winners:
             decision.type_clashes = pool.type_clashes(decision.offer.kernel)
-        taking_part = [partial.logic for partial in self._partials if not partial.held]
+        taking_part = [partial for partial in self._partials if not partial.held]
         if base.header.kind in TABLELESS_KINDS:
             for kernel in _all_kernels(base, taking_part):
                 pool.position(kernel)
         logic = base
         if winners or pool.added:
-            version = _highest_version([base, *taking_part])
+            version = _highest_version([base, *(partial.logic for partial in taking_part)])
             header = replace(base.header, version=version)
             logic = replace(base, header=header, solutions=(*base.solutions, *pool.added), rows=rows)
+        self._mark_held_rows_that_ship(winners)
         set_aside = sorted(self._set_aside, key=lambda each: each.offer.source)  # so that their order never shows
-        is_touched = logic is not base or any(each.reason != Reason.HELD for each in (*decisions, *set_aside))
+        is_touched = logic is not base or any(each.reason not in _KEPT_BACK for each in (*decisions, *set_aside))
         in_order = sorted(set_aside + decisions, key=lambda each: each.offer.size)
         note = f"{self.path}: it is not known whether the runtime picks every new row. {self.doubt}"
         return Merged(logic, in_order, self.skipped, is_touched, [note] if self.doubt and winners else [])
+
+    def _mark_held_rows_that_ship(self, winners: Iterable[Decision]) -> None:
+        """A hold keeps a row from coming in. It does nothing to the same row in the base."""
+        length = self.base.header.size_length
+        held = defaultdict(list)
+        for decision in self._set_aside:
+            if decision.reason == Reason.HELD:
+                held[decision.offer.size[:length]].append(decision)
+        evicted = {row.number for decision in winners for row in decision.evicted}
+        for number, row in enumerate(self.base.rows if held else ()):
+            kernel = self.kernels[row.position]
+            for decision in held.get(row.size[:length], ()):
+                if number not in evicted and kernel.is_same(decision.offer.kernel):
+                    decision.reason, decision.rival = Reason.HELD_IN_BASE, Offer(row.size, kernel, row.efficiency)
 
 
 def as_partials(incoming: Iterable[Logic | Partial]) -> list[Partial]:
@@ -147,7 +168,7 @@ def combined(first: Logic, second: Logic, trim: bool, unable: Callable[[Draft], 
         kept += best + [offer for offer, winner in beaten if disputes(offer, winner)]
         kept += ranked([offer for offer in offers if offer in out])
     if home.header.kind in TABLELESS_KINDS:
-        kernels = _all_kernels(home, [first, second])
+        kernels = _all_kernels(home, as_partials([first, second]))
     else:
         kernels = [offer.kernel for offer in kept]
     positions = {kernel: position for position, kernel in enumerate(dict.fromkeys(kernels))}
@@ -160,26 +181,36 @@ def combined(first: Logic, second: Logic, trim: bool, unable: Callable[[Draft], 
 
 
 def draft_pair(
-    pair: Pair, settings: MergeSettings, held: Mapping[str, Held] = EMPTY, vet: Callable[[Logic], object] | None = None
+    pair: Pair,
+    settings: MergeSettings,
+    held: Mapping[str, Held] = EMPTY,
+    vet: Callable[[Logic], object] | None = None,
+    bans: Bans = _NO_BANS,
 ) -> Draft:
     """The merge of files on disk, with each bad partial in its `skipped`.
 
     `vet` raises `InputError` for a partial that is bad input for the caller's own reasons.
+    `bans` keeps the partials' kernels out. The base must be free of them already.
     """
     partials = []
     skipped = {}
     seen: dict[str, Solution] = {}
+    hits: Hits = {}
     for incoming in pair.partials:
         file, source = incoming.file, incoming.settings
         try:
             logic = _without_bulk(replace(file.load(), header=file.header), seen)
+            kernels = kernels_of(logic) if bans else []
+            own_hits = bans.hits(kernels)
+            banned = bans.reasons(kernels, own_hits)
             if vet:
-                vet(logic)
+                vet(remove_solutions(logic, banned) if banned else logic)
         except InputError as error:
             skipped[file.path] = list(error.faults)
             continue
         whole, sizes = held.get(file.path, Held())
-        partials.append(Partial(logic, file.path, source.efficiency_scale, whole, sizes, source.policy))
+        partials.append(Partial(logic, file.path, source.efficiency_scale, whole, sizes, source.policy, banned))
+        hits = joined(hits, own_hits)
     if pair.base:
         try:
             base = pair.base.load()
@@ -188,7 +219,7 @@ def draft_pair(
     else:
         base = empty_like([partial.logic for partial in partials] or [Logic(header=pair.header)], pair.path)
     draft = Draft(base, partials, settings, pair.path)
-    draft.skipped = skipped | draft.skipped
+    draft.skipped, draft.banned = skipped | draft.skipped, hits
     return draft
 
 
@@ -226,6 +257,8 @@ def _gather_offers(
             held = partial.held or partial.held_sizes.get(size[:short])
             if has_no_table:
                 rejected.append(Decision(offer, Outcome.REJECTED, Reason.NO_TABLE, detail=base.header.kind))
+            elif banned := partial.banned.get(row.position):
+                rejected.append(Decision(offer, Outcome.REJECTED, Reason.BANNED, detail=banned))
             elif held:
                 rejected.append(Decision(offer, Outcome.REJECTED, Reason.HELD, detail=held))
             else:
@@ -233,8 +266,13 @@ def _gather_offers(
     return offers, rejected
 
 
-def _all_kernels(base: Logic, partials: Iterable[Logic]) -> list[Kernel]:
-    kernels = [Kernel(adopt(solution, logic, base), base.header) for logic in partials for solution in logic.solutions]
+def _all_kernels(base: Logic, partials: Iterable[Partial]) -> list[Kernel]:
+    kernels = [
+        Kernel(adopt(solution, partial.logic, base), base.header)
+        for partial in partials
+        for position, solution in enumerate(partial.logic.solutions)
+        if position not in partial.banned
+    ]
     return sorted(kernels, key=lambda kernel: (kernel.id, kernel.spelling))
 
 

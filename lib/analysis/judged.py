@@ -16,7 +16,7 @@ from tunemerge.targets.registry import target_for
 from tunemerge.util.errors import InputError
 
 _DEFAULTS = MergeSettings()
-_SENSELESS = "A kernel has a condition that makes no sense, such as one on a dimension that no GEMM has."
+SENSELESS = "A kernel has a condition that makes no sense, such as one on a dimension that no GEMM has."
 
 
 def merge(
@@ -40,7 +40,7 @@ def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
         from tunemerge.analysis import referee
 
         surroundings = _alone([first.header, second.header])
-        if _has_rows(draft) and not _beyond_reach(draft, surroundings):
+        if _has_rows(draft) and not beyond_reach(draft.path, draft.base.header, surroundings):
             with suppress(InputError, *MALFORMED):  # the merge that follows will say so
                 return referee.unable_to_run(draft, surroundings)
         return set()
@@ -56,7 +56,7 @@ def judge(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
     """Applies rule 4 to drafts that are rivals. Where the runtime cannot be asked, a draft is told why."""
     judged = []
     for draft in filter(_has_rows, drafts):
-        draft.doubt = _beyond_reach(draft, surroundings)
+        draft.doubt = beyond_reach(draft.path, draft.base.header, surroundings)
         if not draft.doubt:
             judged.append(draft)
     if not judged:
@@ -67,16 +67,16 @@ def judge(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
         referee.settle(judged, surroundings)
     except (InputError, *MALFORMED) as error:
         for draft in judged:
-            draft.doubt = error.faults[0] if isinstance(error, InputError) else _SENSELESS
+            draft.doubt = error.faults[0] if isinstance(error, InputError) else SENSELESS
 
 
 def _has_rows(draft: Draft) -> bool:
     return bool(draft.offers) and draft.base.header.kind in TABLE_KINDS
 
 
-def _beyond_reach(draft: Draft, surroundings: Surroundings) -> str:
-    header = draft.base.header
-    if header.quoted_architecture or surroundings.target.reason_to_leave_out(draft.path, header, "lazy"):
+def beyond_reach(path: str, header: Header, surroundings: Surroundings) -> str:
+    """Why the runtime cannot be asked about a file, if that is so."""
+    if header.quoted_architecture or surroundings.target.reason_to_leave_out(path, header, "lazy"):
         return "It is not in the library."
     if (
         header.size_length < GEMM_SIZE_LENGTH

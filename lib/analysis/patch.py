@@ -13,20 +13,23 @@ _ITEM_START = re.compile(rb"\n(?=(?:  )?-[ \r\n])")
 _Edit = tuple[int, int, int, int]  # old start and end, new start and end
 
 
-def file_patch(path: str, old: bytes | None, new: bytes) -> bytes:
+def file_patch(path: str, old: bytes | None, new: bytes | None) -> bytes:
     if old == new:
         return b""
-    old_lines, new_lines = _lines(old or b""), _lines(new)
-    edits = list(_edits(old or b"", new, old_lines, new_lines))
+    old_lines, new_lines = _lines(old or b""), _lines(new or b"")
+    edits = list(_edits(old or b"", new or b"", old_lines, new_lines))
     before, after = _quote(f"a/{path}"), _quote(f"b/{path}")
     head = f"diff --git {before} {after}\n"
+    if new is None:
+        head, after = f"{head}deleted file mode 100644\n", "/dev/null"
     head += "new file mode 100644\n--- /dev/null\n" if old is None else f"--- {before}\n"
     pieces = [f"{head}+++ {after}\n".encode()]
     for group in _near_each_other(edits):
         start, end = max(group[0][0] - _CONTEXT, 0), min(group[-1][1] + _CONTEXT, len(old_lines))
         new_start, new_end = group[0][2] - (group[0][0] - start), group[-1][3] + (end - group[-1][1])
         first_line = start + 1 if end > start else start  # an empty range names the line before it
-        pieces.append(f"@@ -{first_line},{end - start} +{new_start + 1},{new_end - new_start} @@\n".encode())
+        new_first_line = new_start + 1 if new_end > new_start else new_start
+        pieces.append(f"@@ -{first_line},{end - start} +{new_first_line},{new_end - new_start} @@\n".encode())
         for old_from, old_to, new_from, new_to in group:
             pieces += (_marked(b" ", old_lines[start:old_from]), _marked(b"-", old_lines[old_from:old_to]))
             pieces.append(_marked(b"+", new_lines[new_from:new_to]))

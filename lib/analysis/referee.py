@@ -34,7 +34,7 @@ def unable_to_run(draft: Draft, surroundings: Surroundings) -> set[Offer]:
     return _unable(table, [offer for offers in draft.offers.values() for offer in offers])
 
 
-def _probes(size: Size) -> list[Size]:
+def probes(size: Size) -> list[Size]:
     """The calls that stand for a size without leading dimensions. For a range: its corners, and a round size inside."""
     if len(size) != _RANGE_LENGTH:
         return [size]
@@ -46,7 +46,7 @@ def _probes(size: Size) -> list[Size]:
 
 
 def _unable(table: Table, offers: Collection[Offer]) -> set[Offer]:
-    return table.unable_to_run({offer: _probes(table.size_of(offer)) for offer in offers})
+    return table.unable_to_run({offer: probes(table.size_of(offer)) for offer in offers})
 
 
 class _Subject:
@@ -64,7 +64,7 @@ class _Subject:
         self.after: dict[Size, Pick] = {}
 
     def _ask(self, sizes: Iterable[Size]) -> dict[Size, Pick]:
-        calls = list(dict.fromkeys(chain.from_iterable(map(_probes, sizes))))
+        calls = list(dict.fromkeys(chain.from_iterable(map(probes, sizes))))
         return dict(zip(calls, self._runtime.picks(self.header, calls), strict=True))
 
     def ask_again(self) -> None:
@@ -83,7 +83,7 @@ class _Subject:
         size = table.size_of(decision.offer)
         if (pick := self.after.get(size)) and not pick.doubt:  # the usual case: no range, and no doubt
             return Served.YES if table.is_picked(decision.offer, pick) else Served.NO, ""
-        picks = [self.after[probe] for probe in _probes(size)]
+        picks = [self.after[probe] for probe in probes(size)]
         own = [pick for pick in picks if table.is_picked(decision.offer, pick)]
         doubts = [pick.doubt for pick in own or picks]
         if not own and not any(doubts):
@@ -146,7 +146,7 @@ class _Round:
         for size in subject.tuned:
             if (pick := subject.before.get(size)) and pick == subject.after[size]:
                 continue
-            pairs = [(subject.before[probe], subject.after[probe]) for probe in _probes(size)]
+            pairs = [(subject.before[probe], subject.after[probe]) for probe in probes(size)]
             moved = [(old, new) for old, new in pairs if old != new and not (old.is_unknown or new.is_unknown)]
             # A range keeps its kernel as long as any call in it does.
             if moved and not any(self._own_row(old, size) for old, new in pairs if old == new):

@@ -2,26 +2,38 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Draft, Output
+from tunemerge.compiler.unit import has_empty_table
 from tunemerge.formats.size_lists import WorkloadCall, read_calls
 from tunemerge.logic import tree
+from tunemerge.merging.bans import Ban, Bans, Hits, take_out
+from tunemerge.merging.ledger import Entry
 from tunemerge.merging.prune import prune, remove_sizes, trim
 from tunemerge.selection.calls import call_for
 from tunemerge.targets.base import NotCompilableError
 from tunemerge.targets.registry import target_for
+from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import counted
+
+_Job = tuple[tree.LogicFile, Bans]
 
 
 class _Done(NamedTuple):
     solutions: int  # removed
     rows: int
     calls_found: set[WorkloadCall]
+    banned: Hits
+    removals: list[Entry]  # the rows of the banned kernels
+    written: tree.LogicFile | None  # None where a ban leaves it empty
 
 
 def run(args: Namespace) -> None:
@@ -29,18 +41,69 @@ def run(args: Namespace) -> None:
     calls: list[WorkloadCall] = []
     with faults.collect():
         calls = read_calls(args.remove_sizes) if args.remove_sizes else []
+    bans = _read_bans(args)
     with Output(args.output, args.logic, may_be_file=os.path.isfile(args.logic)) as output:
         logic_files = scan_logic(args.logic, faults)
         work = partial(_prune_one, output.draft(), args.trim, frozenset(calls))
-        results = list(run_each(work, logic_files, sum(file.size for file in logic_files), "pruning", faults))
+        jobs = [(file, Bans.for_file(bans, file.path, file.header.architecture)) for file in logic_files]
+        weight = sum(file.size for file in logic_files)
+        results = {file.path: done for (file, _), done in run_each(work, jobs, weight, "pruning", faults)}
         faults.raise_any()
-        output.commit(logic_files, overwrite=args.overwrite)
-    for file, done in results:
-        if done.solutions or done.rows:
-            print(f"{file.path}: {counted(done.solutions, 'solution')} and {counted(done.rows, 'row')} removed")
-    found: set[WorkloadCall] = set().union(*(done.calls_found for _, done in results))
+        if bans:
+            _finish_bans(args.logic, logic_files, bans, results, work)
+        emptied = [file for file in logic_files if results[file.path].written is None]
+        output.commit(logic_files, overwrite=args.overwrite, remove=output.copies_of(emptied))
+    _report(results)
+    found: set[WorkloadCall] = set().union(*(done.calls_found for done in results.values()))
     tell("note", (_not_found(call) for call in dict.fromkeys(calls) if call not in found))
-    totals = sum(done.solutions for _, done in results), sum(done.rows for _, done in results)
+    used = {number for done in results.values() for numbers in done.banned.values() for number in numbers}
+    tell("note", (f"the ban of {ban} matches nothing" for number, ban in enumerate(bans) if number not in used))
+
+
+def _read_bans(args: Namespace) -> list[Ban]:
+    if not args.ban:
+        if args.ban_file or args.ban_architecture:
+            raise InputError("--ban-file and --ban-architecture narrow a ban, and there is none. Give --ban.")
+        return []
+    from tunemerge.cli.banning import read_ban  # NumPy is slow to import
+
+    return [read_ban(text, args) for text in args.ban]
+
+
+def _finish_bans(
+    root: str, before: list[tree.LogicFile], bans: list[Ban], results: dict[str, _Done], work: Callable[[_Job], _Done]
+) -> None:
+    """Takes the banned kernels' twins out too, and tells each removed row what serves its size now."""
+    from tunemerge.analysis.successors import Loss
+    from tunemerge.cli.banning import aftermaths, followers
+
+    for job in followers(before, bans, {path: done.banned for path, done in results.items() if done.banned}):
+        results[job[0].path] = work(job)
+    losses = [
+        Loss(file, sorted({entry.size for entry in done.removals}), sorted(done.banned))
+        for file in before
+        if (done := results[file.path]).banned
+    ]
+    faults = Faults()
+    for each in aftermaths(losses, before, [done.written for done in results.values() if done.written], root, faults):
+        results[each.path] = results[each.path]._replace(removals=each.applied_to(results[each.path].removals))
+        faults.messages += filter(None, [each.failure()])
+    if faults.messages:
+        hint = " If other files serve those calls, give the whole tree as LOGIC." if os.path.isfile(root) else ""
+        raise InputError(*faults.messages, f"Nothing was written.{hint}")
+
+
+def _report(results: Mapping[str, _Done]) -> None:
+    for path, done in results.items():
+        if done.solutions or done.rows:
+            banned = f" (banned: {', '.join(sorted(done.banned))})" if done.banned else ""
+            gone = "" if done.written else "; the file is left empty, and goes"
+            print(
+                f"{path}: {counted(done.solutions, 'solution')} and {counted(done.rows, 'row')} removed{banned}{gone}"
+            )
+        for entry in done.removals:
+            print(f"  {list(entry.size)} {entry.reason}")
+    totals = sum(done.solutions for done in results.values()), sum(done.rows for done in results.values())
     print(f"{counted(len(results), 'file')}: {counted(totals[0], 'solution')} and {counted(totals[1], 'row')} removed")
 
 
@@ -48,15 +111,27 @@ def _not_found(call: WorkloadCall) -> str:
     return f"no file {'of its type and transposes ' if call.is_typed else ''}has the size {list(call.size)}"
 
 
-def _prune_one(draft: Draft, is_trimmed: bool, calls: frozenset[WorkloadCall], file: tree.LogicFile) -> _Done:
-    logic = old = file.load()
+def _prune_one(draft: Draft, is_trimmed: bool, calls: frozenset[WorkloadCall], job: _Job) -> _Done:
+    file, bans = job
+    old = file.load()
+    logic, removals, banned = take_out(old, bans, file.location)
+    is_emptied = bool(banned) and has_empty_table(logic)
     present = {row.size[: old.header.size_length] for row in old.rows} if calls else set()
     found = _meant_for(file, {call for call in calls if call.size in present})
     if found:
         logic = remove_sizes(logic, {call.size for call in found})
     logic = prune(trim(logic) if is_trimmed else logic)
-    draft.save(file.path, logic)
-    return _Done(len(old.solutions) - len(logic.solutions), len(old.rows) - len(logic.rows), found)
+    location, written = draft.location(file.path), None
+    if is_emptied:
+        location.unlink(missing_ok=True)
+    else:
+        draft.save(file.path, logic)
+        written = replace(
+            file, location=str(location), digest=files.file_digest(location), size=location.stat().st_size
+        )
+    return _Done(
+        len(old.solutions) - len(logic.solutions), len(old.rows) - len(logic.rows), found, banned, removals, written
+    )
 
 
 def _meant_for(file: tree.LogicFile, calls: set[WorkloadCall]) -> set[WorkloadCall]:

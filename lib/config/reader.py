@@ -10,6 +10,7 @@ from msgspec import inspect
 
 from tunemerge.config.schema import Config
 from tunemerge.gemm.hardware import plain_architecture
+from tunemerge.merging.bans import parameter_value
 from tunemerge.util.errors import Faults
 
 _INVALID = object()
@@ -44,6 +45,8 @@ def _contradictions(config: Config) -> list[str]:
         faults.messages.append(
             "an entry of hold would hold back every row. Give it a size, source, file or architecture."
         )
+    for number, ban in enumerate(config.ban):
+        faults.messages += [f"ban[{number}] {fault}" for fault in ban.faults()]
     return faults.messages
 
 
@@ -72,6 +75,8 @@ def _clean(value: Any, kind: inspect.Type, place: str, faults: Faults) -> Any:
         if isinstance(option, inspect.StructType) and isinstance(value, Mapping):
             return _clean_struct(value, option, place, faults)
         if isinstance(option, inspect.DictType) and isinstance(value, Mapping):
+            if isinstance(option.value_type, inspect.AnyType):
+                return {str(key): parameter_value(item) for key, item in value.items()}
             items = {
                 str(key): _clean(item or {}, option.value_type, f"{place}.{key}", faults) for key, item in value.items()
             }

@@ -9,6 +9,7 @@ from tunemerge.analysis.gates import Gates
 from tunemerge.families.derive import ConvertSettings
 from tunemerge.families.table import Family
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
+from tunemerge.merging.bans import Ban
 from tunemerge.merging.evidence import Fraction, MergeSettings, Policy
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.source import SourceSettings
@@ -68,6 +69,7 @@ class Config(Struct, frozen=True, kw_only=True):
     workload: PathText | None = None
     gates: Gates = Gates()
     hold: tuple[Hold, ...] = ()
+    ban: tuple[Ban, ...] = ()
     keep_releases: Annotated[int, Meta(ge=1)] = 7
 
     @property

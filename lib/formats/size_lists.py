@@ -122,6 +122,10 @@ def _header_columns(cells: list[str], place: str, extra: Sequence[str]) -> list[
     return [columns[0] if columns else None for columns in found.values()]
 
 
+def has_column(path: str | Path, name: str) -> bool:
+    return name in _find_header(as_plain_table(_lines(files.read_text(path))), str(path), ()).header
+
+
 def read_table(path: str | Path, extra: Sequence[str] = ()) -> list[tuple[Size, list[str]]]:
     """Each row's size, with its cells in the `extra` columns. With those, a range stands for its smallest size."""
     lines = as_plain_table(_lines(files.read_text(path)))

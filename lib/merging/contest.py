@@ -58,6 +58,7 @@ class Decision(Struct, eq=False, gc=False):
     def entry(self, *, with_ids: bool = True) -> Entry:
         """A kernel's id is costly, so who only counts can do without."""
         offer, rival = self.offer, self.rival
+        is_left_out = self.outcome in (Outcome.REJECTED, Outcome.UNDECIDED) and self.reason != Reason.HELD_IN_BASE
         return Entry(
             size=offer.size,
             outcome=self.outcome,
@@ -68,7 +69,7 @@ class Decision(Struct, eq=False, gc=False):
             old_kernel=rival.kernel.id if rival and with_ids else "",
             new_kernel=offer.kernel.id if with_ids else "",
             proof=self.proof,
-            served=Served.NO if self.outcome in (Outcome.REJECTED, Outcome.UNDECIDED) else self.served,
+            served=Served.NO if is_left_out else self.served,
             cause=self.reason,
             captured=len(self.captured),
         )

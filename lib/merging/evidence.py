@@ -1,5 +1,6 @@
 """What two rows for one size prove about their kernels. These are rules 3 and 5 of `docs/merge-rules.md`."""
 
+from collections.abc import Collection
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -20,9 +21,11 @@ class MergeSettings(Struct, frozen=True, kw_only=True):
     keep_efficiency: bool = True
     unproven: Literal["take", "keep"] = "take"  # `keep`: an unmeasured row of the base stays
 
-    def without_effect(self) -> list[str]:
+    def without_effect(self, policies: Collection[Policy | None] = ()) -> list[str]:
+        """`policies` has each source's own policy, or None for one that follows the merge's."""
+        is_forced = all((policy or self.policy) == "forced" for policy in policies or [None])
         idle = [name for name, is_set in (("min_gain", self.min_gain), ("unproven", self.unproven == "keep")) if is_set]
-        return [f"{name} has no effect, since the policy is forced." for name in idle if self.policy == "forced"]
+        return [f"{name} has no effect, since the policy is forced." for name in idle if is_forced]
 
 
 class Offer(Struct, frozen=True, eq=False, gc=False):

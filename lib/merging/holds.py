@@ -28,8 +28,12 @@ class Hold(Struct, frozen=True, kw_only=True):
         return _fits(os.path.abspath(location) if pattern and os.path.isabs(pattern) else location, pattern)
 
     def fits_file(self, path: str, architecture: str) -> bool:
-        architectures = self.architecture and plain_architecture(self.architecture)
-        return _fits(path, self.file) and _fits(architecture, architectures)
+        return is_within(path, architecture, self.file, self.architecture)
+
+
+def is_within(path: str, architecture: str, paths: str | None, architectures: str | None) -> bool:
+    """Whether a file fits the patterns by which a hold or a ban is narrowed."""
+    return _fits(path, paths) and _fits(architecture, architectures and plain_architecture(architectures))
 
 
 def _fits(path: str, pattern: str | None) -> bool:

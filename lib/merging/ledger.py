@@ -83,6 +83,7 @@ class Reason(StrEnum):
     WOULD_EXPOSE = "the runtime would not pick it, and would leave the size a worse row or none"
     WOULD_CAPTURE = "would take the tuned size {} from its kernel"
     HELD = "held back: {}"
+    HELD_IN_BASE = "held back: {}; but the base has this row, so it still ships. To take its kernel out, use `ban`"
     NO_TABLE = "{} logic has no table"
     EDITED = "the edit changed it"
     KERNEL_EDITED = "its kernel was edited in place"
@@ -91,7 +92,8 @@ class Reason(StrEnum):
     CONFLICT_TAKEN = "in conflict with the base, and the edit's side is taken"
     CONFLICT_KEPT = "in conflict with the base, whose side is kept"
     BANNED = "its kernel is banned: {}"
-    REPLACES_BANNED = "the size's kernel is banned: {}"
+    REPLACES_BANNED = "takes the place of a row that goes, since {}"
+    REFERENCE_LOST_IT = "its reference no longer has the row"
 
     def in_general(self) -> str:
         """The words for all rows that have this reason."""
@@ -102,6 +104,7 @@ _IN_GENERAL = {
     Reason.WOULD_HIDE: "narrower than the size's kernel, which it would hide",
     Reason.WOULD_CAPTURE: "would take another tuned size from its kernel",
     Reason.HELD: "held back",
+    Reason.HELD_IN_BASE: "held back, which the base has and still ships",
     Reason.BANNED: "with a banned kernel",
     Reason.NO_TABLE: "for logic that has no table",
 }

@@ -24,6 +24,7 @@ class Partial(Struct, frozen=True, eq=False):
     held: str | None = None  # a reason to reject all its rows
     held_sizes: Mapping[Size, str] = {}
     policy: Policy | None = None  # in place of the merge's own
+    banned: Mapping[int, str] = {}  # by position, the reason for which a solution is banned
 
     def is_forced(self, settings: MergeSettings) -> bool:
         return (self.policy or settings.policy) == "forced"

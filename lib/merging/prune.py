@@ -1,6 +1,7 @@
 """Dropping unused and duplicate solutions, and unwanted rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -20,9 +21,30 @@ def prune(logic: Logic) -> Logic:
     kernels = kernels_of(logic)
     firsts: dict[Identity, int] = {}
     stands_for = {at: firsts.setdefault(kernels[at].identity, at) for at in sorted(used_positions(logic))}
-    kept = set(firsts.values())
+    return _keeping(logic, stands_for)
+
+
+def remove_solutions(logic: Logic, positions: Collection[int]) -> Logic:
+    """Drops these solutions with all that refers to them, and nothing else."""
+    rest = replace(
+        logic,
+        rows=tuple(row for row in logic.rows if row.position not in positions),
+        tile_selection=tuple(position for position in logic.tile_selection if position not in positions),
+        range_rules=logic.range_rules and (_rules_without(logic.range_rules, positions) or None),
+    )
+    return _keeping(rest, {at: at for at in range(len(logic.solutions)) if at not in positions})
+
+
+def _rules_without(rules: Any, positions: Collection[int]) -> tuple[Any, ...]:
+    inner = ((bound, _rules_without(to, positions) if isinstance(to, tuple) else to) for bound, to in rules)
+    return tuple((bound, to) for bound, to in inner if to != () and to not in positions)
+
+
+def _keeping(logic: Logic, stands_for: Mapping[int, int]) -> Logic:
+    """`stands_for` has, for each position that is referred to, the solution that is kept for it."""
+    kept = set(stands_for.values())
     count = len(kept)
-    if count == len(kernels):
+    if count == len(logic.solutions):
         return logic
     freed = (position for position in range(count) if position not in kept)
     places = {position: position if position < count else next(freed) for position in sorted(kept)}
@@ -30,7 +52,7 @@ def prune(logic: Logic) -> Logic:
     for old, new in places.items():
         if old != new:
             solutions[new] = edit_solution(logic.solutions[old], {"SolutionIndex": new})
-    new_positions = [places[stands_for[at]] if at in stands_for else -1 for at in range(len(kernels))]
+    new_positions = [places[stands_for[at]] if at in stands_for else -1 for at in range(len(logic.solutions))]
     return replace(renumber(logic, new_positions), solutions=tuple(solutions))
 
 

@@ -8,11 +8,14 @@ from tunemerge.merging.holds import Hold
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Item
 
+_STILL_SHIPS = "A row that the base already has still ships; to take its kernel out, use `ban`."
+
 
 def idle_settings(night: Night, compiler: Compiler | None) -> Iterator[str]:
     config = night.config
+    policies = [source.policy for source in config.sources]
     for settings in config.variants():
-        yield from settings.merge.without_effect()
+        yield from settings.merge.without_effect(policies)
     for name in config.overrides:
         if not config.includes(plain_architecture(name)):
             yield f"overrides.{name} has no effect, since `architectures` leaves it out."
@@ -26,7 +29,7 @@ def idle_holds(night: Night, items: Sequence[Item]) -> Iterator[str]:
     used = {number for item in items for number in item.holds_used}
     for number, hold in enumerate(night.config.hold):
         if number not in used:
-            yield f"Hold {number + 1} ({_spell(hold)}) matches nothing: no incoming row fits it."
+            yield f"Hold {number + 1} ({_spell(hold)}) matches nothing: no incoming row fits it. {_STILL_SHIPS}"
 
 
 def _spell(hold: Hold) -> str:

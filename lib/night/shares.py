@@ -29,7 +29,7 @@ def count_shares(config: Config, base: Sequence[File], partials: Sequence[File],
     namesakes = sorted((file.size for file in base if os.path.basename(file.path) in names), reverse=True)
     touched = sum(file.size for file in partials) + sum(namesakes[: len(partials)])
     unseen = sum(file.size for file in base if not cache.has(HeaderKey(file.digest)))
-    updates_whole_tree = any(each.prune == "all" or each.convert.create for each in config.variants())
+    updates_whole_tree = any(each.prune == "all" or each.convert.create or each.ban for each in config.variants())
     return Shares(
         update=_shares(touched + unseen if updates_whole_tree else touched, _UPDATE_BYTES),
         translate=_shares(touched + unseen, _TRANSLATE_BYTES),

@@ -13,6 +13,7 @@ from tunemerge.compiler.names import Variation
 from tunemerge.compiler.unit import Summary
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.bans import Hits
 from tunemerge.merging.ledger import Entry
 from tunemerge.merging.source import Incoming
 from tunemerge.night.plan import Night
@@ -43,17 +44,20 @@ class Item(Struct):
 
     path: str
     base: LogicFile | None
-    file: LogicFile | None  # as it is now; None until a new file has been merged
+    file: LogicFile | None  # as it is now; None until a new file has been merged, and once it is removed
     partials: list[Incoming] = []
     is_touched: bool = False
     entries: list[Entry] = []
     contested: str = ""  # logic with the kernels of the rows that need a benchmark
     holds_used: list[int] = []  # the numbers of the holds that kept a row of its partials back
     derived_from: str | None = None
+    banned: Hits = {}  # the kernels that a ban took out of it
+    banned_on_offer: Hits = {}  # those that it kept from coming in
+    is_emptied: bool = False  # by a ban; the file goes once its family has followed it
 
     @property
     def is_changed(self) -> bool:
-        return self.file is not None and (self.base is None or self.base.digest != self.file.digest)
+        return digest_of(self.base) != digest_of(self.file)
 
 
 class Share(Struct):
@@ -128,11 +132,14 @@ class Text(Struct):
 
 
 class Update(Struct):
-    """What prune or convert makes of one file. It is cached."""
+    """What a ban, prune or convert makes of one file. It is cached."""
 
     text: Text | None = None  # None where the file stays as it is
     entries: list[Entry] = []
     remarks: list[str] = []
+    banned: Hits = {}
+    banned_on_offer: Hits = {}
+    is_empty: bool = False
 
 
 def digest_of(file: LogicFile | None) -> str | None:

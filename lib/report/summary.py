@@ -9,9 +9,10 @@ import pandas as pd
 
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason, Served, Status
 from tunemerge.report.frames import SIZE_COLUMNS, Frames, geometric_mean
-from tunemerge.util.wording import counted, first_few
+from tunemerge.util.wording import counted, first_few, listed
 
 _ROWS_SHOWN = 10
+_NAMED = 3
 _LONGEST_LINE = 600
 # Punctuation, an underscore at the edge of a word, and the colon of an address.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~#$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|(?<=\w):(?=//)")
@@ -37,11 +38,14 @@ def verdict(frames: Frames) -> tuple[str, str]:
         "new rows that the runtime does not pick": int((frames.written["served"] == Served.NO).sum()),
         "new rows whose effect is not known": sum(map(_has_unknown_effect, frames.entries)),
         "sizes that are gone": len(frames.removed),
+        "sizes that a ban moves to another row": sum(each.cause == Reason.REPLACES_BANNED for each in frames.entries),
+        "files that lose a banned kernel": len({path for ban in review.bans for path in ban.files}),
+        "held rows that still ship": sum(entry.cause == Reason.HELD_IN_BASE for entry in frames.entries),
         "flagged choices for untuned sizes": int((frames.moves["flag"] != "").sum()),
         "faults that break a build": sum(finding.breaks_build for finding in review.findings),
     }
-    if listed := [f"{what}: {count:,}" for what, count in concerns.items() if count]:
-        return "check", f"Check before signing off. {'; '.join(listed).capitalize()}."
+    if found := [f"{what}: {count:,}" for what, count in concerns.items() if count]:
+        return "check", f"Check before signing off. {'; '.join(found).capitalize()}."
     if all(change.status == Status.UNCHANGED for change in review.changes):
         return "good", "No logic changed."
     return "good", "No size got slower, and nothing is flagged."
@@ -69,11 +73,38 @@ def _refusals(frames: Frames) -> list[str]:
     return lines
 
 
+def _bans(frames: Frames) -> list[str]:
+    """What each ban found, and what now serves the sizes that the banned kernels had."""
+    lines = []
+    for ban in frames.review.bans:
+        effects = [
+            f"{what} {counted(len(paths), 'file')} ({listed(paths, _NAMED)})"
+            for what, paths in (("taken out of", ban.files), ("kept out of", ban.offered_for))
+            if paths
+        ]
+        kernels = f"{counted(len(ban.kernels), 'kernel')} ({listed(ban.kernels, _NAMED)})"
+        lines.append(f"{ban.title}: {kernels} {' and '.join(effects)}." if effects else f"{ban.title} matches nothing.")
+    moves = [
+        f"{change.path} {list(entry.size)}: {_successor(entry)}."
+        for change in frames.review.changes
+        for entry in change.entries
+        if entry.cause == Reason.REPLACES_BANNED or (entry.cause == Reason.BANNED and entry.outcome == Outcome.REMOVED)
+    ]
+    return lines + first_few(moves, _ROWS_SHOWN, "sizes.csv says what now serves {} more sizes of banned kernels.")
+
+
+def _successor(entry: Entry) -> str:
+    if entry.outcome == Outcome.REMOVED:
+        return entry.reason.removesuffix(".")
+    return f"its kernel is banned, and it takes the row of {entry.new_kernel} from {entry.source}"
+
+
 def facts(frames: Frames) -> list[str]:
     review, counts, files = frames.review, frames.ledger["outcome"].value_counts(), frames.files
     lines = [
         f"Sizes: {', '.join(f'{counts.get(outcome, 0):,} {outcome}' for outcome in frames.outcomes)}.",
         *_refusals(frames),
+        *_bans(frames),
         f"Kernels: {files['kernels_added'].sum():,} added, {files['kernels_removed'].sum():,} removed. "
         f"Files changed: {(files['status'] != Status.UNCHANGED).sum():,}.",
     ]
@@ -112,7 +143,7 @@ def headline(frames: Frames) -> list[str]:
     return [
         *(f"skipped: {fault}" for fault in review.skipped),
         verdict(frames)[1],
-        *(f"error: {failure}" for failure in review.failed_gates),
+        *(f"error: {failure}" for failure in _first(review.failed_gates)),
         *facts(frames),
         *(f"note: {note}" for note in _first(review.notes)),
     ]
@@ -156,7 +187,7 @@ def _table(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
 
 
 def _bullets(lines: Sequence[str]) -> list[str]:
-    return [f"- {_escape(line)}" for line in _first(lines)]
+    return [f"- {_escape(line)}" for line in lines]
 
 
 def summary(frames: Frames) -> str:
@@ -167,8 +198,12 @@ def summary(frames: Frames) -> str:
     losses = measured[measured["delta_percent"] < 0].sort_values("delta_percent", kind="stable")
     flagged = frames.moves[frames.moves["flag"] != ""]
     sections = {
-        "Skipped": _bullets(review.skipped),
-        "Verdict": [f"**{_escape(verdict(frames)[1])}**", "", *_bullets([*review.failed_gates, *facts(frames)])],
+        "Skipped": _bullets(_first(review.skipped)),
+        "Verdict": [
+            f"**{_escape(verdict(frames)[1])}**",
+            "",
+            *_bullets([*_first(review.failed_gates), *facts(frames)]),
+        ],
         "By architecture": _table(frames.architectures, ["architecture", *totals]),
         "By file": _table(busiest, ["file", *totals]),
         "Largest losses": _table(losses, ["file", *SIZE_COLUMNS, "delta_percent"]),
@@ -176,7 +211,7 @@ def summary(frames: Frames) -> str:
         "Removed rows": _table(frames.removed, ["file", *SIZE_COLUMNS, "old_kernel", "reason"]),
         "Flagged choices": _table(flagged, ["file", *SIZE_COLUMNS, "in_workload", "flag"]),
         "Notes": _bullets(
-            [*review.notes, *(f"{each.path}: {each.message}" for each in review.findings if each.breaks_build)]
+            _first([*review.notes, *(f"{each.path}: {each.message}" for each in review.findings if each.breaks_build)])
         ),
     }
     body = [line for heading, lines in sections.items() if lines for line in ("", f"## {heading}", "", *lines)]

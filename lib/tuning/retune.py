@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from tunemerge.formats.size_lists import read_table
+from tunemerge.formats.size_lists import has_column, read_table
 from tunemerge.gemm.problem import problem_key
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import kernels_of
@@ -36,13 +36,15 @@ class LedgerRow(NamedTuple):
 def read_ledger(path: str | Path) -> list[LedgerRow]:
     """A release's sizes.csv, or any choice of its rows."""
     rows = []
-    for size, cells in read_table(path, _COLUMNS):
+    has_proof = has_column(path, "proof")  # since format 2
+    for size, cells in read_table(path, (*_COLUMNS, "proof") if has_proof else _COLUMNS):
+        has_rival = bool(cells.pop()) if has_proof else True  # a banned kernel is none
         # A leading quote keeps a spreadsheet from taking the cell for a formula.
         file, outcome, delta, *kernels = (cell.removeprefix("'") for cell in cells)
         outcome = outcome.lower()
         ids = tuple(dict.fromkeys(kernel.lower() for kernel in kernels if kernel))
         is_written = outcome in WINNING
-        is_unproven = is_written and len(ids) > 1 and not delta
+        is_unproven = is_written and has_rival and len(ids) > 1 and not delta
         rows.append(LedgerRow(size, file, outcome, is_written and _is_negative(delta), is_unproven, ids))
     return rows
 

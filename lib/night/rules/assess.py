@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from tunemerge.analysis.review import Impact
+from tunemerge.analysis.neighbours import Surroundings
+from tunemerge.analysis.review import Aftermath, Impact
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.names import join_names, varying_keys
-from tunemerge.formats.size_lists import read_calls
+from tunemerge.formats.size_lists import WorkloadCall, read_calls
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.ledger import Outcome
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.state import Build
+from tunemerge.night.state import Build, Item
 from tunemerge.targets.base import Target
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
@@ -21,6 +23,7 @@ from tunemerge.util.wording import counted
 
 class Assessed(Struct):
     impacts: list[Impact] = []
+    aftermaths: list[Aftermath] = []
     # Why code objects that were built from the base do not fit the release's library:
     renames: list[str] = []
     missing_kernels: list[str] = []
@@ -50,11 +53,31 @@ def _assess(night: Night, build: Build, compiler: Compiler, changed: set[str], a
             except InputError:  # an installed release may hold what no target can compile
                 assessed.impacts.append(Impact(path, 0, 0, [], f"its logic is beyond {compiler.target_name}"))
     else:
-        old, new = (build.built_files(compiler, tree) for tree in (build.base_tree, build.tree))
+        new, summaries = build.built_files(compiler, build.tree), build.summaries
+        removed = {item.path for item in build.items if item.file is None}
+        old = [file for file in compiler.choose(build.base_tree)[0] if file.path in summaries or file.path in removed]
         changed_files = [file for file in new if file.path in changed]
         assessed.renames = list(_renames(build, compiler, old))
         assessed.missing_kernels = list(_missing_kernels(build, compiler, old, changed_files))
         assessed.impacts = Impacts(compiler, old, new, workload).of(changed)
+    items = [item for item in build.items if item.path in changed]
+    assessed.aftermaths = list(_aftermaths(night, items, compiler, (old, new), workload))
+
+
+def _aftermaths(
+    night: Night,
+    items: Sequence[Item],
+    compiler: Compiler,
+    trees: Sequence[Sequence[LogicFile]],
+    workload: Sequence[WorkloadCall],
+) -> Iterator[Aftermath]:
+    from tunemerge.analysis.successors import Loss, aftermath
+
+    before, after = (Surroundings(compiler.target_name, night.custom_kernels, tree) for tree in trees)
+    for item in items:
+        sizes = sorted({entry.size for entry in item.entries if entry.outcome == Outcome.REMOVED})
+        if item.base and (sizes or item.banned):
+            yield aftermath(Loss(item.base, sizes, sorted(item.banned)), before, after, workload, night.cache)
 
 
 def _optional_name_keys(target: Target) -> set[str]:

@@ -8,15 +8,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tunemerge.analysis.diff import compare
+from tunemerge.compiler.unit import has_empty_table
 from tunemerge.families.convert import RefusedError
-from tunemerge.families.derive import Derivation, derivations, same_tuning
+from tunemerge.families.derive import Derivation, derivations
 from tunemerge.families.table import Family, Types
+from tunemerge.families.twins import bans_of_follower
 from tunemerge.logic.model import Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.ledger import Outcome
+from tunemerge.merging.bans import Bans, Hits, joined, take_out, with_removals
+from tunemerge.merging.ledger import Entry, Outcome, Reason, Served
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
+from tunemerge.night.rules.ban import bans_for
 from tunemerge.night.state import Build, Item, Share, Text, Update, digest_of
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import Faults
@@ -30,6 +34,8 @@ class _ConvertKey(Key, frozen=True):
     old_member: str | None
     family: Family
     to: Types
+    bans: Bans
+    banned_in_reference: Hits
 
 
 def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Path) -> Share:
@@ -39,12 +45,13 @@ def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Pa
     load = lru_cache(maxsize=3)(LogicFile.load)
     for derivation in _derivations(night, Build(list(shares), [], share.remarks).items, share.remarks.notes):
         reference, member = items.get(derivation.reference.path), items.get(derivation.path)
-        if reference is None:
+        if reference is None or (member and reference.derived_from):
             continue
         if member and (member.is_touched or member.derived_from or not (reference.base and reference.is_changed)):
             continue
         with faults.collect():
             old = member.base if member else None
+            bans = bans_for(night, derivation.path, derivation.reference.header.architecture)
             key = _ConvertKey(
                 reference_path=reference.path,
                 old_reference=digest_of(reference.base),
@@ -53,14 +60,26 @@ def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Pa
                 old_member=digest_of(old),
                 family=derivation.family,
                 to=derivation.to,
+                bans=bans,
+                banned_in_reference=reference.banned,
             )
-            result = night.cache.memo(key, Update, partial(_derive, derivation, reference.base, old, load))
+            result = night.cache.memo(key, Update, partial(_derive, derivation, reference, old, bans, load))
             share.remarks.notes += result.remarks
             if result.text:
                 member = items.setdefault(derivation.path, Item(derivation.path, None, None))
                 member.file, member.derived_from = result.text.store(folder, member.path), reference.path
-                member.entries = member.entries + result.entries  # it may have rows that were held back
+                kept_back = [entry for entry in member.entries if entry.outcome == Outcome.REJECTED]
+                member.entries, member.banned, member.is_emptied = (
+                    kept_back + result.entries,
+                    result.banned,
+                    result.is_empty,
+                )
+                member.banned_on_offer = joined(member.banned_on_offer, result.banned_on_offer)
                 say(f"{member.path}: derived from {reference.path}.")
+    for item in items.values():
+        if item.is_emptied:  # upstream's build would write its empty table, and that can crash the runtime
+            item.file = None
+            share.remarks.notes += [f"{item.path} is removed, since a ban leaves it empty."] if item.base else []
     say(*faults.messages[len(share.remarks.bad_input) :])
     share.remarks.bad_input = faults.messages
     return replace(share, items=[items[path] for path in sorted(items)])
@@ -71,7 +90,8 @@ def _derivations(night: Night, items: Sequence[Item], notes: list[str]) -> list[
     for item in items:
         if item.file and night.config.includes(item.file.header.architecture):
             by_architecture[item.file.header.architecture].append(item.file)
-    touched = {item.path for item in items if item.is_touched}
+    tuned = {item.path for item in items if item.is_touched}
+    touched = tuned | {item.path for item in items if item.banned}
     taken = {file.path for file in night.base} | {item.path for item in items if item.file}
     found: list[Derivation] = []
     refusals: list[str] = []
@@ -83,31 +103,42 @@ def _derivations(night: Night, items: Sequence[Item], notes: list[str]) -> list[
     for config in night.config.variants():
         notes += config.convert.without_effect({each.to for each in found}, refusals)
     notes += refusals
-    return found
+    # Where the members of a family follow one another, new tuning goes before a mere ban.
+    return sorted(found, key=lambda each: each.reference.path not in tuned)
 
 
 def _derive(
     derivation: Derivation,
-    old_reference: LogicFile | None,
+    reference: Item,
     old_member: LogicFile | None,
+    bans: Bans,
     load: Callable[[LogicFile], Logic],
 ) -> Update:
-    before = old_member.load() if old_member else None
-    if before and old_reference:
-        try:
-            if not same_tuning(derivation.convert(load(old_reference)), before):
-                return Update()
-        except RefusedError:
+    path, before = derivation.path, old_member.load() if old_member else None
+    if before and reference.base:
+        own_bans = bans_of_follower(derivation, load(reference.base), reference.banned, before, bans)
+        if own_bans is None:
             return Update()
+        bans = own_bans
     try:
-        reference = load(derivation.reference)
-        derived = derivation.follow(reference, before) if before else derivation.convert(reference)
+        new_reference = load(derivation.reference)
+        derived = derivation.follow(new_reference, before) if before else derivation.convert(new_reference)
     except RefusedError as reason:
         return Update(remarks=[derivation.refusal(reason)])
-    source = derivation.reference.path
-    entries = [
-        replace(entry, outcome=Outcome.DERIVED, reason=f"converted to {derivation.to}", source=source, proof=None)
-        for entry in compare(before, derived, derivation.path).entries
-        if entry.outcome != Outcome.REMOVED
-    ]
-    return Update(Text(dumps(derived, derivation.path), derived.header), entries)
+    derived, _, kept_out = take_out(derived, bans, path)
+    rest, removals, taken_out = take_out(before, bans, path) if before else (None, [], {})
+    entries = with_removals(_derived_entries(derivation, rest, derived), removals, derived.header.size_length)
+    is_emptied = bool(kept_out or taken_out or reference.is_emptied) and has_empty_table(derived)
+    return Update(Text(dumps(derived, path), derived.header), entries, [], taken_out, kept_out, is_emptied)
+
+
+def _derived_entries(derivation: Derivation, before: Logic | None, derived: Logic) -> list[Entry]:
+    source, reason = derivation.reference.path, f"converted to {derivation.to}"
+    sizes = {row.size[: derived.header.size_length] for row in derived.rows}
+    entries = []
+    for entry in compare(before, derived, derivation.path).entries:
+        if entry.outcome != Outcome.REMOVED:
+            entries.append(replace(entry, outcome=Outcome.DERIVED, reason=reason, source=source, proof=None))
+        elif entry.size not in sizes:
+            entries.append(replace(entry.because(Reason.REFERENCE_LOST_IT, source), served=Served.NO))
+    return entries

@@ -46,10 +46,10 @@ def describe_share(night: Night, build: Build, number: int, folder: Path) -> Des
         return result
     for item in build.shares[number].items:
         if item.is_changed or item.entries:
-            header = None if item.file else item.partials[0].file.header
+            header = None if item.file or item.base else item.partials[0].file.header
             key = _DescribeKey(item.path, digest_of(item.base), digest_of(item.file), header)
             described = night.cache.memo(key, _OneFile, partial(_describe, item))
-            status = Status.DERIVED if item.derived_from else described.change.status
+            status = Status.DERIVED if item.derived_from and item.file else described.change.status
             result.changes.append(replace(described.change, entries=item.entries, status=status))
             result.findings += described.findings
             if described.patch:
@@ -64,6 +64,8 @@ def describe_share(night: Night, build: Build, number: int, folder: Path) -> Des
 def _describe(item: Item) -> _OneFile:
     old_data, new_data = (file.read() if file else None for file in (item.base, item.file))
     old = loads(old_data, item.path) if old_data else None
+    if old and new_data is None:
+        return _OneFile(compare(old, None, item.path), [], file_patch(item.path, old_data, None))
     if new_data is None:  # every row of a new file was held back
         change = compare(None, Logic(header=item.partials[0].file.header), item.path)
         return _OneFile(replace(change, status=Status.UNCHANGED), [], b"")

@@ -27,4 +27,5 @@ def assemble_logic(night: Night, build: Build, base_copy: str, base_listing: str
     if faults := build.remarks.blocking(night):
         raise InputError(*faults)
     changed = copy_files((item.file for item in build.items if item.file and item.is_changed), folder)
-    return take_over(base_copy, base_listing, folder, but=changed) | changed
+    outdated = {item.path for item in build.items if item.is_changed}
+    return take_over(base_copy, base_listing, folder, but=outdated) | changed

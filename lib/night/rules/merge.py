@@ -1,5 +1,6 @@
-"""The rule `merge`: the partials of each file in a share."""
+"""The rule `merge`: the bans, and then the partials, of each file in a share."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -9,10 +10,12 @@ from msgspec.structs import replace
 from tunemerge.analysis.judged import judge
 from tunemerge.analysis.neighbours import Surroundings, rival_groups
 from tunemerge.compiler.build import Compiler
-from tunemerge.compiler.unit import translate
+from tunemerge.compiler.unit import has_empty_table, translate
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
-from tunemerge.merge import Merged, draft_pair
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merge import Draft, draft_pair
+from tunemerge.merging.bans import Bans, Hits, with_removals
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import Held, Holds
 from tunemerge.merging.ledger import Entry
@@ -20,10 +23,14 @@ from tunemerge.merging.pairing import Pair
 from tunemerge.merging.source import SourceSettings
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.state import Share, Text, digest_of
+from tunemerge.night.rules.ban import bans_for, without_banned
+from tunemerge.night.state import Item, Remarks, Share, Text, digest_of
 from tunemerge.targets.registry import target_for
 from tunemerge.util.cache import Key
-from tunemerge.util.errors import Faults
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.wording import counted
+
+_BANNED = ".banned"  # hidden, so that no logic file has this path
 
 
 class _Inputs(Struct, frozen=True):
@@ -31,6 +38,7 @@ class _Inputs(Struct, frozen=True):
     base: str | None
     partials: list[tuple[str, str, Header, SourceSettings]]  # the path and the digest come first
     held: dict[str, Held]
+    bans: Bans
     is_vetted: bool
 
 
@@ -49,36 +57,70 @@ class _Result(Struct):
     contested: str
     faults: list[str]
     notes: list[str]
+    banned: Hits
+    is_empty: bool
 
 
 def merge_share(night: Night, share: Share, folder: Path) -> Share:
     faults = Faults(share.remarks.bad_input)
     holds_by_source = {each.file.path: each.holds for each in night.partials}
+    for item in share.items:
+        _ban(night, item, share.remarks, folder / _BANNED)
     items = {item.path: item for item in share.items if item.partials}
-    for pairs in rival_groups(Pair(item.path, item.base, item.partials) for item in items.values()):
+    for pairs in rival_groups(Pair(item.path, item.file, item.partials) for item in items.values()):
         holds = {pair.path: Holds(night.config.hold, pair, holds_by_source) for pair in pairs}
-        for path, result in _merge_rivals(night, share, pairs, holds, faults).items():
+        inputs = [_inputs(night, pair, items[pair.path], holds[pair.path].held(), share.compiler) for pair in pairs]
+        for path, result in _merge_rivals(night, share, pairs, inputs, faults, folder / _BANNED).items():
             item = items[path]
             faults.messages += result.faults
             share.remarks.notes += result.notes
-            item.entries, item.is_touched, item.contested = result.entries, result.is_touched, result.contested
+            item.entries = with_removals(result.entries, item.entries, item.partials[0].file.header.size_length)
+            item.is_touched, item.contested, item.banned_on_offer = result.is_touched, result.contested, result.banned
+            item.is_emptied &= result.is_empty
             item.holds_used = holds[path].used(result.entries)
-            item.file = result.text.store(folder, path) if result.text else item.base
-            say(f"{path}: {len(item.entries)} rows from {len(item.partials)} partials.")
+            item.file = result.text.store(folder, path) if result.text else item.file
+            say(f"{path}: {len(result.entries)} rows from {len(item.partials)} partials.")
     say(*faults.messages[len(share.remarks.bad_input) :])
     share.remarks.bad_input = faults.messages
     share.neighbours = []  # no later rule needs them
     return share
 
 
+def _ban(night: Night, item: Item, remarks: Remarks, folder: Path) -> None:
+    if not (night.config.ban and (file := item.file)):
+        return
+    if not night.config.includes(architecture := file.header.architecture):
+        with suppress(InputError):  # a damaged file that the night does not need
+            if bans_for(night, item.path, architecture).are_in(file, night.cache):
+                remarks.notes.append(f"{item.path} keeps a banned kernel, since `architectures` leaves it out.")
+        return
+    try:
+        update = without_banned(night, file)
+    except InputError as error:  # skipping the file would ship the kernel
+        remarks.fatal += error.faults
+        return
+    if update.text:
+        item.file, item.entries = update.text.store(folder, item.path), update.entries
+        item.banned, item.is_emptied = update.banned, update.is_empty
+        say(f"{item.path}: {counted(len(update.banned), 'banned kernel')} taken out.")
+
+
+def _as_it_will_ship(night: Night, neighbour: LogicFile, folder: Path) -> LogicFile:
+    """A neighbour may be another share's, so each job takes the banned kernels out for itself."""
+    with suppress(InputError):  # its own share reports that
+        if text := without_banned(night, neighbour).text:
+            return text.store(folder, neighbour.path)
+    return neighbour
+
+
 def _merge_rivals(
-    night: Night, share: Share, pairs: list[Pair], holds: dict[str, Holds], faults: Faults
+    night: Night, share: Share, pairs: list[Pair], inputs: list[_Inputs], faults: Faults, folder: Path
 ) -> dict[str, _Result]:
     header, compiler = pairs[0].header, share.compiler
     settings = night.config.for_architecture(header.architecture).merge
     target_name = compiler.target_name if compiler else target_for(header).name
     surroundings = Surroundings(target_name, night.custom_kernels).among(share.neighbours, header)
-    inputs = [_inputs(night, pair, holds[pair.path].held(), compiler) for pair in pairs]
+    surroundings = surroundings._replace(files=[_as_it_will_ship(night, file, folder) for file in surroundings.files])
     neighbours = [(file.path, file.digest) for file in surroundings.files]
     key = _MergeKey(inputs, settings, neighbours, target_name, night.custom_kernels.digest)
     if cached := night.cache.get(key, dict[str, _Result]):
@@ -87,25 +129,27 @@ def _merge_rivals(
     for pair, own in zip(pairs, inputs, strict=True):
         with faults.collect():
             vet = partial(_vet, compiler) if compiler and own.is_vetted else None
-            drafts.append(draft_pair(pair, settings, own.held, vet))
+            drafts.append(draft_pair(pair, settings, own.held, vet, own.bans))
     judge(drafts, surroundings)
     in_base = {pair.path for pair in pairs if pair.base}
-    results = {draft.path: _result(draft.finish(), draft.path, draft.path in in_base) for draft in drafts}
+    results = {draft.path: _result(draft, draft.path in in_base) for draft in drafts}
     # Messages have the files' locations, which the key has not.
     if len(results) == len(pairs) and not any(draft.skipped or draft.doubt for draft in drafts):
         night.cache.put(key, results)
     return results
 
 
-def _inputs(night: Night, pair: Pair, held: dict[str, Held], compiler: Compiler | None) -> _Inputs:
+def _inputs(night: Night, pair: Pair, item: Item, held: dict[str, Held], compiler: Compiler | None) -> _Inputs:
     is_vetted = False
     if compiler and not night.config.compile.fit:
         is_vetted = bool(compiler.choose([replace(pair.partials[0].file, path=pair.path)])[0])
     partials = [(each.file.path, each.file.digest, each.file.header, each.settings) for each in pair.partials]
-    return _Inputs(pair.path, digest_of(pair.base), partials, held, is_vetted)
+    bans = bans_for(night, pair.path, pair.header.architecture).knowing(item.banned)
+    return _Inputs(pair.path, digest_of(pair.base), partials, held, bans, is_vetted)
 
 
-def _result(merged: Merged, path: str, is_in_base: bool) -> _Result:
+def _result(draft: Draft, is_in_base: bool) -> _Result:
+    merged, path = draft.finish(), draft.path
     is_written = merged.is_touched and (is_in_base or merged.logic.solutions)
     contested = merged.contested()
     return _Result(
@@ -115,6 +159,8 @@ def _result(merged: Merged, path: str, is_in_base: bool) -> _Result:
         contested=dumps(contested, path).decode() if contested.solutions else "",
         faults=[fault for found in merged.skipped.values() for fault in found],
         notes=merged.notes,
+        banned=draft.banned,
+        is_empty=has_empty_table(merged.logic),
     )
 
 

@@ -6,16 +6,18 @@ import shutil
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from tunemerge.analysis.gates import failed_gates
-from tunemerge.analysis.review import Review
+from tunemerge.analysis.review import BanEffect, Review
+from tunemerge.merging.bans import Ban, Hits
 from tunemerge.merging.ledger import Fitted
 from tunemerge.night.idle import idle_holds
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.assess import Assessed
 from tunemerge.night.rules.describe import Described
-from tunemerge.night.state import Build
+from tunemerge.night.state import Build, Item
 from tunemerge.night.verdict import Verdict
 from tunemerge.release import manifest as release
 from tunemerge.report.write import write_reports
@@ -33,8 +35,18 @@ def report(
     remarks = build.remarks
     renames = sorted({reason for each in assessments for reason in each.renames})
     missing_kernels = sorted({reason for each in assessments for reason in each.missing_kernels})
+    aftermaths = {aftermath.path: aftermath for each in assessments for aftermath in each.aftermaths}
+    changes = [
+        replace(change, entries=aftermaths[change.path].applied_to(change.entries))
+        if change.path in aftermaths
+        else change
+        for each in descriptions
+        for change in each.changes
+    ]
+    bans = [_ban_effect(number, ban, build.items) for number, ban in enumerate(night.config.ban)]
     review = Review(
-        changes=sorted((change for each in descriptions for change in each.changes), key=lambda change: change.path),
+        changes=sorted(changes, key=lambda change: change.path),
+        bans=bans,
         skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
         notes=[*idle_holds(night, build.items), *(_portable(night, note) for note in remarks.notes)],
         findings=sorted(
@@ -45,7 +57,8 @@ def report(
         rebuild_reasons=None if night.config.compile.fit else renames + missing_kernels,
         fitted=fitted,
     )
-    review.failed_gates = failed_gates(review, night.config.gates)
+    stranding = filter(None, (aftermaths[path].failure() for path in sorted(aftermaths)))
+    review.failed_gates = [*stranding, *failed_gates(review, night.config.gates)]
     headline = write_reports(review, night.folder / "reports")
     contested = {item.path: item.contested for item in build.items if item.contested}
     files.write_atomically(night.folder / release.CONTESTED, msgspec.json.encode(contested) + b"\n")
@@ -59,9 +72,21 @@ def report(
     return Verdict(review.failed_gates, headline)
 
 
+def _ban_effect(number: int, ban: Ban, items: Sequence[Item]) -> BanEffect:
+    def own(hits: Hits) -> set[str]:
+        return {kernel for kernel, numbers in hits.items() if number in numbers}
+
+    return BanEffect(
+        title=f"Ban {number + 1} ({ban}: {' '.join(ban.reason.split())})",
+        kernels=sorted({kernel for item in items for kernel in own(item.banned) | own(item.banned_on_offer)}),
+        files=[item.path for item in items if own(item.banned)],
+        offered_for=[item.path for item in items if own(item.banned_on_offer)],
+    )
+
+
 def _portable(night: Night, message: str) -> str:
     """The message with each file under its name in the release, since a release is the same wherever it is made."""
-    message = re.sub(re.escape(str(night.folder)) + r"/\w+/\d+/", "", message)
+    message = re.sub(re.escape(str(night.folder)) + r"/\w+/(\d+/(\.\w+/)?)?", "", message)
     names = {file.location: file.path for file in night.logic_files if file.location in message}
     if names:  # in one pass, since one file's name may be another's location
         locations = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))

@@ -1,0 +1,109 @@
+"""What serves a size once its row is gone, and which calls are left with no kernel."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from tunemerge.analysis.impact import SWEEP
+from tunemerge.analysis.judged import SENSELESS, beyond_reach
+from tunemerge.analysis.neighbours import Surroundings
+from tunemerge.analysis.referee import probes
+from tunemerge.analysis.review import Aftermath
+from tunemerge.analysis.runtime import Pick, Runtime
+from tunemerge.formats.size_lists import WorkloadCall
+from tunemerge.gemm.kind import TABLELESS_KINDS
+from tunemerge.gemm.size import Size
+from tunemerge.logic.headers import subject_of
+from tunemerge.logic.tree import LogicFile
+from tunemerge.selection.calls import ordinary_call
+from tunemerge.targets.base import MALFORMED
+from tunemerge.util.cache import Cache, Key
+from tunemerge.util.errors import InputError
+
+
+class Loss(Struct, frozen=True):
+    """What one file has lost."""
+
+    file: LogicFile  # as it was
+    sizes: list[Size]  # of its rows that are gone
+    banned: list[str]  # the ids of its kernels that a ban took
+
+
+class _AftermathKey(Key, frozen=True):
+    path: str
+    sizes: list[Size]
+    banned: list[str]
+    trees: list[list[tuple[str, str]]]  # the paths and digests of the files that may answer, before and after
+    workload: Sequence[WorkloadCall]
+    target: str
+    custom_kernels: str
+
+
+def aftermath(
+    loss: Loss, before: Surroundings, after: Surroundings, workload: Sequence[WorkloadCall], cache: Cache
+) -> Aftermath:
+    """`before` and `after` hold the whole tree."""
+    file = loss.file
+    before, after = (each.among(each.files, file.header) for each in (before, after))
+    trees = [[(other.path, other.digest) for other in each.files] for each in (before, after)]
+    key = _AftermathKey(
+        file.path, loss.sizes, loss.banned, trees, workload, after.target_name, after.custom_kernels.digest
+    )
+    return cache.memo(key, Aftermath, partial(_aftermath, loss, before, after, workload))
+
+
+def _aftermath(loss: Loss, before: Surroundings, after: Surroundings, workload: Sequence[WorkloadCall]) -> Aftermath:
+    path, header = loss.file.path, loss.file.header
+    doubt = beyond_reach(path, header, after)
+    if not doubt:
+        try:
+            return _follow(loss, before, after, workload)
+        except InputError:  # its message has a location, which a release must not
+            doubt = f"Its logic is beyond {after.target_name}."
+        except MALFORMED:
+            doubt = SENSELESS
+    return Aftermath(path, [(size, "", _describe(Pick(doubt=doubt), path)) for size in loss.sizes])
+
+
+def _follow(loss: Loss, before: Surroundings, after: Surroundings, workload: Sequence[WorkloadCall]) -> Aftermath:
+    path, header = loss.file.path, loss.file.header
+    calls = [probe for size in loss.sizes for probe in probes(size)]
+    if loss.banned:
+        call = ordinary_call(header, after.target)
+        calls += [*(each.size for each in workload if each.is_for(call)), *SWEEP]
+    calls = list(dict.fromkeys(calls))
+    picks = Runtime([], after).picks(header, calls) if after.files else [Pick()] * len(calls)
+    now = dict(zip(calls, picks, strict=True))
+    own = [(size, now[probes(size)[0]]) for size in loss.sizes]
+    result = Aftermath(path, [(size, _kernel_id(pick), _describe(pick, path)) for size, pick in own])
+    if loss.banned:
+        result.stranded = _once_served(loss, [call for call, pick in now.items() if pick == Pick()], before)
+        # The search for one best kernel does not look at every list of solutions, and other callers do.
+        subjects = {subject_of(file.header) for file in after.files}
+        result.is_last_of_its_problem = header.kind in TABLELESS_KINDS and subject_of(header) not in subjects
+    return result
+
+
+def _once_served(loss: Loss, calls: Collection[Size], before: Surroundings) -> list[Size]:
+    """The calls that a banned kernel of this file served."""
+    if not calls:
+        return []
+    picks = Runtime([], before).picks(loss.file.header, list(calls))
+    return [
+        call
+        for call, pick in zip(calls, picks, strict=True)
+        if pick.table and pick.table.path == loss.file.path and _kernel_id(pick) in loss.banned
+    ]
+
+
+def _kernel_id(pick: Pick) -> str:
+    return pick.table.kernels[pick.position].id if pick.table else ""
+
+
+def _describe(pick: Pick, own_path: str) -> str:
+    if pick.table is None:
+        return f"what serves it now is not known. {pick.doubt}" if pick.doubt else "no kernel serves it now"
+    row = f", from the row {list(pick.key)}" if pick.key else ""
+    place = "" if pick.table.path == own_path else f" in {pick.table.path}"
+    return f"now served by {_kernel_id(pick)}{row}{place}"
