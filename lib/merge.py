@@ -1,6 +1,5 @@
 """Merging partial results into a logic file. Values go in, and new ones come out with a record of each decision."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import TABLELESS_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import adopt, edit_solution
+from tunemerge.logic.headers import highest_version
 from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, Solution
@@ -23,6 +23,7 @@ from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.partials import Partial, unusable
 from tunemerge.merging.prune import remove_solutions
+from tunemerge.merging.three_way.copies import notes_on_copies
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY
 
@@ -126,7 +127,7 @@ class Draft:
                 pool.position(kernel)
         logic = base
         if winners or pool.added:
-            version = _highest_version([base, *(partial.logic for partial in taking_part)])
+            version = highest_version([base.header, *(partial.logic.header for partial in taking_part)])
             header = replace(base.header, version=version)
             logic = replace(base, header=header, solutions=(*base.solutions, *pool.added), rows=rows)
         self._mark_held_rows_that_ship(winners)
@@ -134,7 +135,8 @@ class Draft:
         is_touched = logic is not base or any(each.reason not in _KEPT_BACK for each in (*decisions, *set_aside))
         in_order = sorted(set_aside + decisions, key=lambda each: each.offer.size)
         note = f"{self.path}: it is not known whether the runtime picks every new row. {self.doubt}"
-        return Merged(logic, in_order, self.skipped, is_touched, [note] if self.doubt and winners else [])
+        notes = [note] if self.doubt and winners else []
+        return Merged(logic, in_order, self.skipped, is_touched, [*notes, *notes_on_copies(base, decisions)])
 
     def _mark_held_rows_that_ship(self, winners: Iterable[Decision]) -> None:
         """A hold keeps a row from coming in. It does nothing to the same row in the base."""
@@ -174,7 +176,7 @@ def combined(first: Logic, second: Logic, trim: bool, unable: Callable[[Draft], 
     positions = {kernel: position for position, kernel in enumerate(dict.fromkeys(kernels))}
     return replace(
         home,
-        header=replace(home.header, version=_highest_version([first, second])),
+        header=replace(home.header, version=highest_version([first.header, second.header])),
         solutions=tuple(_numbered(kernel.solution, position) for kernel, position in positions.items()),
         rows=tuple(Row(offer.size, positions[offer.kernel], offer.efficiency) for offer in kept),
     )
@@ -308,8 +310,3 @@ class _Pool:
             )
             self._clashes[kernel] = tuple(clashes)
         return self._clashes[kernel]
-
-
-def _highest_version(files: Iterable[Logic]) -> str:
-    versions = [logic.header.version for logic in files]
-    return max(versions, key=lambda version: ([int(number) for number in re.findall(r"\d+", version)], version))

@@ -73,6 +73,7 @@ class BanEffect(Struct, frozen=True):
 
 class Review(Struct, kw_only=True):
     title: str = "Nightly merge"
+    is_release: bool = True
     changes: list[FileChange] = []
     skipped: list[str] = []  # the faults of inputs that were left out
     notes: list[str] = []

@@ -96,6 +96,8 @@ class Table:
 
     def record(self, position: int) -> bytes:
         """As much of a kernel's record as the choice needs. One that cannot be compiled is taken to run anything."""
+        if installed := self._surroundings.records.get(self.kernels[position].solution):
+            return installed
         if position not in self._records:
             target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
             params = self.kernels[position].solution.params
@@ -190,7 +192,7 @@ class Runtime:
             Table(files[path], by_path.get(path), number, surroundings) for number, path in enumerate(sorted(files))
         ]
         self.drafted = [table for table in self._tables if table.draft]
-        self._selector = Selector(self._master, partial(self._part, is_merged=False))
+        self._selector = Selector(self._master, partial(_part, self._tables, is_merged=False))
 
     def tables_for(self, header: Header) -> list[Table]:
         """Those with rows for this problem and hardware."""
@@ -211,7 +213,7 @@ class Runtime:
         """Takes in the drafts' present decisions."""
         for table in self.drafted:
             table.update()
-        self._selector = Selector(self._master, partial(self._part, is_merged=True))
+        self._selector = Selector(self._master, partial(_part, self._tables, is_merged=True))
 
     def picks(self, header: Header, sizes: Sequence[Size]) -> list[Pick]:
         """In the base's library, until `update` is called."""
@@ -233,10 +235,12 @@ class Runtime:
         members = [Member(table.file, [], table.part) for table in self._tables]
         return Library("master", writer.master_tree(members, self._surroundings.target), {}, {}, {}, None)
 
-    def _part(self, name: str, *, is_merged: bool) -> Library:
-        root = branches.Branch(NodeType.PROBLEM)
-        records: dict[int, bytes] = {}
-        for table in self._tables:
-            if table.part == name:
-                records |= table.add_to(root, is_merged=is_merged)
-        return Library(name, root.node(), records, {}, {}, None)
+
+def _part(tables: Sequence[Table], name: str, *, is_merged: bool) -> Library:
+    """No method, since a runtime and its selector would then keep each other in memory."""
+    root = branches.Branch(NodeType.PROBLEM)
+    records: dict[int, bytes] = {}
+    for table in tables:
+        if table.part == name:
+            records |= table.add_to(root, is_merged=is_merged)
+    return Library(name, root.node(), records, {}, {}, None)

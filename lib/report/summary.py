@@ -65,7 +65,12 @@ def _refusals(frames: Frames) -> list[str]:
         lines.append(
             f"Unproven: {len(frames.unproven):,} took a tuned size from its kernel, with no figures to compare."
         )
-    if len(frames.unsettled):
+    if len(frames.unsettled) and not frames.review.is_release:
+        lines.append(
+            "To settle undecided and unproven rows, time both kernels in one run. "
+            "To take the rows on trust, give --force_merge true."
+        )
+    elif len(frames.unsettled):
         lines.append(
             "To settle undecided and unproven rows, run the configs that `tunemerge retune` writes for this release, "
             "and merge the results. To take a source's rows on trust, give it `policy: forced`."
