@@ -19,6 +19,16 @@ class Code(StrEnum):
     EMPTY_TABLE = "empty-table"
     WRONG_TYPE = "wrong-type"
     MISSING_PART = "missing-part"
+    MISSING_MASTER = "missing-master"
+    MISSING_CODE_OBJECT = "missing-code-object"
+    WRONG_CODE_OBJECT = "wrong-code-object"
+    MISSING_KERNEL = "missing-kernel"
+    MISSING_MAPPING = "missing-mapping"
+    WRONG_MAPPING = "wrong-mapping"
+    SHARED_INDEX = "shared-index"
+    MIXED_TARGETS = "mixed-targets"
+    MISSING_HELPERS = "missing-helpers"
+    UNUSED_PART = "unused-part"
     UNRUNNABLE_ROW = "unrunnable-row"
     SHADOWED_ROW = "shadowed-row"
     MIXED_UNITS = "mixed-units"
@@ -52,6 +62,14 @@ _BREAKS_A_BUILD = frozenset(
         Code.FUSED_PROBLEMS,
         Code.WRONG_TYPE,
         Code.MISSING_PART,
+        Code.MISSING_MASTER,
+        Code.MISSING_CODE_OBJECT,
+        Code.WRONG_CODE_OBJECT,
+        Code.MISSING_KERNEL,
+        Code.MISSING_MAPPING,
+        Code.WRONG_MAPPING,
+        Code.SHARED_INDEX,
+        Code.MIXED_TARGETS,
     }
 )
 

@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from tunemerge.analysis.check import check_logic, fix
 from tunemerge.analysis.check_build import build_findings, by_part
-from tunemerge.analysis.check_library import check_library_file, library_files
+from tunemerge.analysis.check_library import check_library
 from tunemerge.analysis.check_tree import check_tree, repeated_uids
 from tunemerge.analysis.findings import Code, Finding
-from tunemerge.cli.messages import scan_logic, tell
+from tunemerge.cli.messages import scan_logic, tell, tell_foreign
 from tunemerge.cli.staging import Draft, Output
+from tunemerge.library.reader import foreign_files, library_files
 from tunemerge.logic import tree
 from tunemerge.logic.text.read import loads
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -35,13 +36,14 @@ class _Checked(Struct):
 def run(args: Namespace) -> int:
     unreadable = Faults()
     libraries = library_files(args.logic)
-    weight = sum(map(os.path.getsize, libraries.values()))
-    results = run_each(check_library_file, list(libraries.items()), weight, "checking", unreadable)
-    findings = [finding for _, own in results for finding in own]
+    foreign = foreign_files(args.logic)
+    findings, without_code_objects = check_library(args.logic, libraries, unreadable)
+    tell_foreign(foreign.values())
+    tell("note", (f"{each}: has no code objects, so its kernels were not looked up." for each in without_code_objects))
     fixed: list[Finding] = []
     file_count = len(libraries)
-    is_one_library = bool(libraries) and os.path.isfile(args.logic)
-    if not libraries or (not is_one_library and _may_hold_logic(args.logic)):
+    has_dat_files = bool(libraries or foreign)
+    if not has_dat_files or (os.path.isdir(args.logic) and (not libraries or _may_hold_logic(args.logic))):
         logic_files, checked = _check_logic_files(args, unreadable)
         file_count += len(logic_files)
         fixed = [finding for each in checked for finding in each.fixed]

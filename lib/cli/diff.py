@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from tunemerge.analysis.diff import compare
-from tunemerge.cli.messages import tell
+from tunemerge.cli.messages import tell, tell_foreign
 from tunemerge.gemm.problem import describe
 from tunemerge.library.file_names import is_library_file
-from tunemerge.library.reader import well_formed
+from tunemerge.library.reader import foreign_files, well_formed
 from tunemerge.logic import tree
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Entry, FileChange, Outcome, Status, Swap
@@ -48,6 +48,7 @@ def _is_library(path: str) -> bool:
 def _diff_libraries(args: Namespace) -> None:
     from tunemerge.library.compare import compare_libraries
 
+    tell_foreign(path for root in (args.old, args.new) for path in foreign_files(root).values())
     with well_formed(f"{args.old} or {args.new}"):
         changes = list(compare_libraries(args.old, args.new))
     for each in changes:

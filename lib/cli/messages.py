@@ -14,6 +14,10 @@ def tell(label: str, messages: Iterable[str]) -> None:
         print(f"{label}: {message}", file=sys.stderr)
 
 
+def tell_foreign(paths: Iterable[str]) -> None:
+    tell("note", (f"{path}: passed over, since the runtime does not read it as a solution library." for path in paths))
+
+
 def scan_logic(root: str, faults: Faults, cache: Cache | None = None) -> list[tree.LogicFile]:
     """The logic under a folder, with a note on any that is passed over."""
     found = tree.scan_some(root, faults, cache)

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections import Counter
 from statistics import median
 
+from tunemerge.cli.messages import tell_foreign
 from tunemerge.gemm.problem import TYPE_KEYS, problem_key
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.logic import tree
@@ -12,25 +13,25 @@ from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic, is_measured
 from tunemerge.logic.references import used_positions
 from tunemerge.targets.registry import target_for
-from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.frozen import thaw
 from tunemerge.util.wording import counted
 
 
 def run(args: Namespace) -> None:
-    libraries = [path for path in files.list_files(args.file).values() if file_names.is_library_file(path)]
+    libraries, foreign = reader.library_files(args.file).values(), reader.foreign_files(args.file).values()
+    tell_foreign(foreign)
     faults = Faults()
     for path in libraries:
         with faults.collect(), reader.well_formed(path):
             _show_library(path, args.solutions)
-    is_one_library = bool(libraries) and os.path.isfile(args.file)
+    is_one_library = bool(libraries or foreign) and os.path.isfile(args.file)
     logic_files = [] if is_one_library else tree.scan(args.file, faults)
     for file in logic_files:
         with faults.collect():
             _show_logic(file.load(), args.solutions)
     faults.raise_any()
-    if not libraries and not logic_files:
+    if not (libraries or foreign or logic_files):
         raise InputError(f"{args.file}: holds no logic and no .dat files. Check the path.")
 
 
@@ -105,7 +106,7 @@ def _show_library(path: str, with_solutions: bool) -> None:
             "kernels": len(set(library.kernel_names.values())),
             "tables": ", ".join(f"{count} {kind}" for kind, count in tables.items()),
             "rows": sum(len(leaf["table"]) for leaf in leaves if nodes.is_table(leaf)),
-            "parts": len({leaf["value"] for leaf in leaves if nodes.is_placeholder(leaf)}),
+            "parts": len(nodes.parts_in(library.tree)),
         },
     )
     if with_solutions:

@@ -10,6 +10,7 @@ PLAIN_ENDING = ".dat"
 COMPRESSED_ENDING = ".dat.zlib"
 ASSEMBLY_ENDING = ".co"
 SOURCE_ENDING = ".hsaco"
+HELPER_PREFIX = "Kernels.so-000-"
 MERGED_STEM = "TensileLibrary"
 FILE_GLOB = "Tensile*Library*"  # every root, part and Mapping file
 FOLDER_GLOB = "gfx*/"  # where a library has a folder for each architecture
@@ -31,9 +32,10 @@ def is_code_object(name: str) -> bool:
     return name.endswith((ASSEMBLY_ENDING, SOURCE_ENDING))
 
 
-def is_foreign(name: str) -> bool:
-    """Whether a .dat file of an install is no solution library, as hipblasltExtOpLibrary.dat is not."""
-    return not fnmatchcase(posixpath.basename(name), FILE_GLOB)
+def is_foreign(name: str, is_alone: bool) -> bool:
+    """Whether a .dat file is no solution library. One that is given alone need not be named as in an install."""
+    base = posixpath.basename(name)
+    return "ExtOpLibrary" in base if is_alone else not fnmatchcase(base, FILE_GLOB)
 
 
 def is_compressed(name: str | Path) -> bool:
@@ -71,7 +73,7 @@ def mapping_stem(architecture: str) -> str:
 
 def helper_object(architecture: str) -> str:
     """The code object with the kernels that run before and after a GEMM's own."""
-    return f"Kernels.so-000-{architecture}{SOURCE_ENDING}"
+    return HELPER_PREFIX + architecture + SOURCE_ENDING
 
 
 def root_stems(architecture: str) -> tuple[str, ...]:

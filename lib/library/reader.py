@@ -18,15 +18,23 @@ MAX_LIBRARY_BYTES = 1 << 30
 _PIECE_BYTES = 16 << 20
 
 
-def library_files(root: str | Path) -> dict[str, str]:
-    """The solution libraries and Mapping files under a folder, as relative path -> path.
+def _dat_files(root: str | Path, *, foreign: bool) -> dict[str, str]:
+    is_alone = os.path.isfile(root)
+    return {
+        name: path
+        for name, path in files.list_files(root).items()
+        if file_names.is_library_file(name) and file_names.is_foreign(name, is_alone) == foreign
+    }
 
-    A file that is given alone may have any name.
-    """
-    found = {name: path for name, path in files.list_files(root).items() if file_names.is_library_file(name)}
-    if os.path.isfile(root):
-        return found
-    return {name: path for name, path in found.items() if not file_names.is_foreign(name)}
+
+def library_files(root: str | Path) -> dict[str, str]:
+    """The solution libraries and Mapping files under a folder, as relative path -> path."""
+    return _dat_files(root, foreign=False)
+
+
+def foreign_files(root: str | Path) -> dict[str, str]:
+    """The .dat files that are no `library_files`, such as hipblasltExtOpLibrary.dat."""
+    return _dat_files(root, foreign=True)
 
 
 def list_library(folder: str | Path) -> dict[str, str]:

@@ -16,7 +16,6 @@ import msgspec
 from tunemerge.gemm.hardware import FALLBACK, architectures_in, without_revision
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.code_objects import Image, read_code_object
-from tunemerge.util import files
 
 _XNACK_MODES = ("-xnack-", "-xnack+")  # a GPU is in one of them, and refuses code that was built for the other
 
@@ -53,8 +52,8 @@ class _Record(msgspec.Struct, rename="camel"):
 
 def has_code_objects(folder: str | Path) -> bool:
     """Folders for each architecture count, and so does a link whose code object is gone."""
-    entries = files.walk(folder, lambda entry: files.is_hidden(entry.name))
-    return any(file_names.is_code_object(name) for name, _ in entries)
+    folders = [Path(folder), *Path(folder).glob(file_names.FOLDER_GLOB)]
+    return any(file_names.is_code_object(name) for each in folders for name in os.listdir(each))
 
 
 def missing_kernels(library: reader.Library, folder: str | Path) -> list[MissingKernel]:
@@ -108,6 +107,11 @@ class CodeObjects:
             return [name]
         stem, ending = os.path.splitext(name)
         return [variant for mode in _XNACK_MODES if (variant := stem + mode + ending) in self._names]
+
+    @property
+    def has_helpers(self) -> bool:
+        """Whether any architecture has its helper kernels."""
+        return any(name.startswith(file_names.HELPER_PREFIX) for name in self._code_objects)
 
     def _images(self, name: str) -> list[Image]:
         return read_code_object(self.folder / name)

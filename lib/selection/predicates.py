@@ -157,7 +157,7 @@ def _of_epilogue(tag: str, value: Any, call: Call) -> Any:
         case "ActivationEnumWhiteList":
             if problem["activationType"] == "None":
                 return True
-            asked_for = "Dgelu" if problem["useGradient"] else "None"
+            asked_for = problem.get("activation") or ("Dgelu" if problem["useGradient"] else "None")
             return asked_for in value
         case "UseBias":
             return bool(value) or not problem["useBias"]

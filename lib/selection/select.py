@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from tunemerge.selection.predicates import Mask, Sizes, UnknownPredicateError, V
 from tunemerge.selection.tables import NO_ROW, SEARCHES, Rows, Table
 from tunemerge.selection.workspace import SizeMapping, fits_task
 from tunemerge.targets.base import Target
-from tunemerge.targets.registry import target_of_types
+from tunemerge.targets.registry import target_of_record, target_of_types
 from tunemerge.util.errors import InputError
 
 _CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against solutions
@@ -86,13 +87,23 @@ class Selector:
         return cls(reader.read_library(path), open_part)
 
     def target(self, header: Header) -> Target:
-        """The target that wrote the library, told from its type predicates."""
+        """The target that wrote the library. Its type predicates tell it where its records do not."""
         for types in _types_compared(self.root.tree):
             if target := target_of_types(types):
                 if target.dialect != header.dialect:
                     raise InputError(f"{self.root.path}: is not a {header.dialect} library. Give its own logic.")
-                return target
+                return target_of_record(self._any_record()) or target
         raise InputError(f"{self.root.path}: is empty or only a part of a library. Give the library's folder.")
+
+    def _any_record(self) -> dict[str, Any]:
+        if self.root.packed:
+            return self.root.solution(next(iter(self.root.packed)))
+        for name in nodes.parts_in(self.root.tree):
+            with suppress(InputError):  # a part that is missing matters only to the calls that reach it
+                part = self.part(name)
+                if part.packed:
+                    return part.solution(next(iter(part.packed)))
+        return {}
 
     def select(self, call: Call, sizes: Sequence[Size]) -> list[Choice]:
         choices: list[Choice] = []
@@ -116,14 +127,28 @@ def _root_in(folder: str | Path, architecture: str) -> str:
     for stem in file_names.root_stems(architecture):
         if stem in paths:
             return paths[stem]
-    raise InputError(f"{folder}: has no library for {architecture}. Compile that architecture.")
+    others = ", ".join(architectures_at(folder))
+    remedy = f"It has {others}." if others else "Compile that architecture."
+    raise InputError(f"{folder}: has no library for {architecture}. {remedy}")
+
+
+def architectures_at(location: str | Path) -> list[str]:
+    """Those that a library has a root for, or that the tree of a merged one asks for."""
+    found = set()
+    for name, path in reader.list_library(location).items():
+        root = file_names.as_root(name)
+        if root and root.architecture:
+            found.add(root.architecture)
+        elif root or os.path.isfile(location):
+            with reader.well_formed(path):
+                routes = nodes.walk(reader.read_library(path).tree)
+                found.update(each for route, _ in routes for each in nodes.architectures_on(route))
+    return sorted(found)
 
 
 def _types_compared(tree: Node) -> Iterator[list[str]]:
     for route, _ in nodes.walk(tree):
-        for turn in route:
-            if isinstance(turn, dict) and turn["type"] == "And":
-                yield from (member["value"] for member in turn["value"] if member["type"] == "TypesEqual")
+        yield from (each["value"] for each in nodes.conditions_on(route) if each["type"] == "TypesEqual")
 
 
 class _Search:

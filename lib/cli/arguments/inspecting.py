@@ -1,8 +1,11 @@
 """The commands that only read."""
 
 import argparse
+import re
 
 from tunemerge.cli.arguments.values import byte_count, count
+from tunemerge.gemm.hardware import REAL_CHIP_IDS, architectures_in, plain_architecture, plain_chip_id
+from tunemerge.gemm.type_spellings import Types, parse_types
 from tunemerge.targets.names import TARGET_CHOICES
 
 
@@ -11,21 +14,87 @@ def _select(command: argparse.ArgumentParser) -> None:
     two are empty where it finds none."""
     add = command.add_argument
     add("library", metavar="LIBRARY", help="a folder of .dat files")
-    add("--problem", required=True, metavar="LOGIC_FILE", help="gives the architecture and the problem type")
     add(
         "--sizes",
         required=True,
         metavar="CSV",
         help="with the columns m,n,batch,k, or a rocblas-bench or hipblaslt-bench log",
     )
-    add("--cu-count", type=count, metavar="N", help="default: the file's")
-    add("--apu", action="store_true", default=None, help="the GPU is an APU (default: as the file says)")
+    add("--architecture", type=_architecture, metavar="GFX", help="such as gfx942 (default: the library's only one)")
     add(
-        "--bias-length", choices=("m", "source"), default="m", help="M elements, or N where the bias is a gradient of B"
+        "--types",
+        type=_types,
+        help="the input, output and compute types: letters such as HHS, or names such as bf16 or f16_r,f32_r",
     )
-    add("--workspace", type=byte_count, metavar="BYTES", help="such as 0 or 32M (default: unlimited)")
+    add("--transposes", type=_transposes, metavar="AB", help="N, T or C for each of A and B, such as TN")
+    add("--problem", metavar="LOGIC_FILE", help="take the architecture, types, transposes and epilogue from this file")
+    add("--cu-count", type=count, metavar="N", help="default: that of --problem, or one without tables of its own")
+    add("--apu", action="store_true", default=None, help="the GPU is an APU (default: no, or as --problem says)")
+    add("--chip-id", type=_chip_id, metavar="ID", help="on gfx950, such as 75a3 (default: 75a0)")
+    add("--pointer-batch", action="store_true", help="a batch is an array of pointers, as in rocBLAS's gemm_batched")
+    add(
+        "--workspace",
+        type=byte_count,
+        metavar="BYTES",
+        help="such as 0 or 32M (default: rocBLAS's own; no limit for hipBLASLt, and with --problem)",
+    )
     add("--no-atomics", action="store_true", help="pass over kernels that add with atomics, as rocBLAS can")
     add("--explain", action="store_true", help="add a column that says how each choice came about")
+    _epilogue(command)
+    command.set_defaults(usage_error=command.error)
+
+
+def _epilogue(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("hipBLASLt's epilogue").add_argument
+    add("--bias", action="store_true", help="add a bias")
+    add("--bias-type", type=_one_type, metavar="TYPE", help="implies --bias (default: f32)")
+    add("--bias-gradient", type=str.upper, choices=("A", "B", "D"), help="the bias is the gradient of this matrix")
+    add(
+        "--bias-length",
+        choices=("m", "source"),
+        help="M elements, or N where the bias is a gradient of B (default: source, but m with --problem)",
+    )
+    add("--activation", type=str.lower, choices=("none", "relu", "gelu", "silu", "swish", "clamp", "dgelu", "drelu"))
+    add("--aux", action="store_true", help="also write the matrix E")
+    add("--scale-ab", type=str.lower, choices=("scalar", "vector"), help="scale A and B")
+    add("--scale-cd", action="store_true", help="scale C and D")
+    add("--scale-alpha-vector", action="store_true", help="alpha has a value for each row")
+    add("--amax", action="store_true", help="also find the largest magnitude in D")
+    add("--compute-input", type=_one_type, metavar="TYPE", help="multiply A and B as this type, such as bf16")
+
+
+def _architecture(text: str) -> str:
+    name = plain_architecture(text)
+    if architectures_in(name) != [name]:
+        raise argparse.ArgumentTypeError(f"{text!r} is no architecture; write one such as gfx942")
+    return name
+
+
+def _chip_id(text: str) -> str:
+    if plain_chip_id(text) not in REAL_CHIP_IDS:
+        raise argparse.ArgumentTypeError(f"{text!r} is no chip of gfx950; write one of {', '.join(REAL_CHIP_IDS)}")
+    return plain_chip_id(text)
+
+
+def _types(text: str) -> Types:
+    try:
+        return parse_types(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _one_type(text: str) -> str:
+    types = _types(text)
+    if types.output:
+        raise argparse.ArgumentTypeError(f"{text!r} is more than one type; write one such as f32")
+    return types.a
+
+
+def _transposes(text: str) -> str:
+    found = re.fullmatch(r"([NTC])[ ,]*([NTC])", text.strip().upper())
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is not understood; write N, T or C for each of A and B, such as TN")
+    return found[1] + found[2]
 
 
 def _check(command: argparse.ArgumentParser) -> None:

@@ -1,0 +1,145 @@
+"""Whether the files in one folder of a compiled library agree with each other."""
+
+import os
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from tunemerge.analysis.findings import Code, Finding
+from tunemerge.gemm.hardware import architectures_in
+from tunemerge.library import file_names
+from tunemerge.library.symbols import CodeObjects
+from tunemerge.util.wording import counted, listed
+
+_KEYS_SHOWN = 8
+_REMEDY = "Copy or compile the whole library again."
+_REQUIRED_KEYS = frozenset({"name", "index", "problemType", "hardwarePredicate", "problemPredicate", "sizeMapping"})
+# hipBLASLt 7.1.1 loads a record that lacks any of these.
+_OPTIONAL_KEYS = frozenset(
+    "libraryLogicIndex ideals linearModel packBatchDims magicDivAlg streamK streamKAtomic activationFused "
+    "CustomKernelName".split()
+)
+
+
+class Facts(Struct):
+    """What is kept of a file once it has been checked alone."""
+
+    name: str  # as findings give it
+    path: str
+    parts: list[str] = []  # the stems that its tree leads to
+    indices: list[int] = []
+    key_sets: set[frozenset[str]] = set()  # the keys that its records have
+    needs_mapping: bool = False  # its runtime finds a solution by index through a Mapping file
+    mapping: dict[int, str] | None = None  # for a Mapping file
+
+    @property
+    def stem(self) -> str:
+        return file_names.base_stem(self.name)
+
+
+def folder_findings(folder: Path, files: Sequence[Facts], code_objects: CodeObjects | None) -> Iterator[Finding]:
+    """`files` may be only some of those in the folder, as when one cannot be read or one is checked alone."""
+    installed = {file_names.stem(name) for name in os.listdir(folder) if file_names.is_library_file(name)}
+    has_mapping = any(map(file_names.is_mapping, installed))
+    by_stem = {file.stem: file for file in files}
+    for file in files:
+        if file.mapping is None:
+            yield from _missing_parts(file, file.parts, installed)
+            yield from _shared_indices([by_stem[part] for part in file.parts if part in by_stem])
+        else:
+            # One Mapping file may list all architectures, of which a package installs only some.
+            parts = [part for part in file.mapping.values() if _has_its_master(part, installed)]
+            yield from _missing_parts(file, parts, installed)
+            yield from _mapping_findings(file, file.mapping, by_stem)
+        if not has_mapping:
+            yield from _missing_mapping(file, by_stem)
+        if code_objects and file_names.as_root(file.name):
+            yield from _missing_helpers(file, code_objects)
+    if all(stem in by_stem for stem in installed if file_names.as_root(stem)) and len(files) > 1:
+        yield from _unused_parts(files)
+    yield from _mixed_records(files)
+
+
+def _has_its_master(part: str, installed: set[str]) -> bool:
+    return any(file_names.master_stem(name) in installed for name in architectures_in(part))
+
+
+def _missing_parts(file: Facts, parts: Sequence[str], installed: set[str]) -> Iterator[Finding]:
+    for part in sorted(set(parts) - installed):
+        message = f"names the part {part}, which is not beside it. The runtime fails on the first call that needs it."
+        yield Finding(file.name, Code.MISSING_PART, f"{message} {_REMEDY}")
+
+
+def _missing_mapping(master: Facts, by_stem: Mapping[str, Facts]) -> Iterator[Finding]:
+    if any(by_stem[part].needs_mapping for part in master.parts if part in by_stem):
+        yield Finding(master.name, Code.MISSING_MAPPING, f"has no Mapping file, so calls by index fail. {_REMEDY}")
+
+
+def _unused_parts(files: Sequence[Facts]) -> Iterator[Finding]:
+    roots = [file for file in files if file_names.as_root(file.name)]
+    used = {part for root in roots for part in root.parts}
+    served = {name for root in roots for name in architectures_in(root.stem)}
+    unused = [file for file in files if file.mapping is None and file not in roots and file.stem not in used]
+    reported: set[str] = set()
+    for file in unused:
+        lost = set(architectures_in(file.stem)) - served
+        if not lost:
+            yield Finding(file.name, Code.UNUSED_PART, "no master leads to it, so the runtime never reads it.")
+        for architecture in sorted(lost - reported):
+            message = f"{file_names.master_stem(architecture)} is not beside it, so nothing leads to the parts."
+            yield Finding(file.name, Code.MISSING_MASTER, f"{message} {_REMEDY}")
+        reported |= lost
+
+
+def _shared_indices(parts: Sequence[Facts]) -> Iterator[Finding]:
+    """The runtime keeps the solutions of all the parts that it has loaded in one map."""
+    owners: dict[int, Facts] = {}
+    for part in parts:
+        shared = [index for index in part.indices if owners.setdefault(index, part) is not part]
+        if shared:
+            message = (
+                f"solution {shared[0]} is also in {owners[shared[0]].stem}, so a call by index may get the wrong one."
+            )
+            yield Finding(part.name, Code.SHARED_INDEX, f"{message} {_REMEDY}", len(shared))
+
+
+def _mapping_findings(file: Facts, mapping: Mapping[int, str], by_stem: Mapping[str, Facts]) -> Iterator[Finding]:
+    """An index leads to the last entry at or below it. Follows `loadLibrary` in MasterSolutionLibrary.hpp."""
+    starts = sorted(mapping)
+    leads_to = ["no part", *(mapping[start] for start in starts)]
+    own = architectures_in(file.stem)  # none for a file that serves all architectures
+    masters = [each for each in by_stem.values() if not own or each.stem == file_names.master_stem(own[0])]
+    for stem in sorted({part for master in masters for part in master.parts} & by_stem.keys()):
+        astray = [index for index in by_stem[stem].indices if leads_to[bisect_right(starts, index)] != stem]
+        if astray and (by_stem[stem].needs_mapping or stem in leads_to):
+            wrong = leads_to[bisect_right(starts, astray[0])]
+            message = f"leads to {wrong} for solution {astray[0]}, which is in {stem}. A call by that index fails."
+            yield Finding(file.name, Code.WRONG_MAPPING, f"{message} {_REMEDY}", len(astray))
+
+
+def _missing_helpers(root: Facts, code_objects: CodeObjects) -> Iterator[Finding]:
+    for architecture in code_objects.architectures_served(root.name):
+        helpers = file_names.helper_object(architecture)
+        if not code_objects.variants(helpers):
+            message = f"{helpers} is not beside it. Calls that split K need its kernels. Install it again."
+            yield Finding(root.name, Code.MISSING_HELPERS, message, is_harmful=code_objects.has_helpers)
+
+
+def _mixed_records(files: Sequence[Facts]) -> Iterator[Finding]:
+    """The runtime crashes, with no message, on a record that lacks a key which its version requires."""
+    counts = Counter(keys - _OPTIONAL_KEYS for file in files for keys in file.key_sets)
+    usual = max(counts, key=lambda keys: (counts[keys], len(keys)), default=frozenset()) | _REQUIRED_KEYS
+    for file in files:
+        lacking = {key for keys in file.key_sets for key in usual - keys}
+        extra = {key for keys in file.key_sets for key in keys - usual - _OPTIONAL_KEYS}
+        if lacking or extra:
+            keys = sorted(lacking or extra)
+            message = (
+                f"its records {'lack' if lacking else 'have'} {counted(len(keys), 'key')}, unlike the others of the "
+                f"library: {listed(keys, _KEYS_SHOWN)}. The runtime crashes on records of another ROCm version. "
+                "Compile the whole library for one target."
+            )
+            yield Finding(file.name, Code.MIXED_TARGETS, message)

@@ -1,0 +1,182 @@
+"""The call that a program makes, from its GPU, types, transposes and epilogue. It needs a library, and no logic.
+
+It follows `ConstructTensileProblem` in rocBLAS's tensile_host.cpp, and `updateTensileProblem` in hipBLASLt's.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.datatypes import without_fnuz
+from tunemerge.gemm.hardware import FALLBACK_CHIP, is_selected_by_chip
+from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types, bytes_of
+from tunemerge.selection.offers import OPERATIONS, Offer
+from tunemerge.targets.registry import types_by_field
+
+_TENSORS = {"A": 0, "B": 1, "D": 3}
+_GRADIENT_ACTIVATIONS = ("Dgelu", "Drelu")
+# What no request can ask for.
+_SWITCHED_OFF = dict.fromkeys(
+    "activationNoGuard fusedGemmA2A groupedGemm mxBlockA mxBlockB sparse stochasticRounding swizzleTensorA "
+    "swizzleTensorB useGateResidual".split(),
+    False,
+)
+
+
+class Epilogue(NamedTuple):
+    """What hipBLASLt does besides the product."""
+
+    bias: str | None = None  # its type
+    bias_gradient: str | None = None  # the matrix that the bias is the gradient of: A, B or D
+    activation: str | None = None  # as a library names it, such as Gelu
+    aux: bool = False  # the matrix E
+    scale_ab: str = ""  # Scalar or Vector
+    scale_cd: bool = False
+    scale_alpha_vector: bool = False
+    amax: bool = False
+
+
+class Request(NamedTuple):
+    """Types and transposes may be left open where the library has only one choice."""
+
+    architecture: str
+    types: Types | None = None
+    transposes: str | None = None  # such as NT
+    compute_inputs: tuple[str, str] | None = None
+    epilogue: Epilogue = Epilogue()
+    is_strided: bool = True  # or the batch is an array of pointers
+    cu_count: int | None = None
+    is_apu: bool = False
+    chip_id: str | None = None
+
+
+class NotOffered(Exception):
+    """The library has nothing for a request, or more than one thing. The message says what it has."""
+
+
+def offer_for(request: Request, offers: Sequence[Offer]) -> Offer:
+    """One of the offers that have the request's GPU, types and transposes."""
+    gpu = request.architecture
+    on_architecture = [offer for offer in offers if offer.architecture in (gpu, None)]
+    on_gpu = [offer for offer in on_architecture if offer.cu_count in (request.cu_count, None)]
+    typed = _with_types(on_gpu, request)
+    if not typed:
+        wanted = f"{request.types or 'GEMM'}{' with that compute input' if request.compute_inputs else ''}"
+        if counts := {offer.cu_count for offer in _with_types(on_architecture, request)}:
+            raise NotOffered(f"has {wanted} on {gpu} only for {_either(counts)} CUs. Give the CU count.")
+        if not on_architecture:
+            raise NotOffered(f"has nothing for {gpu}. Give {_either(offer.architecture for offer in offers)}.")
+        raise NotOffered(f"has no {wanted} for {gpu}. Give {_either(each.type_label for each in on_architecture)}.")
+    if len(labels := {offer.type_label for offer in typed}) > 1:
+        raise NotOffered(
+            f"has several types for {gpu} that could be meant. Give {_either(labels)}, "
+            "whose letters are the input, output and compute types."
+        )
+    offer = _with_transposes(typed, request)
+    if offer.dialect == "tensile" and request.epilogue != Epilogue():
+        raise NotOffered("is a rocBLAS library, whose calls have no bias, activation or scales. Leave those out.")
+    if offer.dialect == "tensilelite" and not request.is_strided:
+        raise NotOffered("is a hipBLASLt library, whose batches are strided. Leave out the array of pointers.")
+    return offer
+
+
+def _either(choices: Iterable[Any]) -> str:
+    *others, last = map(str, sorted(set(choices)))
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _with_types(offers: Sequence[Offer], request: Request) -> list[Offer]:
+    wanted = request.types
+    if request.compute_inputs:
+        inputs = tuple(map(without_fnuz, request.compute_inputs))
+        offers = [offer for offer in offers if offer.compute_inputs == inputs]
+    elif wanted:
+        offers = [offer for offer in offers if offer.has_usual_compute_inputs]
+    if not wanted:
+        return list(offers)
+    # Releases differ in which of the two kinds of fp8 they call FNUZ, and a GPU has only one of them.
+    fitting = [offer for offer in offers if _fits(offer.types, wanted)]
+    fitting = [offer for offer in fitting if offer.types.a == wanted.a] or fitting
+    if wanted.output is None:
+        fitting = [offer for offer in fitting if offer.types.output == offer.types.a] or fitting
+    return fitting
+
+
+def _fits(offered: Types, wanted: Types) -> bool:
+    return all(
+        asked is None or without_fnuz(asked) == without_fnuz(own or "")
+        for own, asked in zip(offered, wanted, strict=True)
+    )
+
+
+def _with_transposes(offers: Sequence[Offer], request: Request) -> Offer:
+    by_transposes = {offer.transposes: offer for offer in offers}
+    subject = f"{offers[0].type_label} on {request.architecture}"
+    wanted = request.transposes
+    if wanted is None:
+        if len(by_transposes) > 1:
+            raise NotOffered(f"has several transposes for {subject}. Give {_either(by_transposes)}.")
+        return offers[0]
+    if not offers[0].types.a.startswith("Complex"):  # a real matrix is its own conjugate
+        wanted = wanted.replace("C", "T")
+    if wanted not in by_transposes:
+        raise NotOffered(f"has no {wanted} for {subject}. Give {_either(by_transposes)}.")
+    return by_transposes[wanted]
+
+
+def call_from(request: Request, offer: Offer) -> Call:
+    """`offer` is the `offer_for` the request. It settles what the request leaves open."""
+    compared = offer.conditions["TypesEqual"]
+    types = types_by_field(compared)
+    problem = {
+        **_SWITCHED_OFF,
+        **types,
+        **_epilogue_fields(request.epilogue, offer),
+        "operationIdentifier": OPERATIONS[offer.transposes],
+        "computeType": offer.types.compute,
+        "highPrecisionAccumulate": bool(offer.conditions.get("HighPrecisionAccumulate")),
+        "f32XdlMathOp": REDUCED_FLOAT if offer.types.a == REDUCED_FLOAT else "Float",
+        "stridedBatched": request.is_strided,
+        "useBeta": True,
+    }
+    return Call(
+        architecture=request.architecture,
+        cu_count=request.cu_count,
+        is_apu=request.is_apu,
+        chip_ids=(request.chip_id or f"{FALLBACK_CHIP:x}",) if is_selected_by_chip(request.architecture) else (),
+        metric="DeviceEfficiency",
+        fp16_alt=False,
+        fp16_alt_round=False,
+        problem=problem,
+        types=tuple(compared),
+        element_bytes=(bytes_of(types["aType"]), bytes_of(types["bType"]), bytes_of(types["dType"])),
+        tlu=(offer.transposes[0] == "N", offer.transposes[1] != "N"),
+        bias_has_m_elements=False,
+        dialect=offer.dialect,
+        workspace=_rocblas_workspace(request.architecture) if offer.dialect == "tensile" else None,
+    )
+
+
+def _rocblas_workspace(architecture: str) -> int:
+    """What a new handle has. Follows `getDefaultDeviceMemorySize` in rocBLAS's handle.hpp."""
+    return (128 if re.fullmatch(r"gfx9[4-9].", architecture) else 32) << 20
+
+
+def _epilogue_fields(epilogue: Epilogue, offer: Offer) -> dict[str, Any]:
+    is_backwards = epilogue.activation in _GRADIENT_ACTIVATIONS
+    return {
+        "useBias": int(epilogue.bias is not None),
+        "biasDataTypeWhiteList": [epilogue.bias],
+        "biasSrcWhiteList": [_TENSORS[epilogue.bias_gradient or "D"]],
+        "useGradient": is_backwards or epilogue.bias_gradient is not None,
+        "activationType": "Hipblaslt_all" if epilogue.activation else "None",
+        "activation": epilogue.activation,
+        "activationComputeDataType": offer.types.compute,
+        "useE": epilogue.aux or is_backwards,
+        "eType": offer.types.output,
+        "useScaleAB": epilogue.scale_ab,
+        "useScaleCD": epilogue.scale_cd,
+        "useScaleAlphaVec": int(epilogue.scale_alpha_vector),
+        "outputAmaxD": epilogue.amax,
+    }
