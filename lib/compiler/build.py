@@ -19,7 +19,8 @@ from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Layout, Target
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.registry import choose_target, target_named
+from tunemerge.targets.evidence import weigh_evidence
+from tunemerge.targets.registry import target_named
 from tunemerge.util.cache import Cache, Key
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
@@ -56,6 +57,8 @@ class Compiler(Struct, frozen=True):
     compress: bool
     custom_kernels: CustomKernels
     cache: Cache
+    question: str | None = None  # why the user must name the target before a library is written
+    warning: str | None = None  # that the target was chosen on weak evidence
 
     @classmethod
     def for_tree(
@@ -68,8 +71,10 @@ class Compiler(Struct, frozen=True):
         architectures: Sequence[str] | None = None,
         compress: bool | None = None,
         custom_kernels: CustomKernels | None = None,
+        checkout_version: str | None = None,
     ) -> "Compiler":
-        chosen = choose_target(target, {file.location: file.header for file in tree})
+        headers = {file.location: file.header for file in tree}
+        chosen, question, warning = weigh_evidence(target, headers, checkout_version)
         if compress and not chosen.compressed:
             raise InputError(f"The runtime of {chosen.name} cannot read compressed files. Leave compression off.")
         present = {name for file in tree for name in (file.header.architecture, file.header.revision)}
@@ -81,11 +86,26 @@ class Compiler(Struct, frozen=True):
                 )
         is_compressed = chosen.compressed if compress is None else compress
         wanted = tuple(architectures) if architectures else None
-        return cls(chosen.name, layout, wanted, is_compressed, custom_kernels or CustomKernels(), cache)
+        return cls(
+            chosen.name, layout, wanted, is_compressed, custom_kernels or CustomKernels(), cache, question, warning
+        )
 
     @property
     def target(self) -> Target:
         return target_named(self.target_name)
+
+    @property
+    def library_for(self) -> str:
+        return f"{self.target.releases} ({self.target_name})"
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user of a newly compiled library must know."""
+        return [note for note in (self.warning, self.target.caveat) if note]
+
+    def require_sure_target(self) -> None:
+        if self.question:
+            raise InputError(self.question)
 
     def choose(self, tree: Sequence[LogicFile]) -> tuple[list[LogicFile], list[str]]:
         return choose_files(tree, self.target, self.layout, self.architectures)

@@ -115,6 +115,10 @@ class Target(ABC):
         """False for logic that shows a sign of a later version."""
         return True
 
+    def is_for_checkout(self, version: tuple[int, ...]) -> bool:
+        """Whether a hipBLASLt checkout of this version builds the target's runtime."""
+        return False
+
     def unknown_asserts(self, keys: Iterable[str]) -> list[str]:
         return sorted(key for key in keys if key.startswith("Assert") and key not in self.known_asserts)
 

@@ -18,22 +18,23 @@ def target_named(name: str) -> Target:
     return target
 
 
-def _targets_of(dialect: Dialect) -> list[Target]:
+def targets_of(dialect: Dialect) -> list[Target]:
     """Oldest first."""
     return [target_named(name) for name, module in MODULES.items() if module.startswith(f"{dialect}.")]
 
 
 def target_for(first: Header, *more: Header) -> Target:
-    """The oldest target that knows all of these files, which are of one dialect."""
-    *older, newest = _targets_of(first.dialect)
-    for target in older:
-        if all(target.knows(header) for header in (first, *more)):
-            return target
-    return newest
+    """A target that can build these files, which are of one dialect, in memory.
+
+    It is the oldest if that knows them all, and otherwise the newest, which knows all logic. Which runtime a library
+    is to be written for is another question: see `evidence.py`.
+    """
+    targets = targets_of(first.dialect)
+    return targets[0] if all(map(targets[0].knows, (first, *more))) else targets[-1]
 
 
 def choose_target(name: str, headers: Mapping[str, Header]) -> Target:
-    """The named target, or for `auto` the one that the files (path -> header) were written for."""
+    """The named target, or for `auto` the one that `target_for` gives for the files (path -> header)."""
     examples: dict[Dialect, str] = {}  # the first file of each dialect
     for path, header in headers.items():
         examples.setdefault(header.dialect, path)
@@ -43,7 +44,7 @@ def choose_target(name: str, headers: Mapping[str, Header]) -> Target:
             "(TensileLite) logic. One library cannot hold both: keep them in separate trees."
         )
     if name == AUTO:
-        return target_for(*headers.values()) if headers else _targets_of("tensile")[0]
+        return target_for(*headers.values()) if headers else targets_of("tensile")[0]
     target = target_named(name)
     for dialect, path in examples.items():
         if dialect != target.dialect:

@@ -13,6 +13,7 @@ def translate_share(night: Night, build: Build, number: int) -> Translated:
     compiler, faults = build.compiler, Faults()
     summaries: dict[str, Summary] = {}
     variations: dict[str, Variation] = {}
+    questions: list[str] = []
     chosen, notes = compiler.choose(build.tree) if compiler else ([], [])
     if compiler and not night.config.compile.fit:
         for file in share_out(chosen, [file.size for file in chosen], night.shares.translate)[number]:
@@ -21,13 +22,14 @@ def translate_share(night: Night, build: Build, number: int) -> Translated:
                 summaries[file.path], variations[file.path] = Summary(summary.stored_indices, {}), summary.variation
                 if summary.is_empty:
                     notes.append(empty_table_note(file.path))
-        if compiler.target.caveat:
-            notes.append(compiler.target.caveat)
+        notes += compiler.notes
+        if compiler.question and faults.messages:
+            questions.append(compiler.question)  # the faults may only come of the wrong target
     say(f"{len(summaries)} files are translated.", *faults.messages)
     changed = {item.path for item in build.items if item.is_changed}
     return Translated(
         summaries=summaries,
         changed=condense(variation for path, variation in variations.items() if path in changed),
         unchanged=condense(variation for path, variation in variations.items() if path not in changed),
-        remarks=Remarks(bad_input=faults.messages, notes=notes),
+        remarks=Remarks(bad_input=faults.messages, fatal=questions, notes=notes),
     )

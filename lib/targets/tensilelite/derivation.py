@@ -184,7 +184,7 @@ def _pad_block(state: State, side: str, tile: int, tlu: bool, problem: Problem) 
 
 def _settle_names_only(state: State, header: Header, problem: Problem) -> None:
     """Parameters that reach a name but no field of the record. Follows `Solution.assignDerivedParameters`."""
-    if not header.architecture.startswith(("gfx90a", "gfx94")):
+    if not header.architecture.startswith(("gfx90a", "gfx94", "gfx95")):
         state["PreloadKernArgs"] = 0
     if problem["ActivationType"] == "none" or not state["ActivationFused"]:
         state["ActivationFuncCall"] = False

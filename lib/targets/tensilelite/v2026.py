@@ -76,7 +76,7 @@ def _value_types() -> dict[str, type]:
 
 class TensileLite2026(TensileLite71):
     name = "tensilelite-2026"
-    releases = "the development branch of 2026, after ROCm 7.2"
+    releases = "ROCm's development branch of 2026"
     type_fields = ("aType", "bType", "cType", "dType", "computeInputTypeA", "computeInputTypeB")
     solution_defaults = solution_defaults("tensilelite")
     name_columns = _name_columns()
@@ -106,6 +106,9 @@ class TensileLite2026(TensileLite71):
 
     def knows(self, header: Header) -> bool:
         return True
+
+    def is_for_checkout(self, version: tuple[int, ...]) -> bool:
+        return version >= (1, 3)
 
     def problem(self, header: Header) -> Problem:
         """Follows `ProblemType.__init__` in tensilelite/SolutionStructs/Problem.py."""

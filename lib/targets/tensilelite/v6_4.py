@@ -36,6 +36,7 @@ from tunemerge.util.frozen import EMPTY, FrozenMap
 from tunemerge.util.packing import pack
 
 _NEVER_NAMED = {"DepthU", "MatrixInstruction", "CustomKernelName", "ThreadTile", "WaveSeparateGlobalReadMetadata"}
+_PROBLEM_KEYS_OF_2026 = frozenset({"MacDataTypeA", "MXBlockA", "MXBlockB", "UseGateResidual", "FusedGemmA2A"})
 _LATER_KINDS = (Kind.RANGE, Kind.PREDICTION, Kind.MLP_CLASSIFICATION)
 
 
@@ -64,6 +65,7 @@ class TensileLite(Target):
     releases = "ROCm 6.4"
     dialect = "tensilelite"
     types: Sequence[datatypes.DataType] = datatypes.TENSILELITE_WITH_ONE_FP8
+    type_count = len(types)  # later codes are a sign of later logic
     type_fields: Sequence[str] = ("aType", "bType", "cType", "dType", "computeInputType")
     solution_defaults: Mapping[str, Any] = table("tensilelite")
     numbering: base.Numbering = "as-merged"
@@ -93,9 +95,15 @@ class TensileLite(Target):
     def knows(self, header: Header) -> bool:
         if header.format == "dict" or header.chip_ids or not header.version.startswith("4"):
             return False
+        return self.knows_problem(header) and header.kind not in _LATER_KINDS
+
+    def knows_problem(self, header: Header) -> bool:
         problem = resolve(header.problem, header.dialect)
-        has_known_types = all(problem[key] < len(self.types) for key in TYPE_KEYS if key in header.problem)
-        return has_known_types and header.kind not in _LATER_KINDS
+        has_known_types = all(problem[key] < self.type_count for key in TYPE_KEYS if key in header.problem)
+        return has_known_types and _PROBLEM_KEYS_OF_2026.isdisjoint(header.problem)
+
+    def is_for_checkout(self, version: tuple[int, ...]) -> bool:
+        return version < (0, 13)  # ROCm 6.4 has 0.12; the records of older releases have fewer keys
 
     def reason_to_leave_out(self, path: str, header: Header, layout: Layout) -> str | None:
         """Follows `TensileCreateLibrary` in Tensile/TensileCreateLibrary.py."""

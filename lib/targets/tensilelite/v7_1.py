@@ -21,6 +21,7 @@ from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensilelite import features, naming, record
 from tunemerge.targets.tensilelite.features import Activation, splice
 from tunemerge.targets.tensilelite.v6_4 import TensileLite
+from tunemerge.util.frozen import EMPTY
 
 AT_RUN_TIME = -1  # as GlobalSplitU or WorkGroupMappingXCC, it leaves the choice to the runtime
 # Names spell these and the launch settings, whether they vary or not. See Common/RequiredParameters.py.
@@ -36,8 +37,9 @@ _SPELT = """
     UnrollLoopSwapGlobalReadOrder Use64bShadowLimit UseInstOffsetForGRO UseSgprForGRO VectorStore VectorWidthA
     VectorWidthB WaveSeparateGlobalReadA WaveSeparateGlobalReadB WavefrontSize WorkGroup
 """.split()
-_DERIVED = {"CUOccupancy": -1, "MathClocksUnrolledLoop": 0, "DirectToLdsA": False, "DirectToLdsB": False}
+_DERIVED: State = {"CUOccupancy": -1, "MathClocksUnrolledLoop": 0, "DirectToLdsA": False, "DirectToLdsB": False}
 _TYPE_PREDICATES = splice(features.TYPE_PREDICATES, after={"UseE": {"DataTypeE": "eType"}})
+_LATER_ARCHITECTURES = ("gfx117", "gfx125", "gfx13")
 _WORKSPACE_CHECK = predicate("WorkspaceCheck")
 
 
@@ -63,14 +65,15 @@ class TensileLite71(TensileLite):
     name = "tensilelite-7.1"
     releases = "ROCm 7.1"
     types = datatypes.TENSILELITE
+    type_count = [known.letter for known in types].index("F4") + 1
     numbering: base.Numbering = "by-name"
     layouts = ("lazy", "per-arch", "benchmark")
     name_columns = _name_columns()
     kind_predicates: Mapping[Kind, str] = {
         Kind.EQUALITY: "EqualityMatching",
-        Kind.RANGE: "RangeMatching",
         Kind.FREE_SIZE: "FreeSizeMatching",
         Kind.PREDICTION: "FreeSizeMatching",
+        Kind.RANGE: "RangeMatching",
         Kind.GRID_BASED: "TruePred",
         Kind.EUCLIDEAN: "TruePred",
         Kind.MANHATTAN: "TruePred",
@@ -95,7 +98,11 @@ class TensileLite71(TensileLite):
     record_predicates: tuple[str, ...] = ()
 
     def knows(self, header: Header) -> bool:
-        return False
+        is_later_hardware = header.architecture.startswith(_LATER_ARCHITECTURES)
+        return header.format != "dict" and not is_later_hardware and self.knows_problem(header)
+
+    def is_for_checkout(self, version: tuple[int, ...]) -> bool:
+        return version[:2] == (1, 1)  # 1.0 is ROCm 7.0 and 1.2 is ROCm 7.2, whose records differ
 
     def problem(self, header: Header) -> Problem:
         """Follows `ProblemType.__init__` in SolutionStructs/Problem.py."""
@@ -149,6 +156,11 @@ class TensileLite71(TensileLite):
         one_iteration = int(state["DepthU"] * problem.input_bytes)
         if state["StaggerUStride"] < one_iteration:
             state["StaggerUStride"], state["_staggerStrideShift"] = one_iteration, 0
+        if state["StreamK"]:
+            state["InternalSupportParams"] = {**state.get("InternalSupportParams", EMPTY), "SupportUserGSU": False}
+        if not state["MatrixInstruction"] and not state.get("UseDotInstruction"):
+            # ROCm 6.4 took any width here, and upstream now builds only this one.
+            state["LocalReadVectorWidth"] = state["VectorWidthA"]
         return state
 
     def solution_fields(self, state: State) -> dict[str, Any]:
