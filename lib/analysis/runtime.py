@@ -34,6 +34,7 @@ from tunemerge.targets.base import ALWAYS
 from tunemerge.util.packing import pack
 
 _CONDITIONS = ("hardwarePredicate", "problemPredicate", "taskPredicate")
+_READ_BY_THE_CHOICE = (*_CONDITIONS, "sizeMapping")  # a task's WorkspaceCheck has no value of its own
 _SIZES_AT_A_TIME = 20_000
 _INDICES_PER_TABLE = 1 << 32  # so an index tells its table and its position there
 
@@ -106,7 +107,7 @@ class Table:
             except SOLUTION_ERRORS as error:
                 self.doubts[position] = f"A solution {describe_fault(error)}"
                 fields = dict.fromkeys(_CONDITIONS, ALWAYS)
-            self._records[position] = pack({key: fields[key] for key in _CONDITIONS if key in fields})
+            self._records[position] = pack({key: fields[key] for key in _READ_BY_THE_CHOICE if key in fields})
         return self._records[position]
 
     def add_to(self, part: branches.Branch, *, is_merged: bool) -> dict[int, bytes]:
