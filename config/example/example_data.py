@@ -65,6 +65,8 @@ def header(architecture: str = "gfx942", types: str = "HHS", dialect: Dialect = 
             "SupportUserArgs": True,
         }
         problem |= {"DataTypeA": data, "DataTypeB": data, "DataTypeE": dest, "UseBias": 0, "BiasDataTypeList": []}
+        if architecture == "gfx950":
+            problem |= {"MXBlockA": 0, "MXBlockB": 0}  # as tuning writes them in 2026
     problem |= {key: changes.pop(key) for key in list(changes) if key[0].isupper()}
     usual = Header(
         dialect=dialect,

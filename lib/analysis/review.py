@@ -80,6 +80,7 @@ class Review(Struct, kw_only=True):
     findings: list[Finding] = []
     impacts: list[Impact] = []
     rebuild_reasons: list[str] | None = None  # why the library needs new code objects; None where that was not asked
+    library_for: str | None = None  # the ROCm releases that can load the library, if there is one
     fitted: list[Fitted] | None = None
     bans: list[BanEffect] = []
     failed_gates: list[str] = []

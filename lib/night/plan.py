@@ -40,6 +40,7 @@ class Night(Struct, frozen=True, kw_only=True):
     notes: list[str]
     shares: Shares
     cache: Cache
+    checkout_version: str | None = None  # of the hipBLASLt checkout round the base, where `auto` goes by it
 
     @property
     def output(self) -> OutputFolder:

@@ -127,6 +127,8 @@ def facts(frames: Frames) -> list[str]:
         if impacts["workload_sizes"].sum():
             selection += f" Of the workload: {impacts['workload_moved'].sum():,}."
         lines.append(selection)
+    if review.library_for:
+        lines.append(f"The library is for {review.library_for}.")
     if review.fitted is not None:
         fitted = frames.fitted
         lines.append(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.clashes import require_no_clash
+from tunemerge.compiler.installed import name_for_fitting
 from tunemerge.formats.size_lists import read_calls
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.gemm.problem import resolve
@@ -47,11 +48,12 @@ def gather(night: Night) -> Gathered:
         compiler = Compiler.for_tree(
             everything,
             night.cache,
-            target=settings.target,
+            target=name_for_fitting(settings.target, settings.fit),
             layout=settings.layout,
             architectures=config.chosen_architectures,
             compress=settings.compress,
             custom_kernels=night.custom_kernels,
+            checkout_version=night.checkout_version,
         )
         require_no_clash(compiler.choose(everything)[0], compiler.target)
     present = sorted({file.header.architecture for file in everything})

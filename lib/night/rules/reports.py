@@ -56,6 +56,7 @@ def report(
         impacts=sorted((impact for each in assessments for impact in each.impacts), key=lambda impact: impact.path),
         rebuild_reasons=None if night.config.compile.fit else renames + missing_kernels,
         fitted=fitted,
+        library_for=build.compiler.library_for if build.compiler else None,
     )
     stranding = filter(None, (aftermaths[path].failure() for path in sorted(aftermaths)))
     review.failed_gates = [*stranding, *failed_gates(review, night.config.gates)]
