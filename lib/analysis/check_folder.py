@@ -31,8 +31,9 @@ class Facts(Struct):
     path: str
     parts: list[str] = []  # the stems that its tree leads to
     indices: list[int] = []
-    key_sets: set[frozenset[str]] = set()  # the keys that its records have
+    key_sets: set[frozenset[str]] = set()  # the keys of each record, with those of its size mapping
     needs_mapping: bool = False  # its runtime finds a solution by index through a Mapping file
+    splits_k: bool = False  # some solution does, and so needs the helper kernels
     mapping: dict[int, str] | None = None  # for a Mapping file
 
     @property
@@ -57,7 +58,7 @@ def folder_findings(folder: Path, files: Sequence[Facts], code_objects: CodeObje
         if not has_mapping:
             yield from _missing_mapping(file, by_stem)
         if code_objects and file_names.as_root(file.name):
-            yield from _missing_helpers(file, code_objects)
+            yield from _missing_helpers(file, by_stem, code_objects)
     if all(stem in by_stem for stem in installed if file_names.as_root(stem)) and len(files) > 1:
         yield from _unused_parts(files)
     yield from _mixed_records(files)
@@ -120,12 +121,13 @@ def _mapping_findings(file: Facts, mapping: Mapping[int, str], by_stem: Mapping[
             yield Finding(file.name, Code.WRONG_MAPPING, f"{message} {_REMEDY}", len(astray))
 
 
-def _missing_helpers(root: Facts, code_objects: CodeObjects) -> Iterator[Finding]:
+def _missing_helpers(root: Facts, by_stem: Mapping[str, Facts], code_objects: CodeObjects) -> Iterator[Finding]:
+    is_needed = root.splits_k or any(by_stem[part].splits_k for part in root.parts if part in by_stem)
     for architecture in code_objects.architectures_served(root.name):
         helpers = file_names.helper_object(architecture)
         if not code_objects.variants(helpers):
             message = f"{helpers} is not beside it. Calls that split K need its kernels. Install it again."
-            yield Finding(root.name, Code.MISSING_HELPERS, message, is_harmful=code_objects.has_helpers)
+            yield Finding(root.name, Code.MISSING_HELPERS, message, is_harmful=is_needed)
 
 
 def _mixed_records(files: Sequence[Facts]) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -29,7 +29,7 @@ class Checked(NamedTuple):
 
 
 class _Record(msgspec.Struct, rename="camel"):
-    size_mapping: dict[str, msgspec.Raw] = {}
+    size_mapping: dict[str, Any] = {}
 
 
 def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults) -> Checked:
@@ -60,9 +60,7 @@ def _check_file(code_objects: Mapping[Path, CodeObjects], entry: tuple[str, str]
     library = reader.read_library(path)
     with reader.well_formed(path):
         findings = list(_table_findings(name, library))
-        parts, indices = nodes.parts_in(library.tree), list(library.packed)
-        target = target_of_record(library.solution(indices[0])) if indices else None
-        facts = Facts(name, path, parts, indices, _key_sets(library), bool(target and target.has_mapping_file))
+        facts = _facts_of(name, library)
     if beside := code_objects.get(Path(path).parent):
         try:
             findings += _kernel_findings(name, beside.missing_kernels(library))
@@ -83,13 +81,16 @@ def _table_findings(name: str, library: reader.Library) -> Iterator[Finding]:
             yield Finding(name, Code.EMPTY_TABLE, f"its {kind} table is empty, {effect}.", is_harmful=is_harmful)
 
 
-def _key_sets(library: reader.Library) -> set[frozenset[str]]:
-    """The keys of each record, with those of its size mapping. All records of one build have the same."""
-    found = set()
-    for index in library.packed:
+def _facts_of(name: str, library: reader.Library) -> Facts:
+    facts = Facts(name, library.path, nodes.parts_in(library.tree), list(library.packed))
+    for index in facts.indices:
         record = library.solution_as(index, dict[str, msgspec.Raw])
-        found.add((*record, *library.solution_as(index, _Record).size_mapping))
-    return set(map(frozenset, found))
+        size_mapping = library.solution_as(index, _Record).size_mapping
+        facts.key_sets.add(frozenset((*record, *size_mapping)))
+        facts.splits_k |= size_mapping.get("globalSplitU", 1) != 1
+    if facts.indices and (target := target_of_record(library.solution(facts.indices[0]))):
+        facts.needs_mapping = target.has_mapping_file
+    return facts
 
 
 def _kernel_findings(name: str, missing: list[MissingKernel]) -> Iterator[Finding]:

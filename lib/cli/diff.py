@@ -11,6 +11,7 @@ from typing import TypeVar
 from tunemerge.analysis.diff import compare
 from tunemerge.cli.messages import tell, tell_foreign
 from tunemerge.gemm.problem import describe
+from tunemerge.library.compare import LibraryChange, compare_libraries
 from tunemerge.library.file_names import is_library_file
 from tunemerge.library.reader import foreign_files, well_formed
 from tunemerge.logic import tree
@@ -46,22 +47,27 @@ def _is_library(path: str) -> bool:
 
 
 def _diff_libraries(args: Namespace) -> None:
-    from tunemerge.library.compare import compare_libraries
-
     tell_foreign(path for root in (args.old, args.new) for path in foreign_files(root).values())
+    count = 0
     with well_formed(f"{args.old} or {args.new}"):
-        changes = list(compare_libraries(args.old, args.new))
-    for each in changes:
-        routes = "; its tree changed" if each.are_routes_changed else ""
-        print(
-            f"{each.file} ({each.status}): {counted(len(each.added), 'size')} added, {len(each.removed)} removed, "
-            f"{len(each.moved)} moved to another kernel, {len(each.retimed)} with another speed; "
-            f"{counted(each.solutions_added, 'solution')} added, {each.solutions_removed} removed, "
-            f"{each.kernels_renamed} renamed{routes}"
-        )
-        groups = (("added", each.added), ("removed", each.removed), ("moved", each.moved))
-        _print_some([f"{list(key)} {what}" for what, keys in groups for key in keys], str, args.all)
-    print(f"Differences in {counted(len(changes), 'file')}" if changes else "No difference in meaning")
+        for change in compare_libraries(args.old, args.new):  # one at a time, since each may list many sizes
+            _print_library_change(change, args.all)
+            count += 1
+    print(f"Differences in {counted(count, 'file')}" if count else "No difference in meaning")
+
+
+def _print_library_change(change: LibraryChange, is_whole: bool) -> None:
+    routes = "; its tree changed" if change.are_routes_changed else ""
+    print(
+        f"{change.file} ({change.status}): {counted(len(change.added), 'size')} added, {len(change.removed)} removed, "
+        f"{len(change.moved)} moved to another kernel, {len(change.retimed)} with another speed; "
+        f"{counted(change.solutions_added, 'solution')} added, {change.solutions_removed} removed, "
+        f"{change.kernels_renamed} renamed{routes}"
+    )
+    groups = (("added", change.added), ("removed", change.removed), ("moved", change.moved))
+    _print_some(
+        [(key, what) for what, keys in groups for key in keys], lambda row: f"{list(row[0])} {row[1]}", is_whole
+    )
 
 
 def _diff_logic(args: Namespace) -> None:

@@ -1,6 +1,8 @@
 """Comparing two compiled libraries by meaning. Indices, order and the keys that names happen to spell do not count."""
 
+import hashlib
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
@@ -17,7 +19,7 @@ _TOKEN_START = re.compile(r"_(?=\d?[A-Z])")
 _TOKEN_KEY = re.compile(r"\d?[A-Z]+(?:\d[A-Z]+)?")
 _NOT_CONTENT = ("name", "kernelName", "index", "libraryLogicIndex")
 
-_Meaning = tuple[bytes | str, ...]  # a solution's packed record, and the tokens of its name that count
+_Meaning = tuple[bytes | str, ...]  # the digest of a solution's record, and the tokens of its name that count
 _Place = tuple[bytes, Size]  # a table's packed route, and a key in it
 
 
@@ -72,6 +74,10 @@ def _compare_files(name: str, old: str, new: str) -> LibraryChange | None:
     return change if change.is_difference else None
 
 
+def _digest(record: object) -> bytes:
+    return hashlib.sha256(pack(record)).digest()
+
+
 @cache
 def _key_of(token: str) -> str:
     match = _TOKEN_KEY.match(token)
@@ -81,7 +87,7 @@ def _key_of(token: str) -> str:
 def _name_tokens(library: Library | None) -> dict[int, list[str]]:
     if library is None:
         return {}
-    return {index: _TOKEN_START.split(name) for index, name in library.names.items()}
+    return {index: list(map(sys.intern, _TOKEN_START.split(name))) for index, name in library.names.items()}
 
 
 def _keys_spelt(tokens: Mapping[int, list[str]]) -> set[str]:
@@ -94,13 +100,16 @@ class _Contents:
     def __init__(self, library: Library | None, tokens: Mapping[int, list[str]], keys_that_count: set[str]) -> None:
         self.symbols: dict[_Meaning, str] = {}
         self.routes: set[bytes] = set()
-        self.rows: dict[_Place, Counter[tuple[_Meaning | None, str]]] = defaultdict(Counter)
+        self.rows: dict[_Place, list[tuple[_Meaning | None, str]]] = defaultdict(list)
         if library is None:
             return
         meanings: dict[int, _Meaning] = {}
         for index, symbol in library.kernel_names.items():
             record = {key: value for key, value in library.solution(index).items() if key not in _NOT_CONTENT}
-            meanings[index] = (pack(record), *(token for token in tokens[index] if _key_of(token) in keys_that_count))
+            meanings[index] = (
+                _digest(record),
+                *(token for token in tokens[index] if _key_of(token) in keys_that_count),
+            )
             self.symbols[meanings[index]] = symbol
         for route, leaf in nodes.walk(library.tree):
             part = leaf["value"] if nodes.is_placeholder(leaf) else None
@@ -108,7 +117,8 @@ class _Contents:
             self.routes.add(packed_route)
             if nodes.is_table(leaf):
                 for row in leaf["table"]:
-                    self.rows[packed_route, tuple(row["key"])][meanings.get(row["index"]), nodes.spelt_speed(row)] += 1
+                    entry = (meanings.get(row["index"]), nodes.spelt_speed(row))
+                    self.rows[packed_route, tuple(row["key"])].append(entry)
 
     def solutions_at(self, place: _Place) -> set[_Meaning | None]:
         return {meaning for meaning, _ in self.rows[place]}
@@ -125,7 +135,8 @@ def _compare(name: str, status: Status, old_library: Library | None, new_library
     new = _Contents(new_library, new_tokens, keys_that_count)
     moved, retimed = [], []
     for place, rows in old.rows.items():
-        if new.rows.get(place, rows) != rows:
+        new_rows = new.rows.get(place, rows)
+        if new_rows != rows and Counter(new_rows) != Counter(rows):
             _, key = place
             if old.solutions_at(place) == new.solutions_at(place):
                 retimed.append(key)

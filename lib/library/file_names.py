@@ -10,7 +10,6 @@ PLAIN_ENDING = ".dat"
 COMPRESSED_ENDING = ".dat.zlib"
 ASSEMBLY_ENDING = ".co"
 SOURCE_ENDING = ".hsaco"
-HELPER_PREFIX = "Kernels.so-000-"
 MERGED_STEM = "TensileLibrary"
 FILE_GLOB = "Tensile*Library*"  # every root, part and Mapping file
 FOLDER_GLOB = "gfx*/"  # where a library has a folder for each architecture
@@ -73,7 +72,7 @@ def mapping_stem(architecture: str) -> str:
 
 def helper_object(architecture: str) -> str:
     """The code object with the kernels that run before and after a GEMM's own."""
-    return HELPER_PREFIX + architecture + SOURCE_ENDING
+    return f"Kernels.so-000-{architecture}{SOURCE_ENDING}"
 
 
 def root_stems(architecture: str) -> tuple[str, ...]:

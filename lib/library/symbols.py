@@ -108,11 +108,6 @@ class CodeObjects:
         stem, ending = os.path.splitext(name)
         return [variant for mode in _XNACK_MODES if (variant := stem + mode + ending) in self._names]
 
-    @property
-    def has_helpers(self) -> bool:
-        """Whether any architecture has its helper kernels."""
-        return any(name.startswith(file_names.HELPER_PREFIX) for name in self._code_objects)
-
     def _images(self, name: str) -> list[Image]:
         return read_code_object(self.folder / name)
 

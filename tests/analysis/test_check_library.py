@@ -8,7 +8,7 @@ import pytest
 import example_data as made
 from code_objects import WRAPPINGS, add_code_objects, bundle, elf, write_code_object
 from helpers import put, tuned
-from tunemerge.library import reader, symbols
+from tunemerge.library import nodes, reader, symbols
 
 PART = "TensileLibrary_Type_HH_HPA_Contraction_l_Ailk_Bljk_Cijk_Dijk"
 HELPERS = "Kernels.so-000-gfx90a.hsaco"
@@ -114,11 +114,24 @@ def test_absent_and_damaged_code_objects_are_named(cli, rocblas):
     add_code_objects(library)
     (library / f"{PART}_gfx90a.co").unlink()
     (library / f"{PART}_gfx942.co").write_bytes(b"CCOB")
-    (library / HELPERS).unlink()
-    absent, damaged, helpers = faults(cli, library)
+    absent, damaged = faults(cli, library)
     assert f"[missing-code-object] {PART}_gfx90a.co is not beside it, and should hold 2 kernels" in absent
     assert f"{PART}_gfx942.co: cannot be read as a code object: it is cut off" in damaged
-    assert f"[missing-helpers] {HELPERS}" in helpers
+
+
+def test_the_helper_kernels_are_needed_where_k_is_split(cli, rocblas):
+    library = rocblas()
+    add_code_objects(library)
+    (library / HELPERS).unlink()
+    assert f"[missing-helpers] {HELPERS}" in cli("check", library)
+    edit(library / f"{PART}_gfx90a.dat", lambda part: part["solutions"][1]["sizeMapping"].update(globalSplitU=2))
+    assert f"[missing-helpers] {HELPERS}" in faults(cli, library)[0]
+
+
+def test_an_empty_table_that_the_runtime_passes_over_is_only_untidy(cli, rocblas):
+    library = rocblas()
+    edit(library / f"{PART}_gfx90a.dat", lambda part: nodes.leaves(part["library"])[0]["table"].clear())
+    assert "[empty-table] its Euclidean table is empty" in cli("check", library)
 
 
 @pytest.mark.parametrize(("layout", "name"), [("lazy", f"{PART}_fallback_gfx90a.hsaco"), ("merged", HELPERS)])
