@@ -25,8 +25,9 @@ from tunemerge.logic.model import Logic, Row
 from tunemerge.logic.tree import LogicFile
 from tunemerge.selection.calls import ordinary_call
 from tunemerge.selection.predicates import UnknownPredicateError, holds
-from tunemerge.selection.runnable import OF_THE_SIZE, tag_of
+from tunemerge.selection.runnable import OF_THE_SIZE, can_hold_buffers, checked_mapping, tag_of
 from tunemerge.selection.select import Selector
+from tunemerge.selection.workspace import SizeMapping
 from tunemerge.targets.base import MALFORMED, Target
 from tunemerge.util.wording import counted
 
@@ -109,10 +110,13 @@ def _sizes(rows: Sequence[Row]) -> list[tuple[int, ...]]:
 def _verdicts(logic: Logic, unit: Unit, call: Call) -> _Verdicts:
     """Each distinct predicate is asked once, for all the rows of the solutions that have it."""
     holders: dict[bytes, list[int]] = defaultdict(list)
+    tasks: dict[SizeMapping, list[int]] = defaultdict(list)
     header = map_header(unit.count_before_index)
     for position, fields in enumerate(unit.before_index):
         for packed in msgspec.msgpack.decode(header + fields, type=_Record).problem_predicate.value:
             holders[bytes(packed)].append(position)
+        if mapping := checked_mapping(header + fields):
+            tasks[mapping].append(position)
     sizes = np.array(_sizes(logic.rows), np.int64)
     positions = np.array([row.position for row in logic.rows])
     verdicts = _Verdicts({}, set())
@@ -133,6 +137,10 @@ def _verdicts(logic: Logic, unit: Unit, call: Call) -> _Verdicts:
             verdicts.unrunnable.update(dict.fromkeys(refused, _spell(predicate)))
         else:
             verdicts.unsure.update(refused)
+    for mapping, own_positions in tasks.items():
+        numbers = np.flatnonzero(np.isin(positions, own_positions))
+        refused = numbers[~can_hold_buffers(mapping, call, sizes[numbers])].tolist()
+        verdicts.unrunnable.update(dict.fromkeys(refused, "WorkspaceCheck"))
     return verdicts
 
 

@@ -3,7 +3,6 @@
 It follows `ConstructTensileProblem` in rocBLAS's tensile_host.cpp, and `updateTensileProblem` in hipBLASLt's.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from tunemerge.gemm.datatypes import without_fnuz
 from tunemerge.gemm.hardware import FALLBACK_CHIP, is_selected_by_chip
 from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types, bytes_of
 from tunemerge.selection.offers import OPERATIONS, Offer
+from tunemerge.selection.workspace import rocblas_workspace
 from tunemerge.targets.registry import types_by_field
 
 _TENSORS = {"A": 0, "B": 1, "D": 3}
@@ -154,13 +154,8 @@ def call_from(request: Request, offer: Offer) -> Call:
         tlu=(offer.transposes[0] == "N", offer.transposes[1] != "N"),
         bias_has_m_elements=False,
         dialect=offer.dialect,
-        workspace=_rocblas_workspace(request.architecture) if offer.dialect == "tensile" else None,
+        workspace=rocblas_workspace(request.architecture) if offer.dialect == "tensile" else None,
     )
-
-
-def _rocblas_workspace(architecture: str) -> int:
-    """What a new handle has. Follows `getDefaultDeviceMemorySize` in rocBLAS's handle.hpp."""
-    return (128 if re.fullmatch(r"gfx9[4-9].", architecture) else 32) << 20
 
 
 def _epilogue_fields(epilogue: Epilogue, offer: Offer) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from tunemerge.library.reader import Library
 from tunemerge.logic.model import Header
 from tunemerge.selection.predicates import Mask, Sizes, UnknownPredicateError, Verdict, holds
 from tunemerge.selection.tables import NO_ROW, SEARCHES, Rows, Table
-from tunemerge.selection.workspace import SizeMapping, fits_task
+from tunemerge.selection.workspace import SizeMapping, Task, fits_task
 from tunemerge.targets.base import Target
 from tunemerge.targets.registry import target_of_record, target_of_types
 from tunemerge.util.errors import InputError
@@ -48,17 +48,9 @@ class _Predicate(msgspec.Struct):
     value: msgspec.Raw = msgspec.Raw()
 
 
-class _Conditions(msgspec.Struct, rename="camel"):
+class _Conditions(Task, rename="camel", kw_only=True):
     problem_predicate: msgspec.Raw
     hardware_predicate: msgspec.Raw
-    task_predicate: dict[str, Any] = {}
-    size_mapping: SizeMapping = SizeMapping()
-
-    @property
-    def checks_workspace(self) -> bool:
-        task = self.task_predicate
-        members = task["value"] if task.get("type") == "And" else [task]
-        return any(member.get("type") == "WorkspaceCheck" for member in members)
 
     def packed(self) -> list[msgspec.Raw]:
         """Each condition apart, since most of them recur in many solutions."""

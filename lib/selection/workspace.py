@@ -1,5 +1,6 @@
 """Whether a solution's buffers fit the caller's workspace. A split is the number of pieces that GlobalSplitU makes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +29,24 @@ class SizeMapping(msgspec.Struct, frozen=True, rename="camel"):
     stream_k_atomic: int = 0
     workspace_size_per_elem_c: int = 0
     workspace_size_per_elem_bias: int = 0
+
+
+class Task(msgspec.Struct, rename="camel"):
+    """The part of a solution's record that says whether its workspace is checked apart from its problem."""
+
+    task_predicate: dict[str, Any] = {}
+    size_mapping: SizeMapping = SizeMapping()
+
+    @property
+    def checks_workspace(self) -> bool:
+        task = self.task_predicate
+        members = task["value"] if task.get("type") == "And" else [task]
+        return any(member.get("type") == "WorkspaceCheck" for member in members)
+
+
+def rocblas_workspace(architecture: str) -> int:
+    """The bytes that a new handle has. Follows `getDefaultDeviceMemorySize` in rocBLAS's handle.hpp."""
+    return (128 if re.fullmatch(r"gfx9[4-9].", architecture) else 32) << 20
 
 
 def fits_as_listed(value: int | Sequence[int], call: Call, sizes: _Sizes) -> _Verdict:

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from helpers import CLASSIC, LITE
+from helpers import CLASSIC, LITE, put, tuned
 from tunemerge.selection.calls import call_for
+from tunemerge.selection.runnable import can_run
 from tunemerge.selection.workspace import SizeMapping, fits_as_listed, fits_task
 from tunemerge.targets.registry import target_for
 
@@ -54,3 +55,20 @@ def test_tensilelite_limits_a_split_whatever_the_caller_gives():
 def test_what_cannot_be_told_matters_only_under_a_limit(mapping, call):
     assert fits_task(mapping, call, SIZE) is True
     assert fits_task(mapping, call._replace(workspace=1), SIZE) is None
+
+
+def test_a_task_predicate_can_rule_a_size_out():
+    sizes = np.array([(4096, 4096, 1, 64), (4096, 4097, 1, 64)])
+    bare = {"problemPredicate": {"type": "And", "value": []}}
+    check = {"taskPredicate": {"type": "WorkspaceCheck"}}
+    split = {"sizeMapping": {"globalSplitU": 2, "workspaceSizePerElemC": 4}}
+    assert can_run(bare | check | split, HIPBLASLT, sizes).tolist() == [True, False]
+    for record in (bare | check, bare | split, bare | check | {"sizeMapping": {"globalSplitU": "two"}}):
+        assert can_run(record, HIPBLASLT, sizes).all()
+
+
+@pytest.mark.parametrize("target", ["tensilelite-6.4", "tensilelite-7.1", "tensilelite-2026"])
+def test_check_names_a_row_whose_split_is_too_large(cli, tmp_path, target):
+    logic = tuned(4096, 8192, header=LITE, GlobalSplitU=2, GlobalSplitUAlgorithm="MultipleBuffer")
+    printed = cli("check", put(logic, tmp_path / "x.yaml"), "--target", target, status=None)
+    assert "[unrunnable-row] row 2 " in printed and "(WorkspaceCheck). Tune the size again.\n" in printed
