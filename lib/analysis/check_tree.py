@@ -14,14 +14,16 @@ from tunemerge.gemm.problem import problem_differences, problem_key
 from tunemerge.library.nodes import NodeType
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import MALFORMED, NotCompilableError, Target
+from tunemerge.targets.evidence import weigh_evidence
 from tunemerge.targets.names import AUTO
-from tunemerge.targets.registry import choose_target
 from tunemerge.util.errors import InputError
 
 
-def check_tree(tree: Sequence[LogicFile], target_name: str = AUTO) -> list[Finding]:
+def check_tree(
+    tree: Sequence[LogicFile], target_name: str = AUTO, checkout_version: str | None = None
+) -> list[Finding]:
     try:
-        target = choose_target(target_name, {file.path: file.header for file in tree})
+        target = weigh_evidence(target_name, {file.path: file.header for file in tree}, checkout_version).target
     except InputError as error:
         return [Finding(tree[0].path, Code.MIXED_DIALECTS, str(error))]
     built = [

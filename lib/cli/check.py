@@ -17,8 +17,10 @@ from tunemerge.cli.staging import Draft, Output
 from tunemerge.library.reader import foreign_files, library_files
 from tunemerge.logic import tree
 from tunemerge.logic.text.read import loads
+from tunemerge.targets.checkout import checkout_version
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.registry import choose_target, target_named
+from tunemerge.targets.evidence import weigh_evidence
+from tunemerge.targets.registry import target_named
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import counted
@@ -48,7 +50,8 @@ def run(args: Namespace) -> int:
         file_count += len(logic_files)
         fixed = [finding for each in checked for finding in each.fixed]
         findings += [finding for each in checked for finding in each.findings]
-        findings += check_tree(logic_files, args.target) + repeated_uids(uid for each in checked for uid in each.uids)
+        findings += check_tree(logic_files, args.target, checkout_version(args.logic))
+        findings += repeated_uids(uid for each in checked for uid in each.uids)
         unreadable.messages += [fault for each in checked for fault in each.unreadable]
     elif args.fix:
         tell("note", ["--fix has no effect on a compiled library."])
@@ -83,8 +86,9 @@ def _may_hold_logic(root: str) -> bool:
 def _check_logic_files(args: Namespace, unreadable: Faults) -> tuple[list[tree.LogicFile], list[_Checked]]:
     with Output(args.logic, args.logic, may_be_file=True) if args.fix else nullcontext() as output:
         logic_files = scan_logic(args.logic, unreadable)
+        headers = {file.path: file.header for file in logic_files}
         try:
-            target = choose_target(args.target, {file.path: file.header for file in logic_files})
+            target = weigh_evidence(args.target, headers, checkout_version(args.logic)).target
             target_name, parts = target.name, by_part(logic_files, target)
         except InputError:  # `check_tree` reports it
             target_name, parts = None, [[file] for file in logic_files]

@@ -124,7 +124,7 @@ def _epilogue(args: Namespace) -> Epilogue:
 
 def _notes(request: Request, offer: Offer, offers: Sequence[Offer]) -> Iterator[str]:
     """What was filled in, and what else may decide the choice."""
-    if not (request.types and request.types.compute and request.transposes):
+    if request.types != offer.types or not request.transposes:
         yield f"the call is {offer.type_label} {offer.transposes} on {request.architecture}"
     own = [each for each in offers if each.architecture == request.architecture]
     if not own:
