@@ -169,6 +169,7 @@ class Compiler(Struct, frozen=True):
         self, chosen: Sequence[LogicFile], folder: str | Path, faults: Faults, notes: list[str] | None = None
     ) -> list[Output]:
         """The whole build, on all cores. Raises if `faults` holds or gains any. What is left out goes to `notes`."""
+        self.require_sure_target()
         with faults.collect():
             require_no_clash(chosen, self.target)
         summaries = self.summarise(chosen, faults)

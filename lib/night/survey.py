@@ -11,7 +11,9 @@ from tunemerge.night.plan import Night, PartialFile, portable_settings
 from tunemerge.night.shares import count_shares
 from tunemerge.night.sources import find_partials
 from tunemerge.release.output import OutputFolder
+from tunemerge.targets.checkout import checkout_version
 from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.targets.names import AUTO
 from tunemerge.util import files, packing
 from tunemerge.util.errors import Faults
 from tunemerge.util.files import SCRATCH_PREFIX
@@ -46,6 +48,10 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     with faults.collect():
         if config.compile.fit:
             other["installed_library"] = digests.describe(list_library(config.compile.fit), faults)
+    version = None
+    with faults.collect():
+        if config.compile.target == AUTO:
+            version = checkout_version(base_root)
     if config.workload:
         other["workload"] = digests.describe({"workload": config.workload}, faults)
     # All that a release depends on. Whatever a stage learns from where a file lies must be settled here.
@@ -54,6 +60,7 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         [(_content(partial.file), partial.source, partial.holds, partial.folders) for partial in partials],
         sources.notes,
         custom_kernels.digest,
+        version,
         portable_settings(config),
         digests.cache.environment,
     )
@@ -68,6 +75,7 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         notes=sources.notes,
         shares=count_shares(config, base, [partial.file for partial in partials], digests.cache),
         cache=digests.cache,
+        checkout_version=version,
     )
 
 

@@ -33,6 +33,7 @@ def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
             for file in night.other_inputs["installed_library"]:
                 file.require(files.file_digest(file.location))
     else:
+        compiler.require_sure_target()
         outputs = compiler.plan(build.built_files(compiler, build.tree), build.summaries)
         varying = varying_keys(build.variations())
         paths = {output.path for output in outputs}

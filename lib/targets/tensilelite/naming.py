@@ -31,11 +31,8 @@ TILE_COLUMNS = (
 )
 _ACTIVATION_SUFFIXES = {"none": "", "all": "_A", "hipblaslt_all": "_HA"}
 _SCALE_AB_SUFFIXES = {"Scalar": "_SAB", "Vector": "_SABV"}
-# A name spells the input, output and compute type only for these, which are `HPATypes` in Tensile/Common.py.
-_MIXED_PRECISION = frozenset(
-    "HSS HHS BBS BSS BHS I8II 4xi8II I8IS I8I8S I8HS I8BS F8SS B8SS F8B8SS B8F8SS F8HS B8HS F8B8HS B8F8HS HF8S F8BS "
-    "F8B8BS F8F8S B8B8S F8B8B8S B8F8B8S F8B8S B8F8S F8B8F8S B8F8F8S".split()
-)
+# The input, output and compute types of mixed precision that upstream's list `HPATypes` lacks.
+_NOT_LISTED_AS_MIXED = frozenset({"I8I8I", "B8BS", "B8F8BS"})
 _SPARSE_B = 2  # the value of Sparse where B is the sparse tensor
 _FACTOR_ALONG_N = 2  # the value of UseBias and UseScaleAlphaVec for a vector along N; higher ones allow M too
 
@@ -71,10 +68,11 @@ def stored_types(problem: Problem) -> str:
     return f"_{problem.letter('DataTypeA')}{problem.letter('DataTypeB')}"
 
 
-def mixed_types(problem: Problem) -> str:
+def mixed_types(problem: Problem, input_letters: str) -> str:
     """The letters of the input, output and compute type, or nothing where a name has only the first."""
-    letters = "".join(map(problem.letter, ("input", "dest", "compute")))
-    return letters if letters.replace("N", "") in _MIXED_PRECISION else ""  # N marks the FNUZ types
+    letters = input_letters + problem.letter("dest") + problem.letter("compute")
+    is_listed = letters.replace("N", "") not in _NOT_LISTED_AS_MIXED  # N marks the FNUZ types
+    return letters if is_listed and input_letters != problem.letter("compute") else ""
 
 
 def activation_suffix(problem: Problem) -> str:

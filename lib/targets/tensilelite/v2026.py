@@ -190,15 +190,11 @@ class TensileLite2026(TensileLite71):
                 predicates.append(predicate("DataTypeMXS" + side, fields["mxType" + side]))
         return predicates
 
-    def type_pieces(self, problem: Problem) -> str:
+    def stored_types(self, problem: Problem) -> str:
         """Follows `ProblemType.__str__` in tensilelite/SolutionStructs/Problem.py."""
-        name = ""
-        if any(problem.code("MacDataType" + side) != problem.code(side) for side in "AB"):
-            name += f"_{problem.letter('A')}{problem.letter('B')}"
-        name += f"_{self.input_letters(problem)}"
-        if problem.code("compute") not in (problem.code("MacDataTypeA"), problem.code("MacDataTypeB")):
-            name += problem.letter("dest") + problem.letter("compute")
-        return name
+        if all(problem.code("MacDataType" + side) == problem.code(side) for side in "AB"):
+            return ""
+        return f"_{problem.letter('A')}{problem.letter('B')}"
 
     def shares_kernel(self, problem: Problem) -> bool:
         """Follows `_getName` in tensilelite/SolutionStructs/Naming.py."""

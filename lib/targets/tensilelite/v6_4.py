@@ -192,7 +192,7 @@ class TensileLite(Target):
     def problem_name(self, problem: Problem, *, of_kernel: bool = False) -> str:
         """Follows `ProblemType.__str__` in Tensile/SolutionStructs.py."""
         name = f"C{problem.output_letters}_{problem.operands}{naming.stored_types(problem)}"
-        mixed = naming.mixed_types(problem)
+        mixed = naming.mixed_types(problem, self.input_letters(problem))
         name += f"_{mixed}_" if mixed else f"_{problem.letter('input')}"
         if problem.has_reduced_precision:
             name += f"_M{problem.letter('F32XdlMathOp')}_"

@@ -119,7 +119,9 @@ class TensileLite71(TensileLite):
 
     def problem_name(self, problem: Problem, *, of_kernel: bool = False) -> str:
         """Follows `ProblemType.__str__` in SolutionStructs/Problem.py."""
-        name = f"C{problem.output_letters}_{problem.operands.replace('C', '_C')}{self.type_pieces(problem)}"
+        name = f"C{problem.output_letters}_{problem.operands.replace('C', '_C')}{self.stored_types(problem)}"
+        inputs = self.input_letters(problem)
+        name += f"_{naming.mixed_types(problem, inputs) or inputs}"
         if problem.has_reduced_precision:
             name += f"_M{problem.letter('F32XdlMathOp')}"
         name += self.block_scale_suffixes(problem)
@@ -138,8 +140,8 @@ class TensileLite71(TensileLite):
 
     # The next three methods are the pieces of a name that later versions spell differently.
 
-    def type_pieces(self, problem: Problem) -> str:
-        return naming.stored_types(problem) + "_" + (naming.mixed_types(problem) or problem.letter("input"))
+    def stored_types(self, problem: Problem) -> str:
+        return naming.stored_types(problem)
 
     def shares_kernel(self, problem: Problem) -> bool:
         """Whether a grouped GEMM has the kernel of the plain one."""
