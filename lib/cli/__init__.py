@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # the name of a file need not be UTF-8
     gc.disable()  # records hold no cycles, and collecting would walk millions of them
     try:
-        status: int | None = import_module(f"tunemerge.cli.{args.command}").run(args)
+        status: int | None = import_module(f"tunemerge.cli.{args.command.replace('-', '_')}").run(args)
         sys.stdout.flush()
         return status or 0
     except BrokenPipeError:  # as with `| head`

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from tunemerge.analysis.judged import judge
 from tunemerge.analysis.neighbours import Surroundings, rival_groups
+from tunemerge.cli import merge_since
 from tunemerge.cli.messages import tell
+from tunemerge.cli.partials import read_partials, source_settings
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.logic import tree
 from tunemerge.merge import Merged, draft_pair
@@ -19,7 +21,7 @@ from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import WINNING, Outcome, Served
 from tunemerge.merging.pairing import Pair, pair, pair_with
 from tunemerge.merging.prune import prune
-from tunemerge.merging.source import Incoming, SourceSettings
+from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_for
@@ -91,6 +93,11 @@ def run(args: Namespace) -> None:
         unproven=args.unproven,
     )
     tell("note", settings.without_effect())
+    if args.since is not None:
+        merge_since.run(args, settings)
+        return
+    if args.on_conflict:
+        args.usage_error("--on-conflict has an effect only with --since")
     fatal, bad_input = Faults(), Faults()
     with Output(args.output, args.base, may_be_file=os.path.isfile(args.base)) as output:
         base, pairs = _find_pairs(args, output, fatal, bad_input)
@@ -147,15 +154,7 @@ def _find_pairs(
 
 
 def _read_partials(args: Namespace, output: Output, fatal: Faults, bad_input: Faults) -> list[Incoming]:
-    settings = SourceSettings(
-        cu_count=args.cu_count,
-        apu=args.apu,
-        chip_ids=args.chip_ids,
-        kind=args.kind,
-        efficiency_scale=args.efficiency_scale,
-    )
-    if wrong := settings.faults():
-        raise InputError(*wrong)
+    settings = source_settings(args)
     left_out = {os.path.realpath(args.base), os.path.realpath(args.output)}
     sources = find_partials(args.incremental, fatal, lambda folder: os.path.realpath(folder) in left_out)
     fatal.messages += sources.faults_with_base(args.base)
@@ -164,21 +163,7 @@ def _read_partials(args: Namespace, output: Output, fatal: Faults, bad_input: Fa
             f"{args.output}: holds results of a tuning run, and is named as OUTPUT. "
             "Check that OUTPUT was not left out; to write there, give --overwrite."
         )
-    known_faults = len(bad_input.messages)
-    incoming = []
-    for file in tree.scan_files({found.label: found.location for found in sources.files}, bad_input):
-        with bad_input.collect():
-            incoming.append(Incoming.of(file, settings))
-    tell("note", sources.notes)
-    tell("note", settings.without_effect([each.file.header for each in incoming]))
-    if not fatal.messages and len(bad_input.messages) == known_faults:
-        labels = {each.file.path for each in incoming}
-        busy = {found.source for found in sources.files if found.label in labels}
-        idle = [source for number, source in enumerate(args.incremental) if number not in busy]
-        if not incoming and all(map(os.path.isfile, args.incremental)):
-            raise InputError(f"{args.incremental[0]}: is not a logic file. Give a file from a 3_LibraryLogic folder.")
-        tell("note", (f"{source}: matches nothing to merge; it holds no logic files of its own." for source in idle))
-    return incoming
+    return read_partials(args.incremental, sources, settings, fatal, bad_input)
 
 
 def _is_a_tuning_run(output: str, sources: list[str]) -> bool:

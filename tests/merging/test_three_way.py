@@ -207,9 +207,10 @@ def test_header_edits_of_both_sides_are_merged():
     old = toy(ROWS, header=replace(CLASSIC, devices=("Device 1", "Device 2")))
     base = toy(ROWS, header=replace(CLASSIC, devices=("Device 1", "Device 3"), version="4.100.0", cu_count=80))
     edited = toy(
-        ROWS, header=replace(CLASSIC, devices=(*old.header.devices, "Device 4"), version="4.99.0", kind="Equality")
+        ROWS,
+        header=replace(CLASSIC, devices=(*old.header.devices, "Device 4"), version="4.99.0", metric="CUEfficiency"),
     )
-    expected = replace(base.header, devices=("Device 1", "Device 3", "Device 4"), kind="Equality")
+    expected = replace(base.header, devices=("Device 1", "Device 3", "Device 4"), metric="CUEfficiency")
     assert merged(base, edited, old).header == expected
     with pytest.raises(InputError, match="the header's cu_count: the base has 80, and the edit has 64"):
         merge_edit(base, toy(ROWS, header=replace(old.header, cu_count=64)), old)
@@ -225,7 +226,9 @@ def test_new_kernels_follow_the_other_sides_edit_of_the_problem_type():
         assert (result.header, table(result), foreign_solutions(result)) == (changed.header, table(more), [])
 
 
-@pytest.mark.parametrize("other", [made.header(TransposeA=True), made.header("gfx90a"), FREE])
+@pytest.mark.parametrize(
+    "other", [made.header(TransposeA=True), made.header("gfx90a"), made.header(kind="GridBased"), FREE]
+)
 def test_kernels_never_cross_to_another_problem(other):
     base, edited = toy([] if other is FREE else ROWS, header=other), toy([*ROWS, (4, "c", 4.0)])
     for sides in ((base, edited), (edited, base)):

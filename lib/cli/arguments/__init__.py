@@ -3,10 +3,16 @@
 import argparse
 from typing import Any
 
-from tunemerge.cli.arguments import building, editing, inspecting, merging, night, tuning
+from tunemerge.cli.arguments import building, editing, git, inspecting, merging, night, tuning
 
 _COMMANDS = (
-    night.COMMANDS | merging.COMMANDS | editing.COMMANDS | building.COMMANDS | tuning.COMMANDS | inspecting.COMMANDS
+    night.COMMANDS
+    | merging.COMMANDS
+    | editing.COMMANDS
+    | building.COMMANDS
+    | tuning.COMMANDS
+    | inspecting.COMMANDS
+    | git.COMMANDS
 )
 
 

@@ -1,14 +1,24 @@
 """The ledger's entries for what an edit does to a size."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from tunemerge.gemm.size import Size
+from tunemerge.gemm.size import Size, spell_size
 from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Logic, Row
 from tunemerge.merging.ledger import Entry, Outcome, Proof, Reason, Served
+
+_UNCONTESTED = (
+    Reason.NEW_SIZE,
+    Reason.EDITED,
+    Reason.KERNEL_EDITED,
+    Reason.EDIT_REMOVES,
+    Reason.IN_BASE,
+    Reason.CONFLICT_TAKEN,
+    Reason.CONFLICT_KEPT,
+)
 
 
 class Run(NamedTuple):
@@ -58,6 +68,17 @@ def whole_file_entries(before: Logic | None, after: Logic | None, cause: Cause) 
             for row in logic.rows:
                 runs[row.size[: logic.header.size_length]][side].append(Run(row, kernels[row.position]))
     return [entry for size in sorted(runs) for entry in changes(size, *runs[size], cause)]
+
+
+def contested(ledger: Iterable[Entry]) -> Iterator[str]:
+    """A line on each size that both sides changed, and that was settled with no conflict."""
+    return (spell_entry(entry) for entry in ledger if entry.cause not in _UNCONTESTED)
+
+
+def spell_entry(entry: Entry) -> str:
+    sides = ((entry.old_kernel, entry.old_efficiency), (entry.new_kernel, entry.new_efficiency))
+    old, new = (f"{kernel} at {efficiency}" if kernel else "no row" for kernel, efficiency in sides)
+    return f"size {spell_size(entry.size)} {entry.outcome}: {old} -> {new}, {entry.reason}"
 
 
 def _differences(first: Sequence[Run], second: Sequence[Run]) -> Iterator[tuple[Run | None, Run | None]]:

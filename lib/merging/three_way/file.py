@@ -24,8 +24,8 @@ from tunemerge.util.frozen import EMPTY
 from tunemerge.util.wording import counted, listed
 
 _DEFAULTS = MergeSettings()
-# A kernel that was made for one value of these is wrong for another.
-_DEFINING = ("dialect", "architecture", "OperationType", "TransposeA", "TransposeB", "DataType", "DestDataType")
+# Tuning that was made for one value of these is wrong for another.
+_DEFINING = ("dialect", "architecture", "kind", "OperationType", "TransposeA", "TransposeB", "DataType", "DestDataType")
 _KERNELS_NAMED = 3
 
 
@@ -118,14 +118,12 @@ def _side_taken_whole(versions: Versions[Version], conflicts: Conflicts) -> Logi
         conflicts.add("the kind", base.header.kind, "none, so it is from 2023 or has lost its last line")
         if not conflicts.takes_edit:
             return base
-    differences = _defining_differences(base.header, edited.header)
+    differences = _defining_differences(base, edited)
     if not differences:
         return None
     if _shape(base.header) == _shape(edited.header):
         sides = ((versions.base, edited), (versions.edited, base))
-        if not any(
-            _adds_tuning(one, versions.old) and _defining_differences(other.header, old.header) for one, other in sides
-        ):
+        if not any(_adds_tuning(one, versions.old) and _defining_differences(other, old) for one, other in sides):
             return None
     elif have_same_content(base, old):
         return edited
@@ -144,10 +142,12 @@ def _shape(header: Header) -> tuple[object, ...]:
     return header.dialect, header.size_length, header.kind in TABLE_KINDS, header.kind in MODEL_KINDS
 
 
-def _defining_differences(first: Header, second: Header) -> dict[str, tuple[object, object]]:
-    differences = header_differences(first, second)
-    if _shape(first) != _shape(second):
+def _defining_differences(first: Logic, second: Logic) -> dict[str, tuple[object, object]]:
+    differences = header_differences(first.header, second.header)
+    if _shape(first.header) != _shape(second.header):
         return differences
+    if states_no_kind(first) or states_no_kind(second):
+        differences.pop("kind", None)
     return {name: values for name, values in differences.items() if name in _DEFINING}
 
 
@@ -191,10 +191,8 @@ def _assemble(
 
 
 def _is_untouched(logic: Logic, base: Logic) -> bool:
-    is_same_frame = all(
-        getattr(logic, name) is getattr(base, name) for name in ("origin", "header", "defaults", "model")
-    )
-    parts = ("solutions", "rows", "range_rules", "tile_selection")
+    is_same_frame = logic.origin is base.origin and logic.header is base.header and logic.defaults is base.defaults
+    parts = ("solutions", "rows", "range_rules", "tile_selection", "model")
     return is_same_frame and all(getattr(logic, name) == getattr(base, name) for name in parts)
 
 

@@ -39,7 +39,7 @@ def _digest(file: LogicFile) -> Hashable:
 
 
 def _name(file: LogicFile) -> Hashable:
-    return posixpath.basename(file.path), file.header.architecture, file.header.cu_count
+    return posixpath.basename(file.path), file.header.architecture, file.header.cu_count, file.header.kind
 
 
 def _header(file: LogicFile) -> Hashable:
@@ -58,6 +58,10 @@ def _folder_name_and_header(file: LogicFile) -> Hashable:
     return folders_of(file.path)[-1:], _name_and_header(file)
 
 
+def _last_folders_and_name(file: LogicFile) -> Hashable:
+    return folders_of(file.path)[-2:], _name(file)
+
+
 _SURE_SIGNS = (_path, _name_and_digest, _digest, _folder_name_and_header, _name_and_header)
 
 
@@ -74,6 +78,11 @@ def _follow(before: Iterable[LogicFile], after: Iterable[LogicFile], signs: Iter
             if len(first) == len(second) == 1:
                 found[left[0].pop(first[0]).path] = left[1].pop(second[0])
     return found
+
+
+def counterpart(file: LogicFile, others: Iterable[LogicFile]) -> LogicFile | None:
+    """The one file among these that is another version of it."""
+    return _follow([file], others, (_last_folders_and_name, *_SURE_SIGNS[1:], _header, _name)).get(file.path)
 
 
 def pair_edits(base: Sequence[LogicFile], edited: Sequence[LogicFile], old: Sequence[LogicFile]) -> list[FileEdit]:

@@ -97,7 +97,7 @@ class Table:
         # An edit in place is about the kernel, and yields to a side that kept that kernel or measured another.
         if descents.edited == descents.old and _supersedes(lines.base, lines.old):
             keeps_kernel = {line.copy.lineage for line in lines.base} == {line.copy.lineage for line in lines.old}
-            return _Verdict(lines.base, None if keeps_kernel else Reason.CONFLICT_KEPT)
+            return _Verdict(lines.base, None if keeps_kernel else Reason.BASE_MOVED_ON)
         if descents.base == descents.old and _supersedes(lines.edited, lines.old):
             return _Verdict(lines.edited)
         return self._by_policy(lines) or self._conflict(lines)
@@ -166,7 +166,9 @@ class Table:
             cause = Cause(source, verdict.reason, verdict.detail)
             if any(line.copy.lineage in self._solutions.in_conflict for line in verdict.lines):
                 cause = Cause(source, self._conflicts.reason)
-            if found := list(changes(size, base, after, cause)):
+            is_in_place = [line.descent for line in verdict.lines] == [line.descent for line in lines.base]
+            in_place = Cause(source, Reason.KERNEL_EDITED) if is_in_place and not cause.reason else cause
+            if found := list(changes(size, base, after, in_place)):
                 yield from found
             elif lines.edited or lines.old:
                 yield from refusals(size, base, edited, cause)
