@@ -80,7 +80,8 @@ def edit_mapping(
         return None
     margin = "\n" + " " * indent
     text = margin + text
-    for key in (*remove, *changes):
+    repeats = [key for key in remove for _ in range(text.count(f"{margin}{key}:"))]
+    for key in (*repeats, *changes):
         start = text.rfind(f"{margin}{key}:")  # of a repeated key, the last counts
         if start >= 0:
             end = entry_end(text, start + 1, indent)

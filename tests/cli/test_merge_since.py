@@ -138,3 +138,12 @@ def test_a_whole_copy_without_since_is_pointed_to_it(trees, cli):
     assert "--since" not in cli("merge", "base", "run", "out")
     put(toy([*MORE, (4, "a", 4.0)]), "run/x.yaml")
     assert "--since" not in cli("merge", "edited", "run", "out")
+
+
+def test_an_edit_may_mend_a_row_that_points_nowhere_but_not_make_one(trees, cli, tmp_path):
+    trees(old={}, base={}, edited={"x.yaml": toy(ROWS)})
+    for tree in ("old", "base"):
+        (tmp_path / tree / "x.yaml").write_bytes(dumps(toy(ROWS)).replace(b"[0, 10.0]", b"[7, 10.0]"))
+    assert "taken whole" in since(cli, "base")
+    assert contents("base") == contents("edited")
+    assert "points at solution 7" in cli("merge", "base", "old", "base", "--since", "edited", status=1)

@@ -305,3 +305,8 @@ def test_logic_that_states_no_kind():
     with pytest.raises(InputError, match="has lost its last line"):
         merge_edit(stated, old, stated)
     assert dumps(merged(stated, old, stated, on_conflict="edited")) == dumps(old)
+
+
+def test_a_removed_key_goes_however_often_it_stands():
+    old = with_text(toy(ROWS, {"a": {"Odd": 1}}), "    Odd: 1\n", "    Odd: 1\n    Odd: 1\n")
+    assert dumps(merged(old, toy(ROWS), old)) == dumps(toy(ROWS))

@@ -14,6 +14,7 @@ from tunemerge.merging.three_way.conflicts import Conflict, Conflicts, OnConflic
 from tunemerge.merging.three_way.entries import Cause, whole_file_entries
 from tunemerge.merging.three_way.file import merge_additions, merge_versions
 from tunemerge.merging.three_way.pairing import FileEdit
+from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY
 from tunemerge.util.wording import counted
 
@@ -31,7 +32,18 @@ def merge_file(
     edit: FileEdit, settings: MergeSettings, on_conflict: OnConflict, source: str, held: Mapping[Size, str] = EMPTY
 ) -> EditedFile:
     """Raises `InputError` for a version that cannot be read, and never for a conflict."""
-    return merge_logic(edit, Versions(edit.base, edit.edited, edit.old).map(_load), settings, on_conflict, source, held)
+    edited = _load(edit.edited)
+    is_as_it_was = edit.base and edit.old and edit.base.digest == edit.old.digest
+    try:
+        base = _load(edit.base)
+    except InputError as error:
+        if not is_as_it_was:
+            raise
+        note = f"The edit is taken whole, since it mends or removes a damaged file. {error.faults[0]}"
+        ledger = whole_file_entries(None, edited, Cause(source))
+        return EditedFile(edit.path, Status.CHANGED if edited else Status.REMOVED, edited, ledger, [], [note])
+    old = base if is_as_it_was else _load(edit.old)
+    return merge_logic(edit, Versions(base, edited, old), settings, on_conflict, source, held)
 
 
 def merge_logic(
