@@ -7,10 +7,12 @@ from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.clashes import require_no_clash
+from tunemerge.compiler.installed import name_for_fitting
 from tunemerge.gemm.hardware import architectures_in, plain_architecture
 from tunemerge.gemm.size import Size
 from tunemerge.library import file_names
 from tunemerge.logic import tree
+from tunemerge.targets.checkout import checkout_version
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util import files
 from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
@@ -34,11 +36,12 @@ def run(args: Namespace) -> None:
     compiler = Compiler.for_tree(
         logic_files,
         cache,
-        target=args.target,
+        target=name_for_fitting(args.target, args.fit),
         layout=args.layout,
         architectures=None if "all" in names else names,
         compress=args.compress,
         custom_kernels=CustomKernels.find(args.custom_kernels, args.logic),
+        checkout_version=checkout_version(args.logic),
     )
     try:
         if args.fit:
@@ -54,10 +57,10 @@ def _compile(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compi
     with Output(args.output) as output:
         outputs = compiler.compile(chosen, output.draft().folder, faults, notes)
         _commit_library(output, {each.path for each in outputs}, args.overwrite)
-    tell("note", filter(None, [*notes, compiler.target.caveat]))
+    tell("note", [*notes, *compiler.notes])
     print(
         f"{counted(len(outputs), 'file')} for {compiler.target_name} written to {args.output}, "
-        f"from {counted(len(chosen), 'logic file')}"
+        f"from {counted(len(chosen), 'logic file')}. The library is for {compiler.target.releases}."
     )
 
 
@@ -92,6 +95,7 @@ def _commit_library(output: Output, names: Collection[str], overwrite: bool) -> 
 
 def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler, faults: Faults) -> None:
     from tunemerge.fit.fit import fit
+    from tunemerge.library.symbols import has_code_objects
 
     require_no_clash(compiler.choose(logic_files)[0], compiler.target)
     built_from = tree.scan_some(args.fit_logic, faults, compiler.cache)
@@ -103,6 +107,10 @@ def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler,
     with Output(args.output, args.fit) as output:
         results, digests = fit(args.fit, built_from, logic_files, compiler, output.draft().folder)
         _commit_library(output, digests, args.overwrite)
+    if not results:
+        tell("note", [f"No logic for this library differs between {args.logic} and {args.fit_logic}."])
+    elif not has_code_objects(args.fit):
+        tell("note", [f"{args.fit} has no code objects, so no kernel was looked up in one."])
     for each in results:
         waiting = f"{counted(len(each.kernels_waiting), 'kernel')} waiting for a rebuild"
         print(f"{each.path}: {counted(len(each.live), 'size')} live, {len(each.held)} held; {waiting}")
@@ -111,7 +119,7 @@ def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler,
     live, held = sum(len(each.live) for each in results), sum(len(each.held) for each in results)
     print(
         f"{counted(len(digests), 'file')} written to {args.output}: "
-        f"{counted(live, 'size')} live now, {held} waiting for a rebuild"
+        f"{counted(live, 'size')} live now, {held} waiting for a rebuild. The library is for {compiler.library_for}."
     )
 
 

@@ -176,7 +176,7 @@ class Output:
         scratch = target.with_name(f"{SCRATCH_PREFIX}-{os.urandom(8).hex()}")
         self._scratch_files.append(scratch)
         shutil.move(draft, scratch)
-        if target.exists() and not target.is_symlink():
+        if target.exists() and not (target.is_symlink() or scratch.is_symlink()):
             shutil.copymode(target, scratch)
         return scratch
 
@@ -198,6 +198,8 @@ def _entry(path: Path) -> Path:
 
 
 def _has_same_bytes(target: Path, draft: Path) -> bool:
+    if draft.is_symlink():
+        return target.is_symlink() and target.readlink() == draft.readlink()
     return target.is_file() and filecmp.cmp(target, draft, shallow=False)
 
 

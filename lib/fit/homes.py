@@ -1,14 +1,18 @@
 """Which files of an installed library hold, or would hold, a logic file's solutions."""
 
 import posixpath
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from tunemerge.compiler.outputs import choose_files
+from tunemerge.fit.install import Install
 from tunemerge.fit.match import NotBuiltFromError
 from tunemerge.fit.places import Places
-from tunemerge.gemm.hardware import FALLBACK
+from tunemerge.gemm.hardware import FALLBACK, device_name
 from tunemerge.library import file_names, nodes, reader
+from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Layout, Target
 from tunemerge.util.errors import InputError
@@ -21,51 +25,66 @@ class _RootFile(NamedTuple):
 
 
 class Homes:
-    def __init__(self, library: str, installed: Mapping[str, str], target: Target) -> None:
-        """`installed` leads from the name of each file in the folder `library` to its location."""
-        self._library, self._target = library, target
-        self._by_stem = {file_names.stem(name): name for name in installed}
-        roots = {name: root for name in installed if (root := file_names.as_root(name))}
+    def __init__(self, install: Install, target: Target) -> None:
+        self._install, self._target = install, target
+        roots = {name: root for name in install.files if (root := file_names.as_root(name))}
         if not roots:
             wanted = f"{file_names.MERGED_STEM}*{file_names.PLAIN_ENDING}"
-            raise InputError(f"{library}: has no {wanted} at its root. Give the installed library's folder.")
+            raise InputError(f"{install.folder}: has no {wanted} at its root. Give the installed library's folder.")
         self._layout = _layout_of(roots.values())
-        self._roots = {name: _read_root(installed[name], root) for name, root in roots.items()}
+        self._roots = {name: _read_root(install.files[name], root) for name, root in roots.items()}
+        self.architectures = sorted({name for root in self._roots.values() for name in root.architectures})
 
     def built(self, tree: Sequence[LogicFile]) -> list[LogicFile]:
         """The files that a build of this library would read."""
-        served = sorted({name for root in self._roots.values() for name in root.architectures})
+        served = self.architectures
         own = [file for file in tree if file.header.architecture in served]
         if tree and not own:
-            raise NotBuiltFromError(self._library, f"it serves {', '.join(served)}, and the logic none of them")
+            raise NotBuiltFromError(self._install.folder, f"it serves {', '.join(served)}, and the logic none of them")
         chosen, _ = choose_files(own, self._target, self._layout, None if self._layout == "merged" else served)
         return chosen
 
-    def holds_solutions(self, name: str) -> bool:
-        if self._layout == "lazy":
-            return name not in self._roots and not file_names.is_mapping(name)
-        return name in self._roots
-
-    def of(self, file: LogicFile) -> list[str]:
+    def of(self, header: Header) -> list[str]:
         """There can be several for fallback logic, and none for a problem that the library does not serve."""
-        homes = (self._home_under(name, file) for name in self._roots)
-        return list(dict.fromkeys(filter(None, homes)))
+        homes = []
+        for root, stem in self._places_of(header):
+            name = self._install.part_beside(root, stem) if stem else root
+            if name is None:
+                lacking = posixpath.join(posixpath.dirname(root), stem) + file_names.PLAIN_ENDING
+                raise InputError(f"{self._install.folder}: lacks the part {lacking}. Give a whole installed library.")
+            homes.append(name)
+        return list(dict.fromkeys(homes))
 
-    def _home_under(self, root_name: str, file: LogicFile) -> str | None:
-        root = self._roots[root_name]
-        if file.header.architecture not in root.architectures:
-            return None
-        node = root.places.find(file.header, self._target)
-        if not node:
-            return None
-        with reader.well_formed(root.location):
-            if not nodes.is_placeholder(node):
-                return root_name
-            part = posixpath.join(posixpath.dirname(root_name), node["value"])
-        if part not in self._by_stem:
-            lacking = part + file_names.PLAIN_ENDING
-            raise InputError(f"{self._library}: lacks the part {lacking}. Give a whole installed library.")
-        return self._by_stem[part]
+    def installed(self, header: Header) -> list[str]:
+        """As `of`, less the parts that a master names and the folder lacks."""
+        names = (self._install.part_beside(root, stem) if stem else root for root, stem in self._places_of(header))
+        return list(filter(None, names))
+
+    def variants(self, header: Header) -> list[Header]:
+        """The header for each sort of hardware of its architecture on which the library serves its problem."""
+        found = []
+        for root in self._roots.values():
+            for conditions in root.places.hardware:
+                if ("Processor", header.architecture) in conditions:
+                    variant = _on_hardware(header, conditions)
+                    if variant not in found and any(self._places_of(variant)):
+                        found.append(variant)
+        return found
+
+    def _places_of(self, header: Header) -> Iterator[tuple[str, str]]:
+        """Each root that serves the header, with the stem of the part that it leads to, if it has parts."""
+        for name, root in self._roots.items():
+            if header.architecture in root.architectures and (node := root.places.find(header, self._target)):
+                with reader.well_formed(root.location):
+                    stem = node["value"] if nodes.is_placeholder(node) else ""
+                yield name, stem
+
+
+def _on_hardware(header: Header, conditions: list[tuple[str, Any]]) -> Header:
+    values = dict(conditions)
+    chips = tuple(device_name(f"{value:x}") for tag, value in conditions if tag == "PciChipId")
+    is_apu = bool(values["IsAPU"]) if "IsAPU" in values else None
+    return replace(header, cu_count=values.get("CUCount"), is_apu=is_apu, devices=chips)
 
 
 def _layout_of(roots: Collection[file_names.Root]) -> Layout:

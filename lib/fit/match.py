@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
 from typing import Any
 
 import msgspec
 
 from tunemerge.compiler.keys import key_function
 from tunemerge.compiler.unit import has_empty_table
-from tunemerge.fit.places import Places, agree, leaf_for
+from tunemerge.fit.places import Places, leaf_for, problem_test
 from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS, Kind
 from tunemerge.gemm.size import Size
 from tunemerge.library import nodes
@@ -31,21 +30,6 @@ _IN_NAME = (
     "StoreRemapVectorWidth",
     "WaveSeparateGlobalReadA",
     "WaveSeparateGlobalReadB",
-)
-# The fields of a problem type that tell apart the logic files of one installed file.
-_PROBLEM_FIELDS = (
-    "operationIdentifier",
-    "aType",
-    "bType",
-    "dType",
-    "stridedBatched",
-    "stochasticRounding",
-    "f32XdlMathOp",
-    "useBias",
-    "useE",
-    "useGradient",
-    "biasSrcWhiteList",
-    "outputAmaxD",
 )
 _NAME_SHOWN = 60  # characters
 _NO_RECORD = "has no record"
@@ -78,21 +62,29 @@ _Unclaimed = dict[_Uses, dict[int, _Record]]  # records by their rows, and then 
 
 
 def match(library: Library, logic_files: Iterable[LogicFile], target: Target) -> dict[str, list[int]]:
-    """For each logic file, the installed index of each solution. Raises unless the library holds just this logic."""
+    """For each logic file, the installed index of each solution. Raises unless this logic has all of the library.
+
+    A file that the library was built without is left out, since distributions drop some.
+    """
     unclaimed = _records_by_uses(library)
     places = Places(library.tree)
     indices = {}
+    differences = []
     for file in logic_files:
         logic = file.load()
         kinds = places.rows_by_kind(file.header, target)
         leaf = leaf_for(kinds, file.header.kind) if kinds else None
-        if leaf is None and not has_empty_table(logic):
-            raise NotBuiltFromError(library.path, f"it has no {file.header.kind} table for {file.path}")
-        claimed = _claim(library, file, logic, _logic_uses(logic, id(leaf), target), unclaimed, target)
-        indices[file.path] = [record.index for record in claimed]
+        try:
+            if leaf is None and not has_empty_table(logic):
+                raise NotBuiltFromError(library.path, f"it has no {file.header.kind} table for {file.path}")
+            claimed = _claim(library, file, logic, _logic_uses(logic, id(leaf), target), unclaimed, target)
+            indices[file.path] = [record.index for record in claimed]
+        except NotBuiltFromError as error:
+            differences.append(error)
     if left_over := [record for group in unclaimed.values() for record in group.values()]:
         index, name = left_over[0].index, left_over[0].name[:_NAME_SHOWN]
-        raise NotBuiltFromError(library.path, f"its solution {index} ({name}) is not in the logic")
+        differences.append(NotBuiltFromError(library.path, f"its solution {index} ({name}) is not in the logic"))
+        raise differences[0]
     return indices
 
 
@@ -136,13 +128,8 @@ def _claim(
     library: Library, file: LogicFile, logic: Logic, uses: list[_Uses], unclaimed: _Unclaimed, target: Target
 ) -> list[_Record]:
     """Takes the records of one file's solutions out of `unclaimed`. A position is in the logic, a place in the file."""
-    fields = target.problem_fields(target.problem(file.header))
-    our_problem = {key: fields[key] for key in _PROBLEM_FIELDS if key in fields}
+    is_our_problem = problem_test(file.header, target)
     candidates = [unclaimed[own] for own in uses]  # looked up once, since hashing a solution's rows reads them all
-
-    @cache
-    def is_our_problem(packed: bytes) -> bool:
-        return agree(our_problem, msgspec.msgpack.decode(packed))
 
     def difference(position: int, place: int) -> str | None:
         record = candidates[position].get(place)
@@ -167,13 +154,18 @@ def _claim(
             why = _row_difference(uses[position], unclaimed)
         raise NotBuiltFromError(library.path, f"solution {position} of {file.path} {why}")
 
-    claimed = []
+    claimed: list[tuple[int, _Record]] = []
     place = None
-    for position in range(len(uses)):
-        # A file's records usually follow each other.
-        place = place + 1 if place is not None and not difference(position, place + 1) else search(position)
-        claimed.append(candidates[position].pop(place))
-    return claimed
+    try:
+        for position in range(len(uses)):
+            # A file's records usually follow each other.
+            place = place + 1 if place is not None and not difference(position, place + 1) else search(position)
+            claimed.append((place, candidates[position].pop(place)))
+    except NotBuiltFromError:
+        for own, (place, record) in zip(candidates, claimed, strict=False):  # they may be another file's
+            own[place] = record
+        raise
+    return [record for _, record in claimed]
 
 
 def _row_difference(own: _Uses, unclaimed: _Unclaimed) -> str:

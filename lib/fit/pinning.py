@@ -25,7 +25,7 @@ class Held(NamedTuple):
 
 def pin(held: Sequence[Held], installed: Library, edited: Library, target: Target) -> None:
     """Adds a row for each held size whose choice in `edited` is not the installed one."""
-    calls = [call_for(each.header, target) for each in held]
+    calls = [with_default_workspace(call_for(each.header, target)) for each in held]
     unpinned = [_chosen(installed, call, each.sizes) for each, call in zip(held, calls, strict=True)]
     for _ in range(_MOST_ROUNDS):  # a pin is a new row, which can capture another held size in its turn
         is_settled = True
@@ -38,6 +38,13 @@ def pin(held: Sequence[Held], installed: Library, edited: Library, target: Targe
                 is_settled = False
         if is_settled:
             break
+
+
+def with_default_workspace(call: Call) -> Call:
+    """rocBLAS has a workspace of its own. hipBLASLt's callers bring theirs."""
+    from tunemerge.selection.workspace import rocblas_workspace  # it brings NumPy too
+
+    return call._replace(workspace=rocblas_workspace(call.architecture)) if call.dialect == "tensile" else call
 
 
 def _chosen(library: Library, call: Call, sizes: Sequence[Size]) -> dict[Size, int]:

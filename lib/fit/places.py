@@ -1,8 +1,11 @@
 """Finding where a logic file's tuning lies in a library that any release may have written."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple, cast
+
+import msgspec
 
 from tunemerge.gemm.datatypes import half_names, without_fnuz
 from tunemerge.gemm.kind import Kind
@@ -11,6 +14,22 @@ from tunemerge.library.nodes import Node, NodeType, Route, RowsNode, Turn
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import Target
 from tunemerge.targets.registry import types_by_field
+
+# The fields of a problem type that tell apart the logic files of one installed file.
+_PROBLEM_FIELDS = (
+    "operationIdentifier",
+    "aType",
+    "bType",
+    "dType",
+    "stridedBatched",
+    "stochasticRounding",
+    "f32XdlMathOp",
+    "useBias",
+    "useE",
+    "useGradient",
+    "biasSrcWhiteList",
+    "outputAmaxD",
+)
 
 
 class _Address(NamedTuple):
@@ -27,6 +46,13 @@ def agree(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
         return without_fnuz(value) if isinstance(value, str) else value
 
     return all(spelt_alike(ours[key]) == spelt_alike(theirs[key]) for key in ours if key in theirs)
+
+
+def problem_test(header: Header, target: Target) -> Callable[[bytes], bool]:
+    """Tells whether the packed `problemType` of a record in the header's part is that of the header."""
+    fields = target.problem_fields(target.problem(header))
+    ours = {key: fields[key] for key in _PROBLEM_FIELDS if key in fields}
+    return cache(lambda packed: agree(ours, msgspec.msgpack.decode(packed)))
 
 
 def _conditions(turn: Turn) -> Iterator[tuple[str, Any]]:
@@ -65,6 +91,7 @@ class Places:
         self._tree = tree
         self._nodes: dict[_Address, list[tuple[dict[str, Any], Node]]] = defaultdict(list)
         self.architectures: set[str] = set()
+        self.hardware: list[list[tuple[str, Any]]] = []  # the conditions of each row that names a processor
         self._index(tree, ())
 
     def _index(self, node: Node, route: Route) -> None:
@@ -72,6 +99,7 @@ class Places:
             conditions = dict(_conditions(turn))
             if "Processor" in conditions:
                 self.architectures.add(str(conditions["Processor"]))
+                self.hardware.append(list(_conditions(turn)))
             if "TypesEqual" in conditions:
                 address, settings = _describe((*route, turn))
                 self._nodes[address].append((settings, below))

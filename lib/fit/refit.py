@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tunemerge.fit.graft import CannotGraftError, graft
 from tunemerge.fit.pinning import Held, pin
 from tunemerge.fit.places import Places
+from tunemerge.fit.recognise import BuiltAs, Installed, Recogniser, Waiting
 from tunemerge.fit.tables import TableEditor
-from tunemerge.fit.twins import BuiltFrom, Twins
 from tunemerge.gemm.kind import MODEL_KINDS, TABLE_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.library import nodes, reader
@@ -19,7 +18,6 @@ from tunemerge.library.nodes import TableRow
 from tunemerge.library.reader import Library
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row
-from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Fitted
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -27,9 +25,12 @@ from tunemerge.util.packing import pack
 
 
 class Change(NamedTuple):
-    file: LogicFile  # the new version, if there is one
-    old: LogicFile | None
-    new: LogicFile | None
+    """Of one logic file. A file that comes or goes has empty logic on the other side."""
+
+    path: str
+    old: Logic
+    old_indices: Sequence[int]  # the installed index of each old solution
+    new: Logic
 
 
 class _Version:
@@ -70,32 +71,28 @@ class Refit:
     def __init__(
         self,
         location: str,
-        built_from: BuiltFrom,
         free_indices: Iterator[int],
         target: Target,
         custom_kernels: CustomKernels,
+        built_as: BuiltAs | None,
     ) -> None:
         self._data = reader.read_packed(location)
-        self._library = reader.load_library(self._data, location)  # its tree is edited in place
-        self._places = Places(self._library.tree)
-        self._built_from, self._free_indices = built_from, free_indices
-        self._target, self._custom_kernels = target, custom_kernels
-        self._twins = Twins(built_from, target)
+        self.library = reader.load_library(self._data, location)  # its tree is edited in place
+        self.places = Places(self.library.tree)
+        self.recogniser = Recogniser(self.library, target, custom_kernels, built_as)
+        self._free_indices, self._target = free_indices, target
         self._held: list[Held] = []
+        self._new_indices: dict[bytes, int] = {}  # by record, since several solutions may come to one
         self.added: dict[int, bytes] = {}  # the packed records of new solutions, by index
 
     def apply(self, change: Change) -> Fitted:
-        header, path = change.file.header, change.file.path
-        old = new = _Version(Logic(header=header), {})
-        if change.old:
-            _, installed_indices = self._built_from[path]
-            old = _Version(change.old.load(), dict(enumerate(installed_indices)))
-        if change.new:
-            new = _Version(change.new.load(), {})
-        kinds = self._places.rows_by_kind(header, self._target)
-        editor = TableEditor(kinds, header, self._target) if kinds and header.kind not in MODEL_KINDS else None
-        added_before = len(self.added)
-        self._give_indices(old, new, may_add=editor is not None)
+        header = change.new.header
+        old, new = _Version(change.old, dict(enumerate(change.old_indices))), _Version(change.new, {})
+        kinds = self.places.rows_by_kind(header, self._target)
+        editor = None
+        if kinds and header.kind not in MODEL_KINDS:
+            editor = TableEditor(kinds, header, self._target, self.library.path)
+        reused = self._give_indices(old, new, may_add=editor is not None)
         live: list[Size] = []
         held: list[Size] = []
         if header.kind in TABLE_KINDS:
@@ -103,56 +100,59 @@ class Refit:
             if editor and held and header.size_length == len(nodes.SIZE_PROPERTIES):  # so not a range
                 self._held.append(Held(header, editor, held))
         elif editor:
-            editor.replace_listed(old.indices.values(), new.indices.values())
+            editor.replace_listed(list(old.indices.values()), list(new.indices.values()))
         waiting = [new.kernels[position].id for position in new.positions_in_use() if position not in new.indices]
         if old.logic.model != new.logic.model:
             waiting.append(f"the retrained {header.kind}")
-        return Fitted(path, live, held, len(self.added) - added_before, waiting)
+        return Fitted(change.path, live, held, reused, waiting)
 
-    def _give_indices(self, old: _Version, new: _Version, may_add: bool) -> None:
-        """A solution keeps its installed index, or takes a new one if its code is installed, or gets none."""
+    def _give_indices(self, old: _Version, new: _Version, may_add: bool) -> int:
+        """A solution keeps its index, or gets one if its kernel is installed. Returns how many got one."""
         old_positions = first_positions(old.kernels)
+        reused = 0
         for position in new.positions_in_use():
             kernel = new.kernels[position]
             if position < len(old.kernels) and old.kernels[position].identity == kernel.identity:
                 new.indices[position] = old.indices[position]
             elif kernel.identity in old_positions:
                 new.indices[position] = old.indices[old_positions[kernel.identity]]
-            elif may_add and (record := self._grafted(kernel)):
-                index = next(self._free_indices)
-                self.added[index] = pack(record | {"index": index})
+            elif may_add and (index := self._index_for(kernel)) is not None:
                 new.indices[position] = index
+                reused += 1
+        return reused
 
-    def _grafted(self, kernel: Kernel) -> dict[str, Any] | None:
-        found = self._twins.find(kernel)
-        if found is None:
+    def _index_for(self, kernel: Kernel) -> int | None:
+        found = self.recogniser.recognise(kernel)
+        if isinstance(found, Waiting):
             return None
-        twin, index = found
-        try:
-            return graft(self._library.solution(index), twin, kernel, self._target, self._custom_kernels)
-        except CannotGraftError:
-            return None
+        if isinstance(found, Installed):
+            return found.solution_index
+        content = pack(found.record | {"index": None, "libraryLogicIndex": None})
+        if content not in self._new_indices:
+            self._new_indices[content] = index = next(self._free_indices)
+            self.added[index] = pack(found.record | {"index": index})
+        return self._new_indices[content]
 
     @cached_property
     def _as_installed(self) -> Library:
-        return reader.load_library(self._data, self._library.path)
+        return reader.load_library(self._data, self.library.path)
 
     def pin_held_sizes(self) -> None:
         if self._held:
-            edited = self._library._replace(packed=self._library.packed | self.added)
+            edited = self.library._replace(packed=self.library.packed | self.added)
             pin(self._held, self._as_installed, edited, self._target)
 
     def encode(self) -> bytes | None:
         """The edited file, or None if nothing changed. Whatever else the file holds passes through."""
-        root: dict[str, Any] = reader.decode(self._data, dict[str, msgspec.Raw], self._library.path)
-        tree = pack(self._library.tree)
+        root: dict[str, Any] = reader.decode(self._data, dict[str, msgspec.Raw], self.library.path)
+        tree = pack(self.library.tree)
         if not self.added and tree == pack(self._as_installed.tree):
             return None
         root["library"] = msgspec.Raw(tree)
         if "solutions_blob" in root:
             root |= _extended_blob(root, self.added)
         else:
-            root["solutions"] = [*self._library.packed.values(), *map(msgspec.Raw, self.added.values())]
+            root["solutions"] = [*self.library.packed.values(), *map(msgspec.Raw, self.added.values())]
         return pack(root)
 
 
@@ -161,8 +161,10 @@ def _edit_table(editor: TableEditor | None, old: _Version, new: _Version) -> tup
     changed = sorted(size for size in {*old.rows, *new.rows} if _differ(old.entries(size), new.entries(size)))
     if editor is None:
         return [], changed
-    edited = [size for size in changed if new.is_in_library(size)]
-    held = [size for size in changed if not new.is_in_library(size)]
+    # Sizes with one key, which differ only in batch, stand in for each other. So they wait together.
+    waiting_keys = {editor.key_of(size) for size in changed if not new.is_in_library(size)}
+    edited = [size for size in changed if editor.key_of(size) not in waiting_keys]
+    held = [size for size in changed if editor.key_of(size) in waiting_keys]
     if edited:
         editor.replace_rows(old.table_rows(edited, editor), new.table_rows(edited, editor))
     # A row that pruning moved to a copy of its solution is edited too, but is no new tuning.

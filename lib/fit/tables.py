@@ -13,16 +13,18 @@ from tunemerge.library import nodes
 from tunemerge.library.nodes import ListNode, Node, RowsNode, TableNode, TableRow
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import Target
+from tunemerge.util.errors import InputError
 
 
 class TableEditor:
     """The table is made when it is first needed, and is dropped when it is left empty."""
 
-    def __init__(self, kinds: RowsNode, header: Header, target: Target) -> None:
-        self._kinds, self._header, self._target = kinds, header, target
+    def __init__(self, kinds: RowsNode, header: Header, target: Target, location: str) -> None:
+        self._kinds, self._header, self._target, self._location = kinds, header, target, location
+        self.key_of = key_function(header, target)
 
     def row(self, size: Size, index: int, speed: float) -> TableRow:
-        key = list(key_function(self._header, self._target)(size))
+        key = list(self.key_of(size))
         if self._header.kind == Kind.GRID_BASED:
             return {"key": key, "index": index}
         return {"key": key, "index": index, "speed": speed}
@@ -42,18 +44,25 @@ class TableEditor:
         self._drop_if_empty(leaf)
 
     def replace_listed(self, old_indices: Collection[int], new_indices: Collection[int]) -> None:
-        """For a kind of logic that lists solutions without sizes."""
-        if set(old_indices) == set(new_indices):
+        """For a kind of logic that lists solutions without sizes. Another file of the list may have the same ones."""
+        leaving, arriving = set(old_indices) - set(new_indices), set(new_indices) - set(old_indices)
+        if not (leaving or arriving):
             return
         leaf = cast(ListNode, self._leaf())
-        leaving = set(old_indices) - set(new_indices)
-        staying = [index for index in nodes.indices_in(leaf) if index not in leaving]
-        leaf["table"] = nodes.list_node(self._header.kind, dict.fromkeys([*staying, *new_indices]))["table"]
+        listed = nodes.indices_in(leaf)
+        for index in leaving.intersection(listed):
+            listed.remove(index)
+        leaf["table"] = nodes.list_node(self._header.kind, [*listed, *sorted(arriving)])["table"]
         self._drop_if_empty(leaf)
 
     def _leaf(self) -> Node:
         kind = self._header.kind
         if leaf := leaf_for(self._kinds, kind):
+            if nodes.is_table(leaf) and leaf["properties"] != key_properties(self._header, self._target):
+                raise InputError(
+                    f"{self._location}: its {kind} table has other keys than {self._target.name} gives this logic. "
+                    "Use logic for this release of the library."
+                )
             return leaf
         if kind in TABLE_KINDS:
             leaf = nodes.table_node(kind, key_properties(self._header, self._target), [])
@@ -62,6 +71,12 @@ class TableEditor:
         order = list(self._target.kind_predicates)
         tried_earlier = [other for other in order[: order.index(kind)] if leaf_for(self._kinds, other)]
         tag = self._target.kind_predicates[kind]
+        for row in self._kinds["rows"]:
+            if row["predicate"]["type"] == tag and nodes.is_table(row["library"]):
+                raise InputError(
+                    f"{self._location}: keeps this problem's sizes in a {nodes.kind_of(row['library'])} table, beside "
+                    f"which a {kind} one would not be used. Give the logic that kind, or Equality."
+                )
         self._kinds["rows"].insert(len(tried_earlier), {"predicate": {"type": tag}, "library": leaf})
         return leaf
 

@@ -45,7 +45,7 @@ class Installation:
         )
         assert contents(self.library) == before
         for name in before if not status else ():
-            if not file_names.is_mapping(name):
+            if name in reader.list_library(self.library) and not file_names.is_mapping(name):
                 old, new = reader.read_library(self.library / name), reader.read_library(self.fitted / name)
                 assert set(new.kernel_names.values()) == set(old.kernel_names.values())
                 assert all(new.solution(index) == old.solution(index) for index in old.packed)

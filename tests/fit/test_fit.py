@@ -3,6 +3,7 @@ import pytest
 from msgspec.structs import replace
 
 import example_data as made
+from code_objects import add_code_objects
 from helpers import CLASSIC, LITE, REAL, contents, cube, needs_real_data, put, tuned
 from tunemerge.compiler.build import Compiler
 from tunemerge.fit.fit import fit
@@ -79,14 +80,12 @@ def test_unknown_keys_and_generated_values_pass_through(site):
     with site.editing() as part:
         part["future"] = part["solutions"][0]["future"] = part["library"]["rows"][0]["library"]["future"] = [1]
         part["solutions"][0]["sizeMapping"] |= {"CUOccupancy": 3, "future": 7}
-        part["solutions"][0]["problemPredicate"]["value"].append({"type": "TruePred", "future": 1})
     (path,) = site.library.rglob("*Contraction*")
     site.fit({"a.yaml": logic(NEW, (64, {}), (512, {"GlobalSplitU": 2}))})
     fitted = msgspec.msgpack.decode(reader.read_packed(site.fitted / "gfx950" / path.name))
     new = fitted["solutions"][1]
     assert fitted["future"] == new["future"] == fitted["library"]["rows"][0]["library"]["future"] == [1]
     assert [new["sizeMapping"][key] for key in ("CUOccupancy", "future", "globalSplitU")] == [3, 7, 2]
-    assert {"type": "TruePred", "future": 1} in new["problemPredicate"]["value"]
     mapping = msgspec.msgpack.decode(reader.read_packed(next(site.fitted.rglob("*Mapping*"))))
     assert mapping == dict.fromkeys((0, 1), file_names.stem(path.name))
 
@@ -113,7 +112,6 @@ def test_free_size_logic_gains_only_installed_kernels(site):
         ),
         ({"a.yaml": logic(GRID, (65, {}))}, "has the row [65, 65, 1, 65] only in the logic"),
         ({"a.yaml": logic(GRID, (64, {}))}, "its solution 1"),
-        ({"b.yaml": logic(replace(GRID, cu_count=80), (64, {}))}, "it has no part for b.yaml"),
     ],
 )
 def test_a_library_of_other_logic_is_refused(site, tmp_path, claimed, difference):
@@ -139,14 +137,15 @@ def test_a_damaged_library_is_named(site, damaged):
     root = msgspec.msgpack.decode(path.read_bytes())
     del root["library"]["rows"][0]["library"]
     path.write_bytes(msgspec.msgpack.encode(root))
-    assert f"{path}: is not laid out as a solution library" in site.fit({}, status=1)
+    assert f"{path}: is not laid out as a solution library" in site.fit({"a.yaml": tuned(8, header=GRID)}, status=1)
 
 
 def test_a_library_that_lacks_a_file_is_refused(site):
     site.install({"a.yaml": logic(GRID, (64, {}))})
     (part,) = site.library.glob("*Contraction*")
-    part.rename(site.library / "other.dat")
-    assert f"{site.library}: lacks the part {part.name}" in site.fit({}, status=1)
+    part.rename(site.library / "TensileLibrary_other.dat")
+    assert "No logic for this library differs" in site.fit({})
+    assert f"{site.library}: lacks the part {part.name}" in site.fit({"a.yaml": tuned(8, header=GRID)}, status=1)
     (site.library / "TensileLibrary_lazy_gfx942.dat").unlink()
     assert f"{site.library}: has no TensileLibrary*.dat at its root" in site.fit({}, status=1)
 
@@ -283,7 +282,7 @@ def test_a_list_loses_only_its_own_files_solutions(site):
 def test_a_file_that_changes_its_kind_moves_to_that_table(site):
     site.install({"a.yaml": tuned(64, header=GRID), "b.yaml": tuned(8, header=GRID, DepthU=32)})
     site.fit({"a.yaml": tuned(64, header=LITE)})
-    assert site.tables() == {"Equality": [(64, 2)], "GridBased": [(8, 1)]}
+    assert site.tables() == {"Equality": [(64, 0)], "GridBased": [(8, 1)]}
 
 
 def test_a_file_that_moves_to_hardware_without_a_part_is_held_and_not_live(site):
@@ -402,5 +401,81 @@ def test_a_twin_may_be_in_any_file_of_the_part_and_differ_in_derived_values(site
 def test_a_record_that_cannot_be_edited_safely_leaves_the_size_held(site):
     site.install({"a.yaml": logic(GRID, (64, {}))})
     with site.editing() as part:
-        part["solutions"][0]["sizeMapping"]["staggerUMapping"] = 9
+        part["solutions"][0]["problemPredicate"]["value"].append({"type": "HoldsTheSplit", "value": 1})
     assert "0 sizes live, 1 held" in site.fit({"a.yaml": logic(GRID, (64, {}), (128, {"StaggerUMapping": 1}))})
+
+
+def test_only_the_parts_that_change_must_agree_with_the_logic(site):
+    other = made.header(TransposeA=True)
+    site.install({"a.yaml": tuned(64), "b.yaml": tuned(64, header=other)})
+    dropped = {"c.yaml": tuned(64, header=made.header(TransposeB=True)), "b.yaml": tuned(8, header=other, DepthU=32)}
+    for name, each in dropped.items():
+        put(each, site.folder / "old" / name)
+    assert "1 size live now, 0 waiting" in site.fit(dropped | {"a.yaml": tuned(64, 128)})
+    assert "was not built from" in site.fit({"b.yaml": tuned(16, header=other)}, status=1)
+
+
+def test_a_file_that_the_build_dropped_may_belong_to_a_part_that_changes(site):
+    site.install({"b.yaml": logic(CLASSIC, (64, {}), (128, {"DepthU": 32}))})
+    dropped = logic(CLASSIC, (64, {}), (256, {"DepthU": 16}))  # it starts as the built file does
+    for folder in ("old", "new"):
+        put(dropped, site.folder / folder / "a.yaml")
+    assert "1 size live now, 0 waiting" in site.fit(
+        {"b.yaml": logic(CLASSIC, (64, {}), (128, {"DepthU": 32}), (8, {}))}
+    )
+
+
+def test_a_file_that_is_no_solution_library_is_copied(site):
+    site.install({"a.yaml": tuned(64, header=LITE)})
+    (site.library / "hipblasltExtOpLibrary.dat").write_bytes(b"anything")
+    site.fit({"a.yaml": tuned(64, 128, header=LITE)})
+    assert (site.fitted / "hipblasltExtOpLibrary.dat").read_bytes() == b"anything"
+
+
+@pytest.mark.parametrize("target", ["tensilelite-6.4", "tensilelite-7.1"])
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_new_indices_lie_above_those_of_every_architecture(site, target, is_installed):
+    later = replace(GRID, architecture="gfx950")
+    files = {
+        "a.yaml": logic(GRID, (64, {})),
+        "b.yaml": logic(later, (8, {}), (16, {"DepthU": 32}), (32, {"DepthU": 128})),
+    }
+    site.install(files, "--target", target)
+    (part,) = site.library.glob("*Contraction*gfx950*")
+    highest = max(reader.read_library(part).packed)
+    if not is_installed and target == "tensilelite-7.1":  # its Mapping still names the part
+        part.unlink()
+    site.fit({"a.yaml": logic(GRID, (64, {}), (128, {"GlobalSplitU": 2}))}, "--architecture", "gfx942")
+    assert site.records(site.fitted, GRID, [128])[0]["index"] > highest
+
+
+def test_a_kernel_that_its_code_object_lacks_stops_the_fit(site):
+    site.install({"a.yaml": logic(GRID, (64, {}), (128, {"DepthU": 32}))})
+    (part,) = site.library.glob("*Contraction*")
+    lacking = reader.read_library(part).kernel_names[1]
+    add_code_objects(site.library, without=[lacking])
+    assert f"lacks the kernel {lacking}" in site.fit({"a.yaml": tuned(8, header=GRID, DepthU=32)}, status=1)
+    assert not site.fitted.exists()
+    assert "no code objects" not in site.fit({"a.yaml": tuned(8, header=GRID)})
+
+
+def test_sizes_that_differ_only_in_batch_wait_together(site):
+    kernels = [made.kernel(CLASSIC, DepthU=depth) for depth in (64, 32, 16)]
+    installed = [(cube(64), 0, 50.0), (cube(8), 1, 50.0)]
+    site.install({"a.yaml": made.logic(CLASSIC, kernels[:2], installed)})
+    rows = [(cube(64), 2, 90.0), ((64, 64, 8, 64), 1, 70.0), installed[1]]
+    assert "0 sizes live, 2 held" in site.fit({"a.yaml": made.logic(CLASSIC, kernels, rows)})
+    assert site.records(site.fitted, CLASSIC, [64]) == site.records(site.library, CLASSIC, [64])
+
+
+def test_with_logic_an_unspelt_parameter_must_be_as_it_was_built(site):
+    built = {"ScheduleGlobalRead": 0}
+    site.install({"a.yaml": logic(GRID, (64, built))}, "--target", "tensilelite-7.1")
+    rows = [(64, built), (128, built | {"GlobalSplitU": 2}), (256, {"GlobalSplitU": 2})]
+    assert "live: [128, 128, 1, 128]\n  held: [256" in site.fit({"a.yaml": logic(GRID, *rows)})
+
+
+def test_a_second_table_that_the_runtime_would_never_reach_is_refused(site):
+    site.install({"a.yaml": tuned(64)})
+    refusal = site.fit({"b.yaml": tuned(8, header=replace(CLASSIC, kind="Manhattan"))}, status=1)
+    assert "in a Euclidean table, beside which a Manhattan one would not be used" in refusal

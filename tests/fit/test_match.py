@@ -166,7 +166,7 @@ def test_records_may_be_in_any_order(site):
 
 def test_a_match_is_remembered_only_for_the_same_library_and_logic(site):
     site.install({"a.yaml": tuned(64)})
-    site.fit({})
+    site.fit({"a.yaml": tuned(8)})
     put(tuned(128), site.folder / "old/a.yaml")
     assert "only in the logic" in site.fit({}, status=1)
     put(tuned(64), site.folder / "old/a.yaml")

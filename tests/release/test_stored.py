@@ -10,7 +10,7 @@ from tunemerge.tuning.choose import positions_for
 from tunemerge.util.errors import Faults
 
 
-@pytest.mark.parametrize("folder", sorted((ROOT / "tests/stored").iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/stored/format-*")), ids=lambda folder: folder.name)
 def test_a_stored_config_release_and_ledger_open(cli, tmp_path, folder):
     faults = Faults()
     config = read_config(yaml.safe_load((folder / "tunemerge.yaml").read_text()), "tunemerge.yaml", faults)

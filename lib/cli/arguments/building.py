@@ -2,7 +2,7 @@
 
 import argparse
 
-from tunemerge.cli.arguments.values import LOGIC_HELP, words
+from tunemerge.cli.arguments.values import LOGIC_HELP, add_merge_options, words
 from tunemerge.targets.names import TARGET_CHOICES
 
 
@@ -36,4 +36,17 @@ def _compile(command: argparse.ArgumentParser) -> None:
     command.set_defaults(usage_error=command.error)
 
 
-COMMANDS = {"compile": _compile}
+def _apply(command: argparse.ArgumentParser) -> None:
+    """Put tuning results into an installed library, with no logic tree. OUTPUT is a whole library folder for
+    ROCBLAS_TENSILE_LIBPATH or HIPBLASLT_TENSILE_LIBPATH. Rows whose kernels are not installed wait for a rebuild."""
+    add = command.add_argument
+    add("library", metavar="LIBRARY", help="such as /opt/rocm/lib/hipblaslt/library; it is never written to")
+    add("results", metavar="RESULTS", nargs="+", help="partial results: files, folders or globs")
+    add("output", metavar="OUTPUT", help="a new folder, or one that apply wrote")
+    add("--architecture", type=words, metavar="LIST", help="apply only the results for these, such as gfx942")
+    add("--custom-kernels", metavar="DIR", help="the folder of .s files, for results that use those kernels")
+    add("--overwrite", action="store_true", help="also write into a folder that holds other files")
+    add_merge_options(command)
+
+
+COMMANDS = {"compile": _compile, "apply": _apply}

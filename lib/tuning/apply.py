@@ -1,0 +1,248 @@
+"""Putting partial results into an installed library, with no logic tree. The library's own tables are the base."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tunemerge.analysis.judged import judge
+from tunemerge.analysis.neighbours import Surroundings, rivalry_of
+from tunemerge.fit.fitting import Fitting, all_held
+from tunemerge.fit.homes import Homes
+from tunemerge.fit.install import Install
+from tunemerge.fit.places import leaf_for, problem_test
+from tunemerge.fit.recognise import Installed, Waiting
+from tunemerge.fit.refit import Change, Refit
+from tunemerge.fit.stand_ins import InstalledTable, Offered, StandIns, index_of
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.gemm.size import Size
+from tunemerge.library import nodes
+from tunemerge.logic.headers import header_key, subject_of
+from tunemerge.logic.kernels import Kernel
+from tunemerge.logic.model import Header, Logic, Solution
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merge import Draft, Merged
+from tunemerge.merging.contest import Decision
+from tunemerge.merging.evidence import MergeSettings
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Served, Status
+from tunemerge.merging.partials import Partial
+from tunemerge.merging.source import Incoming
+from tunemerge.targets.base import Target
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.frozen import FrozenMap
+
+_NO_PLACE = "the library has no part for this problem and hardware"
+_NO_ROW_OF_ITS_OWN = "it shares its key with a size whose kernel is not installed"
+
+
+class Tuning(Struct, frozen=True):
+    """The partials for one table."""
+
+    path: str  # its name in the reports
+    header: Header
+    partials: list[Incoming]
+
+
+class Applied(Struct):
+    """What became of one table."""
+
+    tuning: Tuning
+    homes: list[str]  # the installed files that hold it
+    change: FileChange
+    fitted: Fitted
+    notes: list[str]
+
+
+class _InMemory(LogicFile, frozen=True):
+    logic: Logic
+
+    def load(self, *, allow_retired: bool = False) -> Logic:
+        return self.logic
+
+
+def tunings_of(partials: Sequence[Incoming], target: Target) -> list[Tuning]:
+    by_table = defaultdict(list)
+    for partial in partials:
+        by_table[header_key(partial.file.header)].append(partial)
+    tunings: dict[str, Tuning] = {}
+    for _, own in sorted(by_table.items(), key=lambda item: repr(item[0])):
+        header = replace(min((each.file.header for each in own), key=repr), quoted_architecture=None)
+        path = f"{target.part_name(header)}#{header.kind}"
+        if path in tunings:  # several problems share a part
+            path += f"#{len(tunings)}"
+        tunings[path] = Tuning(path, header, own)
+    return [tunings[path] for path in sorted(tunings)]
+
+
+class Applier:
+    def __init__(
+        self, install: Install, homes: Homes, target: Target, custom_kernels: CustomKernels, settings: MergeSettings
+    ) -> None:
+        self._install, self._homes, self._target = install, homes, target
+        self._custom_kernels, self._settings = custom_kernels, settings
+
+    def apply(self, tunings: Sequence[Tuning], folder: Path, faults: Faults) -> tuple[list[Applied], Fitting]:
+        """Writes the files that change into `folder`. Bad partials go to `faults`."""
+        fitting = Fitting(self._install, self._target, self._custom_kernels, folder)
+        by_home: dict[str, list[Tuning]] = defaultdict(list)
+        results: dict[str, Applied] = {}
+        for tuning in tunings:
+            with faults.collect():
+                for name in (names := self._homes.of(tuning.header)):
+                    by_home[name].append(tuning)
+                if not names:
+                    results[tuning.path] = self._without_a_home(tuning)
+        for name in sorted(by_home):
+            with faults.collect(), fitting.editing(name) as refit:
+                for applied in _OneFile(refit, self._target, self._custom_kernels, self._settings).apply(by_home[name]):
+                    results.setdefault(applied.tuning.path, applied).homes.append(name)
+        fitting.extend_mappings()
+        return [results[path] for path in sorted(results)], fitting
+
+    def _without_a_home(self, tuning: Tuning) -> Applied:
+        draft = Draft(Logic(header=tuning.header, path=tuning.path), _load(tuning), self._settings)
+        draft.raise_any()
+        merged = draft.finish()
+        entries = [_waiting(entry, _NO_PLACE) if entry.outcome in WINNING else entry for entry in merged.ledger]
+        return _applied(tuning, draft.base, merged, entries, all_held(tuning.path, merged.logic))
+
+
+def _load(tuning: Tuning) -> list[Partial]:
+    """The partials without their text, which is never written."""
+    partials = []
+    for incoming in tuning.partials:
+        file, source = incoming.file, incoming.settings
+        logic = file.load()
+        solutions = tuple(Solution(each.params) for each in logic.solutions)
+        bare = Logic(header=file.header, solutions=solutions, rows=logic.rows, path=logic.path)
+        partials.append(Partial(bare, file.path, source.efficiency_scale, policy=source.policy))
+    return partials
+
+
+class _OneFile:
+    """The merges into one installed file."""
+
+    def __init__(self, refit: Refit, target: Target, custom_kernels: CustomKernels, settings: MergeSettings) -> None:
+        self._refit, self._target, self._custom_kernels, self._settings = refit, target, custom_kernels, settings
+        self._stand_ins = StandIns(refit.library)
+
+    def apply(self, tunings: Sequence[Tuning]) -> Iterator[Applied]:
+        partials = self._as_installed({tuning.path: _load(tuning) for tuning in tunings})
+        bases = {tuning.path: self._base(tuning, partials[tuning.path]) for tuning in tunings}
+        drafts = {path: Draft(base.logic, partials[path], self._settings, path) for path, base in bases.items()}
+        if faults := [fault for draft in drafts.values() for own in draft.skipped.values() for fault in own]:
+            raise InputError(*faults)
+        rivals = defaultdict(list)
+        for tuning in tunings:
+            rivals[rivalry_of(tuning.header)].append(tuning)
+        for group in rivals.values():
+            neighbours = list(self._neighbours(group))
+            surroundings = Surroundings(self._target.name, self._custom_kernels, neighbours, self._stand_ins.records)
+            judge([drafts[tuning.path] for tuning in group], surroundings)
+        for tuning in tunings:
+            base, merged = bases[tuning.path], drafts[tuning.path].finish()
+            fitted = self._refit.apply(Change(tuning.path, base.logic, base.indices, merged.logic))
+            held = set(fitted.held)
+            entries = [self._entry(decision, held) for decision in merged.decisions]
+            yield _applied(tuning, base.logic, merged, entries, fitted)
+
+    def _as_installed(self, partials: dict[str, list[Partial]]) -> dict[str, list[Partial]]:
+        """Makes one solution of all that are one installed solution, though they may differ in stale keys."""
+        files = [partial.logic for own in partials.values() for partial in own]
+        kernels = [Kernel(solution, logic.header) for logic in files for solution in _in_use(logic)]
+        chosen = {}
+        for kernel in sorted(kernels, key=lambda kernel: kernel.id):  # so that the order of the partials never shows
+            if isinstance(found := self._refit.recogniser.recognise(kernel), Installed):
+                chosen[kernel.solution] = self._stand_ins.know(found.solution_index, kernel.solution)
+
+        def with_the_chosen(partial: Partial) -> Partial:
+            solutions = tuple(chosen.get(solution, solution) for solution in partial.logic.solutions)
+            return replace(partial, logic=replace(partial.logic, solutions=solutions))
+
+        return {path: list(map(with_the_chosen, own)) for path, own in partials.items()}
+
+    def _base(self, tuning: Tuning, partials: Sequence[Partial]) -> InstalledTable:
+        offered = [
+            Offered(row.size, partial.logic.solutions[row.position], partial.efficiency(row))
+            for partial in partials
+            for row in partial.logic.rows
+        ]
+        header = tuning.header
+        leaf = self._leaf(header)
+        table = self._stand_ins.table(leaf, self._indices_for(header, leaf), header, self._target, offered)
+        return table._replace(logic=replace(table.logic, path=tuning.path))
+
+    def _leaf(self, header: Header) -> nodes.Node | None:
+        kinds = self._refit.places.rows_by_kind(header, self._target)
+        return leaf_for(kinds, header.kind) if kinds else None
+
+    def _indices_for(self, header: Header, leaf: nodes.Node | None) -> list[int]:
+        is_ours = problem_test(header, self._target)
+        named = set(nodes.indices_in(leaf)) if leaf else set()
+        return [index for index in sorted(named) if is_ours(self._stand_ins.problem_type(index))]
+
+    def _neighbours(self, group: Sequence[Tuning]) -> Iterator[LogicFile]:
+        """The rest of the tables that the group's calls reach: other kinds, and the rows of other problems."""
+        drafted = {header_key(tuning.header) for tuning in group}
+        first = group[0].header
+        is_strided = first.problem.get("StridedBatched", True)
+        subjects = {subject_of(tuning.header): tuning.header for tuning in group}
+        sibling = _with_problem(first, StridedBatched=not is_strided)
+        if self._target.part_name(sibling) == self._target.part_name(first):
+            subjects.setdefault(subject_of(sibling), sibling)
+        for kind in TABLE_KINDS:
+            leaf = self._leaf(replace(first, kind=kind))
+            unclaimed = set(nodes.indices_in(leaf)) if leaf else set()
+            for subject in subjects.values():
+                own = unclaimed.intersection(self._indices_for(subject, leaf))
+                unclaimed -= own
+                if own and header_key(replace(subject, kind=kind)) not in drafted:
+                    yield self._as_file(subject, kind, sorted(own))
+            if unclaimed:
+                yield self._as_file(_with_problem(first, IsAnotherProblem=True), kind, sorted(unclaimed))
+
+    def _as_file(self, subject: Header, kind: Kind, indices: list[int]) -> LogicFile:
+        header = replace(subject, kind=kind)
+        logic = self._stand_ins.table(self._leaf(header), indices, header, self._target, []).logic
+        path = f"the installed {kind} table of solution {indices[0]}"
+        return _InMemory(path, path, "", 0, header, logic)
+
+    def _entry(self, decision: Decision, held: set[Size]) -> Entry:
+        entry = decision.entry()
+        if decision.rival and (index := index_of(decision.rival.kernel.solution)) is not None:
+            entry = replace(entry, old_kernel=f"index {index}")
+        if entry.outcome in WINNING and entry.size in held:
+            found = self._refit.recogniser.recognise(decision.offer.kernel)
+            return _waiting(entry, found.reason if isinstance(found, Waiting) else _NO_ROW_OF_ITS_OWN)
+        return entry
+
+
+def _in_use(logic: Logic) -> Sequence[Solution]:
+    if logic.header.kind not in TABLE_KINDS:
+        return logic.solutions
+    return [logic.solutions[position] for position in sorted({row.position for row in logic.rows})]
+
+
+def _with_problem(header: Header, **changes: object) -> Header:
+    return replace(header, problem=FrozenMap(header.problem | changes))
+
+
+def _waiting(entry: Entry, why: str) -> Entry:
+    return replace(entry, reason=f"{entry.reason}; waits for a rebuild: {why}", served=Served.NO)
+
+
+def _applied(tuning: Tuning, base: Logic, merged: Merged, entries: list[Entry], fitted: Fitted) -> Applied:
+    header, added = tuning.header, fitted.kernels_reused
+    change = FileChange(
+        path=tuning.path,
+        architecture=header.architecture,
+        kind=header.kind,
+        status=Status.CHANGED if fitted.live or added else Status.UNCHANGED,
+        entries=entries,
+        rows=(len(base.rows), len(merged.logic.rows)),
+        solutions=(len(base.solutions), len(base.solutions) + added),
+    )
+    return Applied(tuning, [], change, fitted, merged.notes)

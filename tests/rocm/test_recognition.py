@@ -1,0 +1,60 @@
+"""Recognition without logic, against the pairs that table rows give."""
+
+from collections import Counter, defaultdict
+
+import pytest
+from real_rocm import HIPBLASLT, ROCBLAS, installed, whole_logic
+
+from tunemerge.compiler.installed import installed_target
+from tunemerge.fit.homes import Homes
+from tunemerge.fit.install import Install
+from tunemerge.fit.match import NotBuiltFromError, match
+from tunemerge.fit.recognise import Installed, Recogniser, Waiting
+from tunemerge.library import reader
+from tunemerge.logic import tree
+from tunemerge.logic.kernels import kernels_of
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.util.errors import Faults
+
+pytestmark = pytest.mark.rocm
+
+
+def content(library, index):
+    place_keys = ("index", "libraryLogicIndex", "linearModel", "ideals")
+    return {key: value for key, value in library.solution(index).items() if key not in place_keys}
+
+
+@pytest.mark.parametrize("build", [ROCBLAS, HIPBLASLT])
+def test_nearly_every_solution_is_found_and_none_is_mistaken(build):
+    install, target = Install(str(installed(build))), installed_target(installed(build))
+    homes, by_part = Homes(install, target), defaultdict(list)
+    for file in homes.built(tree.scan(whole_logic(build), Faults())):
+        for name in homes.installed(file.header):
+            by_part[name].append(file)
+    counts, misses = Counter(), Counter()
+    for name, files in by_part.items():
+        library = reader.read_library(install.files[name])
+        try:
+            pairs = match(library, files, target)
+        except NotBuiltFromError as error:
+            counts["parts from other logic"] += 1
+            misses["PART " + str(error).partition("difference: ")[2][:22]] += 1
+            continue
+        counts["parts"] += 1
+        recogniser = Recogniser(library, target, CustomKernels())
+        for file in files:
+            for kernel, index in zip(kernels_of(file.load()), pairs.get(file.path, ()), strict=False):
+                found = recogniser.recognise(kernel)
+                if isinstance(found, Waiting):
+                    counts["not found"] += 1
+                    misses[found.reason, name] += 1
+                elif isinstance(found, Installed):
+                    is_right = content(library, found.solution_index) == content(library, index)
+                    counts["right" if is_right else "wrong"] += 1
+                else:
+                    is_right = found.record["kernelName"] == library.kernel_names[index]
+                    counts["right, with a new record" if is_right else "wrong"] += 1
+    print(build, dict(counts), *misses.most_common(40), sep="\n")
+    assert counts["wrong"] == 0
+    assert counts["right"] > 10_000
+    assert counts["not found"] <= counts["right"] / 1000
