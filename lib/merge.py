@@ -14,7 +14,7 @@ from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.headers import highest_version
 from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import Logic, Row, Solution
+from tunemerge.logic.model import Header, Logic, Row, Solution
 from tunemerge.merging.bans import Bans, Hits, joined
 from tunemerge.merging.contest import Decision, best_offers, decide, disputes, ranked, stored_efficiency
 from tunemerge.merging.evidence import MergeSettings, Offer
@@ -44,13 +44,20 @@ class Merged(Struct, frozen=True, dict=True):
 
     def contested(self) -> Logic:
         """Both kernels of each row that only a benchmark can settle, since the merged file keeps just one."""
-        kernels: dict[Identity, Kernel] = {}
-        for decision, entry in zip(self.decisions, self.ledger, strict=True):
-            if entry.needs_benchmark:
-                for row in filter(None, (decision.rival, decision.offer)):
-                    kernels.setdefault(row.kernel.identity, row.kernel)
-        solutions = [_numbered(kernel.solution, position) for position, kernel in enumerate(kernels.values())]
-        return Logic(header=self.logic.header, solutions=tuple(solutions))
+        open_rows = (each for each, entry in zip(self.decisions, self.ledger, strict=True) if entry.needs_benchmark)
+        return listing_of(
+            self.logic.header, [row.kernel for each in open_rows for row in (each.rival, each.offer) if row]
+        )
+
+
+def listing_of(header: Header, kernels: Iterable[Kernel]) -> Logic:
+    """Logic with each of these kernels once, and no rows."""
+    firsts: dict[Identity, Kernel] = {}
+    for kernel in kernels:
+        firsts.setdefault(kernel.identity, kernel)
+    return Logic(
+        header=header, solutions=tuple(_numbered(each.solution, at) for at, each in enumerate(firsts.values()))
+    )
 
 
 class Draft:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tunemerge.analysis.findings import Finding
 from tunemerge.gemm.size import Size
-from tunemerge.merging.ledger import Entry, FileChange, Fitted, Outcome
+from tunemerge.merging.ledger import Entry, FileChange, Fitted, Outcome, Served
 from tunemerge.util.wording import counted, listed
 
 _CALLS_NAMED = 5
@@ -33,11 +33,20 @@ class Impact(Struct, frozen=True):
     unknown: str  # why some sizes could not be followed
 
 
+class Successor(Struct, frozen=True, array_like=True):
+    """What the runtime now picks for a size."""
+
+    size: Size
+    kernel: str  # empty where there is none, or it is not known
+    words: str
+    is_certain: bool
+
+
 class Aftermath(Struct):
-    """What follows when a file loses rows or kernels."""
+    """What follows from an edit or a ban of one file."""
 
     path: str
-    successors: list[tuple[Size, str, str]]  # each size that lost a row, the id of its kernel now, and that in words
+    successors: list[Successor]
     stranded: list[Size] = []  # the calls that a banned kernel served, and that none serves now
     is_last_of_its_problem: bool = False  # it had no table, and a ban took all its kernels
 
@@ -52,14 +61,18 @@ class Aftermath(Struct):
         return f"{self.path}: the ban leaves {calls} with no kernel. Tune another kernel for them, or narrow the ban."
 
     def applied_to(self, entries: Iterable[Entry]) -> list[Entry]:
-        """The ledger, with each removed row's successor."""
-        by_size = {size: (kernel, words) for size, kernel, words in self.successors}
+        """The ledger, with each removed row's successor, and with whether an edit's rows are served."""
+        by_size = {successor.size: successor for successor in self.successors}
 
         def told(entry: Entry) -> Entry:
-            kernel, words = by_size[entry.size]
-            return replace(entry, new_kernel=kernel, reason=f"{entry.reason}; {words}")
+            now = by_size[entry.size]
+            if entry.outcome == Outcome.REMOVED:
+                return replace(entry, new_kernel=now.kernel, reason=f"{entry.reason}; {now.words}")
+            if not now.is_certain:
+                return entry
+            return replace(entry, served=Served.YES if now.kernel == entry.new_kernel else Served.NO)
 
-        return [told(entry) if entry.outcome == Outcome.REMOVED else entry for entry in entries]
+        return [told(entry) if entry.needs_runtime and entry.size in by_size else entry for entry in entries]
 
 
 class BanEffect(Struct, frozen=True):
@@ -83,4 +96,6 @@ class Review(Struct, kw_only=True):
     library_for: str | None = None  # the ROCm releases that can load the library, if there is one
     fitted: list[Fitted] | None = None
     bans: list[BanEffect] = []
+    settled_conflicts: list[str] = []
+    base_commit: str = ""
     failed_gates: list[str] = []

@@ -9,7 +9,7 @@ from tunemerge.analysis.impact import SWEEP
 from tunemerge.analysis.judged import SENSELESS, beyond_reach
 from tunemerge.analysis.neighbours import Surroundings
 from tunemerge.analysis.referee import probes
-from tunemerge.analysis.review import Aftermath
+from tunemerge.analysis.review import Aftermath, Successor
 from tunemerge.analysis.runtime import Pick, Runtime
 from tunemerge.formats.size_lists import WorkloadCall
 from tunemerge.gemm.kind import TABLELESS_KINDS
@@ -26,7 +26,7 @@ class Loss(Struct, frozen=True):
     """What one file has lost."""
 
     file: LogicFile  # as it was
-    sizes: list[Size]  # of its rows that are gone
+    sizes: list[Size]  # of its rows that are gone, or that an edit wrote
     banned: list[str]  # the ids of its kernels that a ban took
 
 
@@ -63,20 +63,20 @@ def _aftermath(loss: Loss, before: Surroundings, after: Surroundings, workload: 
             doubt = f"Its logic is beyond {after.target_name}."
         except MALFORMED:
             doubt = SENSELESS
-    return Aftermath(path, [(size, "", _describe(Pick(doubt=doubt), path)) for size in loss.sizes])
+    return Aftermath(path, [_successor(size, Pick(doubt=doubt), path) for size in loss.sizes])
 
 
 def _follow(loss: Loss, before: Surroundings, after: Surroundings, workload: Sequence[WorkloadCall]) -> Aftermath:
     path, header = loss.file.path, loss.file.header
-    calls = [probe for size in loss.sizes for probe in probes(size)]
+    asked = {size: probes(size[: header.size_length]) for size in loss.sizes}
+    calls = [probe for own in asked.values() for probe in own]
     if loss.banned:
         call = ordinary_call(header, after.target)
         calls += [*(each.size for each in workload if each.is_for(call)), *SWEEP]
     calls = list(dict.fromkeys(calls))
     picks = Runtime([], after).picks(header, calls) if after.files else [Pick()] * len(calls)
     now = dict(zip(calls, picks, strict=True))
-    own = [(size, now[probes(size)[0]]) for size in loss.sizes]
-    result = Aftermath(path, [(size, _kernel_id(pick), _describe(pick, path)) for size, pick in own])
+    result = Aftermath(path, [_successor(size, now[own[0]], path) for size, own in asked.items()])
     if loss.banned:
         result.stranded = _once_served(loss, [call for call, pick in now.items() if pick == Pick()], before)
         # The search for one best kernel does not look at every list of solutions, and other callers do.
@@ -90,15 +90,20 @@ def _once_served(loss: Loss, calls: Collection[Size], before: Surroundings) -> l
     if not calls:
         return []
     picks = Runtime([], before).picks(loss.file.header, list(calls))
+    is_new = all(file.path != loss.file.path for file in before.files)  # as when an edit has renamed it
     return [
         call
         for call, pick in zip(calls, picks, strict=True)
-        if pick.table and pick.table.path == loss.file.path and _kernel_id(pick) in loss.banned
+        if pick.table and (is_new or pick.table.path == loss.file.path) and _kernel_id(pick) in loss.banned
     ]
 
 
 def _kernel_id(pick: Pick) -> str:
     return pick.table.kernels[pick.position].id if pick.table else ""
+
+
+def _successor(size: Size, pick: Pick, own_path: str) -> Successor:
+    return Successor(size, _kernel_id(pick), _describe(pick, own_path), is_certain=not pick.doubt)
 
 
 def _describe(pick: Pick, own_path: str) -> str:

@@ -9,6 +9,7 @@ partials: []
 #   - tuning/*/Results
 #   - {path: tuning/mi308, cu_count: 80, kind: Equality}   # what its headers fail to say
 #   - {path: tuning/trusted, policy: forced}
+#   - {path: backport/logic, since: old/logic}             # only what the edit changed, removals included
 
 output: results
 architectures: all        # or [gfx90a, gfx942]
@@ -49,3 +50,7 @@ keep_releases: 7
 # hold:                   # incoming rows to reject; the reason reaches the ledger
 #   - {size: [4096, 4096, 1, 4096], file: "*_HHS_BH.yaml", reason: slower in the full model}
 #   - {source: node07, reason: its clock was throttled}
+
+# ban:                    # kernels to keep out of every output, those of the base included
+#   - {kernel: k0123456789ab, reason: wrong results}
+#   - {where: {GlobalSplitU: 16}, architecture: gfx90a, reason: not deterministic}   # or name: PATTERN

@@ -13,6 +13,7 @@ from tunemerge.merging.bans import Ban
 from tunemerge.merging.evidence import Fraction, MergeSettings, Policy
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.source import SourceSettings
+from tunemerge.merging.three_way.conflicts import OnConflict
 from tunemerge.targets.base import Layout
 from tunemerge.targets.names import AUTO, TARGET_CHOICES
 
@@ -26,6 +27,15 @@ PruneScope = Literal["touched", "all", "none"]
 
 class Source(SourceSettings, frozen=True, kw_only=True):
     path: PathText  # a folder, a file or a glob
+    since: PathText | None = None  # what `path` is an edited copy of
+    on_conflict: OnConflict = "stop"
+
+    def faults(self) -> list[str]:
+        stated = [
+            name for name in SourceSettings.__struct_fields__ if name != "policy" and getattr(self, name) is not None
+        ]
+        faults = [f"{name} cannot go with `since`, whose files are taken as they are. Remove it." for name in stated]
+        return faults if self.since else super().faults()
 
 
 class CompileSettings(Struct, frozen=True, kw_only=True):

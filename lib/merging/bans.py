@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache, partial
+from itertools import chain
+from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -179,23 +181,22 @@ def take_out(logic: Logic, bans: Bans, path: str) -> tuple[Logic, list[Entry], H
     return remove_solutions(logic, reasons), sorted(removals, key=lambda entry: entry.size), hits
 
 
-def with_removals(entries: Sequence[Entry], removals: Sequence[Entry], length: int) -> list[Entry]:
-    """One ledger, in which a row that is added where a banned one went has replaced it.
+def with_replacements(entries: Iterable[Entry], length: int) -> list[Entry]:
+    """The ledger in order of size, where a row that is added after a banned one went has replaced it.
 
     The two are no rivals, so that is neither a gain nor a loss.
     """
-    if not removals:
-        return list(entries)
     gone: dict[Size, list[Entry]] = defaultdict(list)
-    for removal in removals:
-        gone[removal.size].append(removal)
     ledger = []
     for entry in entries:
-        if entry.outcome in (Outcome.ADDED, Outcome.DERIVED) and not entry.old_kernel and gone[entry.size[:length]]:
-            ledger.append(_in_place_of(gone[entry.size[:length]].pop(0), entry))
+        is_new = entry.outcome in (Outcome.ADDED, Outcome.DERIVED) and not entry.old_kernel
+        if entry.is_banned_row:
+            gone[entry.size].append(entry)
+        elif is_new and (removals := gone.get(entry.size[:length])):
+            ledger.append(_in_place_of(removals.pop(0), entry))
         else:
             ledger.append(entry)
-    return sorted([*ledger, *(entry for own in gone.values() for entry in own)], key=lambda entry: entry.size)
+    return sorted([*ledger, *chain.from_iterable(gone.values())], key=attrgetter("size"))
 
 
 def _in_place_of(removal: Entry, entry: Entry) -> Entry:

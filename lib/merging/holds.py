@@ -9,8 +9,8 @@ from msgspec import Meta, Struct
 
 from tunemerge.gemm.hardware import plain_architecture
 from tunemerge.gemm.size import Size
+from tunemerge.logic.model import Header
 from tunemerge.merging.ledger import Entry
-from tunemerge.merging.pairing import Pair
 
 
 class Hold(Struct, frozen=True, kw_only=True):
@@ -51,14 +51,15 @@ class Held(NamedTuple):
 class Holds:
     """The holds that apply to each partial of one file."""
 
-    def __init__(self, holds: Sequence[Hold], pair: Pair, by_source: Mapping[str, Sequence[int]]) -> None:
+    def __init__(
+        self, holds: Sequence[Hold], path: str, header: Header, by_source: Mapping[str, Sequence[int]]
+    ) -> None:
         """`by_source` has, for each partial, the numbers of the holds whose `source` it fits."""
-        self._length = pair.header.size_length
-        architecture = pair.header.architecture
-        for_file = {number: hold for number, hold in enumerate(holds) if hold.fits_file(pair.path, architecture)}
+        self._length = header.size_length
+        for_file = {number: hold for number, hold in enumerate(holds) if hold.fits_file(path, header.architecture)}
         self._by_partial = {
-            each.file.path: {number: for_file[number] for number in by_source[each.file.path] if number in for_file}
-            for each in pair.partials
+            source: {number: for_file[number] for number in numbers if number in for_file}
+            for source, numbers in by_source.items()
         }
 
     def held(self) -> dict[str, Held]:

@@ -141,6 +141,16 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
         return replace(self, reason=cause.format(detail), source=source, cause=cause)
 
     @property
+    def is_banned_row(self) -> bool:
+        """Whether it is a row that the file had, and that went with its banned kernel."""
+        return self.outcome == Outcome.REMOVED and self.cause == Reason.BANNED
+
+    @property
+    def needs_runtime(self) -> bool:
+        """Whether it changes a table, and nothing has yet said what its size gets."""
+        return self.outcome == Outcome.REMOVED or (self.outcome in WINNING and self.served == Served.UNKNOWN)
+
+    @property
     def is_unproven(self) -> bool:
         """Whether it changes the kernel of a tuned size with nothing to show that the new one is no slower."""
         changes_its_size = self.proof == Proof.NONE and self.served != Served.NO

@@ -16,6 +16,9 @@ def idle_settings(night: Night, compiler: Compiler | None) -> Iterator[str]:
     policies = [source.policy for source in config.sources]
     for settings in config.variants():
         yield from settings.merge.without_effect(policies)
+    for number, source in enumerate(config.sources):
+        if source.on_conflict != "stop" and not source.since:
+            yield f"Source {number + 1}: on_conflict has no effect, since it has no `since`."
     for name in config.overrides:
         if not config.includes(plain_architecture(name)):
             yield f"overrides.{name} has no effect, since `architectures` leaves it out."

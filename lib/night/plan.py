@@ -6,9 +6,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tunemerge.config.schema import Config
 from tunemerge.logic.tree import File
+from tunemerge.release.commit import BaseCommit
 from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.cache import Cache
@@ -19,6 +21,21 @@ class PartialFile(Struct, frozen=True):
     source: int  # its number in `partials`
     holds: tuple[int, ...]  # the numbers of the holds whose `source` it fits
     folders: tuple[str, ...] = ()  # the end of its path, as far as that can decide its pairing
+
+
+class Edit(Struct, frozen=True):
+    """A source with a `since`. Each file has its path in its own tree."""
+
+    source: int  # its number in `partials`
+    edited: list[File]
+    since: list[File]
+    holds: dict[str, tuple[int, ...]]  # by path, the numbers of the holds whose `source` it fits
+    roots: list[str]  # where the two trees really lie
+
+    @property
+    def label(self) -> str:
+        """Its name in a release, which holds no locations."""
+        return f"source-{self.source + 1}"
 
 
 class Shares(Struct, frozen=True):
@@ -34,6 +51,8 @@ class Night(Struct, frozen=True, kw_only=True):
     config: Config
     base: list[File]
     partials: list[PartialFile]
+    edits: list[Edit]
+    base_commit: BaseCommit | None
     source_folders: list[str]
     other_inputs: dict[str, list[File]]
     custom_kernels: CustomKernels
@@ -51,8 +70,17 @@ class Night(Struct, frozen=True, kw_only=True):
         return self.output.work(self.digest)
 
     @property
+    def edited_folder(self) -> Path:
+        return self.folder / "edited"
+
+    @property
     def logic_files(self) -> list[File]:
-        return [*self.base, *(partial.file for partial in self.partials)]
+        of_edits = [
+            replace(file, path=f"{edit.label}/{file.path}")
+            for edit in self.edits
+            for file in (*edit.since, *edit.edited)
+        ]
+        return [*of_edits, *self.base, *(partial.file for partial in self.partials)]
 
     @property
     def input_bytes(self) -> int:
@@ -73,6 +101,7 @@ def portable_settings(config: Config) -> dict[str, Any]:
     settings["partials"] = [msgspec.to_builtins(each) for each in config.sources]
     for source in settings["partials"]:
         del source["path"]
+        source["since"] = bool(source["since"])
     settings["compile"]["fit"] = bool(config.compile.fit)
     del settings["compile"]["custom_kernels"]
     settings["overrides"] = dict(sorted(settings["overrides"].items()))

@@ -137,7 +137,7 @@ def _hold_lock(output: Path) -> None:
 
 def _name_empty_sources(night: Night) -> None:
     """The report knows a source only by its number, since a release holds no paths."""
-    busy = {partial.source for partial in night.partials}
+    busy = {partial.source for partial in night.partials} | {edit.source for edit in night.edits}
     for number, source in enumerate(night.config.sources):
         if number not in busy:
             say(f"note: source {number + 1}, {source.path}, has no files tonight.")

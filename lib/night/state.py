@@ -11,8 +11,12 @@ from msgspec import Struct
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.names import Variation
 from tunemerge.compiler.unit import Summary
+from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header
+from tunemerge.logic.text.read import loads
+from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merge import listing_of
 from tunemerge.merging.bans import Hits
 from tunemerge.merging.ledger import Entry
 from tunemerge.merging.source import Incoming
@@ -25,14 +29,14 @@ class Remarks(Struct):
     bad_input: list[str] = []  # faults that `on_bad_input: skip` goes on without
     fatal: list[str] = []
     notes: list[str] = []
+    open_conflicts: list[str] = []  # of edits. They stop the night like a gate, so that it has a report
+    settled_conflicts: list[str] = []
 
     @classmethod
     def joined(cls, all_remarks: Iterable["Remarks"]) -> "Remarks":
         listed = list(all_remarks)
         return cls(
-            bad_input=sorted({text for each in listed for text in each.bad_input}),
-            fatal=sorted({text for each in listed for text in each.fatal}),
-            notes=sorted({text for each in listed for text in each.notes}),
+            *(sorted({text for each in listed for text in getattr(each, name)}) for name in cls.__struct_fields__)
         )
 
     def blocking(self, night: Night) -> list[str]:
@@ -45,8 +49,11 @@ class Item(Struct):
     path: str
     base: LogicFile | None
     file: LogicFile | None  # as it is now; None until a new file has been merged, and once it is removed
+    header: Header  # the latest that it had, or would have had
     partials: list[Incoming] = []
-    is_touched: bool = False
+    is_touched: bool = False  # by a partial
+    is_edited: bool = False
+    edited: LogicFile | None = None  # as the edits left it
     entries: list[Entry] = []
     contested: str = ""  # logic with the kernels of the rows that need a benchmark
     holds_used: list[int] = []  # the numbers of the holds that kept a row of its partials back
@@ -59,6 +66,22 @@ class Item(Struct):
     def is_changed(self) -> bool:
         return digest_of(self.base) != digest_of(self.file)
 
+    @property
+    def after_edits(self) -> LogicFile | None:
+        return self.edited if self.is_edited else self.base
+
+    def take_edit(self, file: LogicFile | None) -> None:
+        self.file, self.edited, self.is_edited = file, file, True
+        self.header = file.header if file else self.header
+
+    def add_contested(self, text: str) -> None:
+        if self.contested and text:
+            kernels = [
+                kernel for each in (self.contested, text) for kernel in kernels_of(loads(each.encode(), self.path))
+            ]
+            text = dumps(listing_of(self.header, kernels), self.path).decode()
+        self.contested = text or self.contested
+
 
 class Share(Struct):
     """The files that one job of merge, prune and convert looks after. A family is never split."""
@@ -66,7 +89,9 @@ class Share(Struct):
     items: list[Item]
     compiler: Compiler | None  # None if the tree cannot be compiled at all
     remarks: Remarks
-    neighbours: list[LogicFile] = []  # the base's files that may answer the same calls as those with partials
+    neighbours: list[
+        LogicFile
+    ] = []  # the files, before bans and partials, that may answer the same calls as those with partials
 
 
 class Translated(Struct):

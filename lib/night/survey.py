@@ -7,9 +7,11 @@ from tunemerge.library.reader import list_library
 from tunemerge.logic.tree import File, is_surely_logic
 from tunemerge.merging.folders import folders_of, telling_folders
 from tunemerge.night.digests import Digests
+from tunemerge.night.edits import find_edits
 from tunemerge.night.plan import Night, PartialFile, portable_settings
 from tunemerge.night.shares import count_shares
 from tunemerge.night.sources import find_partials
+from tunemerge.release.commit import commit_of
 from tunemerge.release.output import OutputFolder
 from tunemerge.targets.checkout import checkout_version
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -29,18 +31,23 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     with faults.collect():
         base = digests.describe(_list_base(config.base), faults)
 
-    def is_left_out(folder: str) -> bool:
-        return os.path.realpath(folder) == base_root or output.holds_no_partials(folder)
+    edits = find_edits(config, digests, faults)
+    edit_roots = [root for edit in edits for root in edit.roots]
 
-    sources = find_partials([source.path for source in config.sources], faults, is_left_out)
+    def is_left_out(folder: str) -> bool:
+        return os.path.realpath(folder) in (base_root, *edit_roots) or output.holds_no_partials(folder)
+
+    plain = {number: source.path for number, source in enumerate(config.sources) if not source.since}
+    sources = find_partials(list(plain.values()), faults, is_left_out)
     faults.messages += sources.faults_with_base(config.base)
-    found = {each.label: each for each in sources.files}
+    found = {each.label: each for each in sources.files if os.path.realpath(each.location) not in edit_roots}
     base_folders = {name for file in base for name in folders_of(file.path)}
     partials = []
     for file in digests.describe({label: _lasting(each.location, output) for label, each in found.items()}, faults):
         spelt = found[file.path].location
         holds = [number for number, hold in enumerate(config.hold) if hold.fits_source(spelt)]
-        partials.append(PartialFile(file, found[file.path].source, tuple(holds), telling_folders(spelt, base_folders)))
+        source = list(plain)[found[file.path].source]
+        partials.append(PartialFile(file, source, tuple(holds), telling_folders(spelt, base_folders)))
     other: dict[str, list[File]] = {}
     custom_kernels = CustomKernels()
     with faults.collect():
@@ -54,10 +61,13 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
             version = checkout_version(base_root)
     if config.workload:
         other["workload"] = digests.describe({"workload": config.workload}, faults)
+    base_commit = commit_of(config.base)
     # All that a release depends on. Whatever a stage learns from where a file lies must be settled here.
     identity = (
         [[_content(file) for file in group] for group in (base, *other.values())],
         [(_content(partial.file), partial.source, partial.holds, partial.folders) for partial in partials],
+        [(list(map(_content, edit.edited)), list(map(_content, edit.since)), edit.holds) for edit in edits],
+        base_commit,
         sources.notes,
         custom_kernels.digest,
         version,
@@ -69,6 +79,8 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         config=config,
         base=base,
         partials=partials,
+        edits=edits,
+        base_commit=base_commit,
         source_folders=list(filter(os.path.isdir, dict.fromkeys(sources.anchors))),
         other_inputs=other,
         custom_kernels=custom_kernels,

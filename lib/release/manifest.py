@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tunemerge.release.commit import BaseCommit
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
 
@@ -24,6 +25,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     code: str
     versions: dict[str, str]
     settings: dict[str, Any]
+    base_commit: BaseCommit | None = None
     inputs: dict[str, dict[str, str]]  # SHA-256 by group and path
     outputs: dict[str, str]
     sizes: dict[str, int]

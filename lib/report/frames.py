@@ -14,6 +14,7 @@ from tunemerge.analysis.review import Review
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Outcome, Proof, Served, Status
+from tunemerge.util.frozen import thaw
 
 SIZE_COLUMNS = ["m", "n", "batch", "k"]
 OUTCOMES = [outcome.value for outcome in Outcome]
@@ -89,6 +90,19 @@ class Frames:
     @cached_property
     def removed(self) -> pd.DataFrame:
         return self.ledger[self.ledger["outcome"] == Outcome.REMOVED]
+
+    @cached_property
+    def header_changes(self) -> dict[str, str]:
+        """By file, in words. The minimum version is left out, since any merge may raise it."""
+        by_file = {
+            change.path: {key: values for key, values in change.header_changes.items() if key != "version"}
+            for change in self.review.changes
+        }
+        return {
+            path: ", ".join(f"{key} {thaw(old)} -> {thaw(new)}" for key, (old, new) in own.items())
+            for path, own in by_file.items()
+            if own
+        }
 
     @cached_property
     def written(self) -> pd.DataFrame:

@@ -73,6 +73,7 @@ def page(frames: Frames) -> str:
         review=review,
         verdict=summary.verdict(frames),
         facts=summary.facts(frames),
+        beyond_rows=summary.beyond_rows(frames),
         most_lines=_MOST_LINES,
         figures=figures,
         architectures=_table(

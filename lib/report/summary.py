@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason, Served, Status
+from tunemerge.gemm.kind import TABLELESS_KINDS
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Outcome, Reason, Served, Status
 from tunemerge.report.frames import SIZE_COLUMNS, Frames, geometric_mean
 from tunemerge.util.wording import counted, first_few, listed
 
@@ -40,6 +41,10 @@ def verdict(frames: Frames) -> tuple[str, str]:
         "sizes that are gone": len(frames.removed),
         "sizes that a ban moves to another row": sum(each.cause == Reason.REPLACES_BANNED for each in frames.entries),
         "files that lose a banned kernel": len({path for ban in review.bans for path in ban.files}),
+        "files that are gone": sum(change.status == Status.REMOVED for change in review.changes),
+        "files with another header": len(frames.header_changes),
+        "files with no table that lose kernels": sum(map(_shortens_a_list, review.changes)),
+        "conflicts that were settled for one side": len(review.settled_conflicts),
         "held rows that still ship": sum(entry.cause == Reason.HELD_IN_BASE for entry in frames.entries),
         "flagged choices for untuned sizes": int((frames.moves["flag"] != "").sum()),
         "faults that break a build": sum(finding.breaks_build for finding in review.findings),
@@ -53,6 +58,18 @@ def verdict(frames: Frames) -> tuple[str, str]:
 
 def _has_unknown_effect(entry: Entry) -> bool:
     return entry.outcome in WINNING and entry.cause is not None and entry.served == Served.UNKNOWN
+
+
+def _shortens_a_list(change: FileChange) -> bool:
+    return change.kind in TABLELESS_KINDS and change.status != Status.REMOVED and bool(change.kernels_removed)
+
+
+def beyond_rows(frames: Frames) -> list[str]:
+    """What no line of the ledger shows."""
+    review = frames.review
+    lines = [f"{change.path} is removed." for change in review.changes if change.status == Status.REMOVED]
+    lines += [f"{path} has another header: {words}." for path, words in frames.header_changes.items()]
+    return lines + [f"Conflict: {conflict}" for conflict in review.settled_conflicts]
 
 
 def _refusals(frames: Frames) -> list[str]:
@@ -93,7 +110,7 @@ def _bans(frames: Frames) -> list[str]:
         f"{change.path} {list(entry.size)}: {_successor(entry)}."
         for change in frames.review.changes
         for entry in change.entries
-        if entry.cause == Reason.REPLACES_BANNED or (entry.cause == Reason.BANNED and entry.outcome == Outcome.REMOVED)
+        if entry.cause == Reason.REPLACES_BANNED or entry.is_banned_row
     ]
     return lines + first_few(moves, _ROWS_SHOWN, "sizes.csv says what now serves {} more sizes of banned kernels.")
 
@@ -110,6 +127,7 @@ def facts(frames: Frames) -> list[str]:
         f"Sizes: {', '.join(f'{counts.get(outcome, 0):,} {outcome}' for outcome in frames.outcomes)}.",
         *_refusals(frames),
         *_bans(frames),
+        *_first(beyond_rows(frames)),
         f"Kernels: {files['kernels_added'].sum():,} added, {files['kernels_removed'].sum():,} removed. "
         f"Files changed: {(files['status'] != Status.UNCHANGED).sum():,}.",
     ]
@@ -142,6 +160,8 @@ def facts(frames: Frames) -> list[str]:
         lines.append(f"The library needs new code objects. {first}{more}")
     elif review.rebuild_reasons is not None:
         lines.append("The library needs no new code objects: it names only kernels that a build of the base has.")
+    if review.base_commit:
+        lines.append(f"Base: {review.base_commit}.")
     return lines
 
 

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from helpers import CLASSIC, LITE, cube, outcomes, table, toy
 from tunemerge.api import MergeSettings, Partial, merge
 from tunemerge.merging.holds import Held, Hold, Holds
-from tunemerge.merging.pairing import Pair
 
 PATH = "aqua/gfx942/Equality/x_HHS_BH.yaml"
 LONG = (*cube(1), 8, 8, 8, 8)
@@ -22,7 +21,7 @@ def holds(incoming):
             each.file.path: [number for number, hold in enumerate(entries) if hold.fits_source(each.file.location)]
             for each in partials
         }
-        return Holds(entries, Pair(PATH, None, partials), by_source)
+        return Holds(entries, PATH, header, by_source)
 
     return make
 

@@ -29,7 +29,7 @@ def each_share(pattern, count):
 
 def changed_files():
     folders = (rules.merge.output.files, rules.prune.output.files, rules.convert.output.files)
-    return [path for folder in folders for path in each_share(folder, SHARES.update)]
+    return [rules.gather.output.edited, *(path for folder in folders for path in each_share(folder, SHARES.update))]
 
 
 def memory_mb(wildcards):

@@ -1,12 +1,15 @@
-# Reads the header of every base file and partial. Writes the shares of the tree, with each partial at its file.
+# Reads the header of every base file and partial. Writes the shares of the tree, with each partial at its file,
+# and the files that edits change.
 
 
 rule gather:
-    """Pairs each partial with its base file, and shares out the work."""
+    """Brings the edits over, pairs each partial with its base file, and shares out the work."""
     input:
         base=declared(CONFIG.base),
         partials=declared(*tonight.night.source_folders),
+        edits=declared(*[root for edit in tonight.night.edits for root in edit.roots]),
     output:
+        edited=directory(tonight.night.edited_folder),
         shares=each_share(f"{WORK}/gathered/{{share}}.msgpack", SHARES.update),
         memory=tonight.merge_memory,
     log:

@@ -2,9 +2,10 @@
 
 
 rule merge:
-    """Merges the partials of each file in a share."""
+    """Takes the banned kernels out of each file in a share, and merges its partials."""
     input:
         share=f"{WORK}/gathered/{{share}}.msgpack",
+        edited=rules.gather.output.edited,
     output:
         files=directory(f"{WORK}/merged/{{share}}"),
         share=f"{WORK}/merged/{{share}}.msgpack",

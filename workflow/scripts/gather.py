@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
+    night.edited_folder.mkdir(exist_ok=True)
     gathered = gather(night)
     for path, share in zip(snakemake.output.shares, gathered.shares, strict=True):
         write(path, share)

@@ -53,9 +53,9 @@ def _assess(night: Night, build: Build, compiler: Compiler, changed: set[str], a
             except InputError:  # an installed release may hold what no target can compile
                 assessed.impacts.append(Impact(path, 0, 0, [], f"its logic is beyond {compiler.target_name}"))
     else:
-        new, summaries = build.built_files(compiler, build.tree), build.summaries
-        removed = {item.path for item in build.items if item.file is None}
-        old = [file for file in compiler.choose(build.base_tree)[0] if file.path in summaries or file.path in removed]
+        new = build.built_files(compiler, build.tree)
+        skipped = {file.path for file in compiler.choose(build.tree)[0]} - {file.path for file in new}
+        old = [file for file in compiler.choose(build.base_tree)[0] if file.path not in skipped]
         changed_files = [file for file in new if file.path in changed]
         assessed.renames = list(_renames(build, compiler, old))
         assessed.missing_kernels = list(_missing_kernels(build, compiler, old, changed_files))
@@ -75,9 +75,11 @@ def _aftermaths(
 
     before, after = (Surroundings(compiler.target_name, night.custom_kernels, tree) for tree in trees)
     for item in items:
-        sizes = sorted({entry.size for entry in item.entries if entry.outcome == Outcome.REMOVED})
-        if item.base and (sizes or item.banned):
-            yield aftermath(Loss(item.base, sizes, sorted(item.banned)), before, after, workload, night.cache)
+        # The merge has asked the runtime about the rows of partials.
+        asked = (entry for entry in item.entries if item.is_edited or entry.outcome == Outcome.REMOVED)
+        sizes = sorted({entry.size for entry in asked if entry.needs_runtime})
+        if (file := item.edited or item.base) and (sizes or item.banned):
+            yield aftermath(Loss(file, sizes, sorted(item.banned)), before, after, workload, night.cache)
 
 
 def _optional_name_keys(target: Target) -> set[str]:

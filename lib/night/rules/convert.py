@@ -16,7 +16,7 @@ from tunemerge.families.twins import bans_of_follower
 from tunemerge.logic.model import Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.bans import Bans, Hits, joined, take_out, with_removals
+from tunemerge.merging.bans import Bans, Hits, joined, take_out, with_replacements
 from tunemerge.merging.ledger import Entry, Outcome, Reason, Served
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
@@ -45,35 +45,34 @@ def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Pa
     load = lru_cache(maxsize=3)(LogicFile.load)
     for derivation in _derivations(night, Build(list(shares), [], share.remarks).items, share.remarks.notes):
         reference, member = items.get(derivation.reference.path), items.get(derivation.path)
-        if reference is None or (member and reference.derived_from):
+        if reference is None:
             continue
-        if member and (member.is_touched or member.derived_from or not (reference.base and reference.is_changed)):
+        # An edit of both may leave the two in step. One of the reference alone is a change to follow.
+        old_reference = reference.after_edits if member and member.is_edited else reference.base
+        has_moved = old_reference is not None and old_reference.digest != digest_of(reference.file)
+        if member and (member.is_touched or member.derived_from or reference.derived_from or not has_moved):
             continue
         with faults.collect():
-            old = member.base if member else None
-            bans = bans_for(night, derivation.path, derivation.reference.header.architecture)
+            old = member.after_edits if member else None
             key = _ConvertKey(
                 reference_path=reference.path,
-                old_reference=digest_of(reference.base),
+                old_reference=digest_of(old_reference),
                 reference=derivation.reference.digest,
                 path=derivation.path,
                 old_member=digest_of(old),
                 family=derivation.family,
                 to=derivation.to,
-                bans=bans,
+                bans=bans_for(night, derivation.path, derivation.reference.header.architecture),
                 banned_in_reference=reference.banned,
             )
-            result = night.cache.memo(key, Update, partial(_derive, derivation, reference, old, bans, load))
+            result = night.cache.memo(key, Update, partial(_derive, derivation, key, old_reference, old, load))
             share.remarks.notes += result.remarks
             if result.text:
-                member = items.setdefault(derivation.path, Item(derivation.path, None, None))
+                member = items.setdefault(derivation.path, Item(derivation.path, None, None, result.text.header))
                 member.file, member.derived_from = result.text.store(folder, member.path), reference.path
-                kept_back = [entry for entry in member.entries if entry.outcome == Outcome.REJECTED]
-                member.entries, member.banned, member.is_emptied = (
-                    kept_back + result.entries,
-                    result.banned,
-                    result.is_empty,
-                )
+                # The derived entries have the banned rows again. Rows that were held back or edited keep theirs.
+                member.entries = [entry for entry in member.entries if not entry.is_banned_row] + result.entries
+                member.banned, member.is_emptied = result.banned, result.is_empty
                 member.banned_on_offer = joined(member.banned_on_offer, result.banned_on_offer)
                 say(f"{member.path}: derived from {reference.path}.")
     for item in items.values():
@@ -90,7 +89,7 @@ def _derivations(night: Night, items: Sequence[Item], notes: list[str]) -> list[
     for item in items:
         if item.file and night.config.includes(item.file.header.architecture):
             by_architecture[item.file.header.architecture].append(item.file)
-    tuned = {item.path for item in items if item.is_touched}
+    tuned = {item.path for item in items if item.is_touched or item.is_edited}
     touched = tuned | {item.path for item in items if item.banned}
     taken = {file.path for file in night.base} | {item.path for item in items if item.file}
     found: list[Derivation] = []
@@ -109,14 +108,14 @@ def _derivations(night: Night, items: Sequence[Item], notes: list[str]) -> list[
 
 def _derive(
     derivation: Derivation,
-    reference: Item,
+    key: _ConvertKey,
+    old_reference: LogicFile | None,
     old_member: LogicFile | None,
-    bans: Bans,
     load: Callable[[LogicFile], Logic],
 ) -> Update:
-    path, before = derivation.path, old_member.load() if old_member else None
-    if before and reference.base:
-        own_bans = bans_of_follower(derivation, load(reference.base), reference.banned, before, bans)
+    path, bans, before = derivation.path, key.bans, old_member.load() if old_member else None
+    if before and old_reference:
+        own_bans = bans_of_follower(derivation, load(old_reference), key.banned_in_reference, before, bans)
         if own_bans is None:
             return Update()
         bans = own_bans
@@ -127,8 +126,8 @@ def _derive(
         return Update(remarks=[derivation.refusal(reason)])
     derived, _, kept_out = take_out(derived, bans, path)
     rest, removals, taken_out = take_out(before, bans, path) if before else (None, [], {})
-    entries = with_removals(_derived_entries(derivation, rest, derived), removals, derived.header.size_length)
-    is_emptied = bool(kept_out or taken_out or reference.is_emptied) and has_empty_table(derived)
+    entries = with_replacements(removals + _derived_entries(derivation, rest, derived), derived.header.size_length)
+    is_emptied = bool(kept_out or taken_out or key.banned_in_reference) and has_empty_table(derived)
     return Update(Text(dumps(derived, path), derived.header), entries, [], taken_out, kept_out, is_emptied)
 
 

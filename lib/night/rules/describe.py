@@ -46,7 +46,7 @@ def describe_share(night: Night, build: Build, number: int, folder: Path) -> Des
         return result
     for item in build.shares[number].items:
         if item.is_changed or item.entries:
-            header = None if item.file or item.base else item.partials[0].file.header
+            header = None if item.file or item.base else item.header
             key = _DescribeKey(item.path, digest_of(item.base), digest_of(item.file), header)
             described = night.cache.memo(key, _OneFile, partial(_describe, item))
             status = Status.DERIVED if item.derived_from and item.file else described.change.status
@@ -67,7 +67,7 @@ def _describe(item: Item) -> _OneFile:
     if old and new_data is None:
         return _OneFile(compare(old, None, item.path), [], file_patch(item.path, old_data, None))
     if new_data is None:  # every row of a new file was held back
-        change = compare(None, Logic(header=item.partials[0].file.header), item.path)
+        change = compare(None, Logic(header=item.header), item.path)
         return _OneFile(replace(change, status=Status.UNCHANGED), [], b"")
     new = old if old and new_data == old_data else loads(new_data, item.path)
     findings = check_logic(new, item.path) if item.is_changed else []

@@ -1,4 +1,4 @@
-"""The rule `gather`: read every header, pair each partial with its base file, and share out the work."""
+"""The rule `gather`: read every header, apply the edits, pair each partial with its file, and share out the work."""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from tunemerge.merging.source import Incoming
 from tunemerge.night.idle import idle_settings
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
+from tunemerge.night.rules.edit import bring_over
 from tunemerge.night.shares import merge_memory_mb
 from tunemerge.night.state import Item, Remarks, Share
 from tunemerge.util.errors import Faults, InputError
@@ -33,12 +34,17 @@ def gather(night: Night) -> Gathered:
     notes = [*night.notes, *notes_on_json(file.path for file in night.base)]
     candidates = [file for file in night.base if may_be_logic(file.path)]
     base = [found for file in candidates if (found := _identify(night, file, bad_input, notes))]
+    unreadable = {file.path for file in candidates} - {file.path for file in base}
+    items = {file.path: Item(file.path, file, file, file.header) for file in base}
+    of_edits = Remarks()
+    for edit in night.edits:
+        bring_over(night, edit, items, of_edits)
+    base = [item.file for item in items.values() if item.file]
     incoming = _incoming(night, bad_input, notes)
-    pairs, homeless = pair(base, incoming, {file.path for file in candidates} - {file.path for file in base})
+    pairs, homeless = pair(base, incoming, unreadable)
     bad_input.messages += [fault for faults in homeless.values() for fault in faults]
-    items = {file.path: Item(file.path, file, file) for file in base}
     for each in pairs:
-        items.setdefault(each.path, Item(each.path, None, None)).partials = each.partials
+        items.setdefault(each.path, Item(each.path, None, None, each.header)).partials = each.partials
     everything = base + [each.partials[0].file for each in pairs if each.base is None]
     compiler = None
     with fatal.collect():
@@ -56,6 +62,10 @@ def gather(night: Night) -> Gathered:
             checkout_version=night.checkout_version,
         )
         require_no_clash(compiler.choose(everything)[0], compiler.target)
+        if not settings.fit:  # were an edited file skipped later, the library would lose the base's rows too
+            for file in compiler.choose([item.edited for item in items.values() if item.edited])[0]:
+                with fatal.collect():
+                    compiler.summary(file)
     present = sorted({file.header.architecture for file in everything})
     for name in config.overrides:
         if plain_architecture(name) not in present and everything and config.includes(plain_architecture(name)):
@@ -64,6 +74,7 @@ def gather(night: Night) -> Gathered:
         if config.workload:
             read_calls(config.workload)
     remarks = Remarks(bad_input.messages, fatal.messages, [*notes, *idle_settings(night, compiler)])
+    remarks = Remarks.joined([remarks, of_edits])
     say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
     say(*remarks.fatal, *remarks.bad_input, *remarks.notes)
     groups = _share_by_family(list(items.values()), night.shares.update)
@@ -88,7 +99,7 @@ def _incoming(night: Night, bad_input: Faults, notes: list[str]) -> list[Incomin
     incoming = []
     unwanted: Counter[str] = Counter()
     headers: dict[int, list[Header]] = defaultdict(list)
-    busy = set()
+    busy = {edit.source for edit in night.edits}
     for each in night.partials:
         remarks_before = len(bad_input.messages) + len(notes)
         partial = _identify(night, each.file, bad_input, notes)
@@ -123,7 +134,7 @@ def _family_key(header: Header) -> tuple[object, ...]:
 def _share_by_family(items: list[Item], shares: int) -> list[list[Item]]:
     families = defaultdict(list)
     for item in items:
-        families[_family_key((item.base or item.partials[0].file).header)].append(item)
+        families[_family_key(item.header)].append(item)
 
     def weight(item: Item) -> int:
         own = item.base.size if item.base else 0

@@ -1,5 +1,6 @@
 """The rule `merge`: the bans, and then the partials, of each file in a share."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merge import Draft, draft_pair
-from tunemerge.merging.bans import Bans, Hits, with_removals
+from tunemerge.merging.bans import Bans, Hits, joined, with_replacements
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import Held, Holds
 from tunemerge.merging.ledger import Entry
@@ -68,22 +69,28 @@ def merge_share(night: Night, share: Share, folder: Path) -> Share:
         _ban(night, item, share.remarks, folder / _BANNED)
     items = {item.path: item for item in share.items if item.partials}
     for pairs in rival_groups(Pair(item.path, item.file, item.partials) for item in items.values()):
-        holds = {pair.path: Holds(night.config.hold, pair, holds_by_source) for pair in pairs}
+        holds = {pair.path: _holds(night, pair, holds_by_source) for pair in pairs}
         inputs = [_inputs(night, pair, items[pair.path], holds[pair.path].held(), share.compiler) for pair in pairs]
         for path, result in _merge_rivals(night, share, pairs, inputs, faults, folder / _BANNED).items():
             item = items[path]
             faults.messages += result.faults
             share.remarks.notes += result.notes
-            item.entries = with_removals(result.entries, item.entries, item.partials[0].file.header.size_length)
-            item.is_touched, item.contested, item.banned_on_offer = result.is_touched, result.contested, result.banned
+            item.entries = with_replacements(item.entries + result.entries, item.header.size_length)
+            item.is_touched, item.banned_on_offer = result.is_touched, joined(item.banned_on_offer, result.banned)
+            item.add_contested(result.contested)
             item.is_emptied &= result.is_empty
-            item.holds_used = holds[path].used(result.entries)
+            item.holds_used = item.holds_used + holds[path].used(result.entries)
             item.file = result.text.store(folder, path) if result.text else item.file
             say(f"{path}: {len(result.entries)} rows from {len(item.partials)} partials.")
     say(*faults.messages[len(share.remarks.bad_input) :])
     share.remarks.bad_input = faults.messages
     share.neighbours = []  # no later rule needs them
     return share
+
+
+def _holds(night: Night, pair: Pair, by_source: Mapping[str, Sequence[int]]) -> Holds:
+    own = {each.file.path: by_source[each.file.path] for each in pair.partials}
+    return Holds(night.config.hold, pair.path, pair.header, own)
 
 
 def _ban(night: Night, item: Item, remarks: Remarks, folder: Path) -> None:
@@ -100,7 +107,7 @@ def _ban(night: Night, item: Item, remarks: Remarks, folder: Path) -> None:
         remarks.fatal += error.faults
         return
     if update.text:
-        item.file, item.entries = update.text.store(folder, item.path), update.entries
+        item.file, item.entries = update.text.store(folder, item.path), item.entries + update.entries
         item.banned, item.is_emptied = update.banned, update.is_empty
         say(f"{item.path}: {counted(len(update.banned), 'banned kernel')} taken out.")
 

@@ -51,6 +51,8 @@ def _manifest(night: Night, draft: Path, outputs: Mapping[str, str]) -> release.
 
     inputs = {"base": listed(night.base), "partials": listed([partial.file for partial in night.partials])}
     inputs |= {name: listed(group) for name, group in night.other_inputs.items()}
+    for edit in night.edits:
+        inputs |= {edit.label: listed(edit.edited), f"{edit.label} since": listed(edit.since)}
     if night.custom_kernels.digest:
         inputs["custom_kernels"] = {"*.s": night.custom_kernels.digest}
     return release.Manifest(
@@ -58,6 +60,7 @@ def _manifest(night: Night, draft: Path, outputs: Mapping[str, str]) -> release.
         code=code_digest(),
         versions=versions(),
         settings=portable_settings(night.config),
+        base_commit=night.base_commit,
         inputs=inputs,
         outputs=dict(sorted(outputs.items())),
         sizes={path: os.path.getsize(os.path.join(draft, path)) for path in sorted(outputs)},

@@ -47,6 +47,8 @@ def report(
     review = Review(
         changes=sorted(changes, key=lambda change: change.path),
         bans=bans,
+        settled_conflicts=remarks.settled_conflicts,
+        base_commit=str(night.base_commit or ""),
         skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
         notes=[*idle_holds(night, build.items), *(_portable(night, note) for note in remarks.notes)],
         findings=sorted(
@@ -59,7 +61,7 @@ def report(
         library_for=build.compiler.library_for if build.compiler else None,
     )
     stranding = filter(None, (aftermaths[path].failure() for path in sorted(aftermaths)))
-    review.failed_gates = [*stranding, *failed_gates(review, night.config.gates)]
+    review.failed_gates = [*remarks.open_conflicts, *stranding, *failed_gates(review, night.config.gates)]
     headline = write_reports(review, night.folder / "reports")
     contested = {item.path: item.contested for item in build.items if item.contested}
     files.write_atomically(night.folder / release.CONTESTED, msgspec.json.encode(contested) + b"\n")

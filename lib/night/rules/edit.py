@@ -1,0 +1,209 @@
+"""Rule 10 in a night. `gather` brings the edits over first, so that all else meets the edited tree."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tunemerge.gemm.size import Size
+from tunemerge.logic.kernels import kernels_of
+from tunemerge.logic.model import Header, Logic
+from tunemerge.logic.text.write import dumps
+from tunemerge.logic.tree import File, LogicFile, identify
+from tunemerge.merge import listing_of
+from tunemerge.merging.bans import Bans, Hits, joined
+from tunemerge.merging.evidence import MergeSettings
+from tunemerge.merging.holds import Held, Holds
+from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason, Served, Status
+from tunemerge.merging.prune import prune, remove_sizes
+from tunemerge.merging.three_way.conflicts import OnConflict, Versions
+from tunemerge.merging.three_way.pairing import FileEdit, pair_edits
+from tunemerge.merging.three_way.tree import EditedFile, merge_logic
+from tunemerge.night.job import say
+from tunemerge.night.plan import Edit, Night
+from tunemerge.night.rules.ban import bans_for
+from tunemerge.night.state import Item, Remarks, Text, digest_of
+from tunemerge.util.cache import Key
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.wording import counted
+
+_CHANGING = (*WINNING, Outcome.REMOVED)
+
+
+class _Job(Key, frozen=True):
+    paths: tuple[str, str | None]  # where the edit puts the file, and where the base has it
+    digests: tuple[str | None, ...]
+    is_renamed_by_both: bool
+    settings: MergeSettings
+    on_conflict: OnConflict
+    source: str
+    held: Held
+    bans: Bans
+
+
+class _Result(Struct):
+    path: str
+    header: Header
+    status: Status
+    text: Text | None  # None where the file stays as it is, or goes
+    entries: list[Entry]
+    conflicts: list[str]
+    notes: list[str]
+    banned: Hits
+    contested: str
+
+
+def bring_over(night: Night, edit: Edit, items: dict[str, Item], remarks: Remarks) -> None:
+    """Changes `items`. An edit with a file that is bad input is left out whole, since its files may belong together."""
+    faults = Faults()
+    done = []
+    file_edits: list[FileEdit] = []
+    edited, old = _identify(night, edit.edited, edit.since, faults), _identify(night, edit.since, edit.edited, faults)
+    if not faults.messages:
+        with faults.collect():
+            file_edits = pair_edits([item.file for item in items.values() if item.file], edited, old)
+    wanted = [each for each in file_edits if night.config.includes(_any_version(each).header.architecture)]
+    for each in wanted:
+        with faults.collect():
+            done.append((each, *_merge(night, edit, each)))
+    remarks.bad_input += faults.messages
+    if faults.messages:
+        return
+    name = f"Source {edit.source + 1}"
+    if not file_edits:
+        remarks.notes.append(f"{name} has no effect, since its logic does not differ from its `since`.")
+    if left_out := len(file_edits) - len(wanted):
+        remarks.notes.append(f"{name}: {counted(left_out, 'file')} not edited, since `architectures` leaves them out.")
+    for each, result, _ in done:  # first, since one file may take the path that another leaves
+        if each.base and (result.status == Status.REMOVED or result.path != each.base.path):
+            items[each.base.path].take_edit(None)
+    for _, result, holds_used in done:
+        _record(night, edit, result, holds_used, items)
+        remarks.notes += result.notes
+        _report_conflicts(result.conflicts, night.config.sources[edit.source].on_conflict, name, remarks)
+
+
+def _identify(night: Night, own: Sequence[File], other_side: Sequence[File], faults: Faults) -> list[LogicFile]:
+    """A damaged file that the edit leaves alone is none of its business."""
+    unchanged = {(file.path, file.digest) for file in other_side}
+    found = []
+    for file in own:
+        with suppress(InputError) if (file.path, file.digest) in unchanged else faults.collect():
+            found.append(identify(file, night.cache))
+    return [file for file in found if file]
+
+
+def _any_version(edit: FileEdit) -> LogicFile:
+    return next(file for file in (edit.edited, edit.old) if file)
+
+
+def _merge(night: Night, edit: Edit, file_edit: FileEdit) -> tuple[_Result, list[int]]:
+    """With the numbers of the holds that kept something back."""
+    source, own = night.config.sources[edit.source], _any_version(file_edit)
+    label, architecture = f"{edit.label}/{own.path}", own.header.architecture
+    settings = night.config.for_architecture(architecture).merge
+    holds = Holds(night.config.hold, file_edit.path, own.header, {label: edit.holds.get(own.path, ())})
+    job = _Job(
+        paths=(file_edit.path, file_edit.base.path if file_edit.base else None),
+        digests=tuple(map(digest_of, (file_edit.base, file_edit.edited, file_edit.old))),
+        is_renamed_by_both=file_edit.is_renamed_by_both,
+        settings=replace(settings, policy=source.policy or settings.policy),
+        on_conflict=source.on_conflict,
+        source=label,
+        held=holds.held()[label],
+        bans=bans_for(night, file_edit.path, architecture),
+    )
+    result = night.cache.memo(job, _Result, partial(_result, file_edit, job))
+    return result, holds.used(result.entries)
+
+
+def _result(edit: FileEdit, job: _Job) -> _Result:
+    files = Versions(edit.base, edit.edited, edit.old)
+    logics = files.map(lambda file: file.load(allow_retired=True) if file else None)
+    merged = _merge_without(edit, logics, job, job.held)
+    kernels = kernels_of(merged.logic) if merged.logic else []
+    hits = job.bans.hits(kernels)
+    reasons = {kernels[position].id: reason for position, reason in job.bans.reasons(kernels, hits).items()}
+    length = _any_version(edit).header.size_length
+    brought = [entry for entry in merged.ledger if entry.outcome in WINNING and entry.new_kernel in hits]
+    if brought:  # their sizes keep the base's rows
+        banned = {entry.size[:length]: reasons[entry.new_kernel] for entry in brought}
+        merged = _merge_without(edit, logics, job, job.held._replace(sizes={**job.held.sizes, **banned}))
+        ledger = [
+            entry.because(Reason.BANNED, job.source, reasons[entry.new_kernel])
+            if entry.cause == Reason.HELD and entry.new_kernel in hits
+            else entry
+            for entry in merged.ledger
+        ]
+        merged = replace(merged, ledger=ledger)
+    logic = None if merged.status == Status.UNCHANGED else merged.logic
+    return _Result(
+        path=merged.path,
+        header=_any_version(edit).header,
+        status=merged.status,
+        text=Text(dumps(logic, merged.path), logic.header) if logic else None,
+        entries=merged.ledger,
+        conflicts=list(map(str, merged.conflicts)),
+        notes=merged.notes,
+        banned={entry.new_kernel: hits[entry.new_kernel] for entry in brought},
+        contested=_contested(logics.base, merged, job.bans),
+    )
+
+
+def _merge_without(edit: FileEdit, logics: Versions[Logic | None], job: _Job, held: Held) -> EditedFile:
+    merged = merge_logic(edit, logics, job.settings, job.on_conflict, job.source, held.sizes)
+    length = _any_version(edit).header.size_length
+    # A file that comes or goes as a whole has passed over the held sizes.
+    missed = [
+        each.size[:length] for each in merged.ledger if each.outcome in _CHANGING and each.size[:length] in held.sizes
+    ]
+    if not (held.whole or missed):
+        return merged
+    if not held.whole and merged.status == Status.NEW and merged.logic:
+        rest = prune(remove_sizes(merged.logic, set(missed)))
+        if rest.rows:
+            return replace(merged, logic=rest, ledger=_held_back(merged.ledger, held.sizes, length, None))
+    ledger = _held_back(merged.ledger, held.sizes, length, held.whole or held.sizes[missed[0]])
+    return EditedFile(edit.base.path if edit.base else edit.path, Status.UNCHANGED, logics.base, ledger, [], [])
+
+
+def _held_back(ledger: Sequence[Entry], sizes: Mapping[Size, str], length: int, whole: str | None) -> list[Entry]:
+    def held(entry: Entry) -> Entry:
+        reason = sizes.get(entry.size[:length], whole)
+        if reason is None or entry.outcome not in _CHANGING:
+            return entry
+        return replace(entry.because(Reason.HELD, entry.source, reason), outcome=Outcome.REJECTED, served=Served.NO)
+
+    return list(map(held, ledger))
+
+
+def _contested(base: Logic | None, merged: EditedFile, bans: Bans) -> str:
+    """The kernels that lose a size on no evidence, or to a slower one. `retune` needs them."""
+    ids = {entry.old_kernel for entry in merged.ledger if entry.needs_benchmark}
+    if not (base and ids):
+        return ""
+    kernels = [kernel for kernel in kernels_of(base) if kernel.id in ids]
+    banned = bans.hits(kernels)
+    return dumps(listing_of(base.header, [each for each in kernels if each.id not in banned]), merged.path).decode()
+
+
+def _record(night: Night, edit: Edit, result: _Result, holds_used: list[int], items: dict[str, Item]) -> None:
+    item = items.setdefault(result.path, Item(result.path, None, None, result.header))
+    if result.text:
+        item.take_edit(result.text.store(night.edited_folder / str(edit.source), result.path))
+    item.entries = item.entries + result.entries
+    item.holds_used = item.holds_used + holds_used
+    item.banned_on_offer = joined(item.banned_on_offer, result.banned)
+    item.add_contested(result.contested)
+    say(f"{result.path}: {result.status} by the edit of source {edit.source + 1}.")
+
+
+def _report_conflicts(conflicts: Sequence[str], side: OnConflict, name: str, remarks: Remarks) -> None:
+    if side == "stop":
+        remedy = f"To take a side, give {name.lower()} `on_conflict: base` or `on_conflict: edited`."
+        remarks.open_conflicts += [f"conflict: {conflict} {remedy}" for conflict in conflicts]
+    else:
+        taken = "The edit's side is taken." if side == "edited" else "The base's side is kept."
+        remarks.settled_conflicts += [f"{conflict} {taken}" for conflict in conflicts]
