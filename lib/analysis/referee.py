@@ -78,6 +78,12 @@ class _Subject:
                 if decision.outcome in outcomes:
                     yield table, decision
 
+    def winners_sharing(self, table: Table, key: Size) -> list[tuple[Table, Decision]]:
+        """The new rows with this key of other problems, whose files go into the same table of the library."""
+        place = (table.part, table.header.kind)
+        sharing = [other for other in self._runtime.drafted if (other.part, other.header.kind) == place]
+        return [(other, each) for other in sharing for each in other.winners_at(key)]
+
     def served(self, table: Table, decision: Decision) -> tuple[Served, str]:
         """With the reason, where it is not known."""
         size = table.size_of(decision.offer)
@@ -215,6 +221,8 @@ class _Round:
                 return [(table, max(with_its_kernel, key=lambda each: each.offer.speed))]
         if old.table and (displacing := old.table.winners_at(old.key)):
             return [(old.table, each) for each in displacing]
+        if old.table and (hiding := self._subject.winners_sharing(old.table, old.key)):
+            return hiding
         # A grid's search can change course at a row that it does not pick.
         return [(table, each) for table, each in self._subject.decisions(*WINNING) if table in (old.table, new.table)]
 
