@@ -242,3 +242,41 @@ def test_files_that_are_no_solution_library_pass_through(cli, tmp_path):
         assert f"{foreign}: passed over" in cli(command, foreign)
     assert f"{foreign}: passed over" in cli("diff", foreign.parent, tmp_path / "copy")
     assert "No difference" in cli.out
+
+
+def test_a_merged_library_needs_a_kernel_only_on_the_gpus_that_reach_it(build):
+    library = build([made.header("gfx90a"), made.header("gfx942", "F8SS")], "--layout", "merged")
+    kernels = add_code_objects(library)
+    assert [len(kernels[library / f"TensileLibrary_{name}.co"]) for name in ("gfx90a", "gfx942")] == [2, 2]
+
+
+def test_the_helpers_of_the_same_xnack_mode_may_hold_a_parts_kernels(cli, rocblas):
+    library = rocblas()
+    own = library / f"{PART}_fallback_gfx90a.hsaco"
+    kernels = add_code_objects(library)[own]
+    own.unlink()
+    (library / HELPERS).unlink()
+    for mode, helpers in (("-xnack-", kernels), ("-xnack+", [])):
+        write_code_object(own.with_stem(own.stem + mode), [])
+        write_code_object(library / HELPERS.replace(".hsaco", f"{mode}.hsaco"), helpers)
+    (fault,) = faults(cli, library)
+    assert "-xnack+.hsaco lacks 2 kernels" in fault
+
+
+def test_the_mapping_of_one_architecture_answers_only_for_it(cli, hipblaslt, tmp_path):
+    (tmp_path / "flat").mkdir()
+    for path in hipblaslt("tensilelite-2026").glob("*/*"):
+        shutil.copy(path, tmp_path / "flat")
+    assert " 0 faults" in cli("check", tmp_path / "flat", "--strict")
+
+
+def test_a_newer_part_among_older_ones_is_named(cli, hipblaslt):
+    library, newer = hipblaslt("tensilelite-6.4"), hipblaslt(name="newer")
+    shutil.copy(next(newer.glob("*Type*gfx90a.dat")), library)
+    assert "gfx90a.dat: [mixed-targets] its records have 7 keys" in cli("check", library, status=1)
+
+
+def test_some_keys_are_needed_though_no_record_has_them(cli, build):
+    path = build([made.header()], "--layout", "merged") / "TensileLibrary.dat"
+    edit(path, lambda library: [record.pop("hardwarePredicate") for record in library["solutions"]])
+    assert "hardwarePredicate" in faults(cli, path)[0]

@@ -10,6 +10,7 @@ from helpers import put, tuned
 from tunemerge.gemm.type_spellings import Types, parse_types
 
 HALF, FLOAT, BFLOAT, INT32, INT8, FNUZ, OCP = 4, 0, 7, 6, 8, 11, 15
+COMPLEX, XFLOAT = 2, 9
 TRANSPOSED = {"TransposeA": True, "IndexAssignmentsA": [3, 0, 2]}
 EXTRAS = {"UseBias": 1, "BiasDataTypeList": [FLOAT], "Activation": True, "ActivationType": "hipblaslt_all"}
 
@@ -179,3 +180,26 @@ def test_a_gpu_on_which_rocblas_prefers_hipblaslt_gets_a_note(cli, tmp_path):
     library = Library(cli, tmp_path, [made.header("fallback")], "--architecture", "gfx1201")
     assert "ROCBLAS_USE_HIPBLASLT" in library.run("")
     assert "only fallback logic for gfx1201" in cli.err
+
+
+def test_a_gradient_of_b_has_n_elements_unless_told_otherwise(cli, tmp_path):
+    library = Library(cli, tmp_path, [lite(**EXTRAS, Gradient=True, BiasSrc="B", kind="GridBased")])
+    (tmp_path / "sizes.csv").write_text("m,n,batch,k\n512,256,1,512\n")
+    assert [library.picks(f"--bias-gradient b {more}") for more in ("", "--bias-length m")] == [0, None]
+
+
+def test_conjugates_reduced_floats_and_apus_have_tables_of_their_own(cli, tmp_path):
+    def plain(code, **more):
+        types = {"DataType": code, "DestDataType": code, "ComputeDataType": code}
+        return made.header(**types, HighPrecisionAccumulate=False, **more)
+
+    headers = [
+        plain(COMPLEX, **TRANSPOSED),
+        plain(COMPLEX, **TRANSPOSED, ComplexConjugateA=True),
+        plain(FLOAT),
+        plain(FLOAT, F32XdlMathOp=XFLOAT),
+        plain(FLOAT, is_apu=True),
+    ]
+    library = Library(cli, tmp_path, headers)
+    asked = ("C --transposes TN", "f32_c --transposes CN", "f32", "tf32", "f32 --apu")
+    assert [library.picks(f"--types {options}") for options in asked] == [0, 1, 2, 3, 4]
