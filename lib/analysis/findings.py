@@ -28,6 +28,7 @@ class Code(StrEnum):
     SHARED_INDEX = "shared-index"
     MIXED_TARGETS = "mixed-targets"
     MISSING_HELPERS = "missing-helpers"
+    STALE_INSTALL = "stale-install"
     UNUSED_PART = "unused-part"
     UNRUNNABLE_ROW = "unrunnable-row"
     SHADOWED_ROW = "shadowed-row"
@@ -70,6 +71,7 @@ _BREAKS_A_BUILD = frozenset(
         Code.WRONG_MAPPING,
         Code.SHARED_INDEX,
         Code.MIXED_TARGETS,
+        Code.STALE_INSTALL,
     }
 )
 

@@ -17,6 +17,7 @@ from tunemerge.cli.staging import Draft, Output
 from tunemerge.library.reader import foreign_files, library_files
 from tunemerge.logic import tree
 from tunemerge.logic.text.read import loads
+from tunemerge.release.applied import RECORD, AppliedFolder
 from tunemerge.targets.checkout import checkout_version
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.evidence import weigh_evidence
@@ -44,8 +45,13 @@ def run(args: Namespace) -> int:
     tell("note", (f"{each}: has no code objects, so its kernels were not looked up." for each in without_code_objects))
     fixed: list[Finding] = []
     file_count = len(libraries)
-    has_dat_files = bool(libraries or foreign)
-    if not has_dat_files or (os.path.isdir(args.logic) and (not libraries or _may_hold_logic(args.logic))):
+    if applied := AppliedFolder.load(args.logic):
+        findings += [Finding(RECORD, Code.STALE_INSTALL, message) for message in applied.staleness(args.logic)]
+    if os.path.isfile(args.logic):
+        has_logic = not (libraries or foreign)
+    else:
+        has_logic = not (libraries or applied) or _may_hold_logic(args.logic)
+    if has_logic:
         logic_files, checked = _check_logic_files(args, unreadable)
         file_count += len(logic_files)
         fixed = [finding for each in checked for finding in each.fixed]

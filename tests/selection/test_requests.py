@@ -183,7 +183,9 @@ def test_a_gpu_on_which_rocblas_prefers_hipblaslt_gets_a_note(cli, tmp_path):
 
 
 def test_a_gradient_of_b_has_n_elements_unless_told_otherwise(cli, tmp_path):
-    library = Library(cli, tmp_path, [lite(**EXTRAS, Gradient=True, BiasSrc="B", kind="GridBased")])
+    library = Library(
+        cli, tmp_path, [lite(UseBias=1, BiasDataTypeList=[FLOAT], Gradient=True, BiasSrc="B", kind="GridBased")]
+    )
     (tmp_path / "sizes.csv").write_text("m,n,batch,k\n512,256,1,512\n")
     assert [library.picks(f"--bias-gradient b {more}") for more in ("", "--bias-length m")] == [0, None]
 
