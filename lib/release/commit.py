@@ -1,13 +1,11 @@
 """Where a night's base stands in git's history."""
 
 import os
-import subprocess
-from pathlib import Path
 
 from msgspec import Struct
 
-# A hook sets these for its own repository, which need not be the base's.
-_REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+from tunemerge.git.repository import Repository
+from tunemerge.util.errors import InputError, RunError
 
 
 class BaseCommit(Struct, frozen=True):
@@ -20,19 +18,14 @@ class BaseCommit(Struct, frozen=True):
 
 def commit_of(base: str) -> BaseCommit | None:
     """None where git has no commit for the base, or cannot be asked."""
-    path = Path(base).resolve()
-    folder, name = (path, ".") if path.is_dir() else (path.parent, path.name)
+    path = os.path.realpath(base)
     try:
-        commit = _git(folder, "rev-list", "-1", "HEAD", "--", name).decode().strip()
+        repository = Repository.around(path)
+        commit = repository.text("rev-list", "-1", "HEAD", "--", path)
         if not commit:
             return None
-        changes = _git(folder, "status", "--porcelain", "--untracked-files=normal", "--ignored", "--", name)
-    except (OSError, subprocess.CalledProcessError):
+        # Without the first option, `status` writes to the clone.
+        status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal", "--ignored")
+        return BaseCommit(commit, is_modified=bool(repository.text(*status, "--", path)))
+    except (InputError, RunError):
         return None
-    return BaseCommit(commit, bool(changes))
-
-
-def _git(folder: Path, *words: str) -> bytes:
-    command = ["git", "--no-optional-locks", "--literal-pathspecs", *words]  # without the first, `status` writes
-    environment = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True).stdout

@@ -30,13 +30,16 @@ def verdict(frames: Frames) -> tuple[str, str]:
     review = frames.review
     if review.failed_gates:
         return "stop", "Not published: a gate failed."
+    # A night judges its rows by the library after a rebuild.
+    is_waiting = (frames.written["library"] == "held") & (not review.is_release)
     concerns = {
         "faults in inputs that were skipped": len(review.skipped),
         "sizes that got slower": int((frames.measured["delta_percent"] < 0).sum()),
         "undecided rows": int((frames.ledger["outcome"] == Outcome.UNDECIDED).sum()),
         "unproven rows": len(frames.unproven),
         "rows whose kernels cannot run them": sum(entry.cause == Reason.CANNOT_RUN for entry in frames.entries),
-        "new rows that the runtime does not pick": int((frames.written["served"] == Served.NO).sum()),
+        "new rows that the runtime does not pick": int((~is_waiting & (frames.written["served"] == Served.NO)).sum()),
+        "sizes that wait for a rebuild": int(is_waiting.sum()),
         "new rows whose effect is not known": sum(map(_has_unknown_effect, frames.entries)),
         "sizes that are gone": len(frames.removed),
         "sizes that a ban moves to another row": sum(each.cause == Reason.REPLACES_BANNED for each in frames.entries),

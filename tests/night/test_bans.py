@@ -202,6 +202,13 @@ def test_a_ban_that_makes_no_sense_is_refused(folder, ban, words):
         night_here(folder, ban=[ban | {"reason": "r"}])
 
 
+def test_a_damaged_file_can_still_be_skipped(folder, release):
+    damaged = put(logic(*USUAL, header=TN), folder / "base/tn.yaml")
+    damaged.write_text(damaged.read_text().replace("DepthU: 64", "DepthU: [64"))
+    assert "skipped: tn.yaml" in night_here(folder, ban=BY_VALUE, on_bad_input="skip")
+    assert depths(release / "logic" / NAME) == [64]
+
+
 def test_the_command(folder, cli):
     base, out = folder / "base", folder / "out"
     printed = cli("prune", base, out, "--ban", "DepthU=32, MatrixInstruction=[16, 16, 16, 1]", "--ban", "nothing*")

@@ -66,7 +66,7 @@ def merge_share(night: Night, share: Share, folder: Path) -> Share:
     faults = Faults(share.remarks.bad_input)
     holds_by_source = {each.file.path: each.holds for each in night.partials}
     for item in share.items:
-        _ban(night, item, share.remarks, folder / _BANNED)
+        _ban(night, item, share.remarks, faults, folder / _BANNED)
     items = {item.path: item for item in share.items if item.partials}
     for pairs in rival_groups(Pair(item.path, item.file, item.partials) for item in items.values()):
         holds = {pair.path: _holds(night, pair, holds_by_source) for pair in pairs}
@@ -93,13 +93,16 @@ def _holds(night: Night, pair: Pair, by_source: Mapping[str, Sequence[int]]) -> 
     return Holds(night.config.hold, pair.path, pair.header, own)
 
 
-def _ban(night: Night, item: Item, remarks: Remarks, folder: Path) -> None:
-    if not (night.config.ban and (file := item.file)):
+def _ban(night: Night, item: Item, remarks: Remarks, faults: Faults, folder: Path) -> None:
+    file, architecture = item.file, item.header.architecture
+    is_needed = night.config.includes(architecture)
+    has_banned = False
+    with faults.collect() if is_needed else suppress(InputError):
+        has_banned = file is not None and bans_for(night, item.path, architecture).are_in(file, night.cache)
+    if not (file and has_banned):
         return
-    if not night.config.includes(architecture := file.header.architecture):
-        with suppress(InputError):  # a damaged file that the night does not need
-            if bans_for(night, item.path, architecture).are_in(file, night.cache):
-                remarks.notes.append(f"{item.path} keeps a banned kernel, since `architectures` leaves it out.")
+    if not is_needed:
+        remarks.notes.append(f"{item.path} keeps a banned kernel, since `architectures` leaves it out.")
         return
     try:
         update = without_banned(night, file)
