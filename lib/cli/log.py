@@ -10,7 +10,9 @@ from tunemerge.git.log import Change, Tuned, history
 from tunemerge.merging.ledger import are_comparable
 from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 from tunemerge.util.errors import InputError
+from tunemerge.util.wording import first_few
 
+_NOTES_SHOWN = 5
 _COLUMNS = ("commit", "date", "size", "kernel", "tile", "figure", "change", "subject")
 
 
@@ -20,12 +22,12 @@ def run(args: Namespace) -> None:
     cache = Cache.for_commands()
     found = history(args.file, args.size, args.kernel, cache)
     cache.trim(COMMAND_CACHE_BYTES)
-    tell("note", found.notes)
+    tell("note", first_few(found.notes, _NOTES_SHOWN, "{} more commits were passed over."))
     if not found.changes:
         kernel = f" with the kernel {args.kernel}" if args.kernel else ""
         raise InputError(
-            f"{args.file}: has never had a row for {spell_size(args.size)}{kernel}. Check the order, which is M, N, "
-            "batch and K. `tunemerge select` tells the kernel of a size that has no row."
+            f"{args.file}: no version that can be read has a row for {spell_size(args.size)}{kernel}. Check the order, "
+            "which is M, N, batch and K. `tunemerge select` tells the kernel of a size that has no row."
         )
     lines = [_COLUMNS, *(line for change in found.changes for line in _lines(change))]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -45,6 +47,8 @@ def _lines(change: Change) -> Iterator[tuple[str, ...]]:
         size = spell_size(change.size) if change.size else "-"
         figure = "-" if new is None or new.efficiency is None else str(new.efficiency)
         words = _words(old, new) if change.size else f"kernel {_words(old, new)}"
+        if change.before and change.after and not (old and new):
+            words += " beside the size's other rows"
         yield (
             revision.commit[:10],
             revision.date,

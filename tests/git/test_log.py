@@ -83,7 +83,7 @@ def test_a_shallow_clone_says_so(file, git, cli, tmp_path):
 
 
 def test_questions_with_no_answer(file, cli):
-    assert "never had a row for 9x9x1x9" in cli("log", file, "--size", "9x9x1x9", status=1)
+    assert "has a row for 9x9x1x9" in cli("log", file, "--size", "9x9x1x9", status=1)
     assert "never had the kernel k0" in cli("log", file, "--kernel", "k0", status=1)
     assert "is in no commit" in cli("log", file.with_name("no.yaml"), "--size", "1x1x1x1", status=1)
     assert "Give one logic file" in cli("log", file.parent, "--size", "1x1x1x1", status=1)
