@@ -150,16 +150,28 @@ def test_a_retune_that_keeps_the_name_is_no_edit_in_place():
     assert [result.solutions[row.position].params["DepthU"] for row in result.rows] == [32, 16]
 
 
-def test_edits_of_one_kernel_merge_by_parameter_or_conflict():
-    old, base, edited, rival = (
-        toy(ROWS, {"a": {"DepthU": depth, "Label2": more}}) for depth, more in ((16, 1), (32, 1), (16, 2), (64, 2))
-    )
-    both = merged(base, edited, old)
-    assert (values(both, "DepthU")["a"], values(both, "Label2")["a"]) == (32, 2)
-    with pytest.raises(InputError, match=r"of size 1x1x1x1, 2x2x1x2: the base has .* DepthU 32, .* DepthU 64"):
-        merge_edit(base, rival, old)
-    assert dumps(merged(base, rival, old, on_conflict="edited")) == dumps(rival)
-    assert merge_edit(base, rival, old, on_conflict="base").logic is base
+@pytest.mark.parametrize("other_edit", [{"DepthU": 64}, {"DepthU": 16, "StaggerU": 8}])
+def test_two_edits_of_one_kernel_are_a_conflict_and_never_a_mix(other_edit):
+    old, base, edited = (toy(ROWS, {"a": params}) for params in ({"DepthU": 16}, {"DepthU": 32}, other_edit))
+    with pytest.raises(
+        InputError, match=r"of size 1x1x1x1, 2x2x1x2: the base has .* DepthU 32, .* with (DepthU 64|Stag)"
+    ):
+        merge_edit(base, edited, old)
+    assert dumps(merged(base, edited, old, on_conflict="edited")) == dumps(edited)
+    assert merge_edit(base, edited, old, on_conflict="base").logic is base
+
+
+def test_an_edit_of_most_kernels_goes_with_any_change_of_the_other_side():
+    rows = [(side, label, 0.0) for side, label in enumerate("abc", 1)]
+    old, swept = toy(rows), toy(rows, {label: {"New": 1} for label in "abc"})
+    other = toy([rows[0], (2, "x", 0.0)], {"a": {"DepthU": 64}})
+    for result in (merge_edit(other, swept, old), merge_edit(swept, other, old)):
+        assert table(result.logic) == table(other)
+        assert (values(result.logic, "New"), values(result.logic, "DepthU")) == (
+            {"a": 1, "x": None},
+            {"a": 64, "x": None},
+        )
+        assert "changes New in most kernels" in result.notes[0]
 
 
 def test_a_stale_figure_never_brings_an_edited_kernel_back():
@@ -310,3 +322,9 @@ def test_logic_that_states_no_kind():
 def test_a_removed_key_goes_however_often_it_stands():
     old = with_text(toy(ROWS, {"a": {"Odd": 1}}), "    Odd: 1\n", "    Odd: 1\n    Odd: 1\n")
     assert dumps(merged(old, toy(ROWS), old)) == dumps(toy(ROWS))
+
+
+def test_a_new_kind_that_is_taken_keeps_the_bases_rows():
+    base, edited = toy([*ROWS, (4, "c", 4.0)]), toy(ROWS, header=made.header(kind="GridBased"))
+    result = merged(base, edited, toy(ROWS), on_conflict="edited")
+    assert (result.header.kind, table(result)) == ("GridBased", table(base))

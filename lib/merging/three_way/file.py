@@ -15,7 +15,7 @@ from tunemerge.merging.ledger import Entry
 from tunemerge.merging.three_way.conflicts import Conflict, Conflicts, OnConflict, Versions
 from tunemerge.merging.three_way.entries import Cause, whole_file_entries
 from tunemerge.merging.three_way.frame import merge_frame
-from tunemerge.merging.three_way.lineage import Copy, Version, trace
+from tunemerge.merging.three_way.lineage import Copy, Sweep, Version, trace
 from tunemerge.merging.three_way.references import References, owner_of_model
 from tunemerge.merging.three_way.solutions import Solutions
 from tunemerge.merging.three_way.table import Table
@@ -80,7 +80,7 @@ def merge_versions(
     ledger = list(table.entries(source))
     if _is_untouched(logic, logics.base):
         logic = logics.base
-    notes = list(_notes_on_kernels(versions, rows))
+    notes = [*_notes_on_removals(versions, rows), *_notes_on_sweeps(versions, solutions.sweeps)]
     if states_no_kind(logic) and logic.header.kind == Kind.EUCLIDEAN:
         notes.append("states no kind, like logic of 2023. It is read as Euclidean here; other commands refuse it.")
     new_comments = comments(logics.edited) - comments(logics.old)
@@ -130,7 +130,8 @@ def _side_taken_whole(versions: Versions[Version], conflicts: Conflicts) -> Logi
     elif have_same_content(edited, old):
         return base
     _add_whole_file(differences, conflicts)
-    return conflicts.side(logics)
+    kernels_fit_both = differences.keys() == {"kind"} and _shape(base.header) == _shape(edited.header)
+    return None if kernels_fit_both and conflicts.takes_edit else conflicts.side(logics)
 
 
 def _add_whole_file(differences: Mapping[str, tuple[object, object]], conflicts: Conflicts) -> None:
@@ -196,7 +197,7 @@ def _is_untouched(logic: Logic, base: Logic) -> bool:
     return is_same_frame and all(getattr(logic, name) == getattr(base, name) for name in parts)
 
 
-def _notes_on_kernels(versions: Versions[Version], rows: list[tuple[Row, Copy]]) -> Iterator[str]:
+def _notes_on_removals(versions: Versions[Version], rows: list[tuple[Row, Copy]]) -> Iterator[str]:
     """Whoever removed a kernel may have wanted it gone for good."""
     base, edited, old = versions
     used = {copy.lineage for _, copy in rows}
@@ -207,3 +208,14 @@ def _notes_on_kernels(versions: Versions[Version], rows: list[tuple[Row, Copy]])
         removed = used.intersection(old.lineages).difference(side.lineages)
         if ids := {kernel.id for kernel, lineage in zip(old.kernels, old.lineages, strict=True) if lineage in removed}:
             yield words.format(listed(sorted(ids), _KERNELS_NAMED))
+
+
+def _notes_on_sweeps(versions: Versions[Version], sweeps: Versions[Sweep]) -> Iterator[str]:
+    base, edited, old = versions
+    for name, sweep, side, other in (("edit", sweeps.edited, edited, base), ("base", sweeps.base, base, edited)):
+        missed = set(other.lineages).difference(old.lineages, side.lineages)
+        if sweep.keys and missed:
+            yield (
+                f"the {name} changes {listed(sweep.keys, _KERNELS_NAMED)} in most kernels. The other side adds "
+                f"{counted(len(missed), 'kernel')}, which may need that change too."
+            )

@@ -21,6 +21,13 @@ class Copy(NamedTuple):
     number: int  # a file may hold one kernel several times
 
 
+class Sweep(NamedTuple):
+    """An edit of most kernels of a file, such as for a new version of the generator. It is no choice for any size."""
+
+    keys: list[str]
+    lineages: set[int]  # those that have no other change
+
+
 class Version:
     """One version of a file, with what each of its solutions is."""
 
@@ -39,6 +46,18 @@ class Version:
         """That very copy or, failing that, the first of its lineage."""
         position = self.positions.get(copy, self.positions.get(Copy(copy.lineage, 0)))
         return None if position is None else self.kernels[position]
+
+    def sweep(self, old: "Version") -> "Sweep":
+        """What this version has done to most of the old kernels that it has kept."""
+        kept = [
+            (copy.lineage, self.kernels[at], old.kernel(copy)) for copy, at in self.positions.items() if not copy.number
+        ]
+        changed = {
+            lineage: {key for key, _ in kernel.identity ^ former.identity} for lineage, kernel, former in kept if former
+        }
+        counts = Counter(key for keys in changed.values() for key in keys)
+        keys = {key for key, count in counts.items() if count > max(1, len(changed) / 2)}
+        return Sweep(sorted(keys), {lineage for lineage, own in changed.items() if own and own <= keys})
 
     def unused(self) -> set[Copy]:
         used = used_positions(self.logic)

@@ -5,6 +5,7 @@ from typing import Any
 
 from tunemerge.gemm.size import spell_size
 from tunemerge.logic.edit import adopt, edit_solution
+from tunemerge.logic.identity import parameter_changes
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Logic, Solution
 from tunemerge.merging.three_way.conflicts import Conflicts, Versions, is_same, merge_values, spell_kernel, spell_value
@@ -23,6 +24,7 @@ class Solutions:
     def __init__(self, versions: Versions[Version], frame: Logic, conflicts: Conflicts) -> None:
         self._versions, self._frame, self._conflicts = versions, frame, conflicts
         self.in_conflict: set[int] = set()  # the lineages that both sides edited, in ways that clash
+        self.sweeps = versions.map(lambda version: version.sweep(versions.old))
         self._made: dict[Copy, Kernel] = {}
         is_one_format = len({version.logic.header.format for version in versions}) == 1
         self._not_compared = (_INDEX,) if is_one_format else (_INDEX, _PROBLEM)
@@ -64,33 +66,29 @@ class Solutions:
     def _merge_params(
         self, copy: Copy, kernels: Versions[Kernel], stated: Versions[dict[str, Any]]
     ) -> Mapping[str, Any]:
-        is_edit_of_meaning = not kernels.edited.is_same(kernels.old)
-        clashes: list[tuple[str, Versions[Any]]] = []
+        base, edited, old = kernels
+        is_edit_of_meaning = not edited.is_same(old)
+        clashing: list[str] = []
 
         def settle(keys: tuple[Any, ...], clash: Versions[Any]) -> Any:
-            clashes.append((keys[0], clash))
+            clashing.append(keys[0])
             return clash.edited if is_edit_of_meaning else clash.base
 
         merged: Mapping[str, Any] = merge_values(stated, settle)
         # Where one side only spelled the kernel anew, the other's names and derived keys are the true ones.
-        if not clashes or not is_edit_of_meaning or kernels.base.is_same(kernels.old):
+        if not is_edit_of_meaning or base.is_same(old):
             return merged
-        if kernels.base.is_same(kernels.edited):
-            return stated.base
-
-        def spell(kernel: Kernel, values: Iterable[Any]) -> str:
-            settings = [f"{key} {spell_value(value)}" for (key, _), value in zip(clashes, values, strict=True)]
-            return f"{spell_kernel(kernel)} with {listed(settings, _KEYS_NAMED)}"
-
-        if copy.lineage in self.in_conflict:  # another copy of it has been named
-            return self._conflicts.side(stated)
-        self.in_conflict.add(copy.lineage)
-        self._conflicts.add(
-            self._subject(kernels.old),
-            spell(kernels.base, (clash.base for _, clash in clashes)),
-            spell(kernels.edited, (clash.edited for _, clash in clashes)),
-        )
-        return self._conflicts.side(stated)  # all of one side, since nobody has run a mix of the two
+        if base.is_same(edited):
+            return stated.base if clashing else merged
+        # Two edits of one kernel would make a third that nobody has run, unless one of them is a sweep.
+        is_swept = any(copy.lineage in sweep.lineages for sweep in self.sweeps)
+        is_one_sides = Kernel(Solution(merged), self._frame.header).identity in (base.identity, edited.identity)
+        if not clashing and (is_swept or is_one_sides):
+            return merged
+        if copy.lineage not in self.in_conflict:  # or another copy of it has been named
+            self.in_conflict.add(copy.lineage)
+            self._conflicts.add(self._subject(old), _spell_edit(base, old), _spell_edit(edited, old))
+        return self._conflicts.side(stated)
 
     def _subject(self, kernel: Kernel) -> str:
         old = self._versions.old
@@ -169,3 +167,9 @@ class Solutions:
             solution if places.get(copy) == position else edit_solution(solution, {_INDEX: position})
             for position, (copy, solution) in enumerate(zip(copies, solutions, strict=True))
         )
+
+
+def _spell_edit(kernel: Kernel, old: Kernel) -> str:
+    changes = parameter_changes(old.identity, kernel.identity, kernel.header.dialect)
+    settings = [f"{key} {spell_value(value)}" for key, (_, value) in changes.items()]
+    return f"{spell_kernel(kernel)} with {listed(settings, _KEYS_NAMED)}"

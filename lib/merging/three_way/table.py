@@ -13,7 +13,7 @@ from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason
 from tunemerge.merging.three_way.conflicts import Conflicts, Versions, spell_kernel
 from tunemerge.merging.three_way.entries import Cause, Run, changes, refusals
-from tunemerge.merging.three_way.lineage import Copy, Version
+from tunemerge.merging.three_way.lineage import Copy, Sweep, Version
 from tunemerge.merging.three_way.order import interleaved
 from tunemerge.merging.three_way.solutions import Solutions
 
@@ -94,11 +94,11 @@ class Table:
             ]
             telling = next((verdict for verdict in verdicts if verdict.reason), verdicts[0])
             return telling._replace(lines=[line for verdict in verdicts for line in verdict.lines])
-        # An edit in place is about the kernel, and yields to a side that kept that kernel or measured another.
-        if descents.edited == descents.old and _supersedes(lines.base, lines.old):
+        sweeps = self._solutions.sweeps
+        if descents.edited == descents.old and _gives_way(sweeps.edited, lines.base, lines.old):
             keeps_kernel = {line.copy.lineage for line in lines.base} == {line.copy.lineage for line in lines.old}
             return _Verdict(lines.base, None if keeps_kernel else Reason.BASE_MOVED_ON)
-        if descents.base == descents.old and _supersedes(lines.edited, lines.old):
+        if descents.base == descents.old and _gives_way(sweeps.base, lines.edited, lines.old):
             return _Verdict(lines.edited)
         return self._by_policy(lines) or self._conflict(lines)
 
@@ -217,9 +217,15 @@ def _is_fresh(line: Line, old: Lines) -> bool:
     return is_measured(line.row.efficiency) and all(line.figure != other.figure for other in old)
 
 
-def _supersedes(lines: Lines, old: Lines) -> bool:
+def _gives_way(sweep: Sweep, others: Lines, old: Lines) -> bool:
+    """Whether a side that only edited a size's kernel in place yields to the other side's rows for it.
+
+    A sweep always does. Any other edit does if the other side has kept that kernel, or has measured another.
+    """
     lineages = {line.copy.lineage for line in old}
-    return bool(lines) and all(line.copy.lineage in lineages or _is_fresh(line, old) for line in lines)
+    if old and lineages <= sweep.lineages:
+        return True
+    return bool(others) and all(line.copy.lineage in lineages or _is_fresh(line, old) for line in others)
 
 
 def _spell(lines: Lines) -> str:
