@@ -38,7 +38,7 @@ def test_logic_gets_the_oldest_target_that_knows_it():
     ],
     ids=["version", "format", "range", "prediction", "classifier", "chip id", "type code"],
 )
-def test_one_file_with_a_sign_of_a_later_version_decides(sign):
+def test_one_file_with_a_sign_of_a_later_version_is_built_in_memory_by_the_newest(sign):
     assert target_for(LITE, replace(LITE, **sign), LITE).name == "tensilelite-2026"
 
 
