@@ -194,3 +194,12 @@ def test_an_install_with_no_target_is_refused_by_name(install):
     part.write_bytes(msgspec.msgpack.encode(root))
     with pytest.raises(InputError, match=r"installed: is a library of rocBLAS from ROCm 5, such as 5\.5\.1"):
         installed_target(library)
+
+
+def test_a_night_skips_no_file_for_a_fault_that_may_be_the_targets(tmp_path):
+    put(tuned(64, header=LATER, StreamK=1), tmp_path / "base/x.yaml")  # 2026 has retired this mode
+    (tmp_path / "night").mkdir()
+    with pytest.raises(InputError, match=r"Choose tensilelite-7\.1"):
+        night_here(tmp_path, on_bad_input="skip")
+    assert not list((tmp_path / "results").rglob("logic.json"))
+    assert "for ROCm 7.1" in night_here(tmp_path, compile={"target": "tensilelite-7.1"})

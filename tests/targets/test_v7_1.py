@@ -168,3 +168,25 @@ def test_one_mapping_leads_to_every_index_of_every_architecture(build, seed):
     part_of = {index: path.stem for path in folder.glob("*Contraction*") for index in reader.read_library(path).packed}
     assert sorted(part_of) == list(range(sum(len(logic.solutions) for logic in files)))
     assert part_of == {index: mapping[max(start for start in mapping if start <= index)] for index in part_of}
+
+
+def test_bias_types_that_are_not_stated_are_those_wider_than_a_byte(record):
+    header = lite(**typed(15, 4), UseBias=1)
+    header = replace(header, problem={key: value for key, value in header.problem.items() if key != "BiasDataTypeList"})
+    assert record(header)["problemType"]["biasDataTypeWhiteList"] == ["Float", "Half"]
+
+
+def test_a_swizzled_tensor_asks_for_no_multiples(record):
+    assert list(predicates(record(lite(SwizzleTensorB=True))))[-1] == "WorkgroupMappingXCCCheck"
+    assert record(lite(SwizzleTensorB=True))["problemPredicate"]["value"][-1] == {
+        "type": "SwizzleTensorB",
+        "value": True,
+    }
+
+
+def test_tables_are_tried_in_the_order_of_their_predicates_names(build):
+    ranges = made.logic(lite(kind="Range"), [made.kernel(LITE)], [((1, 64, 1, -1, 1, 1, 1, 64), 0, 1.0)])
+    files = [tuned(64, header=lite(kind="GridBased")), ranges, tuned(header=lite(kind="Prediction"))]
+    (part,) = build(*files, tuned(64, header=LITE)).glob("*Contraction*")
+    tags = [row["predicate"]["type"] for row in reader.read_library(part).tree["rows"]]
+    assert tags == ["EqualityMatching", "FreeSizeMatching", "RangeMatching", "TruePred"]
