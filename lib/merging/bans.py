@@ -131,11 +131,14 @@ class Bans(Struct, frozen=True):
                 found[kernel.id].update(numbers)
         return {kernel: tuple(sorted(numbers)) for kernel, numbers in found.items()}
 
+    def reason(self, numbers: Sequence[int]) -> str:
+        return self.listed[numbers[0]].reason
+
     def reasons(self, kernels: Sequence[Kernel], hits: Hits) -> dict[int, str]:
         """By position. It goes by id, so a copy of a banned kernel under another name is banned too."""
         if not hits:
             return {}
-        return {at: self.listed[hits[each.id][0]].reason for at, each in enumerate(kernels) if each.id in hits}
+        return {at: self.reason(hits[each.id]) for at, each in enumerate(kernels) if each.id in hits}
 
     def are_in(self, file: LogicFile, results: Cache) -> bool:
         """Whether the file has a banned kernel. Once the cache has its ids, a ban by id never needs to read it."""

@@ -126,6 +126,13 @@ def test_an_edit_cannot_bring_a_banned_kernel(folder, release):
     assert (ledger_of(release)["reason"] == "its kernel is banned: wrong results").sum() == 3
 
 
+def test_an_edit_that_replaces_a_banned_kernel_is_no_loss(folder, release, cli):
+    printed = night_here(folder, partials=[EDIT], ban=[{"where": GOOD, "reason": "r"}])
+    assert rows(release / "logic" / NAME) == {64: 32, 512: 32, 1024: 16}
+    assert "sizes that a ban moves to another row: 1" in printed and "slower" not in printed
+    assert "for 0 rows" in cli("retune", release, folder / "retune")
+
+
 def test_a_member_follows_an_edit_and_what_comes_after_it(folder, release):
     put(as_bf16(load(folder / "base" / NAME)), folder / "base" / BF16)
     night_here(folder, partials=[EDIT])

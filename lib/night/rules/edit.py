@@ -123,33 +123,37 @@ def _result(edit: FileEdit, job: _Job) -> _Result:
     files = Versions(edit.base, edit.edited, edit.old)
     logics = files.map(lambda file: file.load(allow_retired=True) if file else None)
     merged = _merge_without(edit, logics, job, job.held)
-    kernels = kernels_of(merged.logic) if merged.logic else []
-    hits = job.bans.hits(kernels)
-    reasons = {kernels[position].id: reason for position, reason in job.bans.reasons(kernels, hits).items()}
+    hits = job.bans.hits(kernel for logic in (logics.base, merged.logic) if logic for kernel in kernels_of(logic))
     length = _any_version(edit).header.size_length
-    brought = [entry for entry in merged.ledger if entry.outcome in WINNING and entry.new_kernel in hits]
-    if brought:  # their sizes keep the base's rows
-        banned = {entry.size[:length]: reasons[entry.new_kernel] for entry in brought}
-        merged = _merge_without(edit, logics, job, job.held._replace(sizes={**job.held.sizes, **banned}))
-        ledger = [
-            entry.because(Reason.BANNED, job.source, reasons[entry.new_kernel])
-            if entry.cause == Reason.HELD and entry.new_kernel in hits
-            else entry
-            for entry in merged.ledger
-        ]
-        merged = replace(merged, ledger=ledger)
+    if brought := {
+        entry.size[:length]: job.bans.reason(hits[entry.new_kernel])
+        for entry in merged.ledger
+        if entry.outcome in WINNING and entry.new_kernel in hits
+    }:
+        merged = _merge_without(edit, logics, job, job.held._replace(sizes={**job.held.sizes, **brought}))
+    entries = [_told_of_bans(entry, job.bans, hits) for entry in merged.ledger]
+    involved = {kernel for entry in entries for kernel in (entry.old_kernel, entry.new_kernel)}
     logic = None if merged.status == Status.UNCHANGED else merged.logic
     return _Result(
         path=merged.path,
         header=_any_version(edit).header,
         status=merged.status,
         text=Text(dumps(logic, merged.path), logic.header) if logic else None,
-        entries=merged.ledger,
+        entries=entries,
         conflicts=list(map(str, merged.conflicts)),
         notes=merged.notes,
-        banned={entry.new_kernel: hits[entry.new_kernel] for entry in brought},
-        contested=_contested(logics.base, merged, job.bans),
+        banned={kernel: numbers for kernel, numbers in hits.items() if kernel in involved},
+        contested=_contested(logics.base, entries, merged.path),
     )
+
+
+def _told_of_bans(entry: Entry, bans: Bans, hits: Hits) -> Entry:
+    if entry.cause == Reason.HELD and entry.new_kernel in hits:
+        return entry.because(Reason.BANNED, entry.source, bans.reason(hits[entry.new_kernel]))
+    if entry.outcome == Outcome.REPLACED and entry.old_kernel in hits:  # which is no rival
+        why = Reason.BANNED.format(bans.reason(hits[entry.old_kernel]))
+        return replace(entry.because(Reason.REPLACES_BANNED, entry.source, why), proof=None)
+    return entry
 
 
 def _merge_without(edit: FileEdit, logics: Versions[Logic | None], job: _Job, held: Held) -> EditedFile:
@@ -179,14 +183,12 @@ def _held_back(ledger: Sequence[Entry], sizes: Mapping[Size, str], length: int, 
     return list(map(held, ledger))
 
 
-def _contested(base: Logic | None, merged: EditedFile, bans: Bans) -> str:
+def _contested(base: Logic | None, ledger: Sequence[Entry], path: str) -> str:
     """The kernels that lose a size on no evidence, or to a slower one. `retune` needs them."""
-    ids = {entry.old_kernel for entry in merged.ledger if entry.needs_benchmark}
+    ids = {entry.old_kernel for entry in ledger if entry.needs_benchmark}
     if not (base and ids):
         return ""
-    kernels = [kernel for kernel in kernels_of(base) if kernel.id in ids]
-    banned = bans.hits(kernels)
-    return dumps(listing_of(base.header, [each for each in kernels if each.id not in banned]), merged.path).decode()
+    return dumps(listing_of(base.header, [kernel for kernel in kernels_of(base) if kernel.id in ids]), path).decode()
 
 
 def _record(night: Night, edit: Edit, result: _Result, holds_used: list[int], items: dict[str, Item]) -> None:
