@@ -137,6 +137,7 @@ def _write_reports(results: Sequence[Applied], notes: list[str], folder: Path) -
 
     review = Review(
         title="Tuning applied to an installed library",
+        is_release=False,
         changes=[each.change for each in results],
         notes=[*notes, *(note for each in results for note in each.notes)],
         fitted=[each.fitted for each in results],
@@ -149,7 +150,7 @@ def _print(results: Sequence[Applied], headline: list[str], output: str, target:
         print(f"{each.tuning.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held")
     print(*headline, sep="\n")
     print(f"Report: {Path(output, REPORTS, 'report.html')}")
-    print(f"To use it with {target.releases}:")
+    print(f"To use it with {target.releases} ({target.name}):")
     for folder in sorted({os.path.dirname(name) for each in results for name in each.homes} or {""}):
         print(f"  export {_VARIABLES[target.dialect]}={shlex.quote(os.path.abspath(os.path.join(output, folder)))}")
     print(f"After a ROCm update, apply again. `tunemerge verify {shlex.quote(output)}` tells when that is due.")

@@ -23,10 +23,12 @@ from tunemerge.logic.headers import header_key
 from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Logic
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.bans import Bans
 from tunemerge.merging.ledger import Fitted
 from tunemerge.util import files
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.frozen import EMPTY
 from tunemerge.util.parallel import run_each
 
 _Indices = dict[str, list[int]]  # for the path of each logic file, the installed index of each of its solutions
@@ -57,8 +59,12 @@ def fit(
     tree: Sequence[LogicFile],
     compiler: Compiler,
     folder: str | Path,
+    bans: Mapping[str, Bans] = EMPTY,
 ) -> tuple[list[Fitted], dict[str, str]]:
-    """Writes a replacement for each installed .dat file into `folder`. Returns what is live, and each file's digest."""
+    """Writes a replacement for each installed .dat file into `folder`. Returns what is live, and each file's digest.
+
+    `bans` has those of each file, by its path. A size that waits for a rebuild does not keep a banned kernel.
+    """
     install = Install(str(library))
     homes = Homes(install, compiler.target)
     old = {file.path: file for file in homes.built(built_from)}
@@ -79,7 +85,7 @@ def fit(
     fitting = Fitting(install, compiler.target, compiler.custom_kernels, folder)
     for name, indices in _match_all(parts, compiler).items():
         with fitting.editing(name, _built_as(old, indices)) as refit:
-            results |= {versions: _apply(refit, versions, indices) for versions in changes[name]}
+            results |= {versions: _apply(refit, versions, indices, bans) for versions in changes[name]}
     fitting.extend_mappings()
     return _one_for_each_path(results.values()), _copy_the_rest(install, fitting.digests, folder)
 
@@ -114,12 +120,12 @@ def _built_as(old: Mapping[str, LogicFile], indices: _Indices) -> BuiltAs:
     return kernel_of
 
 
-def _apply(refit: Refit, versions: _Versions, indices: _Indices) -> Fitted:
+def _apply(refit: Refit, versions: _Versions, indices: _Indices, bans: Mapping[str, Bans]) -> Fitted:
     """An old file that the library was built without has no rows in it, so all of the new file's are new."""
     path, empty = versions.file.path, Logic(header=versions.file.header)
     new = replace(versions.new.load(), header=empty.header) if versions.new else empty
     if versions.old and path in indices:
-        return refit.apply(Change(path, versions.old.load(), indices[path], new))
+        return refit.apply(Change(path, versions.old.load(), indices[path], new, bans.get(path, Bans())))
     return refit.apply(Change(path, empty, [], new))
 
 

@@ -1,6 +1,6 @@
 """Keeping the installed choice for a held size, where a live neighbour would otherwise capture it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tunemerge.fit.tables import TableEditor
@@ -10,6 +10,8 @@ from tunemerge.library.reader import Library, read_library
 from tunemerge.logic.model import Header
 from tunemerge.selection.calls import call_for
 from tunemerge.targets.base import Target
+from tunemerge.util.errors import InputError
+from tunemerge.util.wording import counted
 
 _MOST_ROUNDS = 8
 _UNMEASURED = 0.0
@@ -23,10 +25,11 @@ class Held(NamedTuple):
     sizes: list[Size]
 
 
-def pin(held: Sequence[Held], installed: Library, edited: Library, target: Target) -> None:
-    """Adds a row for each held size whose choice in `edited` is not the installed one."""
+def pin(held: Sequence[Held], installed: Library, edited: Library, target: Target, banned: Collection[int]) -> None:
+    """Adds a row for each held size whose choice in `edited` is not the installed one, unless that is `banned`."""
     calls = [with_default_workspace(call_for(each.header, target)) for each in held]
     unpinned = [_chosen(installed, call, each.sizes) for each, call in zip(held, calls, strict=True)]
+    unpinned = [{size: index for size, index in own.items() if index not in banned} for own in unpinned]
     for _ in range(_MOST_ROUNDS):  # a pin is a new row, which can capture another held size in its turn
         is_settled = True
         for each, call, wanted in zip(held, calls, unpinned, strict=True):
@@ -38,6 +41,18 @@ def pin(held: Sequence[Held], installed: Library, edited: Library, target: Targe
                 is_settled = False
         if is_settled:
             break
+
+
+def require_still_served(
+    header: Header, sizes: Sequence[Size], installed: Library, edited: Library, target: Target
+) -> None:
+    """For the sizes of a banned kernel. The logic may have another kernel for them that is not installed."""
+    call = with_default_workspace(call_for(header, target))
+    if lost := sorted(_chosen(installed, call, sizes).keys() - _chosen(edited, call, sizes).keys()):
+        raise InputError(
+            f"{installed.path}: the ban leaves {counted(len(lost), 'size')}, such as {list(lost[0])}, with no kernel "
+            "until a rebuild. Offer an installed kernel for them, or build the library anew without compile.fit."
+        )
 
 
 def with_default_workspace(call: Call) -> Call:

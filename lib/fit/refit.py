@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tunemerge.fit.pinning import Held, pin
+from tunemerge.fit.pinning import Held, pin, require_still_served
 from tunemerge.fit.places import Places
 from tunemerge.fit.recognise import BuiltAs, Installed, Recogniser, Waiting
 from tunemerge.fit.tables import TableEditor
@@ -17,7 +17,8 @@ from tunemerge.library import nodes, reader
 from tunemerge.library.nodes import TableRow
 from tunemerge.library.reader import Library
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import Logic, Row
+from tunemerge.logic.model import Header, Logic, Row
+from tunemerge.merging.bans import Bans
 from tunemerge.merging.ledger import Fitted
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -31,6 +32,7 @@ class Change(NamedTuple):
     old: Logic
     old_indices: Sequence[int]  # the installed index of each old solution
     new: Logic
+    bans: Bans = Bans()
 
 
 class _Version:
@@ -82,6 +84,8 @@ class Refit:
         self.recogniser = Recogniser(self.library, target, custom_kernels, built_as)
         self._free_indices, self._target = free_indices, target
         self._held: list[Held] = []
+        self._banned: set[int] = set()  # indices
+        self._bereft: list[tuple[Header, list[Size]]] = []  # the sizes that had their rows
         self._new_indices: dict[bytes, int] = {}  # by record, since several solutions may come to one
         self.added: dict[int, bytes] = {}  # the packed records of new solutions, by index
 
@@ -99,12 +103,26 @@ class Refit:
             live, held = _edit_table(editor, old, new)
             if editor and held and header.size_length == len(nodes.SIZE_PROPERTIES):  # so not a range
                 self._held.append(Held(header, editor, held))
+            if editor and change.bans:
+                self._take_out_banned(change.bans, old, held, editor)
         elif editor:
             editor.replace_listed(list(old.indices.values()), list(new.indices.values()))
         waiting = [new.kernels[position].id for position in new.positions_in_use() if position not in new.indices]
         if old.logic.model != new.logic.model:
             waiting.append(f"the retrained {header.kind}")
         return Fitted(change.path, live, held, reused, waiting)
+
+    def _take_out_banned(self, bans: Bans, old: _Version, held: list[Size], editor: TableEditor) -> None:
+        """The sizes that are not held have lost these rows already."""
+        positions = bans.reasons(old.kernels, bans.hits(old.kernels))
+        self._banned.update(old.indices[position] for position in positions)
+        left = [(size, row) for size in held for row in old.rows[size] if row.position in positions]
+        if left:
+            editor.replace_rows([editor.row(size, old.indices[row.position], row.efficiency) for size, row in left], [])
+        header = old.logic.header
+        if header.size_length == len(nodes.SIZE_PROPERTIES):
+            sizes = {row.size[: header.size_length] for row in old.logic.rows if row.position in positions}
+            self._bereft.append((header, sorted(sizes)))
 
     def _give_indices(self, old: _Version, new: _Version, may_add: bool) -> int:
         """A solution keeps its index, or gets one if its kernel is installed. Returns how many got one."""
@@ -140,7 +158,9 @@ class Refit:
     def pin_held_sizes(self) -> None:
         if self._held:
             edited = self.library._replace(packed=self.library.packed | self.added)
-            pin(self._held, self._as_installed, edited, self._target)
+            pin(self._held, self._as_installed, edited, self._target, self._banned)
+            for header, sizes in self._bereft:
+                require_still_served(header, sizes, self._as_installed, edited, self._target)
 
     def encode(self) -> bytes | None:
         """The edited file, or None if nothing changed. Whatever else the file holds passes through."""

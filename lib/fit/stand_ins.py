@@ -117,8 +117,9 @@ class _Rows:
         self._is_whole = self._columns == tuple(range(self._length))
         self._has_figures = header.kind != Kind.GRID_BASED
         self._offered: dict[Size, list[Offered]] = defaultdict(list)
-        for each in sorted(offered, key=lambda each: (each.size, -each.efficiency)):
-            self._offered[key_of(each.size)].append(each._replace(size=each.size[: self._length]))
+        for each in offered:
+            if len(each.size) == self._length:  # a range is no offer for a table of sizes
+                self._offered[key_of(each.size)].append(each)
 
     def of(self, table: TableNode, positions: Mapping[int, int]) -> list[Row]:
         rows: list[Row] = []
@@ -129,28 +130,32 @@ class _Rows:
                 own = Row(self._size(key), positions[row["index"]], row.get("speed", _UNMEASURED))
                 (contested[key] if key in self._offered else rows).append(own)
         for key, own_rows in contested.items():
-            rows += self._against_offers(own_rows, self._offered[key])
+            rows += self._against_offers(key, own_rows)
         return rows
 
-    def _size(self, key: Size) -> Size:
+    def _size(self, key: Size, batch: int = _USUAL_BATCH) -> Size:
         if self._is_whole:
             return key
-        size = [_USUAL_BATCH] * self._length
+        size = [batch] * self._length
         for column, number in zip(self._columns, key, strict=True):
             size[column] = number
         return tuple(size)
 
-    def _against_offers(self, rows: list[Row], offers: list[Offered]) -> list[Row]:
-        """A row that a partial repeats is that partial's row. The others must be beaten by the first new size."""
-        settled, others, unmatched = [], [], list(offers)
+    def _against_offers(self, key: Size, rows: list[Row]) -> list[Row]:
+        """A row that a partial repeats is for that partial's size. Any other size meets all rows of its key."""
+        offers = self._offered[key]
+        repeated, others = [], []
         for row in rows:
-            if twin := next((offer for offer in unmatched if self._repeats(offer, row)), None):
-                unmatched.remove(twin)
-                settled.append(Row(twin.size, row.position, twin.efficiency))
-            else:
-                others.append(row)
-        size = (unmatched or offers)[0].size
-        return settled + [Row(size, row.position, row.efficiency) for row in others]
+            sizes = {offer.size: offer.efficiency for offer in offers if self._repeats(offer, row)}
+            repeated += [Row(size, row.position, efficiency) for size, efficiency in sizes.items()]
+            others += [] if sizes else [row]
+        if self._is_whole:
+            return repeated + others
+        spare = self._size(key, batch=max(max(offer.size) for offer in offers) + 1)
+        new_sizes = sorted({offer.size for offer in offers} - {row.size for row in repeated})
+        if not new_sizes:
+            return repeated + [Row(spare, row.position, row.efficiency) for row in others]
+        return repeated + [Row(size, row.position, row.efficiency) for size in new_sizes for row in rows]
 
     def _repeats(self, offer: Offered, row: Row) -> bool:
         has_its_figure = offer.efficiency == row.efficiency or not self._has_figures

@@ -1,5 +1,6 @@
 """Putting partial results into an installed library, with no logic tree. The library's own tables are the base."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from tunemerge.analysis.judged import judge
 from tunemerge.analysis.neighbours import Surroundings, rivalry_of
+from tunemerge.fit.exact_rows import keeps_whole_sizes, split_exact_rows
 from tunemerge.fit.fitting import Fitting, all_held
 from tunemerge.fit.homes import Homes
 from tunemerge.fit.install import Install
@@ -26,8 +28,8 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.merge import Draft, Merged
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import MergeSettings
-from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Served, Status
-from tunemerge.merging.partials import Partial
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Reason, Served, Status
+from tunemerge.merging.partials import Partial, unusable
 from tunemerge.merging.source import Incoming
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -67,14 +69,16 @@ def tunings_of(partials: Sequence[Incoming], target: Target) -> list[Tuning]:
     by_table = defaultdict(list)
     for partial in partials:
         by_table[header_key(partial.file.header)].append(partial)
-    tunings: dict[str, Tuning] = {}
+    names: dict[object, str] = {}  # of each problem on its hardware
+    tunings = []
     for _, own in sorted(by_table.items(), key=lambda item: repr(item[0])):
         header = replace(min((each.file.header for each in own), key=repr), quoted_architecture=None)
-        path = f"{target.part_name(header)}#{header.kind}"
-        if path in tunings:  # several problems share a part
-            path += f"#{len(tunings)}"
-        tunings[path] = Tuning(path, header, own)
-    return [tunings[path] for path in sorted(tunings)]
+        if subject_of(header) not in names:
+            cu_count = f"_{header.cu_count}cu" if header.cu_count else ""
+            name = f"{header.architecture}{cu_count}/{target.problem_name(target.problem(header))}"
+            names[subject_of(header)] = f"{name} ({len(names)})" if name in names.values() else name
+        tunings.append(Tuning(f"{names[subject_of(header)]}/{header.kind}", header, own))
+    return sorted(tunings, key=lambda tuning: tuning.path)
 
 
 class Applier:
@@ -128,14 +132,20 @@ class _OneFile:
     def __init__(self, refit: Refit, target: Target, custom_kernels: CustomKernels, settings: MergeSettings) -> None:
         self._refit, self._target, self._custom_kernels, self._settings = refit, target, custom_kernels, settings
         self._stand_ins = StandIns(refit.library)
+        self._offered: dict[object, list[Offered]] = defaultdict(list)  # by problem and hardware
 
     def apply(self, tunings: Sequence[Tuning]) -> Iterator[Applied]:
         partials = self._as_installed({tuning.path: _load(tuning) for tuning in tunings})
-        bases = {tuning.path: self._base(tuning, partials[tuning.path]) for tuning in tunings}
+        for tuning in tunings:
+            self._offered[subject_of(tuning.header)] += _offers(partials[tuning.path])
+        bases = {tuning.path: self._base(tuning) for tuning in tunings}
+        faults = [unusable(bases[path].logic, own, self._settings) for path, own in partials.items()]
+        if messages := [message for by_partial in faults for own in by_partial.values() for message in own]:
+            raise InputError(*messages)
+        tunings = self._with_exact_rows(tunings, partials, bases)
         drafts = {path: Draft(base.logic, partials[path], self._settings, path) for path, base in bases.items()}
-        if faults := [fault for draft in drafts.values() for own in draft.skipped.values() for fault in own]:
-            raise InputError(*faults)
         rivals = defaultdict(list)
+        tunings = [tuning for tuning in tunings if drafts[tuning.path].offers or tuning.header.kind not in TABLE_KINDS]
         for tuning in tunings:
             rivals[rivalry_of(tuning.header)].append(tuning)
         for group in rivals.values():
@@ -164,14 +174,31 @@ class _OneFile:
 
         return {path: list(map(with_the_chosen, own)) for path, own in partials.items()}
 
-    def _base(self, tuning: Tuning, partials: Sequence[Partial]) -> InstalledTable:
-        offered = [
-            Offered(row.size, partial.logic.solutions[row.position], partial.efficiency(row))
-            for partial in partials
-            for row in partial.logic.rows
-        ]
+    def _with_exact_rows(
+        self, tunings: Sequence[Tuning], partials: dict[str, list[Partial]], bases: dict[str, InstalledTable]
+    ) -> list[Tuning]:
+        """Moves rows to the Equality table, where they would otherwise take an installed row's place unseen.
+
+        A table without batches cannot tell for which batch its rows were tuned. An exact row changes no other size.
+        """
+        by_table = {header_key(tuning.header): tuning for tuning in tunings}
+        for tuning in tunings:
+            if tuning.header.kind not in TABLE_KINDS or keeps_whole_sizes(tuning.header, self._target):
+                continue
+            header = replace(tuning.header, kind=Kind.EQUALITY)
+            splits = [split_exact_rows(partial, bases[tuning.path].logic) for partial in partials[tuning.path]]
+            partials[tuning.path] = [staying for staying, _ in splits]
+            if moving := [exact for _, exact in splits if exact.logic.rows]:
+                path = f"{posixpath.dirname(tuning.path)}/{header.kind}"
+                home = by_table.setdefault(header_key(header), Tuning(path, header, []))
+                partials.setdefault(home.path, []).extend(moving)
+                bases[home.path] = self._base(home)
+        return list(by_table.values())
+
+    def _base(self, tuning: Tuning) -> InstalledTable:
         header = tuning.header
         leaf = self._leaf(header)
+        offered = self._offered[subject_of(header)]
         table = self._stand_ins.table(leaf, self._indices_for(header, leaf), header, self._target, offered)
         return table._replace(logic=replace(table.logic, path=tuning.path))
 
@@ -206,7 +233,8 @@ class _OneFile:
 
     def _as_file(self, subject: Header, kind: Kind, indices: list[int]) -> LogicFile:
         header = replace(subject, kind=kind)
-        logic = self._stand_ins.table(self._leaf(header), indices, header, self._target, []).logic
+        offered = self._offered[subject_of(header)]
+        logic = self._stand_ins.table(self._leaf(header), indices, header, self._target, offered).logic
         path = f"the installed {kind} table of solution {indices[0]}"
         return _InMemory(path, path, "", 0, header, logic)
 
@@ -214,10 +242,21 @@ class _OneFile:
         entry = decision.entry()
         if decision.rival and (index := index_of(decision.rival.kernel.solution)) is not None:
             entry = replace(entry, old_kernel=f"index {index}")
+        if entry.cause == Reason.TAKES_OVER:  # for the user the size had a row, whichever table that lies in
+            entry = replace(entry, outcome=Outcome.REPLACED)
         if entry.outcome in WINNING and entry.size in held:
             found = self._refit.recogniser.recognise(decision.offer.kernel)
             return _waiting(entry, found.reason if isinstance(found, Waiting) else _NO_ROW_OF_ITS_OWN)
         return entry
+
+
+def _offers(partials: Sequence[Partial]) -> list[Offered]:
+    return [
+        Offered(row.size[: logic.header.size_length], logic.solutions[row.position], partial.efficiency(row))
+        for partial in partials
+        for logic in [partial.logic]
+        for row in logic.rows
+    ]
 
 
 def _in_use(logic: Logic) -> Sequence[Solution]:

@@ -84,13 +84,13 @@ def site(cli, tmp_path):
 def test_the_installed_figures_are_the_bases(site, header, layout):
     site.install(logic(header, (64, {}, 50.0), (128, {}, 50.0), (1024, DEEP, 50.0)), options=["--layout", layout])
     site.apply(logic(header, (64, DEEP, 60.0), (128, DEEP, 40.0), (256, DEEP, 9.0), (1024, DEEP, 50.0)))
-    assert site.rows("m", "outcome", "library", "served") == [
+    assert sorted(site.rows("m", "outcome", "library", "served")) == [
         (64, "replaced", "live", "yes"),
         (128, "rejected", "", "no"),
         (256, "added", "live", "yes"),
         (1024, "unchanged", "", "yes"),
     ]
-    assert site.rows("old_kernel")[0][0] == f"index {site.records(header, 64, library=site.library)[0]['index']}"
+    assert min(site.rows("m", "old_kernel"))[1] == f"index {site.records(header, 64, library=site.library)[0]['index']}"
     assert site.depths(header, 64, 128, 256, 1024) == [128, 64, 128, 128]
     site.cli("check", site.output)
 
@@ -132,17 +132,29 @@ def test_launch_settings_go_live_and_other_code_waits_with_its_old_choice(site):
 def test_a_row_must_beat_the_sizes_row_in_another_table(site):
     site.install(logic(CLASSIC, (64, {}, 50.0), (128, {}, 50.0), (1024, DEEP, 50.0)))
     site.apply(logic(replace(CLASSIC, kind="Equality"), (64, DEEP, 40.0), (128, DEEP, 60.0)))
-    assert site.rows("outcome") == [("rejected",), ("added",)]
+    assert site.rows("outcome") == [("rejected",), ("replaced",)]
     assert site.depths(CLASSIC, 64, 128) == [64, 128]
 
 
-def test_a_row_without_its_batch_must_be_beaten_by_any_batch(site):
-    batched = (64, 64, 8, 64)
-    site.install(logic(CLASSIC, (64, {}, 50.0), (batched, SHALLOW, 70.0), (1024, DEEP, 50.0)))
-    site.apply(logic(CLASSIC, ((64, 64, 4, 64), DEEP, 60.0)))
-    assert site.rows("outcome", "old_efficiency") == [("rejected", 70.0)]
-    site.apply(logic(CLASSIC, (64, DEEP, 60.0), (batched, SHALLOW, 70.0)))
-    assert site.rows("outcome", "served", "library") == [("replaced", "no", ""), ("unchanged", "yes", "")]
+def test_an_installed_row_without_its_batch_must_be_beaten_and_keeps_its_other_batches(site):
+    eight, four = (64, 64, 8, 64), (64, 64, 4, 64)
+    site.install(logic(CLASSIC, (64, {}, 50.0), (eight, SHALLOW, 70.0), (1024, DEEP, 50.0)))
+    site.apply(logic(CLASSIC, (four, DEEP, 60.0), (64, DEEP, 65.0), (eight, SHALLOW, 70.0)))
+    assert sorted(site.rows("batch", "outcome", "old_efficiency")) == [
+        (1, "rejected", 70.0),
+        (4, "rejected", 70.0),
+        (8, "unchanged", 70.0),
+    ]
+    site.apply(logic(CLASSIC, (four, DEEP, 80.0), ((1024, 1024, 2, 1024), {}, 80.0)))
+    assert site.rows("outcome", "library") == [("replaced", "live")] * 2
+    assert site.depths(CLASSIC, 64, four, eight, 1024, (1024, 1024, 2, 1024)) == [32, 128, 32, 128, 64]
+
+
+def test_forcing_the_installed_rows_again_changes_nothing(site):
+    installed = logic(CLASSIC, (64, {}, 50.0), ((64, 64, 8, 64), SHALLOW, 70.0))
+    site.install(installed)
+    site.apply(replace(installed, rows=installed.rows[:1]), options=["--force-merge", "true"])
+    assert site.rows("outcome") == [("unchanged",)]
 
 
 def test_a_narrower_installed_kernel_stays_beside_a_new_one(site):

@@ -50,8 +50,8 @@ def partial_for(case, base, count):
         elif number % 6 == 2:
             changes |= {"ScheduleGlobalRead": 0} if number % 12 == 2 else {"NonTemporalA": 3}
         solutions.append(edit_solution(solution, changes))
-    speed = 2 * max(row.efficiency for row in base.rows) or 1.0
-    rows = [Row(size, chance.randrange(len(solutions)), speed) for size in sorted(sizes)]
+    speeds = {row.size[:4]: row.efficiency for row in sorted(base.rows, key=lambda row: row.efficiency)}
+    rows = [Row(size, chance.randrange(len(solutions)), 1.5 * speeds.get(size, 10.0)) for size in sorted(sizes)]
     header = replace(base.header, kind=case.kind or base.header.kind)
     return Logic(header=header, solutions=solutions, rows=rows, defaults=base.defaults)
 
@@ -60,11 +60,11 @@ def tile_of(solution):
     return "_MT{MacroTile0}x{MacroTile1}x{DepthU}_".format(**solution.params)
 
 
-def check_launches(case, tuned_folder, base, partial, statuses):
+def check_launches(case, tuned_folder, base, partial, statuses, but=frozenset()):
     """A live size launches one kernel for each solution, with that solution's tile. The rest are as before."""
     tuned = {row.size[:4] for row in base.rows if 0 not in row.size[:4]}
     statuses = {size: status for size, status in statuses.items() if status}
-    others = sorted(tuned - statuses.keys())
+    others = sorted(tuned - statuses.keys() - but)
     sizes = [*statuses, *others]
     options = [*case.options.split(), "--arguments"]
     before, after = (launch(case.build, folder, sizes, *options) for folder in (installed(case.build), tuned_folder))
@@ -107,8 +107,12 @@ def test_apply_and_fit_make_the_runtime_launch_the_tuned_kernels(cli, tmp_path, 
     for path in library.iterdir():
         if not (tmp_path / "fitted" / path.name).exists():
             (tmp_path / "fitted" / path.name).symlink_to(path)
-    fitted = check_launches(case, tmp_path / "fitted", base, partial, statuses)
-    assert [call | {"index": ""} for call in fitted.values()] == [call | {"index": ""} for call in applied.values()]
+    # A merge knows the batches, and leaves a row undecided that would take another batch's size.
+    batched = {(m, n, 1, k) for m, n, batch, k, *_ in (row.size for row in base.rows) if batch != 1}
+    statuses = {size: status for size, status in statuses.items() if size not in batched}
+    fitted = check_launches(case, tmp_path / "fitted", base, partial, statuses, but=batched)
+    for size, call in fitted.items():
+        assert statuses.get(size) == "needs workspace" or call | {"index": ""} == applied[size] | {"index": ""}
     shutil.rmtree(tmp_path / "fitted")
 
 
