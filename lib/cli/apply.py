@@ -42,7 +42,8 @@ def run(args: Namespace) -> None:
     if target is None:
         raise InputError(f"{args.library}: holds no solutions. Give the folder of a whole build.")
     homes, before, faults = Homes(install, target), stamps(installed), Faults()
-    partials, notes = with_their_hardware(_partials(args, homes, target), homes, target, faults)
+    notes: list[str] = []
+    partials = with_their_hardware(_partials(args, homes, target, notes), homes, target, faults, notes)
     faults.raise_any()
     with Output(args.output, args.library) as output:
         _own_files(args)  # so that a refusal comes before the work
@@ -80,7 +81,7 @@ def _open_install(args: Namespace) -> Install:
     return Install(args.library)
 
 
-def _partials(args: Namespace, homes: Homes, target: Target) -> list[Incoming]:
+def _partials(args: Namespace, homes: Homes, target: Target, notes: list[str]) -> list[Incoming]:
     """Those for the chosen architectures. Raises if any is bad input, or none is for this library."""
     faults = Faults()
     left_out = {os.path.realpath(args.library), os.path.realpath(args.output)}
@@ -100,13 +101,18 @@ def _partials(args: Namespace, homes: Homes, target: Target) -> list[Incoming]:
         raise InputError(f"{args.library}: has no library for {', '.join(unknown)}. It serves {', '.join(served)}.")
     chosen = [each for each in partials if each.file.header.architecture in (*wanted, FALLBACK)]
     others = sorted({each.file.header.architecture for each in partials} - {*wanted, FALLBACK})
-    if others and not (chosen and args.architecture):
-        remedy = "Name those to apply with --architecture." if chosen else "Give results for one of those."
-        raise InputError(f"Some results are for {', '.join(others)}, and this run for {', '.join(wanted)}. {remedy}")
+    if others and not chosen:
+        raise InputError(
+            f"The results are for {', '.join(others)}, and this run for {', '.join(wanted)}. "
+            "Give results and a library for the same GPU."
+        )
     if not chosen:
         raise InputError(f"{listed(args.results, _FILES_NAMED)}: holds no results to apply. Check the path.")
     if others:
-        tell("note", [f"Passed over {counted(len(partials) - len(chosen), 'partial')} for {', '.join(others)}."])
+        why = "--architecture leaves out" if args.architecture else "the library does not serve"
+        notes.append(
+            f"Passed over {counted(len(partials) - len(chosen), 'partial')} for {', '.join(others)}, which {why}."
+        )
     return chosen
 
 

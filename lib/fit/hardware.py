@@ -15,11 +15,11 @@ from tunemerge.util.errors import Faults
 
 
 def with_their_hardware(
-    partials: Sequence[Incoming], homes: Homes, target: Target, faults: Faults
-) -> tuple[list[Incoming], list[str]]:
-    """The partials with the hardware of the part that they go to, and notes. Those in doubt go to `faults`."""
+    partials: Sequence[Incoming], homes: Homes, target: Target, faults: Faults, notes: list[str]
+) -> list[Incoming]:
+    """The partials with the hardware of the part that they go to. Those in doubt go to `faults`."""
     variants = {header: homes.variants(header) for header in {partial.file.header for partial in partials}}
-    settled, notes = [], set()
+    settled, widened = [], set()
     for partial in partials:
         own = variants[partial.file.header]
         parts = [LogicFile(target.part_name(variant), "", "", 0, variant) for variant in own]
@@ -27,13 +27,15 @@ def with_their_hardware(
             placed = BaseHardware(parts).settle(partial)
             header = placed.file.header
             if not homes.installed(header) and (wider := _wider(placed, own)):
-                notes.add(
-                    f"The library has no part for just this {header.architecture} GPU, so the rows go to the part "
-                    "that it would use. Other GPUs that use OUTPUT get them too."
-                )
+                widened.add(header.architecture)
                 placed = replace(placed, file=replace(placed.file, header=wider))
             settled.append(placed)
-    return settled, sorted(notes)
+    notes += [
+        f"The library has no part for just this {architecture} GPU, so the rows go to the part that it would use. "
+        "Other GPUs that use OUTPUT get them too."
+        for architecture in sorted(widened)
+    ]
+    return settled
 
 
 def _wider(partial: Incoming, variants: Sequence[Header]) -> Header | None:

@@ -222,8 +222,11 @@ def test_a_problem_that_the_library_lacks_waits(site):
 def test_results_for_other_architectures_and_libraries_are_named(site):
     site.install(tuned(64, header=LITE))
     own, other = tuned(128, header=LITE), tuned(128, header=replace(LITE, architecture="gfx90a"))
-    assert "Some results are for gfx90a" in site.apply(own, other, status=1)
-    assert "Passed over 1 partial for gfx90a" in site.apply(own, other, options=["--architecture", "GFX942"])
+    assert "The results are for gfx90a" in site.apply(other, status=1)
+    assert "1 partial for gfx90a, which the library does not serve" in site.apply(own, other)
+    assert "1 partial for gfx90a, which --architecture leaves out" in site.apply(
+        own, other, options=["--architecture", "GFX942"]
+    )
     assert "has no library for gfx90a" in site.apply(other, options=["--architecture", "gfx90a"], status=1)
     assert "is tensile logic" in site.apply(tuned(64), status=1)
 
