@@ -55,8 +55,8 @@ def run(args: Namespace, settings: MergeSettings) -> None:
         is_renamed = edit.base and edit.base.path != result.path
         label = f"renamed from {edit.base.path}" if edit.base and is_renamed else result.status
         print(f"{result.path} ({label}): {_spell(result.outcomes)}", *(f"  {row}" for row in result.rows), sep="\n")
-    if not edits:
-        notes.append(f"{args.incremental[0]}: has the same logic as {args.since}, so there is no edit to bring over.")
+    if all(result.status == Status.UNCHANGED for _, result in done):
+        notes.append(f"{args.incremental[0]}: what it changes in {args.since} makes no difference to the base.")
     tell("note", [*notes, *(note for _, result in done for note in result.notes)])
     statuses = Counter(result.status for _, result in done)
     whole = f" ({statuses[Status.NEW]} new, {statuses[Status.REMOVED]} removed)"
@@ -67,10 +67,11 @@ def run(args: Namespace, settings: MergeSettings) -> None:
 def _require_sense(args: Namespace) -> None:
     if len(args.incremental) > 1:
         args.usage_error("--since takes one edited copy: merge BASE EDITED OUTPUT --since OLD")
-    if source_settings(args) != SourceSettings() or args.custom_kernels or args.on_bad_input == "skip":
+    is_for_partials = args.custom_kernels or args.on_bad_input == "skip" or args.unproven == "keep"
+    if is_for_partials or source_settings(args) != SourceSettings():
         args.usage_error(
-            "--cu-count, --apu, --chip-ids, --kind, --efficiency-scale, --custom-kernels and --on-bad-input have no "
-            "effect with --since, where the edited copy is taken as it is"
+            "--cu-count, --apu, --chip-ids, --kind, --efficiency-scale, --custom-kernels, --unproven and "
+            "--on-bad-input have no effect with --since, where the edited copy is taken as it is"
         )
 
 

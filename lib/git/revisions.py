@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
@@ -20,6 +21,7 @@ from tunemerge.util.errors import InputError
 _LOG = ("-c", "log.follow=false", "-c", "log.showSignature=false", "log", "--no-color", "--date-order", "--root")
 _RAW = ("--raw", "--no-abbrev", "-z")
 _FORMAT = "--format=%x01%H%n%P%n%as%n%an%n%s"
+_RECORD_START = re.compile(r"\x01(?=[0-9a-f]{40,}\n)")
 _NAMES_TRIED = 20  # of the files that went in the commit in which ours came
 
 
@@ -57,7 +59,8 @@ def revisions(repository: Repository, start: str, path: str) -> list[Revision]:
 
 def _log(repository: Repository, start: str, path: str) -> Iterator[tuple[Revision, list[str]]]:
     """Each with its parents' commits. A merge is among them only if its file differs from that of each parent."""
-    for record in repository.text(*_LOG, "-c", "--no-renames", *_RAW, _FORMAT, start, "--", path).split("\x01")[1:]:
+    listing = repository.text(*_LOG, "-c", "--no-renames", *_RAW, _FORMAT, start, "--", path)
+    for record in _RECORD_START.split(listing)[1:]:
         heading, *changes = record.split("\0")
         commit, parents, date, author, subject = heading.split("\n", 4)
         for line, name in pairwise(changes):

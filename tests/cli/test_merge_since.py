@@ -147,3 +147,14 @@ def test_an_edit_may_mend_a_row_that_points_nowhere_but_not_make_one(trees, cli,
     assert "taken whole" in since(cli, "base")
     assert contents("base") == contents("edited")
     assert "points at solution 7" in cli("merge", "base", "old", "base", "--since", "edited", status=1)
+
+
+def test_an_empty_edit_of_one_file_still_writes_the_base(trees, cli):
+    trees(old={"x.yaml": toy(ROWS)}, base={"x.yaml": toy(MORE)})
+    assert "makes no difference" in cli("merge", "base/x.yaml", "old/x.yaml", "out.yaml", "--since", "old/x.yaml")
+    assert table(load("out.yaml")) == MORE
+
+
+def test_a_new_file_never_takes_the_place_of_one_that_may_stay(trees, cli):
+    trees(old={"x.yaml": toy(ROWS)}, base={"y.yaml": toy(MORE)}, edited={"y.yaml": toy(ROWS, header=NT)})
+    assert "where the base has another file" in since(cli, "base", "--on-conflict", "base", status=1)

@@ -56,7 +56,7 @@ def _edits_of_one_file(is_one_base: bool, is_one_old: bool, base: _Tree, edited:
     if not (ancestor and own):
         where = "the base" if ancestor else "the folder of its ancestor"
         raise InputError(f"{file.location}: fits no single readable file in {where}. Name that file itself.")
-    return [FileEdit(own.path, own, file, ancestor)] if file.digest != ancestor.digest else []
+    return [FileEdit(own.path, own, file, ancestor)]
 
 
 def _other_changes(edited: _Tree, old: _Tree) -> list[str]:

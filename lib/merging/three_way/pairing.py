@@ -162,7 +162,12 @@ def _require_no_lookalike(file: LogicFile, others: Sequence[LogicFile]) -> None:
 
 
 def _require_free_paths(edits: Sequence[FileEdit], base: Sequence[LogicFile]) -> None:
-    involved = {edit.base.path for edit in edits if edit.base}
+    # A file that the edit removes stays if the base has changed it and gets its way.
+    involved = {
+        edit.base.path
+        for edit in edits
+        if edit.base and (edit.edited or (edit.old and edit.old.digest == edit.base.digest))
+    }
     taken = {file.path for file in base} - involved
     for edit in edits:
         if edit.edited and edit.path in taken:
