@@ -8,6 +8,8 @@ from helpers import CLASSIC, LITE, cube, labels, table, toy
 from tunemerge.api import InputError, MergeSettings, dumps, loads, merge_edit
 from tunemerge.logic.headers import foreign_solutions
 from tunemerge.logic.kernels import kernels_of
+from tunemerge.merging.three_way.conflicts import Versions
+from tunemerge.merging.three_way.file import merge_versions
 from tunemerge.util.frozen import freeze
 
 ROWS = [(1, "a", 10.0), (2, "a", 20.0), (3, "b", 30.0)]
@@ -328,3 +330,19 @@ def test_a_new_kind_that_is_taken_keeps_the_bases_rows():
     base, edited = toy([*ROWS, (4, "c", 4.0)]), toy(ROWS, header=made.header(kind="GridBased"))
     result = merged(base, edited, toy(ROWS), on_conflict="edited")
     assert (result.header.kind, table(result)) == ("GridBased", table(base))
+
+
+def test_logic_that_has_its_rounding_flag_where_the_kind_now_stands():
+    header = replace(CLASSIC, fp16_alt=True, fp16_alt_round=True)
+    moved = toy(ROWS, header=header)
+    old, more = (
+        with_text(toy(rows, header=header), "- null\n- Fp16AltImplR", "- Fp16AltImplR") for rows in (ROWS, ROWS[:2])
+    )
+    assert dumps(merged(more, moved, old)) == dumps(toy(ROWS[:2], header=header))
+
+
+def test_a_held_size_keeps_its_row_and_its_kernel():
+    old, edited = toy(ROWS, {"a": {"DepthU": 16}}), toy(ROWS, {"a": {"DepthU": 32}})
+    result = merge_versions(Versions(old, edited, old), MergeSettings(), "stop", "", {cube(1): "why"})
+    assert [result.logic.solutions[row.position].params["DepthU"] for row in result.logic.rows[:2]] == [16, 32]
+    assert result.ledger[0].reason == "held back: why"

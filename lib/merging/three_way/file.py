@@ -81,8 +81,7 @@ def merge_versions(
     if _is_untouched(logic, logics.base):
         logic = logics.base
     notes = [*_notes_on_removals(versions, rows), *_notes_on_sweeps(versions, solutions.sweeps)]
-    if states_no_kind(logic) and logic.header.kind == Kind.EUCLIDEAN:
-        notes.append("states no kind, like logic of 2023. It is read as Euclidean here; other commands refuse it.")
+    notes += notes_on_kind(logic)
     new_comments = comments(logics.edited) - comments(logics.old)
     lost = sorted(new_comments - comments(logic)) if new_comments else []
     if lost:
@@ -195,6 +194,11 @@ def _is_untouched(logic: Logic, base: Logic) -> bool:
     is_same_frame = logic.origin is base.origin and logic.header is base.header and logic.defaults is base.defaults
     parts = ("solutions", "rows", "range_rules", "tile_selection", "model")
     return is_same_frame and all(getattr(logic, name) == getattr(base, name) for name in parts)
+
+
+def notes_on_kind(logic: Logic | None) -> Iterator[str]:
+    if logic and states_no_kind(logic) and logic.header.kind == Kind.EUCLIDEAN:
+        yield "states no kind, so it is from 2023 or has lost its last line. Other commands will refuse it."
 
 
 def _notes_on_removals(versions: Versions[Version], rows: list[tuple[Row, Copy]]) -> Iterator[str]:

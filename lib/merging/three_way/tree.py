@@ -12,7 +12,7 @@ from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import Entry, Status
 from tunemerge.merging.three_way.conflicts import Conflict, Conflicts, OnConflict, Versions
 from tunemerge.merging.three_way.entries import Cause, whole_file_entries
-from tunemerge.merging.three_way.file import merge_additions, merge_versions
+from tunemerge.merging.three_way.file import merge_additions, merge_versions, notes_on_kind
 from tunemerge.merging.three_way.pairing import FileEdit
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY
@@ -73,7 +73,8 @@ def merge_logic(
     if logic is base:
         return EditedFile(path, Status.UNCHANGED, base, [], conflicts.found, [])
     ledger = whole_file_entries(base, logic, Cause(source, conflicts.reason if conflicts.found else None))
-    return EditedFile(path, Status.NEW if logic else Status.REMOVED, logic, ledger, conflicts.found, [])
+    notes = [f"{path}: {note}" for note in notes_on_kind(logic)]
+    return EditedFile(path, Status.NEW if logic else Status.REMOVED, logic, ledger, conflicts.found, notes)
 
 
 def _load(file: LogicFile | None) -> Logic | None:
