@@ -158,3 +158,15 @@ def test_an_empty_edit_of_one_file_still_writes_the_base(trees, cli):
 def test_a_new_file_never_takes_the_place_of_one_that_may_stay(trees, cli):
     trees(old={"x.yaml": toy(ROWS)}, base={"y.yaml": toy(MORE)}, edited={"y.yaml": toy(ROWS, header=NT)})
     assert "where the base has another file" in since(cli, "base", "--on-conflict", "base", status=1)
+
+
+def test_a_namesake_of_another_kind_is_another_file(trees, cli):
+    grid = toy(ROWS, header=made.header(kind="GridBased"))
+    trees(old={"Exact/x.yaml": toy(ROWS)}, edited={"Exact/x.yaml": toy(ROWS[:1])}, base={"Grid/x.yaml": grid})
+    assert "the base has no such file" in since(cli, "base", status=1)
+
+
+def test_a_new_file_is_not_put_beside_a_damaged_namesake(trees, cli, tmp_path):
+    trees(old={}, base={}, edited={"d/x.yaml": toy(ROWS)})
+    (tmp_path / "base/x.yaml").write_text("- cut")
+    assert "base/x.yaml: is not readable logic" in since(cli, "out", status=1)

@@ -190,3 +190,23 @@ def test_setup_in_a_worktree_holds_for_the_clone(git, cli, tmp_path):
 
 def test_setup_outside_a_clone(git, cli, tmp_path):
     assert "git finds no repository" in cli("git-setup", tmp_path, status=1)
+
+
+def test_common_ancestors_that_conflict_with_each_other(set_up):
+    ours, theirs = (toy([(1, label, 0.0), *ROWS[1:]]) for label in "me")
+    set_up.diverge(FILE, OLD, ours, theirs)
+    set_up("-c", "tunemerge.onConflict=ours", "merge", "theirs")
+    set_up.commit("ours2", {FILE: toy([*table(ours), (8, "x", 8.0)])})
+    set_up("switch", "side")
+    set_up("-c", "tunemerge.onConflict=theirs", "merge", "ours")
+    set_up.commit("theirs2", {FILE: toy([*table(ours), (9, "y", 9.0)])})
+    set_up("merge", "main")
+    assert sorted(labels(set_up.load(FILE))) == ["a", "m", "x", "y"]
+
+
+def test_blame_names_the_commit_of_each_size(set_up):
+    for subject, logic in (("old", OLD), ("monday", OURS), ("renumber", toy(table(OURS)[::-1]))):
+        set_up.commit(subject, {FILE: logic})
+    assert set_up("blame", "-l", "-L", "/size 6x6x1x6/,+1", "--", FILE).startswith(
+        set_up("rev-parse", "monday").strip()
+    )

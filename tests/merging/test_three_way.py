@@ -346,3 +346,21 @@ def test_a_held_size_keeps_its_row_and_its_kernel():
     result = merge_versions(Versions(old, edited, old), MergeSettings(), "stop", "", {cube(1): "why"})
     assert [result.logic.solutions[row.position].params["DepthU"] for row in result.logic.rows[:2]] == [16, 32]
     assert result.ledger[0].reason == "held back: why"
+
+
+def test_the_policy_never_keeps_a_repeat_that_the_edit_removes():
+    old = toy([(1, "a", 10.0), (1, "b", 20.0)])
+    with pytest.raises(InputError, match="size 1x1x1x1"):
+        merge_edit(toy([(1, "a", 10.0), (1, "m", 30.0)]), toy([(1, "e", 40.0)]), old)
+
+
+def test_a_new_row_finds_the_kernel_that_the_base_has_made_by_an_edit():
+    old, base = toy(ROWS, {"a": {"DepthU": 16}}), toy(ROWS, {"a": {"DepthU": 32}})
+    edited = toy([*ROWS, (4, "c", 4.0)], {"a": {"DepthU": 16}, "c": {"DepthU": 32, "Label": "a"}})
+    assert labels(merged(base, edited, old)) == ["a", "b"]
+
+
+def test_a_key_that_the_edit_removes_does_not_take_the_bases_new_default():
+    old, edited = toy(ROWS, {"a": {"StaggerU": 4}}, DICT), toy(ROWS, header=DICT)
+    base = toy(ROWS, {"b": {"StaggerU": 32}}, DICT, defaults=freeze({"StaggerU": 4}))
+    assert values(merged(base, edited, old), "StaggerU") == {"a": 32, "b": 32}
