@@ -93,5 +93,5 @@ def test_questions_with_no_answer(file, cli):
 
 def test_a_rename_that_changes_the_header_too(file, git, cli):
     renamed = logic(OTHER, (1, "b", 12.0), header=made.header(cu_count=80))
-    git.commit("80 CUs", {"new dir/z.yaml": None, "80cu/z.yaml": renamed})
+    git.commit("split", {"new dir/z.yaml": None, "80cu/z.yaml": renamed})
     assert [line[-1] for line in log(cli, git.top / "80cu/z.yaml", "--size", "2x2x1x2")] == ["first"]
