@@ -1,6 +1,7 @@
 """A release records where its base stands in git."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -31,7 +32,7 @@ def clone(tmp_path):
 
 def test_a_commit_elsewhere_makes_no_new_release(clone):
     head = git(clone, "rev-parse", "HEAD")
-    (clone / "base" / NAME).touch()
+    os.utime(clone / "base" / NAME, (0, 0))  # so that git would bring its index up to date
     before = contents(clone / ".git")
     commit, release, printed = recorded(clone)
     assert commit == {"id": head, "is_modified": False} and f"Base: commit {head}." in printed
