@@ -14,6 +14,8 @@ from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Logic
 from tunemerge.merging.bans import Ban, Bans, take_out
 from tunemerge.night.plan import Shares
+from tunemerge.selection.calls import call_for
+from tunemerge.selection.select import Selector
 from tunemerge.util.errors import InputError
 
 GRID = replace(LITE, kind="GridBased")
@@ -189,6 +191,26 @@ def test_a_member_with_a_ban_of_its_own_goes_on_following(folder, release):
     put(logic((1024, OTHER, 5.0)), folder / "night/x.yaml")
     night_here(folder, **settings)
     assert sides(release / "logic" / BF16) == [64, 1024]
+
+
+def test_a_fitted_library_never_picks_a_banned_kernel(folder, release, cli):
+    """The new kernel is not installed, so 128 and 140 wait. One had the banned kernel, and the other was near it."""
+    cli("compile", folder / "base", folder / "installed")
+    put(logic((128, OTHER, 40.0), (140, OTHER, 40.0)), folder / "night/x.yaml")
+    night_here(folder, ban=BY_VALUE, compile={"fit": "installed"})
+    assert ledger_of(release)["library"].tolist() == ["held", "held", "live"]
+    for library, depth in ((folder / "installed", 32), (release / "library", 64)):
+        selector = Selector.open(library, "gfx942")
+        call = call_for(CLASSIC, selector.target(CLASSIC))
+        assert all(f"MT64x64x{depth}" in each.name for each in selector.select(call, list(map(cube, (128, 140, 512)))))
+
+
+def test_a_ban_fails_where_the_other_kernel_waits_for_a_rebuild(folder, cli):
+    put(logic(*USUAL[:2], header=LITE), folder / "base" / NAME)
+    cli("compile", folder / "base", folder / "installed")
+    put(logic((128, OTHER, 40.0), header=LITE), folder / "night/x.yaml")
+    with pytest.raises(InputError, match="no kernel until a rebuild"):
+        night_here(folder, ban=BY_VALUE, compile={"fit": "installed"})
 
 
 def test_the_gate_counts_removed_rows(folder):

@@ -10,6 +10,7 @@ from tunemerge.compiler.outputs import Output
 from tunemerge.merging.ledger import Fitted
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
+from tunemerge.night.rules.ban import bans_for
 from tunemerge.night.state import Build
 from tunemerge.util import files
 from tunemerge.util.errors import Faults
@@ -28,8 +29,14 @@ def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
     if night.config.compile.fit:
         from tunemerge.fit.fit import fit
 
+        bans = {
+            item.path: bans_for(night, item.path, item.header.architecture).knowing(item.banned)
+            for item in build.items
+            if item.is_changed
+        }
         with faults.collect():
-            linked.fitted, linked.digests = fit(night.config.compile.fit, build.base_tree, build.tree, compiler, folder)
+            installed = night.config.compile.fit
+            linked.fitted, linked.digests = fit(installed, build.base_tree, build.tree, compiler, folder, bans)
             for file in night.other_inputs["installed_library"]:
                 file.require(files.file_digest(file.location))
     else:
