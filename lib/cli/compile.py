@@ -32,7 +32,7 @@ def run(args: Namespace) -> None:
     logic_files = scan_logic(args.logic, faults, cache)
     if not logic_files:
         faults.raise_any()
-    names = sorted({plain_architecture(name) for word in args.architecture for name in word.split("_")})
+    names = sorted({plain_architecture(name) for word in args.architecture or ["all"] for name in word.split("_")})
     compiler = Compiler.for_tree(
         logic_files,
         cache,

@@ -17,7 +17,7 @@ def _compile(command: argparse.ArgumentParser) -> None:
         default="lazy",
         help="default: lazy, as ROCm ships",
     )
-    add("--architecture", type=words, default=("all",), metavar="LIST", help="such as gfx90a,gfx942 (default: all)")
+    add("--architecture", type=words, action="extend", metavar="LIST", help="such as gfx90a,gfx942 (default: all)")
     add(
         "--target",
         choices=TARGET_CHOICES,
@@ -43,7 +43,13 @@ def _apply(command: argparse.ArgumentParser) -> None:
     add("library", metavar="LIBRARY", help="such as /opt/rocm/lib/hipblaslt/library; it is never written to")
     add("results", metavar="RESULTS", nargs="+", help="partial results: files, folders or globs")
     add("output", metavar="OUTPUT", help="a new folder, or one that apply wrote")
-    add("--architecture", type=words, metavar="LIST", help="apply only the results for these, such as gfx942")
+    add(
+        "--architecture",
+        type=words,
+        action="extend",
+        metavar="LIST",
+        help="apply only the results for these, such as gfx942",
+    )
     add("--custom-kernels", metavar="DIR", help="the folder of .s files, for results that use those kernels")
     add("--overwrite", action="store_true", help="also write into a folder that holds other files")
     add_merge_options(command)
