@@ -17,7 +17,7 @@ from tunemerge.merging.three_way.conflicts import OnConflict
 from tunemerge.merging.three_way.entries import contested, spell_entry
 from tunemerge.merging.three_way.finding import find_edits
 from tunemerge.merging.three_way.pairing import FileEdit
-from tunemerge.merging.three_way.tree import merge_file
+from tunemerge.merging.three_way.tree import EditedFile, merge_file
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
@@ -31,6 +31,7 @@ class _Result(NamedTuple):
     path: str
     status: Status
     outcomes: Counter[Outcome]
+    rest: str  # what changed besides the rows
     rows: list[str]
     conflicts: list[str]
     notes: list[str]
@@ -54,7 +55,9 @@ def run(args: Namespace, settings: MergeSettings) -> None:
     for edit, result in done if args.verbosity else ():
         is_renamed = edit.base and edit.base.path != result.path
         label = f"renamed from {edit.base.path}" if edit.base and is_renamed else result.status
-        print(f"{result.path} ({label}): {_spell(result.outcomes)}", *(f"  {row}" for row in result.rows), sep="\n")
+        print(f"{result.path} ({label}): {_spell(result.outcomes)}{result.rest}")
+        for row in result.rows:
+            print(f"  {row}")
     if all(result.status == Status.UNCHANGED for _, result in done):
         notes.append(f"{args.incremental[0]}: what it changes in {args.since} makes no difference to the base.")
     tell("note", [*notes, *(note for _, result in done for note in result.notes)])
@@ -86,7 +89,16 @@ def _merge(settings: MergeSettings, on_conflict: OnConflict, draft: Draft, verbo
         rows = first_few(rows, _SHOWN, "{} more sizes that both changed (-v2 lists them)")
         conflicts = first_few(conflicts, _SHOWN, "{} more conflicts in that file (-v2 lists them).")
     outcomes = Counter(entry.outcome for entry in result.ledger)
-    return _Result(result.path, result.status, outcomes, rows, conflicts, result.notes)
+    return _Result(result.path, result.status, outcomes, _besides_rows(edit, result), rows, conflicts, result.notes)
+
+
+def _besides_rows(edit: FileEdit, result: EditedFile) -> str:
+    logic = result.logic
+    if not (edit.base and logic and logic.origin):
+        return ""
+    before, after = len(logic.origin.logic.solutions), len(logic.solutions)
+    solutions = f"; {counted(after, 'solution')}, from {before:,}" if after != before else ""
+    return solutions + ("; the header changed" if logic.header != edit.base.header else "")
 
 
 def _commit(output: Output, done: list[tuple[FileEdit, _Result]], args: Namespace) -> list[str]:

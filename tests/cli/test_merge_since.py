@@ -40,6 +40,7 @@ def test_files_are_added_removed_and_renamed_and_all_is_undone(trees, cli):
     trees(old=old, edited=edited, base=old | {"d/nn.yaml": toy(ROWS[1:])})
     before = contents("base")
     assert "e/renamed.yaml (renamed from d/nn.yaml): 1 size added" in since(cli, "out")
+    assert "2 solutions, from 1" in cli.out
     assert contents("out")["removed-files.txt"] == b"d/nt.yaml\nd/nn.yaml\n"
     assert contents("base") == before
     shutil.copytree("base", "copy")

@@ -105,12 +105,12 @@ class Table:
     def _by_policy(self, lines: Versions[Lines]) -> _Verdict | None:
         """None unless figures can settle it."""
         base, edited, old = lines.map(lambda own: {line.meaning for line in own})
-        offered = [line for line in lines.edited if line.meaning not in old | base]
-        rivals = [line for line in lines.base if line.meaning not in old | edited]
+        offered = [line for line in lines.edited if line.meaning not in old and line.meaning not in base]
+        rivals = [line for line in lines.base if line.meaning not in old and line.meaning not in edited]
         if not (offered and rivals) or (old - edited) & base:
             return None
         is_one_kernel = len({line.kernel.identity for line in offered + rivals}) == 1
-        if not is_one_kernel and not all(_is_fresh(line, lines.old) for line in offered + rivals):
+        if not is_one_kernel and not _are_fresh(offered + rivals, lines.old):
             return None
         size, is_forced = offered[0].row.size, self._settings.policy == "forced"
         standing = {Offer(size, line.kernel, line.row.efficiency, number=line.number): line for line in lines.base}
@@ -136,11 +136,12 @@ class Table:
         new: dict[Size, list[tuple[Row, Copy]]] = {}
         for size, verdict in self._verdicts.items():
             before = self._lines[size].base
-            rows = [(self._stored(line, before), line.copy) for line in verdict.lines]
-            for line in before:
-                slots[line.number], rows = rows[:1], rows[1:]
+            kept = {line.descent: line.row for line in before}  # the base's own row keeps its text
+            rows = [(kept.get(line.descent) or self._new_row(line), line.copy) for line in verdict.lines]
+            for at, line in enumerate(before):
+                slots[line.number] = rows[at : at + 1]
             if before:
-                slots[before[-1].number] += rows
+                slots[before[-1].number] += rows[len(before) :]
             elif rows:
                 new[size] = rows
         if not new:
@@ -152,10 +153,8 @@ class Table:
         slots += new.values()
         return [row for number in order for row in slots[number]]
 
-    def _stored(self, line: Line, before: Lines) -> Row:
-        """The base's own row where it says the same, since that keeps its text."""
-        if twin := next((other for other in before if other.descent == line.descent), None):
-            return twin.row
+    def _new_row(self, line: Line) -> Row:
+        """It gets its position once the solutions are settled."""
         return Row(line.row.size, -1, line.row.efficiency if self._settings.keep_efficiency else 0.0)
 
     def entries(self, source: str) -> Iterator[Entry]:
@@ -188,13 +187,13 @@ def _touched_sizes(versions: Versions[Version], keys: Versions[list[Size]]) -> s
     return touched
 
 
-def _meanings(version: Version, keys: Sequence[Size]) -> dict[Size, tuple[object, ...]]:
+def _meanings(version: Version, keys: Sequence[Size]) -> dict[Size, list[object]]:
     """What `Line.meaning` tells of each size's rows, at a fraction of the cost."""
     identities = version.identities
-    found: dict[Size, tuple[object, ...]] = {}
+    found: dict[Size, list[object]] = {}
     for size, row in zip(keys, version.logic.rows, strict=True):
         figure = None if math.isnan(row.efficiency) else row.efficiency
-        found[size] = (*found.get(size, ()), row.size, identities[row.position], figure)
+        found.setdefault(size, []).extend((row.size, identities[row.position], figure))
     return found
 
 
@@ -212,9 +211,10 @@ def _have_same_slots(lines: Versions[Lines]) -> bool:
     return len(old) > 1 and base == edited == old
 
 
-def _is_fresh(line: Line, old: Lines) -> bool:
-    """Whether its figure was measured. One that stayed while the kernel changed was only copied."""
-    return is_measured(line.row.efficiency) and all(line.figure != other.figure for other in old)
+def _are_fresh(lines: Lines, old: Lines) -> bool:
+    """Whether their figures were measured. One that stayed while the kernel changed was only copied."""
+    known = {line.figure for line in old}
+    return all(is_measured(line.row.efficiency) and line.figure not in known for line in lines)
 
 
 def _gives_way(sweep: Sweep, others: Lines, old: Lines) -> bool:
@@ -225,7 +225,7 @@ def _gives_way(sweep: Sweep, others: Lines, old: Lines) -> bool:
     lineages = {line.copy.lineage for line in old}
     if old and lineages <= sweep.lineages:
         return True
-    return bool(others) and all(line.copy.lineage in lineages or _is_fresh(line, old) for line in others)
+    return bool(others) and _are_fresh([line for line in others if line.copy.lineage not in lineages], old)
 
 
 def _spell(lines: Lines) -> str:
