@@ -163,10 +163,10 @@ def test_two_edits_of_one_kernel_are_a_conflict_and_never_a_mix(other_edit):
     assert merge_edit(base, edited, old, on_conflict="base").logic is base
 
 
-def test_an_edit_of_most_kernels_goes_with_any_change_of_the_other_side():
+def test_an_edit_of_most_kernels_goes_with_other_edits_and_removals():
     rows = [(side, label, 0.0) for side, label in enumerate("abc", 1)]
     old, swept = toy(rows), toy(rows, {label: {"New": 1} for label in "abc"})
-    other = toy([rows[0], (2, "x", 0.0)], {"a": {"DepthU": 64}})
+    other = toy([rows[0], (4, "x", 0.0)], {"a": {"DepthU": 64}})
     for result in (merge_edit(other, swept, old), merge_edit(swept, other, old)):
         assert table(result.logic) == table(other)
         assert (values(result.logic, "New"), values(result.logic, "DepthU")) == (
@@ -174,6 +174,8 @@ def test_an_edit_of_most_kernels_goes_with_any_change_of_the_other_side():
             {"a": 64, "x": None},
         )
         assert "changes New in most kernels" in result.notes[0]
+    with pytest.raises(InputError, match="size 2x2x1x2"):  # the sweep may be a fix that the other kernel needs too
+        merge_edit(toy([rows[0], (2, "x", 0.0)]), swept, old)
 
 
 def test_a_stale_figure_never_brings_an_edited_kernel_back():

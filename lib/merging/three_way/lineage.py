@@ -22,7 +22,7 @@ class Copy(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """An edit of most kernels of a file, such as for a new version of the generator. It is no choice for any size."""
+    """An edit of most kernels of a file, such as for a new version of the generator."""
 
     keys: list[str]
     lineages: set[int]  # those that have no other change

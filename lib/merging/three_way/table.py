@@ -220,12 +220,12 @@ def _are_fresh(lines: Lines, old: Lines) -> bool:
 def _gives_way(sweep: Sweep, others: Lines, old: Lines) -> bool:
     """Whether a side that only edited a size's kernel in place yields to the other side's rows for it.
 
-    A sweep always does. Any other edit does if the other side has kept that kernel, or has measured another.
+    It does if the other side has kept that kernel, or has measured another. A sweep also yields to a removal.
     """
     lineages = {line.copy.lineage for line in old}
-    if old and lineages <= sweep.lineages:
-        return True
-    return bool(others) and _are_fresh([line for line in others if line.copy.lineage not in lineages], old)
+    if not others:
+        return lineages <= sweep.lineages
+    return _are_fresh([line for line in others if line.copy.lineage not in lineages], old)
 
 
 def _spell(lines: Lines) -> str:
