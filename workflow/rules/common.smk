@@ -5,6 +5,7 @@
 
 WORK = str(tonight.folder)
 PLAN = str(tonight.plan)
+EDITED = str(tonight.night.edited_folder)
 CONFIG = tonight.night.config
 SHARES = tonight.night.shares
 
@@ -29,7 +30,7 @@ def each_share(pattern, count):
 
 def changed_files():
     folders = (rules.merge.output.files, rules.prune.output.files, rules.convert.output.files)
-    return [rules.gather.output.edited, *(path for folder in folders for path in each_share(folder, SHARES.update))]
+    return [EDITED, *(path for folder in folders for path in each_share(folder, SHARES.update))]
 
 
 def memory_mb(wildcards):

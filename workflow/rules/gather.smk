@@ -9,7 +9,7 @@ rule gather:
         partials=declared(*tonight.night.source_folders),
         edits=declared(*[root for edit in tonight.night.edits for root in edit.roots]),
     output:
-        edited=directory(tonight.night.edited_folder),
+        edited=directory(EDITED),
         shares=each_share(f"{WORK}/gathered/{{share}}.msgpack", SHARES.update),
         memory=tonight.merge_memory,
     log:

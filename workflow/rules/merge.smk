@@ -5,7 +5,7 @@ rule merge:
     """Takes the banned kernels out of each file in a share, and merges its partials."""
     input:
         share=f"{WORK}/gathered/{{share}}.msgpack",
-        edited=rules.gather.output.edited,
+        edited=EDITED,
     output:
         files=directory(f"{WORK}/merged/{{share}}"),
         share=f"{WORK}/merged/{{share}}.msgpack",
