@@ -12,11 +12,12 @@ from tunemerge.formats.size_lists import read_calls
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.hardware import is_selected_by_chip
 from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.workload import Epilogue
 from tunemerge.library.reader import well_formed
 from tunemerge.logic.text.read import load
 from tunemerge.selection.calls import call_for
 from tunemerge.selection.offers import Offer, offers_in
-from tunemerge.selection.requests import Epilogue, NotOffered, Request, call_from, offer_for
+from tunemerge.selection.requests import NotOffered, Request, call_from, offer_for
 from tunemerge.selection.select import Choice, Selector, architectures_at
 from tunemerge.targets.base import NotCompilableError
 from tunemerge.util.errors import InputError

@@ -1,7 +1,8 @@
 """The types of a GEMM as users spell them: Tensile's letters, the bench programs' names, and the everyday ones."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from tunemerge.gemm.datatypes import TENSILELITE, half_names, without_fnuz
 
@@ -9,17 +10,17 @@ REDUCED_FLOAT = "XFloat32"  # no type that a matrix has, but a way to multiply f
 _EVERYDAY_NAMES = {
     "Float": "f32 fp32 float32 single",
     "Double": "f64 fp64 float64",
-    "ComplexFloat": "c32 complex64",
-    "ComplexDouble": "c64 complex128",
+    "ComplexFloat": "c32 complex64 c10::complex<float>",
+    "ComplexDouble": "c64 complex128 c10::complex<double>",
     "Half": "f16 fp16 float16",
     "BFloat16": "bf16",
     "Int8": "i8",
     "Int32": "i32 i32_r",
     REDUCED_FLOAT: "xf32 xf32_r tf32",
-    "Float8": "fp8 e4m3",
-    "BFloat8": "bf8 e5m2",
-    "Float8_fnuz": "f8_fnuz f8_fnuz_r fp8_fnuz",
-    "BFloat8_fnuz": "bf8_fnuz bf8_fnuz_r",
+    "Float8": "f8 fp8 e4m3 float8_e4m3fn",
+    "BFloat8": "bf8 e5m2 float8_e5m2",
+    "Float8_fnuz": "f8_fnuz f8_fnuz_r fp8_fnuz float8_e4m3fnuz",
+    "BFloat8_fnuz": "bf8_fnuz bf8_fnuz_r float8_e5m2fnuz",
 }
 _BY_NAME = {known.name: known for known in TENSILELITE}
 _SINGLE_TYPES = [known for known in TENSILELITE if len(set(half_names(without_fnuz(known.name)))) == 1]
@@ -38,6 +39,22 @@ class Types(NamedTuple):
     output: str | None = None
     compute: str | None = None
 
+    @classmethod
+    def of_problem(cls, fields: Mapping[str, Any], accumulates_wider: object, math: object) -> "Types":
+        """From the types of a library's matrices, its `HighPrecisionAccumulate` and its `F32XdlMathOp`."""
+        a, b, output = fields["aType"], fields["bType"], fields["dType"]
+        compute = "Int32" if a.startswith("Int") else "Float" if accumulates_wider else output
+        if math == REDUCED_FLOAT:
+            a = b = REDUCED_FLOAT
+        return cls(a, b, output, compute)
+
+    def fits(self, wanted: "Types") -> bool:
+        """Releases differ in which of the two kinds of fp8 they call FNUZ, and a GPU has only one of them."""
+        return all(
+            asked is None or without_fnuz(asked) == without_fnuz(own or "")
+            for own, asked in zip(self, wanted, strict=True)
+        )
+
     def __str__(self) -> str:
         """As in the names of kernels, such as HHS."""
         inputs = [self.a] if self.a == self.b else [self.a, self.b]
@@ -50,6 +67,18 @@ def letters_of(*names: str) -> str:
 
 def bytes_of(name: str) -> float:
     return _BY_NAME[name].bytes
+
+
+def usual_compute_inputs(a: str, b: str) -> list[tuple[str, str]]:
+    """What A and B are multiplied as, unless a call says. Follows hipBLASLt's `roc2TensileComputeInputType`."""
+    a, b = without_fnuz(a), without_fnuz(b)
+    narrower = min(a, b, key=bytes_of)
+    return [(a, b), (narrower, narrower)]
+
+
+def type_named(word: str) -> str | None:
+    """The name in a library of one type, in any spelling, PyTorch's among them."""
+    return _BY_WORD.get(word.lower().removeprefix("torch."))
 
 
 def type_names(text: str) -> list[str]:

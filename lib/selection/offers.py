@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tunemerge.gemm.datatypes import Dialect, half_names, without_fnuz
-from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types, bytes_of, letters_of
+from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types, letters_of, usual_compute_inputs
 from tunemerge.library import nodes
 from tunemerge.library.reader import Library, well_formed
 from tunemerge.targets.registry import target_of_types, types_by_field
@@ -37,10 +37,8 @@ class Offer(NamedTuple):
 
     @property
     def has_usual_compute_inputs(self) -> bool:
-        """Follows `roc2TensileComputeInputType` in hipBLASLt's tensile_host.cpp."""
-        stored = tuple(map(without_fnuz, self.conditions["TypesEqual"][:2]))
-        narrower = min(stored, key=bytes_of)
-        return self.types.a == REDUCED_FLOAT or self.compute_inputs in (stored, (narrower, narrower))
+        stored = self.conditions["TypesEqual"][:2]
+        return self.types.a == REDUCED_FLOAT or self.compute_inputs in usual_compute_inputs(*stored)
 
     @property
     def type_label(self) -> str:
@@ -68,14 +66,10 @@ def offers_in(root: Library) -> list[Offer]:
 
 def _types(fields: Mapping[str, str], conditions: Mapping[str, Any]) -> Types:
     """No condition gives the compute type. One says whether it is wider than the input."""
-    a, b, output = fields["aType"], fields["bType"], fields["dType"]
-    if a.startswith("Int"):
-        compute = conditions.get("ActivationComputeType", "Int32")
-    else:
-        compute = "Float" if conditions.get("HighPrecisionAccumulate") else output
-    if conditions.get("F32XdlMathOp") == REDUCED_FLOAT:
-        a = b = REDUCED_FLOAT
-    return Types(a, b, output, compute)
+    types = Types.of_problem(fields, conditions.get("HighPrecisionAccumulate"), conditions.get("F32XdlMathOp"))
+    if types.a.startswith("Int"):
+        return types._replace(compute=conditions.get("ActivationComputeType", types.compute))
+    return types
 
 
 def _compute_inputs(fields: Mapping[str, str]) -> tuple[str, str]:

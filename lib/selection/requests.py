@@ -10,31 +10,18 @@ from tunemerge.gemm.call import Call
 from tunemerge.gemm.datatypes import without_fnuz
 from tunemerge.gemm.hardware import FALLBACK_CHIP, is_selected_by_chip
 from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types, bytes_of
+from tunemerge.gemm.workload import Epilogue
 from tunemerge.selection.offers import OPERATIONS, Offer
 from tunemerge.selection.workspace import rocblas_workspace
 from tunemerge.targets.registry import types_by_field
 
 _TENSORS = {"A": 0, "B": 1, "D": 3}
-_GRADIENT_ACTIVATIONS = ("Dgelu", "Drelu")
 # What no request can ask for.
 _SWITCHED_OFF = dict.fromkeys(
     "activationNoGuard fusedGemmA2A groupedGemm mxBlockA mxBlockB sparse stochasticRounding swizzleTensorA "
     "swizzleTensorB useGateResidual".split(),
     False,
 )
-
-
-class Epilogue(NamedTuple):
-    """What hipBLASLt does besides the product."""
-
-    bias: str | None = None  # its type
-    bias_gradient: str | None = None  # the matrix that the bias is the gradient of: A, B or D
-    activation: str | None = None  # as a library names it, such as Gelu
-    aux: bool = False  # the matrix E
-    scale_ab: str = ""  # Scalar or Vector
-    scale_cd: bool = False
-    scale_alpha_vector: bool = False
-    amax: bool = False
 
 
 class Request(NamedTuple):
@@ -55,6 +42,10 @@ class NotOffered(Exception):
     """The library has nothing for a request, or more than one thing. The message says what it has."""
 
 
+class Ambiguous(NotOffered):
+    """The library has more than one thing for a request."""
+
+
 def offer_for(request: Request, offers: Sequence[Offer]) -> Offer:
     """One of the offers that have the request's GPU, types and transposes."""
     gpu = request.architecture
@@ -64,12 +55,13 @@ def offer_for(request: Request, offers: Sequence[Offer]) -> Offer:
     if not typed:
         wanted = f"{request.types or 'GEMM'}{' with that compute input' if request.compute_inputs else ''}"
         if counts := {offer.cu_count for offer in _with_types(on_architecture, request)}:
-            raise NotOffered(f"has {wanted} on {gpu} only for {_either(counts)} CUs. Give the CU count.")
+            fault = NotOffered if request.cu_count else Ambiguous
+            raise fault(f"has {wanted} on {gpu} only for {_either(counts)} CUs. Give the CU count.")
         if not on_architecture:
             raise NotOffered(f"has nothing for {gpu}. Give {_either(offer.architecture for offer in offers)}.")
         raise NotOffered(f"has no {wanted} for {gpu}. Give {_either(each.type_label for each in on_architecture)}.")
     if len(labels := {offer.type_label for offer in typed}) > 1:
-        raise NotOffered(
+        raise Ambiguous(
             f"has several types for {gpu} that could be meant. Give {_either(labels)}, "
             "whose letters are the input, output and compute types."
         )
@@ -95,19 +87,11 @@ def _with_types(offers: Sequence[Offer], request: Request) -> list[Offer]:
         offers = [offer for offer in offers if offer.has_usual_compute_inputs]
     if not wanted:
         return list(offers)
-    # Releases differ in which of the two kinds of fp8 they call FNUZ, and a GPU has only one of them.
-    fitting = [offer for offer in offers if _fits(offer.types, wanted)]
+    fitting = [offer for offer in offers if offer.types.fits(wanted)]
     fitting = [offer for offer in fitting if offer.types.a == wanted.a] or fitting
     if wanted.output is None:
         fitting = [offer for offer in fitting if offer.types.output == offer.types.a] or fitting
     return fitting
-
-
-def _fits(offered: Types, wanted: Types) -> bool:
-    return all(
-        asked is None or without_fnuz(asked) == without_fnuz(own or "")
-        for own, asked in zip(offered, wanted, strict=True)
-    )
 
 
 def _with_transposes(offers: Sequence[Offer], request: Request) -> Offer:
@@ -116,7 +100,7 @@ def _with_transposes(offers: Sequence[Offer], request: Request) -> Offer:
     wanted = request.transposes
     if wanted is None:
         if len(by_transposes) > 1:
-            raise NotOffered(f"has several transposes for {subject}. Give {_either(by_transposes)}.")
+            raise Ambiguous(f"has several transposes for {subject}. Give {_either(by_transposes)}.")
         return offers[0]
     if not offers[0].types.a.startswith("Complex"):  # a real matrix is its own conjugate
         wanted = wanted.replace("C", "T")
@@ -159,16 +143,15 @@ def call_from(request: Request, offer: Offer) -> Call:
 
 
 def _epilogue_fields(epilogue: Epilogue, offer: Offer) -> dict[str, Any]:
-    is_backwards = epilogue.activation in _GRADIENT_ACTIVATIONS
     return {
         "useBias": int(epilogue.bias is not None),
         "biasDataTypeWhiteList": [epilogue.bias],
         "biasSrcWhiteList": [_TENSORS[epilogue.bias_gradient or "D"]],
-        "useGradient": is_backwards or epilogue.bias_gradient is not None,
+        "useGradient": epilogue.has_gradient,
         "activationType": "Hipblaslt_all" if epilogue.activation else "None",
         "activation": epilogue.activation,
         "activationComputeDataType": offer.types.compute,
-        "useE": epilogue.aux or is_backwards,
+        "useE": epilogue.has_aux,
         "eType": offer.types.output,
         "useScaleAB": epilogue.scale_ab,
         "useScaleCD": epilogue.scale_cd,

@@ -1,0 +1,294 @@
+"""The one reader of GEMM calls, and of the results that name a solution for them.
+
+A file is read once, a line at a time, and may mix every format with any other text.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+from tunemerge.formats import log_lines, markdown, tunableop
+from tunemerge.formats.bench_runs import Search, origin_after, result_of
+from tunemerge.formats.call_fields import Fields, count_of
+from tunemerge.formats.cells import Unreadable
+from tunemerge.formats.index_results import IndexResult, Origin, Tool, gflops_of
+from tunemerge.formats.log_lines import CUT_OFF, Ending, Logged, Ran
+from tunemerge.formats.tables import table_rows
+from tunemerge.formats.tool_tables import Header, Source, header_in, row_in
+from tunemerge.gemm.workload import WorkloadCall
+from tunemerge.util.errors import InputError, describe_os_error
+from tunemerge.util.wording import counted
+
+_REMEMBERED_CHARACTERS = 48 << 20  # of distinct lines, each of which is then parsed only once
+_TABLE_CHARACTERS = 32 << 20  # before a log's first call; a longer text is no table with a title
+
+
+@dataclass
+class Workload:
+    calls: Counter[WorkloadCall] = field(default_factory=Counter)  # how often each was made
+    ran: dict[WorkloadCall, Counter[Ran]] = field(default_factory=dict)  # where a log says
+    results: list[IndexResult] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on what was passed over
+    unread: list[str] = field(default_factory=list)  # of the notes, those on lines that were meant as calls
+    in_order: list[WorkloadCall] = field(default_factory=list)  # one for each line, if that was asked for
+
+
+def read_workload(*paths: str | Path, keep_order: bool = False) -> Workload:
+    """A file without any GEMM call is bad input."""
+    workload = Workload()
+    for path in paths:
+        try:
+            # A program's other output need not be text, and must not refuse the log.
+            with open(path, encoding="utf-8-sig", errors="replace") as lines:
+                _Reader(str(path), workload, keep_order).read(lines)
+        except OSError as error:
+            raise InputError(describe_os_error(error)) from None
+    return workload
+
+
+@dataclass(eq=False, slots=True)
+class _Entry:
+    """A command, a record or a row, with the number of lines that are equal to it."""
+
+    logged: Logged
+    line: int
+    repeats: int = 0
+
+
+class _Reader:
+    def __init__(self, path: str, workload: Workload, keep_order: bool) -> None:
+        self._path, self._workload = path, workload
+        self._entries: list[_Entry] = []
+        self._order: list[_Entry] | None = [] if keep_order else None
+        self._known: dict[str, list[_Entry]] = {}
+        self._remembered = 0
+        self._last: _Entry | None = None  # the command that a printed result may belong to
+        self._header: Header | None = None
+        self._origin = Origin()
+        self._search = Search(workload.results.append)
+        self._tuned: dict[WorkloadCall, bool] = {}  # TunableOp's results, and whether each has a time
+        self._unread: list[tuple[int, str]] = []  # the first few
+        self._unread_count = self._other_lines = 0
+        self._is_log = False
+        self._text: list[str] | None = []  # until it is clear that the file is no table
+
+    def read(self, lines: Iterator[str]) -> None:
+        head = []
+        for line in lines:
+            head.append(line)
+            if line.strip() and not line.startswith("#"):
+                break
+        header = header_in(head[-1]) if head and not log_lines.logged_part(head[-1]) else None
+        if header and header.source == Source.OWN and header.separator != "|":
+            self._read_table([*head, *lines])  # whose cells may quote a command
+        else:
+            self._read_lines(chain(head, lines))
+            if not self._is_log and self._text is not None and not self._unread_outside_tables():
+                self._entries, self._unread_count, self._other_lines = [], 0, 0
+                self._order = None if self._order is None else []
+                self._read_table(self._text)
+        self._finish()
+
+    def _unread_outside_tables(self) -> bool:
+        return any(reason == CUT_OFF for _, reason in self._unread)
+
+    def _read_table(self, lines: list[str]) -> None:
+        """People type these, so a bad row is refused."""
+        for row in table_rows(lines, self._path):
+            try:
+                call = Header(Source.OWN, [], "").call(row.fields)
+                self._add(Logged([call], count_of(row.fields)), row.line)
+            except Unreadable as error:
+                raise InputError(f"{self._path}: line {row.line} {error}") from None
+
+    def _read_lines(self, lines: Iterable[str]) -> None:
+        known, kept = self._known, 0
+        open_part, open_line = "", 0
+        for number, line in enumerate(lines, 1):
+            if not open_part and line in known:
+                self._count(known[line])
+                continue
+            if self._text is not None:
+                self._text.append(line)
+                kept += len(line)
+                if self._is_log or kept > _TABLE_CHARACTERS:
+                    self._text = None
+            if open_part and log_lines.goes_on(open_part, line):
+                part, line = f"{open_part.rstrip()} {line}", ""
+            else:
+                if open_part:
+                    self._read_logged(open_part, "", open_line)
+                part, open_line = self._logged_part(line), number
+            open_part = part if part and log_lines.is_open(part) and len(part) < 100_000 else ""
+            if not part:
+                self._read_other(line, number)
+            elif not open_part:
+                self._read_logged(part, line, open_line)
+        if open_part:
+            self._read_logged(open_part, "", open_line)
+        self._search.finish()
+
+    def _logged_part(self, line: str) -> str:
+        is_cell = self._header is not None and self._header.separator == "|" and "|" in line
+        return "" if is_cell or line.lstrip().startswith("#") else log_lines.logged_part(line)
+
+    def _count(self, entries: list[_Entry]) -> None:
+        for entry in entries:
+            entry.repeats += 1
+            self._last = entry
+        if self._order is not None:
+            self._order += entries
+
+    def _add(self, logged: Logged, number: int) -> None:
+        self._entries.append(_Entry(logged, number))
+        self._count(self._entries[-1:])
+        self._last = None
+
+    def _pass_over(self, number: int, reason: str, count: int = 1) -> None:
+        self._unread_count += count
+        self._unread = sorted([*self._unread, (number, reason)])[:3]
+
+    def _read_logged(self, part: str, line: str, number: int) -> None:
+        entries = self._known.get(part)
+        if entries is None:
+            entries, pieces = [], log_lines.pieces_of(part)
+            for piece in pieces:
+                try:
+                    entries.append(_Entry(log_lines.read_piece(piece), number))
+                except Unreadable as error:
+                    self._pass_over(number, str(error))
+            self._entries += entries
+            self._is_log |= any(entry.logged.calls for entry in entries)
+            if len(entries) == len(pieces):
+                self._remember(part, line, entries)
+        self._count(entries)
+
+    def _remember(self, part: str, line: str, entries: list[_Entry]) -> None:
+        """The whole line too, since most logs put the same text before each call, or none."""
+        self._remembered += len(part) + len(line)
+        if self._remembered > _REMEMBERED_CHARACTERS:
+            self._known.clear()
+            self._remembered = 0
+        self._known[part] = self._known[line or part] = entries
+
+    def _read_other(self, line: str, number: int) -> None:
+        try:
+            is_read = not line.lstrip().startswith("#") and (
+                self._read_tunableop(line, number) or self._read_row(line, number) or self._read_between_rows(line)
+            )
+        except Unreadable as error:
+            self._pass_over(number, str(error))
+            return
+        if not is_read and line.strip(",;\t \n"):
+            self._other_lines += 1
+
+    def _read_between_rows(self, line: str) -> bool:
+        if origin := origin_after(line, self._origin):
+            self._origin = origin
+        elif header := header_in(line):
+            self._header = header
+        elif not (self._header and markdown.is_rule(line)) and not self._search.read(line):
+            if self._header and self._header.source == Source.OWN and self._header.separator in "| ":
+                self._header = None  # other text ends such a table
+            return False
+        return True
+
+    def _read_tunableop(self, line: str, number: int) -> bool:
+        row = tunableop.read_row(line) if "TunableOp_" in line else None
+        if row is None:
+            return False
+        self._is_log = True
+        if not line.endswith("\n") and not row.has_time and self._tuned and all(self._tuned.values()):
+            raise Unreadable(CUT_OFF)
+        self._add(Logged([row.call]), number)
+        if row.numbering and row.call not in self._tuned:  # PyTorch too takes the first
+            self._tuned[row.call] = row.has_time
+            result = IndexResult(
+                call=row.call,
+                tool=Tool.TUNABLEOP,
+                numbering=row.numbering,
+                number=row.number,
+                path=self._path,
+                line=number,
+                backend=row.backend,
+                gflops=gflops_of(row.call, row.microseconds),
+                origin=self._origin,
+            )
+            self._workload.results.append(result)
+        return True
+
+    def _read_row(self, line: str, number: int) -> bool:
+        found = row_in(line, self._header)
+        if found is None:
+            return False
+        header, fields = found
+        self._is_log |= header.source != Source.OWN
+        call = header.call(fields)
+        result = result_of(header.source, fields, call, self._origin, self._path, number)
+        is_new = True
+        if result and header.source == Source.HIPBLASLT_BENCH:
+            is_new = self._search.add(result, header.position)
+        elif result:
+            self._workload.results.append(result)
+        if is_new and not self._repeats_command(call, fields):
+            self._add(Logged([call], count_of(fields)), number)
+        return True
+
+    def _repeats_command(self, call: WorkloadCall, fields: Fields) -> bool:
+        """A bench program prints the call that it was given."""
+        command, self._last = self._last, None
+        return "transa" in fields and any(
+            (own.size, own.transposes) == (call.size, call.transposes)
+            and (not (own.types and call.types) or call.types.a == own.types.a)
+            for own in (command.logged.calls if command else ())
+        )
+
+    def _finish(self) -> None:
+        workload, path = self._workload, self._path
+        cut = self._cut_off()
+        calls = other_functions = 0
+        for entry in self._entries:
+            logged = entry.logged
+            if entry in cut:
+                self._pass_over(entry.line, CUT_OFF, entry.repeats)
+                continue
+            count = entry.repeats * logged.times
+            calls += len(logged.calls)
+            other_functions += 0 if logged.calls else entry.repeats
+            for call in logged.calls:
+                workload.calls[call] += count
+                if logged.ran:
+                    workload.ran.setdefault(call, Counter())[logged.ran] += count
+        workload.in_order += (call for entry in self._order or () if entry not in cut for call in entry.logged.calls)
+        unread = []
+        if self._unread_count:
+            line, reason = self._unread[0]
+            lines = counted(self._unread_count, "line")
+            unread = [f"{path}: passed over {lines} with a call that cannot be read. Line {line} {reason}"]
+        if not calls:
+            raise InputError(f"{path}: has no GEMM call. Give a log, a profile or a table of sizes.", *unread)
+        workload.unread += unread
+        workload.notes += unread
+        if others := other_functions + self._other_lines:
+            workload.notes.append(f"{path}: passed over {counted(others, 'line')} with no GEMM call.")
+
+    def _cut_off(self) -> set[_Entry]:
+        """A short command may have been typed so. Among a runtime's whole lines, it has lost its end."""
+        whole = {entry.logged.options for entry in self._entries if entry.logged.ending == Ending.WHOLE}
+        if not whole:
+            return set()
+        # In hipBLASLt's lines the solution and the activation come after the types.
+        starts = {
+            options[:end]
+            for options in whole
+            if "solutionindex" in options and "activationtype" in options
+            for end in range(options.index("activationtype"))
+        }
+        return {
+            entry
+            for entry in self._entries
+            if entry.logged.ending == Ending.EARLY
+            or (entry.logged.ending == Ending.WHOLE and entry.logged.options[:-1] in starts)
+        }

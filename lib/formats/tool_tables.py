@@ -1,0 +1,131 @@
+"""Tables among other text, a line at a time: what the bench programs print, and the files of the tuning tools."""
+
+import csv
+import re
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tunemerge.formats import markdown
+from tunemerge.formats.call_fields import Fields, aiter_call, call_of, is_aiter
+from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, plain_name, whole_number
+from tunemerge.formats.log_lines import CUT_OFF
+from tunemerge.gemm.workload import WorkloadCall
+
+_MAY_NAME_K = re.compile(r"[kK](?![A-Za-z]{2})(?<![a-df-wyzA-DF-WYZ0-9][kK])")
+_POSITION = re.compile(r"\s*\"?\[(\d{1,9})\]:")
+_COMPLEX_NUMBER = re.compile(r"\(([-+\w.]+),[-+\w.]+\)")
+_STARTS_WITH_TRANSPOSES = re.compile(r"\s*\"?[NTC]\"? *([,;\t]) *\"?[NTC]\"? *\1")
+
+
+class Source(Enum):
+    OWN = auto()  # a table of the user's
+    HIPBLASLT_BENCH = auto()
+    ROCBLAS_BENCH = auto()
+    TUNING_FILE = auto()
+    GEMM_TUNE = auto()
+    AITER = auto()
+
+
+class Header(NamedTuple):
+    source: Source
+    names: list[str]
+    separator: str
+    position: int | None = None  # of a candidate in hipblaslt-bench's list
+    joined: frozenset[int] = frozenset()  # the columns of a Markdown table that hold a whole size
+
+    def call(self, fields: Fields) -> WorkloadCall:
+        if self.source == Source.AITER:
+            return aiter_call(fields)
+        if self.source == Source.OWN:
+            return call_of(fields, None)
+        is_rocblas = self.source in (Source.ROCBLAS_BENCH, Source.GEMM_TUNE)
+        return call_of(fields, "tensile" if is_rocblas else "tensilelite")
+
+
+# The files that have no header, or whose runtime goes by the number of fields.
+_GEMM_TUNE = "transa transb m n batchcount k alpha beta lda ldb ldc {} inputtype outputtype computetype solutionindex"
+_TUNING_FILE = (
+    "transa transb groupedgemm batchcount m n k alpha lda stridea beta ldb strideb ldc stridec ldd strided atype btype "
+    "ctype dtype computetype scalea scaleb scalec scaled amaxd activationtype biasvector biastype rotatingbuffer "
+    "hipblasltgflops hipblasltgbs us solutionindex gcnarchname cus"
+)
+_BY_FIELD_COUNT = {
+    len(names.split()): (source, names.split())
+    for source, names in (
+        (Source.GEMM_TUNE, _GEMM_TUNE.format("")),
+        (Source.GEMM_TUNE, _GEMM_TUNE.format("stridea strideb stridec")),
+        (Source.TUNING_FILE, _TUNING_FILE),
+    )
+}
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return line.split()
+    if separator == "|":
+        return markdown.cells_of(line)
+    line = _COMPLEX_NUMBER.sub(r"\1", line.strip(" \n"))
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else None
+    except csv.Error:
+        cells = None
+    return [cell.strip() for cell in cells or line.split(separator)]
+
+
+def _without_padding(cells: list[str]) -> list[str]:
+    """A spreadsheet makes every row as long as the longest."""
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def header_in(line: str) -> Header | None:
+    if not _MAY_NAME_K.search(line):
+        return None
+    position = _POSITION.match(line)
+    for separator in SEPARATORS:
+        cells = _without_padding(_cells(line[position.end() :] if position else line, separator))
+        joined: frozenset[int] = frozenset()
+        if separator == "|" and "|" in line:
+            cells, joined = markdown.split_header(cells)
+        names = [plain_name(cell).replace("soulution", "solution") for cell in cells]
+        if all(any(name in names for name in SIZE_COLUMNS[key]) for key in "mnk"):
+            source = _source(frozenset(names), is_candidate=bool(position))
+            return Header(source, names, separator, int(position[1]) if position else None, joined)
+    return None
+
+
+def _source(names: frozenset[str], *, is_candidate: bool) -> Source:
+    if is_aiter(names) and "transa" not in names:
+        return Source.AITER
+    if {"solutionindex", "gcnarchname"} <= names:
+        return Source.TUNING_FILE
+    if {"solutionindex", "inputtype", "transa"} <= names:
+        return Source.GEMM_TUNE
+    if "rocblasgflops" in names:
+        return Source.ROCBLAS_BENCH
+    return Source.HIPBLASLT_BENCH if is_candidate or "hipblasltgflops" in names else Source.OWN
+
+
+def row_in(line: str, header: Header | None) -> tuple[Header, Fields] | None:
+    """The cells of a row by their names, with the header that it follows. None for a line that is no row."""
+    start = _STARTS_WITH_TRANSPOSES.match(line)
+    if start and (header is None or header.source in (Source.GEMM_TUNE, Source.TUNING_FILE)):
+        cells = _without_padding(_cells(line, start[1]))
+        if len(cells) in _BY_FIELD_COUNT and not (header and len(header.names) == len(cells)):
+            header = Header(*_BY_FIELD_COUNT[len(cells)], start[1])
+        elif header is None:
+            raise Unreadable(f"has {len(cells)} fields and no header. It may be cut off; restore it.")
+    if header is None or header.separator not in line:
+        return None
+    names, cells = header.names, markdown.split_sizes(_cells(line, header.separator), header.joined)
+    fields = dict(reversed(list(zip(names, cells, strict=False))))  # of equal names the first counts
+    sides = [fields.get(name, "") for key in "mnk" for name in SIZE_COLUMNS[key]]
+    numbers = sum(whole_number(side) is not None for side in sides)
+    if not (start or numbers >= (3 if header.separator == " " else 2)):
+        return None
+    if any(cells[len(names) :]):
+        raise Unreadable("has more cells than there are columns. Check its separators.")
+    if len(cells) < len(names) and header.source != Source.OWN and names[len(cells) :] != ["kernelname"]:
+        raise Unreadable(CUT_OFF)
+    return header, dict.fromkeys(names, "") | fields
