@@ -24,6 +24,9 @@ class Call(NamedTuple):
     dialect: Dialect = "tensilelite"  # whose runtime is called
     workspace: int | None = None  # in bytes; None has no limit
     allows_atomics: bool = True
+    alpha: float = 1
+    beta: float = 1
+    is_in_place: bool = False  # C and D are one matrix
 
     @property
     def chip(self) -> int | None:
@@ -32,3 +35,7 @@ class Call(NamedTuple):
     @property
     def transposes(self) -> tuple[bool, bool]:
         return not self.tlu[0], self.tlu[1]
+
+    def shapes(self, m: Any, n: Any, k: Any) -> tuple[tuple[Any, Any], ...]:
+        """For each of A to D, the contiguous dimension and then the other. The sides may be arrays."""
+        return (m, k) if self.tlu[0] else (k, m), (n, k) if self.tlu[1] else (k, n), (m, n), (m, n)
