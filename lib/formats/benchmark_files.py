@@ -1,0 +1,108 @@
+"""The two files that Tensile leaves for each benchmark group: a table of speeds, and the solutions of its columns.
+
+Both can be far larger than logic, so they are read piece by piece.
+"""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from tunemerge.gemm.size import Size
+from tunemerge.logic.model import Solution, Written
+from tunemerge.logic.text.pieces import parse_solutions
+from tunemerge.logic.text.yaml_text import YamlError, parse
+from tunemerge.merging.runs import UNTIMED
+from tunemerge.util.frozen import EMPTY, FrozenMap
+
+# ResultFileReporter.cpp of the client writes these before the kernels. Which ones, and in what order, varies.
+_SIZE_COLUMN = re.compile(r"Size[A-Z]|LD[A-D]")
+_OTHER_COLUMN = re.compile(r"TotalFlops|DeviceMaxFreq|TilesPerCu|TotalGranularity|Winner\w+")
+_UNITS = ("GFlops", "GFlopsPerCU")
+_PREAMBLE_KEY = re.compile(r" (?:MinimumRequiredVersion|ProblemSizes|\w+Args):")
+_EXACT = re.compile(r"Exact: *\[([\d, ]+)\]")
+_ITEM_START = re.compile(r"\n-(?=[ \n])")
+_CHUNK = 1 << 20
+
+
+class DamagedError(ValueError):
+    """The file is not as Tensile writes it."""
+
+
+class Line(NamedTuple):
+    size: Size  # with its leading dimensions
+    speeds: "array[float]"  # one for each kernel
+
+
+class Table(NamedTuple):
+    names: list[str]  # of the columns after the last that is known to be no kernel's
+    lines: list[Line]
+    has_line_end: bool  # without one, the last number may have lost digits
+
+
+def read_table(path: str) -> Table:
+    with open(path, encoding="utf-8-sig") as stream:
+        text = stream.readline()
+        header = [cell.strip().strip('"') for cell in text.split(",")]
+        size_end = 1 + len(list(takewhile(_SIZE_COLUMN.fullmatch, header[1:])))
+        if header[0] not in _UNITS or size_end == 1:
+            raise DamagedError
+        first = max([size_end, *(at + 1 for at, name in enumerate(header) if _OTHER_COLUMN.fullmatch(name))])
+        lines = []
+        for text in stream:
+            if text.isspace():
+                continue
+            cells = text.split(",")
+            if len(cells) != len(header):
+                raise DamagedError
+            lines.append(Line(tuple(map(int, cells[1:size_end])), _speeds(cells[first:])))
+    return Table(header[first:], lines, text.endswith("\n"))
+
+
+def _speeds(cells: list[str]) -> "array[float]":
+    try:
+        speeds = array("f", map(float, cells))
+    except ValueError:
+        speeds = array("f", [float(cell) if cell.strip() else UNTIMED for cell in cells])
+    if math.isfinite(sum(speeds)):
+        return speeds
+    return array("f", [speed if math.isfinite(speed) else UNTIMED for speed in speeds])
+
+
+def exact_sizes(path: str) -> list[Size]:
+    """The sizes that the group was to run, apart from ranges."""
+    preamble = "".join(takewhile(_PREAMBLE_KEY.match, _items(path)))
+    return [tuple(map(int, numbers.split(","))) for numbers in _EXACT.findall(preamble)]
+
+
+def solution_texts(path: str) -> Iterator[str]:
+    return (item for item in _items(path) if not _PREAMBLE_KEY.match(item))
+
+
+def parse_each(texts: list[str]) -> list[Solution]:
+    try:
+        params = parse_solutions(texts, 0, {})
+    except YamlError:
+        return [Solution(_mapping(text)) for text in texts]
+    return [Solution(values, Written(values, EMPTY, text, 0)) for values, text in zip(params, texts, strict=True)]
+
+
+def _mapping(text: str) -> FrozenMap:
+    match parse(f"-{text}\n"):
+        case (FrozenMap() as params,) if all(type(key) is str for key in params):
+            return params
+    raise DamagedError
+
+
+def _items(path: str) -> Iterator[str]:
+    """The text after each dash of the top-level list."""
+    with open(path, encoding="utf-8-sig") as stream:
+        rest, has_begun = "\n", False
+        while chunk := stream.read(max(_CHUNK, len(rest))):
+            *items, rest = _ITEM_START.split(rest + chunk)
+            yield from items if has_begun else items[1:]
+            has_begun = has_begun or bool(items)
+        if has_begun:
+            yield rest.rstrip().removesuffix("\n...")

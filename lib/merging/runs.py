@@ -1,0 +1,93 @@
+"""What the benchmark run behind a partial measured. `formats.benchmark_data` reads these records."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct
+
+from tunemerge.gemm.size import Size
+from tunemerge.logic.defaults import solution_defaults
+from tunemerge.logic.identity import kernel_id
+from tunemerge.logic.kernels import Kernel
+from tunemerge.logic.model import Solution
+from tunemerge.util.wording import counted, listed
+
+FAILED = -1.0  # Tensile's mark for wrong results, and for a kernel that refused the size
+UNTIMED = 0.0
+# TensileLite's kernel writer reports these. Its data has what it found, and its logic has them reset to these values.
+WRITERS_FINDINGS = {"CUOccupancy": -1, "MathClocksUnrolledLoop": 0}
+_SOURCES_NAMED = 2
+_LIKENESSES: WeakKeyDictionary[Kernel, str] = WeakKeyDictionary()
+
+
+def likeness(kernel: Kernel) -> str:
+    """An id that a kernel keeps when a later Tensile builds it again, with its new features switched off."""
+    if kernel not in _LIKENESSES:
+        known = solution_defaults(kernel.header.dialect)
+        telling = (
+            item for item in kernel.identity if item[0] not in WRITERS_FINDINGS and (item[1] or item[0] in known)
+        )
+        _LIKENESSES[kernel] = kernel_id(frozenset(telling))
+    return _LIKENESSES[kernel]
+
+
+class Timings(Struct, frozen=True, eq=False):
+    """The kernels that one run tried on one size. A speed is in GFLOPS, and is the median of its repeats."""
+
+    size: Size  # with its leading dimensions
+    columns: Mapping[str, int]  # by kernel id; sizes that had the same kernels share it
+    speeds: Sequence[float]  # in single precision, since a run can have millions
+    fastest: str  # empty if no kernel has a speed
+    leaders: Mapping[str, float]  # the kernels that led a line of the data, with their last such speed
+    ids: Mapping[str, str] = {}  # of the whole run's kernels, by `likeness`
+
+    def id_of(self, kernel: Kernel) -> str:
+        """The id under which the run would have timed this kernel."""
+        return kernel.id if kernel.id in self.columns else self.ids.get(likeness(kernel), kernel.id)
+
+    def speed(self, kernel: str) -> float:
+        """Or `FAILED` if it failed in any repeat, or `UNTIMED`."""
+        column = self.columns.get(kernel)
+        return UNTIMED if column is None else float(f"{self.speeds[column]:.7g}")
+
+    def measured(self) -> Iterator[tuple[str, float]]:
+        return ((kernel, speed) for kernel in self.columns if (speed := self.speed(kernel)) > 0)
+
+
+class Run(Struct, frozen=True, eq=False):
+    """All groups of one problem type in one `2_BenchmarkData` folder."""
+
+    timings: Mapping[Size, tuple[Timings, ...]]  # by the size without its leading dimensions
+    unit: float | None  # the partial's figure for one GFLOPS; None where it has no figures
+    noise: float | None  # the fraction by which two repeats differ, at the median; None without repeats
+    passed_over: Mapping[Size, Solution] = {}  # by a row's size: the fastest kernel, where the logic missed it
+
+    def at(self, size: Size, length: int) -> list[Timings]:
+        """`length` is the header's `size_length`. A size without leading dimensions stands for all of them."""
+        return [each for each in self.timings.get(size[:length], ()) if each.size[: len(size)] == size]
+
+
+class Gap(StrEnum):
+    """Why a partial of a tuning run has no `Run`. The values complete "Benchmark data ..."."""
+
+    ABSENT = "is absent"
+    NO_SOLUTIONS = "lacks its solutions file (.yaml)"
+    CUT_OFF = "is cut off or damaged"
+    FOREIGN = "is of other kernels or sizes"
+    TOO_LARGE = "has a .csv of more than 256 MiB"
+    MADE_UP = "has made-up timings, all equal,"
+
+
+def notes_on_gaps(gaps: Iterable[tuple[Gap, str]]) -> list[str]:
+    """One note for each sort of gap, however many sources have it."""
+    sources = defaultdict(set)
+    for gap, source in gaps:
+        sources[gap].add(source)
+    notes = []
+    for gap in filter(sources.__contains__, Gap):
+        effect = "Those rows count as unmeasured" if gap == Gap.MADE_UP else "Only the logic's figures are compared"
+        named = listed(sorted(sources[gap]), _SOURCES_NAMED)
+        notes.append(f"Benchmark data {gap} for {counted(len(sources[gap]), 'partial')}: {named}. {effect}.")
+    return notes

@@ -1,0 +1,64 @@
+"""A pretend Tensile: it writes a run's benchmark data, and the logic that Tensile's analysis would make of it."""
+
+import yaml
+
+import example_data as made
+from helpers import CLASSIC, NAME, cube, put
+from tunemerge.util.frozen import thaw
+
+PROBLEM = "Cijk_Ailk_Bljk_HHS_BH"
+WINNER = ["WinnerGFlops", "WinnerTimeUS", "WinnerIdx", "WinnerName"]
+LAYOUTS = {
+    "2021": ["TotalFlops"],
+    "4.43": ["WinnerFreq", "TotalFlops", "WinnerPower", "WinnerTemperature"],
+    "4.43 with winner": ["WinnerFreq", *WINNER, "TotalFlops", "WinnerPower", "WinnerTemperature"],
+    "lite with winner": ["TotalFlops", "TilesPerCu", "TotalGranularity", *WINNER],
+    "lite 6.4": ["TotalFlops", "DeviceMaxFreq"],
+    "lite 6.4 with winner": ["TotalFlops", "DeviceMaxFreq", "TilesPerCu", "TotalGranularity", *WINNER],
+}
+
+
+def toy_kernel(label):
+    """The same kernel as `helpers.toy` makes of a label."""
+    return {"Label": label, "SolutionNameMin": f"name_{label}"}
+
+
+def with_strides(size):
+    m, n, batch, k = cube(size) if isinstance(size, int) else size[:4]
+    return (m, n, batch, k, m, m, m, k)
+
+
+def write_group(folder, number, kernels, lines, layout="2021", problem=PROBLEM):
+    """A line is a size and a speed for each kernel."""
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = f"{problem}_{number:02d}{'_CSVWinner' if 'winner' in layout else ''}"
+    sizes = ["SizeI", "SizeJ", "SizeK", "SizeL", "LDD", "LDC", "LDA", "LDB"]
+    table = [["GFlops", *sizes, *LAYOUTS[layout], *(f"Cijk_{at}" for at in range(len(kernels)))]]
+    others = [{"WinnerName": "Cijk_0", "TotalGranularity": "-nan"}.get(name, 987654) for name in LAYOUTS[layout]]
+    table += [[at, *with_strides(size), *others, *speeds] for at, (size, speeds) in enumerate(lines)]
+    (folder / f"{stem}.csv").write_text("".join(", ".join(map(str, line)) + "\n" for line in table))
+    text = "- MinimumRequiredVersion: 4.33.0\n- ProblemSizes:\n"
+    text += "".join(f"  - Exact: {list(size)}\n" for size in dict.fromkeys(with_strides(size) for size, _ in lines))
+    if "lite" in layout:
+        text += "- BiasTypeArgs: [[0, 7]]\n- ActivationArgs:\n  - [Enum: None]\n"
+    text += "".join(yaml.safe_dump([thaw(kernel)], default_flow_style=None) for kernel in kernels)
+    (folder / f"{stem}.yaml").write_text(text)
+
+
+def write_run(folder, *groups, header=CLASSIC, layout="2021", clock=None, name=NAME):
+    """Each group is its kernels, or a string of toy labels, and its lines. Returns the path of the logic.
+
+    With a `clock`, figures are for each MHz, and the last line of a size wins, as in TensileLite.
+    """
+    winners = {}
+    for number, (given, lines) in enumerate(groups):
+        kernels = [toy_kernel(each) if isinstance(each, str) else each for each in given]
+        write_group(folder / "2_BenchmarkData", number, kernels, lines, layout)
+        for size, speeds in lines:
+            best = max(speed or 0 for speed in speeds)
+            if best > winners.get(with_strides(size), (None, 0))[1]:
+                winners[with_strides(size)] = kernels[speeds.index(best)], round(best / clock, 2) if clock else best
+    kernels = [kernel for at, (kernel, _) in enumerate(winners.values())]
+    kernels = [kernel for at, kernel in enumerate(kernels) if kernel not in kernels[:at]]
+    rows = [(size, kernels.index(kernel), figure) for size, (kernel, figure) in winners.items()]
+    return put(made.logic(header, kernels, rows), folder / "3_LibraryLogic" / name)
