@@ -1,6 +1,6 @@
 """The runtime's predicates, evaluated for one kind of call over many sizes at once.
 
-A call has packed strides, alpha and beta 1, and C apart from D.
+A call has packed strides, unless its size goes on with the four leading dimensions and the four batch strides.
 
 Each predicate follows `operator()` of the struct whose `Type()` returns its tag. The structs are in
 ContractionProblemPredicates.hpp unless another file is named. The tags for MX scales, gate residuals and fused
@@ -17,7 +17,7 @@ from tunemerge.gemm.call import Call
 from tunemerge.gemm.predicate import Predicate
 from tunemerge.selection.workspace import fits_as_listed
 
-Sizes = NDArray[np.int64]  # one row for each size: m, n, batch, k
+Sizes = NDArray[np.int64]  # one row for each size: m, n, batch, k, and perhaps the strides of A to D
 Mask = NDArray[np.bool_]
 Verdict = bool | Mask  # one bool where the size does not matter
 _ADDRESS_LIMIT = 2**32
@@ -52,7 +52,6 @@ _EQUAL_FIELDS = {
 # Predicates that an ordinary call is taken to meet.
 _ASSUMED = {
     "ArithmeticUnitCompatible",
-    "CDStridesEqual",
     "GateResidualDataTypeWhiteList",
     "KernelLanguageCompatible",
     "LaunchLimits",
@@ -136,13 +135,13 @@ def _of_problem(tag: str, value: Any, call: Call) -> Any:
         case "Fp16AltImplRound":
             return call.fp16_alt_round
         case "BetaZero":
-            return not call.problem["useBeta"]
+            return call.beta == 0 or not call.problem["useBeta"]
         case "AlphaValue" | "BetaValue":
-            return value in ("1", "Any")
+            return value in (f"{call.alpha if tag == 'AlphaValue' else call.beta:g}", "Any")
         case "DeterministicMode":
             return bool(value) != call.allows_atomics
         case "CEqualsD":
-            return False
+            return call.is_in_place
     return None
 
 
@@ -175,7 +174,7 @@ def _of_epilogue(tag: str, value: Any, call: Call) -> Any:
 
 
 def _of_size(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None:
-    m, n, batch, k = sizes.T
+    m, n, batch, k = sizes.T[:4]
     index = predicate.get("index", 0)
     value: Any = predicate.get("value")
     verdict: Verdict | None = None
@@ -221,51 +220,57 @@ def _bias_source_fits(sources: Sequence[int], call: Call, sizes: Sizes) -> Verdi
 
 
 def _of_memory(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None:
-    m, n, _, k = sizes.T
     index = predicate.get("index", 0)
     value: Any = predicate.get("value")
     bytes_a, bytes_b, bytes_d = call.element_bytes
-    # A shape is the contiguous dimension, and then the other.
-    shape_a = (m, k) if call.tlu[0] else (k, m)
-    shape_b = (n, k) if call.tlu[1] else (k, n)
+
+    def stride(matrix: str, dimension: int = 1) -> Any:
+        return _stride(call, sizes, "ABCD".index(matrix), dimension)
+
     verdict: Verdict | None = None
     match predicate["type"]:
-        case "StrideAEqual":
-            verdict = _stride(shape_a, index) == value
-        case "StrideBEqual":
-            verdict = _stride(shape_b, index) == value
-        case "StrideCEqual" | "StrideDEqual":
-            verdict = _stride((m, n), index) == value
+        case "StrideAEqual" | "StrideBEqual" | "StrideCEqual" | "StrideDEqual" as tag:
+            verdict = stride(tag.removeprefix("Stride")[0], index) == value
+        case "CDStridesEqual":
+            verdict = (stride("C") == stride("D")) & (stride("C", 2) == stride("D", 2))
         case "AIGreaterThanEqual":
             verdict = _intensity(call, sizes) >= value
         case "AILessThanEqual":
             verdict = _intensity(call, sizes) <= value
         case "BufferLoadOffsetLimitCheck":
-            reach_a = (_stride(shape_a, 1) * value["DUorMT0"] + value["ShiftPtrElemA"]) * bytes_a
-            reach_b = (_stride(shape_b, 1) * value["DUorMT1"] + value["ShiftPtrElemB"]) * bytes_b
+            reach_a = (stride("A") * value["DUorMT0"] + value["ShiftPtrElemA"]) * bytes_a
+            reach_b = (stride("B") * value["DUorMT1"] + value["ShiftPtrElemB"]) * bytes_b
             verdict = (reach_a < _ADDRESS_LIMIT) & (reach_b < _ADDRESS_LIMIT)
-        case "BufferStoreOffsetLimitCheck" | "BufferLoadOffsetLimitCheck_Beta":
-            verdict = m * bytes_d * value < _ADDRESS_LIMIT
+        case "BufferLoadOffsetLimitCheck_Beta":
+            verdict = call.beta == 0 or stride("C") * bytes_d * value < _ADDRESS_LIMIT
+        case "BufferStoreOffsetLimitCheck":
+            verdict = stride("D") * bytes_d * value < _ADDRESS_LIMIT
     return verdict
 
 
-def _stride(shape: tuple[Any, Any], dimension: int) -> Any:
-    """In a packed batch of matrices."""
-    rows, columns = shape
-    return (1, rows, rows * columns)[dimension]
+def _stride(call: Call, sizes: Sizes, matrix: int, dimension: int) -> Any:
+    """Of A, B, C or D, which are 0 to 3."""
+    if dimension == 0:
+        return 1
+    if sizes.shape[1] > 4:
+        return sizes[:, 4 * dimension + matrix]
+    m, n, _, k = sizes.T
+    rows, columns = call.shapes(m, n, k)[matrix]
+    return rows if dimension == 1 else rows * columns
 
 
 def _intensity(call: Call, sizes: Sizes) -> Any:
     """Operations for each byte moved. Follows `calcArithmeticIntensity` in ContractionProblem.cpp."""
-    m, n, _, k = sizes.T.astype(np.float64)
+    m, n, _, k = sizes.T[:4].astype(np.float64)
     bytes_a, bytes_b, bytes_d = call.element_bytes
-    moved = m * k * bytes_a + n * k * bytes_b + 2 * m * n * bytes_d
-    return 2 * m * n * (k + 1) / np.maximum(moved, 1)
+    reads_c = call.beta != 0
+    moved = m * k * bytes_a + n * k * bytes_b + (1 + reads_c) * m * n * bytes_d
+    return 2 * m * n * (k + reads_c) / np.maximum(moved, 1)
 
 
 def _of_launch(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None:
     """Limits on how the work is divided. A split is the number of pieces into which GlobalSplitU cuts K."""
-    _, _, batch, k = sizes.T
+    _, _, batch, k = sizes.T[:4]
     value: Any = predicate.get("value")
     verdict: Verdict | None = None
     match predicate["type"]:
