@@ -39,12 +39,18 @@ class Sources(NamedTuple):
         ]
 
 
-def find_partials(patterns: Sequence[str], faults: Faults, is_left_out: Callable[[str], bool]) -> Sources:
+def find_partials(
+    patterns: Sequence[str],
+    faults: Faults,
+    is_left_out: Callable[[str], bool],
+    is_also_wanted: Callable[[str], bool] = lambda location: False,
+) -> Sources:
     """A file that several sources hold belongs to the narrowest.
 
     A folder that `is_left_out`, such as the base or a release of the output, counts only if a source spells its name.
+    `is_also_wanted` is asked about each file that is not named as logic.
     """
-    search = _Search(is_left_out)
+    search = _Search(is_left_out, is_also_wanted)
     matches: list[tuple[str, int]] = []
     anchors, notes = [], []
     for number, pattern in enumerate(map(os.path.expanduser, patterns)):
@@ -78,8 +84,8 @@ def _narrowest_first(path: str) -> tuple[int, str]:
 class _Search:
     """The `glob` module takes a folder that it cannot read for an empty one, so the patterns are walked here."""
 
-    def __init__(self, is_left_out: Callable[[str], bool]) -> None:
-        self._is_left_out = is_left_out
+    def __init__(self, is_left_out: Callable[[str], bool], is_also_wanted: Callable[[str], bool]) -> None:
+        self._is_left_out, self._is_also_wanted = is_left_out, is_also_wanted
         self.passed_over: dict[str, set[str]] = {}
 
     def expand(self, pattern: str) -> tuple[str, list[str]]:
@@ -144,7 +150,7 @@ class _Search:
         return is_made
 
     def _may_be_partial(self, location: str) -> bool:
-        if files.is_yaml(location) or is_json_logic(location):
+        if files.is_yaml(location) or is_json_logic(location) or self._is_also_wanted(location):
             return os.path.isfile(location) or not os.path.exists(location)  # a broken link must be reported
         if not os.path.exists(location):
             self._pass_over("links that lead nowhere", location)
