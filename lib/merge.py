@@ -3,27 +3,32 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
-from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tunemerge.gemm.kind import TABLELESS_KINDS
 from tunemerge.gemm.size import Size
-from tunemerge.logic.edit import adopt, edit_solution
+from tunemerge.logic.edit import adopt
 from tunemerge.logic.headers import highest_version
 from tunemerge.logic.identity import Identity
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import Header, Logic, Row, Solution
+from tunemerge.logic.model import Logic, Row, Solution
 from tunemerge.merging.bans import Bans, Hits, joined
-from tunemerge.merging.contest import Decision, best_offers, decide, disputes, ranked, stored_efficiency
+from tunemerge.merging.contest import Decision, best_offers, challenge, decide, disputes, ranked, stored_efficiency
+from tunemerge.merging.contested import contested_logic, numbered
+from tunemerge.merging.contested import listing_of as listing_of
 from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.holds import Held
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason
+from tunemerge.merging.offers import Evidence, gather_offers
 from tunemerge.merging.pairing import Pair
-from tunemerge.merging.partials import Partial, unusable
+from tunemerge.merging.partials import Partial, Weigh, as_they_are, unusable
 from tunemerge.merging.prune import remove_solutions
+from tunemerge.merging.reuse import with_fewer_kernels
+from tunemerge.merging.runs import Gap
 from tunemerge.merging.three_way.copies import notes_on_copies
+from tunemerge.merging.units import in_one_unit, notes_on_units
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY
 
@@ -37,27 +42,20 @@ class Merged(Struct, frozen=True, dict=True):
     skipped: dict[str, list[str]]  # source -> faults
     is_touched: bool  # whether any partial brought something to merge
     notes: list[str]
+    gaps: list[tuple[Gap, str]] = []  # the sources whose benchmark data could not be used, and why
 
     @cached_property
     def ledger(self) -> list[Entry]:
         return [decision.entry() for decision in self.decisions]
 
+    @property
+    def losses_by_reuse(self) -> list[float]:
+        return [each.offer.given_up for each in self.decisions if each.offer.given_up is not None]
+
     def contested(self) -> Logic:
-        """Both kernels of each row that only a benchmark can settle, since the merged file keeps just one."""
+        """The kernels of each row that only a benchmark can settle."""
         open_rows = (each for each, entry in zip(self.decisions, self.ledger, strict=True) if entry.needs_benchmark)
-        return listing_of(
-            self.logic.header, [row.kernel for each in open_rows for row in (each.rival, each.offer) if row]
-        )
-
-
-def listing_of(header: Header, kernels: Iterable[Kernel]) -> Logic:
-    """Logic with each of these kernels once, and no rows."""
-    firsts: dict[Identity, Kernel] = {}
-    for kernel in kernels:
-        firsts.setdefault(kernel.identity, kernel)
-    return Logic(
-        header=header, solutions=tuple(_numbered(each.solution, at) for at, each in enumerate(firsts.values()))
-    )
+        return contested_logic(self.logic.header, open_rows)
 
 
 class Draft:
@@ -66,7 +64,15 @@ class Draft:
     Each size is decided by its own rows here. Rule 4 needs the runtime's choice, and `analysis.referee` applies it.
     """
 
-    def __init__(self, base: Logic, partials: Sequence[Partial], settings: MergeSettings, path: str = "") -> None:
+    def __init__(
+        self,
+        base: Logic,
+        partials: Sequence[Partial],
+        settings: MergeSettings,
+        path: str = "",
+        weigh: Weigh = as_they_are,
+    ) -> None:
+        partials = in_one_unit(base, partials)
         faults = unusable(base, partials, settings)
         self.base, self.settings, self.path = base, settings, path or base.path
         self.skipped: dict[str, list[str]] = {}
@@ -75,14 +81,19 @@ class Draft:
         self.doubt = ""  # why it is not known what the runtime picks
         self.banned: Hits = {}  # the partials' kernels that were left out
         self.kernels = kernels_of(base)
-        self._partials = [partial for partial in partials if partial not in faults]
-        self.offers, self._set_aside = _gather_offers(base, self._partials, settings)
+        self.weighed = weigh(base, [partial for partial in partials if partial not in faults], settings)
+        self.partials, self.evidence = self.weighed.partials, Evidence(self.weighed, base.header.size_length)
+        self.offers, self._set_aside = gather_offers(base, self.partials, settings, self.evidence)
         length = base.header.size_length if settings.trim else None
         self.rivals: dict[Size, list[Offer]] = defaultdict(list)  # the base's rows of the sizes on offer
         for number, row in enumerate(base.rows):
             if (size := row.size[:length]) in self.offers:
-                self.rivals[size].append(Offer(size, self.kernels[row.position], row.efficiency, number=number))
+                self.rivals[size].append(
+                    self.evidence.base_row(size, self.kernels[row.position], row.efficiency, number)
+                )
         self._decided = {size: self._decide(size, self.offers[size]) for size in sorted(self.offers)}
+        if settings.reuse_within:
+            self._reuse_kernels()
 
     def raise_any(self) -> None:
         if self.skipped:
@@ -90,6 +101,14 @@ class Draft:
 
     def _decide(self, size: Size, offers: list[Offer]) -> list[Decision]:
         return list(decide(self.rivals.get(size, []), offers, self.base.header.kind, self.settings))
+
+    def _reuse_kernels(self) -> None:
+        def meet_base(offer: Offer) -> Decision:
+            return challenge(self.rivals.get(offer.size, []), offer, self.base.header.kind, self.settings)
+
+        winners = [each for each in self.decisions if each.outcome in WINNING]
+        changes = with_fewer_kernels(winners, self.kernels, self.settings.reuse_within, meet_base)
+        self._decided = {size: [changes.get(each, each) for each in own] for size, own in self._decided.items()}
 
     @property
     def decisions(self) -> list[Decision]:
@@ -128,7 +147,7 @@ class Draft:
         rows = tuple(self.table(pool.position)) if winners else base.rows
         for decision in winners:
             decision.type_clashes = pool.type_clashes(decision.offer.kernel)
-        taking_part = [partial for partial in self._partials if not partial.held]
+        taking_part = [partial for partial in self.partials if not partial.held]
         if base.header.kind in TABLELESS_KINDS:
             for kernel in _all_kernels(base, taking_part):
                 pool.position(kernel)
@@ -143,7 +162,9 @@ class Draft:
         in_order = sorted(set_aside + decisions, key=lambda each: each.offer.size)
         note = f"{self.path}: it is not known whether the runtime picks every new row. {self.doubt}"
         notes = [note] if self.doubt and winners else []
-        return Merged(logic, in_order, self.skipped, is_touched, [*notes, *notes_on_copies(base, decisions)])
+        notes += [*notes_on_copies(base, decisions), *notes_on_units(self.path, taking_part)]
+        gaps = sorted((partial.gap, partial.source) for partial in taking_part if partial.gap)
+        return Merged(logic, in_order, self.skipped, is_touched, notes, gaps)
 
     def _mark_held_rows_that_ship(self, winners: Iterable[Decision]) -> None:
         """A hold keeps a row from coming in. It does nothing to the same row in the base."""
@@ -184,7 +205,7 @@ def combined(first: Logic, second: Logic, trim: bool, unable: Callable[[Draft], 
     return replace(
         home,
         header=replace(home.header, version=highest_version([first.header, second.header])),
-        solutions=tuple(_numbered(kernel.solution, position) for kernel, position in positions.items()),
+        solutions=tuple(numbered(kernel.solution, position) for kernel, position in positions.items()),
         rows=tuple(Row(offer.size, positions[offer.kernel], offer.efficiency) for offer in kept),
     )
 
@@ -195,39 +216,46 @@ def draft_pair(
     held: Mapping[str, Held] = EMPTY,
     vet: Callable[[Logic], object] | None = None,
     bans: Bans = _NO_BANS,
+    with_data: Callable[[Partial, Logic], Partial] | None = None,
+    weigh: Weigh = as_they_are,
 ) -> Draft:
     """The merge of files on disk, with each bad partial in its `skipped`.
 
     `vet` raises `InputError` for a partial that is bad input for the caller's own reasons.
     `bans` keeps the partials' kernels out. The base must be free of them already.
+    `with_data` gives a partial its benchmark data, whose reader lies in a higher layer. It gets the base too.
     """
     partials = []
     skipped = {}
     seen: dict[str, Solution] = {}
     hits: Hits = {}
+    base, base_faults = None, []
+    try:
+        base = pair.base.load() if pair.base else None
+    except InputError as error:
+        base_faults = list(error.faults)
     for incoming in pair.partials:
         file, source = incoming.file, incoming.settings
+        whole, sizes = held.get(file.path, Held())
         try:
             logic = _without_bulk(replace(file.load(), header=file.header), seen)
-            kernels = kernels_of(logic) if bans else []
+            partial = Partial(logic, file.path, source.efficiency_scale, whole, sizes, source.policy)
+            if with_data and not whole:
+                partial = with_data(partial, base or logic)
+            kernels = kernels_of(partial.logic) if bans else []
             own_hits = bans.hits(kernels)
             banned = bans.reasons(kernels, own_hits)
             if vet:
-                vet(remove_solutions(logic, banned) if banned else logic)
+                vet(remove_solutions(partial.logic, banned) if banned else partial.logic)
         except InputError as error:
             skipped[file.path] = list(error.faults)
             continue
-        whole, sizes = held.get(file.path, Held())
-        partials.append(Partial(logic, file.path, source.efficiency_scale, whole, sizes, source.policy, banned))
+        partials.append(replace(partial, banned=banned))
         hits = joined(hits, own_hits)
-    if pair.base:
-        try:
-            base = pair.base.load()
-        except InputError as error:
-            raise InputError(*error.faults, *(fault for found in skipped.values() for fault in found)) from None
-    else:
-        base = empty_like([partial.logic for partial in partials] or [Logic(header=pair.header)], pair.path)
-    draft = Draft(base, partials, settings, pair.path)
+    if base_faults:
+        raise InputError(*base_faults, *(fault for found in skipped.values() for fault in found))
+    base = base or empty_like([partial.logic for partial in partials] or [Logic(header=pair.header)], pair.path)
+    draft = Draft(base, partials, settings, pair.path, weigh)
     draft.skipped, draft.banned = skipped | draft.skipped, hits
     return draft
 
@@ -248,33 +276,6 @@ def empty_like(partials: Sequence[Logic], path: str | None = None) -> Logic:
     )
 
 
-def _gather_offers(
-    base: Logic, partials: Iterable[Partial], settings: MergeSettings
-) -> tuple[dict[Size, list[Offer]], list[Decision]]:
-    """The incoming rows by size, and the decisions on those that take no part."""
-    short = base.header.size_length
-    has_no_table = base.header.kind in TABLELESS_KINDS
-    offers = defaultdict(list)
-    rejected = []
-    for partial in partials:
-        logic, is_forced = partial.logic, partial.is_forced(settings)
-        used = set(map(attrgetter("position"), logic.rows))
-        kernels = {position: Kernel(adopt(logic.solutions[position], logic, base), base.header) for position in used}
-        for row in logic.rows:
-            size = row.size[:short] if settings.trim else row.size
-            offer = Offer(size, kernels[row.position], partial.efficiency(row), partial.source, is_forced=is_forced)
-            held = partial.held or partial.held_sizes.get(size[:short])
-            if has_no_table:
-                rejected.append(Decision(offer, Outcome.REJECTED, Reason.NO_TABLE, detail=base.header.kind))
-            elif banned := partial.banned.get(row.position):
-                rejected.append(Decision(offer, Outcome.REJECTED, Reason.BANNED, detail=banned))
-            elif held:
-                rejected.append(Decision(offer, Outcome.REJECTED, Reason.HELD, detail=held))
-            else:
-                offers[size].append(offer)
-    return offers, rejected
-
-
 def _all_kernels(base: Logic, partials: Iterable[Partial]) -> list[Kernel]:
     kernels = [
         Kernel(adopt(solution, partial.logic, base), base.header)
@@ -283,10 +284,6 @@ def _all_kernels(base: Logic, partials: Iterable[Partial]) -> list[Kernel]:
         if position not in partial.banned
     ]
     return sorted(kernels, key=lambda kernel: (kernel.id, kernel.spelling))
-
-
-def _numbered(solution: Solution, position: int) -> Solution:
-    return edit_solution(solution, {"SolutionIndex": position})
 
 
 class _Pool:
@@ -304,7 +301,7 @@ class _Pool:
     def position(self, kernel: Kernel) -> int:
         if kernel.identity not in self._positions:
             self._positions[kernel.identity] = position = len(self._kernels) + len(self.added)
-            self.added.append(_numbered(kernel.solution, position))
+            self.added.append(numbered(kernel.solution, position))
         return self._positions[kernel.identity]
 
     def type_clashes(self, kernel: Kernel) -> tuple[str, ...]:

@@ -116,10 +116,11 @@ class _Reader:
         rows = [(row, kernel, each) for row, kernel, each in rows if kernel in each.columns]
         if not rows:
             return Gap.FOREIGN
-        unit = _unit([(row.efficiency, each.leaders.get(kernel) or each.speed(kernel)) for row, kernel, each in rows])
-        missed = {row.size: each.fastest for row, kernel, each in rows if _has_missed_the_fastest(kernel, each)}
-        solutions = dict(_solutions(groups, set(missed.values())))
-        return Run(run.timings, unit, noise, {size: solutions[kernel] for size, kernel in missed.items()})
+        unit = _unit([(row.efficiency, each.reported(kernels[row.position])) for row, _, each in rows])
+        missed = {row.size: each for row, kernel, each in rows if _has_missed_the_fastest(kernel, each)}
+        solutions = dict(_solutions(groups, {each.fastest for each in missed.values()}))
+        fastest = {size: (solutions[each.fastest], each.speed(each.fastest)) for size, each in missed.items()}
+        return Run(run.timings, unit, noise, fastest)
 
 
 def _as_in_logic(solution: Solution) -> Solution:

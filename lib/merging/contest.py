@@ -1,16 +1,28 @@
 """The contest for one size: which rows stay, and why. `docs/merge-rules.md` gives the rules in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.logic.identity import Identity
-from tunemerge.merging.evidence import MergeSettings, Offer, beats, has_same_kernel, objection, proof_of
+from tunemerge.logic.kernels import Kernel
+from tunemerge.merging.evidence import (
+    MergeSettings,
+    Offer,
+    beats,
+    compared,
+    has_same_kernel,
+    is_retimed,
+    objection,
+    proof_of,
+    same_run,
+)
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Proof, Reason, Served, are_comparable
 from tunemerge.util.wording import counted, listed
 
@@ -32,16 +44,25 @@ class Decision(Struct, eq=False, gc=False):
     served: Served = Served.UNKNOWN
     rival_file: str = ""  # where the rival lies in another table
     captured: tuple[Size, ...] = ()  # the other tuned sizes that it takes from their kernels
+    threatened: tuple[tuple[Size, Kernel], ...] = ()  # those that it takes or would take, with their kernels
+    victor: Offer | None = None  # the incoming row that it lost to
 
     def overrule(self, outcome: Outcome, reason: Reason, detail: str = "") -> None:
         self.outcome, self.reason, self.detail, self.evicted, self.type_clashes = outcome, reason, detail, (), ()
 
     @property
     def proof(self) -> Proof | None:
-        return proof_of(self.offer, self.rival) if self.rival else None
+        if self.rival:
+            return proof_of(self.offer, self.rival)
+        return Proof.SAME_RUN if self.victor and same_run(self.offer, self.victor) else None
 
     def explain(self) -> str:
         text = self.reason.format(self.detail)
+        opponent = self.victor or self.rival
+        if opponent and (timed := same_run(self.offer, opponent)) and all(timed):
+            text += f"; {timed.new:.7g} against {timed.old:.7g} GFLOPS in one run"
+        if self.offer.remark:
+            text += f"; {self.offer.remark}"
         if self.rival_file and self.outcome not in WINNING:
             text += f"; the size has a row in {self.rival_file}"
         if self.served == Served.NO and self.outcome in WINNING:
@@ -59,6 +80,8 @@ class Decision(Struct, eq=False, gc=False):
         """A kernel's id is costly, so who only counts can do without."""
         offer, rival = self.offer, self.rival
         is_left_out = self.outcome in (Outcome.REJECTED, Outcome.UNDECIDED) and self.reason != Reason.HELD_IN_BASE
+        proof = self.proof
+        is_by_other_figures = rival and (proof == Proof.SAME_RUN or offer.remembered or rival.remembered)
         return Entry(
             size=offer.size,
             outcome=self.outcome,
@@ -68,10 +91,12 @@ class Decision(Struct, eq=False, gc=False):
             new_efficiency=offer.efficiency,
             old_kernel=rival.kernel.id if rival and with_ids else "",
             new_kernel=offer.kernel.id if with_ids else "",
-            proof=self.proof,
+            proof=proof,
             served=Served.NO if is_left_out else self.served,
             cause=self.reason,
             captured=len(self.captured),
+            compared=compared(offer, rival) if rival and is_by_other_figures else None,
+            given_up=offer.given_up,
         )
 
 
@@ -92,36 +117,77 @@ def _rank(offer: Offer) -> tuple[bool, float]:
 
 def _content(offer: Offer) -> tuple[Any, ...]:
     kernel = offer.kernel
-    return len(kernel.needs.conditions), kernel.id, repr(offer.efficiency), kernel.spelling, offer.source
+    return (
+        len(kernel.needs.conditions),
+        kernel.id,
+        -offer.own_speed,
+        repr(offer.efficiency),
+        kernel.spelling,
+        offer.source,
+    )
 
 
-def best_offers(offers: list[Offer], kind: Kind) -> tuple[list[Offer], list[tuple[Offer, Offer]]]:
+def best_offers(
+    offers: list[Offer], kind: Kind, base: Sequence[Offer] = ()
+) -> tuple[list[Offer], list[tuple[Offer, Offer]]]:
     """The offers that no other makes pointless, widest first; and each of the rest with the one that beat it."""
     if len(offers) == 1:
         return offers, []
     order = ranked(offers)
+    victors = _victors(order, base) if any(offer.timings for offer in offers) else {}
+    if victors:
+        # One that lost only to the base goes before those that lost to it, or they would get past the base.
+        order.sort(key=lambda each: (not each.is_forced, each in victors, victors.get(each) not in (None, *base)))
     if kind in _ONE_TRY_KINDS:
         order.sort(key=lambda offer: len(offer.kernel.needs.conditions))
     kept: list[Offer] = []
     beaten = []
     for offer in order:
         if winner := next((each for each in kept if each.kernel.needs.covers(offer.kernel.needs)), None):
-            beaten.append((offer, winner))
+            beaten.append((offer, victors.get(offer, winner)))
         else:
             kept.append(offer)
     return sorted(kept, key=lambda offer: len(offer.kernel.needs.conditions)), beaten
 
 
+def _victors(order: list[Offer], base: Sequence[Offer]) -> dict[Offer, Offer]:
+    """For each offer that was slower in one run than a kernel that serves all its calls, that kernel's row."""
+    firsts: dict[tuple[bool, str], Offer] = {}
+    for offer in order:
+        firsts.setdefault((offer.is_forced, offer.kernel.id), offer)
+    found = {}
+    for key, offer in firsts.items():
+        others = [each for each in (*firsts.values(), *base) if each.is_forced == offer.is_forced]
+        found[key] = next((each for each in others if _outruns(each, offer)), None)
+    return {offer: victor for offer in order if (victor := found[offer.is_forced, offer.kernel.id])}
+
+
+def _outruns(offer: Offer, other: Offer) -> bool:
+    timed = same_run(offer, other)
+    return timed is not None and timed.new > timed.old and offer.kernel.needs.covers(other.kernel.needs)
+
+
+def _without_stale_figure(row: Offer, offers: list[Offer]) -> Offer:
+    """A base row that an offer outruns must not keep out a still better one by its stored figure."""
+    for offer in ranked(offers) if row.timings else ():
+        timed = same_run(offer, row)
+        if timed and offer.speed and 0 < timed.old < timed.new:
+            figure = offer.speed * timed.old / timed.new
+            return row if are_comparable(row.speed, figure) and row.speed < figure else replace(row, remembered=figure)
+    return row
+
+
 def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSettings) -> Iterator[Decision]:
     """One decision for each offer of a size."""
     if len(offers) == 1:
-        yield _challenge(base, offers[0], kind, settings)
+        yield challenge(base, offers[0], kind, settings)
         return
-    best, beaten = best_offers(offers, kind)
+    base = [_without_stale_figure(row, offers) for row in base]
+    best, beaten = best_offers(offers, kind, base)
     disputed = {winner for offer, winner in beaten if disputes(offer, winner)}
     standing = list(base)
     for offer in best:
-        decision = _challenge(standing, offer, kind, settings)
+        decision = challenge(standing, offer, kind, settings)
         if decision.outcome == Outcome.REPLACED and offer in disputed:
             decision.overrule(Outcome.UNDECIDED, Reason.DISPUTED)
         if decision.outcome in WINNING:
@@ -140,14 +206,16 @@ def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSe
         rival = rivals[offer.kernel.needs]
         if twin := twins.of(offer):
             yield Decision(offer, Outcome.UNCHANGED, Reason.IN_BASE, twin)
+        elif winner.number >= 0:
+            yield Decision(offer, Outcome.REJECTED, Reason.SLOWER, winner)
         else:
-            yield Decision(offer, *_why_beaten(offer, winner), rival, detail=winner.source)
+            yield Decision(offer, *_why_beaten(offer, winner), rival, detail=winner.source, victor=winner)
 
 
 def disputes(offer: Offer, winner: Offer) -> bool:
     """Whether an offer lost only by the order of a tie between unmeasured rows."""
     is_tie = not winner.speed and _rank(offer) == _rank(winner) and winner.kernel.needs == offer.kernel.needs
-    return is_tie and not has_same_kernel(offer, winner)
+    return is_tie and not has_same_kernel(offer, winner) and not same_run(offer, winner)
 
 
 def _why_beaten(offer: Offer, winner: Offer) -> tuple[Outcome, Reason]:
@@ -157,9 +225,10 @@ def _why_beaten(offer: Offer, winner: Offer) -> tuple[Outcome, Reason]:
         return Outcome.REJECTED, Reason.OVERRIDDEN
     if disputes(offer, winner):
         return Outcome.UNDECIDED, Reason.DISPUTED
-    if offer.speed == winner.speed:
+    speeds = compared(offer, winner)
+    if speeds.old == speeds.new:
         return Outcome.REJECTED, Reason.TIED_WITH_PARTIAL
-    if winner.is_forced or are_comparable(winner.speed, offer.speed) or has_same_kernel(offer, winner):
+    if winner.is_forced or proof_of(offer, winner) != Proof.NONE:
         return Outcome.REJECTED, Reason.SLOWER_THAN_PARTIAL
     return Outcome.UNDECIDED, Reason.FAR_APART if offer.speed else Reason.UNMEASURED
 
@@ -199,7 +268,7 @@ def _comparable(efficiency: float) -> object:
     return "nan" if math.isnan(efficiency) else efficiency
 
 
-def _challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeSettings) -> Decision:
+def challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeSettings) -> Decision:
     """The offer against the size's rows. Peers serve the same calls as it does, and a wider row serves more."""
     if not standing:
         return Decision(offer, Outcome.ADDED, Reason.NEW_SIZE)
@@ -220,10 +289,16 @@ def _challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeS
         return Decision(offer, *refusal, rival)
     if peer is None:
         return Decision(offer, Outcome.ADDED, Reason.OTHER_CALLS, wider)
-    reason = Reason.FORCED if refusal else Reason.FASTER
-    if not (refusal or peer.speed):
-        reason = Reason.BASE_UNMEASURED
+    reason = Reason.FORCED if refusal else _why_taken(offer, peer)
     # A repeat of the size stays, unless the runtime could prefer it to the new row. A grid has no speeds to go by.
     written = stored_efficiency(offer, settings)
     hiding = [row for row in peers if row is not peer and (kind == Kind.GRID_BASED or not row.efficiency < written)]
     return Decision(offer, Outcome.REPLACED, reason, peer, evicted=(peer, *hiding))
+
+
+def _why_taken(offer: Offer, peer: Offer) -> Reason:
+    if is_retimed(offer, peer):
+        return Reason.RETIMED
+    if compared(offer, peer).old:
+        return Reason.FASTER
+    return Reason.BASE_FAILED if same_run(offer, peer) else Reason.BASE_UNMEASURED

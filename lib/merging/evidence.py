@@ -1,7 +1,8 @@
 """What two rows for one size prove about their kernels. These are rules 3 and 5 of `docs/merge-rules.md`."""
 
 from collections.abc import Collection
-from typing import Annotated, Literal
+from statistics import geometric_mean
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -9,6 +10,7 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import is_measured
 from tunemerge.merging.ledger import Outcome, Proof, Reason, are_comparable
+from tunemerge.merging.runs import FAILED, Timings
 
 Fraction = Annotated[float, Meta(ge=0, le=1, description="A fraction: 0.02 is 2%")]
 Policy = Literal["winner", "forced"]
@@ -20,11 +22,13 @@ class MergeSettings(Struct, frozen=True, kw_only=True):
     trim: bool = True
     keep_efficiency: bool = True
     unproven: Literal["take", "keep"] = "take"  # `keep`: an unmeasured row of the base stays
+    reuse_within: Fraction = 0.0
 
     def without_effect(self, policies: Collection[Policy | None] = ()) -> list[str]:
         """`policies` has each source's own policy, or None for one that follows the merge's."""
         is_forced = all((policy or self.policy) == "forced" for policy in policies or [None])
-        idle = [name for name, is_set in (("min_gain", self.min_gain), ("unproven", self.unproven == "keep")) if is_set]
+        given = {"min_gain": self.min_gain, "unproven": self.unproven == "keep", "reuse_within": self.reuse_within}
+        idle = [name for name, is_set in given.items() if is_set]
         return [f"{name} has no effect, since the policy is forced." for name in idle if is_forced]
 
 
@@ -37,43 +41,104 @@ class Offer(Struct, frozen=True, eq=False, gc=False):
     source: str = ""
     number: int = -1
     is_forced: bool = False
+    timings: tuple[Timings, ...] = ()  # of its size, from all of tonight's runs
+    remembered: float = 0  # a better figure to compare by than its own
+    remark: str = ""  # what the ledger adds to its reason
+    given_up: float | None = None  # where its kernel stands in for a faster one, the fraction that is lost
+
+    @property
+    def own_speed(self) -> float:
+        return self.efficiency if is_measured(self.efficiency) else 0
 
     @property
     def speed(self) -> float:
-        return self.efficiency if is_measured(self.efficiency) else 0
+        return self.remembered or (self.efficiency if is_measured(self.efficiency) else 0)
+
+
+class Speeds(NamedTuple):
+    """Of a rival, and of an offer. 0 stands for no measurement, or in one run for a failure."""
+
+    old: float
+    new: float
 
 
 def has_same_kernel(first: Offer, second: Offer) -> bool:
     return first.kernel.is_same(second.kernel)
 
 
+def has_failed(offer: Offer) -> bool:
+    return any(timings.speed_of(offer.kernel) == FAILED for timings in offer.timings)
+
+
+def same_run(offer: Offer, rival: Offer) -> Speeds | None:
+    """In GFLOPS, where a run timed two kernels side by side. Several such runs count alike."""
+    if not (offer.timings or rival.timings) or has_same_kernel(offer, rival):
+        return None
+    runs = offer.timings if offer.timings is rival.timings else {*offer.timings, *rival.timings}
+    pairs = [Speeds(each.speed_of(rival.kernel), each.speed_of(offer.kernel)) for each in runs]
+    pairs = [pair for pair in pairs if all(pair) and max(pair) > 0]
+    if not pairs:
+        return None
+    return Speeds(_typical([pair.old for pair in pairs]), _typical([pair.new for pair in pairs]))
+
+
+def _typical(speeds: list[float]) -> float:
+    if FAILED in speeds:
+        return 0
+    return speeds[0] if len(speeds) == 1 else float(f"{geometric_mean(speeds):.7g}")
+
+
+def compared(offer: Offer, rival: Offer) -> Speeds:
+    """The figures that decide between two rows."""
+    if timed := same_run(offer, rival):
+        return timed
+    if (offer.remembered or rival.remembered) and has_same_kernel(offer, rival):
+        return Speeds(rival.own_speed, offer.own_speed)
+    return Speeds(rival.speed, offer.speed)
+
+
 def proof_of(offer: Offer, rival: Offer) -> Proof:
-    return Proof.of(has_same_kernel(offer, rival), rival.efficiency, offer.efficiency)
+    return (
+        Proof.SAME_RUN if same_run(offer, rival) else Proof.of(has_same_kernel(offer, rival), rival.speed, offer.speed)
+    )
 
 
 def objection(offer: Offer, rival: Offer, settings: MergeSettings) -> tuple[Outcome, Reason] | None:
     """Why, under `winner`, the offer must not take the size from its rival. None if it may."""
-    if offer.speed and rival.speed:
-        if not are_comparable(rival.speed, offer.speed):
-            return Outcome.UNDECIDED, Reason.FAR_APART
-        return None if beats(offer, rival, settings.min_gain) else (Outcome.REJECTED, _shortfall(offer, rival))
+    timed = same_run(offer, rival)
+    speeds = timed or compared(offer, rival)
+    if timed or are_comparable(*speeds):
+        return None if _is_gain(speeds, settings.min_gain) else (Outcome.REJECTED, _shortfall(speeds))
+    if speeds.old and speeds.new:
+        return None if is_retimed(offer, rival) else (Outcome.UNDECIDED, Reason.FAR_APART)
     if has_same_kernel(offer, rival):
-        return None if offer.speed else (Outcome.REJECTED, Reason.NOTHING_NEW)
-    if rival.speed:
+        return None if speeds.new else (Outcome.REJECTED, Reason.NOTHING_NEW)
+    if speeds.old:
         return Outcome.UNDECIDED, Reason.UNMEASURED
     return None if settings.unproven == "take" else (Outcome.UNDECIDED, Reason.BASE_UNMEASURED)
 
 
-def beats(offer: Offer, rival: Offer, min_gain: float) -> bool:
-    if offer.speed <= rival.speed:
+def is_retimed(offer: Offer, rival: Offer) -> bool:
+    """Whether a run has timed the size's own kernel, and found a figure of another order than the stored one."""
+    if not any(timings.speed_of(offer.kernel) > 0 for timings in offer.timings) or not has_same_kernel(offer, rival):
         return False
-    if not (rival.speed and min_gain):
+    return bool(offer.own_speed and rival.own_speed) and not are_comparable(rival.own_speed, offer.own_speed)
+
+
+def beats(offer: Offer, rival: Offer, min_gain: float = 0) -> bool:
+    return _is_gain(compared(offer, rival), min_gain)
+
+
+def _is_gain(speeds: Speeds, min_gain: float) -> bool:
+    if speeds.new <= speeds.old:
+        return False
+    if not (speeds.old and min_gain):
         return True
     # The margin keeps 102 against 100 from passing a gain of exactly 2% through rounding.
-    return offer.speed / rival.speed > 1 + min_gain + 1e-12
+    return speeds.new / speeds.old > 1 + min_gain + 1e-12
 
 
-def _shortfall(offer: Offer, rival: Offer) -> Reason:
-    if offer.speed > rival.speed:
+def _shortfall(speeds: Speeds) -> Reason:
+    if speeds.new > speeds.old:
         return Reason.SMALL_GAIN
-    return Reason.SLOWER if offer.speed < rival.speed else Reason.TIED
+    return Reason.SLOWER if speeds.new < speeds.old else Reason.TIED

@@ -38,6 +38,7 @@ class Proof(StrEnum):
     """What the comparison of two rows rested on."""
 
     SAME_KERNEL = "same-kernel"
+    SAME_RUN = "same-run"
     FIGURES = "figures"
     NONE = "none"
 
@@ -64,6 +65,8 @@ class Reason(StrEnum):
     TAKES_OVER = "takes its size from a row in {}"
     FASTER = "faster"
     BASE_UNMEASURED = "the base row is unmeasured"
+    BASE_FAILED = "the size's kernel failed validation"
+    RETIMED = "timed again, and the stored figure is in another unit"
     FORCED = "forced"
     IN_BASE = "the base has this row"
     NOTHING_NEW = "the same kernel, unmeasured"
@@ -82,6 +85,8 @@ class Reason(StrEnum):
     CANNOT_RUN = "its kernel cannot run this size on this hardware"
     WOULD_EXPOSE = "the runtime would not pick it, and would leave the size a worse row or none"
     WOULD_CAPTURE = "would take the tuned size {} from its kernel"
+    WOULD_SLOW = "would take the tuned size {} from a kernel that is faster in the same run"
+    FAILED = "its kernel failed validation on this size"
     HELD = "held back: {}"
     HELD_IN_BASE = "held back: {}; but the base has this row, so it still ships. To take its kernel out, use `ban`"
     NO_TABLE = "{} logic has no table"
@@ -103,6 +108,8 @@ class Reason(StrEnum):
 _IN_GENERAL = {
     Reason.WOULD_HIDE: "narrower than the size's kernel, which it would hide",
     Reason.WOULD_CAPTURE: "would take another tuned size from its kernel",
+    Reason.WOULD_SLOW: "would slow another tuned size",
+    Reason.FAILED: "with a kernel that failed validation",
     Reason.HELD: "held back",
     Reason.HELD_IN_BASE: "held back, which the base has and still ships",
     Reason.BANNED: "with a banned kernel",
@@ -127,6 +134,8 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     served: Served = Served.UNKNOWN
     cause: Reason | None = None  # of an incoming row: `reason` without its details
     captured: int = 0  # how many other tuned sizes a forced row takes from their kernels
+    compared: tuple[float, float] | None = None  # the old and the new figure that decided, if not the two above
+    given_up: float | None = None  # the fraction that `reuse_within` cost its size
 
     @classmethod
     def removal(
@@ -159,9 +168,10 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     @property
     def delta_percent(self) -> float | None:
         """How its kernel compares with the rival's. None unless they are two kernels, with figures in one unit."""
-        if self.proof != Proof.FIGURES or not (self.old_efficiency and self.new_efficiency):
+        old, new = self.compared or (self.old_efficiency, self.new_efficiency)
+        if self.proof not in (Proof.SAME_RUN, Proof.FIGURES) or not (old and new):
             return None
-        return (self.new_efficiency / self.old_efficiency - 1) * 100
+        return (new / old - 1) * 100
 
     @property
     def gain_percent(self) -> float | None:
@@ -192,6 +202,7 @@ class Swap(Struct, frozen=True):
     new_kernel: str
     sizes: int
     parameters: dict[str, tuple[str, str]]
+    tiles: tuple[str, str] = ("", "")  # of the old kernel and the new one
 
     def describe(self, most: int | None = None) -> str:
         return listed([f"{key} {old} -> {new}" for key, (old, new) in self.parameters.items()], most)

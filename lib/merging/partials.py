@@ -1,20 +1,32 @@
 """A partial result, and the reasons for which one cannot be merged at all."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import median, median_low
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.gemm.problem import describe
 from tunemerge.gemm.size import Size
 from tunemerge.logic.headers import foreign_solutions, header_differences
+from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.merging.evidence import MergeSettings, Policy
+from tunemerge.merging.runs import Gap, Run
 
-_UNIT_RATIO = 10
+UNIT_RATIO = 10
+_FROM_DATA = "the fastest in the run's benchmark data, though its logic names another kernel"
 _Speeds = dict[Size, float]
+
+
+class Correction(Struct, frozen=True):
+    """By rule 9."""
+
+    factor: float
+    words: str  # for the ledger
+    copied: frozenset[Row] = frozenset()  # these have the base's figures, and stay as they are
 
 
 class Partial(Struct, frozen=True, eq=False):
@@ -25,14 +37,73 @@ class Partial(Struct, frozen=True, eq=False):
     held_sizes: Mapping[Size, str] = {}
     policy: Policy | None = None  # in place of the merge's own
     banned: Mapping[int, str] = {}  # by position, the reason for which a solution is banned
+    run: Run | None = None
+    gap: Gap | None = None  # why it has no run, though it comes from one
+    rows_from_data: int = 0  # so many of its last rows are the run's, and not the file's
+    conversion: str = ""  # what was done to bring its figures into the base's unit
+    correction: Correction | None = None
 
     def is_forced(self, settings: MergeSettings) -> bool:
         return (self.policy or settings.policy) == "forced"
 
     def efficiency(self, row: Row) -> int | float:
-        if self.efficiency_scale is None or self.efficiency_scale == 1:
-            return row.efficiency
-        return float(f"{row.efficiency * self.efficiency_scale:.12g}")  # without the noise of binary fractions
+        """As it is compared and stored."""
+        return 0.0 if self.gap == Gap.MADE_UP else self._scaled(row.efficiency, self._correction_of(row))
+
+    def figure(self, gflops: float) -> float:
+        """The efficiency that a row with this timing of its run would have. 0 if its rows have none."""
+        return self._scaled(_in_unit(gflops, self.run), self.correction)
+
+    def _correction_of(self, row: Row) -> Correction | None:
+        return self.correction if self.correction and row not in self.correction.copied else None
+
+    def _scaled(self, figure: int | float, correction: Correction | None) -> int | float:
+        scale = self.efficiency_scale or 1
+        if correction:
+            return float(f"{figure * scale * correction.factor:.6g}")
+        return figure if scale == 1 else float(f"{figure * scale:.12g}")  # without the noise of binary fractions
+
+    def remark(self, number: int) -> str:
+        """What the ledger adds to the reason of the row with this number."""
+        if self.gap == Gap.MADE_UP:
+            return "its run's timings are made up"
+        if not (self.rows_from_data or self.conversion or self.correction):
+            return ""
+        is_from_data = number >= len(self.logic.rows) - self.rows_from_data
+        correction = self._correction_of(self.logic.rows[number])
+        words = (_FROM_DATA if is_from_data else "", self.conversion, correction.words if correction else "")
+        return "; ".join(filter(None, words))
+
+    def with_run(self, run: Run) -> "Partial":
+        """Also with a row for each kernel that its logic passed over."""
+        logic = self.logic
+        solutions, rows = list(logic.solutions), list(logic.rows)
+        positions = first_positions(kernels_of(logic)) if run.passed_over else {}
+        for size, (solution, speed) in run.passed_over.items():
+            position = positions.setdefault(Kernel(solution, logic.header).identity, len(solutions))
+            if position == len(solutions):
+                solutions.append(solution)
+            rows.append(Row(size, position, _in_unit(speed, run)))
+        logic = replace(logic, solutions=tuple(solutions), rows=tuple(rows))
+        return replace(self, logic=logic, run=run, rows_from_data=len(run.passed_over))
+
+
+def _in_unit(gflops: float, run: Run | None) -> float:
+    return float(f"{gflops * run.unit:.7g}") if run and run.unit else 0.0
+
+
+class Weighed(Struct, frozen=True):
+    """The partials of a file as they take part, and the figures that stand in for those of rows."""
+
+    partials: list[Partial]
+    remembered: Mapping[tuple[Size, str], float] = {}  # by an offer's size and its kernel's id
+
+
+Weigh = Callable[[Logic, list[Partial], MergeSettings], Weighed]
+
+
+def as_they_are(_base: Logic, partials: list[Partial], _settings: MergeSettings) -> Weighed:
+    return Weighed(partials)
 
 
 def unusable(base: Logic, partials: Sequence[Partial], settings: MergeSettings) -> dict[Partial, list[str]]:
@@ -50,7 +121,7 @@ def _faults(base: Logic, logic: Logic) -> list[str]:
     return [f"{logic.path}: {fault}" for fault in foreign_solutions(logic)[:3]]
 
 
-def _best_speeds(rows: Iterable[tuple[Size, float]], length: int) -> _Speeds:
+def best_speeds(rows: Iterable[tuple[Size, float]], length: int) -> _Speeds:
     speeds: _Speeds = {}
     for size, speed in rows:
         if is_measured(speed) and speed > speeds.get(size[:length], 0):
@@ -58,7 +129,11 @@ def _best_speeds(rows: Iterable[tuple[Size, float]], length: int) -> _Speeds:
     return speeds
 
 
-def _typical(group: Iterable[_Speeds]) -> _Speeds:
+def speeds_of(partial: Partial, length: int) -> _Speeds:
+    return best_speeds(((row.size, partial.efficiency(row)) for row in partial.logic.rows), length)
+
+
+def typical_speeds(group: Iterable[_Speeds]) -> _Speeds:
     by_size = defaultdict(list)
     for speeds in group:
         for size, speed in speeds.items():
@@ -69,12 +144,9 @@ def _typical(group: Iterable[_Speeds]) -> _Speeds:
 def _in_other_units(base: Logic, partials: Sequence[Partial]) -> dict[Partial, list[str]]:
     """Compares each partial with the base or, where they share no size, with the other partials."""
     length = base.header.size_length
-    speeds = {
-        partial: _best_speeds(((row.size, partial.efficiency(row)) for row in partial.logic.rows), length)
-        for partial in partials
-    }
+    speeds = {partial: speeds_of(partial, length) for partial in partials}
     offered = set().union(*speeds.values())
-    known = _best_speeds(((row.size, row.efficiency) for row in base.rows if row.size[:length] in offered), length)
+    known = best_speeds(((row.size, row.efficiency) for row in base.rows if row.size[:length] in offered), length)
     faults: dict[Partial, list[str]] = {}
     trusted, unsettled = [], []
     for partial, own in speeds.items():
@@ -87,7 +159,7 @@ def _in_other_units(base: Logic, partials: Sequence[Partial]) -> dict[Partial, l
         else:
             trusted.append(own)
     if unsettled and len(partials) > 1:
-        typical = _typical(speeds[partial] for partial in unsettled) | _typical(trusted)
+        typical = typical_speeds(speeds[partial] for partial in unsettled) | typical_speeds(trusted)
         for partial in unsettled:
             if fault := _unit_fault(partial, speeds[partial], typical, "the other partials"):
                 faults[partial] = [fault]
@@ -96,7 +168,7 @@ def _in_other_units(base: Logic, partials: Sequence[Partial]) -> dict[Partial, l
 
 def _unit_fault(partial: Partial, speeds: _Speeds, reference: _Speeds, whose: str) -> str | None:
     ratios = [speed / reference[size] for size, speed in speeds.items() if size in reference]
-    if not ratios or 1 / _UNIT_RATIO <= (ratio := median(ratios)) <= _UNIT_RATIO:
+    if not ratios or 1 / UNIT_RATIO <= (ratio := median(ratios)) <= UNIT_RATIO:
         return None
     return (
         f"{partial.logic.path}: its efficiencies are {ratio:.3g} times those of {whose} (the median over "

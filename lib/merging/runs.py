@@ -52,6 +52,17 @@ class Timings(Struct, frozen=True, eq=False):
         column = self.columns.get(kernel)
         return UNTIMED if column is None else float(f"{self.speeds[column]:.7g}")
 
+    def speed_of(self, kernel: Kernel) -> float:
+        return self.speed(self.id_of(kernel))
+
+    def reported(self, kernel: Kernel) -> float:
+        """The one of its repeats that Tensile would write into logic."""
+        return self.leaders.get(self.id_of(kernel)) or self.speed_of(kernel)
+
+    def is_of(self, size: Size) -> bool:
+        """A size without leading dimensions stands for all of them."""
+        return self.size[: len(size)] == size
+
     def measured(self) -> Iterator[tuple[str, float]]:
         return ((kernel, speed) for kernel in self.columns if (speed := self.speed(kernel)) > 0)
 
@@ -62,11 +73,11 @@ class Run(Struct, frozen=True, eq=False):
     timings: Mapping[Size, tuple[Timings, ...]]  # by the size without its leading dimensions
     unit: float | None  # the partial's figure for one GFLOPS; None where it has no figures
     noise: float | None  # the fraction by which two repeats differ, at the median; None without repeats
-    passed_over: Mapping[Size, Solution] = {}  # by a row's size: the fastest kernel, where the logic missed it
+    passed_over: Mapping[Size, tuple[Solution, float]] = {}  # where a row missed the fastest kernel: it, and its speed
 
     def at(self, size: Size, length: int) -> list[Timings]:
-        """`length` is the header's `size_length`. A size without leading dimensions stands for all of them."""
-        return [each for each in self.timings.get(size[:length], ()) if each.size[: len(size)] == size]
+        """`length` is the header's `size_length`."""
+        return [each for each in self.timings.get(size[:length], ()) if each.is_of(size)]
 
 
 class Gap(StrEnum):

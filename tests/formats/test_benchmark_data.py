@@ -51,7 +51,7 @@ def test_repeats_give_their_median_and_the_noise_and_one_failure_fails_the_size(
     run = read(write_run(tmp_path, ("abc", lines)))
     assert speeds(run, 64, "abc") == [101, 51, FAILED]
     assert run.noise == pytest.approx(0.02)
-    assert [each.params["Label"] for each in run.passed_over.values()] == ["a"]
+    assert [each.params["Label"] for each, _ in run.passed_over.values()] == ["a"]
 
 
 @pytest.mark.parametrize("seed", range(10))
