@@ -26,6 +26,7 @@ from tunemerge.night.rules.prune import prune_share
 from tunemerge.night.rules.publish import Part, publish
 from tunemerge.night.rules.reports import report
 from tunemerge.night.rules.translate import translate_share
+from tunemerge.night.run import inspect_current
 from tunemerge.night.state import Build, Remarks, Share
 from tunemerge.night.survey import survey
 from tunemerge.release import manifest as release
@@ -164,8 +165,10 @@ def night_here(folder, shares=None, adjust=None, **settings):
         night = survey(config, Digests(Cache.at(OutputFolder(config.output).cache)), faults)
         faults.raise_any()
         night = replace(night, shares=shares or night.shares)
+        current = inspect_current(night)
         night.output.discard_work(night.digest)
         packing.write(night.folder / PLAN, night)
+        current.save(night.folder)
         return _run_rules(adjust(night) if adjust else night)
 
 
@@ -177,7 +180,7 @@ def _run_rules(night):
     shares = [convert_share(night, packing.unpack(pruned, list[Share]), at, work / f"derived/{at}") for at in numbers]
     translated = [translate_share(night, Build(shares, [], Remarks()), at) for at in range(night.shares.translate)]
     build = Build(shares, translated, Remarks.joined(each.remarks for each in (*shares, *translated)))
-    write_listing(work / "base.json", copy_files(night.base, work / "base"))
+    write_listing(work / "base.json", copy_files(night, night.base, work / "base"))
     write_listing(work / "logic.json", assemble_logic(night, build, work / "base", work / "base.json", work / "logic"))
     links = [link_share(night, build, at, work / "library") for at in range(night.shares.link)]
     write_listing(work / "library.json", {name: digest for link in links for name, digest in link.digests.items()})

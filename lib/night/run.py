@@ -21,13 +21,16 @@ from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.survey import survey
 from tunemerge.release.output import PLAN, OutputFolder
+from tunemerge.release.sharing import Inspection, also_in
 from tunemerge.util import files, packing
 from tunemerge.util.cache import Cache
 from tunemerge.util.errors import FAILURES, Faults, InputError, describe_failure
 from tunemerge.util.locations import DEFAULT_CONFIG
+from tunemerge.util.wording import listed
 
 _PUBLISHED = "published.txt"
 _MERGE_MEMORY = "gathered/memory_mb.txt"
+_NAMES_SHOWN = 3
 
 
 class Run:
@@ -71,8 +74,11 @@ class Run:
             _find_more_faults(night, faults)
             faults.raise_any()
         _name_empty_sources(night)
-        self._is_current = output.is_current(night.digest)
-        earlier = self._earlier_attempt(night)
+        current = inspect_current(night)
+        self._is_current = current.is_whole and Path(current.release).name == night.digest
+        inspected_earlier = Inspection.load(night.folder)
+        # The work so far may share a file that has been altered since.
+        earlier = self._earlier_attempt(night) if current.altered == inspected_earlier.altered else None
         self.night, self.folder = earlier or night, night.folder
         if is_dry_run:
             if earlier is None and self.folder.exists():  # a real run would start afresh
@@ -82,6 +88,8 @@ class Run:
         if earlier is None:
             output.discard_work(night.digest)
             packing.write(self.plan, night)
+        if earlier is None or current != inspected_earlier:
+            current.save(night.folder)
         if self._is_current:
             say(f"Nothing has changed: {config.output}/current is up to date.")
             if not self.published.exists():
@@ -133,6 +141,20 @@ def _hold_lock(output: Path) -> None:
     until_exit = ExitStack()
     until_exit.enter_context(OutputFolder(str(output)).lock())
     atexit.register(until_exit.close)
+
+
+def inspect_current(night: Night) -> Inspection:
+    """Finds what tonight's release may share with the current one, and tells of any edit there."""
+    inputs = [file.location for group in (night.logic_files, *night.other_inputs.values()) for file in group]
+    current = night.output.inspect_current(inputs)
+    if current.altered:
+        others = also_in(current.release, current.altered)
+        spread = f" Releases share files, so that edit is also in {listed(others, _NAMES_SHOWN)}." if others else ""
+        say(
+            f"warning: {night.output.current} was edited in {listed(current.altered, _NAMES_SHOWN)}.{spread} "
+            "Tonight's release is built from its inputs alone."
+        )
+    return current
 
 
 def _name_empty_sources(night: Night) -> None:

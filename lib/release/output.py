@@ -7,12 +7,13 @@ that a night made it, and never by its place alone.
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from itertools import count
 from pathlib import Path
 
 from tunemerge.release import manifest as release
+from tunemerge.release import sharing
 from tunemerge.util import files
 from tunemerge.util.locking import locked
 
@@ -74,8 +75,9 @@ class OutputFolder:
         homes = (self._releases.resolve(), self._work.resolve())
         return is_made_by_a_night(folder) and Path(folder).resolve().parent in homes
 
-    def is_current(self, digest: str) -> bool:
-        return self.current.resolve().name == digest and release.looks_whole(self.current)
+    def inspect_current(self, input_locations: Iterable[str]) -> sharing.Inspection:
+        folder = self.current.resolve()
+        return sharing.inspect(folder, sharing.Inspection.load(self.work(folder.name)), input_locations)
 
     def discard_work(self, digest: str) -> None:
         folder = self.work(digest)
@@ -120,6 +122,8 @@ class OutputFolder:
     def publish(self, draft: Path, digest: str) -> list[str]:
         """Makes the draft a release, and moves `current` to it in one step. Returns notes."""
         notes = []
+        sharing.Inspection.load(self.work(digest)).require_unaltered(draft)
+        sharing.protect(draft)
         self._releases.mkdir(exist_ok=True)
         place = self._releases / digest
         if place.exists() and release.faults_of(place):
@@ -152,6 +156,8 @@ class OutputFolder:
                 notes.append(f"{old} is past keep_releases, and stays since it was edited. Remove it or rename it.")
             else:
                 self._remove_release(old, digest)
+        # This comes last, since removing one name of a shared file moves its ctime.
+        sharing.as_published((self._releases / digest).resolve()).save(self.work(digest))
         return notes
 
     def _remove_release(self, folder: Path, digest: str) -> None:

@@ -5,11 +5,25 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from tunemerge.util.errors import InputError, describe_os_error
 
 MAX_FILE_BYTES = 256 << 20
 SCRATCH_PREFIX = ".tunemerge"  # of all that a command keeps in its OUTPUT while it runs
+
+
+class Stamp(NamedTuple):
+    """What changes with a file. No program can set back a ctime."""
+
+    size: int
+    inode: int
+    mtime_ns: int
+    ctime_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def digest(data: bytes) -> str:

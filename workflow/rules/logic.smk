@@ -23,7 +23,7 @@ rule translate:
 
 
 rule copy_base:
-    """Copies the base while the merges run, so that a release shares no file with it."""
+    """Copies each file of the base that the current release lacks. A release shares no file with its inputs."""
     input:
         base=declared(CONFIG.base),
     output:

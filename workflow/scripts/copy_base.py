@@ -9,4 +9,4 @@ if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
-    write_listing(snakemake.output.listing, copy_files(night.base, Path(snakemake.output.files)))
+    write_listing(snakemake.output.listing, copy_files(night, night.base, Path(snakemake.output.files)))

@@ -1,17 +1,16 @@
 """The rule `link`: write a share of the library, or fit an installed one."""
 
-import shutil
 from pathlib import Path
 
 from msgspec import Struct
 
 from tunemerge.compiler.names import varying_keys
-from tunemerge.compiler.outputs import Output
 from tunemerge.merging.ledger import Fitted
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.ban import bans_for
 from tunemerge.night.state import Build
+from tunemerge.release.sharing import LIBRARY, Inspection
 from tunemerge.util import files
 from tunemerge.util.errors import Faults
 from tunemerge.util.parallel import share_out
@@ -26,6 +25,7 @@ def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
     compiler, linked, faults = build.compiler, Linked(), Faults()
     if compiler is None or build.remarks.blocking(night):
         return linked
+    current = Inspection.load(night.folder)
     if night.config.compile.fit:
         from tunemerge.fit.fit import fit
 
@@ -39,6 +39,8 @@ def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
             linked.fitted, linked.digests = fit(installed, build.base_tree, build.tree, compiler, folder, bans)
             for file in night.other_inputs["installed_library"]:
                 file.require(files.file_digest(file.location))
+            for path, fitted_digest in linked.digests.items():
+                current.share_in_place_of(f"{LIBRARY}/{path}", fitted_digest, folder / path)
     else:
         compiler.require_sure_target()
         outputs = compiler.plan(build.built_files(compiler, build.tree), build.summaries)
@@ -47,21 +49,14 @@ def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
         for output in share_out(outputs, [output.weight + 1 for output in outputs], night.shares.link)[number]:
             with faults.collect():
                 key = compiler.output_key(output, varying)
-                digest = _reuse(night, output, night.cache.get(key, str), folder)
-                if digest is None:
+                in_release, target = f"{LIBRARY}/{output.path}", folder / output.path
+                target.parent.mkdir(parents=True, exist_ok=True)
+                digest = night.cache.get(key, str)  # of the bytes that these inputs are known to give
+                if digest is None or not current.share(in_release, digest, target):
                     digest = compiler.write(folder, varying, paths, output)
                     night.cache.put(key, digest)
+                    current.share_in_place_of(in_release, digest, target)
                 linked.digests[output.path] = digest
     faults.raise_any()
     say(f"{len(linked.digests)} files are written.")
     return linked
-
-
-def _reuse(night: Night, output: Output, digest: str | None, folder: Path) -> str | None:
-    """Copies the file from the current release, if that has the very bytes that these inputs are known to give."""
-    previous, target = night.output.current / "library" / output.path, folder / output.path
-    if digest is None or not previous.is_file():
-        return None
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(previous, target)
-    return digest if files.file_digest(target) == digest else None

@@ -1,23 +1,30 @@
 """The rules `copy_base` and `logic`: the whole merged tree in one folder."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Collection
 from pathlib import Path
 
 from tunemerge.logic.tree import File
 from tunemerge.night.listing import take_over
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build
+from tunemerge.release.sharing import LOGIC, Inspection
 from tunemerge.util.errors import InputError
 
 
-def copy_files(tree: Iterable[File], folder: Path) -> dict[str, str]:
-    """Each copy is checked against its digest, so a release never mixes two versions of an input."""
-    folder.mkdir(parents=True, exist_ok=True)
+def copy_files(night: Night, tree: Collection[File], folder: Path) -> dict[str, str]:
+    """A file that the current release has is shared with it instead of copied.
+
+    Each copy is checked against its digest, so a release never mixes two versions of an input.
+    """
+    current = Inspection.load(night.folder)
+    for parent in {"", *(os.path.dirname(file.path) for file in tree)}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
     digests = {}
     for file in tree:
         target = folder / file.path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        file.copy_to(target)
+        if not current.share(f"{LOGIC}/{file.path}", file.digest, target):
+            file.copy_to(target)
         digests[file.path] = file.digest
     return digests
 
@@ -26,6 +33,6 @@ def assemble_logic(night: Night, build: Build, base_copy: str, base_listing: str
     """Bad input ends the night here, once all the stages that read it have had their say."""
     if faults := build.remarks.blocking(night):
         raise InputError(*faults)
-    changed = copy_files((item.file for item in build.items if item.file and item.is_changed), folder)
+    changed = copy_files(night, [item.file for item in build.items if item.file and item.is_changed], folder)
     outdated = {item.path for item in build.items if item.is_changed}
     return take_over(base_copy, base_listing, folder, but=outdated) | changed
