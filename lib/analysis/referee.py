@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, product
+from itertools import chain, compress, product
 
 import numpy as np
 
 from tunemerge.analysis.neighbours import Surroundings, rivalry_of
 from tunemerge.analysis.runtime import Pick, Runtime, Table
-from tunemerge.gemm.size import NO_BOUND, Size
+from tunemerge.gemm.size import GEMM_SIZE_LENGTH, NO_BOUND, Size
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.model import Header
 from tunemerge.merge import Draft
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import MergeSettings, Offer, has_same_kernel, objection
 from tunemerge.merging.ledger import WINNING, Outcome, Reason, Served
+from tunemerge.selection.choices import Choices
 
 _RANGE_LENGTH = 8
 _NOTHING = Pick()
@@ -56,21 +57,39 @@ class _Subject:
         self.header = header
         self.rivalry = rivalry_of(header)
         self.tables = runtime.tables_for(header)
+        self._runtime = runtime
+        self._places: dict[Size, int] = {}  # of each call that is asked about, in the arrays of choices
+        self._calls = np.empty((0, GEMM_SIZE_LENGTH), np.int64)
         self.tuned: dict[Size, None] = {}  # in the base
         for table in self.tables:
             self.tuned |= dict.fromkeys(row.size[: table.length] for row in table.base.rows)
-        self._runtime = runtime
-        self.before = self._ask(self.tuned)
-        self.after: dict[Size, Pick] = {}
+        self._before = self._after = self._ask(self.tuned)
 
-    def _ask(self, sizes: Iterable[Size]) -> dict[Size, Pick]:
-        calls = list(dict.fromkeys(chain.from_iterable(map(probes, sizes))))
-        return dict(zip(calls, self._runtime.picks(self.header, calls), strict=True))
+    def _ask(self, sizes: Iterable[Size]) -> Choices:
+        """About these sizes, and all that were asked about before."""
+        new_calls = []
+        for call in chain.from_iterable(map(probes, sizes)):
+            if call not in self._places:
+                self._places[call] = len(self._places)
+                new_calls.append(call)
+        numbers = np.fromiter(chain.from_iterable(new_calls), np.int64)
+        self._calls = np.concatenate((self._calls, numbers.reshape(len(new_calls), GEMM_SIZE_LENGTH)))
+        return self._runtime.choices(self.header, self._calls)
 
     def ask_again(self) -> None:
-        self.after.clear()  # first, to spare memory
         taken = (table.size_of(decision.offer) for table, decision in self.decisions(*WINNING, Outcome.UNCHANGED))
-        self.after = self._ask(chain(self.tuned, taken))
+        self._after = self._ask(taken)
+
+    def before(self, call: Size) -> Pick:
+        return self._runtime.pick(self._before[self._places[call]])
+
+    def after(self, call: Size) -> Pick:
+        return self._runtime.pick(self._after[self._places[call]])
+
+    def unsettled(self) -> list[Size]:
+        """The tuned sizes whose pick the merge changes, and all ranges."""
+        changed = set(compress(self._places, self._before.differ_from(self._after).tolist()))
+        return [size for size in self.tuned if size in changed or len(size) == _RANGE_LENGTH]
 
     def decisions(self, *outcomes: Outcome) -> Iterator[tuple[Table, Decision]]:
         for table in self.tables:
@@ -86,10 +105,9 @@ class _Subject:
 
     def served(self, table: Table, decision: Decision) -> tuple[Served, str]:
         """With the reason, where it is not known."""
-        size = table.size_of(decision.offer)
-        if (pick := self.after.get(size)) and not pick.doubt:  # the usual case: no range, and no doubt
-            return Served.YES if table.is_picked(decision.offer, pick) else Served.NO, ""
-        picks = [self.after[probe] for probe in probes(size)]
+        picks = [self.after(probe) for probe in probes(table.size_of(decision.offer))]
+        if len(picks) == 1 and not picks[0].doubt:  # the usual case
+            return Served.YES if table.is_picked(decision.offer, picks[0]) else Served.NO, ""
         own = [pick for pick in picks if table.is_picked(decision.offer, pick)]
         doubts = [pick.doubt for pick in own or picks]
         if not own and not any(doubts):
@@ -149,10 +167,8 @@ class _Round:
 
     def overrule(self) -> int:
         subject = self._subject
-        for size in subject.tuned:
-            if (pick := subject.before.get(size)) and pick == subject.after[size]:
-                continue
-            pairs = [(subject.before[probe], subject.after[probe]) for probe in probes(size)]
+        for size in subject.unsettled():
+            pairs = [(subject.before(probe), subject.after(probe)) for probe in probes(size)]
             moved = [(old, new) for old, new in pairs if old != new and not (old.is_unknown or new.is_unknown)]
             # A range keeps its kernel as long as any call in it does.
             if moved and not any(self._own_row(old, size) for old, new in pairs if old == new):
@@ -160,8 +176,8 @@ class _Round:
                     self._look_at(size, old, new)
         if sum(table.draft is not None for table in subject.tables) > 1:  # a new size may have rows in several tables
             for size in {table.size_of(decision.offer): None for table, decision in subject.decisions(Outcome.ADDED)}:
-                if size not in subject.tuned and size in subject.after:
-                    self._look_at(size, _NOTHING, subject.after[size])
+                if size not in subject.tuned and len(size) != _RANGE_LENGTH:
+                    self._look_at(size, _NOTHING, subject.after(size))
         for decision, (outcome, reason, detail) in self._overruled.items():
             decision.overrule(outcome, reason, detail)
         return len(self._overruled)

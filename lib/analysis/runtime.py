@@ -28,14 +28,15 @@ from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import Offer
 from tunemerge.merging.ledger import WINNING
 from tunemerge.selection.calls import ordinary_call
+from tunemerge.selection.choices import Choice, Choices
+from tunemerge.selection.predicates import Sizes
 from tunemerge.selection.runnable import can_run
-from tunemerge.selection.select import Choice, Selector
+from tunemerge.selection.select import Selector
 from tunemerge.targets.base import ALWAYS
 from tunemerge.util.packing import pack
 
 _CONDITIONS = ("hardwarePredicate", "problemPredicate", "taskPredicate")
 _READ_BY_THE_CHOICE = (*_CONDITIONS, "sizeMapping")  # a task's WorkspaceCheck has no value of its own
-_SIZES_AT_A_TIME = 20_000
 _INDICES_PER_TABLE = 1 << 32  # so an index tells its table and its position there
 
 
@@ -216,15 +217,14 @@ class Runtime:
             table.update()
         self._selector = Selector(self._master, partial(_part, self._tables, is_merged=True))
 
-    def picks(self, header: Header, sizes: Sequence[Size]) -> list[Pick]:
+    def choices(self, header: Header, sizes: Sizes) -> Choices:
         """In the base's library, until `update` is called."""
-        call = ordinary_call(header, self._surroundings.target)
-        picks: list[Pick] = []
-        for start in range(0, len(sizes), _SIZES_AT_A_TIME):
-            picks += map(self._pick, self._selector.select(call, sizes[start : start + _SIZES_AT_A_TIME]))
-        return picks
+        return self._selector.choices(ordinary_call(header, self._surroundings.target), sizes)
 
-    def _pick(self, choice: Choice) -> Pick:
+    def picks(self, header: Header, sizes: Sequence[Size]) -> list[Pick]:
+        return list(map(self.pick, self.choices(header, np.array(sizes, np.int64))))
+
+    def pick(self, choice: Choice) -> Pick:
         if choice.index is None:
             return Pick(doubt=choice.unknown and f"In its place {choice.unknown}.")
         number, position = divmod(choice.index, _INDICES_PER_TABLE)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.predicate import Predicate
-from tunemerge.selection.workspace import fits_as_listed
+from tunemerge.selection.workspace import fits_as_listed, tile_count
 
 Sizes = NDArray[np.int64]  # one row for each size: m, n, batch, k, and perhaps the strides of A to D
 Mask = NDArray[np.bool_]
@@ -285,17 +285,13 @@ def _of_launch(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None
             verdict = fits_as_listed(value, call, sizes)
         case "WorkgroupNumberCheck":
             tile_m, tile_n, split = value[:3]
-            verdict = _tile_count(sizes, tile_m, tile_n) * max(split, 1) * batch <= _MAX_WORKGROUPS
+            verdict = tile_count(sizes, tile_m, tile_n) * max(split, 1) * batch <= _MAX_WORKGROUPS
         case "SynchronizerSizeCheck":
             verdict = _synchronizers_fit(value, sizes)
         case "WorkgroupMappingXCCCheck":
             chiplets, group = value[:2]
             verdict = _divides_evenly(chiplets, call.cu_count if group == _AUTOMATIC else group)
     return verdict
-
-
-def _tile_count(sizes: Sizes, tile_m: int, tile_n: int) -> Any:
-    return np.ceil(sizes[:, 0] / tile_m) * np.ceil(sizes[:, 1] / tile_n)
 
 
 def _synchronizers_fit(value: Sequence[int], sizes: Sizes) -> Verdict | None:
@@ -309,7 +305,7 @@ def _synchronizers_fit(value: Sequence[int], sizes: Sizes) -> Verdict | None:
             per_tile = tile_area * store_batches * waves * sizes[:, 2].astype(np.float64)
         case _:
             return None
-    fits: Mask = _tile_count(sizes, tile_m, tile_n) * per_tile <= _MAX_SYNCHRONIZERS
+    fits: Mask = tile_count(sizes, tile_m, tile_n) * per_tile <= _MAX_SYNCHRONIZERS
     return fits
 
 

@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from tunemerge.gemm.call import Call
@@ -18,9 +17,11 @@ from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.nodes import Node, NodeType, RowsNode, SingleNode, TableNode
 from tunemerge.library.reader import Library
 from tunemerge.logic.model import Header
-from tunemerge.selection.predicates import Mask, Sizes, UnknownPredicateError, Verdict, holds
-from tunemerge.selection.tables import NO_ROW, SEARCHES, Rows, Table
-from tunemerge.selection.workspace import SizeMapping, Task, fits_task
+from tunemerge.selection.choices import Choice as Choice
+from tunemerge.selection.choices import Choices
+from tunemerge.selection.conditions import Conditions
+from tunemerge.selection.predicates import Sizes, UnknownPredicateError, holds
+from tunemerge.selection.tables import NO_ROW, SEARCHES, Rows, Table, first_tries
 from tunemerge.targets.base import Target
 from tunemerge.targets.registry import target_of_record, target_of_types
 from tunemerge.util.errors import InputError
@@ -28,43 +29,11 @@ from tunemerge.util.errors import InputError
 _CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against solutions
 
 
-class Choice(msgspec.Struct, frozen=True, gc=False):
-    """What the runtime picks for a size. Without an index it finds nothing or, given `unknown`, cannot be followed."""
-
-    index: int | None = None
-    library: Library | None = None
-    table: Kind | NodeType | None = None  # the kind of the leaf that gave the answer
-    row: Size = ()  # the key of the row
-    unknown: str = ""  # the reason
-    passed: tuple[Kind, ...] = ()  # the tables that were tried first and gave nothing
-
-    @property
-    def name(self) -> str:
-        return self.library.names[self.index] if self.library and self.index is not None else ""
-
-
-class _Predicate(msgspec.Struct):
-    type: str
-    value: msgspec.Raw = msgspec.Raw()
-
-
-class _Conditions(Task, rename="camel", kw_only=True):
-    problem_predicate: msgspec.Raw
-    hardware_predicate: msgspec.Raw
-
-    def packed(self) -> list[msgspec.Raw]:
-        """Each condition apart, since most of them recur in many solutions."""
-        of_problem = msgspec.msgpack.decode(self.problem_predicate, type=_Predicate)
-        if of_problem.type == "And":
-            return [self.hardware_predicate, *msgspec.msgpack.decode(of_problem.value, type=list[msgspec.Raw])]
-        return [self.hardware_predicate, self.problem_predicate]
-
-
 class Selector:
     def __init__(self, root: Library, open_part: Callable[[str], Library]) -> None:
         self.root = root
         self._open_part = cache(open_part)
-        self._tables: dict[int, Table] = {}
+        self._tables: dict[int, tuple[Table, Conditions]] = {}
 
     @classmethod
     def open(cls, location: str | Path, architecture: str) -> "Selector":
@@ -98,16 +67,18 @@ class Selector:
         return {}
 
     def select(self, call: Call, sizes: Sequence[Size]) -> list[Choice]:
-        choices: list[Choice] = []
-        for start in range(0, len(sizes), _CHUNK):
-            search = _Search(self, call, np.array(sizes[start : start + _CHUNK], np.int64))
-            search.visit(self.root.tree, self.root, np.arange(len(search.sizes)))
-            choices += search.choices
-        return choices
+        return list(self.choices(call, np.array(sizes, np.int64)))
 
-    def table(self, node: TableNode) -> Table:
+    def choices(self, call: Call, sizes: Sizes) -> Choices:
+        search = _Search(self, call, sizes)
+        if len(sizes):
+            search.visit(self.root.tree, self.root, np.arange(len(sizes)))
+        return search.choices
+
+    def table(self, node: TableNode, library: Library) -> tuple[Table, Conditions]:
         if id(node) not in self._tables:
-            self._tables[id(node)] = Table.of(node)
+            table = Table.of(node)
+            self._tables[id(node)] = table, Conditions(library, table.indices.tolist())
         return self._tables[id(node)]
 
     def part(self, name: str) -> Library:
@@ -151,7 +122,7 @@ class _Search:
 
     def __init__(self, selector: Selector, call: Call, sizes: Sizes) -> None:
         self.selector, self.call, self.sizes = selector, call, sizes
-        self.choices = [Choice()] * len(sizes)
+        self.choices = Choices(len(sizes))
 
     def visit(self, node: Node, library: Library, pending: Rows) -> Rows:
         try:
@@ -177,9 +148,7 @@ class _Search:
             return self._give_up(pending, f"the predicate {error} is not modelled")
 
     def _give_up(self, pending: Rows, reason: str) -> Rows:
-        for at in pending.tolist():
-            if self.choices[at].index is None:
-                self.choices[at] = Choice(unknown=reason, passed=self.choices[at].passed)
+        self.choices.give_up(pending, reason)
         return pending[:0]
 
     def _visit_rows(self, node: RowsNode, library: Library, pending: Rows) -> Rows:
@@ -204,9 +173,8 @@ class _Search:
 
     def _visit_single(self, node: SingleNode, library: Library, pending: Rows) -> Rows:
         """`SingleSolutionLibrary` in SingleSolutionLibrary.hpp."""
-        fits = self._usable(library, [node["index"]], pending)[:, 0]
-        for at in pending[fits].tolist():
-            self.choices[at] = Choice(node["index"], library, NodeType.SINGLE)
+        fits = Conditions(library, [node["index"]]).usable(self.call, self.sizes[pending])[:, 0]
+        self.choices.take_single(pending[fits], library, node["index"])
         return pending[~fits]
 
     def _visit_table(self, node: TableNode, library: Library, pending: Rows) -> Rows:
@@ -218,41 +186,24 @@ class _Search:
             return self._give_up(pending, f"{node['distance']} logic decides")
         if not node["table"]:
             return pending
-        table, kind = self.selector.table(node), Kind(node["distance"])
-        usable = self._usable(library, table.indices.tolist(), pending)
-        rows = searches[kind](table, self.sizes[pending][:, table.columns], usable)
-        indices, keys = table.indices[table.solutions[rows]].tolist(), table.keys[rows].tolist()
-        for at, row, index, key in zip(pending.tolist(), rows.tolist(), indices, keys, strict=True):
-            passed = self.choices[at].passed
-            if row == NO_ROW:
-                self.choices[at] = Choice(passed=(*passed, kind))
-            else:
-                self.choices[at] = Choice(index, library, kind, tuple(key), passed=passed)
-        return pending[np.equal(rows, NO_ROW)]
+        (table, conditions), kind = self.selector.table(node, library), Kind(node["distance"])
+        rows = self._rows_for(self.sizes[pending], table, conditions, kind)
+        is_found = np.not_equal(rows, NO_ROW)
+        rows = rows[is_found]
+        self.choices.take_rows(pending[is_found], library, kind, table.keys, rows, table.indices[table.solutions[rows]])
+        self.choices.pass_table(pending[~is_found], kind)
+        return pending[~is_found]
 
-    def _usable(self, library: Library, indices: list[int], pending: Rows) -> Mask:
-        """For each size, which of these solutions accept it, as `SingleSolutionLibrary` asks of each."""
-        sizes = self.sizes[pending]
-
-        @cache
-        def verdict_of(packed: bytes) -> Verdict:
-            verdict = holds(msgspec.msgpack.decode(packed), self.call, sizes)
-            return True if np.all(verdict) else verdict  # most hold for every size, and then cost nothing below
-
-        @cache
-        def workspace_verdict(mapping: SizeMapping) -> Verdict:
-            verdict = fits_task(mapping, self.call, sizes)
-            if verdict is None:
-                raise UnknownPredicateError("WorkspaceCheck of an automatic split, or of Stream-K with no CU count,")
-            return True if np.all(verdict) else verdict
-
-        by_solution = np.ones((len(indices), len(pending)), np.bool_)
-        for accepts, index in zip(by_solution, indices, strict=True):
-            conditions = library.solution_as(index, _Conditions)
-            verdicts = list(map(verdict_of, map(bytes, conditions.packed())))
-            if conditions.checks_workspace:
-                verdicts.append(workspace_verdict(conditions.size_mapping))
-            for verdict in verdicts:
-                if verdict is not True:
-                    accepts &= verdict
-        return np.ascontiguousarray(by_solution.T)
+    def _rows_for(self, sizes: Sizes, table: Table, conditions: Conditions, kind: Kind) -> Rows:
+        """A tuned size is most often served by its own row, so only that row's solution is asked at first."""
+        search, wanted = SEARCHES[self.call.dialect][kind], sizes[:, table.columns]
+        rows = first_tries(search, table, wanted)
+        tried = np.flatnonzero(np.not_equal(rows, NO_ROW))
+        rows[tried[~conditions.accept(self.call, sizes[tried], table.solutions[rows[tried]])]] = NO_ROW
+        if kind == Kind.EQUALITY:  # it has no second try
+            return rows
+        others = np.flatnonzero(np.equal(rows, NO_ROW))
+        for start in range(0, len(others), _CHUNK):
+            chunk = others[start : start + _CHUNK]
+            rows[chunk] = search(table, wanted[chunk], conditions.usable(self.call, sizes[chunk]))
+        return rows

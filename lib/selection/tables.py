@@ -7,7 +7,7 @@ for each, which of the table's solutions can run it. It returns a row for each, 
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,11 +60,20 @@ def equality(table: Table, wanted: Sizes, usable: Mask) -> Rows:
 
 
 def _first_with_key(table: Table, wanted: Sizes) -> Rows:
-    """As big-endian bytes, keys sort as the table does, so NumPy can search them whole."""
-    as_text = np.dtype((np.bytes_, wanted.shape[1] * wanted.itemsize))
-    keys, sought = (np.ascontiguousarray(each, ">i8").view(as_text).ravel() for each in (table.keys, wanted))
+    keys, sought = _as_text(table.keys), _as_text(wanted)
     rows = np.minimum(np.searchsorted(keys, sought), len(keys) - 1)
     return np.where(keys[rows] == sought, rows, NO_ROW)
+
+
+def _last_with_key(table: Table, wanted: Sizes) -> Rows:
+    keys, sought = _as_text(table.keys), _as_text(wanted)
+    rows = np.searchsorted(keys, sought, side="right") - 1
+    return np.where(keys[rows] == sought, rows, NO_ROW)
+
+
+def _as_text(keys: Sizes) -> NDArray[Any]:
+    """As big-endian bytes, keys sort as the table does, so NumPy can search them whole."""
+    return np.ascontiguousarray(keys, ">i8").view(np.dtype((np.bytes_, keys.shape[1] * keys.itemsize))).ravel()
 
 
 def ranges(table: Table, wanted: Sizes, usable: Mask) -> Rows:
@@ -258,6 +267,17 @@ def _grid_distance(key: list[int], row: list[int]) -> float:
 
 
 _Search = Callable[[Table, Sizes, Mask], Rows]
+
+
+def first_tries(search: _Search, table: Table, wanted: Sizes) -> Rows:
+    """For each key, a row that the search is sure to give if that row's solution is usable, or else `NO_ROW`."""
+    if search in (equality, euclidean):
+        return _first_with_key(table, wanted)
+    if search is grid:
+        return _last_with_key(table, wanted)
+    return np.full(len(wanted), NO_ROW)
+
+
 _IN_BOTH: dict[Kind, _Search] = {Kind.EQUALITY: equality, Kind.RANGE: ranges, Kind.EUCLIDEAN: euclidean}
 SEARCHES: dict[Dialect, dict[Kind, _Search]] = {
     "tensile": _IN_BOTH | {Kind.GRID_BASED: tensile_grid},

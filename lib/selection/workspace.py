@@ -106,11 +106,16 @@ def _pieces(split: int) -> int:
 
 
 def _elements(sizes: _Sizes) -> Any:
-    return sizes[:, :3].astype(np.float64).prod(axis=1)
+    return sizes[:, 0].astype(np.float64) * sizes[:, 1] * sizes[:, 2]
+
+
+def tile_count(sizes: _Sizes, tile_m: int, tile_n: int) -> Any:
+    """In one matrix of the batch."""
+    return np.ceil(sizes[:, 0] / tile_m) * np.ceil(sizes[:, 1] / tile_n)
 
 
 def _tiles(mapping: SizeMapping, sizes: _Sizes) -> Any:
-    return np.ceil(sizes[:, :2] / mapping.macro_tile[:2]).prod(axis=1) * sizes[:, 2]
+    return tile_count(sizes, *mapping.macro_tile[:2]) * sizes[:, 2]
 
 
 def _tile_bytes(mapping: SizeMapping) -> int:
