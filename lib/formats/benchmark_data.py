@@ -38,6 +38,13 @@ def _files_for(folder: str, partial_name: str) -> list[str]:
     return list(filter(os.path.isfile, paths))
 
 
+def data_label(partial: str, location: str) -> str:
+    """The name of a file of data, for a partial that has this name in a release."""
+    folder = os.path.dirname(partial)
+    run = os.path.dirname(folder) if os.path.basename(folder) == _LOGIC_FOLDER else partial
+    return os.path.join(run, _DATA_FOLDER, os.path.basename(location))
+
+
 def with_data(partial: Partial, base: Logic, paths: Sequence[str] | None) -> Partial:
     """The partial with its `run` or its `gap`. `paths` is what `find_data` gave."""
     header = partial.logic.header

@@ -55,6 +55,20 @@ def read_run(paths: Sequence[str], partial: Logic, base: Logic) -> Run | Gap:
         return Gap.CUT_OFF
 
 
+def timed_solutions(paths: Sequence[str], partial: Logic) -> Iterator[Solution]:
+    """All that a run tried, one at a time. `read_run` must have found its files whole."""
+    reader = _Reader(partial, partial)
+    for path in filter(files.is_yaml, paths):
+        if reader.is_of_this_problem(path):
+            yield from _each_solution(path)
+
+
+def _each_solution(path: str) -> Iterator[Solution]:
+    texts = solution_texts(path)
+    while batch := parse_each(list(islice(texts, _BATCH))):
+        yield from (_as_in_logic(Solution(each.params)) for each in batch)
+
+
 class _Reader:
     def __init__(self, partial: Logic, base: Logic) -> None:
         self._partial, self._base = partial, base
@@ -67,7 +81,7 @@ class _Reader:
         return Kernel(solution, source.header)
 
     def _enlist(self, solution: Solution) -> str:
-        kernel = self._kernel(_as_in_logic(Solution(solution.params)), self._of_data)
+        kernel = self._kernel(solution, self._of_data)
         name = sys.intern(kernel.id)  # the shards of a run all try the same kernels
         self._ids.setdefault(sys.intern(likeness(kernel)), name)
         return name
@@ -79,10 +93,8 @@ class _Reader:
     def group(self, table_path: str, solutions_path: str) -> _Group:
         kernels: list[str] = []
         last = None
-        texts = solution_texts(solutions_path)
-        while batch := parse_each(list(islice(texts, _BATCH))):
-            kernels += map(self._enlist, batch)
-            last = batch[-1]
+        for last in _each_solution(solutions_path):
+            kernels.append(self._enlist(last))
         table = read_table(table_path)
         # Columns go by position, so one too few on either side would give every kernel its neighbour's speed.
         if last is None or self._ends_early(last) or len(kernels) != len(table.names):

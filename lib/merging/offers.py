@@ -52,7 +52,7 @@ def gather_offers(
         logic, is_forced = partial.logic, partial.is_forced(settings)
         used = set(map(attrgetter("position"), logic.rows))
         kernels = {position: Kernel(adopt(logic.solutions[position], logic, base), base.header) for position in used}
-        for number, row in enumerate(logic.rows):
+        for row in logic.rows:
             size, kernel = row.size[:short] if settings.trim else row.size, kernels[row.position]
             offer = Offer(
                 size,
@@ -62,7 +62,7 @@ def gather_offers(
                 is_forced=is_forced,
                 timings=evidence.timings(size),
                 remembered=evidence.remembered(size, kernel),
-                remark=partial.remark(number),
+                remark=partial.remark(row),
             )
             held = partial.held or partial.held_sizes.get(size[:short])
             if has_no_table:

@@ -39,7 +39,7 @@ class Partial(Struct, frozen=True, eq=False):
     banned: Mapping[int, str] = {}  # by position, the reason for which a solution is banned
     run: Run | None = None
     gap: Gap | None = None  # why it has no run, though it comes from one
-    rows_from_data: int = 0  # so many of its last rows are the run's, and not the file's
+    from_data: frozenset[tuple[Size, int]] = frozenset()  # the size and position of each row that its file lacks
     conversion: str = ""  # what was done to bring its figures into the base's unit
     correction: Correction | None = None
 
@@ -63,29 +63,29 @@ class Partial(Struct, frozen=True, eq=False):
             return float(f"{figure * scale * correction.factor:.6g}")
         return figure if scale == 1 else float(f"{figure * scale:.12g}")  # without the noise of binary fractions
 
-    def remark(self, number: int) -> str:
-        """What the ledger adds to the reason of the row with this number."""
+    def remark(self, row: Row) -> str:
+        """What the ledger adds to its reason."""
         if self.gap == Gap.MADE_UP:
             return "its run's timings are made up"
-        if not (self.rows_from_data or self.conversion or self.correction):
+        if not (self.from_data or self.conversion or self.correction):
             return ""
-        is_from_data = number >= len(self.logic.rows) - self.rows_from_data
-        correction = self._correction_of(self.logic.rows[number])
+        is_from_data = (row.size, row.position) in self.from_data
+        correction = self._correction_of(row)
         words = (_FROM_DATA if is_from_data else "", self.conversion, correction.words if correction else "")
         return "; ".join(filter(None, words))
 
     def with_run(self, run: Run) -> "Partial":
         """Also with a row for each kernel that its logic passed over."""
         logic = self.logic
-        solutions, rows = list(logic.solutions), list(logic.rows)
+        solutions, rows = list(logic.solutions), []
         positions = first_positions(kernels_of(logic)) if run.passed_over else {}
         for size, (solution, speed) in run.passed_over.items():
             position = positions.setdefault(Kernel(solution, logic.header).identity, len(solutions))
             if position == len(solutions):
                 solutions.append(solution)
             rows.append(Row(size, position, _in_unit(speed, run)))
-        logic = replace(logic, solutions=tuple(solutions), rows=tuple(rows))
-        return replace(self, logic=logic, run=run, rows_from_data=len(run.passed_over))
+        logic = replace(logic, solutions=tuple(solutions), rows=(*logic.rows, *rows))
+        return replace(self, logic=logic, run=run, from_data=frozenset((row.size, row.position) for row in rows))
 
 
 def _in_unit(gflops: float, run: Run | None) -> float:

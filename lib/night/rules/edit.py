@@ -12,8 +12,8 @@ from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import File, LogicFile, identify
-from tunemerge.merge import listing_of
 from tunemerge.merging.bans import Bans, Hits, joined
+from tunemerge.merging.contested import listing_of
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import Held, Holds
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason, Served, Status
