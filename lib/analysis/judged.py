@@ -3,13 +3,18 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from tunemerge.analysis.neighbours import Surroundings
+from tunemerge.formats.benchmark_data import with_data_beside
 from tunemerge.gemm.kind import TABLE_KINDS
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH
 from tunemerge.logic.model import Header, Logic
 from tunemerge.merge import Draft, Merged, as_partials, combined
 from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.partials import Partial
+from tunemerge.merging.reuse import notes_on_reuse
+from tunemerge.merging.runs import notes_on_gaps
 from tunemerge.targets.base import MALFORMED
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_for
@@ -25,12 +30,15 @@ def merge(
     """Merges any number of partials, in any order, into `base`. Solutions that lose their rows stay until `prune`.
 
     A partial that is bad input raises `InputError`, or with `skip_bad` is left out and listed in the result.
+    One that was loaded from a tuning run's folder is judged with that run's benchmark data.
     """
-    draft = Draft(base, as_partials(incoming), settings)
+    draft = Draft(base, [with_data_beside(each, base) for each in as_partials(incoming)], settings)
     if not skip_bad:
         draft.raise_any()
     judge([draft], _alone([base.header]))
-    return draft.finish()
+    merged = draft.finish()
+    notes = [*notes_on_gaps(merged.gaps), *notes_on_reuse([settings], merged.losses_by_reuse)]
+    return replace(merged, notes=merged.notes + notes)
 
 
 def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:

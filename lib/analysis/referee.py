@@ -13,7 +13,7 @@ from tunemerge.logic.headers import subject_of
 from tunemerge.logic.model import Header
 from tunemerge.merge import Draft
 from tunemerge.merging.contest import Decision
-from tunemerge.merging.evidence import MergeSettings, Offer, has_same_kernel, objection
+from tunemerge.merging.evidence import MergeSettings, Offer, Speeds, beats, has_same_kernel, objection, same_run
 from tunemerge.merging.ledger import WINNING, Outcome, Reason, Served
 from tunemerge.selection.choices import Choices
 
@@ -141,7 +141,7 @@ class _Referee:
         for subject in self._subjects:
             subject.ask_again()
             for _, decision in subject.decisions(*WINNING):
-                decision.captured = ()
+                decision.captured = decision.threatened = ()
 
     def _disqualify(self, subject: _Subject) -> int:
         """A row that the runtime picks can run, so only the others are looked at. Returns how many cannot."""
@@ -196,16 +196,33 @@ class _Round:
         if old.table is None or old.has_kernel_of(new):
             return
         successor = self._own_row(new, size)
-        if successor and (incumbent is None or successor.speed >= incumbent.speed):
+        timed = self._timed(size, old, new)
+        is_no_slower = successor and (incumbent is None or successor.speed >= incumbent.speed)
+        if timed.new >= timed.old if timed else is_no_slower:
             return
         for table, decision in self._culprits(old, new) + self._next_in_line(size, old, new, incumbent):
             is_own = table.size_of(decision.offer) == size
+            if not (is_own or timed):
+                decision.threatened = tuple(
+                    dict.fromkeys((*decision.threatened, (size, old.table.kernels[old.position])))
+                )
             if decision.offer.is_forced:
                 decision.captured = tuple(dict.fromkeys((*decision.captured, size)))
             elif is_own:
                 self._overruled[decision] = (Outcome.REJECTED, Reason.WOULD_EXPOSE, "")
+            elif timed and new.table and new.table.is_picked(decision.offer, new):
+                self._overruled[decision] = (Outcome.REJECTED, Reason.WOULD_SLOW, str(list(size)))
             else:
                 self._overruled.setdefault(decision, (Outcome.UNDECIDED, Reason.WOULD_CAPTURE, str(list(size))))
+
+    def _timed(self, size: Size, old: Pick, new: Pick) -> Speeds | None:
+        """The speeds of the two picks' kernels on this size, if one of tonight's runs has both."""
+        drafts = [table.draft for table in self._subject.tables if table.draft]
+        timings = tuple(each for draft in drafts for each in draft.evidence.timings(size))
+        if not (timings and old.table and new.table):
+            return None
+        rival = Offer(size, old.table.kernels[old.position], 0, timings=timings)
+        return same_run(Offer(size, new.table.kernels[new.position], 0), rival)
 
     def _meet_rivals(
         self, size: Size, table: Table, settings: MergeSettings, decision: Decision, old: Pick, incumbent: Offer | None
@@ -217,7 +234,7 @@ class _Round:
         if decision.outcome == Outcome.ADDED:  # it must not hide what tonight brings to a later table either
             for other in self._subject.tables:
                 if other is not table:
-                    rivals += [(other, each.offer) for each in other.winners_of(size) if each.offer.speed > offer.speed]
+                    rivals += [(other, each.offer) for each in other.winners_of(size) if beats(each.offer, offer)]
         for home, rival in rivals:
             refusal = None if has_same_kernel(offer, rival) else objection(offer, rival, settings)
             is_refused = refusal is not None and not offer.is_forced

@@ -17,6 +17,8 @@ from tunemerge.fit.install import Install
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.library import file_names
 from tunemerge.merging.evidence import MergeSettings
+from tunemerge.merging.reuse import notes_on_reuse
+from tunemerge.merging.runs import notes_on_gaps
 from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, install_files, link_the_rest, stamps
@@ -34,7 +36,10 @@ _VARIABLES = {"tensile": "ROCBLAS_TENSILE_LIBPATH", "tensilelite": "HIPBLASLT_TE
 
 def run(args: Namespace) -> None:
     settings = MergeSettings(
-        policy="forced" if args.force_merge else "winner", min_gain=args.min_gain, unproven=args.unproven
+        policy="forced" if args.force_merge else "winner",
+        min_gain=args.min_gain,
+        unproven=args.unproven,
+        reuse_within=args.reuse_within,
     )
     tell("note", settings.without_effect())
     install = _open_install(args)
@@ -55,6 +60,9 @@ def run(args: Namespace) -> None:
         results = with_true_service(results, folder, target)
         if not fitting.has_code_objects:
             notes.append(f"{args.library} has no code objects, so OUTPUT has none and no kernel was looked up in one.")
+        notes += notes_on_gaps(gap for each in results for gap in each.gaps)
+        entries = (entry for each in results for entry in each.change.entries)
+        notes += notes_on_reuse([settings], [entry.given_up for entry in entries if entry.given_up is not None])
         headline = _write_reports(results, notes, folder / REPORTS)
         reports = {f"{REPORTS}/{path.name}": files.file_digest(path) for path in sorted((folder / REPORTS).iterdir())}
         AppliedFolder(

@@ -14,6 +14,7 @@ from tunemerge.cli import merge_since
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import read_partials, source_settings
 from tunemerge.cli.staging import Draft, Output
+from tunemerge.formats.benchmark_data import with_data_beside
 from tunemerge.logic import tree
 from tunemerge.merge import Merged, draft_pair
 from tunemerge.merging.contest import Decision
@@ -21,6 +22,8 @@ from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import WINNING, Outcome, Served
 from tunemerge.merging.pairing import Pair, pair, pair_with
 from tunemerge.merging.prune import prune
+from tunemerge.merging.reuse import notes_on_reuse
+from tunemerge.merging.runs import Gap, notes_on_gaps
 from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -77,6 +80,8 @@ class _Result(NamedTuple):
     lines: list[str]
     skipped: list[str]
     notes: list[str]
+    gaps: list[tuple[Gap, str]]
+    losses_by_reuse: list[float]
 
 
 class _Rivals(NamedTuple):
@@ -91,6 +96,7 @@ def run(args: Namespace) -> None:
         trim=not args.notrim,
         keep_efficiency=not args.no_eff,
         unproven=args.unproven,
+        reuse_within=args.reuse_within,
     )
     tell("note", settings.without_effect())
     if args.since is not None:
@@ -115,6 +121,8 @@ def run(args: Namespace) -> None:
         for line in result.lines:
             print(line)
     total = _Done.total([result.done for result in results])
+    tell("note", notes_on_gaps(gap for result in results for gap in result.gaps))
+    tell("note", notes_on_reuse([settings], [loss for result in results for loss in result.losses_by_reuse]))
     tell("note", [*(note for result in results for note in result.notes), *total.concerns()])
     print(f"{counted(len(results), 'file')}: {total}")
 
@@ -180,7 +188,7 @@ def _merge_rivals(settings: MergeSettings, output: Draft, verbosity: int, rivals
     drafts = []
     for each in rivals.pairs:
         with faults.collect():
-            drafts.append(draft_pair(each, settings))
+            drafts.append(draft_pair(each, settings, with_data=with_data_beside))
     faults.raise_any()
     judge(drafts, rivals.surroundings)
     return [_save(each, draft.finish(), output, verbosity) for each, draft in zip(rivals.pairs, drafts, strict=True)]
@@ -205,7 +213,7 @@ def _save(each: Pair, merged: Merged, output: Draft, verbosity: int) -> _Result:
         lines.append(f"{each.path}: {done}" if each.base else f"{each.path} (new): {done}")
         lines += [_spell(decision) for decision in merged.decisions if verbosity > 1 or decision.type_clashes]
     faults = [fault for found in merged.skipped.values() for fault in found]
-    return _Result(each.path, done, lines, faults, merged.notes)
+    return _Result(each.path, done, lines, faults, merged.notes, merged.gaps, merged.losses_by_reuse)
 
 
 def _spell(decision: Decision) -> str:

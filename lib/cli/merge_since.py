@@ -70,11 +70,11 @@ def run(args: Namespace, settings: MergeSettings) -> None:
 def _require_sense(args: Namespace) -> None:
     if len(args.incremental) > 1:
         args.usage_error("--since takes one edited copy: merge BASE EDITED OUTPUT --since OLD")
-    is_for_partials = args.custom_kernels or args.on_bad_input == "skip" or args.unproven == "keep"
+    is_for_partials = args.custom_kernels or args.on_bad_input == "skip" or args.unproven == "keep" or args.reuse_within
     if is_for_partials or source_settings(args) != SourceSettings():
         args.usage_error(
-            "--cu-count, --apu, --chip-ids, --kind, --efficiency-scale, --custom-kernels, --unproven and "
-            "--on-bad-input have no effect with --since, where the edited copy is taken as it is"
+            "--cu-count, --apu, --chip-ids, --kind, --efficiency-scale, --custom-kernels, --unproven, "
+            "--reuse-within and --on-bad-input have no effect with --since, where the edited copy is taken as it is"
         )
 
 

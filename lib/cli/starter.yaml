@@ -18,6 +18,7 @@ on_bad_input: stop        # or skip: go on without those files, and say so first
 merge:
   policy: winner          # or forced: the best incoming row wins even if it is slower
   min_gain: 0.0           # 0.02: a replacement must be more than 2% faster
+  reuse_within: 0.0       # 0.02: prefer a kernel that the file has, if the same run shows it within 2%
   unproven: take          # or keep: an unmeasured row of the base stays
   trim: true              # false: leading dimensions are part of a size, and are kept
   keep_efficiency: true   # false: added and replaced rows are written with 0.0

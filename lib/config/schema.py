@@ -52,6 +52,7 @@ class MergeOverride(Struct, frozen=True, kw_only=True):
     trim: bool | UnsetType = UNSET
     keep_efficiency: bool | UnsetType = UNSET
     unproven: Literal["take", "keep"] | UnsetType = UNSET
+    reuse_within: Fraction | UnsetType = UNSET
 
 
 class ConvertOverride(Struct, frozen=True, kw_only=True):

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from tunemerge.compiler.build import Compiler
 from tunemerge.gemm.hardware import plain_architecture
 from tunemerge.merging.holds import Hold
+from tunemerge.merging.reuse import notes_on_reuse
+from tunemerge.merging.runs import notes_on_gaps
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Item
 
@@ -33,6 +35,12 @@ def idle_holds(night: Night, items: Sequence[Item]) -> Iterator[str]:
     for number, hold in enumerate(night.config.hold):
         if number not in used:
             yield f"Hold {number + 1} ({_spell(hold)}) matches nothing: no incoming row fits it. {_STILL_SHIPS}"
+
+
+def notes_on_benchmark_data(night: Night, items: Sequence[Item]) -> Iterator[str]:
+    yield from notes_on_gaps(gap for item in items for gap in item.gaps)
+    losses = [entry.given_up for item in items for entry in item.entries if entry.given_up is not None]
+    yield from notes_on_reuse([each.merge for each in night.config.variants()], losses)
 
 
 def _spell(hold: Hold) -> str:

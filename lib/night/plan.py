@@ -15,12 +15,15 @@ from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.cache import Cache
 
+BENCHMARK_DATA = "benchmark_data"  # a group of `other_inputs`
+
 
 class PartialFile(Struct, frozen=True):
     file: File
     source: int  # its number in `partials`
     holds: tuple[int, ...]  # the numbers of the holds whose `source` it fits
     folders: tuple[str, ...] = ()  # the end of its path, as far as that can decide its pairing
+    data: tuple[str, ...] | None = None  # the paths of its benchmark data; None if it lies in no tuning run
 
 
 class Edit(Struct, frozen=True):
@@ -85,6 +88,13 @@ class Night(Struct, frozen=True, kw_only=True):
     @property
     def input_bytes(self) -> int:
         return sum(file.size for file in self.logic_files)
+
+    def benchmark_data(self) -> dict[str, list[File]]:
+        """By the path of each partial that lies in a tuning run."""
+        by_path = {file.path: file for file in self.other_inputs.get(BENCHMARK_DATA, ())}
+        return {
+            each.file.path: [by_path[path] for path in each.data] for each in self.partials if each.data is not None
+        }
 
     def input_places(self) -> set[Path]:
         """Where the inputs really lie. Nothing that holds one of these may be removed."""

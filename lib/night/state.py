@@ -11,14 +11,14 @@ from msgspec import Struct
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.names import Variation
 from tunemerge.compiler.unit import Summary
-from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header
 from tunemerge.logic.text.read import loads
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merge import listing_of
 from tunemerge.merging.bans import Hits
+from tunemerge.merging.contested import joined_listings
 from tunemerge.merging.ledger import Entry
+from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import Incoming
 from tunemerge.night.plan import Night
 from tunemerge.util import files
@@ -57,6 +57,7 @@ class Item(Struct):
     entries: list[Entry] = []
     contested: str = ""  # logic with the kernels of the rows that need a benchmark
     holds_used: list[int] = []  # the numbers of the holds that kept a row of its partials back
+    gaps: list[tuple[Gap, str]] = []  # its partials whose benchmark data could not be used, and why
     derived_from: str | None = None
     banned: Hits = {}  # the kernels that a ban took out of it
     banned_on_offer: Hits = {}  # those that it kept from coming in
@@ -76,10 +77,8 @@ class Item(Struct):
 
     def add_contested(self, text: str) -> None:
         if self.contested and text:
-            kernels = [
-                kernel for each in (self.contested, text) for kernel in kernels_of(loads(each.encode(), self.path))
-            ]
-            text = dumps(listing_of(self.header, kernels), self.path).decode()
+            listings = [loads(each.encode(), self.path) for each in (self.contested, text)]
+            text = dumps(joined_listings(self.header, listings), self.path).decode()
         self.contested = text or self.contested
 
 

@@ -3,12 +3,13 @@
 import os
 
 from tunemerge.config.schema import Config
+from tunemerge.formats.benchmark_data import data_label, find_data
 from tunemerge.library.reader import list_library
 from tunemerge.logic.tree import File, is_surely_logic
 from tunemerge.merging.folders import folders_of, telling_folders
 from tunemerge.night.digests import Digests
 from tunemerge.night.edits import find_edits
-from tunemerge.night.plan import Night, PartialFile, portable_settings
+from tunemerge.night.plan import BENCHMARK_DATA, Night, PartialFile, portable_settings
 from tunemerge.night.shares import count_shares
 from tunemerge.night.sources import find_partials
 from tunemerge.release.commit import commit_of
@@ -43,12 +44,14 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     found = {each.label: each for each in sources.files if os.path.realpath(each.location) not in edit_roots}
     base_folders = {name for file in base for name in folders_of(file.path)}
     partials = []
+    data_files: dict[str, File] = {}
     for file in digests.describe({label: _lasting(each.location, output) for label, each in found.items()}, faults):
         spelt = found[file.path].location
         holds = [number for number, hold in enumerate(config.hold) if hold.fits_source(spelt)]
         source = list(plain)[found[file.path].source]
-        partials.append(PartialFile(file, source, tuple(holds), telling_folders(spelt, base_folders)))
-    other: dict[str, list[File]] = {}
+        data = _describe_data(file, digests, data_files)
+        partials.append(PartialFile(file, source, tuple(holds), telling_folders(spelt, base_folders), data))
+    other: dict[str, list[File]] = {BENCHMARK_DATA: list(data_files.values())} if data_files else {}
     custom_kernels = CustomKernels()
     with faults.collect():
         custom_kernels = CustomKernels.find(config.compile.custom_kernels, base_root)
@@ -65,7 +68,10 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     # All that a release depends on. Whatever a stage learns from where a file lies must be settled here.
     identity = (
         [[_content(file) for file in group] for group in (base, *other.values())],
-        [(_content(partial.file), partial.source, partial.holds, partial.folders) for partial in partials],
+        [
+            (_content(partial.file), partial.source, partial.holds, partial.folders, partial.data)
+            for partial in partials
+        ],
         [(list(map(_content, edit.edited)), list(map(_content, edit.since)), edit.holds) for edit in edits],
         base_commit,
         sources.notes,
@@ -89,6 +95,19 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         cache=digests.cache,
         checkout_version=version,
     )
+
+
+def _describe_data(partial: File, digests: Digests, described: dict[str, File]) -> tuple[str, ...] | None:
+    """The paths of a partial's benchmark data, whose files go into `described`."""
+    locations = find_data(partial.location)
+    if locations is None:
+        return None
+    unreadable = Faults()
+    own = digests.describe({data_label(partial.path, each): each for each in locations}, unreadable)
+    if unreadable.messages:  # it is then noted as absent, and fails no night
+        return ()
+    described |= {file.path: file for file in own}
+    return tuple(file.path for file in own)
 
 
 def _list_base(base: str) -> dict[str, str]:

@@ -18,6 +18,8 @@ from tunemerge.fit.places import leaf_for, problem_test
 from tunemerge.fit.recognise import Installed, Waiting
 from tunemerge.fit.refit import Change, Refit
 from tunemerge.fit.stand_ins import InstalledTable, Offered, StandIns, index_of
+from tunemerge.formats.benchmark_data import find_data, with_data_beside
+from tunemerge.formats.benchmark_run import timed_solutions
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
 from tunemerge.library import nodes
@@ -30,7 +32,9 @@ from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Reason, Served, Status
 from tunemerge.merging.partials import Partial, unusable
+from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import Incoming
+from tunemerge.merging.units import in_one_unit
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.errors import Faults, InputError
@@ -56,6 +60,7 @@ class Applied(Struct):
     change: FileChange
     fitted: Fitted
     notes: list[str]
+    gaps: list[tuple[Gap, str]]
 
 
 class _InMemory(LogicFile, frozen=True):
@@ -122,7 +127,7 @@ def _load(tuning: Tuning) -> list[Partial]:
         logic = file.load()
         solutions = tuple(Solution(each.params) for each in logic.solutions)
         bare = Logic(header=file.header, solutions=solutions, rows=logic.rows, path=logic.path)
-        partials.append(Partial(bare, file.path, source.efficiency_scale, policy=source.policy))
+        partials.append(with_data_beside(Partial(bare, file.path, source.efficiency_scale, policy=source.policy), bare))
     return partials
 
 
@@ -139,6 +144,7 @@ class _OneFile:
         for tuning in tunings:
             self._offered[subject_of(tuning.header)] += _offers(partials[tuning.path])
         bases = {tuning.path: self._base(tuning) for tuning in tunings}
+        partials = {path: in_one_unit(bases[path].logic, own) for path, own in partials.items()}
         faults = [unusable(bases[path].logic, own, self._settings) for path, own in partials.items()]
         if messages := [message for by_partial in faults for own in by_partial.values() for message in own]:
             raise InputError(*messages)
@@ -167,12 +173,24 @@ class _OneFile:
         for kernel in sorted(kernels, key=lambda kernel: kernel.id):  # so that the order of the partials never shows
             if isinstance(found := self._refit.recogniser.recognise(kernel), Installed):
                 chosen[kernel.solution] = self._stand_ins.know(found.solution_index, kernel.solution)
+        self._know_timed_kernels([partial.logic for own in partials.values() for partial in own if partial.run])
 
         def with_the_chosen(partial: Partial) -> Partial:
             solutions = tuple(chosen.get(solution, solution) for solution in partial.logic.solutions)
             return replace(partial, logic=replace(partial.logic, solutions=solutions))
 
         return {path: list(map(with_the_chosen, own)) for path, own in partials.items()}
+
+    def _know_timed_kernels(self, files: Sequence[Logic]) -> None:
+        """A run may have timed the installed kernel of a size, and a stand-in would not be found among its timings."""
+        seen = set()
+        for logic in sorted(files, key=lambda each: each.path):
+            for solution in timed_solutions(find_data(logic.path) or (), logic):
+                kernel = Kernel(solution, logic.header)
+                if (key := (subject_of(logic.header), kernel.id)) not in seen:
+                    seen.add(key)
+                    if isinstance(found := self._refit.recogniser.recognise(kernel), Installed):
+                        self._stand_ins.know(found.solution_index, solution)
 
     def _with_exact_rows(
         self, tunings: Sequence[Tuning], partials: dict[str, list[Partial]], bases: dict[str, InstalledTable]
@@ -284,4 +302,4 @@ def _applied(tuning: Tuning, base: Logic, merged: Merged, entries: list[Entry], 
         rows=(len(base.rows), len(merged.logic.rows)),
         solutions=(len(base.solutions), len(base.solutions) + added),
     )
-    return Applied(tuning, [], change, fitted, merged.notes)
+    return Applied(tuning, [], change, fitted, merged.notes, merged.gaps)

@@ -83,6 +83,13 @@ def add_merge_options(command: argparse.ArgumentParser) -> None:
         metavar="FRACTION",
         help="the gain that a replacement must exceed; 0.02 is 2%%",
     )
+    add(
+        "--reuse-within",
+        type=fraction,
+        default=0.0,
+        metavar="FRACTION",
+        help="prefer a kernel that is there anyway, if the same benchmark run shows it this close",
+    )
     add = command.add_argument_group("what the partials' headers fail to say").add_argument
     add("--cu-count", type=count_or_any, metavar="N|any", help="the CU count that they were tuned for")
     add("--apu", type=truth_or_any, metavar="true|false|any", help="whether they were tuned for an APU")

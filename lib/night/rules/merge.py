@@ -12,26 +12,31 @@ from tunemerge.analysis.judged import judge
 from tunemerge.analysis.neighbours import Surroundings, rival_groups
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.unit import has_empty_table, translate
+from tunemerge.formats.benchmark_data import with_data
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
-from tunemerge.logic.tree import LogicFile
+from tunemerge.logic.tree import File, LogicFile
 from tunemerge.merge import Draft, draft_pair
 from tunemerge.merging.bans import Bans, Hits, joined, with_replacements
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import Held, Holds
 from tunemerge.merging.ledger import Entry
 from tunemerge.merging.pairing import Pair
+from tunemerge.merging.partials import Partial
+from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import SourceSettings
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.ban import bans_for, without_banned
 from tunemerge.night.state import Item, Remarks, Share, Text, digest_of
 from tunemerge.targets.registry import target_for
+from tunemerge.util import files
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted
 
 _BANNED = ".banned"  # hidden, so that no logic file has this path
+_Data = Mapping[str, Sequence[File]]  # by partial, its benchmark data
 
 
 class _Inputs(Struct, frozen=True):
@@ -41,6 +46,7 @@ class _Inputs(Struct, frozen=True):
     held: dict[str, Held]
     bans: Bans
     is_vetted: bool
+    data: dict[str, list[tuple[str, str]]]  # by partial, the path and the digest of each file of benchmark data
 
 
 class _MergeKey(Key, frozen=True):
@@ -60,24 +66,29 @@ class _Result(Struct):
     notes: list[str]
     banned: Hits
     is_empty: bool
+    gaps: list[tuple[Gap, str]]
 
 
 def merge_share(night: Night, share: Share, folder: Path) -> Share:
     faults = Faults(share.remarks.bad_input)
     holds_by_source = {each.file.path: each.holds for each in night.partials}
+    data = night.benchmark_data()
     for item in share.items:
         _ban(night, item, share.remarks, faults, folder / _BANNED)
     items = {item.path: item for item in share.items if item.partials}
     for pairs in rival_groups(Pair(item.path, item.file, item.partials) for item in items.values()):
         holds = {pair.path: _holds(night, pair, holds_by_source) for pair in pairs}
-        inputs = [_inputs(night, pair, items[pair.path], holds[pair.path].held(), share.compiler) for pair in pairs]
-        for path, result in _merge_rivals(night, share, pairs, inputs, faults, folder / _BANNED).items():
+        inputs = [
+            _inputs(night, pair, items[pair.path], holds[pair.path].held(), share.compiler, data) for pair in pairs
+        ]
+        for path, result in _merge_rivals(night, share, pairs, inputs, data, faults, folder / _BANNED).items():
             item = items[path]
             faults.messages += result.faults
             share.remarks.notes += result.notes
             item.entries = with_replacements(item.entries + result.entries, item.header.size_length)
             item.is_touched, item.banned_on_offer = result.is_touched, joined(item.banned_on_offer, result.banned)
             item.add_contested(result.contested)
+            item.gaps = result.gaps
             item.is_emptied &= result.is_empty
             item.holds_used = item.holds_used + holds[path].used(result.entries)
             item.file = result.text.store(folder, path) if result.text else item.file
@@ -124,7 +135,7 @@ def _as_it_will_ship(night: Night, neighbour: LogicFile, folder: Path) -> LogicF
 
 
 def _merge_rivals(
-    night: Night, share: Share, pairs: list[Pair], inputs: list[_Inputs], faults: Faults, folder: Path
+    night: Night, share: Share, pairs: list[Pair], inputs: list[_Inputs], data: _Data, faults: Faults, folder: Path
 ) -> dict[str, _Result]:
     header, compiler = pairs[0].header, share.compiler
     settings = night.config.for_architecture(header.architecture).merge
@@ -139,7 +150,7 @@ def _merge_rivals(
     for pair, own in zip(pairs, inputs, strict=True):
         with faults.collect():
             vet = partial(_vet, compiler) if compiler and own.is_vetted else None
-            drafts.append(draft_pair(pair, settings, own.held, vet, own.bans))
+            drafts.append(draft_pair(pair, settings, own.held, vet, own.bans, partial(_with_data, data)))
     judge(drafts, surroundings)
     in_base = {pair.path for pair in pairs if pair.base}
     results = {draft.path: _result(draft, draft.path in in_base) for draft in drafts}
@@ -149,13 +160,25 @@ def _merge_rivals(
     return results
 
 
-def _inputs(night: Night, pair: Pair, item: Item, held: dict[str, Held], compiler: Compiler | None) -> _Inputs:
+def _inputs(
+    night: Night, pair: Pair, item: Item, held: dict[str, Held], compiler: Compiler | None, data: _Data
+) -> _Inputs:
     is_vetted = False
     if compiler and not night.config.compile.fit:
         is_vetted = bool(compiler.choose([replace(pair.partials[0].file, path=pair.path)])[0])
     partials = [(each.file.path, each.file.digest, each.file.header, each.settings) for each in pair.partials]
     bans = bans_for(night, pair.path, pair.header.architecture).knowing(item.banned)
-    return _Inputs(pair.path, digest_of(pair.base), partials, held, bans, is_vetted)
+    own_data = {path: [(file.path, file.digest) for file in data[path]] for path, *_ in partials if path in data}
+    return _Inputs(pair.path, digest_of(pair.base), partials, held, bans, is_vetted, own_data)
+
+
+def _with_data(data: _Data, incoming: Partial, base: Logic) -> Partial:
+    if incoming.source not in data:
+        return incoming
+    read = with_data(incoming, base, [file.location for file in data[incoming.source]])
+    for file in data[incoming.source]:  # they are read piece by piece, so only now is it known what was read
+        file.require(files.file_digest(file.location))
+    return read
 
 
 def _result(draft: Draft, is_in_base: bool) -> _Result:
@@ -171,6 +194,7 @@ def _result(draft: Draft, is_in_base: bool) -> _Result:
         notes=merged.notes,
         banned=draft.banned,
         is_empty=has_empty_table(merged.logic),
+        gaps=merged.gaps,
     )
 
 

@@ -12,7 +12,7 @@ from tunemerge.analysis.gates import failed_gates
 from tunemerge.analysis.review import BanEffect, Review
 from tunemerge.merging.bans import Ban, Hits
 from tunemerge.merging.ledger import Fitted
-from tunemerge.night.idle import idle_holds
+from tunemerge.night.idle import idle_holds, notes_on_benchmark_data
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.assess import Assessed
@@ -50,7 +50,11 @@ def report(
         settled_conflicts=remarks.settled_conflicts,
         base_commit=str(night.base_commit or ""),
         skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
-        notes=[*idle_holds(night, build.items), *(_portable(night, note) for note in remarks.notes)],
+        notes=[
+            *idle_holds(night, build.items),
+            *notes_on_benchmark_data(night, build.items),
+            *(_portable(night, note) for note in remarks.notes),
+        ],
         findings=sorted(
             (finding for each in descriptions for finding in each.findings),
             key=lambda each: (each.path, each.code, each.message),
