@@ -7,30 +7,34 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tunemerge.analysis.review import Review
+from tunemerge.cli.apply_inputs import Inputs, read_inputs
 from tunemerge.cli.messages import tell
-from tunemerge.cli.partials import read_partials, source_settings
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.installed import installed_target
+from tunemerge.fit.fitting import Fitting
 from tunemerge.fit.hardware import with_their_hardware
 from tunemerge.fit.homes import Homes
+from tunemerge.fit.indices import Indices
 from tunemerge.fit.install import Install
-from tunemerge.gemm.hardware import FALLBACK, plain_architecture
+from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.library import file_names
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import notes_on_gaps
-from tunemerge.merging.source import Incoming
-from tunemerge.night.sources import find_partials
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, install_files, link_the_rest, stamps
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuning.apply import Applied, Applier, tunings_of
+from tunemerge.tuning.apply_named import NamedApplier
+from tunemerge.tuning.carry import Unplaced, calls_to_tune_again, carried_over, has_overrides
+from tunemerge.tuning.named import Gpu, Named, Resolver
 from tunemerge.tuning.served import with_true_service
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted, listed
 
 _FILES_NAMED = 3
+_TUNE_AGAIN = "tune-again.csv"
 _VARIABLES = {"tensile": "ROCBLAS_TENSILE_LIBPATH", "tensilelite": "HIPBLASLT_TENSILE_LIBPATH"}
 
 
@@ -48,27 +52,38 @@ def run(args: Namespace) -> None:
         raise InputError(f"{args.library}: holds no solutions. Give the folder of a whole build.")
     homes, before, faults = Homes(install, target), stamps(installed), Faults()
     notes: list[str] = []
-    partials = with_their_hardware(_partials(args, homes, target, notes), homes, target, faults, notes)
+    inputs = read_inputs(args, [name for name in homes.architectures if name != FALLBACK], target, notes)
+    partials = with_their_hardware(inputs.partials, homes, target, faults, notes)
     faults.raise_any()
+    notes += _idle_options(args, inputs)
+    indices = Indices(install)
+    named, unplaced = _resolve(args, inputs, indices, target, notes)
+    if not (partials or named or unplaced):
+        raise InputError(*notes, f"No result names a solution of {args.library}. Nothing was written.")
     with Output(args.output, args.library) as output:
         _own_files(args)  # so that a refusal comes before the work
         folder = output.draft().folder
-        applier = Applier(install, homes, target, CustomKernels.find(args.custom_kernels, args.results[0]), settings)
-        results, fitting = applier.apply(tunings_of(partials, target), folder, faults)
+        custom_kernels = CustomKernels.find(args.custom_kernels, args.results[0])
+        fitting = Fitting(install, target, custom_kernels, folder)
+        results = Applier(homes, target, custom_kernels, settings).apply(tunings_of(partials, target), fitting, faults)
         faults.raise_any()
+        results += NamedApplier(fitting, target, is_carried=bool(args.old_library)).apply(named, unplaced)
+        results = with_true_service(results, fitting, homes, target)
         link_the_rest(installed, folder)
-        results = with_true_service(results, folder, target)
         if not fitting.has_code_objects:
             notes.append(f"{args.library} has no code objects, so OUTPUT has none and no kernel was looked up in one.")
         notes += notes_on_gaps(gap for each in results for gap in each.gaps)
         entries = (entry for each in results for entry in each.change.entries)
         notes += notes_on_reuse([settings], [entry.given_up for entry in entries if entry.given_up is not None])
+        if unplaced:
+            files.write_atomically(folder / REPORTS / _TUNE_AGAIN, calls_to_tune_again(unplaced).encode())
+            notes.insert(0, f"To tune again: {counted(len(unplaced), 'size')}, listed in {REPORTS}/{_TUNE_AGAIN}.")
         headline = _write_reports(results, notes, folder / REPORTS)
         reports = {f"{REPORTS}/{path.name}": files.file_digest(path) for path in sorted((folder / REPORTS).iterdir())}
         AppliedFolder(
             library=os.path.abspath(args.library),
             target=target.name,
-            partials={partial.file.path: partial.file.digest for partial in partials},
+            partials=inputs.digests,
             installed=before,
             written=fitting.digests | reports,
         ).save(folder)
@@ -89,39 +104,36 @@ def _open_install(args: Namespace) -> Install:
     return Install(args.library)
 
 
-def _partials(args: Namespace, homes: Homes, target: Target, notes: list[str]) -> list[Incoming]:
-    """Those for the chosen architectures. Raises if any is bad input, or none is for this library."""
-    faults = Faults()
-    left_out = {os.path.realpath(args.library), os.path.realpath(args.output)}
-    sources = find_partials(args.results, faults, lambda folder: os.path.realpath(folder) in left_out)
-    partials = read_partials(args.results, sources, source_settings(args), faults, faults)
-    for partial in partials:
-        if partial.file.header.dialect != target.dialect:
-            faults.messages.append(
-                f"{partial.file.location}: is {partial.file.header.dialect} logic, and {args.library} is a "
-                f"{target.dialect} library. Give the folder of its own library: rocBLAS for tensile, and hipBLASLt "
-                "for tensilelite."
-            )
-    faults.raise_any()
-    served = [name for name in homes.architectures if name != FALLBACK]
-    wanted = [plain_architecture(name) for name in args.architecture or served]
-    if unknown := sorted(set(wanted) - set(served)):
-        raise InputError(f"{args.library}: has no library for {', '.join(unknown)}. It serves {', '.join(served)}.")
-    chosen = [each for each in partials if each.file.header.architecture in (*wanted, FALLBACK)]
-    others = sorted({each.file.header.architecture for each in partials} - {*wanted, FALLBACK})
-    if others and not chosen:
-        raise InputError(
-            f"The results are for {', '.join(others)}, and this run for {', '.join(wanted)}. "
-            "Give results and a library for the same GPU."
-        )
-    if not chosen:
-        raise InputError(f"{listed(args.results, _FILES_NAMED)}: holds no results to apply. Check the path.")
-    if others:
-        why = "--architecture leaves out" if args.architecture else "the library does not serve"
-        notes.append(
-            f"Passed over {counted(len(partials) - len(chosen), 'partial')} for {', '.join(others)}, which {why}."
-        )
-    return chosen
+def _resolve(
+    args: Namespace, inputs: Inputs, indices: Indices, target: Target, notes: list[str]
+) -> tuple[list[Named], list[Unplaced]]:
+    """The results by index, with the library's own solutions."""
+    if not inputs.by_index:
+        return [], []
+    gpu = Gpu(inputs.architectures, args.cu_count if isinstance(args.cu_count, int) else None)
+    resolver = Resolver(Indices(Install(args.old_library)) if args.old_library else indices, target.dialect, gpu)
+    named = resolver.resolve(inputs.by_index)
+    notes += resolver.notes
+    as_named = [] if args.old_library else [each for each in named if not has_overrides(each)]
+    carried, unplaced = carried_over([each for each in named if args.old_library or has_overrides(each)], indices)
+    return as_named + carried, unplaced
+
+
+def _idle_options(args: Namespace, inputs: Inputs) -> list[str]:
+    if not inputs.by_index and args.old_library:
+        return ["--from has no effect, since no result names a solution by its index."]
+    for_partials = {
+        "--force_merge": args.force_merge,
+        "--min-gain": args.min_gain,
+        "--unproven": args.unproven == "keep",
+        "--kind": args.kind,
+        "--efficiency-scale": args.efficiency_scale,
+        "--apu": args.apu is not None,
+        "--chip-ids": args.chip_ids,
+        "--custom-kernels": args.custom_kernels,
+    }
+    idle = [option for option, is_given in for_partials.items() if is_given and not inputs.partials]
+    return [f"{option} has no effect on results that name a solution by its index." for option in idle]
 
 
 def _own_files(args: Namespace) -> dict[str, Path]:
@@ -161,7 +173,7 @@ def _write_reports(results: Sequence[Applied], notes: list[str], folder: Path) -
 
 def _print(results: Sequence[Applied], headline: list[str], output: str, target: Target) -> None:
     for each in results:
-        print(f"{each.tuning.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held")
+        print(f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held")
     print(*headline, sep="\n")
     print(f"Report: {Path(output, REPORTS, 'report.html')}")
     print(f"To use it with {target.releases} ({target.name}):")

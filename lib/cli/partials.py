@@ -2,7 +2,7 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tunemerge.cli.messages import tell
 from tunemerge.logic import tree
@@ -25,9 +25,14 @@ def source_settings(args: Namespace) -> SourceSettings:
 
 
 def read_partials(
-    patterns: Sequence[str], sources: Sources, settings: SourceSettings, fatal: Faults, bad_input: Faults
+    patterns: Sequence[str],
+    sources: Sources,
+    settings: SourceSettings,
+    fatal: Faults,
+    bad_input: Faults,
+    otherwise_busy: Collection[int] = (),
 ) -> list[Incoming]:
-    """`sources` is what the patterns matched. Tells of each that brings nothing."""
+    """`sources` is what the patterns matched. Tells of each that brings nothing, unless it is `otherwise_busy`."""
     known_faults = len(bad_input.messages)
     incoming = []
     for file in tree.scan_files({found.label: found.location for found in sources.files}, bad_input):
@@ -37,9 +42,9 @@ def read_partials(
     tell("note", settings.without_effect([each.file.header for each in incoming]))
     if not fatal.messages and len(bad_input.messages) == known_faults:
         labels = {each.file.path for each in incoming}
-        busy = {found.source for found in sources.files if found.label in labels}
+        busy = {*otherwise_busy, *(found.source for found in sources.files if found.label in labels)}
         idle = [source for number, source in enumerate(patterns) if number not in busy]
-        if not incoming and all(map(os.path.isfile, patterns)):
+        if not busy and all(map(os.path.isfile, patterns)):
             raise InputError(f"{patterns[0]}: is not a logic file. Give a file from a 3_LibraryLogic folder.")
         tell("note", (f"{source}: matches nothing to merge; it holds no logic files of its own." for source in idle))
     return incoming

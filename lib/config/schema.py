@@ -29,11 +29,13 @@ class Source(SourceSettings, frozen=True, kw_only=True):
     path: PathText  # a folder, a file or a glob
     since: PathText | None = None  # what `path` is an edited copy of
     on_conflict: OnConflict = "stop"
+    library: PathText | None = None  # the installed library whose indices its results name
 
     def faults(self) -> list[str]:
         stated = [
             name for name in SourceSettings.__struct_fields__ if name != "policy" and getattr(self, name) is not None
         ]
+        stated += ["library"] if self.library else []
         faults = [f"{name} cannot go with `since`, whose files are taken as they are. Remove it." for name in stated]
         return faults if self.since else super().faults()
 

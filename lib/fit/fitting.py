@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tunemerge.compiler import writer
 from tunemerge.fit.install import Install
@@ -21,6 +22,9 @@ from tunemerge.util.errors import InputError
 from tunemerge.util.packing import pack
 from tunemerge.util.wording import counted
 
+if TYPE_CHECKING:
+    from tunemerge.selection.select import Selector
+
 
 class Fitting:
     """Only the files that change are written into `folder`, each in its installed form."""
@@ -28,29 +32,43 @@ class Fitting:
     def __init__(self, install: Install, target: Target, custom_kernels: CustomKernels, folder: str | Path) -> None:
         self._install, self._target, self._custom_kernels, self._folder = install, target, custom_kernels, folder
         self._free_indices = install.free_indices()
-        self._first_added: dict[str, int] = {}  # by file
+        self._new_runs: dict[int, str] = {}  # the first of each run of new indices, and the stem of its part
         self.has_code_objects = has_code_objects(install.folder)
         self.digests: dict[str, str] = {}  # of what is written
 
+    def location(self, name: str) -> str:
+        """Where a file lies with the edits so far."""
+        return os.path.join(self._folder, name) if name in self.digests else self._install.files[name]
+
+    def selector(self, root: str) -> "Selector":
+        """For the library as it is now."""
+        from tunemerge.selection.select import Selector  # it brings NumPy, which most fits do without
+
+        def open_part(stem: str) -> reader.Library:
+            if (name := self._install.part_beside(root, stem)) is None:
+                raise InputError(f"{self._install.folder}: lacks the part {stem}. Give a whole installed library.")
+            return reader.read_library(self.location(name))
+
+        return Selector(reader.read_library(self.location(root)), open_part)
+
     @contextmanager
     def editing(self, name: str, built_as: BuiltAs | None = None) -> Iterator[Refit]:
-        location = self._install.files[name]
-        with reader.well_formed(location):
-            refit = Refit(location, self._free_indices, self._target, self._custom_kernels, built_as)
+        installed = self._install.files[name]
+        with reader.well_formed(installed):
+            refit = Refit(self.location(name), self._free_indices, self._target, self._custom_kernels, built_as)
             yield refit
             refit.pin_held_sizes()
             if data := refit.encode():
-                self._require_loadable(data, location)
+                self._require_loadable(data, installed)
                 self._write(name, data)
         if refit.added:
-            self._first_added[name] = min(refit.added)
+            self._new_runs[min(refit.added)] = file_names.base_stem(name)
 
     def extend_mappings(self) -> None:
         """A Mapping file leads from an index to its part, so each run of new indices needs an entry."""
-        new_runs = {index: file_names.base_stem(part) for part, index in self._first_added.items()}
-        for name in self._install.mappings if new_runs else ():
+        for name in self._install.mappings if self._new_runs else ():
             mapping = reader.read_mapping(self._install.files[name])
-            if own_runs := {index: part for index, part in new_runs.items() if part in mapping.values()}:
+            if own_runs := {index: part for index, part in self._new_runs.items() if part in mapping.values()}:
                 self._write(name, pack(dict(sorted((mapping | own_runs).items()))))
 
     def _require_loadable(self, data: bytes, location: str) -> None:

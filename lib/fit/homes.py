@@ -60,6 +60,9 @@ class Homes:
         names = (self._install.part_beside(root, stem) if stem else root for root, stem in self._places_of(header))
         return list(filter(None, names))
 
+    def roots_of(self, header: Header) -> list[str]:
+        return [root for root, _ in self._places_of(header)]
+
     def variants(self, header: Header) -> list[Header]:
         """The header for each sort of hardware of its architecture on which the library serves its problem."""
         found = []

@@ -32,12 +32,12 @@ class Install:
     def _highest_indices(self) -> Iterator[int]:
         if not self.mappings:
             for location in self.files.values():
-                yield from reader.read_library(location).packed
+                yield from reader.read_indices(location)
         for name in self.mappings:  # it tells only where the last part starts
             if mapping := reader.read_mapping(self.files[name]):
                 start = max(mapping)
                 part = self.part_beside(name, mapping[start])
-                yield from reader.read_library(self.files[part]).packed if part else [start + _LARGEST_PART]
+                yield from reader.read_indices(self.files[part]) if part else [start + _LARGEST_PART]
 
 
 def _without_hidden(found: dict[str, str]) -> dict[str, str]:

@@ -84,6 +84,12 @@ def _describe(route: Sequence[Turn]) -> tuple[_Address, dict[str, Any]]:
     return _Address(frozenset(condition for turn in above for condition in _conditions(turn)), types), settings
 
 
+def is_same_problem(first: Route, second: Route) -> bool:
+    """Whether two routes are for the same calls, on whatever hardware, and whichever releases wrote them."""
+    (address, settings), (other_address, other_settings) = _describe(first[1:]), _describe(second[1:])
+    return address == other_address and agree(settings, other_settings)
+
+
 class Places:
     """The nodes of a tree that lie below the type predicates: placeholders, or rows by kind of table."""
 
@@ -117,5 +123,5 @@ class Places:
 
 
 def leaf_for(kinds: RowsNode, kind: Kind | str) -> Node | None:
-    """The table of one kind under a node of rows by kind."""
-    return next((row["library"] for row in kinds["rows"] if nodes.kind_of(row["library"]) == kind), None)
+    """The table of one kind under a node of rows by kind. `add_rows` may have put small ones in front of it."""
+    return next((row["library"] for row in reversed(kinds["rows"]) if nodes.kind_of(row["library"]) == kind), None)

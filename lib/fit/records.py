@@ -18,12 +18,12 @@ _CONDITIONS = ("problemPredicate", "taskPredicate")
 def is_record_of(written: Written, record: Record) -> bool:
     """Whether the two launch alike, for the same calls. The hardware is not compared."""
     ours = written.fields
-    return all(agree(_known(ours.get(key, {})), record.get(key, {})) for key in _SETTINGS) and all(
+    return all(agree(without_generated(ours.get(key, {})), record.get(key, {})) for key in _SETTINGS) and all(
         _are_same(ours.get(key, ALWAYS), record.get(key, ALWAYS)) for key in _CONDITIONS
     )
 
 
-def _known(settings: Mapping[str, Any]) -> dict[str, Any]:
+def without_generated(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in _GENERATED}
 
 

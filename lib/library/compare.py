@@ -1,22 +1,18 @@
 """Comparing two compiled libraries by meaning. Indices, order and the keys that names happen to spell do not count."""
 
 import hashlib
-import re
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from tunemerge.gemm.size import Size
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.reader import Library
+from tunemerge.library.tokens import key_of, tokens_of
 from tunemerge.util.packing import pack
 
-_TOKEN_START = re.compile(r"_(?=\d?[A-Z])")
-_TOKEN_KEY = re.compile(r"\d?[A-Z]+(?:\d[A-Z]+)?")
 _NOT_CONTENT = ("name", "kernelName", "index", "libraryLogicIndex")
 
 _Meaning = tuple[bytes | str, ...]  # the digest of a solution's record, and the tokens of its name that count
@@ -78,20 +74,14 @@ def _digest(record: object) -> bytes:
     return hashlib.sha256(pack(record)).digest()
 
 
-@cache
-def _key_of(token: str) -> str:
-    match = _TOKEN_KEY.match(token)
-    return match[0] if match else token
-
-
 def _name_tokens(library: Library | None) -> dict[int, list[str]]:
     if library is None:
         return {}
-    return {index: list(map(sys.intern, _TOKEN_START.split(name))) for index, name in library.names.items()}
+    return {index: tokens_of(name) for index, name in library.names.items()}
 
 
 def _keys_spelt(tokens: Mapping[int, list[str]]) -> set[str]:
-    return {_key_of(token) for own in tokens.values() for token in own}
+    return {key_of(token) for own in tokens.values() for token in own}
 
 
 class _Contents:
@@ -108,7 +98,7 @@ class _Contents:
             record = {key: value for key, value in library.solution(index).items() if key not in _NOT_CONTENT}
             meanings[index] = (
                 _digest(record),
-                *(token for token in tokens[index] if _key_of(token) in keys_that_count),
+                *(token for token in tokens[index] if key_of(token) in keys_that_count),
             )
             self.symbols[meanings[index]] = symbol
         for route, leaf in nodes.walk(library.tree):

@@ -122,6 +122,15 @@ class _Identity(msgspec.Struct):
     kernel_name: str = msgspec.field(name="kernelName", default="")
 
 
+class _Index(msgspec.Struct, gc=False):
+    index: int
+
+
+class _Indices(msgspec.Struct):
+    solutions: list[_Index] = []
+    solutions_index: list[int] = []
+
+
 class Library(NamedTuple):
     """One file. Its solutions stay packed until they are asked for."""
 
@@ -144,6 +153,12 @@ class Library(NamedTuple):
 def read_mapping(path: str | Path) -> dict[int, str]:
     """A Mapping file: the part in which each run of indices starts."""
     return decode(read_packed(path), dict[int, str], path)
+
+
+def read_indices(path: str | Path) -> set[int]:
+    """Those of a file's solutions. It is quicker than reading the whole file."""
+    found = decode(read_packed(path), _Indices, path)
+    return {*(each.index for each in found.solutions), *found.solutions_index[::3]}
 
 
 def read_library(path: str | Path) -> Library:

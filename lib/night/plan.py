@@ -111,7 +111,7 @@ def portable_settings(config: Config) -> dict[str, Any]:
     settings["partials"] = [msgspec.to_builtins(each) for each in config.sources]
     for source in settings["partials"]:
         del source["path"]
-        source["since"] = bool(source["since"])
+        source["since"], source["library"] = bool(source["since"]), bool(source["library"])
     settings["compile"]["fit"] = bool(config.compile.fit)
     del settings["compile"]["custom_kernels"]
     settings["overrides"] = dict(sorted(settings["overrides"].items()))

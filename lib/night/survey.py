@@ -2,7 +2,7 @@
 
 import os
 
-from tunemerge.config.schema import Config
+from tunemerge.config.schema import Config, Source
 from tunemerge.formats.benchmark_data import data_label, find_data
 from tunemerge.library.reader import list_library
 from tunemerge.logic.tree import File, is_surely_logic
@@ -11,12 +11,13 @@ from tunemerge.night.digests import Digests
 from tunemerge.night.edits import find_edits
 from tunemerge.night.plan import BENCHMARK_DATA, Night, PartialFile, portable_settings
 from tunemerge.night.shares import count_shares
-from tunemerge.night.sources import find_partials
+from tunemerge.night.sources import Found, find_partials
 from tunemerge.release.commit import commit_of
 from tunemerge.release.output import OutputFolder
 from tunemerge.targets.checkout import checkout_version
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.names import AUTO
+from tunemerge.tuning.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util import files, packing
 from tunemerge.util.errors import Faults
 from tunemerge.util.files import SCRATCH_PREFIX
@@ -39,7 +40,13 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         return os.path.realpath(folder) in (base_root, *edit_roots) or output.holds_no_partials(folder)
 
     plain = {number: source.path for number, source in enumerate(config.sources) if not source.since}
-    sources = find_partials(list(plain.values()), faults, is_left_out)
+    libraries = {number: source.library for number, source in enumerate(config.sources) if source.library}
+    sources = find_partials(
+        list(plain.values()), faults, is_left_out, may_hold_results if libraries else lambda _: False
+    )
+    sources = sources._replace(
+        files=[each for each in sources.files if _is_wanted(each, config.sources[list(plain)[each.source]])]
+    )
     faults.messages += sources.faults_with_base(config.base)
     found = {each.label: each for each in sources.files if os.path.realpath(each.location) not in edit_roots}
     base_folders = {name for file in base for name in folders_of(file.path)}
@@ -58,6 +65,9 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     with faults.collect():
         if config.compile.fit:
             other["installed_library"] = digests.describe(list_library(config.compile.fit), faults)
+    for number, library in libraries.items():
+        with faults.collect():
+            other[f"library_of_source_{number + 1}"] = digests.describe(list_library(library), faults)
     version = None
     with faults.collect():
         if config.compile.target == AUTO:
@@ -108,6 +118,11 @@ def _describe_data(partial: File, digests: Digests, described: dict[str, File]) 
         return ()
     described |= {file.path: file for file in own}
     return tuple(file.path for file in own)
+
+
+def _is_wanted(found: Found, source: Source) -> bool:
+    """Only a source with a `library` is searched for results by index."""
+    return bool(source.library) or is_named_as_logic(found.location) or found.location == os.path.normpath(source.path)
 
 
 def _list_base(base: str) -> dict[str, str]:

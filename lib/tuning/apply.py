@@ -3,7 +3,6 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ from tunemerge.analysis.neighbours import Surroundings, rivalry_of
 from tunemerge.fit.exact_rows import keeps_whole_sizes, split_exact_rows
 from tunemerge.fit.fitting import Fitting, all_held
 from tunemerge.fit.homes import Homes
-from tunemerge.fit.install import Install
 from tunemerge.fit.places import leaf_for, problem_test
 from tunemerge.fit.recognise import Installed, Waiting
 from tunemerge.fit.refit import Change, Refit
@@ -55,12 +53,12 @@ class Tuning(Struct, frozen=True):
 class Applied(Struct):
     """What became of one table."""
 
-    tuning: Tuning
+    header: Header | None  # of its partials; results by index have none
     homes: list[str]  # the installed files that hold it
     change: FileChange
     fitted: Fitted
     notes: list[str]
-    gaps: list[tuple[Gap, str]]
+    gaps: list[tuple[Gap, str]] = []
 
 
 class _InMemory(LogicFile, frozen=True):
@@ -87,15 +85,11 @@ def tunings_of(partials: Sequence[Incoming], target: Target) -> list[Tuning]:
 
 
 class Applier:
-    def __init__(
-        self, install: Install, homes: Homes, target: Target, custom_kernels: CustomKernels, settings: MergeSettings
-    ) -> None:
-        self._install, self._homes, self._target = install, homes, target
-        self._custom_kernels, self._settings = custom_kernels, settings
+    def __init__(self, homes: Homes, target: Target, custom_kernels: CustomKernels, settings: MergeSettings) -> None:
+        self._homes, self._target, self._custom_kernels, self._settings = homes, target, custom_kernels, settings
 
-    def apply(self, tunings: Sequence[Tuning], folder: Path, faults: Faults) -> tuple[list[Applied], Fitting]:
-        """Writes the files that change into `folder`. Bad partials go to `faults`."""
-        fitting = Fitting(self._install, self._target, self._custom_kernels, folder)
+    def apply(self, tunings: Sequence[Tuning], fitting: Fitting, faults: Faults) -> list[Applied]:
+        """Bad partials go to `faults`."""
         by_home: dict[str, list[Tuning]] = defaultdict(list)
         results: dict[str, Applied] = {}
         for tuning in tunings:
@@ -107,9 +101,9 @@ class Applier:
         for name in sorted(by_home):
             with faults.collect(), fitting.editing(name) as refit:
                 for applied in _OneFile(refit, self._target, self._custom_kernels, self._settings).apply(by_home[name]):
-                    results.setdefault(applied.tuning.path, applied).homes.append(name)
+                    results.setdefault(applied.change.path, applied).homes.append(name)
         fitting.extend_mappings()
-        return [results[path] for path in sorted(results)], fitting
+        return [results[path] for path in sorted(results)]
 
     def _without_a_home(self, tuning: Tuning) -> Applied:
         draft = Draft(Logic(header=tuning.header, path=tuning.path), _load(tuning), self._settings)
@@ -302,4 +296,4 @@ def _applied(tuning: Tuning, base: Logic, merged: Merged, entries: list[Entry], 
         rows=(len(base.rows), len(merged.logic.rows)),
         solutions=(len(base.solutions), len(base.solutions) + added),
     )
-    return Applied(tuning, [], change, fitted, merged.notes, merged.gaps)
+    return Applied(header, [], change, fitted, merged.notes, merged.gaps)

@@ -1,15 +1,18 @@
 """Whether the whole of a tuned library leads to each new row. The merge saw only the row's own part."""
 
 import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
+from tunemerge.fit.fitting import Fitting
+from tunemerge.fit.homes import Homes
 from tunemerge.fit.pinning import with_default_workspace
 from tunemerge.gemm.hardware import FALLBACK
-from tunemerge.gemm.size import GEMM_SIZE_LENGTH
+from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
 from tunemerge.library import file_names
+from tunemerge.logic.model import Header
 from tunemerge.merging.ledger import WINNING, Entry, Served
 from tunemerge.selection.calls import ordinary_call
 from tunemerge.selection.select import Choice, Selector
@@ -18,11 +21,16 @@ from tunemerge.tuning.apply import Applied
 from tunemerge.util.errors import InputError
 
 
-def with_true_service(results: Sequence[Applied], folder: Path, target: Target) -> list[Applied]:
+def with_true_service(results: Sequence[Applied], fitting: Fitting, homes: Homes, target: Target) -> list[Applied]:
     """A part that the runtime tries earlier may answer for a size. Only a size whose new row is picked is live."""
+    by_index = [entry for applied in results if not applied.header for entry in applied.change.entries]
+    named = {(entry.size, entry.new_kernel) for entry in by_index if entry.outcome in WINNING}
     checked = []
     for applied in results:
-        entries = _checked_entries(applied, folder, target)
+        entries = applied.change.entries
+        if applied.header and applied.homes:
+            selector = partial(fitting.selector, homes.roots_of(applied.header)[0])
+            entries = _checked_entries(applied, applied.header, selector, target, named)
         written = [entry for entry in entries if entry.outcome in WINNING]
         picked = {entry.size for entry in written if entry.served != Served.NO}
         fitted = replace(applied.fitted, live=[size for size in applied.fitted.live if size in picked])
@@ -30,22 +38,32 @@ def with_true_service(results: Sequence[Applied], folder: Path, target: Target) 
     return checked
 
 
-def _checked_entries(applied: Applied, folder: Path, target: Target) -> list[Entry]:
-    header, entries = applied.tuning.header, list(applied.change.entries)
+def _checked_entries(
+    applied: Applied,
+    header: Header,
+    open_selector: Callable[[], Selector],
+    target: Target,
+    named: set[tuple[Size, str]],
+) -> list[Entry]:
+    entries = list(applied.change.entries)
     served = [at for at, entry in enumerate(entries) if entry.outcome in WINNING and entry.served == Served.YES]
     if not served or header.architecture == FALLBACK or header.size_length != GEMM_SIZE_LENGTH:
         return entries
     call, sizes = ordinary_call(header, target), [entries[at].size for at in served]
     usual_call = with_default_workspace(call)
     try:
-        selector = Selector.open(folder, header.architecture)
+        selector = open_selector()
         choices = selector.select(call, sizes)
         usual_choices = choices if usual_call == call else selector.select(usual_call, sizes)
     except InputError:
         choices = usual_choices = [Choice(unknown="another part that the call reaches cannot be read")] * len(sizes)
     homes = set(map(file_names.base_stem, applied.homes))
     for at, choice, usual_choice in zip(served, choices, usual_choices, strict=True):
-        entries[at] = _entry(entries[at], choice, usual_choice, homes)
+        entry = entries[at]
+        if (entry.size, f"index {choice.index}") in named:
+            entries[at] = replace(entry, served=Served.NO, reason=f"{entry.reason}; a result by index takes the size")
+        else:
+            entries[at] = _entry(entry, choice, usual_choice, homes)
     return entries
 
 

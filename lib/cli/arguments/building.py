@@ -41,8 +41,14 @@ def _apply(command: argparse.ArgumentParser) -> None:
     ROCBLAS_TENSILE_LIBPATH or HIPBLASLT_TENSILE_LIBPATH. Rows whose kernels are not installed wait for a rebuild."""
     add = command.add_argument
     add("library", metavar="LIBRARY", help="such as /opt/rocm/lib/hipblaslt/library; it is never written to")
-    add("results", metavar="RESULTS", nargs="+", help="partial results: files, folders or globs")
+    add(
+        "results",
+        metavar="RESULTS",
+        nargs="+",
+        help="partials, or results by index such as TunableOp's: files, folders or globs",
+    )
     add("output", metavar="OUTPUT", help="a new folder, or one that apply wrote")
+    add("--from", dest="old_library", metavar="OLD_LIBRARY", help="the library that gave the indices, if not LIBRARY")
     add(
         "--architecture",
         type=words,

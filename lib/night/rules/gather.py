@@ -19,6 +19,7 @@ from tunemerge.night.plan import Night
 from tunemerge.night.rules.edit import bring_over
 from tunemerge.night.shares import merge_memory_mb
 from tunemerge.night.state import Item, Remarks, Share
+from tunemerge.tuning.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import share_out
 
@@ -41,6 +42,10 @@ def gather(night: Night) -> Gathered:
         bring_over(night, edit, items, of_edits)
     base = [item.file for item in items.values() if item.file]
     incoming = _incoming(night, bad_input, notes)
+    if any(source.library for source in config.sources):
+        from tunemerge.night.rules.by_index import partials_by_index  # it brings NumPy
+
+        incoming += partials_by_index(night, base, bad_input, notes)
     pairs, homeless = pair(base, incoming, unreadable)
     bad_input.messages += [fault for faults in homeless.values() for fault in faults]
     for each in pairs:
@@ -101,6 +106,12 @@ def _incoming(night: Night, bad_input: Faults, notes: list[str]) -> list[Incomin
     headers: dict[int, list[Header]] = defaultdict(list)
     busy = {edit.source for edit in night.edits}
     for each in night.partials:
+        if not is_named_as_logic(each.file.location):
+            if sources[each.source].library:
+                busy.add(each.source)
+                continue
+            if may_hold_results(each.file.location):
+                notes.append(f"{each.file.path}: if it holds results that name an index, give its source a `library`.")
         remarks_before = len(bad_input.messages) + len(notes)
         partial = _identify(night, each.file, bad_input, notes)
         if partial or len(bad_input.messages) + len(notes) > remarks_before:

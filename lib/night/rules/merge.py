@@ -1,5 +1,6 @@
 """The rule `merge`: the bans, and then the partials, of each file in a share."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -72,6 +73,8 @@ class _Result(Struct):
 def merge_share(night: Night, share: Share, folder: Path) -> Share:
     faults = Faults(share.remarks.bad_input)
     holds_by_source = {each.file.path: each.holds for each in night.partials}
+    for path in {each.file.path for item in share.items for each in item.partials} - holds_by_source.keys():
+        holds_by_source[path] = holds_by_source[posixpath.dirname(path)]  # it was made from a file of results by index
     data = night.benchmark_data()
     for item in share.items:
         _ban(night, item, share.remarks, faults, folder / _BANNED)
