@@ -17,7 +17,9 @@ from helpers import CLASSIC, LITE, cube, put
 from tunemerge.api import InputError, dumps, loads, merge, prune, remove_sizes
 from tunemerge.cli import main
 from tunemerge.compiler.unit import translate
-from tunemerge.formats.size_lists import MAX_DIMENSION, read_calls, read_table
+from tunemerge.formats.calls import read_workload
+from tunemerge.formats.cells import MAX_DIMENSION
+from tunemerge.formats.tables import read_table
 from tunemerge.logic.text import read
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import choose_target
@@ -230,7 +232,7 @@ def test_size_lists(tmp_path):
         for _ in range(chance.randrange(1, 4)):
             text = damaged_text(text, chance)
         path.write_bytes(text.encode())
-        for read_sizes in (read_calls, lambda path: read_table(path, ["note"])):
+        for read_sizes in (lambda path: read_workload(path).calls, lambda path: read_table(path, ["note"])):
             try:
                 sizes = [each[0] for each in read_sizes(path)]
             except InputError as error:

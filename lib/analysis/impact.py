@@ -4,16 +4,15 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import count, product
 
-from msgspec import Struct
-
+from tunemerge.analysis.coverage import tile_finder
 from tunemerge.analysis.neighbours import may_answer_for
 from tunemerge.analysis.review import Impact, Move
 from tunemerge.compiler import writer
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.outputs import Member, Output
-from tunemerge.formats.size_lists import WorkloadCall
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
+from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.library.reader import Library, load_library
 from tunemerge.logic.tree import LogicFile
 from tunemerge.selection.calls import ordinary_call
@@ -29,14 +28,6 @@ SWEEP: list[Size] = [
 _FAR = 8  # times larger or smaller than the size, in M, N or K
 _FARTHER = 2  # times as far as the row before
 _SMALLER_TILE = 4  # times less area
-
-
-class _Shape(Struct, rename="camel"):
-    macro_tile: tuple[int, ...]
-
-
-class _Record(Struct, rename="camel"):
-    size_mapping: _Shape
 
 
 class _ImpactKey(Key, frozen=True):
@@ -71,7 +62,7 @@ class Impacts:
         return impacts
 
 
-def _selector(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
+def selector_of(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
     """A library that is built in memory as far as a search reaches. Names spell every parameter."""
     target = compiler.target
     members = [Member(file, [], target.part_name(file.header)) for file in tree]
@@ -93,25 +84,20 @@ def _selector(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
 def _impact(
     file: LogicFile, trees: Sequence[Sequence[LogicFile]], compiler: Compiler, workload: Sequence[WorkloadCall]
 ) -> Impact:
-    old, new = (_selector(compiler, tree) for tree in trees)
+    old, new = (selector_of(compiler, tree) for tree in trees)
     call = ordinary_call(file.header, compiler.target)
     own = dict.fromkeys(each.size for each in workload if each.is_for(call))
     sizes = list(own | dict.fromkeys(SWEEP))
+    tile_of = tile_finder()
     moves = []
     unknown = ""
     for size, before, after in zip(sizes, old.select(call, sizes), new.select(call, sizes), strict=True):
         unknown = unknown or before.unknown or after.unknown
         if before.name != after.name and not (before.unknown or after.unknown):
-            old_tile, new_tile = _tile(before), _tile(after)
+            old_tile, new_tile = tile_of(before), tile_of(after)
             flag = _flag(size, before, after, old_tile, new_tile)
             moves.append(Move(size, size in own, flag, before.row, after.row, old_tile, new_tile))
     return Impact(file.path, len(sizes), len(own), moves, unknown)
-
-
-def _tile(choice: Choice) -> Size:
-    if choice.library is None or choice.index is None:
-        return ()
-    return choice.library.solution_as(choice.index, _Record).size_mapping.macro_tile[:2]
 
 
 def _remoteness(size: Size, choice: Choice) -> float:

@@ -11,9 +11,9 @@ from tunemerge.analysis.neighbours import Surroundings
 from tunemerge.analysis.referee import probes
 from tunemerge.analysis.review import Aftermath, Successor
 from tunemerge.analysis.runtime import Pick, Runtime
-from tunemerge.formats.size_lists import WorkloadCall
 from tunemerge.gemm.kind import TABLELESS_KINDS
 from tunemerge.gemm.size import Size
+from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.tree import LogicFile
 from tunemerge.selection.calls import ordinary_call

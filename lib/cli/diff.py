@@ -142,13 +142,13 @@ def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], c
     from tunemerge.analysis.impact import Impacts
     from tunemerge.analysis.review import Review
     from tunemerge.compiler.build import Compiler
-    from tunemerge.formats.size_lists import read_calls
+    from tunemerge.formats.calls import read_workload
     from tunemerge.report.write import write_reports
     from tunemerge.targets.custom_kernels import CustomKernels
     from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 
     review = Review(title="Comparison of two logic trees", changes=changes)
-    workload = read_calls(args.workload) if args.workload else []
+    workload = list(read_workload(args.workload).calls) if args.workload else []
     custom_kernels, cache, faults = CustomKernels.find(args.custom_kernels, args.new), Cache.for_commands(), Faults()
     with faults.collect():
         compiler = Compiler.for_tree([*old, *new], cache, custom_kernels=custom_kernels)

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.compiler.unit import has_empty_table
-from tunemerge.formats.size_lists import WorkloadCall, read_calls
+from tunemerge.formats.calls import read_workload
+from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic import tree
 from tunemerge.merging.bans import Ban, Bans, Hits, take_out
 from tunemerge.merging.ledger import Entry
@@ -40,7 +41,10 @@ def run(args: Namespace) -> None:
     faults = Faults()
     calls: list[WorkloadCall] = []
     with faults.collect():
-        calls = read_calls(args.remove_sizes) if args.remove_sizes else []
+        if args.remove_sizes:
+            workload = read_workload(args.remove_sizes)
+            calls = list(workload.calls)
+            tell("note", workload.notes)
     bans = _read_bans(args)
     with Output(args.output, args.logic, may_be_file=os.path.isfile(args.logic)) as output:
         logic_files = scan_logic(args.logic, faults)
@@ -55,7 +59,7 @@ def run(args: Namespace) -> None:
         output.commit(logic_files, overwrite=args.overwrite, remove=output.copies_of(emptied))
     _report(results)
     found: set[WorkloadCall] = set().union(*(done.calls_found for done in results.values()))
-    tell("note", (_not_found(call) for call in dict.fromkeys(calls) if call not in found))
+    tell("note", dict.fromkeys(_not_found(call) for call in calls if call not in found))
     used = {number for done in results.values() for numbers in done.banned.values() for number in numbers}
     tell("note", (f"the ban of {ban} matches nothing" for number, ban in enumerate(bans) if number not in used))
 
@@ -135,7 +139,7 @@ def _prune_one(draft: Draft, is_trimmed: bool, calls: frozenset[WorkloadCall], j
 
 
 def _meant_for(file: tree.LogicFile, calls: set[WorkloadCall]) -> set[WorkloadCall]:
-    if not any(call.is_typed for call in calls):
+    if all(call.kind == WorkloadCall(()) for call in calls):
         return calls
     try:
         own = call_for(file.header, target_for(file.header))

@@ -5,60 +5,71 @@ import os
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from typing import Any
 
+from tunemerge.cli.gpu import gpu_request, notes_on_gpu
 from tunemerge.cli.messages import tell
-from tunemerge.formats.size_lists import read_calls
+from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.call import Call
-from tunemerge.gemm.hardware import is_selected_by_chip
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.workload import Epilogue
+from tunemerge.gemm.workload import Epilogue, WorkloadCall
 from tunemerge.library.reader import well_formed
 from tunemerge.logic.text.read import load
 from tunemerge.selection.calls import call_for
-from tunemerge.selection.offers import Offer, offers_in
-from tunemerge.selection.requests import NotOffered, Request, call_from, offer_for
-from tunemerge.selection.select import Choice, Selector, architectures_at
+from tunemerge.selection.installed import Installed, choices_for
+from tunemerge.selection.requests import Ambiguous, NotOffered, Request
+from tunemerge.selection.select import Choice, Selector
 from tunemerge.targets.base import NotCompilableError
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import as_cell, counted
 
-_HANDED_TO_HIPBLASLT = ("gfx950", "gfx1200", "gfx1201")  # `isDefaultHipBLASLtArch` in rocBLAS's handle.hpp
 _HOW_FOUND: dict[str | None, str] = {
     Kind.EQUALITY: "exact",
     Kind.EUCLIDEAN: "nearest usable",
     Kind.GRID_BASED: "grid",
     Kind.RANGE: "first covering",
 }
+_NOT_ASKED = "the call has another type, other transposes or another epilogue"
+_Asked = dict[WorkloadCall, Call | str]  # or why there is no answer
 
 
 def run(args: Namespace) -> None:
-    workload = read_calls(args.sizes)
-    selector, call = _call_of_logic(args) if args.problem else _call_of_options(args)
+    workload = read_workload(args.sizes, keep_order=True)
+    tell("note", workload.notes)
+    selector, asked = (_ask_as_logic if args.problem else _ask_as_options)(args, list(workload.calls))
+    answerable = [(logged, call) for logged, call in asked.items() if isinstance(call, Call)]
+    if args.no_atomics and any(call.dialect == "tensilelite" for _, call in answerable):
+        tell("note", ["hipBLASLt has no mode without atomics, so only TensileLite's own client chooses like this"])
+    choices = dict(zip((logged for logged, _ in answerable), choices_for(selector, answerable), strict=True))
+    rows = {logged: _row(logged, choices.get(logged, Choice())) for logged in asked}
+    columns = ["m", "n", "batch", "k", "index", "name"]
+    if args.explain:
+        columns.append("how")
+        for logged, call in asked.items():
+            rows[logged].append(as_cell(call) if isinstance(call, str) else _explain(choices[logged]))
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow(columns)
+    table.writerows(map(rows.__getitem__, workload.in_order))
+    given = args.problem or "the options give"
+    for reason, count in Counter(call for call in asked.values() if isinstance(call, str)).items():
+        why = f" of another type or other transposes than {given}" if reason == _NOT_ASKED else f": {reason}"
+        tell("note", [f"no answer for {counted(count, 'call')}{why}"])
+    unknown = Counter(choice.unknown for choice in choices.values() if choice.unknown)
+    tell("note", (f"the choice for {counted(count, 'size')} is unknown: {reason}" for reason, count in unknown.items()))
+
+
+def _row(logged: WorkloadCall, choice: Choice) -> list[object]:
+    return [*logged.size, *(["unknown", ""] if choice.unknown else [choice.index, as_cell(choice.name)])]
+
+
+def _ask_as_logic(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selector, _Asked]:
+    selector, call = _call_of_logic(args)
     call = call._replace(allows_atomics=not args.no_atomics)
     if args.workspace is not None:
         call = call._replace(workspace=args.workspace)
     if args.bias_length:
         call = call._replace(bias_has_m_elements=args.bias_length == "m")
-    if args.no_atomics and call.dialect == "tensilelite":
-        tell("note", ["hipBLASLt has no mode without atomics, so only TensileLite's own client chooses like this"])
-    sizes = [each.size for each in workload if each.is_for(call)]
-    if others := len(workload) - len(sizes):
-        asked = args.problem or "the options give"
-        tell("note", [f"no answer for {counted(others, 'call')} of another type or other transposes than {asked}"])
-    with well_formed(args.library):
-        choices = selector.select(call, sizes)
-    table = csv.writer(sys.stdout, lineterminator="\n")
-    columns = ["m", "n", "batch", "k", "index", "name"]
-    table.writerow([*columns, "how"] if args.explain else columns)
-    answers = dict(zip(sizes, choices, strict=True))
-    for each in workload:
-        choice = answers[each.size] if each.is_for(call) else Choice()
-        how = _explain(choice) if each.is_for(call) else "the call has another type or other transposes"
-        cells = ["unknown", ""] if choice.unknown else [choice.index, as_cell(choice.name)]
-        table.writerow([*each.size, *cells, how] if args.explain else [*each.size, *cells])
-    unknown = Counter(choice.unknown for choice in choices if choice.unknown)
-    tell("note", (f"the choice for {counted(count, 'size')} is unknown: {reason}" for reason, count in unknown.items()))
+    return selector, {logged: call if logged.is_for(call) else _NOT_ASKED for logged in calls}
 
 
 def _call_of_logic(args: Namespace) -> tuple[Selector, Call]:
@@ -77,35 +88,54 @@ def _call_of_logic(args: Namespace) -> tuple[Selector, Call]:
         ) from None
 
 
-def _call_of_options(args: Namespace) -> tuple[Selector, Call]:
-    request = Request(
-        architecture=args.architecture or _only_architecture(args.library),
-        types=args.types,
-        transposes=args.transposes,
+def _ask_as_options(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selector, _Asked]:
+    """Types and transposes pick among the calls that state theirs. Other options overrule what a call states."""
+    request = gpu_request(args)._replace(
         compute_inputs=(args.compute_input, args.compute_input) if args.compute_input else None,
         epilogue=_epilogue(args),
         is_strided=not args.pointer_batch,
-        cu_count=args.cu_count,
-        is_apu=bool(args.apu),
-        chip_id=args.chip_id,
+        allows_atomics=not args.no_atomics,
+        bias_has_m_elements=args.bias_length == "m",
     )
-    selector = Selector.open(args.library, request.architecture)
-    with well_formed(args.library):
-        offers = offers_in(selector.root)
-        try:
-            offer = offer_for(request, offers)
-        except NotOffered as error:
-            raise InputError(f"{args.library}: {error}") from None
-        tell("note", _notes(request, offer, offers))
-        return selector, call_from(request, offer)
+    installed = Installed.open(args.library, request)
+    overruled: dict[str, Any] = {"library": None} if args.types else {}
+    if args.activation or request.epilogue != Epilogue():
+        overruled["epilogue"] = None
+    if args.pointer_batch:
+        overruled["is_strided"] = None
+    if args.compute_input:
+        overruled["compute_inputs"] = request.compute_inputs
+    asked: _Asked = {}
+    offers = []
+    for kind in dict.fromkeys(logged.kind for logged in calls):
+        if not _is_picked(kind, request):
+            asked[kind] = _NOT_ASKED
+            continue
+        found = installed.look_up(kind._replace(**overruled))
+        if not isinstance(found, NotOffered):
+            offer, asked[kind] = found
+            offers.append(offer)
+            if (kind.types or request.types) != offer.types or not (kind.transposes or request.transposes):
+                tell("note", [f"the call is {offer.type_label} {offer.transposes} on {request.architecture}"])
+        elif kind.types and kind.transposes and not isinstance(found, Ambiguous):
+            asked[kind] = f"the library {found}"
+        else:
+            raise InputError(f"{args.library}: {found}")
+    tell("note", notes_on_gpu(installed, offers))
+    return installed.selector, {logged: asked[logged.kind] for logged in calls}
 
 
-def _only_architecture(library: str) -> str:
-    architectures = architectures_at(library)
-    if len(architectures) != 1:
-        choices = ", ".join(architectures) or "no architecture by name"
-        raise InputError(f"{library}: has {choices}. Give the GPU's with --architecture.")
-    return architectures[0]
+def _is_picked(logged: WorkloadCall, request: Request) -> bool:
+    if logged.types and request.types:
+        own, asked = logged.types, request.types
+        stated = own._replace(output=own.output or asked.output, compute=own.compute or asked.compute)
+        if not stated.fits(asked):
+            return False
+    if logged.transposes and request.transposes:
+        is_complex = bool(logged.types and logged.types.a.startswith("Complex"))
+        spelt = {each if is_complex else each.replace("C", "T") for each in (logged.transposes, request.transposes)}
+        return len(spelt) == 1
+    return True
 
 
 def _epilogue(args: Namespace) -> Epilogue:
@@ -121,23 +151,6 @@ def _epilogue(args: Namespace) -> Epilogue:
         scale_alpha_vector=args.scale_alpha_vector,
         amax=args.amax,
     )
-
-
-def _notes(request: Request, offer: Offer, offers: Sequence[Offer]) -> Iterator[str]:
-    """What was filled in, and what else may decide the choice."""
-    if request.types != offer.types or not request.transposes:
-        yield f"the call is {offer.type_label} {offer.transposes} on {request.architecture}"
-    own = [each for each in offers if each.architecture == request.architecture]
-    if not own:
-        yield f"the library has only fallback logic for {request.architecture}"
-    alike = [each for each in own if (each.types, each.transposes) == (offer.types, offer.transposes)]
-    counts = sorted({each.cu_count for each in alike if each.cu_count})
-    if counts and request.cu_count is None:
-        yield f"a GPU with {' or '.join(map(str, counts))} CUs has tables of its own; give --cu-count for those"
-    if request.chip_id and not is_selected_by_chip(request.architecture):
-        yield f"--chip-id has no effect on {request.architecture}"
-    if offer.dialect == "tensile" and request.architecture in _HANDED_TO_HIPBLASLT:
-        yield f"on {request.architecture}, rocBLAS may hand calls to hipBLASLt unless ROCBLAS_USE_HIPBLASLT is 0"
 
 
 def _explain(choice: Choice) -> str:

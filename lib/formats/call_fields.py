@@ -75,9 +75,9 @@ def call_of(fields: Fields, library: Dialect | None) -> WorkloadCall:
         is_strided=not (function and function[2] == "_batched") if library else None,
         is_grouped=is_on(fields, "groupedgemm"),
         swizzled="A" * is_on(fields, "swizzlea") + "B" * is_on(fields, "swizzleb"),
-        flags=_flags(fields) if library == "tensile" else frozenset(),
+        flags=_flags(fields) if library == "tensile" else (),
         unusual=_unusual(fields),
-        operands=_operands(fields),
+        operands=_operands(fields, is_in_place=bool(function and not function[3]) or "cequald" in fields),
     )
 
 
@@ -161,13 +161,16 @@ def _epilogue(fields: Fields, types: Types | None) -> Epilogue:
     bias = None
     if is_on(fields, "biasvector", "bias"):
         bias = _bias_type(first_of(fields, "biastype"), types)
+    source = first_of(fields, "biassource").upper() or "D"
+    if source not in ("A", "B", "D"):
+        raise Unreadable(f"has {source[:40]!r} for the source of the bias. Write a, b or d.")
     activation = None
     if is_on(fields, "activationtype", "activation"):
         word = first_of(fields, "activationtype", "activation").lower().replace("swish", "silu")
         activation = (f"d{word}" if is_gradient and word in ("gelu", "relu") else word).capitalize()
     return Epilogue(
         bias=bias,
-        bias_gradient=(first_of(fields, "biassource") or "d").upper() if bias and is_gradient else None,
+        bias_gradient=source if bias and is_gradient else None,
         activation=activation,
         aux=is_on(fields, "usee"),
         scale_ab=_SCALES.get(fields.get("scalea", "").lower()) or _SCALES.get(fields.get("scaleb", "").lower(), ""),
@@ -185,13 +188,13 @@ def _bias_type(word: str, types: Types | None) -> str:
     return {"Int8": "Int32", REDUCED_FLOAT: "Float"}.get(output, "Half" if "Float8" in output else output)
 
 
-def _flags(fields: Fields) -> frozenset[str]:
+def _flags(fields: Fields) -> tuple[str, ...]:
     stated = fields.get("flags", "")
     bits = whole_number(stated) or 0
-    flags = {name for name, bit in _FLAG_BITS.items() if bits & bit or name == stated}
+    flags = [name for name, bit in _FLAG_BITS.items() if bits & bit or name == stated]
     if "atomicsnotallowed" in fields or fields.get("atomicsmode") == "atomics_not_allowed":
-        flags.add("atomics_not_allowed")
-    return frozenset(flags)
+        flags.append("atomics_not_allowed")
+    return tuple(flags)
 
 
 def _unusual(fields: Fields) -> str:
@@ -199,16 +202,15 @@ def _unusual(fields: Fields) -> str:
         return "strides between the rows of a matrix"
     if any(is_on(fields, name) and fields[name].lower() not in _SCALES for name in ("scalea", "scaleb")):
         return "scales for blocks"
-    if fields.get("biassource", "d").lower() not in ("a", "b", "d", ""):
-        return "a bias of an unknown source"
+    if fields.get("algo") == "1" and is_on(fields, "solutionindex"):
+        return "a solution that the caller names"
     return "a batch of pointers in hipBLASLt" if is_on(fields, "batchmode") else ""
 
 
-def _operands(fields: Fields) -> Operands:
+def _operands(fields: Fields, *, is_in_place: bool) -> Operands:
     def numbers(*names: str) -> tuple[int | None, ...]:
         return tuple(whole_number(fields[name]) if name in fields else None for name in names)
 
     alpha, beta = (figure(fields[name]) if name in fields else None for name in ("alpha", "beta"))
-    return Operands(
-        numbers("lda", "ldb", "ldc", "ldd"), numbers("stridea", "strideb", "stridec", "strided"), alpha, beta
-    )
+    leading, strides = numbers("lda", "ldb", "ldc", "ldd"), numbers("stridea", "strideb", "stridec", "strided")
+    return Operands(leading, strides, alpha, beta, is_in_place)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.datatypes import Dialect, half_names, without_fnuz
 from tunemerge.gemm.size import Size
-from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types, usual_compute_inputs
+from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types, letters_of, usual_compute_inputs
 
 LIBRARY_NAMES: dict[Dialect, str] = {"tensile": "rocBLAS", "tensilelite": "hipBLASLt"}
 _GRADIENT_ACTIVATIONS = ("Dgelu", "Drelu")
@@ -44,6 +44,7 @@ class Operands(NamedTuple):
     strides: tuple[int | None, ...] = (None,) * 4  # from one matrix of a batch to the next, for A to D
     alpha: float | None = None
     beta: float | None = None
+    is_in_place: bool = False  # C and D are known to be one matrix
 
 
 class WorkloadCall(NamedTuple):
@@ -58,13 +59,38 @@ class WorkloadCall(NamedTuple):
     is_strided: bool | None = None  # or the batch is an array of pointers
     is_grouped: bool = False  # it is one member of a grouped call
     swizzled: str = ""  # A, B or AB
-    flags: frozenset[str] = frozenset()  # rocBLAS's, such as fp16_alt_impl, and atomics_not_allowed
+    flags: tuple[str, ...] = ()  # rocBLAS's, such as fp16_alt_impl, and atomics_not_allowed
     unusual: str = ""  # a feature that selection does not model, in words
     operands: Operands = Operands()
 
     @property
     def is_typed(self) -> bool:
         return self.transposes is not None or self.types is not None
+
+    @property
+    def kind(self) -> "WorkloadCall":
+        """Without its size and its operands, so that it is equal for many calls."""
+        return WorkloadCall((), *self[1:-1])
+
+    @property
+    def features(self) -> str:
+        """What it asks for besides the product, in words."""
+        asked = self.epilogue or Epilogue()
+        words = [
+            (asked.bias, f"{letters_of(asked.bias or '')} bias"),
+            (asked.bias_gradient, f"gradient of {asked.bias_gradient}"),
+            (asked.activation, (asked.activation or "").lower()),
+            (asked.aux, "aux"),
+            (asked.scale_ab, f"{asked.scale_ab.lower()} scales"),
+            (asked.scale_cd, "scaled C and D"),
+            (asked.scale_alpha_vector, "alpha vector"),
+            (asked.amax, "amax"),
+            (self.compute_inputs, f"as {letters_of(*dict.fromkeys(self.compute_inputs or ()))}"),
+            (self.is_strided is False, "pointer batch"),
+            (self.is_grouped, "grouped"),
+            (self.swizzled, f"swizzled {self.swizzled}"),
+        ]
+        return " + ".join([*(word for is_asked, word in words if is_asked), *self.flags])
 
     @property
     def flops(self) -> int:

@@ -36,6 +36,9 @@ class Request(NamedTuple):
     cu_count: int | None = None
     is_apu: bool = False
     chip_id: str | None = None
+    workspace: int | None = None  # in bytes; None is rocBLAS's own, and no limit for hipBLASLt
+    allows_atomics: bool = True
+    bias_has_m_elements: bool = False
 
 
 class NotOffered(Exception):
@@ -124,6 +127,7 @@ def call_from(request: Request, offer: Offer) -> Call:
         "stridedBatched": request.is_strided,
         "useBeta": True,
     }
+    usual_workspace = rocblas_workspace(request.architecture) if offer.dialect == "tensile" else None
     return Call(
         architecture=request.architecture,
         cu_count=request.cu_count,
@@ -136,9 +140,10 @@ def call_from(request: Request, offer: Offer) -> Call:
         types=tuple(compared),
         element_bytes=(bytes_of(types["aType"]), bytes_of(types["bType"]), bytes_of(types["dType"])),
         tlu=(offer.transposes[0] == "N", offer.transposes[1] != "N"),
-        bias_has_m_elements=False,
+        bias_has_m_elements=request.bias_has_m_elements,
         dialect=offer.dialect,
-        workspace=rocblas_workspace(request.architecture) if offer.dialect == "tensile" else None,
+        workspace=usual_workspace if request.workspace is None else request.workspace,
+        allows_atomics=request.allows_atomics,
     )
 
 

@@ -1,9 +1,18 @@
 import pytest
 
 from tunemerge.api import InputError
-from tunemerge.formats.size_lists import WorkloadCall, read_calls, read_sizes, read_table
+from tunemerge.formats.calls import read_workload
+from tunemerge.formats.tables import read_table
 
 EXPECTED = [(1024, 2, 3, 4), (5, 6, 7, 8)]
+
+
+def read_calls(path):
+    return [(call.size, call.transposes, call.types.a) for call in read_workload(path).calls]
+
+
+def read_sizes(path):
+    return [call.size for call in read_workload(path, keep_order=True).in_order]
 
 
 @pytest.fixture
@@ -59,9 +68,9 @@ def test_bench_logs(saved):
         "- { rocblas_function: \"rocblas_sgemm\", transA: 'N', transB: 'N', M: 8, N: 9, K: 10, call_count: 2 }\n"
     )
     assert read_calls(saved(log)) == [
-        WorkloadCall((1, 2, 1, 3), (True, False), "f16_r"),
-        WorkloadCall((4, 5, 7, 6), (False, True), "bf16_r"),
-        WorkloadCall((8, 9, 1, 10), (False, False), "f32_r"),
+        ((1, 2, 1, 3), "TN", "Half"),
+        ((4, 5, 7, 6), "NT", "BFloat16"),
+        ((8, 9, 1, 10), "NN", "Float"),
     ]
 
 
@@ -114,7 +123,7 @@ def test_a_list_as_people_post_it(saved, text):
 
 def test_the_first_profile_format_has_its_type_in_the_function(saved):
     record = '{ rocblas_function: "rocblas_sgemm", transA: "N", transB: "T", M: 64, N: 32, K: 16 }\n'
-    assert read_calls(saved(record)) == [WorkloadCall((64, 32, 1, 16), (False, True), "f32_r")]
+    assert read_calls(saved(record)) == [((64, 32, 1, 16), "NT", "Float")]
 
 
 @pytest.mark.parametrize("text", ["m|n|k\n1|2|3\n-|-|-\n", "|m|n|k|\n|-|-|-|\n|1|two|3|\n"])

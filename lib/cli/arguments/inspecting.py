@@ -17,31 +17,49 @@ def _select(command: argparse.ArgumentParser) -> None:
     add(
         "--sizes",
         required=True,
-        metavar="CSV",
-        help="with the columns m,n,batch,k, or a rocblas-bench or hipblaslt-bench log",
+        metavar="FILE",
+        help="a table with the columns m,n,batch,k, or a log of calls",
     )
-    add("--architecture", type=_architecture, metavar="GFX", help="such as gfx942 (default: the library's only one)")
-    add(
-        "--types",
-        type=_types,
-        help="the input, output and compute types: letters such as HHS, or names such as bf16 or f16_r,f32_r",
-    )
-    add("--transposes", type=_transposes, metavar="AB", help="N, T or C for each of A and B, such as TN")
-    add("--problem", metavar="LOGIC_FILE", help="take the architecture, types, transposes and epilogue from this file")
-    add("--cu-count", type=count, metavar="N", help="default: that of --problem, or one without tables of its own")
-    add("--apu", action="store_true", default=None, help="the GPU is an APU (default: no, or as --problem says)")
-    add("--chip-id", type=_chip_id, metavar="ID", help="on gfx950, such as 75a3 (default: 75a0)")
+    add_gpu(command)
+    add("--problem", metavar="LOGIC_FILE", help="take the GPU, types, transposes and epilogue from this file")
     add("--pointer-batch", action="store_true", help="a batch is an array of pointers, as in rocBLAS's gemm_batched")
-    add(
-        "--workspace",
-        type=byte_count,
-        metavar="BYTES",
-        help="such as 0 or 32M (default: rocBLAS's own; no limit for hipBLASLt, and with --problem)",
-    )
     add("--no-atomics", action="store_true", help="pass over kernels that add with atomics, as rocBLAS can")
     add("--explain", action="store_true", help="add a column that says how each choice came about")
     _epilogue(command)
     command.set_defaults(usage_error=command.error)
+
+
+def _coverage(command: argparse.ArgumentParser) -> None:
+    """Show which of a workload's calls are tuned. For each distinct call it gives the count, the share of the work,
+    the kernel, whether that comes from the call's own row, and how well the call fills its tiles."""
+    add = command.add_argument
+    add("library", metavar="LIBRARY", help="a folder of .dat files")
+    add("workloads", nargs="+", metavar="WORKLOAD", help="a log, a profile, a TunableOp or AITER file, or a table")
+    add_gpu(command)
+    add("--csv", action="store_true", help="print every call as CSV, and the totals as notes")
+    add("--html", metavar="FILE", help="also write a page")
+    add("--all", action="store_true", help="list every call, not only those with the most work")
+
+
+def add_gpu(command: argparse.ArgumentParser) -> None:
+    """The options that `gpu_request` reads."""
+    add = command.add_argument
+    add("--architecture", type=_architecture, metavar="GFX", help="such as gfx942 (default: the library's only one)")
+    add("--cu-count", type=count, metavar="N", help="default: one without tables of its own")
+    add("--apu", action="store_true", default=None, help="the GPU is an APU")
+    add("--chip-id", type=_chip_id, metavar="ID", help="on gfx950, such as 75a3 (default: 75a0)")
+    add(
+        "--workspace",
+        type=byte_count,
+        metavar="BYTES",
+        help="such as 0 or 32M (default: rocBLAS's own, and no limit for hipBLASLt)",
+    )
+    add(
+        "--types",
+        type=_types,
+        help="the input, output and compute types of calls that state none: letters such as HHS, or names such as bf16",
+    )
+    add("--transposes", type=_transposes, metavar="AB", help="of calls that state none, such as TN")
 
 
 def _epilogue(command: argparse.ArgumentParser) -> None:
@@ -113,7 +131,7 @@ def _diff(command: argparse.ArgumentParser) -> None:
     add("new", metavar="NEW")
     add("--all", action="store_true", help="list every size, not only the first few of each file")
     add("--report", metavar="DIR", help="for logic: also write the nightly's reports into DIR")
-    add("--workload", metavar="FILE", help="for --report: your own sizes, as a CSV or a bench log")
+    add("--workload", metavar="FILE", help="for --report: your own sizes, as a table or a log")
     add("--custom-kernels", metavar="DIR", help="for --report: the folder of .s files")
     command.set_defaults(usage_error=command.error)
 
@@ -124,4 +142,4 @@ def _show(command: argparse.ArgumentParser) -> None:
     command.add_argument("--solutions", action="store_true", help="also list each solution")
 
 
-COMMANDS = {"select": _select, "check": _check, "diff": _diff, "show": _show}
+COMMANDS = {"select": _select, "coverage": _coverage, "check": _check, "diff": _diff, "show": _show}

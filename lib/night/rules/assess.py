@@ -9,7 +9,8 @@ from tunemerge.analysis.neighbours import Surroundings
 from tunemerge.analysis.review import Aftermath, Impact
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.names import join_names, varying_keys
-from tunemerge.formats.size_lists import WorkloadCall, read_calls
+from tunemerge.formats.calls import read_workload
+from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Outcome
 from tunemerge.night.job import say
@@ -43,7 +44,7 @@ def _assess(night: Night, build: Build, compiler: Compiler, changed: set[str], a
 
     workload = []
     for file in night.other_inputs.get("workload", ()):
-        workload = read_calls(file.location)
+        workload = list(read_workload(file.location).calls)
         file.require(files.file_digest(file.location))
     if night.config.compile.fit:
         old, new = (compiler.choose(tree)[0] for tree in (build.base_tree, build.tree))

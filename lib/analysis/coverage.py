@@ -1,0 +1,153 @@
+"""Which calls of a workload have a row of their own in a library."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from enum import StrEnum
+from math import ceil
+
+from msgspec import Struct
+
+from tunemerge.formats.calls import Workload
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import Size
+from tunemerge.gemm.workload import WorkloadCall
+from tunemerge.library.reader import well_formed
+from tunemerge.selection.installed import Installed, OtherLibrary, choices_for
+from tunemerge.selection.offers import Offer
+from tunemerge.selection.requests import Ambiguous, NotOffered
+from tunemerge.selection.select import Choice
+
+
+class Match(StrEnum):
+    EXACT = "exact"  # the kernel comes from the call's own row
+    NEAR = "near"  # from the row of another size, or from a range
+    NONE = "none"  # the library has no kernel for it
+    UNKNOWN = "unknown"  # this library does not decide, or its choice cannot be followed
+
+
+class Covered(Struct, kw_only=True, gc=False):
+    """Calls that differ only in their operands, such as leading dimensions, are one where they get one kernel."""
+
+    call: WorkloadCall  # the most frequent of them
+    calls: int
+    share: float = 0  # of the workload's floating-point operations
+    match: Match
+    choice: Choice
+    reason: str = ""  # why there is no kernel, or it is not known
+    offer: Offer | None = None
+    runtime_call: Call | None = None
+    tile: Size = ()
+    ran: Counter[int]  # the indices that the log says ran, with their counts
+
+    @property
+    def work(self) -> int:
+        return self.call.flops * self.calls
+
+    @property
+    def transposes(self) -> str:
+        return self.call.transposes or (self.offer.transposes if self.offer else "")
+
+    @property
+    def types(self) -> str:
+        return str((self.offer.types if self.offer else self.call.types) or "")
+
+    @property
+    def fill(self) -> float | None:
+        return fill_of(self.call.size, self.tile)
+
+    @property
+    def agrees(self) -> bool | None:
+        """None unless both the log and the library name a solution."""
+        if not self.ran or self.match == Match.UNKNOWN:
+            return None
+        return set(self.ran) == {self.choice.index}
+
+
+class Total(Struct, frozen=True):
+    distinct: int
+    calls: int
+    share: float
+
+
+class _Shape(Struct, rename="camel"):
+    macro_tile: tuple[int, ...]
+
+
+class _Record(Struct, rename="camel"):
+    size_mapping: _Shape
+
+
+def cover(installed: Installed, workload: Workload) -> list[Covered]:
+    """With the most work first."""
+    found = {logged: installed.look_up(logged) for logged, _ in workload.calls.most_common()}
+    asked = [(logged, each[1]) for logged, each in found.items() if not isinstance(each, NotOffered)]
+    choices = dict(zip((logged for logged, _ in asked), choices_for(installed.selector, asked), strict=True))
+    tile_of = tile_finder()
+    lines: dict[tuple[object, ...], Covered] = {}
+    for logged, resolved in found.items():
+        line = Covered(call=logged, calls=0, match=Match.NONE, choice=Choice(), ran=Counter())
+        if isinstance(resolved, NotOffered):
+            line.reason = f"the library {resolved}"
+            line.match = Match.UNKNOWN if isinstance(resolved, OtherLibrary | Ambiguous) else Match.NONE
+        elif 0 in logged.size[:3]:
+            line.reason = "the result is empty, so no kernel runs"
+        else:
+            line.offer, line.runtime_call = resolved
+            line.choice = choice = choices[logged]
+            line.match, line.tile = match_of(logged.size, choice), tile_of(choice)
+            line.reason = "no kernel of its type accepts the call" if line.match == Match.NONE else choice.unknown
+        # TunableOp's rows name no library, and may be the calls that a log has too.
+        same = (logged.size, line.transposes, line.types, logged.features, line.choice.index, line.match, line.reason)
+        line = lines.setdefault(same, line)
+        line.calls += workload.calls[logged]
+        for ran, count in workload.ran.get(logged, {}).items():
+            line.ran[ran.solution] += count
+    work = sum(line.work for line in lines.values())
+    for line in lines.values():
+        line.share = line.work / work if work else 0
+    return sorted(lines.values(), key=lambda line: (-line.work, line.call.size, line.transposes, line.types))
+
+
+def match_of(size: Size, choice: Choice) -> Match:
+    if choice.index is None:
+        return Match.UNKNOWN if choice.unknown else Match.NONE
+    m, n, _, k = size
+    is_own = choice.table != Kind.RANGE and choice.row in (size, (m, n, k))  # many tables have no batch in their keys
+    return Match.EXACT if is_own else Match.NEAR
+
+
+def tile_finder() -> Callable[[Choice], Size]:
+    """The macro tile of a choice, or (). For the choices of one library, each of whose records it reads once."""
+    tiles: dict[tuple[int, int], Size] = {}
+
+    def tile_of(choice: Choice) -> Size:
+        if choice.library is None or choice.index is None:
+            return ()
+        key = (id(choice.library), choice.index)
+        if key not in tiles:
+            with well_formed(choice.library.path):
+                tiles[key] = choice.library.solution_as(choice.index, _Record).size_mapping.macro_tile[:2]
+        return tiles[key]
+
+    return tile_of
+
+
+def fill_of(size: Size, tile: Size) -> float | None:
+    """The part of the tiles' area that lies inside the result."""
+    if len(tile) < 2 or min(*tile, *size[:2]) <= 0:
+        return None
+    (m, n, _, _), (tile_m, tile_n) = size, tile
+    return m * n / (ceil(m / tile_m) * tile_m * ceil(n / tile_n) * tile_n)
+
+
+def total_of(lines: Iterable[Covered]) -> Total:
+    lines = list(lines)
+    return Total(len(lines), sum(line.calls for line in lines), sum(line.share for line in lines))
+
+
+def mean_fill(lines: Sequence[Covered]) -> float | None:
+    """Weighted by work."""
+    filled = [(line.share, fill) for line in lines if (fill := line.fill)]
+    weight = sum(share for share, _ in filled)
+    return sum(share * fill for share, fill in filled) / weight if weight else None

@@ -1,0 +1,49 @@
+"""What the commands that ask an installed library share: the GPU that the options describe."""
+
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+
+from tunemerge.gemm.hardware import is_selected_by_chip
+from tunemerge.selection.installed import Installed
+from tunemerge.selection.offers import Offer
+from tunemerge.selection.requests import Request
+from tunemerge.selection.select import architectures_at
+from tunemerge.util.errors import InputError
+
+_HANDED_TO_HIPBLASLT = ("gfx950", "gfx1200", "gfx1201")  # `isDefaultHipBLASLtArch` in rocBLAS's handle.hpp
+
+
+def gpu_request(args: Namespace) -> Request:
+    return Request(
+        architecture=args.architecture or _only_architecture(args.library),
+        types=args.types,
+        transposes=args.transposes,
+        cu_count=args.cu_count,
+        is_apu=bool(args.apu),
+        chip_id=args.chip_id,
+        workspace=args.workspace,
+    )
+
+
+def _only_architecture(library: str) -> str:
+    architectures = architectures_at(library)
+    if len(architectures) != 1:
+        choices = ", ".join(architectures) or "no architecture by name"
+        raise InputError(f"{library}: has {choices}. Give the GPU's with --architecture.")
+    return architectures[0]
+
+
+def notes_on_gpu(installed: Installed, used: Iterable[Offer]) -> Iterator[str]:
+    """What else may decide the choice for calls of these offers."""
+    request = installed.defaults
+    own = [each for each in installed.offers if each.architecture == request.architecture]
+    if not own:
+        yield f"the library has only fallback logic for {request.architecture}"
+    problems = {(offer.types, offer.transposes) for offer in used}
+    counts = sorted({each.cu_count for each in own if each.cu_count and (each.types, each.transposes) in problems})
+    if counts and request.cu_count is None:
+        yield f"a GPU with {' or '.join(map(str, counts))} CUs has tables of its own; give --cu-count for those"
+    if request.chip_id and not is_selected_by_chip(request.architecture):
+        yield f"--chip-id has no effect on {request.architecture}"
+    if installed.dialect == "tensile" and request.architecture in _HANDED_TO_HIPBLASLT:
+        yield f"on {request.architecture}, rocBLAS may hand calls to hipBLASLt unless ROCBLAS_USE_HIPBLASLT is 0"
