@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from tunemerge.formats.size_lists import has_column, read_table
+from tunemerge.formats.tables import has_column, read_table
 from tunemerge.gemm.problem import problem_key
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import kernels_of
