@@ -1,0 +1,1 @@
+"""The folder of remembered measurements. `docs/history.md` gives its format."""
