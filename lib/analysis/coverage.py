@@ -1,12 +1,12 @@
 """Which calls of a workload have a row of their own in a library."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from enum import StrEnum
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import ceil
 
 from msgspec import Struct
 
+from tunemerge.analysis.coverage_records import Match as Match
 from tunemerge.formats.calls import Workload
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.kind import Kind
@@ -17,13 +17,6 @@ from tunemerge.selection.installed import Installed, OtherLibrary, choices_for
 from tunemerge.selection.offers import Offer
 from tunemerge.selection.requests import Ambiguous, NotOffered
 from tunemerge.selection.select import Choice
-
-
-class Match(StrEnum):
-    EXACT = "exact"  # the kernel comes from the call's own row
-    NEAR = "near"  # from the row of another size, or from a range
-    NONE = "none"  # the library has no kernel for it
-    UNKNOWN = "unknown"  # this library does not decide, or its choice cannot be followed
 
 
 class Covered(Struct, kw_only=True, gc=False):
@@ -53,6 +46,11 @@ class Covered(Struct, kw_only=True, gc=False):
         return str((self.offer.types if self.offer else self.call.types) or "")
 
     @property
+    def problem(self) -> str:
+        types = self.offer.types if self.offer else self.call.types
+        return self.call._replace(types=types, transposes=self.transposes).problem
+
+    @property
     def fill(self) -> float | None:
         return fill_of(self.call.size, self.tile)
 
@@ -80,33 +78,40 @@ class _Record(Struct, rename="camel"):
 
 def cover(installed: Installed, workload: Workload) -> list[Covered]:
     """With the most work first."""
-    found = {logged: installed.look_up(logged) for logged, _ in workload.calls.most_common()}
-    asked = [(logged, each[1]) for logged, each in found.items() if not isinstance(each, NotOffered)]
-    choices = dict(zip((logged for logged, _ in asked), choices_for(installed.selector, asked), strict=True))
-    tile_of = tile_finder()
     lines: dict[tuple[object, ...], Covered] = {}
-    for logged, resolved in found.items():
-        line = Covered(call=logged, calls=0, match=Match.NONE, choice=Choice(), ran=Counter())
-        if isinstance(resolved, NotOffered):
-            line.reason = f"the library {resolved}"
-            line.match = Match.UNKNOWN if isinstance(resolved, OtherLibrary | Ambiguous) else Match.NONE
-        elif 0 in logged.size[:3]:
-            line.reason = "the result is empty, so no kernel runs"
-        else:
-            line.offer, line.runtime_call = resolved
-            line.choice = choice = choices[logged]
-            line.match, line.tile = match_of(logged.size, choice), tile_of(choice)
-            line.reason = "no kernel of its type accepts the call" if line.match == Match.NONE else choice.unknown
+    for own in each_covered(installed, [logged for logged, _ in workload.calls.most_common()]):
+        logged = own.call
         # TunableOp's rows name no library, and may be the calls that a log has too.
-        same = (logged.size, line.transposes, line.types, logged.features, line.choice.index, line.match, line.reason)
-        line = lines.setdefault(same, line)
+        line = lines.setdefault((logged.size, own.problem, own.choice.index, own.match, own.reason), own)
         line.calls += workload.calls[logged]
         for ran, count in workload.ran.get(logged, {}).items():
             line.ran[ran.solution] += count
     work = sum(line.work for line in lines.values())
     for line in lines.values():
         line.share = line.work / work if work else 0
-    return sorted(lines.values(), key=lambda line: (-line.work, line.call.size, line.transposes, line.types))
+    return sorted(lines.values(), key=lambda line: (-line.work, line.call.size, line.problem))
+
+
+def each_covered(installed: Installed, calls: Sequence[WorkloadCall]) -> Iterator[Covered]:
+    """One for each of the calls, in their order, and not yet counted."""
+    found = [(logged, installed.look_up(logged)) for logged in calls]
+    asked = [(logged, each[1]) for logged, each in found if not isinstance(each, NotOffered)]
+    choices = iter(choices_for(installed.selector, asked))
+    tile_of = tile_finder()
+    for logged, resolved in found:
+        line = Covered(call=logged, calls=0, match=Match.NONE, choice=Choice(), ran=Counter())
+        if isinstance(resolved, NotOffered):
+            line.reason = f"the library {resolved}"
+            line.match = Match.UNKNOWN if isinstance(resolved, OtherLibrary | Ambiguous) else Match.NONE
+        else:
+            line.offer, line.runtime_call = resolved
+            choice = next(choices)
+            if 0 in logged.size[:3]:
+                line.reason = "the result is empty, so no kernel runs"
+            else:
+                line.choice, line.match, line.tile = choice, match_of(logged.size, choice), tile_of(choice)
+                line.reason = "no kernel of its type accepts the call" if line.match == Match.NONE else choice.unknown
+        yield line
 
 
 def match_of(size: Size, choice: Choice) -> Match:
@@ -146,8 +151,8 @@ def total_of(lines: Iterable[Covered]) -> Total:
     return Total(len(lines), sum(line.calls for line in lines), sum(line.share for line in lines))
 
 
-def mean_fill(lines: Sequence[Covered]) -> float | None:
-    """Weighted by work."""
-    filled = [(line.share, fill) for line in lines if (fill := line.fill)]
-    weight = sum(share for share, _ in filled)
-    return sum(share * fill for share, fill in filled) / weight if weight else None
+def mean_fill(weighted: Iterable[tuple[float, float | None]]) -> float | None:
+    """From the work and the fill of each call."""
+    filled = [(work, fill) for work, fill in weighted if fill]
+    weight = sum(work for work, _ in filled)
+    return sum(work * fill for work, fill in filled) / weight if weight else None

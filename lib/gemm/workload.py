@@ -93,6 +93,11 @@ class WorkloadCall(NamedTuple):
         return " + ".join([*(word for is_asked, word in words if is_asked), *self.flags])
 
     @property
+    def problem(self) -> str:
+        """In words."""
+        return " ".join(filter(None, (str(self.types or ""), self.transposes, self.features)))
+
+    @property
     def flops(self) -> int:
         """Of one call. A complex product takes four times those of a real one."""
         return prod(self.size) * (8 if self.types and self.types.a.startswith("Complex") else 2)

@@ -43,7 +43,7 @@ def totals(lines: Sequence[Covered]) -> list[str]:
     for match, meaning in _MEANINGS.items():
         if own := [line for line in lines if line.match == match]:
             told.append(f"{match}: {_amount(own)}, {meaning}")
-    if fill := mean_fill(lines):
+    if fill := mean_fill((line.share, line.fill) for line in lines):
         told.append(f"tiles are {fill:.1%} full, weighted by work")
     if compared := [line for line in lines if line.agrees is not None]:
         agreeing = sum(bool(line.agrees) for line in compared)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from tunemerge.analysis.coverage_records import GpuCoverage
 from tunemerge.analysis.neighbours import Surroundings
 from tunemerge.analysis.review import Aftermath, Impact
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.names import join_names, varying_keys
-from tunemerge.formats.calls import read_workload
+from tunemerge.formats.calls import Workload, read_workload
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Outcome
@@ -21,6 +22,8 @@ from tunemerge.util import files
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted
 
+_Trees = tuple[list[LogicFile], list[LogicFile]]
+
 
 class Assessed(Struct):
     impacts: list[Impact] = []
@@ -28,41 +31,67 @@ class Assessed(Struct):
     # Why code objects that were built from the base do not fit the release's library:
     renames: list[str] = []
     missing_kernels: list[str] = []
+    coverage: list[GpuCoverage] = []
+    notes: list[str] = []  # on the workload
 
 
 def assess_share(night: Night, build: Build, number: int) -> Assessed:
     assessed = Assessed()
     changed = {item.path for item in build.shares[number].items if item.is_changed}
-    if changed and build.compiler and not build.remarks.blocking(night):
-        _assess(night, build, build.compiler, changed, assessed)
+    compiler = build.compiler
+    if compiler and (changed or night.config.workload) and not build.remarks.blocking(night):
+        workload = Workload()
+        for file in night.other_inputs.get("workload", ()):
+            workload = read_workload(file.location)
+            file.require(files.file_digest(file.location))
+            assessed.notes = [f"workload{note.removeprefix(file.location)}" for note in workload.notes]
+        trees = _trees(night, build, compiler)
+        if changed:
+            _assess(night, build, compiler, trees, changed, list(workload.calls), assessed)
+        if workload.calls:
+            from tunemerge.analysis.coverage_change import CoverageChange
+
+            change = CoverageChange(compiler, *trees, workload.calls)
+            assessed.coverage = change.on(change.gpus[number :: len(build.shares)])
     say(*(f"{each.path}: {len(each.moves)} of {each.sizes} sizes get another kernel." for each in assessed.impacts))
     return assessed
 
 
-def _assess(night: Night, build: Build, compiler: Compiler, changed: set[str], assessed: Assessed) -> None:
+def _trees(night: Night, build: Build, compiler: Compiler) -> _Trees:
+    """The files that a build reads, before and after."""
+    old, chosen = (compiler.choose(tree)[0] for tree in (build.base_tree, build.tree))
+    if night.config.compile.fit:
+        return old, chosen
+    new = build.built_files(compiler, build.tree)
+    skipped = {file.path for file in chosen} - {file.path for file in new}
+    return [file for file in old if file.path not in skipped], new
+
+
+def _assess(
+    night: Night,
+    build: Build,
+    compiler: Compiler,
+    trees: _Trees,
+    changed: set[str],
+    workload: Sequence[WorkloadCall],
+    assessed: Assessed,
+) -> None:
     from tunemerge.analysis.impact import Impacts
 
-    workload = []
-    for file in night.other_inputs.get("workload", ()):
-        workload = list(read_workload(file.location).calls)
-        file.require(files.file_digest(file.location))
+    old, new = trees
     if night.config.compile.fit:
-        old, new = (compiler.choose(tree)[0] for tree in (build.base_tree, build.tree))
         for path in sorted(changed):
             try:
                 assessed.impacts += Impacts(compiler, old, new, workload).of({path})
             except InputError:  # an installed release may hold what no target can compile
                 assessed.impacts.append(Impact(path, 0, 0, [], f"its logic is beyond {compiler.target_name}"))
     else:
-        new = build.built_files(compiler, build.tree)
-        skipped = {file.path for file in compiler.choose(build.tree)[0]} - {file.path for file in new}
-        old = [file for file in compiler.choose(build.base_tree)[0] if file.path not in skipped]
         changed_files = [file for file in new if file.path in changed]
         assessed.renames = list(_renames(build, compiler, old))
         assessed.missing_kernels = list(_missing_kernels(build, compiler, old, changed_files))
         assessed.impacts = Impacts(compiler, old, new, workload).of(changed)
     items = [item for item in build.items if item.path in changed]
-    assessed.aftermaths = list(_aftermaths(night, items, compiler, (old, new), workload))
+    assessed.aftermaths = list(_aftermaths(night, items, compiler, trees, workload))
 
 
 def _aftermaths(
