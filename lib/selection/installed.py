@@ -85,12 +85,12 @@ def choices_for(selector: Selector, asked: Sequence[tuple[WorkloadCall, Call]]) 
             choices[at] = Choice(unknown=reason)
         else:
             operands = logged.operands
-            groups[id(call), _class_of(operands.alpha), _class_of(operands.beta), operands.is_in_place].append(at)
+            groups[id(call), class_of(operands.alpha), class_of(operands.beta), operands.is_in_place].append(at)
     for (_, alpha, beta, is_in_place), places in groups.items():
         call = asked[places[0]][1]._replace(alpha=alpha, beta=beta, is_in_place=is_in_place)
         sizes = [asked[at][0].size for at in places]
         if any(asked[at][0].operands.leading != Operands().leading for at in places):
-            sizes = [_with_strides(asked[at][0], call) for at in places]
+            sizes = [with_strides(asked[at][0], call) for at in places]
         with well_formed(selector.root.path):
             for at, choice in zip(places, selector.select(call, sizes), strict=True):
                 choices[at] = choice
@@ -105,12 +105,12 @@ def _beyond_selection(logged: WorkloadCall) -> str:
     return logged.unusual and f"the call has {logged.unusual}"
 
 
-def _class_of(scalar: float | None) -> float:
+def class_of(scalar: float | None) -> float:
     """Kernels tell only these values from the rest. One that is not logged is taken for 1."""
     return 1 if scalar is None else scalar if scalar in (-1, 0, 1) else 2
 
 
-def _with_strides(logged: WorkloadCall, call: Call) -> Size:
+def with_strides(logged: WorkloadCall, call: Call) -> Size:
     """The size, the leading dimensions and the strides. D lies as C does, and C is packed, unless the log says."""
     m, n, _, k = logged.size
     shapes = call.shapes(m, n, k)
