@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.clashes import require_no_clash
 from tunemerge.compiler.installed import name_for_fitting
-from tunemerge.formats.size_lists import read_calls
+from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.gemm.problem import resolve
 from tunemerge.logic.model import Header
@@ -77,7 +77,7 @@ def gather(night: Night) -> Gathered:
             fatal.messages.append(f"overrides.{name}: there is no logic for it. Use some of {', '.join(present)}.")
     with fatal.collect():
         if config.workload:
-            read_calls(config.workload)
+            read_workload(config.workload)
     remarks = Remarks(bad_input.messages, fatal.messages, [*notes, *idle_settings(night, compiler)])
     remarks = Remarks.joined([remarks, of_edits])
     say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
