@@ -5,8 +5,9 @@ Both can be far larger than logic, so they are read piece by piece.
 
 import math
 import re
+import sys
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from tunemerge.logic.model import Solution, Written
 from tunemerge.logic.text.pieces import parse_solutions
 from tunemerge.logic.text.yaml_text import YamlError, parse
 from tunemerge.merging.runs import UNTIMED
-from tunemerge.util.frozen import EMPTY, FrozenMap
+from tunemerge.util.frozen import EMPTY, FrozenMap, thaw
 
 # ResultFileReporter.cpp of the client writes these before the kernels. Which ones, and in what order, varies.
 _SIZE_COLUMN = re.compile(r"Size[A-Z]|LD[A-D]")
@@ -24,6 +25,9 @@ _UNITS = ("GFlops", "GFlopsPerCU")
 _PREAMBLE_KEY = re.compile(r" (?:MinimumRequiredVersion|ProblemSizes|\w+Args):")
 _EXACT = re.compile(r"Exact: *\[([\d, ]+)\]")
 _ITEM_START = re.compile(r"\n-(?=[ \n])")
+_ANCHOR = re.compile(r" &(id\d+)\b")
+_ALIAS = re.compile(r" \*(id\d+)\b")
+_MOST_SHARED = 1 << 14  # characters that a solution's aliases may stand for; a problem type has about 2,000
 _CHUNK = 1 << 20
 
 
@@ -78,7 +82,30 @@ def exact_sizes(path: str) -> list[Size]:
 
 
 def solution_texts(path: str) -> Iterator[str]:
-    return (item for item in _items(path) if not _PREAMBLE_KEY.match(item))
+    """Each can be parsed alone. Tensile writes a value that solutions share only once, and then aliases of it."""
+    shared: dict[str, str] = {}
+    for item in _items(path):
+        if not _PREAMBLE_KEY.match(item):
+            text = _without_aliases(item, shared)
+            if names := _ANCHOR.findall(text):
+                shared |= _anchored_values(text, names)
+                text = _without_aliases(_ANCHOR.sub("", text), shared)
+            yield text
+
+
+def _without_aliases(text: str, shared: Mapping[str, str]) -> str:
+    if sum(len(shared.get(name, "")) for name in _ALIAS.findall(text)) > _MOST_SHARED:
+        raise DamagedError
+    return _ALIAS.sub(lambda alias: f" {shared[alias[1]]}" if alias[1] in shared else alias[0], text)
+
+
+def _anchored_values(text: str, names: list[str]) -> dict[str, str]:
+    """Each on one line, so that it fits any indentation."""
+    import yaml  # few runs need it
+
+    _, *values = parse(f"-{text}\n" + "".join(f"- *{name}\n" for name in names))
+    lines = (yaml.safe_dump([thaw(value)], default_flow_style=True, width=_MOST_SHARED) for value in values)
+    return {name: sys.intern(line.strip()[1:-1]) for name, line in zip(names, lines, strict=True)}
 
 
 def parse_each(texts: list[str]) -> list[Solution]:

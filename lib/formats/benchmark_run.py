@@ -13,18 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunemerge.formats.benchmark_files import DamagedError, Table, exact_sizes, parse_each, read_table, solution_texts
+from tunemerge.formats.benchmark_likeness import TimedKernels
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.headers import foreign_solutions
 from tunemerge.logic.identity import NAME_KEYS
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Logic, Solution, is_measured
-from tunemerge.merging.runs import FAILED, UNTIMED, WRITERS_FINDINGS, Gap, Run, Timings, likeness
+from tunemerge.merging.runs import FAILED, UNTIMED, Gap, Run, Timings
 from tunemerge.util import files
 
 _BATCH = 200  # solutions that are parsed together
 _LOST_DIGIT = 3  # a last number that is so many times below its size's best is taken to be cut off
 _SAME_UNIT = 0.1  # repeats of one kernel differ by less than this fraction
+# TensileLite's kernel writer reports these. Its data has what it found, and its logic has them reset to these values.
+_WRITERS_FINDINGS = {"CUOccupancy": -1, "MathClocksUnrolledLoop": 0}
 _ADDED_BY_ANALYSIS = frozenset({*NAME_KEYS, "SolutionIndex", "SolutionUID"})
 
 
@@ -73,7 +76,7 @@ class _Reader:
     def __init__(self, partial: Logic, base: Logic) -> None:
         self._partial, self._base = partial, base
         self._of_data = Logic(header=partial.header)  # the data has no DefaultSolution
-        self._ids: dict[str, str] = {}
+        self._timed = TimedKernels(partial.header, base.header)
 
     def _kernel(self, solution: Solution, source: Logic) -> Kernel:
         if self._base.defaults:
@@ -83,7 +86,7 @@ class _Reader:
     def _enlist(self, solution: Solution) -> str:
         kernel = self._kernel(solution, self._of_data)
         name = sys.intern(kernel.id)  # the shards of a run all try the same kernels
-        self._ids.setdefault(sys.intern(likeness(kernel)), name)
+        self._timed.add(kernel, name)
         return name
 
     def is_of_this_problem(self, path: str) -> bool:
@@ -110,7 +113,7 @@ class _Reader:
         return _last_key(solution) < min(map(_last_key, self._partial.solutions))
 
     def run(self, groups: Sequence[_Group]) -> Run | Gap:
-        timings, spreads = _timings(groups, self._ids)
+        timings, spreads = _timings(groups, self._timed)
         if any(_has_lost_digits(group, timings) for group in groups):
             return Gap.CUT_OFF
         if _are_made_up(list(timings.values())):
@@ -136,14 +139,14 @@ class _Reader:
 
 
 def _as_in_logic(solution: Solution) -> Solution:
-    return edit_solution(solution, {key: value for key, value in WRITERS_FINDINGS.items() if key in solution.params})
+    return edit_solution(solution, {key: value for key, value in _WRITERS_FINDINGS.items() if key in solution.params})
 
 
 def _last_key(solution: Solution) -> str:
     return max(solution.params.keys() - _ADDED_BY_ANALYSIS, default="")
 
 
-def _timings(groups: Sequence[_Group], ids: Mapping[str, str]) -> tuple[dict[Size, Timings], list[float]]:
+def _timings(groups: Sequence[_Group], timed: TimedKernels) -> tuple[dict[Size, Timings], list[float]]:
     """With the typical difference between the repeats of each size that has any."""
     lines: dict[Size, list[tuple[int, array[float]]]] = defaultdict(list)
     for number, group in enumerate(groups):
@@ -164,7 +167,7 @@ def _timings(groups: Sequence[_Group], ids: Mapping[str, str]) -> tuple[dict[Siz
                 leaders[groups[number].kernels[column]] = float(f"{repeat[column]:.7g}")
         fastest = layout.kernels[int(speeds.argmax())] if speeds.max() > 0 else ""
         kept = own[0][1] if layout.is_one_line else array("f", speeds.tobytes())
-        timings[size] = Timings(size, layout.columns, kept, fastest, leaders, ids)
+        timings[size] = Timings(size, layout.columns, kept, fastest, leaders, timed.like)
         spreads += [] if spread is None else [spread]
     return timings, spreads
 

@@ -1,36 +1,19 @@
 """What the benchmark run behind a partial measured. `formats.benchmark_data` reads these records."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
 from tunemerge.gemm.size import Size
-from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.identity import kernel_id
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Solution
 from tunemerge.util.wording import counted, listed
 
 FAILED = -1.0  # Tensile's mark for wrong results, and for a kernel that refused the size
 UNTIMED = 0.0
-# TensileLite's kernel writer reports these. Its data has what it found, and its logic has them reset to these values.
-WRITERS_FINDINGS = {"CUOccupancy": -1, "MathClocksUnrolledLoop": 0}
 _SOURCES_NAMED = 2
-_LIKENESSES: WeakKeyDictionary[Kernel, str] = WeakKeyDictionary()
-
-
-def likeness(kernel: Kernel) -> str:
-    """An id that a kernel keeps when a later Tensile builds it again, with its new features switched off."""
-    if kernel not in _LIKENESSES:
-        known = solution_defaults(kernel.header.dialect)
-        telling = (
-            item for item in kernel.identity if item[0] not in WRITERS_FINDINGS and (item[1] or item[0] in known)
-        )
-        _LIKENESSES[kernel] = kernel_id(frozenset(telling))
-    return _LIKENESSES[kernel]
 
 
 class Timings(Struct, frozen=True, eq=False):
@@ -41,11 +24,13 @@ class Timings(Struct, frozen=True, eq=False):
     speeds: Sequence[float]  # in single precision, since a run can have millions
     fastest: str  # empty if no kernel has a speed
     leaders: Mapping[str, float]  # the kernels that led a line of the data, with their last such speed
-    ids: Mapping[str, str] = {}  # of the whole run's kernels, by `likeness`
+    like: Callable[[Kernel], Sequence[str]] | None = None  # the ids of the run's kernels that are this one, rebuilt
 
     def id_of(self, kernel: Kernel) -> str:
         """The id under which the run would have timed this kernel."""
-        return kernel.id if kernel.id in self.columns else self.ids.get(likeness(kernel), kernel.id)
+        if kernel.id in self.columns or not self.like:
+            return kernel.id
+        return next((name for name in self.like(kernel) if name in self.columns), kernel.id)
 
     def speed(self, kernel: str) -> float:
         """Or `FAILED` if it failed in any repeat, or `UNTIMED`."""

@@ -2,11 +2,13 @@ import random
 from statistics import median
 
 import pytest
+import yaml
 from benchmark_runs import LAYOUTS, toy_kernel, write_group, write_run
 
+import example_data as made
 from helpers import CLASSIC, LITE, REAL, cube, needs_real_data, toy
 from tunemerge.api import load, loads
-from tunemerge.formats import benchmark_files
+from tunemerge.formats import benchmark_files, benchmark_run
 from tunemerge.formats.benchmark_files import read_table
 from tunemerge.formats.benchmark_run import read_run
 from tunemerge.logic.kernels import kernels_of
@@ -82,6 +84,49 @@ def test_what_the_kernel_writer_found_and_features_that_are_off_do_not_make_anot
     run = read(path)
     assert speeds(run, 64, "abc") == [100, 90, UNTIMED]
     assert run.at(cube(64), 4)[0].fastest == kernels_of(load(path))[0].id
+
+
+OLD_AND_REBUILT = [
+    (CLASSIC, {"ForceStoreSC1": "Auto", "LdsBlockSizePerPad": 128}, {"ForceStoreSC1": False, "VectorWidthA": 1}),
+    (CLASSIC, {"VectorWidthB": -1, "MACInstruction": "MAC"}, {"VectorWidthB": 2, "NoReject": True}),
+    (LITE, {"InternalSupportParams": {"KernArgsVersion": 1}, "VectorWidth": 8}, {"_GlobalAccumulation": "Multiple"}),
+    (LITE, {"CustomKernelName": "x", "StaggerU": 4}, {"CustomKernelName": "x"}),
+]
+
+
+@pytest.mark.parametrize(("header", "old", "rebuilt"), OLD_AND_REBUILT)
+def test_a_kernel_is_known_again_when_a_later_tensile_has_rebuilt_it(tmp_path, header, old, rebuilt):
+    kernels = [made.kernel(header, (4, 2)), made.kernel(header, DepthU=32), made.kernel(header, **rebuilt)]
+    (timings,) = read(write_run(tmp_path, (kernels, [(64, [100, 90, 80])]), header=header)).at(cube(64), 4)
+    (stored,) = kernels_of(made.logic(header, [made.kernel(header, **old)]))
+    assert stored.id not in timings.columns and timings.speed_of(stored) == 80
+
+
+@pytest.mark.parametrize("other", [{"VectorWidthB": 1}, {"MIWaveGroup": [4, 1]}, {"NewFeature": 1}, {"StaggerU": 4}])
+def test_a_near_relative_is_not_taken_for_the_stored_kernel(tmp_path, other):
+    kernels = [made.kernel(CLASSIC, **{"VectorWidthB": 2} | other)]
+    (timings,) = read(write_run(tmp_path, (kernels, [(64, [100])]))).at(cube(64), 4)
+    assert timings.speed_of(*kernels_of(made.logic(CLASSIC, [made.kernel(CLASSIC, VectorWidthB=-1)]))) == UNTIMED
+
+
+def test_values_that_solutions_share_are_written_once_and_read_for_each(tmp_path, monkeypatch):
+    monkeypatch.setattr(benchmark_run, "_BATCH", 2)
+    flat, order = {"KernArgsVersion": 2, "Text": "a, b"}, [0, 3, 2]
+    nested = {"Order": order, "More": [order]}
+    kernels = [toy_kernel(label) | {"Flat": flat, "Nested": nested, "Order": order} for label in "abc"]
+    path = write_run(tmp_path, (kernels, LINES))
+    plain = read(path)
+    file = data_file(tmp_path, "yaml")
+    file.write_text(file.read_text().partition("- Flat")[0] + yaml.dump(kernels, default_flow_style=None))
+    assert file.read_text().count("*id0") == 8
+    assert read(path).at(cube(64), 4)[0].columns == plain.at(cube(64), 4)[0].columns
+
+
+def test_aliases_that_multiply_are_refused(tmp_path):
+    path = write_run(tmp_path, ("abc", LINES))
+    levels = (f"- Label: a\n  Z: &id{at + 1} [{', '.join([f' *id{at}'] * 9)}]\n" for at in range(30))
+    data_file(tmp_path, "yaml").write_text("- Label: a\n  Z: &id0 [1]\n" + "".join(levels))
+    assert read(path) == Gap.CUT_OFF
 
 
 @pytest.mark.parametrize("suffix", ["csv", "yaml"])
