@@ -13,8 +13,11 @@ from tunemerge.logic.text.yaml_text import render
 from tunemerge.targets.registry import target_for
 from tunemerge.tuning.parameters import fork_parameters
 from tunemerge.util.errors import InputError
-from tunemerge.util.frozen import FrozenMap
+from tunemerge.util.frozen import EMPTY, FrozenMap
 
+WARM_UP_CALLS, TIMED_CALLS = 10, 50
+# Left to itself, Tensile times one cold call by the host's clock.
+TIMING = {"KernelTime": True, "NumWarmups": WARM_UP_CALLS, "EnqueuesPerSync": TIMED_CALLS, "SleepPercent": 0}
 _ALWAYS_STATED = (
     "OperationType",
     "DataType",
@@ -53,8 +56,13 @@ def sizes_served(logic: Logic, position: int) -> list[Size]:
     return list(dict.fromkeys(sizes))
 
 
-def tuning_config(benchmarks: Sequence[Benchmark], *, skip_mi: bool = False) -> str:
-    """A config with one group for each benchmark. All must be of one problem type and architecture."""
+def tuning_config(
+    benchmarks: Sequence[Benchmark], *, skip_mi: bool = False, settings: Mapping[str, Any] = EMPTY
+) -> str:
+    """A config with one group for each benchmark. All must be of one problem type and architecture.
+
+    `settings` are further global parameters.
+    """
     first = benchmarks[0]
     header = first.logic.header
     own_problem = first.logic.solutions[first.position].params.get("ProblemType")
@@ -64,7 +72,7 @@ def tuning_config(benchmarks: Sequence[Benchmark], *, skip_mi: bool = False) -> 
         problem = _problem_type(header)
     groups = [_group(benchmark, problem, skip_mi) for benchmark in benchmarks]
     config = {
-        "GlobalParameters": {"MinimumRequiredVersion": header.version},
+        "GlobalParameters": {"MinimumRequiredVersion": header.version, **settings},
         "BenchmarkProblems": [[problem, *groups]],
         "LibraryLogic": _library_logic(header),
     }
