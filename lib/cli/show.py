@@ -6,6 +6,7 @@ from collections import Counter
 from statistics import median
 
 from tunemerge.cli.messages import tell_foreign
+from tunemerge.cli.tables import print_table
 from tunemerge.gemm.problem import TYPE_KEYS, problem_key
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.logic import tree
@@ -66,10 +67,12 @@ def _show_logic(logic: Logic, with_solutions: bool) -> None:
     )
     if with_solutions:
         uses = Counter(row.position for row in logic.rows)
-        print(f"  {'position':>8}  {'kernel':13}  {'rows':>6}  {'tile':12}  {'former id':13}  name")
-        for position, kernel in enumerate(kernels_of(logic)):
-            facts = f"{position:8}  {kernel.id}  {uses[position]:6}  {kernel.tile:12}  {kernel.former_id}"
-            print(f"  {facts}  {kernel.solution.name}")
+        rows = [
+            (position, kernel.id, uses[position], kernel.tile, kernel.former_id, kernel.solution.name)
+            for position, kernel in enumerate(kernels_of(logic))
+        ]
+        columns = ("position", "kernel", "rows", "tile", "former id", "name")
+        print_table(columns, rows, right=("position", "rows"), margin="  ")
 
 
 def _hardware(header: Header) -> str:
@@ -109,6 +112,5 @@ def _show_library(path: str, with_solutions: bool) -> None:
             "parts": len(nodes.parts_in(library.tree)),
         },
     )
-    if with_solutions:
-        for index, name in library.names.items():
-            print(f"  {index:10}  {name}")
+    if with_solutions and library.names:
+        print_table(("index", "name"), library.names.items(), right=["index"], margin="  ")
