@@ -9,7 +9,7 @@ READY := .venv/.ready
 install: $(READY)
 
 run: $(READY)
-	$(BIN)/snakemake --cores $(CORES) $(ARGS)
+	@$(BIN)/tunemerge run --cores $(CORES) $(ARGS)
 
 test: $(READY) lint
 	$(BIN)/pytest -n auto -m "not slurm and not rocm" $(ARGS)
@@ -40,7 +40,8 @@ schema: $(READY)
 	$(BIN)/python -c "import json, tunemerge.config.reader as c; print(json.dumps(c.json_schema(), indent=1))" > config/config.schema.json
 
 $(READY): pyproject.toml uv.lock
-	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }
-	$(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode --python $(BIN)/python
-	$(BIN)/python -m compileall -q lib
-	touch $@
+	@echo "Installing into .venv"
+	@test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }
+	@$(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode --python $(BIN)/python
+	@$(BIN)/python -m compileall -q lib
+	@touch $@

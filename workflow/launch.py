@@ -1,21 +1,121 @@
-"""Snakemake's own command, as `tunemerge run` starts it: with no limit on the rate of jobs on this machine.
+"""Snakemake's own command, as `tunemerge run` starts it: with a logger plugin that keeps the terminal short."""
 
-Snakemake cannot exit until its rate limiter's span of one second has passed, and has no option to turn it off.
-"""
-
+import logging
 import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stderr
+from io import StringIO
 
-from snakemake.cli import args_to_api, parse_args
-from snakemake.exceptions import print_exception
+from snakemake_interface_logger_plugins.base import LogHandlerBase
+from snakemake_interface_logger_plugins.common import LogEvent
+from snakemake_interface_logger_plugins.registry import LoggerPluginRegistry
+
+from tunemerge.night.terminal import Job, Terminal
+from tunemerge.util.errors import describe_os_error
+
+FULL_LOG = "--full-log"
+_PLUGIN = "tunemerge"
+_BAD_USAGE, _INTERRUPTED = 2, 130
+
+# The options that ask for Snakemake's own messages, or for something other than a night, as argparse names them.
+SHOW_SNAKEMAKE = """
+    verbose debug debug_dag printshellcmds show_failed_logs logger dryrun touch lint list_rules list_target_rules
+    print_compilation dag rulegraph filegraph d3dag summary detailed_summary list_changes list_input_changes
+    list_params_changes list_untracked report reporter containerize generate_unit_tests archive unlock
+    cleanup_metadata cleanup_shadow delete_all_output delete_temp_output conda_cleanup_envs conda_create_envs_only
+    list_conda_envs container_cleanup_images
+""".split()
+
+
+class LogHandler(LogHandlerBase):
+    """The plugin. As it says that it writes to the stream, Snakemake leaves out its own handler."""
+
+    terminal: Terminal
+    writes_to_stream = has_filter = True
+    writes_to_file = has_formatter = needs_rulegraph = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = vars(record)
+        event = fields.get("event")
+        if event == LogEvent.SHELLCMD:
+            return
+        text = self.format(record)
+        self.terminal.log(text)
+        if event == LogEvent.RUN_INFO and "stats" in fields:
+            self.terminal.planned(fields["stats"]["total"])
+        elif event == LogEvent.JOB_INFO:
+            job = Job(fields["rule_name"], next(iter(fields["log"]), None), fields["local"])
+            self.terminal.started(fields["jobid"], job)
+        elif event == LogEvent.PROGRESS:
+            self.terminal.advanced(fields["done"])
+        elif event == LogEvent.JOB_ERROR:
+            self.terminal.failed(fields["jobid"])
+        elif event == LogEvent.GROUP_ERROR:
+            for member in fields["job_error_info"]:
+                self.terminal.failed(member["jobid"])
+        elif record.levelno >= logging.ERROR:
+            self.terminal.snakemake_failed(text)
+
+
+def main(words: list[str]) -> int:
+    from snakemake.cli import parse_args  # here, so that an interrupt during this slow import is caught
+
+    remarks = StringIO()
+    try:
+        with redirect_stderr(remarks):
+            parser, args = parse_args([word for word in words if word != FULL_LOG])
+    except SystemExit as ending:
+        if ending.code == _BAD_USAGE:  # argparse ends with the fault, after 150 lines of usage
+            fault = remarks.getvalue().rstrip().rpartition("\n")[2]
+            print(f"{fault}\n`snakemake --help` lists the options.", file=sys.stderr)
+        raise
+    _lift_rate_limit(parser, args)
+    if FULL_LOG in words or any(getattr(args, option) for option in SHOW_SNAKEMAKE):
+        sys.stderr.write(remarks.getvalue())
+        return _run(parser, args)
+    return _run_quietly(parser, args, remarks.getvalue())
+
+
+def _lift_rate_limit(parser: ArgumentParser, args: Namespace) -> None:
+    """Snakemake cannot exit until its rate limiter's second has passed, and has no option to turn it off."""
+    limit = args.max_jobs_per_timespan
+    is_default_limit = f"{limit.max_jobs}/{limit.timespan:g}s" == parser.get_default("max_jobs_per_timespan")
+    if args.executor in (None, "local") and is_default_limit:
+        args.max_jobs_per_timespan = None
+
+
+def _run(parser: ArgumentParser, args: Namespace) -> int:
+    from snakemake.cli import args_to_api
+
+    return 0 if args_to_api(args, parser) else 1
+
+
+def _run_quietly(parser: ArgumentParser, args: Namespace, remarks: str) -> int:
+    LogHandler.terminal = terminal = Terminal(args.directory or ".")
+    terminal.log(remarks)
+    LoggerPluginRegistry().register_plugin(_PLUGIN, sys.modules[__name__])
+    args.logger = [_PLUGIN]
+    has_succeeded = False
+    try:
+        has_succeeded = _run(parser, args) == 0
+    except SystemExit as ending:
+        if isinstance(ending.code, str):  # the Snakefile's refusal of bad input
+            terminal.hold(ending.code.splitlines())
+    except (Exception, KeyboardInterrupt) as error:
+        terminal.snakemake_failed(_describe(error))
+    return terminal.conclude(has_succeeded=has_succeeded)
+
+
+def _describe(error: BaseException) -> str:
+    from snakemake.exceptions import format_exception_to_string
+
+    return describe_os_error(error) if isinstance(error, OSError) else str(format_exception_to_string(error))
+
 
 if __name__ == "__main__":
     try:
-        parser, args = parse_args(None)
-        limit = args.max_jobs_per_timespan
-        is_default_limit = f"{limit.max_jobs}/{limit.timespan:g}s" == parser.get_default("max_jobs_per_timespan")
-        if args.executor in (None, "local") and is_default_limit:
-            args.max_jobs_per_timespan = None
-        sys.exit(0 if args_to_api(args, parser) else 1)
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
     except Exception as error:
-        print_exception(error)
-        sys.exit(1)
+        sys.exit(f"error: {_describe(error)}")

@@ -160,9 +160,11 @@ def inspect_current(night: Night) -> Inspection:
 def _name_empty_sources(night: Night) -> None:
     """The report knows a source only by its number, since a release holds no paths."""
     busy = {partial.source for partial in night.partials} | {edit.source for edit in night.edits}
-    for number, source in enumerate(night.config.sources):
-        if number not in busy:
-            say(f"note: source {number + 1}, {source.path}, has no files tonight.")
+    empty = [f"{at + 1}, {source.path}" for at, source in enumerate(night.config.sources) if at not in busy]
+    if len(empty) == 1:
+        say(f"note: source {empty[0]}, has no files tonight.")
+    elif empty:
+        say(f"note: these sources have no files tonight: {'; '.join(empty)}.")
 
 
 def _find_more_faults(night: Night, faults: Faults) -> None:

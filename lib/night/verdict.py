@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+VERDICT = "verdict.msgpack"  # in the work folder
+
 
 class Verdict(Struct):
     failed_gates: list[str]

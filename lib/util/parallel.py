@@ -1,12 +1,12 @@
 """Running one function over many files, on all cores where that pays, with progress on a terminal."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
 from tunemerge.util.errors import Faults, InputError, RunError
+from tunemerge.util.progress import with_progress
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,10 +23,7 @@ def run_each(
     if weight > _WORTH_A_POOL:
         if cores > 1:
             results = _in_pool(attempt, items, cores)
-        if sys.stderr.isatty():
-            from tqdm import tqdm
-
-            results = tqdm(results, desc=label, total=len(items), unit="file", leave=False, delay=0.5)
+        results = with_progress(results, label, len(items))
     for item, result in zip(items, results, strict=True):
         if isinstance(result, InputError):
             faults.messages += result.faults

@@ -32,7 +32,8 @@ def snakemake(folder, *options):
     return subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=600)
 
 
-def rules_run(printed):
+def rules_run(site, *options, **settings):
+    printed = run_night(site, "--full-log", *options, **settings)
     return set(re.findall(r"^localrule (\w+):", printed, re.MULTILINE))
 
 
@@ -40,17 +41,17 @@ def test_each_target_builds_its_part_and_only_all_publishes(site):
     run_night(site, "logic")
     (work,) = (site / "results/work").iterdir()
     assert sides(work / "logic" / NAME) == [64, 128]
-    assert rules_run(run_night(site, "library")) == {"link", "library"}
-    assert rules_run(run_night(site, "reports")) == {"describe", "assess", "reports"}
+    assert rules_run(site, "library") == {"link", "library"}
+    assert rules_run(site, "reports") == {"describe", "assess", "reports"}
     assert not (site / "results/current").exists()
-    assert rules_run(run_night(site)) == {"publish", "all"}
+    assert rules_run(site) == {"publish", "all"}
     assert (site / "results/current").resolve().name == work.name
     assert "1 rows from 1 partials" in (work / "logs/merge-0.log").read_text()
     assert {path.stem for path in work.glob("benchmarks/*")} == {path.stem for path in work.glob("logs/*")}
 
     before = contents(site / "results/current")
     assert re.search(r"reports/sizes.csv\t.*\treports\t.*\tok\tno update", run_night(site, "--summary"))
-    assert rules_run(run_night(site, "--forcerun", "link")) == {"link", "library", "publish", "all"}
+    assert rules_run(site, "--forcerun", "link") == {"link", "library", "publish", "all"}
     assert (contents(site / "results/current"), faults_of(site / "results/current")) == (before, [])
 
 
@@ -60,13 +61,13 @@ def test_a_failed_night_resumes(site):
     assert "error: results/releases" in run_night(site, status=1)
     assert "error: results/releases" in next(site.glob("results/work/*/logs/publish.log")).read_text()
     (site / "results/releases").unlink()
-    assert rules_run(run_night(site)) == {"publish", "all"}
+    assert rules_run(site) == {"publish", "all"}
 
 
 def test_work_is_not_resumed_once_its_inputs_have_moved(site):
     run_night(site, "--until", "gather")
     (site / "night").rename(site / "moved")
-    assert "gather" in rules_run(run_night(site, partials=["moved"]))
+    assert "gather" in rules_run(site, partials=["moved"])
     assert sides(site / "results/current/logic" / NAME) == [64, 128]
 
 

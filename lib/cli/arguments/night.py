@@ -5,7 +5,8 @@ import argparse
 
 def _run(command: argparse.ArgumentParser) -> None:
     """Run the nightly workflow. It takes Snakemake's options, such as --cores N, --configfile FILE and --dry-run, and
-    --profile slurm for the bundled Slurm profile. Without --configfile it reads tunemerge.yaml, or runs the example."""
+    --profile slurm for the bundled Slurm profile. Without --configfile it reads tunemerge.yaml, or runs the example.
+    It shows progress and the verdict; --full-log shows all of Snakemake's messages instead."""
 
 
 def _init(command: argparse.ArgumentParser) -> None:

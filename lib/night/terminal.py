@@ -1,0 +1,189 @@
+"""What `tunemerge run` shows of a night: progress, the verdict, and where the full log is.
+
+Snakemake's messages come as events, and go to the log. So all that arrives on stderr was said by the Snakefile or a
+job, and is meant for the user.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tunemerge.night.verdict import VERDICT, Verdict
+from tunemerge.util import packing
+from tunemerge.util.progress import JobBar
+from tunemerge.util.wording import counted
+
+MAX_LINES = 23  # `make run` adds one when it installs, and one when it fails
+_MAX_EARLY_LINES = 5  # shown at once, before any job starts, as when another run holds the lock
+_LAST_LINES = 3  # never left out, since they say where the release or the report is
+_STDERR = 2
+_UNPUBLISHED = "Nothing was published."
+
+
+class Job(NamedTuple):
+    rule: str
+    log: str | None
+    is_local: bool  # or else its stderr is on another machine
+
+
+class Terminal:
+    """Takes over this process's stderr, and so that of its jobs, until `conclude`."""
+
+    def __init__(self, directory: str | Path) -> None:
+        self._directory = Path(directory)
+        self._root = self._directory.absolute()  # Snakemake changes the working directory
+        self._log_path = Path(directory, ".snakemake", "log", f"{time.strftime('%Y-%m-%dT%H%M%S')}-{os.getpid()}.log")
+        self._log_path.parent.mkdir(parents=True, exist_ok=True)
+        self._log = os.open(self._log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        self._screen = os.fdopen(os.dup(_STDERR), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
+        self._bar = JobBar("reading the inputs", self._screen) if self._screen.isatty() else None
+        self._shown = 0
+        self._held: list[str] = []
+        self._jobs: dict[int, Job] = {}
+        self._failed: set[int] = set()
+        self._said_of_failures: set[str] = set()
+        self._first_error = ""
+        self._signals = _record_signals()
+        messages, entrance = os.pipe()
+        os.dup2(entrance, _STDERR)
+        os.close(entrance)
+        self._listener = threading.Thread(target=self._listen, args=[messages], daemon=True)
+        self._listener.start()
+
+    def log(self, text: str) -> None:
+        with suppress(OSError):  # on a full disk, the screen still gets the cause
+            os.write(self._log, f"{text}\n".encode(errors="backslashreplace"))
+
+    def planned(self, job_count: int) -> None:
+        if self._bar:
+            self._bar.expect(job_count)
+
+    def started(self, number: int, job: Job) -> None:
+        self._jobs[number] = job
+        if self._bar:
+            self._bar.name(job.rule)
+
+    def advanced(self, jobs_done: int) -> None:
+        if self._bar:
+            self._bar.reach(jobs_done)
+
+    def failed(self, number: int) -> None:
+        if number in self._failed or number not in self._jobs:
+            return
+        self._failed.add(number)
+        job = self._jobs[number]
+        said = self._messages_of(job)
+        if not said:
+            said = [_silent_failure(job), _UNPUBLISHED]
+            self.hold(said)
+        elif not job.is_local:
+            self.hold(said)
+        self._said_of_failures.update(said)
+
+    def snakemake_failed(self, message: str) -> None:
+        """Only the first error can be the cause, and the later ones follow from it."""
+        self._first_error = self._first_error or message
+
+    def hold(self, lines: Iterable[str]) -> None:
+        """Keeps lines for the end, where they are in view."""
+        for line in lines:
+            self.log(line)
+            if line.strip():
+                self._held.append(line)
+
+    def conclude(self, *, has_succeeded: bool) -> int:
+        """Shows the outcome, and returns the exit status."""
+        sys.stderr.flush()
+        os.dup2(self._screen.fileno(), _STDERR)
+        self._listener.join(timeout=2)  # the pipe stays open if a job has outlived Snakemake
+        if self._bar:
+            self._bar.close()
+            self._bar = None
+        if has_succeeded:
+            status, lines = 0, self._success()
+        elif stop := _first_stop(self._signals):
+            status, lines = 128 + stop, ["Interrupted. Run again to go on from the last job that ended."]
+        else:
+            status, lines = 1, self._failure()
+        for line in (*_shortened(lines, MAX_LINES - self._shown - 1), f"Log: {self._log_path}"):
+            self._show(line)
+        return status
+
+    def _messages_of(self, job: Job) -> list[str]:
+        """The last line of a job's log only has its time. A job that is killed writes no log."""
+        if job.log:
+            with suppress(OSError):
+                return (self._root / job.log).read_text(errors="backslashreplace").splitlines()[:-1]
+        return []
+
+    def _success(self) -> list[str]:
+        lines = [line for line in self._held if line not in self._said_of_failures]  # which --retries ran again
+        logs = {job.rule: job.log for job in self._jobs.values() if job.log}
+        if not logs or "publish" in logs:
+            return lines if lines or self._shown else ["Nothing was left to do."]
+        work = Path(next(iter(logs.values()))).parents[1]
+        if "reports" in logs:
+            lines += packing.read(self._root / work / VERDICT, Verdict).headline
+        return [*lines, f"{counted(len(self._jobs), 'job')} wrote to {self._directory / work}. {_UNPUBLISHED}"]
+
+    def _failure(self) -> list[str]:
+        lines = self._held
+        if not self._failed and self._first_error:
+            lines = [*lines, *filter(str.strip, f"error: {self._first_error}".splitlines())]
+        # Jobs that fail for one reason say the same. Each line stays at its last place, and so does the closing one.
+        return list(dict.fromkeys(reversed(lines)))[::-1] or ["error: Snakemake failed. The log says why."]
+
+    def _listen(self, messages: int) -> None:
+        with open(messages, encoding=self._screen.encoding, errors="backslashreplace") as stream:
+            for line in map(str.rstrip, stream):
+                if line and not self._jobs and self._shown < _MAX_EARLY_LINES:
+                    self.log(line)
+                    self._show(line)
+                else:
+                    self.hold([line])
+
+    def _show(self, line: str) -> None:
+        self._shown += 1
+        with suppress(OSError):  # as with `| head`
+            if self._bar:
+                self._bar.print_above(line)
+            else:
+                print(line, file=self._screen, flush=True)
+
+
+def _silent_failure(job: Job) -> str:
+    name = Path(job.log).stem if job.log else job.rule
+    return (
+        f"error: The job {name} failed and left no message. If it was killed for want of memory or time, "
+        "run again with fewer --cores or larger resources."
+    )
+
+
+def _shortened(lines: list[str], most: int) -> list[str]:
+    if len(lines) <= most:
+        return lines
+    first = most - _LAST_LINES - 1
+    left_out = len(lines) - first - _LAST_LINES
+    return [*lines[:first], f"... and {left_out:,} more lines, which are in the log.", *lines[-_LAST_LINES:]]
+
+
+def _record_signals() -> int:
+    """Returns a pipe that gets the number of each signal. The handlers stay Snakemake's, which cancel the jobs."""
+    numbers, entrance = os.pipe()
+    os.set_blocking(numbers, False)
+    os.set_blocking(entrance, False)
+    signal.set_wakeup_fd(entrance, warn_on_full_buffer=False)
+    return numbers
+
+
+def _first_stop(signals: int) -> int | None:
+    try:
+        return next((number for number in os.read(signals, 4096) if number in (signal.SIGINT, signal.SIGTERM)), None)
+    except BlockingIOError:
+        return None
