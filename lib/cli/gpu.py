@@ -3,6 +3,8 @@
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
+from tunemerge.analysis.coverage import Covered, cover
+from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.hardware import is_selected_by_chip
 from tunemerge.selection.installed import Installed
 from tunemerge.selection.offers import Offer
@@ -31,6 +33,19 @@ def _only_architecture(library: str) -> str:
         choices = ", ".join(architectures) or "no architecture by name"
         raise InputError(f"{library}: has {choices}. Give the GPU's with --architecture.")
     return architectures[0]
+
+
+def read_and_cover(args: Namespace) -> tuple[Installed, list[Covered], list[str]]:
+    """The library, what it makes of the workload, and notes on both."""
+    installed = Installed.open(args.library, gpu_request(args))
+    workload = read_workload(*args.workloads)
+    installed.require_defaults_for(workload.calls)
+    lines = cover(installed, workload)
+    notes = [*workload.notes, *notes_on_gpu(installed, filter(None, (line.offer for line in lines)))]
+    for option in ("types", "transposes"):
+        if getattr(args, option) and all(getattr(call, option) for call in workload.calls):
+            notes.append(f"--{option} has no effect, since every call states its own")
+    return installed, lines, notes
 
 
 def notes_on_gpu(installed: Installed, used: Iterable[Offer]) -> Iterator[str]:
