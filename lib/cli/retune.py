@@ -7,6 +7,7 @@ from pathlib import Path
 from tunemerge.cli.staging import Output
 from tunemerge.logic import tree
 from tunemerge.merging.ledger import Outcome
+from tunemerge.merging.runs import RETUNE_SUFFIX
 from tunemerge.release.manifest import CONTESTED
 from tunemerge.tuning.retune import LedgerRow, read_contested, read_ledger, retune_configs
 from tunemerge.util.errors import Faults
@@ -27,12 +28,14 @@ def run(args: Namespace) -> None:
     others = [file for folder in args.base for file in tree.scan(folder, faults)]
     with Output(args.output) as output:
         for path, config in retune_configs(rows, merged, contested, others, faults):
-            output.draft().write(f"{os.path.splitext(path)[0]}_retune.yaml", config.encode())
+            output.draft().write(f"{os.path.splitext(path)[0]}{RETUNE_SUFFIX}.yaml", config.encode())
         faults.raise_any()
         output.commit(overwrite=args.overwrite)
     print(
         f"{counted(len({row.file for row in rows}), 'config')} for {counted(len(rows), 'row')} written to {args.output}"
     )
+    if rows:
+        print("Run each into a folder of its own name: `Tensile x_retune.yaml x_retune`. Then merge those folders.")
 
 
 def _chosen(rows: list[LedgerRow], outcomes: list[str], *, slower: bool, unproven: bool) -> list[LedgerRow]:

@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.logic.model import Logic
 from tunemerge.merging.partials import Partial
-from tunemerge.merging.runs import Gap, Run
+from tunemerge.merging.runs import LOGIC_FOLDER, Gap, Run
 from tunemerge.util import files
 
-_LOGIC_FOLDER = "3_LibraryLogic"
 _DATA_FOLDER = "2_BenchmarkData"
 _GROUP_FILE = re.compile(r"(?P<problem>.+)_\d+(?:_CSVWinner)?\.(?:csv|yaml)", re.IGNORECASE)
 
@@ -21,7 +20,7 @@ def find_data(partial: str) -> list[str] | None:
     """The files that may hold the timings of the partial at this path. None if it lies in no tuning run."""
     for location in (os.path.abspath(partial), os.path.realpath(partial)):
         run, stage = os.path.split(os.path.dirname(location))
-        if stage == _LOGIC_FOLDER:
+        if stage == LOGIC_FOLDER:
             return _files_for(os.path.join(run, _DATA_FOLDER), os.path.splitext(os.path.basename(location))[0])
     return None
 
@@ -41,7 +40,7 @@ def _files_for(folder: str, partial_name: str) -> list[str]:
 def data_label(partial: str, location: str) -> str:
     """The name of a file of data, for a partial that has this name in a release."""
     folder = os.path.dirname(partial)
-    run = os.path.dirname(folder) if os.path.basename(folder) == _LOGIC_FOLDER else partial
+    run = os.path.dirname(folder) if os.path.basename(folder) == LOGIC_FOLDER else partial
     return os.path.join(run, _DATA_FOLDER, os.path.basename(location))
 
 

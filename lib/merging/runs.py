@@ -13,6 +13,8 @@ from tunemerge.util.wording import counted, listed
 
 FAILED = -1.0  # Tensile's mark for wrong results, and for a kernel that refused the size
 UNTIMED = 0.0
+LOGIC_FOLDER = "3_LibraryLogic"
+RETUNE_SUFFIX = "_retune"  # ends the name of a config of `retune`, and of the folder of its run
 _SOURCES_NAMED = 2
 
 

@@ -4,24 +4,29 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from tunemerge.formats.tables import has_column, read_table
+from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import problem_key
 from tunemerge.gemm.size import Size
-from tunemerge.logic.kernels import kernels_of
+from tunemerge.logic.defaults import solution_defaults
+from tunemerge.logic.edit import edit_solution
+from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.read import loads
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.ledger import WINNING
-from tunemerge.tuning.extract import Benchmark, tuning_config
+from tunemerge.merging.ledger import WINNING, Outcome
+from tunemerge.tuning.extract import TIMING, Benchmark, tuning_config
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 
 _COLUMNS = ("file", "outcome", "delta_percent", "old_kernel", "new_kernel")
+_SCALARS = {"AssertAlphaValue": "DataInitTypeAlpha", "AssertBetaValue": "DataInitTypeBeta"}
+_SCALAR_CODES = {"0": 0, "1": 1}  # `DataInitName` in Tensile/ClientWriter.py
 
 
 class LedgerRow(NamedTuple):
@@ -74,24 +79,73 @@ def retune_configs(
 ) -> Iterator[tuple[str, str]]:
     """For each file of the ledger, its path and a config. Kernels are looked for in that order of places."""
     by_path = {file.path: file for file in merged}
-    sizes: dict[str, dict[str, list[Size]]] = defaultdict(lambda: defaultdict(list))
+    by_file = defaultdict(list)
     for row in rows:
-        for kernel in row.kernels:
-            sizes[row.file][kernel].append(row.size)
-    for path, by_kernel in sizes.items():
+        by_file[row.file].append(row)
+    for path, own_rows in by_file.items():
         with faults.collect():
-            own = [by_path[path].load()] if path in by_path else []
-            own += [loads(contested[path].encode(), path)] if path in contested else []
-            if not own:
+            shipped = [by_path[path].load()] if path in by_path else []
+            kept = [loads(contested[path].encode(), path)] if path in contested else []
+            if not (shipped or kept):
                 raise InputError(
                     f"The ledger names {path}, which the release's logic lacks. Give the ledger's release."
                 )
-            found = _find_kernels(set(by_kernel), path, own, others)
-            benchmarks = []
-            for kernel, own_sizes in by_kernel.items():
-                logic, position = found[kernel]
-                benchmarks.append(Benchmark(logic, position, list(dict.fromkeys(own_sizes))))
-            yield path, tuning_config(benchmarks)
+            sizes: dict[str, dict[Size, None]] = defaultdict(dict)
+            for size, kernel in _duels(own_rows, shipped, kept):
+                sizes[kernel][size] = None
+            found = _find_kernels(set(sizes), path, shipped + kept, others)
+            yield path, timed_config([Benchmark(*found[kernel], list(own)) for kernel, own in sizes.items()])
+
+
+def _duels(rows: Sequence[LedgerRow], shipped: Sequence[Logic], kept: Sequence[Logic]) -> Iterator[tuple[Size, str]]:
+    """Each size with each kernel to time on it. A ledger's row does not name all that stand in its way."""
+    yield from ((row.size, kernel) for row in rows for kernel in row.kernels)
+    # A row may have lost to that of another partial.
+    undecided = {row.size for row in rows if row.outcome == Outcome.UNDECIDED}
+    yield from ((size, kernel.id) for size, kernel in _rows_of(shipped) if size in undecided)
+    # These are the other tuned sizes that a row would take, each with its own kernel and with the row's.
+    offered = {kernel for row in rows for kernel in row.kernels[-1:]}
+    threatened = {size for size, kernel in _rows_of(kept) if kernel.id in offered}
+    yield from ((size, kernel.id) for size, kernel in _rows_of(kept) if size in threatened)
+
+
+def _rows_of(files: Sequence[Logic]) -> Iterator[tuple[Size, Kernel]]:
+    for logic in files:
+        kernels = kernels_of(logic)
+        for row in logic.rows if logic.header.kind != Kind.RANGE else ():
+            yield row.size[: logic.header.size_length], kernels[row.position]
+
+
+def timed_config(benchmarks: Sequence[Benchmark]) -> str:
+    """A config for a run that needs no attention, and whose timings can decide between stored kernels."""
+    return tuning_config(list(map(_accepted, benchmarks)), settings=_settings(benchmarks))
+
+
+def _accepted(benchmark: Benchmark) -> Benchmark:
+    """Tensile's tuning refuses many older kernels that its build still ships, and one refusal ends a whole run."""
+    logic, position, sizes = benchmark
+    solution = logic.solutions[position]
+    if logic.header.dialect != "tensile" or solution_defaults("tensile").keys() <= solution.params.keys():
+        return benchmark
+    return Benchmark(replace(logic, solutions=(edit_solution(solution, {"NoReject": True}),), rows=()), 0, sizes)
+
+
+def _settings(benchmarks: Sequence[Benchmark]) -> dict[str, Any]:
+    """The call must be one that narrow kernels take too. A kernel that fails must not keep logic from being written."""
+    header = benchmarks[0].logic.header
+    settings: dict[str, Any] = {**TIMING, "ExitOnFails": 0}
+    if header.dialect == "tensilelite":
+        # Or it gives a size to its last group, and asks the terminal what to do where it cannot read the clock.
+        settings["UseEffLike"] = False
+    if header.metric == "CUEfficiency":
+        settings["PerformanceMetric"] = header.metric
+    for logic, position, _ in benchmarks:
+        for key, *values in sorted(Kernel(logic.solutions[position], header).needs.conditions):
+            if key == "AssertCEqualsD":
+                settings["CEqualD"] = True
+            elif key in _SCALARS and values[0] in _SCALAR_CODES:
+                settings.setdefault(_SCALARS[key], _SCALAR_CODES[values[0]])
+    return settings
 
 
 def _find_kernels(
