@@ -15,14 +15,14 @@ ROCBLAS_5, ROCBLAS, HIPBLASLT = "rocblas-5.5.1", "rocblas-6.4.4", "hipblaslt-7.1
 _LOGIC_VARIABLES = {ROCBLAS: "TUNEMERGE_ROCBLAS_LOGIC", HIPBLASLT: "TUNEMERGE_HIPBLASLT_LOGIC"}
 
 
-def _folder(variable, what):
+def named_path(variable, what):
     if not os.environ.get(variable):
         pytest.skip(f"{variable} does not name {what}")
     return Path(os.environ[variable]).resolve()
 
 
 def _builds():
-    return _folder("TUNEMERGE_ROCM", "the folder that ../shared/real-rocm/get filled")
+    return named_path("TUNEMERGE_ROCM", "the folder that ../shared/real-rocm/get filled")
 
 
 def installed(build):
@@ -31,7 +31,16 @@ def installed(build):
 
 
 def whole_logic(build):
-    return _folder(_LOGIC_VARIABLES[build], f"the logic tree that pairs with {build}")
+    return named_path(_LOGIC_VARIABLES[build], f"the logic tree that pairs with {build}")
+
+
+def hipblaslt_bench():
+    """The command of the real program, under the C library that it needs."""
+    root = _builds() / "root/usr"
+    libraries, program = root / "lib/x86_64-linux-gnu", root / "libexec/rocm/libhipblaslt1-bench/hipblaslt-bench"
+    if not program.exists():
+        pytest.skip("the folder that TUNEMERGE_ROCM names has no hipblaslt-bench")
+    return [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, program]
 
 
 def launch(build, library, sizes, *options):

@@ -2,7 +2,8 @@
 
 import argparse
 
-from tunemerge.cli.arguments.values import OVERWRITE_HELP
+from tunemerge.cli.arguments.inspecting import add_gpu
+from tunemerge.cli.arguments.values import OVERWRITE_HELP, count, fraction
 
 
 def _extract(command: argparse.ArgumentParser) -> None:
@@ -44,4 +45,28 @@ def _retune(command: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help=OVERWRITE_HELP)
 
 
-COMMANDS = {"extract": _extract, "retune": _retune}
+def _plan(command: argparse.ArgumentParser) -> None:
+    """Write tuning tasks for the untuned calls that hold most of a workload's work. Each shard has a script for one
+    GPU, and `apply` reads their results from OUTPUT."""
+    add = command.add_argument
+    add("library", metavar="LIBRARY", help="the installed library's folder")
+    add("workloads", nargs="+", metavar="WORKLOAD", help="as for coverage")
+    add("output", metavar="OUTPUT", help="a folder; results that lie in it are kept")
+    add("--shards", type=count, required=True, metavar="N", help="how many parts of equal cost: one for each GPU")
+    add(
+        "--share",
+        type=fraction,
+        default=0.95,
+        metavar="FRACTION",
+        help="of the untuned work that the tasks must hold; 1 takes every call (default: %(default)s)",
+    )
+    add("--include-tuned", action="store_true", help="also plan the calls that have a row of their own")
+    add_gpu(command)
+    add("--overwrite", action="store_true", help=OVERWRITE_HELP)
+    add = command.add_argument_group("Tensile configs").add_argument
+    add("--logic", metavar="DIR", help="also write configs, with kernels from the logic that LIBRARY was built from")
+    add("--neighbours", type=count, metavar="N", help="kernels of near sizes to try on each call (default: 8)")
+    add("--custom-kernels", metavar="DIR", help="as for compile")
+
+
+COMMANDS = {"plan": _plan, "extract": _extract, "retune": _retune}

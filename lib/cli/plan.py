@@ -1,0 +1,160 @@
+"""`tunemerge plan`."""
+
+import os
+import shlex
+from argparse import Namespace
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from tunemerge.analysis.coverage import Covered, total_of
+from tunemerge.cli.gpu import read_and_cover
+from tunemerge.cli.messages import scan_logic, tell
+from tunemerge.cli.staging import Output
+from tunemerge.cli.tables import print_table
+from tunemerge.gemm.workload import LIBRARY_NAMES
+from tunemerge.library import reader
+from tunemerge.selection.installed import Installed
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.tuning.plan import Omission, Task, choose_tasks, in_shards
+from tunemerge.tuning.plan_configs import Config, configs_for
+from tunemerge.tuning.plan_folder import LEFT_OUT, TASKS, Plan, plan_files
+from tunemerge.tuning.plan_record import RECORD, PlanRecord, results_in
+from tunemerge.tuning.plan_scripts import ARRAY_SCRIPT, SHARD_SCRIPT
+from tunemerge.util import files
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.wording import counted, listed
+
+_NEIGHBOURS = 8
+_NAMED = 3
+
+
+def run(args: Namespace) -> None:
+    if os.path.isfile(args.library):
+        raise InputError(f"{args.library}: is a file. Give the installed library's folder as LIBRARY.")
+    for given in filter(None, (args.library, args.logic)):
+        if files.is_inside(args.output, given):
+            raise InputError(f"{args.output}: lies in {given}, which this command reads. Choose another OUTPUT.")
+    output = Output(args.output)
+    installed, lines, notes = read_and_cover(args)
+    tasks, left_out = choose_tasks(lines, args.share, includes_tuned=args.include_tuned)
+    shards = in_shards(tasks, args.shards)
+    if 0 < len(shards) < args.shards:
+        notes.append(f"with {counted(len(tasks), 'task')}, there are fewer shards than {args.shards}")
+    if not args.logic:
+        given = [name for name in ("neighbours", "custom_kernels") if getattr(args, name)]
+        notes += [f"--{name.replace('_', '-')} has no effect without --logic" for name in given]
+    plan = Plan(shards, left_out, _configs(args, installed, shards, notes) if args.logic else [])
+    with output:
+        _write(plan, installed, output, args)
+    _print(plan, installed, args)
+    tell("note", [*notes, *_notes_on_results(tasks, output.path)])
+
+
+def _configs(args: Namespace, installed: Installed, shards: list[list[Task]], notes: list[str]) -> list[Config]:
+    faults, architecture, dialect = Faults(), installed.defaults.architecture, installed.dialect
+    found_files = scan_logic(args.logic, faults)
+    tree = [file for file in found_files if (file.header.architecture, file.header.dialect) == (architecture, dialect)]
+    faults.raise_any()
+    if not tree:
+        raise InputError(
+            f"{args.logic}: has no {LIBRARY_NAMES[dialect]} logic for {architecture}. "
+            "Give the tree that LIBRARY was built from."
+        )
+    target = installed.selector.target(tree[0].header)
+    custom_kernels = CustomKernels.find(args.custom_kernels, args.logic)
+    found = configs_for(shards, tree, target, custom_kernels, args.neighbours or _NEIGHBOURS)
+    if found.without_config:
+        notes.append(f"{args.logic} has no kernel for {_named(found.without_config)}, so no config has them")
+    if found.without_present_kernel:
+        notes.append(
+            f"the present kernel of {_named(found.without_present_kernel)} is not known, or not in {args.logic}, "
+            "so their configs do not time it"
+        )
+    return found.configs
+
+
+def _named(tasks: Sequence[Task]) -> str:
+    return f"{counted(len(tasks), 'task')} ({listed([task.name for task in tasks], _NAMED)})"
+
+
+def _write(plan: Plan, installed: Installed, output: Output, args: Namespace) -> None:
+    """No name of a plan's file is that of a result, so no result is ever replaced or removed."""
+    library = os.path.abspath(os.path.dirname(installed.selector.root.path))
+    record = PlanRecord(
+        searched=_searched(installed, library),
+        files={},
+        searches=[[task.result_name for task in tasks] for tasks in plan.shards],
+        configs=[[config.result_name for config in plan.configs_of(number)] for number in range(len(plan.shards))],
+    )
+    earlier = PlanRecord.load(output.path)
+    results = results_in(output.path)
+    if earlier and earlier.searched != record.searched and results:
+        raise InputError(
+            f"{output.path}: has results for another library or GPU, which must not mix with new ones. "
+            "Nothing was written. Choose another OUTPUT."
+        )
+    draft = output.draft()
+    for name, text in plan_files(plan, library, os.path.abspath(output.path), results):
+        draft.write(name, os.fsencode(text))
+        record.files[name] = files.file_digest(draft.location(name))
+        if name.endswith(".sh"):
+            draft.location(name).chmod(draft.folder.stat().st_mode & 0o777)  # a new folder shows the umask
+    draft.write(RECORD, record.encode())
+    stale = list(_stale_files(earlier, record.files, output.path, args.overwrite)) if earlier else []
+    output.commit(overwrite=args.overwrite, remove=stale)
+
+
+def _searched(installed: Installed, library: str) -> str:
+    """The sizes of a library's files tell one build from another, and stay the same in a copy."""
+    gpu = installed.defaults
+    sizes = sorted((name, os.path.getsize(path)) for name, path in reader.list_library(library).items())
+    return files.digest(ascii((gpu.architecture, gpu.cu_count, gpu.is_apu, gpu.chip_id, sizes)).encode())
+
+
+def _stale_files(earlier: PlanRecord, kept: Collection[str], folder: Path, overwrite: bool) -> Iterator[Path]:
+    """The scripts and configs that only the earlier plan has."""
+    for name, digest in earlier.files.items():
+        path = folder / name
+        if name not in kept and path.is_file() and files.is_inside(path, folder):
+            if not overwrite and files.file_digest(path) != digest:
+                raise InputError(
+                    f"{path}: was edited, and is no part of the new plan. Nothing was written. "
+                    "Move it away, or give --overwrite to remove it."
+                )
+            yield path
+
+
+def _notes_on_results(tasks: Sequence[Task], folder: Path) -> Iterator[str]:
+    if results := results_in(folder):
+        done = sum(task.result_name in results for task in tasks)
+        yield f"{folder} keeps its {counted(len(results), 'result')}; the scripts pass over {counted(done, 'task')}"
+
+
+def _print(plan: Plan, installed: Installed, args: Namespace) -> None:
+    groups: dict[str, list[Covered]] = {"planned": [line for task in plan.tasks for line in task.lines]}
+    for omission in Omission:
+        if own := [each.line for each in plan.left_out if each.omission == omission]:
+            groups[omission] = own
+    totals = {label: total_of(own) for label, own in groups.items()}
+    rows = [(label, f"{each.distinct:,}", f"{each.calls:,}", f"{each.share:.1%}") for label, each in totals.items()]
+    print_table(("", "distinct", "calls", "work"), rows, right=("distinct", "calls", "work"))
+
+    def path(*names: str) -> str:
+        return shlex.quote(os.path.join(args.output, *names))
+
+    if not plan.shards:
+        print(f"\nThere is nothing to tune. {path(LEFT_OUT)} says why.")
+        return
+    gpu = installed.defaults
+    apply = ["tunemerge", "apply", args.library, args.output, "tuned", "--architecture", gpu.architecture]
+    apply += ["--cu-count", str(gpu.cu_count)] if gpu.cu_count else []
+    configs = f", with {counted(len(plan.configs), 'Tensile config')}" if args.logic else ""
+    print(
+        f"\n{counted(len(plan.tasks), 'task')} in {counted(len(plan.shards), 'shard')}{configs}: "
+        f"see {path(TASKS)}, and {path(LEFT_OUT)} for the rest.",
+        f"Run each shard on a GPU, as in: {path('0', SHARD_SCRIPT)} DEVICE",
+        f"Or all of them with Slurm: sbatch {path(ARRAY_SCRIPT)}",
+        f"Then: {shlex.join(apply)}",
+        sep="\n",
+        flush=True,
+    )

@@ -1,0 +1,213 @@
+"""Tensile configs that time a call's present kernel against those of the nearest tuned sizes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tunemerge.compiler.unit import SOLUTION_ERRORS
+from tunemerge.fit.places import agree
+from tunemerge.fit.recognise import Installed, Recogniser
+from tunemerge.fit.written import Writer
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.gemm.size import Size
+from tunemerge.logic.headers import subject_of
+from tunemerge.logic.kernels import Kernel, kernels_of
+from tunemerge.logic.model import Header, Logic
+from tunemerge.logic.tree import LogicFile
+from tunemerge.selection.calls import ordinary_call
+from tunemerge.selection.predicates import UnknownPredicateError, holds
+from tunemerge.selection.runnable import can_run
+from tunemerge.selection.select import Choice
+from tunemerge.targets.base import Target
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.tuning.extract import TIMING, Benchmark, tuning_config
+from tunemerge.tuning.plan import Task, short_digest
+from tunemerge.util.errors import InputError
+
+# Otherwise TensileLite divides by the GPU's clock, and asks the terminal what to do where it cannot read that.
+_SETTINGS = {"tensile": TIMING, "tensilelite": TIMING | {"UseEffLike": False}}
+_NEAREST_ROWS = 2000  # that are looked at for the kernels of one size
+
+
+class Config(NamedTuple):
+    shard: int
+    name: str  # of its file
+    text: str
+    tasks: list[Task]
+
+    @property
+    def result_name(self) -> str:
+        return f"{self.name.removesuffix('.yaml')}-{short_digest(self.text)}"
+
+
+class Configs(NamedTuple):
+    configs: list[Config]
+    without_config: list[Task]
+    without_present_kernel: list[Task]  # of those that have a config
+
+
+def configs_for(
+    shards: Sequence[Sequence[Task]],
+    tree: Sequence[LogicFile],
+    target: Target,
+    custom_kernels: CustomKernels,
+    neighbours: int,
+) -> Configs:
+    """One config for each shard and problem. The logic of one problem is held at a time."""
+    subjects = _Subjects(tree, target)
+    by_subject: dict[int | None, list[tuple[int, Task]]] = defaultdict(list)
+    for number, tasks in enumerate(shards):
+        for task in tasks:
+            by_subject[subjects.find(task)].append((number, task))
+    found = Configs([], [task for _, task in by_subject.pop(None, [])], [])
+    for subject, own in by_subject.items():
+        assert subject is not None
+        pool = _Pool([file.load() for file in subjects.files[subject]], target, custom_kernels)
+        sizes: dict[int, dict[Kernel, list[Size]]] = defaultdict(lambda: defaultdict(list))
+        served: dict[int, list[Task]] = defaultdict(list)
+        for number, task in own:
+            present = pool.present(task.line.choice)
+            candidates = [*filter(None, [present]), *islice(pool.nearest(task, present), neighbours)]
+            for kernel in candidates:
+                sizes[number][kernel].append(task.line.call.size)
+            (served[number] if candidates else found.without_config).append(task)
+            if candidates and not present:
+                found.without_present_kernel.append(task)
+        for number, tasks in served.items():
+            found.configs.append(Config(number, subjects.config_name(subject), pool.config(sizes[number]), tasks))
+    return found
+
+
+def _takes(record: dict[str, Any], task: Task) -> bool:
+    sizes = np.array([task.line.call.size], np.int64)
+    with suppress(UnknownPredicateError):
+        if not np.all(holds(record["problemPredicate"], task.call, sizes)):
+            return False
+    return bool(can_run(record, task.call, sizes)[0])
+
+
+class _Subjects:
+    """The problems of a logic tree, each on one sort of hardware. They are known by their positions."""
+
+    def __init__(self, tree: Sequence[LogicFile], target: Target) -> None:
+        by_subject = defaultdict(list)
+        for file in tree:
+            by_subject[subject_of(file.header)].append(file)
+        self.files, self._target = list(by_subject.values()), target
+        self._calls = [ordinary_call(own[0].header, target) for own in self.files]
+        self._found: dict[object, int | None] = {}
+
+    def find(self, task: Task) -> int | None:
+        choice = task.line.choice
+        key = (task.line.call.kind, choice.index)
+        if key not in self._found:
+            record = choice.library.solution(choice.index) if choice.library and choice.index is not None else None
+            fitting = [subject for subject in range(len(self.files)) if self._serves(subject, task)]
+            self._found[key] = max(fitting, key=lambda subject: self._rank(subject, record), default=None)
+        return self._found[key]
+
+    def _serves(self, subject: int, task: Task) -> bool:
+        own, gpu = self.files[subject][0].header, task.call
+        asked = task.line.call._replace(
+            types=task.offer.types, transposes=task.offer.transposes, is_strided=gpu.problem["stridedBatched"]
+        )
+        return (
+            own.architecture == gpu.architecture
+            and own.cu_count in (None, gpu.cu_count)
+            and own.is_apu in (None, gpu.is_apu)
+            and (not own.real_chips or gpu.chip_ids[-1] in own.real_chips)
+            and asked.is_for(self._calls[subject])
+        )
+
+    def _rank(self, subject: int, record: dict[str, Any] | None) -> tuple[bool, ...]:
+        """The problem of the present kernel comes first, and then the hardware that the runtime asks first."""
+        header, problem = self.files[subject][0].header, self._calls[subject].problem
+        is_present = record is not None and agree(problem, record["problemType"])
+        return is_present, header.cu_count is not None, header.is_apu is not None
+
+    def config_name(self, subject: int) -> str:
+        header = self.files[subject][0].header
+        return (
+            f"{self._target.problem_name(self._target.problem(header))}-{short_digest(repr(subject_of(header)))}.yaml"
+        )
+
+
+class _Pool:
+    """The kernels and the tuned sizes of one problem on one sort of hardware."""
+
+    def __init__(self, tables: Sequence[Logic], target: Target, custom_kernels: CustomKernels) -> None:
+        self._target, self._custom_kernels = target, custom_kernels
+        self._writer = Writer(target, custom_kernels)
+        self._header: Header = replace(tables[0].header, kind=Kind.EQUALITY)  # so that no other size changes
+        self._places: dict[Kernel, tuple[Logic, int]] = {}
+        self._row_kernels: list[Kernel] = []
+        sizes = []
+        for logic in tables:
+            kernels = kernels_of(logic)
+            as_exact = replace(logic, header=self._header)
+            for position, kernel in enumerate(kernels):
+                self._places.setdefault(kernel, (as_exact, position))
+            if logic.header.kind in TABLE_KINDS and logic.header.size_length == 4:
+                sizes += [row.size[:4] for row in logic.rows]
+                self._row_kernels += [kernels[row.position] for row in logic.rows]
+        self._logarithms = np.log2(np.array(sizes, np.float32).reshape(-1, 4).clip(1))
+        self._recognisers: dict[str, Recogniser] = {}
+        self._present: dict[int, Kernel | None] = {}
+        self._record = cache(self._record_of)
+
+    def present(self, choice: Choice) -> Kernel | None:
+        """The logic's solution that the library's choice was built from."""
+        library, index = choice.library, choice.index
+        if library is None or index is None:
+            return None
+        if index not in self._present:
+            if library.path not in self._recognisers:
+                self._recognisers[library.path] = Recogniser(library, self._target, self._custom_kernels)
+            self._present[index] = self._built_as(index, self._recognisers[library.path], choice.row)
+        return self._present[index]
+
+    def _built_as(self, index: int, recogniser: Recogniser, key: Size) -> Kernel | None:
+        """It is most likely at the row that gave the choice, whose key may lack the batch."""
+        size = (*key[:2], 1, key[2]) if len(key) == 3 else key
+        for kernel in chain(self._by_distance(size) if len(size) == 4 else (), self._places):
+            if recogniser.recognise(kernel) == Installed(index) and self._record(kernel):
+                return kernel
+        return None
+
+    def nearest(self, task: Task, besides: Kernel | None) -> Iterator[Kernel]:
+        """The kernels that can run the call, by the nearest size of each.
+
+        One run has the same scalars for all its sizes, so kernels that ask for certain scalars or strides are left out.
+        """
+        for kernel in self._by_distance(task.line.call.size):
+            record = None if kernel is besides or kernel.needs.conditions else self._record(kernel)
+            if record and _takes(record, task):
+                yield kernel
+
+    def _by_distance(self, size: Size) -> list[Kernel]:
+        """Sizes are near where their sides have ratios near 1."""
+        offsets = self._logarithms - np.log2(np.array(size, np.float32).clip(1))
+        distances = np.einsum("ij,ij->i", offsets, offsets)
+        rows = np.arange(len(distances))
+        if len(rows) > _NEAREST_ROWS:
+            rows = rows[distances <= np.partition(distances, _NEAREST_ROWS)[_NEAREST_ROWS]]
+        rows = rows[np.argsort(distances[rows], kind="stable")]
+        return list(dict.fromkeys(self._row_kernels[row] for row in rows.tolist()))
+
+    def _record_of(self, kernel: Kernel) -> dict[str, Any] | None:
+        """None for a solution that does not compile, or that no config can state."""
+        try:
+            self.config({kernel: []})
+            return self._writer.write(kernel).fields
+        except (InputError, *SOLUTION_ERRORS):
+            return None
+
+    def config(self, sizes: dict[Kernel, list[Size]]) -> str:
+        benchmarks = [Benchmark(*self._places[kernel], list(dict.fromkeys(own))) for kernel, own in sizes.items()]
+        return tuning_config(benchmarks, settings=_SETTINGS[self._header.dialect])

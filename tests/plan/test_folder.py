@@ -1,0 +1,54 @@
+"""Planning again in one folder."""
+
+import pytest
+from installs import logic
+
+from helpers import contents, cube
+
+SIZES = [cube(side) for side in (3000, 2000, 900, 800)]
+
+
+def test_a_later_plan_keeps_results_and_removes_only_its_own_stale_files(site):
+    site.plan(*SIZES[:3], shards=3)
+    site.tuners.run_all(site.tasks_folder)
+    site.tuners.starts()
+    (site.tasks_folder / "2/notes.md").write_text("mine")
+    assert "keeps its 3 results; the scripts pass over 3 tasks" in site.plan(*SIZES)
+    assert [path.parent.name for path in site.tasks_folder.glob("*/run.sh")] == ["0"]
+    assert (site.tasks_folder / "2/notes.md").read_text() == "mine"
+    assert all((site.tasks_folder / task["result"]).exists() for task in site.table()[:3])
+    site.run()
+    assert [start["arguments"][1] for start in site.tuners.starts()] == ["800"]
+
+
+@pytest.mark.parametrize("name", ["0/run.sh", "1/run.sh"])
+def test_an_edited_script_is_lost_only_with_overwrite(site, name):
+    site.plan(*SIZES, shards=2)
+    (site.tasks_folder / name).write_text("mine")
+    before = contents(site.tasks_folder)
+    assert "--overwrite" in site.plan(*SIZES, status=1)
+    assert contents(site.tasks_folder) == before
+    site.plan(*SIZES, options=["--overwrite"])
+    assert b"mine" not in contents(site.tasks_folder).values()
+
+
+def test_results_of_another_library_or_gpu_do_not_mix_with_new_ones(site):
+    site.plan(SIZES[0], options=["--cu-count", 80])
+    site.plan(SIZES[0])
+    site.run()
+    assert "another library or GPU" in site.plan(SIZES[0], options=["--cu-count", 80, "--overwrite"], status=1)
+    site.install(logic(site.header, (64, {}, 1.0)))
+    assert "another library or GPU" in site.plan(SIZES[0], status=1)
+
+
+@pytest.mark.parametrize(("text", "words"), [("[", "not the record of a plan"), ('{"format": 2}', "Upgrade it")])
+def test_a_record_that_is_not_understood_is_named(site, text, words):
+    site.tasks_folder.mkdir()
+    (site.tasks_folder / "plan.json").write_text(text)
+    assert words in site.plan(SIZES[0], status=1)
+
+
+def test_the_output_is_no_input(site):
+    site.tasks_folder = site.library / "plan"
+    assert "Choose another OUTPUT" in site.plan(SIZES[0], status=1)
+    assert "is a file" in site.cli("plan", site.library, site.log, site.log, "--shards", 1, status=1)

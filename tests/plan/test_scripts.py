@@ -1,0 +1,172 @@
+"""The shards' scripts, run on mock programs, and `apply` on what they leave."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+from helpers import ROOT, cube
+
+SIZES = [(900, 800, 1, 700), (1500, 1100, 4, 900), (3000, 3100, 1, 3200)]
+NEIGHBOUR = (900, 800, 1, 720)
+AWKWARD = "$(touch oops) `touch oops`;'\"*&"
+
+
+def test_three_commands_and_the_scripts_lead_from_a_log_to_a_tuned_folder(either):
+    either.log.write_text("".join(map(either.line, SIZES)))
+    assert "near: 100.0%" in either.cli("coverage", either.library, either.log)
+    printed = either.plan(*SIZES, shards=2)
+    either.tuners.run_all(either.tasks_folder)
+    assert all((either.tasks_folder / task["result"]).is_file() for task in either.table())
+    *apply, _, _, _ = printed.partition("Then: tunemerge ")[2].split()
+    assert "note" not in either.cli(*apply, either.output, "--architecture", "gfx942")
+    assert either.depths(either.header, *SIZES, NEIGHBOUR, 1024) == [128, 128, 128, 64, 64]
+    assert "exact: 100.0%" in either.cli("coverage", either.output, either.log)
+
+
+def test_the_manuals_walk_runs(site):
+    site.log.write_text("".join(site.line(cube(1000 + 100 * step)) for step in range(12)))
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/planning.md").read_text(), re.MULTILINE | re.DOTALL)
+    path = f"{ROOT / '.venv/bin'}{os.pathsep}{site.tuners.environment['PATH']}"
+    environment = os.environ | {
+        "PATH": path,
+        "LIBRARY": str(site.library),
+        "GPU": "--architecture gfx942 --cu-count 304",
+    }
+    done = subprocess.run(["bash", "-exc", "".join(blocks)], cwd=site.folder, env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert {start["HIP_VISIBLE_DEVICES"] for start in site.tuners.starts()} == set("01234567")
+    assert site.depths(site.header, 2100) == [128]
+
+
+@pytest.mark.parametrize(
+    ("library", "fault"), [("site", "crash"), ("site", "no winner"), ("rocblas", "no winner")], ids=str
+)
+def test_a_failed_search_leaves_no_result_and_alone_runs_again(request, library, fault):
+    site = request.getfixturevalue(library)
+    site.plan(*SIZES)
+    site.tuners.find(*site.indices, faults={1500: fault})
+    printed = site.run(status=1)
+    assert "error: 1500x1100x4x900" in printed
+    assert ("Memory access fault" in printed) == (fault == "crash")
+    assert site.results() == ["3000x3100x1x3200", "900x800x1x700"]
+    site.cli("apply", site.library, site.tasks_folder, site.output)
+    assert [row[0] for row in site.rows("m")] == [900, 3000]
+    site.tuners.find(*site.indices)
+    site.tuners.starts()
+    site.run()
+    assert (len(site.tuners.starts()), len(site.results())) == (1, 3)
+
+
+def test_a_search_among_one_kernel_is_whole_without_a_winner(site):
+    site.plan(SIZES[0])
+    site.tuners.find(site.indices[0])
+    site.run()
+    assert len(site.results()) == 1
+
+
+def test_a_shard_runs_once_at_a_time_and_a_signal_stops_its_search(site):
+    site.plan(*SIZES)
+    site.tuners.find(*site.indices, faults={3000: "hang"})
+    with subprocess.Popen([site.tasks_folder / "0/run.sh"], env=site.tuners.environment) as shard:
+        while not any(path.read_text() for path in site.tasks_folder.glob("0/.unfinished/*/output")):
+            assert shard.poll() is None
+            time.sleep(0.02)
+        try:
+            assert "running already" in site.run(status=1)
+        finally:
+            shard.send_signal(signal.SIGTERM)
+    (start,) = site.tuners.starts()
+    assert (shard.returncode, site.results()) == (143, [])
+    assert not os.path.exists(f"/proc/{start['process']}")
+    site.tuners.find(*site.indices)
+    site.run()
+    assert len(site.results()) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "device"),
+    [
+        ([], {}, None),
+        (["08"], {}, "8"),
+        (["1"], {"HIP_VISIBLE_DEVICES": "4,6"}, "6"),
+        (["0"], {"CUDA_VISIBLE_DEVICES": "5"}, "5"),
+    ],
+)
+def test_the_search_gets_its_device_its_library_and_the_users_options(site, arguments, variables, device):
+    site.plan(SIZES[0])
+    site.run(*arguments, "--iters", "7", **variables, HIPBLASLT_LOG_FILE=site.log, HIPBLASLT_TENSILE_LIBPATH="other")
+    (start,) = site.tuners.starts()
+    assert (start.get("HIP_VISIBLE_DEVICES"), start["arguments"][-2:]) == (device, ["--iters", "7"])
+    assert (start["HIPBLASLT_TENSILE_LIBPATH"], start.get("HIPBLASLT_LOG_FILE")) == (str(site.library), None)
+
+
+def test_a_script_says_what_it_lacks(rocblas):
+    rocblas.plan(SIZES[0])
+    assert "Usage" in rocblas.run("gpu0", status=1)
+    assert "Usage" in rocblas.run("0", "--tensile", status=1)
+    assert "no device 2" in rocblas.run("2", HIP_VISIBLE_DEVICES="0,1", status=1)
+    assert "takes no options" in rocblas.run("--iters", "5", status=1)
+    assert "Set TUNEMERGE_BENCH" in rocblas.run(TUNEMERGE_BENCH="absent", status=1)
+    assert "Set TUNEMERGE_LIBRARY" in rocblas.run(TUNEMERGE_LIBRARY="/absent", status=1)
+    assert "no Tensile config" in rocblas.run("--tensile")
+    assert rocblas.tuners.starts() == []
+
+
+def test_a_plan_and_its_library_may_move_and_a_path_may_be_relative(site, monkeypatch):
+    site.plan(SIZES[0])
+    site.tasks_folder = site.tasks_folder.rename(site.folder / "moved")
+    library = site.library.rename(site.folder / "copy")
+    monkeypatch.chdir(site.folder)
+    site.tuners.run("moved/0/run.sh", TUNEMERGE_LIBRARY="copy", TUNEMERGE_BENCH="mocks/hipblaslt-bench")
+    assert os.path.samefile(site.tuners.starts()[0]["HIPBLASLT_TENSILE_LIBPATH"], library)
+
+
+def test_text_from_a_log_and_awkward_paths_stay_text(either, monkeypatch):
+    monkeypatch.chdir(either.folder)
+    either.library = either.library.rename(either.folder / f"library {AWKWARD}\n")
+    either.tasks_folder = either.folder / f"-plan {AWKWARD}"
+    options = ["--unknown", "--alpha", "--lda", "--activation_type", "--bias_vector --bias_type", "--a_type", ";"]
+    words = ["$(touch${IFS}oops)", "`touch oops`", "=oops()"]
+    either.plan(SIZES[0], *(either.line(SIZES[1], f"{option} {word}") for option in options for word in words))
+    assert "oops" not in (either.tasks_folder / "0/run.sh").read_text().replace(AWKWARD.split("'")[0], "")
+    cells = [cell for name in ("tasks.csv", "left_out.csv") for row in either.table(name) for cell in row.values()]
+    assert not any(str(cell).startswith("=") for cell in cells)
+    copy = shutil.copy(either.tasks_folder / "array.sh", either.folder / "slurm_script")
+    either.tuners.run(copy, SLURM_ARRAY_TASK_ID=0)
+    assert len(either.results()) == len(either.table())
+    assert str(either.library) in either.tuners.starts()[0].values()
+    assert not list(either.folder.rglob("oops"))
+
+
+def test_the_array_runs_its_own_plan_and_no_other(site, monkeypatch):
+    site.plan(*SIZES, shards=2)
+    copy = shutil.copy(site.tasks_folder / "array.sh", site.folder / "slurm_script")  # as Slurm does
+    assert "with sbatch" in site.tuners.run(copy, status=1)
+    site.tasks_folder = moved = site.tasks_folder.rename(site.folder / "moved")
+    site.tasks_folder = site.folder / "other"
+    site.plan(*SIZES, shards=2)
+    monkeypatch.chdir(site.tasks_folder)
+    assert "Shard 1 is not found" in site.tuners.run(copy, SLURM_ARRAY_TASK_ID=1, status=1)
+    monkeypatch.chdir(moved)
+    site.tuners.run(copy, SLURM_ARRAY_TASK_ID=1)
+    assert [path.parent.name for path in moved.glob("*/results")] == ["1"]
+
+
+@pytest.mark.slurm
+def test_slurm_runs_each_shard_as_a_task_of_an_array(site):
+    if not shutil.which("sinfo") or subprocess.run(["scontrol", "ping"], capture_output=True).returncode:
+        pytest.skip("no Slurm is running; `make test-slurm` starts one")
+    site.plan(*SIZES, shards=3)
+    command = ["sbatch", "--wait", "--gres=none", "--mem=100", "plan/array.sh", "--iters", "7"]
+    subprocess.run(command, cwd=site.folder, env=site.tuners.environment, check=True, timeout=300)
+    starts = site.tuners.starts()
+    assert sorted((start["SLURM_ARRAY_TASK_ID"], start["arguments"][-1]) for start in starts) == [
+        (shard, "7") for shard in "012"
+    ]
+    site.cli("apply", site.library, site.tasks_folder, site.output)
+    assert site.depths(site.header, *SIZES) == [128] * 3

@@ -1,0 +1,148 @@
+"""From a log to a tuned folder, with the real runtimes and as much of upstream's programs as runs without a GPU."""
+
+import os
+import random
+import re
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+import pytest
+from plans import Tuners, hipblaslt_line, rocblas_line, rows_of, write_program
+from real_rocm import HIPBLASLT, ROCBLAS, hipblaslt_bench, installed, launch, named_path, whole_logic
+
+from helpers import REAL, ledger_of
+
+pytestmark = pytest.mark.rocm
+SCALE = int(os.environ.get("TUNEMERGE_PLANS", "1"))
+TRANSPOSES = ("NN", "NT", "TN", "TT")
+LITE_TYPES = [
+    *((given, given, output, "f32_r") for given in ("f16_r", "bf16_r", "f8_r") for output in (given, "f32_r")),
+    ("f8_r", "bf8_r", "bf16_r", "f32_r"),
+    ("f32_r", "f32_r", "f32_r", "f32_r"),
+    ("f64_r", "f64_r", "f64_r", "f64_r"),
+    ("i8_r", "i8_r", "i32_r", "i32_r"),
+]
+LITE_EXTRAS = [
+    "",
+    "--beta 1 --alpha -1",
+    "--bias_vector --bias_type f32_r",
+    "--bias_vector --bias_type f32_r --activation_type gelu --alpha 0.125",
+    "--activation_type swish --scaleAlpha_vector",
+    "--scaleA 1 --scaleB 1",
+    "--scaleA 1 --scaleB 1 --scaleC 1 --scaleD 1",
+    "--scaleA 2 --scaleB 2",
+    "--activation_type gelu --use_e",
+    "--activation_type gelu --use_e --gradient",
+    "--bias_vector --bias_type f32_r --bias_source b --gradient",
+    "--lda 8192 --ldb 8192 --ldc 4096 --ldd 4096",
+]
+CLASSIC_TYPES = [
+    *((name, name, name) for name in ("f16_r", "f32_r", "f64_r", "f32_c", "f64_c")),
+    *((given, output, "f32_r") for given in ("f16_r", "bf16_r") for output in (given, "f32_r")),
+    ("i8_r", "i32_r", "i32_r"),
+]
+
+
+def random_size(chance):
+    m, n, k = (chance.choice([1, 8, 8, 64]) * chance.randint(3, 60) for _ in range(3))
+    return m, n, chance.choice([1, 1, 1, 6]), k
+
+
+def varied_log(build, count):
+    """Each line has a size of its own. A library has no kernel for many of them."""
+    chance = random.Random(5)
+    if build == HIPBLASLT:
+        kinds, line = list(product(LITE_EXTRAS, TRANSPOSES, LITE_TYPES)), hipblaslt_line
+    else:
+        forms = ["", "_batched", "_strided_batched"]
+        kinds, line = list(product(["", "--beta 1"], [*TRANSPOSES, "CN"], CLASSIC_TYPES, forms)), rocblas_line
+    sizes = sorted({random_size(chance) for _ in range(count)})
+    return {size: line(size, *chance.choice(kinds)) for size in sizes}
+
+
+def make_plan(cli, folder, build, lines, gpu, *options):
+    (folder / "model.log").write_text("".join(lines))
+    cli("plan", installed(build), folder / "model.log", folder / "plan", "--shards", 2, "--share", 1, *gpu, *options)
+    return rows_of(folder / "plan/tasks.csv")
+
+
+def last_index(output):
+    return re.findall(r"Solution index: (\d+)", output)[-1]
+
+
+@pytest.mark.parametrize(("architecture", "cu_count"), [("gfx1100", 96), ("gfx90a", 104), ("gfx1201", 64)])
+def test_the_real_bench_searches_each_call_and_the_runtime_then_picks_its_winner(cli, tmp_path, architecture, cu_count):
+    gpu, log = ["--architecture", architecture, "--cu-count", cu_count], varied_log(HIPBLASLT, 40 * SCALE)
+    stand_in = {"STAND_IN_ARCH": architecture, "STAND_IN_CUS": cu_count, "STAND_IN_FORGETS": 1}
+    bench = write_program(tmp_path / "bench", *hipblaslt_bench(), **stand_in)
+    tasks = make_plan(cli, tmp_path, HIPBLASLT, log.values(), gpu, "--workspace", "128M")
+    Tuners(tmp_path / "mocks").run_all(tmp_path / "plan", "--iters", "1", "--cold_iters", "1", TUNEMERGE_BENCH=bench)
+    cli("apply", installed(HIPBLASLT), tmp_path / "plan", tmp_path / "tuned", *gpu)
+
+    def picked(line, library):
+        command = [bench, *line.split()[1:], "--print_kernel_info", "--iters", "1"]
+        environment = {"HIPBLASLT_TENSILE_LIBPATH": str(library)}
+        return last_index(subprocess.run(command, env=environment, capture_output=True, text=True).stdout)
+
+    winners = {task["size"]: last_index((tmp_path / "plan" / task["result"]).read_text()) for task in tasks}
+    assert len(winners) >= 5
+    assert {size: picked(log[size], tmp_path / "tuned") for size in winners} == winners
+    for size in list(winners)[: 3 * SCALE]:
+        other = log[size].replace(f"-k {size[3]} ", f"-k {size[3] + 8} ")
+        assert picked(other, tmp_path / "tuned") == picked(other, installed(HIPBLASLT))
+    print(
+        architecture, len(winners), "searches of", len({(task["types"], task["features"]) for task in tasks}), "kinds"
+    )
+
+
+def test_rocblas_launches_what_the_searches_of_its_own_log_found(cli, tmp_path, monkeypatch):
+    gpu, library = ["--architecture", "gfx908", "--cu-count", "120"], installed(ROCBLAS)
+    sizes = [(256 * side, 768, batch, 1280 + 64 * side) for side in range(1, 7) for batch in (1, 3)]
+    others = [(m, n, batch, k + 32) for m, n, batch, k in sizes]
+    with monkeypatch.context() as logging:
+        logging.setenv("ROCBLAS_LAYER", "2")
+        logging.setenv("ROCBLAS_LOG_BENCH_PATH", str(tmp_path / "real.log"))
+        launch(ROCBLAS, library, sizes, *gpu)
+    tasks = make_plan(cli, tmp_path, ROCBLAS, (tmp_path / "real.log").read_text(), gpu, "--include-tuned")
+    cli("coverage", library, tmp_path / "real.log", *gpu, "--csv")
+    (tmp_path / "coverage.csv").write_text(cli.out)
+    winner = rows_of(tmp_path / "coverage.csv")[-1]
+    tuners = Tuners(tmp_path / "mocks")
+    tuners.find(int(winner["index"]))
+    tuners.run_all(tmp_path / "plan")
+    cli("apply", library, tmp_path / "plan", tmp_path / "tuned", *gpu)
+    assert sorted(task["size"] for task in tasks) == sorted(sizes)
+    before, after = (launch(ROCBLAS, each, sizes + others, *gpu) for each in (library, tmp_path / "tuned"))
+    assert {call["kernel"] for call in after[: len(sizes)]} == {winner["name"]}
+    assert {call["kernel"] for call in before[: len(sizes)]} != {winner["name"]}
+    assert after[len(sizes) :] == before[len(sizes) :]
+
+
+@pytest.mark.parametrize(
+    ("build", "architecture", "cu_count", "count"),
+    [
+        (ROCBLAS, "gfx908", 120, 4),
+        (ROCBLAS, "gfx90a", 104, 4),
+        (HIPBLASLT, "gfx1100", 96, 15),
+        (HIPBLASLT, "gfx908", 120, 15),
+    ],
+)
+def test_upstream_runs_every_config_and_apply_takes_its_results(cli, tmp_path, build, architecture, cu_count, count):
+    variable = "TUNEMERGE_TENSILELITE_SOURCE" if build == HIPBLASLT else "TUNEMERGE_TENSILE_SOURCE"
+    source = named_path(variable, "the folder that holds upstream's package")
+    python = os.environ.get("TUNEMERGE_UPSTREAM_PYTHON", sys.executable)
+    caps = REAL.parent / "upstream/tensilelite-assembler-caps.json"
+    tensile = write_program(
+        tmp_path / "Tensile", python, Path(__file__).with_name("tensile_without_gpu.py"), source, caps
+    )
+    gpu = ["--architecture", architecture, "--cu-count", cu_count]
+    lines = varied_log(build, count * SCALE).values()
+    tasks = make_plan(cli, tmp_path, build, lines, gpu, "--logic", whole_logic(build), "--neighbours", 3)
+    Tuners(tmp_path / "mocks").run_all(tmp_path / "plan", "--tensile", TUNEMERGE_TENSILE=tensile)
+    cli("apply", installed(build), tmp_path / "plan", tmp_path / "tuned", *gpu)
+    ledger = ledger_of(tmp_path / "tuned")
+    live = ledger.loc[ledger["library"] == "live", ["m", "n", "batch", "k"]]
+    assert tasks
+    assert set(live.itertuples(index=False, name=None)) == {task["size"] for task in tasks}
