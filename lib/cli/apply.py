@@ -125,6 +125,7 @@ def _idle_options(args: Namespace, inputs: Inputs) -> list[str]:
     for_partials = {
         "--force_merge": args.force_merge,
         "--min-gain": args.min_gain,
+        "--reuse-within": args.reuse_within,
         "--unproven": args.unproven == "keep",
         "--kind": args.kind,
         "--efficiency-scale": args.efficiency_scale,

@@ -36,9 +36,8 @@ def test_nearly_every_solution_is_found_and_none_is_mistaken(build):
         library = reader.read_library(install.files[name])
         try:
             pairs = match(library, files, target)
-        except NotBuiltFromError as error:
+        except NotBuiltFromError:
             counts["parts from other logic"] += 1
-            misses["PART " + str(error).partition("difference: ")[2][:22]] += 1
             continue
         counts["parts"] += 1
         recogniser = Recogniser(library, target, CustomKernels())
@@ -54,7 +53,7 @@ def test_nearly_every_solution_is_found_and_none_is_mistaken(build):
                 else:
                     is_right = found.record["kernelName"] == library.kernel_names[index]
                     counts["right, with a new record" if is_right else "wrong"] += 1
-    print(build, dict(counts), *misses.most_common(40), sep="\n")
+    print(build, dict(counts))  # for docs/figures.md
     assert counts["wrong"] == 0
     assert counts["right"] > 10_000
-    assert counts["not found"] <= counts["right"] / 1000
+    assert counts["not found"] <= counts["right"] / 1000, misses
