@@ -155,6 +155,29 @@ def test_only_the_timings_of_one_tool_compete(site):
         assert (sorted(site.rows("outcome")), site.depths(GRID, SIZE)) == ([("added",), ("undecided",)], [128])
 
 
+def test_a_failed_or_unfinished_search_names_no_winner(site):
+    site.install(logic(GRID, *ROWS))
+    whole = written.bench_output([(SIZE, site.index(GRID, 64), 5.0)], "gfx942")
+    failed = whole.replace(",us\n", ",us,atol\n").replace(",5.0\n", ",5.0,failed\n")
+    assert "whose solution failed verification" in site.apply_files(failed, status=1)
+    unfinished = whole.replace("supported 1 / Total solutions: 1", "supported 9 / Total solutions: 9")
+    assert "whose search did not finish" in site.apply_files(unfinished, status=1)
+
+
+def test_where_rocblas_hands_its_calls_on_a_positive_number_is_hipblaslts(site):
+    header = replace(GRID, architecture="gfx1201")
+    site.install(logic(header, *ROWS))
+    site.apply_files(written.tunableop([(SIZE, site.index(header, 64) + 1, 5.0)], "gfx1201", "Rocblas"))
+    assert site.depths(header, SIZE) == [128]
+
+
+def test_calls_that_share_a_row_cannot_have_two_solutions(site):
+    site.install(logic(WITH_BIAS, *ROWS))
+    plain = written.tuning_file([(SIZE, site.index(WITH_BIAS, 64), 5.0)], "gfx942")
+    site.apply_files(plain, written.tuning_file([(SIZE, site.index(WITH_BIAS, 1024), 5.0)], "gfx942", bias=True))
+    assert sorted(site.rows("outcome")) == [("added",), ("undecided",)]
+
+
 def test_a_solution_that_cannot_run_its_size_is_rejected(site):
     site.install(logic(GRID, *ROWS))
     site.apply_files(written.tuning_file([((512, 256, 1, 8), site.index(GRID, 2048), 5.0)], "gfx942"))

@@ -86,6 +86,9 @@ def test_one_token_for_two_parameters_of_one_abbreviation_settles_neither(built)
     as_built = {"MinVgprNumber": 256}  # MVN256, as the default MaxVgprNumber would be spelt
     assert isinstance(recognised(part, CLASSIC, ROCBLAS, as_built, has_logic=as_built), Installed)
     assert isinstance(recognised(part, CLASSIC, ROCBLAS, {"MinVgprNumber": 7}, has_logic=as_built), Waiting)
+    part = built(CLASSIC, ROCBLAS, {"MinVgprNumber": 128}, {"MinVgprNumber": 0})
+    both = {"MinVgprNumber": 128, "MaxVgprNumber": 128}
+    assert isinstance(recognised(part, CLASSIC, ROCBLAS, both, has_logic={"MinVgprNumber": 128}), Waiting)
 
 
 def test_a_condition_on_several_dimensions_is_spelt_whole(built):
