@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from operator import attrgetter
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -17,11 +19,11 @@ from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of,
 from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
-from tunemerge.library.nodes import NodeType
+from tunemerge.library.nodes import NodeType, RowsNode
 from tunemerge.library.reader import Library
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel, kernels_of
-from tunemerge.logic.model import Header, Logic
+from tunemerge.logic.model import Header, Logic, Row
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merge import Draft
 from tunemerge.merging.contest import Decision
@@ -32,7 +34,8 @@ from tunemerge.selection.choices import Choice, Choices
 from tunemerge.selection.predicates import Sizes
 from tunemerge.selection.runnable import can_run
 from tunemerge.selection.select import Selector
-from tunemerge.targets.base import ALWAYS
+from tunemerge.selection.tables import Columns
+from tunemerge.targets.base import ALWAYS, Step
 from tunemerge.util.packing import pack
 
 _CONDITIONS = ("hardwarePredicate", "problemPredicate", "taskPredicate")
@@ -111,17 +114,27 @@ class Table:
             self._records[position] = pack({key: fields[key] for key in _READ_BY_THE_CHOICE if key in fields})
         return self._records[position]
 
-    def add_to(self, part: branches.Branch, *, is_merged: bool) -> dict[int, bytes]:
-        """Returns the records that its rows name, by index."""
-        rows = self.draft.table(self._positions.__getitem__) if self.draft and is_merged else self.base.rows
+    def rows(self, *, is_merged: bool) -> Sequence[Row]:
+        if self.header.kind not in TABLE_KINDS:
+            return ()
+        return self.draft.table(self._positions.__getitem__) if self.draft and is_merged else self.base.rows
+
+    def leaves(self, rows: Sequence[Row]) -> list[tuple[Step, branches.Leaf]]:
+        """As the compiler makes them, but with one row only. `columns` has them all, and is far cheaper."""
         target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
-        unit, _ = translate(replace(self.base, solutions=(), rows=tuple(rows)), target, custom_kernels)
+        unit, _ = translate(replace(self.base, solutions=(), rows=tuple(rows[:1])), target, custom_kernels)
         if self.header.kind not in TABLE_KINDS:
             unit.is_empty = not self.kernels
         member = Member(self.file, list(range(self.first_index, self.first_index + len(self.kernels))))
-        for step, leaf in branches.leaves(member, unit, target):
-            part.add([step], leaf)
-        return {member.indices[position]: self.record(position) for position in set(unit.positions)}
+        return branches.leaves(member, unit, target)
+
+    def columns(self, rows: Sequence[Row]) -> Columns:
+        numbers = chain.from_iterable(map(self._key_of, map(attrgetter("size"), rows)))
+        keys = np.fromiter(numbers, np.int64).reshape(len(rows), -1)
+        speeds = np.fromiter(map(attrgetter("efficiency"), rows), np.float64)
+        positions = np.fromiter(map(attrgetter("position"), rows), np.int64)
+        has_speeds = self.header.kind != Kind.GRID_BASED
+        return Columns(keys, speeds if has_speeds else np.zeros(len(rows)), self.first_index + positions)
 
     def update(self) -> None:
         """Takes in the draft's present decisions."""
@@ -241,7 +254,17 @@ def _part(tables: Sequence[Table], name: str, *, is_merged: bool) -> Library:
     """No method, since a runtime and its selector would then keep each other in memory."""
     root = branches.Branch(NodeType.PROBLEM)
     records: dict[int, bytes] = {}
+    columns: dict[bytes, list[Columns]] = defaultdict(list)  # by the row of the root that leads to them
     for table in tables:
         if table.part == name:
-            records |= table.add_to(root, is_merged=is_merged)
-    return Library(name, root.node(), records, {}, {}, None)
+            rows = table.rows(is_merged=is_merged)
+            records |= {table.first_index + at: table.record(at) for at in set(map(attrgetter("position"), rows))}
+            for step, leaf in table.leaves(rows):
+                root.add([step], leaf)
+                if rows:
+                    columns[pack(step.choice)].append(table.columns(rows))
+    tree = cast(RowsNode, root.node())
+    for row in tree["rows"]:
+        if parts := columns.get(pack(row["predicate"])):
+            cast(dict[str, object], row["library"])["table"] = Columns.joined(parts)
+    return Library(name, tree, records, {}, {}, None)

@@ -21,16 +21,10 @@ _FIRST_RANK = -1  # decision trees are tried before any table
 
 
 class _GridRow(Struct, gc=False):
-    """It packs and reads as a `nodes.TableRow`, and is much quicker to make than a dict, and smaller."""
+    """It packs as a `nodes.TableRow`, and is much quicker to make than a dict, and smaller."""
 
     key: Size
     index: int
-
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
-
-    def get(self, name: str, default: Any) -> Any:
-        return getattr(self, name, default)
 
 
 class _Row(_GridRow, gc=False):

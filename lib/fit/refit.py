@@ -1,8 +1,8 @@
 """Editing one installed library file, so that it holds as much of the new tuning as its code object allows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +15,6 @@ from tunemerge.gemm.kind import MODEL_KINDS, TABLE_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.library import nodes, reader
 from tunemerge.library.nodes import TableRow
-from tunemerge.library.reader import Library
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Header, Logic, Row
 from tunemerge.merging.bans import Bans
@@ -42,22 +41,28 @@ class _Version:
         self.logic = logic
         self.kernels = kernels_of(logic)
         self.indices = dict(indices)  # by position, for the solutions that the library has
-        self.rows: dict[Size, list[Row]] = defaultdict(list)
+        self.rows: dict[Size, list[Row]] = defaultdict(list)  # of the sizes that `look_at` was given
         length = logic.header.size_length
-        for row in logic.rows:
-            self.rows[row.size[:length]].append(row)
+        self._sizes = [row.size[:length] for row in logic.rows]
+
+    def look_at(self, sizes: Set[Size]) -> None:
+        for size, row in zip(self._sizes, self.logic.rows, strict=True):
+            if size in sizes:
+                self.rows[size].append(row)
 
     def positions_in_use(self) -> Collection[int]:
         if self.logic.header.kind in TABLE_KINDS:
             return sorted({row.position for row in self.logic.rows})
         return range(len(self.kernels))
 
-    def entries(self, size: Size) -> list[tuple[int | None, str]]:
-        """What the library would say of a size: the index and the speed of each row."""
-        return [(self.indices.get(row.position), repr(row.efficiency)) for row in self.rows[size]]
+    def entries(self) -> Counter[tuple[Size, int | None, str]]:
+        """What the library would say: the size, the index and the speed of each row."""
+        indices = map(self.indices.get, map(attrgetter("position"), self.logic.rows))
+        speeds = map(repr, map(attrgetter("efficiency"), self.logic.rows))
+        return Counter(zip(self._sizes, indices, speeds, strict=True))
 
     def tuning(self, size: Size) -> Counter[tuple[str, str]]:
-        """As `entries`, but by kernel, so that equal solutions are not told apart."""
+        """As the `entries` of a size, but by kernel, so that equal solutions are not told apart."""
         return Counter((self.kernels[row.position].id, repr(row.efficiency)) for row in self.rows[size])
 
     def is_in_library(self, size: Size) -> bool:
@@ -80,6 +85,7 @@ class Refit:
     ) -> None:
         self._data = reader.read_packed(location)
         self.library = reader.load_library(self._data, location)  # its tree is edited in place
+        self._installed_tree = pack(self.library.tree)
         self.places = Places(self.library.tree)
         self.recogniser = Recogniser(self.library, target, custom_kernels, built_as)
         self._free_indices, self._target = free_indices, target
@@ -151,22 +157,19 @@ class Refit:
             self.added[index] = pack(found.record | {"index": index})
         return self._new_indices[content]
 
-    @cached_property
-    def _as_installed(self) -> Library:
-        return reader.load_library(self._data, self.library.path)
-
     def pin_held_sizes(self) -> None:
         if self._held:
+            installed = reader.load_library(self._data, self.library.path)
             edited = self.library._replace(packed=self.library.packed | self.added)
-            pin(self._held, self._as_installed, edited, self._target, self._banned)
+            pin(self._held, installed, edited, self._target, self._banned)
             for header, sizes in self._bereft:
-                require_still_served(header, sizes, self._as_installed, edited, self._target)
+                require_still_served(header, sizes, installed, edited, self._target)
 
     def encode(self) -> bytes | None:
         """The edited file, or None if nothing changed. Whatever else the file holds passes through."""
         root: dict[str, Any] = reader.decode(self._data, dict[str, msgspec.Raw], self.library.path)
         tree = pack(self.library.tree)
-        if not self.added and tree == pack(self._as_installed.tree):
+        if not self.added and tree == self._installed_tree:
             return None
         root["library"] = msgspec.Raw(tree)
         if "solutions_blob" in root:
@@ -178,7 +181,10 @@ class Refit:
 
 def _edit_table(editor: TableEditor | None, old: _Version, new: _Version) -> tuple[list[Size], list[Size]]:
     """A size changes whole or not at all. Returns the sizes whose new tuning is live, and those that are held."""
-    changed = sorted(size for size in {*old.rows, *new.rows} if _differ(old.entries(size), new.entries(size)))
+    differing = {size for (size, _, _), _ in old.entries().items() ^ new.entries().items()}
+    old.look_at(differing)
+    new.look_at(differing)
+    changed = sorted(differing)
     if editor is None:
         return [], changed
     # Sizes with one key, which differ only in batch, stand in for each other. So they wait together.
@@ -189,11 +195,6 @@ def _edit_table(editor: TableEditor | None, old: _Version, new: _Version) -> tup
         editor.replace_rows(old.table_rows(edited, editor), new.table_rows(edited, editor))
     # A row that pruning moved to a copy of its solution is edited too, but is no new tuning.
     return [size for size in edited if old.tuning(size) != new.tuning(size)], held
-
-
-def _differ(first: Sequence[object], second: Sequence[object]) -> bool:
-    """Whether they differ in more than order. Most are equal, and then are not counted."""
-    return first != second and Counter(first) != Counter(second)
 
 
 def _extended_blob(root: Mapping[str, msgspec.Raw], added: Mapping[int, bytes]) -> dict[str, Any]:

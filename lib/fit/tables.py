@@ -33,10 +33,10 @@ class TableEditor:
         """Other files may share the table, and may have equal rows, so each row that leaves takes only one with it."""
         leaf = cast(TableNode, self._leaf())
         to_remove = Counter(map(_identify, leaving))
+        keys = {key for key, _, _ in to_remove}
         staying = []
         for row in leaf["table"]:
-            identity = _identify(row)
-            if to_remove.get(identity):
+            if tuple(row["key"]) in keys and to_remove[identity := _identify(row)]:
                 to_remove[identity] -= 1
             else:
                 staying.append(row)

@@ -6,16 +6,18 @@ for each, which of the table's solutions can run it. It returns a row for each, 
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import NO_BOUND
-from tunemerge.library.nodes import SIZE_PROPERTIES, TableNode
+from tunemerge.library.nodes import SIZE_PROPERTIES, TableNode, TableRow
 from tunemerge.selection.load_order import load_order
 from tunemerge.selection.predicates import Mask, Sizes
 
@@ -26,6 +28,32 @@ _FIRST_NEIGHBOURS = 8
 _WIDENING = 8
 _GRID_EDGE = 32_768
 _PAIRS_WITHOUT_A_TREE = 100_000
+
+
+class Columns(Struct):
+    """The rows of a table as arrays. A library that is made in memory may have these in place of its list of rows."""
+
+    keys: Sizes
+    speeds: NDArray[np.float64]
+    indices: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, rows: Sequence[TableRow], key_length: int) -> "Columns":
+        return cls(
+            np.array([row["key"] for row in rows], np.int64).reshape(len(rows), key_length),
+            np.array([row.get("speed", 0) for row in rows], np.float64),
+            np.array([row["index"] for row in rows], np.int64),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Columns"]) -> "Columns":
+        """In the order of a library's file: by key, and else as they come."""
+        keys, speeds, indices = map(np.concatenate, zip(*map(astuple, parts), strict=True))
+        order = np.lexsort(keys.T[::-1])
+        return cls(keys[order], speeds[order], indices[order])
+
+    def __len__(self) -> int:
+        return len(self.indices)
 
 
 class Table(NamedTuple):
@@ -39,10 +67,8 @@ class Table(NamedTuple):
 
     @classmethod
     def of(cls, node: TableNode) -> "Table":
-        rows = node["table"]
-        keys = np.array([row["key"] for row in rows], np.int64).reshape(len(rows), len(node["properties"]))
-        speeds = np.array([row.get("speed", 0) for row in rows], np.float64)
-        chosen = np.array([row["index"] for row in rows], np.int64)
+        rows: Columns | list[TableRow] = node["table"]
+        keys, speeds, chosen = astuple(rows if isinstance(rows, Columns) else Columns.of(rows, len(node["properties"])))
         order = load_order(keys, speeds, chosen)
         indices, solutions = np.unique(chosen[order], return_inverse=True)
         columns = [SIZE_PROPERTIES.index(each["type"]) for each in node["properties"]]
