@@ -1,13 +1,19 @@
 """Inputs for the benchmarks: made-up files of any size, and a night's partials for a real tree."""
 
+import pickle
 import random
+import shutil
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+import yaml
 from msgspec.structs import replace
 
 import example_data as made
-from tunemerge.api import Logic, Row, load, save
+from tunemerge.api import Logic, MergeSettings, Row, load, merge, prune, save
+from tunemerge.gemm.kind import Kind
+from tunemerge.library import nodes, reader
 from tunemerge.logic import tree
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.model import is_measured
@@ -60,12 +66,70 @@ def _retune(logic: Logic, chance: random.Random) -> Logic:
     return replace(logic, solutions=tuple(solutions), rows=tuple(rows), range_rules=None)
 
 
-def write_sizes(path: Path, count: int) -> Path:
-    chance = random.Random(count)
-    rows = (
-        f"{m},{n},1,{k}" for m, n, k in ([round(2 ** chance.uniform(0, 14)) for _ in range(3)] for _ in range(count))
+def write_edits(base: Path, folder: Path, count: int) -> list[Path]:
+    """Copies of a file, each with another ten rows retuned."""
+    logic, paths = load(base), [folder / f"edit{seed}" / base.name for seed in range(count)]
+    for seed, path in enumerate(paths):
+        save(_edited(logic, seed), path)
+    return paths
+
+
+def _edited(logic: Logic, seed: int) -> Logic:
+    return prune(merge(logic, _retune(logic, random.Random(seed)), settings=MergeSettings(policy="forced")).logic)
+
+
+def write_commits(base: Path, folder: Path, count: int) -> Path:
+    """A git repository in which each commit retunes ten rows of one file. Returns that file."""
+    git = ["git", "-C", str(folder), "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
+    folder.mkdir(parents=True)
+    path = Path(shutil.copyfile(base, folder / base.name))
+    subprocess.run([*git, "init", "--quiet"], check=True)
+    for seed in range(count):
+        save(_edited(load(path), seed), path)
+        subprocess.run([*git, "add", path.name], check=True)
+        subprocess.run([*git, "commit", "--quiet", "--message", f"Retune {seed}"], check=True)
+    return path
+
+
+def write_pickled(source: Path, path: Path) -> Path:
+    path.write_bytes(pickle.dumps(yaml.load(source.read_text(), yaml.CSafeLoader)))
+    return path
+
+
+def write_tuning(logic_file: Path, part: Path, kind: Kind, count: int, folder: Path) -> Path:
+    """A partial with a logic file's kernels. Up to half of its sizes have a row in the installed part."""
+    chance, logic = random.Random(count), load(logic_file)
+    tables = filter(nodes.is_table, nodes.leaves(reader.read_library(part).tree))
+    tuned = sorted({tuple(row["key"]) for table in tables for row in table["table"]})
+    sizes = dict.fromkeys(chance.sample(tuned, min(count // 2, len(tuned))) + made.many_sizes(2 * count, chance))
+    rows = tuple(
+        Row(size, chance.randrange(len(logic.solutions)), round(chance.uniform(40, 90), 3))
+        for size in list(sizes)[:count]
     )
-    path.write_text("\n".join(["m,n,batch,k", *rows, ""]))
+    save(replace(logic, header=replace(logic.header, kind=kind), rows=rows), folder / logic_file.name)
+    return folder
+
+
+def _random_sides(count: int) -> list[list[int]]:
+    chance = random.Random(count)
+    return [[round(2 ** chance.uniform(0, 14)) for _ in "mnk"] for _ in range(count)]
+
+
+def write_sizes(path: Path, count: int) -> Path:
+    path.write_text("".join(["m,n,batch,k\n", *(f"{m},{n},1,{k}\n" for m, n, k in _random_sides(count))]))
+    return path
+
+
+def write_log(path: Path, lines: int, distinct: int) -> Path:
+    """A log of bf16 calls, as hipBLASLt writes it."""
+    types = " ".join(f"--{matrix}_type bf16_r" for matrix in "abcd")
+    calls = [
+        f"hipblaslt-bench --api_method c -m {m} -n {n} -k {k} --lda {k} --ldb {k} --ldc {m} --ldd {m} --alpha 1.000000 "
+        f"--beta 0.000000 --transA T --transB N --batch_count 1 {types} --scale_type f32_r --compute_type f32_r\n"
+        for m, n, k in _random_sides(distinct)
+    ]
+    with path.open("w") as stream:
+        stream.writelines(calls[number % distinct] for number in range(lines))
     return path
 
 
