@@ -36,6 +36,7 @@ def job(snakemake: Any, *, speaks_to_user: bool = False) -> Iterator[Night]:
     messages.write(f"{snakemake.rule}: ended after {time.monotonic() - started:.2f} s\n")
     with suppress(OSError):  # on a full disk, the terminal has said so
         Path(snakemake.log[0]).write_text(messages.getvalue(), errors="backslashreplace")
+    gc.freeze()  # or Python would walk them all as it exits
     if has_failed:
         sys.exit(1)
 

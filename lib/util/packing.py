@@ -1,6 +1,6 @@
 """The binary form in which records pass between stages and into the cache."""
 
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,8 +15,14 @@ pack = msgspec.msgpack.Encoder().encode
 
 def _revive(kind: type, value: Any) -> Any:
     if kind is FrozenMap:
-        return freeze(value)
+        return _shared(pack(value))
     raise NotImplementedError(kind)
+
+
+@lru_cache(maxsize=4096)
+def _shared(packed: bytes) -> Any:
+    """A tree's headers repeat a few problem types. As one object each, they are frozen and hashed once."""
+    return freeze(msgspec.msgpack.decode(packed))
 
 
 @cache

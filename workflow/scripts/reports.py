@@ -5,7 +5,6 @@ from tunemerge.night.job import job
 from tunemerge.night.listing import write_listing
 from tunemerge.night.rules.assess import Assessed
 from tunemerge.night.rules.describe import Described
-from tunemerge.night.rules.reports import report
 from tunemerge.night.state import Build
 from tunemerge.release.manifest import REVIEW_FILES
 from tunemerge.util.files import file_digest
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as night:
+    from tunemerge.night.rules.reports import report  # pandas loads faster now that `job` has stopped the collector
+
     build = Build.read(snakemake.input.shares, snakemake.input.summaries)
     descriptions = [read(path, Described) for path in snakemake.input.descriptions]
     assessments = [read(path, Assessed) for path in snakemake.input.assessments]
