@@ -21,6 +21,7 @@ from tunemerge.selection.installed import Installed
 from tunemerge.selection.predicates import UnknownPredicateError, holds
 from tunemerge.selection.requests import NotOffered, Request
 from tunemerge.selection.runnable import OF_THE_SIZE, can_run
+from tunemerge.tuning.named_unprinted import with_unprinted
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted, first_few
 
@@ -123,7 +124,9 @@ class Resolver:
         complaints = []
         for solution in solutions:
             own_count = solution.place.hardware.get("CUCount")
-            named = Named(result, source, solution, architecture, cu_count or own_count)
+            named = Named(
+                with_unprinted(result, solution.record), source, solution, architecture, cu_count or own_count
+            )
             if own_count not in (None, named.cu_count):
                 complaints.append(f"is for GPUs with {own_count} CUs")
             elif complaint := self._complaint(named):

@@ -278,3 +278,11 @@ def test_in_a_night_the_library_is_an_input_and_the_base_must_have_the_solution(
     put(logic(GRID, *ROWS[1:]), site.folder / "source/0.yaml")
     with pytest.raises(InputError, match=r"a.csv: line \d+: the base has no logic for gfx942 with solution"):
         night(site, text)
+
+
+def test_what_hipblaslt_bench_does_not_print_is_taken_from_its_winner(site):
+    gradient = {"UseBias": 1, "BiasDataTypeList": [0], "Gradient": True, "BiasSrc": "A"}
+    header = made.header(dialect="tensilelite", kind="GridBased", TransposeA=True, **gradient)
+    site.install(logic(header, *ROWS))
+    site.apply_files(written.bench_output([(SIZE, site.index(header, 64), 10.0)], "gfx942", bias=True))
+    assert site.depths(header, SIZE, NEIGHBOUR) == [128, 64]
