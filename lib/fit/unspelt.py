@@ -11,6 +11,7 @@ from typing import Any
 from tunemerge.fit.written import Written, launch_keys
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.targets.base import Target
+from tunemerge.targets.choices import FOLLOWING_FROM_OTHERS, may_be_a_choice
 
 # The record or the start of the name gives these, or the header decides them.
 _IN_THE_RECORD = frozenset(
@@ -18,20 +19,6 @@ _IN_THE_RECORD = frozenset(
     "MagicDivAlg MatrixInstruction PackBatchDims PackSummationDims PersistentKernel PersistentKernelAlongBatch "
     "PreloadKernelArguments StaggerU StaggerUStride StreamK StreamKAtomic ThreadTile WorkGroup WorkGroupMapping "
     "ActivationFused GlobalReadVectorWidthA GlobalReadVectorWidthB InternalSupportParams".split()
-)
-# The build works these out from other parameters.
-_FOLLOWING_FROM_OTHERS = frozenset(
-    "ExtraMiLatencyLeft LocalReadVectorWidthA LocalReadVectorWidthB MIWaveTile MaxLDS TransposeLDSMetadata".split()
-)
-# Tuning of some release stores these, and they are derived or no longer read. So are keys that start with no capital.
-_NO_CHOICE = frozenset(
-    "CUOccupancy DirectToLds DirectToLdsA DirectToLdsB EnableF32XdlMathOp EnableMatrixInstructionStore "
-    "ForceUnrollSubIter Ideals InstSplit LdsBlockSizePerPad LinearModel MFMA_BF16_1K MIBlock MIInputPerThread "
-    "MIInputPerThreadA MIInputPerThreadB MIInputPerThreadMetadata MIUseAccVgpr MIWG0 MIWG1 MIWaveGroup MacroTile0 "
-    "MacroTile1 MathClocksUnrolledLoop MinGlobalWriteVectorWidth NoTailLoop NonDTLTailLoopA NonDTLTailLoopB NumLdsBlk "
-    "NumTotalPackedLoadsA NumTotalPackedLoadsB NumWaveSplitK NumWaves PVA PVB PackedC0Indices PackedC1Indices "
-    "SplitGlobalRead StoreSwapAddr SuppresssNoLoadLoop SynchronizerSizeCheck TotalVgprNumber TunningSkip "
-    "UnrollMajorLDSMetadata UseDot2F32XEmulation UseDotInstruction UseF32XEmulation VectorWidthA".split()
 )
 # Names that have the first of these give the others under new names, or as a piece of their stem.
 _RENAMED = ("PersistentXCCMapping", "StreamKXCCMapping", "StreamKWorkStealing", "UseCustomMainLoopSchedule")
@@ -68,7 +55,7 @@ def _invisible_keys(target: Target, spelt: tuple[str, ...]) -> list[str]:
     visible |= launch_keys(target) | target.known_asserts | _IN_THE_RECORD
     if _RENAMED[0] in in_symbols:
         visible.update(_RENAMED[1:])
-    return sorted(_parameters(target) - visible - _FOLLOWING_FROM_OTHERS)
+    return sorted(_parameters(target) - visible - FOLLOWING_FROM_OTHERS)
 
 
 @cache
@@ -76,6 +63,4 @@ def _is_from_a_later_release(key: str, target: Target) -> bool:
     """Whether a key may be a choice that the target's release knows nothing of."""
     if key in _parameters(target) | target.known_asserts | _IN_THE_RECORD:
         return False
-    is_retired = key in solution_defaults("tensile") and key not in solution_defaults(target.dialect)
-    is_derived = key in _FOLLOWING_FROM_OTHERS or key in _NO_CHOICE or not key[:1].isupper()
-    return not (is_retired or is_derived)
+    return may_be_a_choice(key, target.dialect)
