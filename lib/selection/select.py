@@ -84,6 +84,11 @@ class Selector:
     def part(self, name: str) -> Library:
         return self._open_part(name)
 
+    def forget_parts(self) -> None:
+        """Frees their memory. A part is read again when a search next reaches it."""
+        self._open_part.cache_clear()
+        self._tables.clear()
+
 
 def _root_in(folder: str | Path, architecture: str) -> str:
     paths = {file_names.base_stem(name): path for name, path in reader.list_library(folder).items()}

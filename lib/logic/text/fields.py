@@ -61,7 +61,7 @@ _METRICS = (
 )
 _KD_TREE = "UseKdTree"
 _OPTIONAL_KEYS = ("CUCount", "IsAPU", "Fp16AltImpl", "Fp16AltImplRound", _KD_TREE)
-_LITE_PROBLEM_KEYS = frozenset({"Activation", "ActivationType", "UseBias", "DataTypeA", "GroupedGemm"})
+LITE_PROBLEM_KEYS = frozenset({"Activation", "ActivationType", "UseBias", "DataTypeA", "GroupedGemm"})
 MARKS = (*DICT, "LibraryType")  # the keys that tell logic from other documents
 _COPY_AGAIN = "The file may be cut off: copy it again, or rerun the task that wrote it."
 
@@ -231,7 +231,7 @@ def _dialect(fields: Fields, problem: Fields) -> Dialect:
         by_layout = fields.get(_LITE_KIND) not in (None, False, True, "Fp16AltImpl")
     else:
         by_layout = fields["LibraryType"] not in ("Matching", "DecisionTree")
-    return "tensilelite" if by_layout or not _LITE_PROBLEM_KEYS.isdisjoint(problem) else "tensile"
+    return "tensilelite" if by_layout or not LITE_PROBLEM_KEYS.isdisjoint(problem) else "tensile"
 
 
 def _kind(fields: Fields, dialect: Dialect, path: str) -> Kind:
