@@ -34,15 +34,6 @@ def whole_logic(build):
     return named_path(_LOGIC_VARIABLES[build], f"the logic tree that pairs with {build}")
 
 
-def hipblaslt_bench():
-    """The command of the real program, under the C library that it needs."""
-    root = _builds() / "root/usr"
-    libraries, program = root / "lib/x86_64-linux-gnu", root / "libexec/rocm/libhipblaslt1-bench/hipblaslt-bench"
-    if not program.exists():
-        pytest.skip("the folder that TUNEMERGE_ROCM names has no hipblaslt-bench")
-    return [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, program]
-
-
 def launch(build, library, sizes, *options):
     """What the real runtime launches: for each size, a dict with `status`, `index` and `kernel`."""
     command = [sys.executable, LAUNCH, _builds(), build.partition("-")[0], library, *options]

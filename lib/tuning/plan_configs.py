@@ -26,12 +26,11 @@ from tunemerge.selection.runnable import can_run
 from tunemerge.selection.select import Choice
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.tuning.extract import TIMING, Benchmark, tuning_config
+from tunemerge.tuning.extract import Benchmark
 from tunemerge.tuning.plan import Task, short_digest
+from tunemerge.tuning.retune import timed_config
 from tunemerge.util.errors import InputError
 
-# Otherwise TensileLite divides by the GPU's clock, and asks the terminal what to do where it cannot read that.
-_SETTINGS = {"tensile": TIMING, "tensilelite": TIMING | {"UseEffLike": False}}
 _NEAREST_ROWS = 2000  # that are looked at for the kernels of one size
 
 
@@ -210,4 +209,4 @@ class _Pool:
 
     def config(self, sizes: dict[Kernel, list[Size]]) -> str:
         benchmarks = [Benchmark(*self._places[kernel], list(dict.fromkeys(own))) for kernel, own in sizes.items()]
-        return tuning_config(benchmarks, settings=_SETTINGS[self._header.dialect])
+        return timed_config(benchmarks)

@@ -2,15 +2,13 @@
 
 import os
 import random
-import re
-import subprocess
 import sys
 from itertools import product
 from pathlib import Path
 
 import pytest
 from plans import Tuners, hipblaslt_line, rocblas_line, rows_of, write_program
-from real_rocm import HIPBLASLT, ROCBLAS, hipblaslt_bench, installed, launch, named_path, whole_logic
+from real_rocm import HIPBLASLT, ROCBLAS, installed, launch, named_path, whole_logic
 
 from helpers import REAL, ledger_of
 
@@ -68,55 +66,39 @@ def make_plan(cli, folder, build, lines, gpu, *options):
     return rows_of(folder / "plan/tasks.csv")
 
 
-def last_index(output):
-    return re.findall(r"Solution index: (\d+)", output)[-1]
-
-
-@pytest.mark.parametrize(("architecture", "cu_count"), [("gfx1100", 96), ("gfx90a", 104), ("gfx1201", 64)])
-def test_the_real_bench_searches_each_call_and_the_runtime_then_picks_its_winner(cli, tmp_path, architecture, cu_count):
-    gpu, log = ["--architecture", architecture, "--cu-count", cu_count], varied_log(HIPBLASLT, 40 * SCALE)
-    stand_in = {"STAND_IN_ARCH": architecture, "STAND_IN_CUS": cu_count, "STAND_IN_FORGETS": 1}
-    bench = write_program(tmp_path / "bench", *hipblaslt_bench(), **stand_in)
-    tasks = make_plan(cli, tmp_path, HIPBLASLT, log.values(), gpu, "--workspace", "128M")
-    Tuners(tmp_path / "mocks").run_all(tmp_path / "plan", "--iters", "1", "--cold_iters", "1", TUNEMERGE_BENCH=bench)
-    cli("apply", installed(HIPBLASLT), tmp_path / "plan", tmp_path / "tuned", *gpu)
-
-    def picked(line, library):
-        command = [bench, *line.split()[1:], "--print_kernel_info", "--iters", "1"]
-        environment = {"HIPBLASLT_TENSILE_LIBPATH": str(library)}
-        return last_index(subprocess.run(command, env=environment, capture_output=True, text=True).stdout)
-
-    winners = {task["size"]: last_index((tmp_path / "plan" / task["result"]).read_text()) for task in tasks}
-    assert len(winners) >= 5
-    assert {size: picked(log[size], tmp_path / "tuned") for size in winners} == winners
-    for size in list(winners)[: 3 * SCALE]:
-        other = log[size].replace(f"-k {size[3]} ", f"-k {size[3] + 8} ")
-        assert picked(other, tmp_path / "tuned") == picked(other, installed(HIPBLASLT))
-    print(
-        architecture, len(winners), "searches of", len({(task["types"], task["features"]) for task in tasks}), "kinds"
+@pytest.mark.parametrize(
+    ("build", "architecture", "cu_count", "logging"),
+    [
+        (ROCBLAS, "gfx908", "120", ("ROCBLAS_LAYER", "2", "ROCBLAS_LOG_BENCH_PATH")),
+        (HIPBLASLT, "gfx1100", "96", ("HIPBLASLT_LOG_MASK", "32", "HIPBLASLT_LOG_FILE")),
+    ],
+)
+def test_the_runtime_launches_what_the_searches_of_its_own_log_found(
+    cli, tmp_path, monkeypatch, build, architecture, cu_count, logging
+):
+    gpu, library, log = (
+        ["--architecture", architecture, "--cu-count", cu_count],
+        installed(build),
+        tmp_path / "real.log",
     )
-
-
-def test_rocblas_launches_what_the_searches_of_its_own_log_found(cli, tmp_path, monkeypatch):
-    gpu, library = ["--architecture", "gfx908", "--cu-count", "120"], installed(ROCBLAS)
     sizes = [(256 * side, 768, batch, 1280 + 64 * side) for side in range(1, 7) for batch in (1, 3)]
     others = [(m, n, batch, k + 32) for m, n, batch, k in sizes]
-    with monkeypatch.context() as logging:
-        logging.setenv("ROCBLAS_LAYER", "2")
-        logging.setenv("ROCBLAS_LOG_BENCH_PATH", str(tmp_path / "real.log"))
-        launch(ROCBLAS, library, sizes, *gpu)
-    tasks = make_plan(cli, tmp_path, ROCBLAS, (tmp_path / "real.log").read_text(), gpu, "--include-tuned")
-    cli("coverage", library, tmp_path / "real.log", *gpu, "--csv")
+    with monkeypatch.context() as environment:
+        environment.setenv(*logging[:2])
+        environment.setenv(logging[2], str(log))
+        launch(build, library, sizes, *gpu)
+    cli("coverage", library, log, *gpu, "--csv")
     (tmp_path / "coverage.csv").write_text(cli.out)
     winner = rows_of(tmp_path / "coverage.csv")[-1]
+    tasks = make_plan(cli, tmp_path, build, log.read_text(), gpu, "--include-tuned")
     tuners = Tuners(tmp_path / "mocks")
-    tuners.find(int(winner["index"]))
+    tuners.find(int(winner["index"]), architecture=architecture)
     tuners.run_all(tmp_path / "plan")
     cli("apply", library, tmp_path / "plan", tmp_path / "tuned", *gpu)
     assert sorted(task["size"] for task in tasks) == sorted(sizes)
-    before, after = (launch(ROCBLAS, each, sizes + others, *gpu) for each in (library, tmp_path / "tuned"))
-    assert {call["kernel"] for call in after[: len(sizes)]} == {winner["name"]}
-    assert {call["kernel"] for call in before[: len(sizes)]} != {winner["name"]}
+    before, after = (launch(build, each, sizes + others, *gpu) for each in (library, tmp_path / "tuned"))
+    old, new = ([(call["status"], call["index"], call["kernel"]) for call in calls] for calls in (before, after))
+    assert set(new[: len(sizes)]) == {old[sizes.index(winner["size"])]} != set(old[: len(sizes)])
     assert after[len(sizes) :] == before[len(sizes) :]
 
 
