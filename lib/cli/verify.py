@@ -1,9 +1,11 @@
 """`tunemerge verify`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from tunemerge.release.applied import AppliedFolder
 from tunemerge.release.manifest import Manifest, faults_of
+from tunemerge.release.sharing import Inspection, describe_spread, inspect
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted
 
@@ -16,5 +18,7 @@ def run(args: Namespace) -> None:
         return
     manifest = Manifest.load(args.release)
     if faults := faults_of(args.release):
-        raise InputError(*faults, f"{args.release}: is not as it was published. Run the night again to rebuild it.")
+        spread = describe_spread(inspect(Path(args.release), Inspection(), input_locations=[]))
+        verdict = [f"{args.release}: is not as it was published.", *spread, "Run the night again to rebuild it."]
+        raise InputError(*faults, " ".join(verdict))
     print(f"{args.release}: release {manifest.release} is whole ({counted(len(manifest.outputs), 'file')})")

@@ -21,7 +21,7 @@ from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.survey import survey
 from tunemerge.release.output import PLAN, OutputFolder
-from tunemerge.release.sharing import Inspection, also_in
+from tunemerge.release.sharing import Inspection, describe_spread
 from tunemerge.util import files, packing
 from tunemerge.util.cache import Cache
 from tunemerge.util.errors import FAILURES, Faults, InputError, describe_failure
@@ -148,12 +148,8 @@ def inspect_current(night: Night) -> Inspection:
     inputs = [file.location for group in (night.logic_files, *night.other_inputs.values()) for file in group]
     current = night.output.inspect_current(inputs)
     if current.altered:
-        others = also_in(current.release, current.altered)
-        spread = f" Releases share files, so that edit is also in {listed(others, _NAMES_SHOWN)}." if others else ""
-        say(
-            f"warning: {night.output.current} was edited in {listed(current.altered, _NAMES_SHOWN)}.{spread} "
-            "Tonight's release is built from its inputs alone."
-        )
+        warning = f"warning: {night.output.current} was edited in {listed(current.altered, _NAMES_SHOWN)}."
+        say(" ".join([warning, *describe_spread(current), "Tonight's release is built from its inputs alone."]))
     return current
 
 

@@ -17,6 +17,7 @@ from msgspec import Struct
 from tunemerge.release.manifest import MANIFEST, Manifest
 from tunemerge.util import files, packing
 from tunemerge.util.errors import InputError, RunError
+from tunemerge.util.wording import listed
 
 LOGIC, LIBRARY = "logic", "library"  # the folders of a release whose files are shared
 _RECORD = "inspection.bin"
@@ -127,9 +128,15 @@ def protect(release: Path) -> None:
                 _make_read_only(entry.path, entry.stat())
 
 
-def also_in(release: str | Path, paths: Iterable[str]) -> list[str]:
+def describe_spread(edited: Inspection) -> list[str]:
+    """A sentence that names the other releases that an edit has reached, if there are any."""
+    others = _also_in(edited.release, edited.altered) if edited.altered else []
+    return [f"Releases share files, so that edit is also in {listed(others, None)}."] if others else []
+
+
+def _also_in(release: str, paths: list[str]) -> list[str]:
     """The names of the folders beside a release that share any of these files with it."""
-    real, paths = Path(release).resolve(), list(paths)
+    real = Path(release).resolve()
 
     def shares(other: Path, path: str) -> bool:
         try:

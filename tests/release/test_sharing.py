@@ -69,6 +69,14 @@ def test_an_edit_is_told_with_all_that_it_reached_and_is_never_carried_on(exampl
     assert [len(faults_of(release)) for release in (first, second, third)] == [2, 2, 0]
 
 
+def test_verify_names_the_other_releases_that_an_edit_has_reached(example, cli):
+    first, second = publish(example, 1), publish(example, 2)
+    edit_in_place(second / "reports/summary.md")
+    assert "also in" not in cli("verify", second, status=1)
+    edit_in_place(first / UNTOUCHED)
+    assert f"that edit is also in {second.name}." in cli("verify", first, status=1)
+
+
 def test_an_edit_during_the_night_is_not_shared(example):
     first = publish(example, 1)
 
