@@ -1,5 +1,6 @@
 """Snakemake's own command, as `tunemerge run` starts it: with a logger plugin that keeps the terminal short."""
 
+import gc
 import logging
 import sys
 from argparse import ArgumentParser, Namespace
@@ -58,8 +59,11 @@ class LogHandler(LogHandlerBase):
 
 
 def main(words: list[str]) -> int:
+    gc.disable()  # a third of this import would go into searching its objects for cycles, now and at the exit
     from snakemake.cli import parse_args  # here, so that an interrupt during this slow import is caught
 
+    gc.freeze()
+    gc.enable()
     remarks = StringIO()
     try:
         with redirect_stderr(remarks):
