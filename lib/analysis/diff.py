@@ -2,9 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.size import Size
@@ -12,18 +14,24 @@ from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.headers import header_differences
 from tunemerge.logic.identity import parameter_changes
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import Logic, Row, is_measured
+from tunemerge.logic.model import Header, Logic, Row, is_measured
 from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Outcome, Proof, Status, Swap
 from tunemerge.util.frozen import thaw
+
+Moves = list[tuple[str, str, int]]  # the ids of an old and a new kernel, and how many rows go from one to the other
+_OF_THE_TILE = frozenset(
+    "MacroTile0 MacroTile1 DepthU MatrixInstruction MIBlock MIWaveGroup MIWaveTile ThreadTile WorkGroup".split()
+)
 
 
 class _Side(NamedTuple):
     logic: Logic
     kernels: list[Kernel]
+    exists: bool
 
     @classmethod
-    def of(cls, logic: Logic) -> "_Side":
-        return cls(logic, kernels_of(logic))
+    def of(cls, logic: Logic | None, header: Header) -> "_Side":
+        return cls(logic, kernels_of(logic), True) if logic else cls(Logic(header=header), [], False)
 
     def marks(self) -> list[tuple[Size, str, Any]]:
         """Each row as what it means: its size without leading dimensions, its kernel and its efficiency."""
@@ -36,12 +44,37 @@ class _Side(NamedTuple):
 
 def compare(old: Logic | None, new: Logic | None, path: str) -> FileChange:
     """What changed in one file. Names, positions, order and layout do not count. None stands for no file."""
+    before, after = _sides(old, new)
+    entries = list(_row_changes(before, after))
+    moves = kernel_moves(entry for entry in entries if entry.outcome == Outcome.REPLACED)
+    change = _outline(before, after, path, lambda: bool(entries))
+    return replace(change, entries=entries, swaps=_swaps(moves, [*before.kernels, *after.kernels]))
+
+
+def outline(old: Logic | None, new: Logic | None, path: str, moves: Moves, others: Sequence[Kernel]) -> FileChange:
+    """As `compare`, for who has a ledger already: without entries, and with the swaps of that ledger's `moves`.
+
+    `others` has the kernels of those moves that neither version has.
+    """
+    before, after = _sides(old, new)
+    change = _outline(before, after, path, lambda: Counter(before.marks()) != Counter(after.marks()))
+    return replace(change, swaps=_swaps(moves, [*others, *before.kernels, *after.kernels]))
+
+
+def kernel_moves(entries: Iterable[Entry]) -> Moves:
+    pairs = Counter((entry.old_kernel, entry.new_kernel) for entry in entries)
+    return [(old, new, count) for (old, new), count in pairs.most_common() if old and new and old != new]
+
+
+def _sides(old: Logic | None, new: Logic | None) -> tuple[_Side, _Side]:
     either = new or old
     if either is None:
         raise ValueError("there is nothing to compare")
-    header = either.header
-    before, after = _Side.of(old or Logic(header=header)), _Side.of(new or Logic(header=header))
-    entries = list(_row_changes(before, after))
+    return _Side.of(old, either.header), _Side.of(new, either.header)
+
+
+def _outline(before: _Side, after: _Side, path: str, do_rows_differ: Callable[[], bool]) -> FileChange:
+    header = after.logic.header
     old_places, new_places = first_positions(before.kernels), first_positions(after.kernels)
     added = [_note(after.kernels[at], at) for key, at in new_places.items() if key not in old_places]
     removed = [_note(before.kernels[at], at) for key, at in old_places.items() if key not in new_places]
@@ -50,23 +83,25 @@ def compare(old: Logic | None, new: Logic | None, path: str) -> FileChange:
         old_value, new_value = getattr(before.logic.header, field), getattr(header, field)
         if old_value != new_value:
             header_changes[field] = (old_value, new_value)
-    if old and new and old.model != new.model:
+    if before.exists and after.exists and before.logic.model != after.logic.model:
         header_changes["model"] = ("old", "retrained")
-    if old is None or new is None:
-        status = Status.NEW if new else Status.REMOVED
+    rows = (len(before.logic.rows), len(after.logic.rows))
+    if not (before.exists and after.exists):
+        status = Status.NEW if after.exists else Status.REMOVED
+    elif added or removed or header_changes or rows[0] != rows[1] or do_rows_differ():
+        status = Status.CHANGED
     else:
-        status = Status.CHANGED if entries or added or removed or header_changes else Status.UNCHANGED
+        status = Status.UNCHANGED
     return FileChange(
         path=path,
         architecture=header.architecture,
         kind=header.kind,
         status=status,
-        entries=entries,
-        rows=(len(before.logic.rows), len(after.logic.rows)),
+        entries=[],
+        rows=rows,
         solutions=(len(before.kernels), len(after.kernels)),
         kernels_added=added[::-1],
         kernels_removed=removed[::-1],
-        swaps=_swaps(entries, before, after),
         positions=[
             (kernel.id, at, _new_place(kernel, at, after, new_places)) for at, kernel in enumerate(before.kernels)
         ],
@@ -110,19 +145,19 @@ def _row_changes(before: _Side, after: _Side) -> Iterator[Entry]:
                 yield Entry(size, Outcome.ADDED if new else Outcome.REMOVED, "", "", *efficiencies, old_id, new_id)
 
 
-def _swaps(entries: list[Entry], before: _Side, after: _Side) -> list[Swap]:
-    replaced = [entry for entry in entries if entry.outcome == Outcome.REPLACED]
-    moves = Counter((entry.old_kernel, entry.new_kernel) for entry in replaced if entry.old_kernel != entry.new_kernel)
-    identities = {kernel.id: kernel.identity for kernel in (*before.kernels, *after.kernels)}
-    dialect = after.logic.header.dialect
-    return [
-        Swap(old, new, count, _spell(parameter_changes(identities[old], identities[new], dialect), dialect))
-        for (old, new), count in moves.most_common()
-    ]
+def _swaps(moves: Moves, kernels: Sequence[Kernel]) -> list[Swap]:
+    by_id = {kernel.id: kernel for kernel in kernels} if moves else {}
+    return [_swap(by_id[old], by_id[new], count) for old, new, count in moves if old in by_id and new in by_id]
+
+
+def _swap(old: Kernel, new: Kernel, sizes: int) -> Swap:
+    dialect = new.header.dialect
+    parameters = _spell(parameter_changes(old.identity, new.identity, dialect), dialect)
+    return Swap(old.id, new.id, sizes, parameters, (old.tile, new.tile))
 
 
 def _spell(changes: dict[str, tuple[Any, Any]], dialect: Dialect) -> dict[str, tuple[str, str]]:
-    """Tuning parameters first, then what follows from them."""
+    """What shapes the tile comes first, then the other tuning parameters, and then what follows from them."""
     tunable = solution_defaults(dialect)
 
     def text(value: Any) -> str:
@@ -130,5 +165,5 @@ def _spell(changes: dict[str, tuple[Any, Any]], dialect: Dialect) -> dict[str, t
 
     return {
         key: (text(changes[key][0]), text(changes[key][1]))
-        for key in sorted(changes, key=lambda key: key not in tunable)
+        for key in sorted(changes, key=lambda key: (key not in _OF_THE_TILE, key not in tunable))
     }

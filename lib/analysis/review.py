@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tunemerge.analysis.coverage_records import GpuCoverage
 from tunemerge.analysis.findings import Finding
 from tunemerge.gemm.size import Size
 from tunemerge.merging.ledger import Entry, FileChange, Fitted, Outcome, Served
@@ -86,12 +87,13 @@ class BanEffect(Struct, frozen=True):
 
 class Review(Struct, kw_only=True):
     title: str = "Nightly merge"
-    is_release: bool = True
+    is_release: bool = True  # a night's, which has a config for holds and a folder for `retune`
     changes: list[FileChange] = []
     skipped: list[str] = []  # the faults of inputs that were left out
     notes: list[str] = []
     findings: list[Finding] = []
     impacts: list[Impact] = []
+    coverage: list[GpuCoverage] | None = None  # of the workload, if there is one
     rebuild_reasons: list[str] | None = None  # why the library needs new code objects; None where that was not asked
     library_for: str | None = None  # the ROCm releases that can load the library, if there is one
     fitted: list[Fitted] | None = None
@@ -99,3 +101,4 @@ class Review(Struct, kw_only=True):
     settled_conflicts: list[str] = []
     base_commit: str = ""
     failed_gates: list[str] = []
+    max_loss: float | None = None  # the fraction that its gate allows

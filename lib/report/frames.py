@@ -1,21 +1,23 @@
 """The tables behind every report."""
 
-import posixpath
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import astuple
+from numpy.typing import NDArray
 
 from tunemerge.analysis.review import Review
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.size import Size
-from tunemerge.merging.ledger import WINNING, Entry, FileChange, Outcome, Proof, Served, Status
+from tunemerge.gemm.size import spell_size
+from tunemerge.merging.ledger import WINNING, FileChange, Outcome, Reason, Served, Status
+from tunemerge.report.cells import machines, size_cells
+from tunemerge.report.flags import Cause, flag_causes
 from tunemerge.util.frozen import thaw
 
+Mask = NDArray[np.bool_]
 SIZE_COLUMNS = ["m", "n", "batch", "k"]
 OUTCOMES = [outcome.value for outcome in Outcome]
 _ALWAYS_SHOWN = (Outcome.ADDED, Outcome.REPLACED, Outcome.REJECTED)
@@ -25,15 +27,19 @@ LEDGER_COLUMNS = (
 ).split()
 
 
-def _size_cells(size: Size, kind: Kind) -> Sequence[Any]:
-    if kind == Kind.RANGE:
-        return [f"{low}..{high}".replace("-1", "") for low, high in zip(size[::2], size[1::2], strict=False)]
-    has_no_batch = len(size) in (3, 7)  # with or without four leading dimensions
-    return (size[0], size[1], 1, size[2]) if has_no_batch else size[:4]
+def with_size(frame: pd.DataFrame) -> pd.DataFrame:
+    """With the four numbers in one column too, as people type them. It is slow, and meant for a few rows."""
+    return frame.assign(size=list(map(spell_size, frame[SIZE_COLUMNS].itertuples(index=False))))
 
 
 def _is_measured(efficiencies: "pd.Series[float]") -> "pd.Series[bool]":
     return (efficiencies > 0) & (efficiencies < np.inf)
+
+
+def _words(texts: Iterable[str | None]) -> "pd.Categorical[str]":
+    """A column that holds each text once, since a ledger repeats a few of them very often."""
+    codes, distinct = pd.factorize(np.fromiter((text or "" for text in texts), object))
+    return pd.Categorical.from_codes(codes, pd.Index(list(map(str, distinct)), dtype=object))
 
 
 def geometric_mean(deltas: "pd.Series[float]") -> float:
@@ -48,21 +54,18 @@ class Frames:
 
     @cached_property
     def ledger(self) -> pd.DataFrame:
+        """A line for each of `entries`, with `LEDGER_COLUMNS`, and with `cause` and `gain_percent`."""
         changes = self.review.changes
-        frame = pd.DataFrame(list(map(astuple, self.entries)), columns=list(Entry.__struct_fields__))
-        words = {word: word.value for word in (*Outcome, *Proof, *Served)}
-        for column in ("outcome", "proof", "served"):
-            frame[column] = frame[column].map(words).fillna("")
-        counts = [len(change.entries) for change in changes]
-        frame["file"] = np.repeat(np.array([change.path for change in changes], object), counts)
-        frame["architecture"] = np.repeat(np.array([change.architecture for change in changes], object), counts)
-        cells = [_size_cells(entry.size, change.kind) for change in changes for entry in change.entries]
-        frame[SIZE_COLUMNS] = pd.DataFrame(cells, columns=SIZE_COLUMNS)
-        for column in ("old_efficiency", "new_efficiency"):
-            frame[column] = frame[column].astype(float)
-        frame["delta_percent"] = np.array([entry.delta_percent for entry in self.entries], float)
-        frame["library"] = [status for change in changes for status in self._fit_statuses(change)]
-        return frame[LEDGER_COLUMNS]
+        cells = [size_cells(entry.size, change.kind) for change in changes for entry in change.entries]
+        frame = pd.DataFrame(cells, columns=SIZE_COLUMNS)
+        frame["file"] = _words(change.path for change in changes for _ in change.entries)
+        frame["architecture"] = _words(change.architecture for change in changes for _ in change.entries)
+        frame["library"] = _words(status for change in changes for status in self._fit_statuses(change))
+        for name in ("outcome", "reason", "source", "old_kernel", "new_kernel", "proof", "served", "cause"):
+            frame[name] = _words(map(attrgetter(name), self.entries))
+        for name in ("old_efficiency", "new_efficiency", "delta_percent", "gain_percent"):
+            frame[name] = np.array(list(map(attrgetter(name), self.entries)), float)
+        return frame
 
     def _fit_statuses(self, change: FileChange) -> list[str]:
         fitted = next((each for each in self.review.fitted or () if each.path == change.path), None)
@@ -73,23 +76,48 @@ class Frames:
         not_written = (Outcome.REJECTED, Outcome.UNDECIDED, Outcome.UNCHANGED)
         return ["" if each.outcome in not_written else statuses.get(each.size[:length], "") for each in change.entries]
 
+    def has(self, column: str, *values: str) -> Mask:
+        return self.ledger[column].isin(values).to_numpy()
+
+    @cached_property
+    def groups(self) -> dict[str, Mask]:
+        """The sets of ledger rows that a report counts, and that the page can show alone."""
+        gains = self.ledger["gain_percent"].to_numpy()
+        is_written = self.has("outcome", *WINNING) & ~self.has("cause", "")
+        is_held = self.has("library", "held")
+        is_waiting = is_held & (not self.review.is_release)  # a night judges its rows by the library after a rebuild
+        return {
+            **{outcome: self.has("outcome", outcome) for outcome in OUTCOMES},
+            "slower": gains < 0,
+            "faster": gains > 0,
+            "unproven": np.fromiter((entry.is_unproven for entry in self.entries), bool),
+            "not-picked": is_written & ~is_waiting & self.has("served", Served.NO),
+            "not-known": is_written & self.has("served", Served.UNKNOWN),
+            "live": self.has("library", "live"),
+            "waiting": is_held,
+            "moved-by-ban": self.has("cause", Reason.REPLACES_BANNED),
+        }
+
+    def count(self, group: str) -> int:
+        return int(self.groups[group].sum())
+
+    def sizes_among(self, rows: Mask) -> int:
+        """A size can have several rows in its file."""
+        return len(self.ledger.loc[rows, ["file", *SIZE_COLUMNS]].drop_duplicates())
+
     @cached_property
     def measured(self) -> pd.DataFrame:
         """The rows that are gains or losses."""
-        return self._where(entry.gain_percent is not None for entry in self.entries)
+        return self.ledger[self.ledger["gain_percent"].notna()]
 
     @cached_property
-    def unproven(self) -> pd.DataFrame:
-        return self._where(entry.is_unproven for entry in self.entries)
+    def losses(self) -> pd.DataFrame:
+        """The largest comes first."""
+        return self.ledger[self.groups["slower"]].sort_values("delta_percent", kind="stable")
 
     @cached_property
-    def unsettled(self) -> pd.DataFrame:
-        """The undecided rows, and then the unproven ones."""
-        return pd.concat([self.ledger[self.ledger["outcome"] == Outcome.UNDECIDED], self.unproven])
-
-    @cached_property
-    def removed(self) -> pd.DataFrame:
-        return self.ledger[self.ledger["outcome"] == Outcome.REMOVED]
+    def flag_causes(self) -> list[Cause]:
+        return flag_causes(self.review)
 
     @cached_property
     def header_changes(self) -> dict[str, str]:
@@ -105,29 +133,16 @@ class Frames:
         }
 
     @cached_property
-    def written(self) -> pd.DataFrame:
-        """The rows that partials brought in."""
-        return self._where(entry.outcome in WINNING and entry.cause is not None for entry in self.entries)
-
-    def _where(self, flags: Iterable[bool]) -> pd.DataFrame:
-        return self.ledger.loc[np.fromiter(flags, bool)]
-
-    def reasons(self, outcome: Outcome) -> list[tuple[str, int]]:
-        """Why rows had this outcome, the commonest reason first."""
-        causes = Counter(entry.cause for entry in self.entries if entry.outcome == outcome)
-        return [(cause.in_general(), count) for cause, count in causes.most_common() if cause]
-
-    @cached_property
     def outcomes(self) -> list[str]:
         """Those worth a column."""
-        present = set(self.ledger["outcome"])
-        return [outcome for outcome in OUTCOMES if outcome in present or outcome in _ALWAYS_SHOWN]
+        return [outcome for outcome in OUTCOMES if self.count(outcome) or outcome in _ALWAYS_SHOWN]
 
     def _counts(self, keys: "pd.Series[Any]", labels: list[str]) -> pd.DataFrame:
         """Outcomes and deltas for each label, where `keys` gives each ledger row's label."""
-        counts = self.ledger.groupby([keys, "outcome"]).size().unstack(fill_value=0)
-        counts = counts.reindex(index=labels, columns=OUTCOMES, fill_value=0).astype(int)
-        deltas = self.measured["delta_percent"].groupby(keys[self.measured.index])
+        counts = pd.DataFrame(
+            {outcome: keys[self.groups[outcome]].value_counts().reindex(labels, fill_value=0) for outcome in OUTCOMES}
+        ).set_axis(pd.Index(labels, dtype=object))
+        deltas = self.measured["delta_percent"].groupby(keys[self.measured.index].astype(object))
         counts["mean_delta_percent"] = deltas.agg(geometric_mean).astype(float)
         counts["worst_delta_percent"], counts["best_delta_percent"] = deltas.min(), deltas.max()
         return pd.DataFrame(counts).rename_axis(index=str(keys.name), columns=None)
@@ -160,12 +175,8 @@ class Frames:
     @cached_property
     def _machines(self) -> "pd.Series[Any]":
         """For each incoming row, the first folder in which its source differs from the others."""
-        is_incoming = (self.ledger["outcome"] != Outcome.DERIVED) & (self.ledger["source"] != "")
-        sources = self.ledger["source"].where(is_incoming)
-        parts = {source: source.split("/") for source in sources.dropna().unique()}
-        shared = len(posixpath.commonprefix([own[:-1] for own in parts.values()]))
-        only_one = len({tuple(own[:-1]) for own in parts.values()}) == 1
-        return sources.map({source: own[0 if only_one else shared] for source, own in parts.items()}).rename("source")
+        sources = self.ledger["source"].where(~self.groups[Outcome.DERIVED] & ~self.has("source", ""))
+        return sources.astype(object).map(machines(sources.dropna().unique())).rename("source")
 
     @cached_property
     def sources(self) -> pd.DataFrame:
@@ -174,11 +185,11 @@ class Frames:
     @cached_property
     def disagreements(self) -> pd.DataFrame:
         """For each size that several sources measured, how far their best results lie apart."""
-        rows = self.ledger.assign(source=self._machines)
-        rows = rows[rows["source"].notna() & _is_measured(rows["new_efficiency"])]
         keys = ["file", *SIZE_COLUMNS]
-        best = rows.groupby([*keys, "source"], sort=False)["new_efficiency"].max()
-        spread = best.groupby(level=keys, sort=False).agg(sources="size", slowest="min", fastest="max")
+        rows = self.ledger[[*keys, "new_efficiency"]].assign(source=self._machines)
+        rows = rows[rows["source"].notna() & _is_measured(rows["new_efficiency"]) & rows.duplicated(keys, keep=False)]
+        best = rows.groupby([*keys, "source"], sort=False, observed=True)["new_efficiency"].max()
+        spread = best.groupby(level=keys, sort=False, observed=True).agg(sources="size", slowest="min", fastest="max")
         spread = spread[spread["sources"] > 1].reset_index()
         spread["spread_percent"] = (spread["fastest"] / spread["slowest"] - 1) * 100
         return pd.DataFrame(spread).sort_values("spread_percent", ascending=False, kind="stable")
@@ -192,7 +203,7 @@ class Frames:
                 *move.size,
                 move.in_workload,
                 move.flag,
-                *map(spell, (move.old_row, move.new_row, move.old_tile, move.new_tile)),
+                *map(spell_size, (move.old_row, move.new_row, move.old_tile, move.new_tile)),
             )
             for impact in self.review.impacts
             for move in impact.moves
@@ -212,9 +223,8 @@ class Frames:
             rows.append(
                 (each.path, each.sizes, len(each.moves), flagged, each.workload_sizes, in_workload, each.unknown)
             )
-        return pd.DataFrame(
-            rows, columns=["file", "sizes_tried", "moved", "flagged", "workload_sizes", "workload_moved", "not_known"]
-        )
+        counts = ["sizes_tried", "sizes_moved", "sizes_flagged", "workload_sizes", "workload_sizes_moved"]
+        return pd.DataFrame(rows, columns=["file", *counts, "not_known"])
 
     @cached_property
     def positions(self) -> pd.DataFrame:
@@ -235,23 +245,9 @@ class Frames:
         return pd.DataFrame(rows, columns=["file", "change", "kernel", "position", "tile", "name"])
 
     @cached_property
-    def swaps(self) -> pd.DataFrame:
-        rows = [
-            (change.path, swap.sizes, swap.old_kernel, swap.new_kernel, swap.describe())
-            for change in self.review.changes
-            for swap in change.swaps
-        ]
-        rows.sort(key=lambda row: -row[1])
-        return pd.DataFrame(rows, columns=["file", "sizes", "old_kernel", "new_kernel", "parameters"])
-
-    @cached_property
     def fitted(self) -> pd.DataFrame:
         rows = [
             (each.path, len(each.live), len(each.held), each.kernels_reused, len(each.kernels_waiting))
             for each in self.review.fitted or ()
         ]
         return pd.DataFrame(rows, columns=["file", "sizes_live", "sizes_held", "kernels_reused", "kernels_waiting"])
-
-
-def spell(numbers: Size) -> str:
-    return "x".join(map(str, numbers))

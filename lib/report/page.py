@@ -1,101 +1,127 @@
-"""report.html: one file that works offline, and stays small however long the ledger is."""
+"""report.html: one file that works offline."""
 
 import base64
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
 import pandas as pd
 
+from tunemerge.gemm.size import spell_size
 from tunemerge.merging.ledger import WINNING, Outcome
-from tunemerge.report import summary
-from tunemerge.report.frames import SIZE_COLUMNS, Frames
+from tunemerge.report import cells
+from tunemerge.report.coverage_change import coverage_calls, coverage_totals
+from tunemerge.report.frames import Frames, with_size
+from tunemerge.report.holds import as_setting
+from tunemerge.report.ledger_data import MOST_DETAILED_ROWS, holds_for_losses, ledger_data
+from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
+from tunemerge.report.verdict import beyond_rows, facts, ledger_link, verdict
+from tunemerge.util.wording import counted
 
-_MOST_LEDGER_ROWS = 20_000
 _MOST_LINES = 200
-_LONGEST_CELL = 500
+_MOST_HOLDS = 1000
+_FEW = 10
+_EXTREMES = ["file", "size", "delta_percent", "old_efficiency", "new_efficiency", "source"]
+
+
+class _Row(NamedTuple):
+    number: int  # its label in its frame, which for the ledger is its place there
+    cells: dict[str, str]
 
 
 class _Table(NamedTuple):
-    columns: list[tuple[str, bool]]  # the title, and whether it holds numbers
-    rows: list[list[str]]
+    columns: dict[str, bool]  # whether each holds numbers
+    rows: list[_Row]
     more: int
 
 
-def _table(frame: pd.DataFrame, columns: list[str] | None = None, most: int = _MOST_LINES) -> _Table:
-    columns = columns or list(frame.columns)
+def _table(frame: pd.DataFrame, columns: Sequence[str] = (), most: int = _MOST_LINES) -> _Table:
+    if frame.empty:
+        return _Table({}, [], 0)
+    shown = with_size(frame.head(most)) if "size" in columns else frame.head(most)
+    shown = shown[list(columns or frame.columns)]
     rows = [
-        [summary.cell(name, row[name])[:_LONGEST_CELL] for name in columns]
-        for row in frame.head(most).to_dict("records")
+        _Row(number, {str(name): cells.cell(str(name), value) for name, value in row.items()})
+        for number, row in zip(shown.index, shown.to_dict("records"), strict=True)
     ]
-    return _Table(
-        [(summary.title(name), frame[name].dtype.kind in "iuf") for name in columns], rows, len(frame) - len(rows)
+    return _Table({name: shown[name].dtype.kind in "iuf" for name in shown.columns}, rows, len(frame) - len(rows))
+
+
+def _short_paths(frames: Frames) -> dict[str, str]:
+    files = {change.path for change in frames.review.changes}
+    is_derived = frames.groups[Outcome.DERIVED]  # whose source is a file of the tree
+    files.update(frames.ledger["source"][is_derived].unique())
+    sources = set(frames.ledger["source"][~is_derived].unique()) - {""}
+    return cells.short_sources(sources) | cells.short_files(files)
+
+
+def _figures(frames: Frames) -> list[tuple[str, str]]:
+    if not frames.has("outcome", *WINNING).any():
+        return []
+    from tunemerge.report.plots import plots  # Matplotlib is slow to import
+
+    return [(plot.caption, base64.b64encode(plot.svg).decode()) for plot in plots(frames)]
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
-
-
-def _ledger_data(frames: Frames) -> dict[str, Any]:
-    """The most telling rows by column, with each text stored once."""
-    ledger = frames.ledger.drop(columns=[] if frames.review.fitted is not None else ["library"])
-    if len(ledger) > _MOST_LEDGER_ROWS:
-        deltas = frames.measured["delta_percent"].reindex(ledger.index)
-        is_change = ~ledger["outcome"].isin([Outcome.REJECTED, Outcome.UNCHANGED])
-        order = np.lexsort((-deltas.abs().fillna(0), ~is_change, ~(deltas < 0)))
-        ledger = ledger.iloc[np.sort(order[:_MOST_LEDGER_ROWS])]
-    columns = []
-    for name in ledger.columns:
-        column: dict[str, Any] = {"name": name, "title": summary.title(name)}
-        if ledger[name].dtype.kind in "iuf":
-            values = ledger[name].round(3)
-            column["values"] = values.astype(object).where(np.isfinite(values), None).tolist()
-        else:
-            codes, texts = pd.factorize(ledger[name].astype(str))
-            column |= {"values": codes.tolist(), "texts": [text[:_LONGEST_CELL] for text in texts]}
-        columns.append(column)
-    return {"columns": columns, "count": len(ledger)}
+    environment.filters |= {"counted": counted, "column_title": cells.title, "size": spell_size, "setting": as_setting}
+    return environment.get_template("report.html.jinja")
 
 
 def page(frames: Frames) -> str:
-    review, measured = frames.review, frames.measured
+    review, moves, spreads = frames.review, frames.moves, frames.disagreements["spread_percent"]
     counts = [*frames.outcomes, "kernels_added", "kernels_removed", "mean_delta_percent"]
-    extremes = ["file", *SIZE_COLUMNS, "old_efficiency", "new_efficiency", "delta_percent", "source"]
-    figures = []
-    if frames.ledger["outcome"].isin(WINNING).any():
-        from tunemerge.report.plots import plots
-
-        figures = [(plot.caption, base64.b64encode(plot.svg).decode()) for plot in plots(frames)]
-    spreads = frames.disagreements["spread_percent"]
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template("report.html.jinja").render(
+    incoming = [outcome for outcome in frames.outcomes if outcome != Outcome.DERIVED]
+    unflagged = moves[moves["in_workload"].astype(bool) & (moves["flag"] == "")]
+    short_paths = _short_paths(frames)
+    allowed = np.inf if review.max_loss is None or not review.failed_gates else 100 * review.max_loss
+    past_the_gate = frames.losses[frames.losses["delta_percent"] < -allowed]
+    to_hold = frames.losses if past_the_gate.empty else past_the_gate
+    return _template().render(
         review=review,
-        verdict=summary.verdict(frames),
-        facts=summary.facts(frames),
-        beyond_rows=summary.beyond_rows(frames),
+        verdict=verdict(frames),
+        facts=facts(frames),
+        beyond_rows=beyond_rows(frames),
         most_lines=_MOST_LINES,
-        figures=figures,
+        few=_FEW,
+        short_paths=short_paths,
+        ledger_link=ledger_link,
+        losses=_table(frames.losses, _EXTREMES, _FEW),
+        loss_holds=list(filter(None, holds_for_losses(frames, to_hold.head(_MOST_HOLDS)).values())),
+        rows_to_hold=len(to_hold),
+        fails_its_gate=not past_the_gate.empty,
+        causes=frames.flag_causes,
+        reasons=[(name, GROUP_TITLES[name], own) for name in EXPLAINED if (own := totals(frames, name))],
         architectures=_table(
             frames.architectures, ["architecture", *counts, "worst_delta_percent", "best_delta_percent"]
         ),
         files=_table(frames.files, ["file", "status", *counts]),
-        gains=_table(measured[measured["delta_percent"] > 0].nlargest(10, "delta_percent"), extremes),
-        losses=_table(measured[measured["delta_percent"] < 0].nsmallest(10, "delta_percent"), extremes),
-        unsettled=_table(frames.unsettled, ["file", *SIZE_COLUMNS, "outcome", "reason", "source"]),
-        removed=_table(frames.removed, ["file", *SIZE_COLUMNS, "old_kernel", "reason", "source"]),
-        swaps=_table(frames.swaps),
+        figures=_figures(frames),
+        gains=_table(frames.measured[frames.measured["delta_percent"] > 0].nlargest(_FEW, "delta_percent"), _EXTREMES),
         kernels=_table(frames.kernels),
-        sources=_table(
-            frames.sources,
-            ["source", *(each for each in frames.outcomes if each != Outcome.DERIVED), "mean_delta_percent"],
-        ),
-        disagreements=_table(frames.disagreements, most=10),
-        spread=(len(spreads), spreads.median()) if len(spreads) else None,
-        impacts=_table(frames.impacts),
-        flagged=_table(frames.moves[frames.moves["flag"] != ""]),
-        workload_moves=_table(frames.moves[frames.moves["in_workload"].astype(bool) & (frames.moves["flag"] == "")]),
         fitted=_table(frames.fitted),
-        ledger=_ledger_data(frames),
+        sources=_table(frames.sources, ["source", *incoming, "mean_delta_percent"]),
+        disagreements=_table(
+            frames.disagreements.head(_FEW), ["file", "size", "sources", "slowest", "fastest", "spread_percent"]
+        ),
+        spread=(len(spreads), spreads.median()) if len(spreads) else None,
+        coverage_totals=_table(coverage_totals(review.coverage or [])),
+        coverage_calls=_table(
+            coverage_calls(review.coverage or []),
+            "gpu size problem calls share_of_work another_kernel match row tile fill".split(),
+        ),
+        impacts=_table(frames.impacts),
+        workload_moves=_table(unflagged, ["file", "size", "old_row", "new_row", "old_tile", "new_tile"]),
+        ledger=ledger_data(frames, short_paths),
         ledger_rows=len(frames.ledger),
+        detailed_rows=MOST_DETAILED_ROWS,
     )

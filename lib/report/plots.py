@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from tunemerge.merging.ledger import WINNING, Outcome
+from tunemerge.report.cells import percent
 from tunemerge.report.frames import Frames, geometric_mean
 
 _MOST_POINTS = 1200  # of each colour
@@ -34,14 +36,14 @@ class Plot(NamedTuple):
 
 
 def plots(frames: Frames) -> Iterator[Plot]:
-    changed = frames.ledger[frames.ledger["outcome"].isin(WINNING)]
+    changed = frames.ledger.loc[frames.has("outcome", *WINNING), ["m", "n", "outcome", "delta_percent"]]
     changed = changed.assign(**{axis: pd.to_numeric(changed[axis], errors="coerce") for axis in "mn"})
     changed = changed[(changed["m"] > 0) & (changed["n"] > 0)]
     if len(frames.measured):
-        yield Plot("Change in efficiency of the replaced sizes", _draw(_deltas, frames.measured))
-        yield Plot("Old against new efficiency", _draw(_old_against_new, frames.measured))
+        yield Plot("Change in efficiency of the measured rows", _draw(_deltas, frames.measured))
+        yield Plot("That change against the old figure", _draw(_against_old, frames.measured))
     if len(changed):
-        yield Plot("Changed sizes over M and N", _draw(_size_map, changed))
+        yield Plot("Changed rows over M and N", _draw(_size_map, changed))
 
 
 def _draw(paint: Callable[[Axes, pd.DataFrame], None], rows: pd.DataFrame) -> bytes:
@@ -68,9 +70,9 @@ def _deltas(axes: Axes, rows: pd.DataFrame) -> None:
         counts, _ = np.histogram(own.clip(edges[0] + step / 2, edges[-1] - step / 2), edges)
         axes.stairs(counts, edges, fill=True, color=colour)
     mean = geometric_mean(deltas)
-    axes.axvline(mean, color="black", linewidth=1, linestyle="--", label=f"geometric mean {mean:+.2f}%")
+    axes.axvline(mean, color="black", linewidth=1, linestyle="--", label=f"geometric mean {percent(mean)}")
     axes.yaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
-    axes.set(xlabel="delta, % (the outer bars hold the extremes)", ylabel="sizes")
+    axes.set(xlabel="delta, % (the outer bars hold the extremes)", ylabel="rows")
 
 
 def _scatter(axes: Axes, rows: pd.DataFrame, x: str, y: str, colour: str, label: str) -> None:
@@ -80,31 +82,34 @@ def _scatter(axes: Axes, rows: pd.DataFrame, x: str, y: str, colour: str, label:
         axes.plot(shown[x], shown[y], "o", markersize=3.5, markeredgewidth=0, alpha=0.7, color=colour, label=label)
 
 
-def _logarithmic(axes: Axes, base: int) -> None:
-    axes.set_xscale("log", base=base)
-    axes.set_yscale("log", base=base)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(ticker.LogLocator(base, numticks=6))
-        axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
-        axis.set_minor_locator(ticker.NullLocator())
+def _label_powers(axis: Axis) -> None:
+    axis.set_major_locator(ticker.LogLocator(2, numticks=6))
+    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:.7g}"))
+    axis.set_minor_locator(ticker.NullLocator())
 
 
-def _old_against_new(axes: Axes, rows: pd.DataFrame) -> None:
-    columns = ("old_efficiency", "new_efficiency")
+def _against_old(axes: Axes, rows: pd.DataFrame) -> None:
+    """Files state no unit, and use several. So the figures' axis is logarithmic, and the other has no unit."""
+    rows = rows[rows["old_efficiency"] > 0]  # a run may have timed a kernel whose row has no figure
+    columns = ("old_efficiency", "delta_percent")
     _scatter(axes, rows[rows["delta_percent"] >= 0], *columns, _FASTER, "faster")
     _scatter(axes, rows[rows["delta_percent"] < 0], *columns, _SLOWER, "slower")
-    low, high = rows[list(columns)].min().min(), rows[list(columns)].max().max()
-    axes.plot([low, high], [low, high], color=_OTHER, linewidth=0.8, label="no change")
-    if high > 200 * low:
-        _logarithmic(axes, 10)
-    axes.set(xlabel="old (in each file's own units)", ylabel="new")
+    axes.axhline(0, color=_OTHER, linewidth=0.8, label="no change")
+    axes.set_xscale("log", base=2)
+    low, high = axes.get_xlim()
+    axes.set_xlim(2 ** math.floor(math.log2(low)), 2 ** math.ceil(math.log2(high)))  # so that both ends have a label
+    _label_powers(axes.xaxis)
+    axes.set(xlabel="old figure, in its file's unit (logarithmic)", ylabel="delta, %")
 
 
 def _size_map(axes: Axes, rows: pd.DataFrame) -> None:
     is_new, deltas = rows["outcome"] == Outcome.ADDED, rows["delta_percent"]
     _scatter(axes, rows[is_new], "m", "n", _NEW, "added")
-    _scatter(axes, rows[~is_new & deltas.isna()], "m", "n", _OTHER, "unmeasured")
+    _scatter(axes, rows[~is_new & deltas.isna()], "m", "n", _OTHER, "no delta")
     _scatter(axes, rows[~is_new & (deltas >= 0)], "m", "n", _FASTER, "faster")
     _scatter(axes, rows[~is_new & (deltas < 0)], "m", "n", _SLOWER, "slower")
-    _logarithmic(axes, 2)
+    axes.set_xscale("log", base=2)
+    axes.set_yscale("log", base=2)
+    _label_powers(axes.xaxis)
+    _label_powers(axes.yaxis)
     axes.set(xlabel="M", ylabel="N")

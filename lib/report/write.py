@@ -1,11 +1,12 @@
 """Writing the reports of one review into a folder."""
 
+from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
 
 from tunemerge.analysis.review import Review
-from tunemerge.report.frames import Frames
+from tunemerge.report.frames import LEDGER_COLUMNS, Frames
 from tunemerge.report.page import page
 from tunemerge.report.summary import headline, summary
 from tunemerge.util import files
@@ -15,7 +16,8 @@ from tunemerge.util.wording import as_cell
 def write_reports(review: Review, folder: Path) -> list[str]:
     """Returns the headline."""
     frames = Frames(review)
-    tables = {"sizes": frames.ledger, "files": frames.files, "positions": frames.positions, "selection": frames.moves}
+    ledger = frames.ledger[LEDGER_COLUMNS]
+    tables = {"sizes": ledger, "files": frames.files, "positions": frames.positions, "selection": frames.moves}
     for name, frame in tables.items():
         files.write_atomically(folder / f"{name}.csv", _csv(frame))
     files.write_atomically(folder / "summary.md", summary(frames).encode())
@@ -31,5 +33,7 @@ def _csv(frame: pd.DataFrame) -> bytes:
                 text: cell for text in frame[name].unique() if isinstance(text, str) and (cell := as_cell(text)) != text
             }
             if changed:
-                frame[name] = frame[name].replace(changed)
-    return frame.to_csv(index=False, lineterminator="\n").encode()
+                frame[name] = frame[name].astype(object).replace(changed)
+    data = BytesIO()
+    frame.to_csv(data, index=False, lineterminator="\n")
+    return data.getvalue()

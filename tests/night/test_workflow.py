@@ -45,7 +45,7 @@ def test_a_night_from_partials_to_release(example, cli):
     cli("compile", release / "logic", example / "library")
     assert contents(example / "library") == contents(release / "library")
     counts = ledger["outcome"].value_counts()
-    headline = f"Sizes: {counts['added']} added, {counts['replaced']} replaced, {counts['rejected']} rejected"
+    headline = f"Rows: {counts['added']} added, {counts['replaced']} replaced, {counts['rejected']} rejected"
     assert all(
         headline in text
         for text in (printed, *((release / "reports" / name).read_text() for name in ("summary.md", "report.html")))

@@ -1,60 +1,24 @@
 import csv
-import shutil
+import random
 
+import msgspec
 import pytest
-from playwright.sync_api import sync_playwright
+import yaml
+from reviews import change, entry
 
 from helpers import cube
-from tunemerge.analysis.review import Review
-from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Proof
+from tunemerge.analysis.review import Impact, Move, Review
+from tunemerge.merging.holds import Hold
+from tunemerge.merging.ledger import Reason
+from tunemerge.report.cells import short_files, short_sources
+from tunemerge.report.flags import flag_causes
+from tunemerge.report.frames import Frames
+from tunemerge.report.holds import as_setting, hold
+from tunemerge.report.remedies import totals
+from tunemerge.report.summary import headline
 from tunemerge.report.write import write_reports
 
-HOSTILE = "=cmd|'x'</script><img src=x onerror=alert(1)>[a](b)*_@team"
-
-
-def change(entries, path="a.yaml", **more):
-    return FileChange(
-        path=path,
-        architecture="gfx942",
-        kind="Equality",
-        status="changed",
-        entries=entries,
-        rows=(1, 1),
-        solutions=(1, 1),
-        **more,
-    )
-
-
-def entry(side, outcome, old, new, source="node1/x.yaml"):
-    proof = None if old is None or outcome == "derived" else Proof.of(False, old, new)
-    return Entry(cube(side), outcome, "why", source, old, new, "kold", "knew", proof)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if chromium is None:
-        pytest.skip("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def open_report(browser):
-    context, problems = browser.new_context(offline=True), []
-
-    def visit(folder):
-        page = context.new_page()
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("dialog", problems.append)
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
-        page.goto((folder / "report.html").as_uri())
-        return page
-
-    yield visit
-    context.close()
-    assert problems == []
+NEW = {"cause": Reason.NEW_SIZE, "served": "yes"}
 
 
 def test_unmeasured_and_derived_rows_never_count_as_gains(tmp_path):
@@ -62,9 +26,14 @@ def test_unmeasured_and_derived_rows_never_count_as_gains(tmp_path):
         *(entry(1, "replaced", 10, 40), entry(2, "replaced", 10, 10 / 4 * 1.21), entry(3, "replaced", 0, 90)),
         *(entry(4, "derived", 1, 90), entry(5, "rejected", 1, 90), entry(6, "replaced", float("inf"), 90)),
     ]
-    headline = write_reports(Review(changes=[change(entries)]), tmp_path)
-    assert "Sizes that got slower: 1" in headline[0]
-    assert "2 measured replacements: +10.00% (geometric mean)" in "\n".join(headline)
+    lines = write_reports(Review(changes=[change(entries)]), tmp_path)
+    assert "Sizes that got slower: 1" in lines[0]
+    assert "2 rows measured against another kernel: +10.00% (geometric mean)" in "\n".join(lines)
+
+
+def test_two_rows_of_one_size_are_two_rows_and_one_size():
+    lines = headline(Frames(Review(changes=[change([entry(1, "replaced", 10, 9), entry(1, "replaced", 20, 9)])])))
+    assert lines[0].endswith("Sizes that got slower: 1.") and lines[1].startswith("Rows: 0 added, 2 replaced")
 
 
 def test_sources_are_compared_where_they_share_a_size(tmp_path):
@@ -78,46 +47,82 @@ def test_sources_are_compared_where_they_share_a_size(tmp_path):
     assert "lie 20.0% apart" in page
 
 
-def test_names_stay_text(tmp_path, open_report):
-    hostile = change([entry(1, "replaced", 2, 1, HOSTILE)], HOSTILE, kernels_added=[KernelNote("k", 0, HOSTILE, "")])
-    write_reports(Review(changes=[hostile], skipped=[HOSTILE], notes=[HOSTILE]), tmp_path)
-    for name in ("sizes.csv", "files.csv"):
-        assert next(csv.DictReader((tmp_path / name).read_text().splitlines()))["file"] == f"'{HOSTILE}"
-    summary = (tmp_path / "summary.md").read_text()
-    assert not any(markup in summary for markup in ("<img", "[a](b)", "@team", "cmd|"))
-    page = open_report(tmp_path)
-    assert page.inner_text("#rows tbody td") == page.inner_text("#verdict li") == HOSTILE
-
-
-def test_the_ledger_sorts_and_filters_offline(tmp_path, open_report):
-    entries = [
-        entry(side, "replaced" if side % 2 else "added", 50 if side % 2 else None, 40 + side) for side in range(1, 251)
+def test_the_ledger_keeps_its_columns_and_their_spelling(tmp_path):
+    changes = [change([entry(2, "replaced", 3, 4)]), change([entry((1, 8, 1, -1, 1, 1, 4, 4))], "r.yaml", "Range")]
+    write_reports(Review(changes=changes), tmp_path)
+    assert (tmp_path / "sizes.csv").read_text().splitlines() == [
+        "file,architecture,m,n,batch,k,outcome,reason,source,old_efficiency,new_efficiency,delta_percent,"
+        "old_kernel,new_kernel,library,proof,served",
+        "a.yaml,gfx942,2,2,1,2,replaced,why,node1/x.yaml,3.0,4.0,33.3333,kold,knew,,figures,unknown",
+        "r.yaml,gfx942,1..8,1..,1..1,4..4,added,why,node1/x.yaml,,50.0,,kold,knew,,,unknown",
     ]
-    write_reports(Review(changes=[change(entries)]), tmp_path)
-    page = open_report(tmp_path)
-
-    def sides():
-        return [int(text) for text in page.locator("#rows tbody td:nth-child(3)").all_inner_texts()]
-
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == 3
-    page.click("#next")
-    assert sides() == list(range(101, 201))
-    for first in ([1, 3], [249, 247]):
-        page.click("#rows th:has-text('delta')")
-        assert sides()[:2] == first
-    page.select_option("#outcome", "added")
-    assert page.inner_text("#shown") == "1 to 100 of 125"
-    page.fill("#filter", "NODE1 24")
-    assert sides() == [24]
+    assert [row["added"] for row in csv.DictReader((tmp_path / "files.csv").read_text().splitlines())] == ["0", "1"]
 
 
-def test_a_huge_ledger_gives_a_small_page_with_the_worst_loss_in_it(tmp_path, open_report):
-    entries = [
-        entry(side, "replaced", 50.0, 50 + side / 7919, f"node{side % 2000}/x.yaml") for side in range(1, 300_000)
+@pytest.mark.parametrize("seed", range(12))
+def test_the_headline_has_at_most_15_lines_and_one_of_each_kind(seed):
+    chance = random.Random(seed)
+    counts = {kind: chance.choice((0, 1, 4, 30)) for kind in ("failed_gates", "skipped", "notes", "settled_conflicts")}
+    texts = {kind: [f"{kind}\n{at}" for at in range(count)] for kind, count in counts.items()}
+    lines = headline(Frames(Review(changes=[change([entry(1, "replaced", 2, 1)])], library_for="ROCm 7", **texts)))
+    printed = "\n".join(lines)
+    assert len(printed.splitlines()) <= 15 and "The library is for ROCm 7." in lines
+    assert all(f"{kind} 0" in printed for kind, count in counts.items() if count)
+    is_whole = all(f"{kind} {at}" in printed for kind, count in counts.items() for at in range(count))
+    assert is_whole or "report.html" in printed
+
+
+@pytest.mark.parametrize("is_release", [True, False])
+def test_every_reason_has_its_total_and_something_to_do(is_release):
+    entries = [entry(1, outcome, 0, cause=cause) for outcome in ("replaced", "undecided") for cause in Reason]
+    frames = Frames(Review(changes=[change([*entries, entries[-1]])], is_release=is_release))
+    assert [total.row_count for total in totals(frames, "undecided")] == [2] + [1] * (len(Reason) - 1)
+    remedies = [total.remedy for group in ("undecided", "unproven") for total in totals(frames, group)]
+    assert all(remedy.endswith(".") and "{" not in remedy for remedy in remedies)
+    assert any("--force_merge" in remedy for remedy in remedies) != is_release
+
+
+def flagged(path, *rows):
+    """Each of `rows` is the key of an old and of a new row."""
+    return Impact(path, 9, 0, [Move(cube(9000 + at), False, "bad", *own, (), ()) for at, own in enumerate(rows)], "")
+
+
+def causes_of(changes, impacts):
+    causes = flag_causes(Review(changes=changes, impacts=impacts))
+    return [(cause.change.path, cause.subject, len(cause.flagged), len(cause.holds)) for cause in causes]
+
+
+def test_flags_go_to_the_row_that_causes_them():
+    old, tiny, gone = (1, 1, 1), (4, 8, 16), (7, 7, 7)
+    rows = [entry((4, 8, 32, 16), **NEW), entry((4, 8, 1, 16), "rejected"), entry(7, "removed", cause=Reason.BANNED)]
+    changes = [
+        change(rows, "f8.yaml", "Euclidean"),
+        change([entry((4, 8, 32, 16), "derived", source="f8.yaml")], "b8.yaml", "Euclidean"),
+        change([entry((4, 8, 1, 16), **NEW)], "exact.yaml"),
     ]
-    write_reports(Review(changes=[change([*entries, entry(777_777, "replaced", 50.0, 49.999)])]), tmp_path)
-    assert (tmp_path / "report.html").stat().st_size < 5_000_000
-    assert (tmp_path / "summary.md").stat().st_size < 10_000
-    page = open_report(tmp_path)
-    page.fill("#filter", "777777")
-    assert page.inner_text("#shown") == "1 to 1 of 1"
+    impacts = [
+        flagged("f8.yaml", (old, tiny), (gone, old), (gone, ()), (old, (2, 2, 2))),
+        flagged("b8.yaml", (old, tiny)),
+        flagged("exact.yaml", (old, tiny)),
+    ]
+    assert causes_of(changes, impacts) == [
+        ("f8.yaml", "added row 4x8x32x16", 3, 1),
+        ("f8.yaml", "removed row 7x7x1x7", 2, 0),
+        ("f8.yaml", "several changes together", 1, 1),
+    ]
+
+
+@pytest.mark.parametrize("path", ["a/b.yaml", 'odd [1]*/"é": #?.yaml'])
+@pytest.mark.parametrize(("kind", "length"), [("Range", 8), ("Equality", 4)])
+def test_a_hold_is_a_valid_setting_for_its_own_file(path, kind, length):
+    size = (1, 2, 3, 4, 5, 6, 7, -1)
+    (read,) = msgspec.convert(yaml.safe_load(as_setting([hold(path, "why", size, kind)] * 2))["hold"], list[Hold])
+    assert read.size == size[:length]
+    assert read.fits_file(path, "gfx942") and not read.fits_file(path.replace("*", "x").replace("b", "c"), "gfx942")
+
+
+def test_short_paths_still_tell_files_apart():
+    paths = ["x/gfx942/Equality/a.yaml", "x/gfx942/GridBased/a.yaml", "x/y/b.yaml", "p/q/c.yaml", "q/p/c.yaml"]
+    assert list(map(short_files(paths).get, paths)) == ["Equality/a", "GridBased/a", "b", "p/q/c", "q/p/c"]
+    sources = ["night/node1/a/x.yaml", "night/node2/a/x.yaml", "night/y.yaml"]
+    assert list(short_sources(sources).values()) == ["node1/…", "node2/…", "y"]

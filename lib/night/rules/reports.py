@@ -22,6 +22,9 @@ from tunemerge.night.verdict import Verdict
 from tunemerge.release import manifest as release
 from tunemerge.report.write import write_reports
 from tunemerge.util import files
+from tunemerge.util.wording import counted
+
+_DIGITS_SHOWN = 12
 
 
 def report(
@@ -36,13 +39,9 @@ def report(
     renames = sorted({reason for each in assessments for reason in each.renames})
     missing_kernels = sorted({reason for each in assessments for reason in each.missing_kernels})
     aftermaths = {aftermath.path: aftermath for each in assessments for aftermath in each.aftermaths}
-    changes = [
-        replace(change, entries=aftermaths[change.path].applied_to(change.entries))
-        if change.path in aftermaths
-        else change
-        for each in descriptions
-        for change in each.changes
-    ]
+    ledgers = {item.path: item.entries for item in build.items}
+    ledgers |= {path: aftermath.applied_to(ledgers[path]) for path, aftermath in aftermaths.items()}
+    changes = [replace(change, entries=ledgers[change.path]) for each in descriptions for change in each.changes]
     bans = [_ban_effect(number, ban, build.items) for number, ban in enumerate(night.config.ban)]
     review = Review(
         changes=sorted(changes, key=lambda change: change.path),
@@ -54,18 +53,22 @@ def report(
             *idle_holds(night, build.items),
             *notes_on_benchmark_data(night, build.items),
             *(_portable(night, note) for note in remarks.notes),
+            *sorted({note for each in assessments for note in each.notes}),
         ],
         findings=sorted(
             (finding for each in descriptions for finding in each.findings),
             key=lambda each: (each.path, each.code, each.message),
         ),
         impacts=sorted((impact for each in assessments for impact in each.impacts), key=lambda impact: impact.path),
+        coverage=[gpu for each in assessments for gpu in each.coverage] if night.config.workload else None,
+        max_loss=night.config.gates.max_loss,
         rebuild_reasons=None if night.config.compile.fit else renames + missing_kernels,
         fitted=fitted,
         library_for=build.compiler.library_for if build.compiler else None,
     )
     stranding = filter(None, (aftermaths[path].failure() for path in sorted(aftermaths)))
     review.failed_gates = [*remarks.open_conflicts, *stranding, *failed_gates(review, night.config.gates)]
+    review.title = f"{'Rejected release' if review.failed_gates else 'Release'} {night.digest}, on {_base_name(night)}"
     headline = write_reports(review, night.folder / "reports")
     contested = {item.path: item.contested for item in build.items if item.contested}
     files.write_atomically(night.folder / release.CONTESTED, msgspec.json.encode(contested) + b"\n")
@@ -77,6 +80,14 @@ def report(
                 shutil.copyfileobj(patch, joined)
     say(*headline)
     return Verdict(review.failed_gates, headline)
+
+
+def _base_name(night: Night) -> str:
+    """By its commit or its content, since a release is the same wherever its base lies."""
+    if commit := night.base_commit:
+        return f"base commit {commit.id[:_DIGITS_SHOWN]}{' with local changes' if commit.is_modified else ''}"
+    content = files.digest(msgspec.json.encode({file.path: file.digest for file in night.base}, order="sorted"))
+    return f"base {content[:_DIGITS_SHOWN]} ({counted(len(night.base), 'file')})"
 
 
 def _ban_effect(number: int, ban: Ban, items: Sequence[Item]) -> BanEffect:

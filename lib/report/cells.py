@@ -1,0 +1,76 @@
+"""How sizes, figures and paths are spelt for a reader. Every report spells them here, so that all agree."""
+
+import math
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import Size
+from tunemerge.merging.ledger import Outcome
+
+_GAP = "…"
+_TITLES = {
+    "mean_delta_percent": "mean delta",
+    "worst_delta_percent": "worst",
+    "best_delta_percent": "best",
+    "old_efficiency": "old figure",
+    "new_efficiency": "new figure",
+    "size": "M x N x batch x K",
+    **{outcome.value: f"rows {outcome}" for outcome in Outcome},
+}
+
+
+def title(column: str) -> str:
+    return _TITLES.get(column, column.removesuffix("_percent").replace("_", " "))
+
+
+def size_cells(size: Size, kind: Kind) -> Sequence[Any]:
+    if kind == Kind.RANGE:
+        return [f"{low}..{high}".replace("-1", "") for low, high in zip(size[::2], size[1::2], strict=False)]
+    has_no_batch = len(size) in (3, 7)  # with or without four leading dimensions
+    return (size[0], size[1], 1, size[2]) if has_no_batch else size[:4]
+
+
+def percent(value: float) -> str:
+    return f"{value:+.2f}%"
+
+
+def cell(column: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    if isinstance(value, float):
+        if math.isnan(value):
+            return ""
+        return percent(value) if column.endswith("_percent") else f"{value:.7g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def short_files(paths: Iterable[str]) -> dict[str, str]:
+    """Each file by its name, after the folders that tell it from others of that name."""
+    namesakes = defaultdict(list)
+    for path in set(paths):
+        namesakes[posixpath.basename(path)].append(path)
+    short: dict[str, str] = {}
+    for name, own in namesakes.items():
+        folders = {path: path.split("/")[:-1] for path in own}
+        shared = set.intersection(*map(set, folders.values()))
+        telling = {path: "/".join([*(each for each in folders[path] if each not in shared), name]) for path in own}
+        short |= telling if len(set(telling.values())) == len(own) else {path: path for path in own}
+    return {path: text.removesuffix(".yaml") for path, text in short.items()}
+
+
+def machines(sources: Iterable[str]) -> dict[str, str]:
+    """For each source, the first folder in which it differs from the others."""
+    parts = {source: source.split("/") for source in sources}
+    folders = {tuple(own[:-1]) for own in parts.values()}
+    shared = 0 if len(folders) == 1 else len(posixpath.commonprefix(list(folders)))
+    return {source: own[shared] for source, own in parts.items()}
+
+
+def short_sources(sources: Iterable[str]) -> dict[str, str]:
+    return {
+        source: machine.removesuffix(".yaml") if posixpath.basename(source) == machine else f"{machine}/{_GAP}"
+        for source, machine in machines(sources).items()
+    }

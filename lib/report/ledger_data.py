@@ -1,0 +1,125 @@
+"""The ledger as the page's script reads it. It has every row, and all the details of the most telling."""
+
+import base64
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tunemerge.merging.ledger import Reason
+from tunemerge.report import cells
+from tunemerge.report.frames import SIZE_COLUMNS, Frames, Mask
+from tunemerge.report.holds import hold, is_brought_in
+from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
+
+MOST_DETAILED_ROWS = 20_000
+_MOST_KERNEL_PAIRS = 5_000
+_DETAILS = ("old_efficiency", "new_efficiency", "old_kernel", "new_kernel")
+_Rows = NDArray[np.intp]
+
+
+def ledger_data(frames: Frames, short_paths: dict[str, str]) -> str:
+    """JSON, deflated, in base 64. A column has each of its texts once, and a code for each row."""
+    ledger, detailed = frames.ledger, _most_telling(frames)
+    is_detailed = np.zeros(len(ledger), bool)
+    is_detailed[detailed] = True
+    columns = {name: _column(ledger[name], str) for name in ("file", "architecture", *SIZE_COLUMNS, "outcome")}
+    columns |= {name: _column(ledger[name], str) for name in ("source", "proof", "served", "library")}
+    columns |= {name: _column(ledger[name].where(is_detailed), _speller(name)) for name in _DETAILS}
+    deltas = ledger["delta_percent"].map(cells.percent, na_action="ignore")
+    columns["delta_percent"] = _column(deltas, str)
+    columns["reason"] = _column(_reasons(frames, is_detailed), str)
+    classes, views = _views(frames)
+    data = {
+        "count": len(ledger),
+        "columns": columns,
+        "shortPaths": short_paths,
+        "classes": classes.tolist(),
+        "views": views,
+        "detailed": np.sort(detailed).tolist(),
+        "compared": _compared(frames, detailed),
+        **_kernel_pairs(frames, detailed),
+        "holds": holds_for_losses(frames, frames.losses.head(MOST_DETAILED_ROWS)),
+    }
+    return base64.b64encode(zlib.compress(msgspec.json.encode(data), 4)).decode()
+
+
+def _most_telling(frames: Frames) -> _Rows:
+    """Losses, then the rows that someone must settle, then the largest changes."""
+    groups = frames.groups
+    is_open = np.logical_or.reduce([groups[name] for name in EXPLAINED if name != "rejected"])
+    is_idle = groups["rejected"] | groups["unchanged"]
+    change = frames.ledger["delta_percent"].abs().fillna(0)
+    return np.lexsort((-change, is_idle, ~is_open, ~groups["slower"]))[:MOST_DETAILED_ROWS]
+
+
+def _speller(column: str) -> Callable[[Any], str]:
+    return lambda value: cells.cell(column, value)
+
+
+def _column(values: "pd.Series[Any]", spell: Callable[[Any], str]) -> msgspec.Raw:
+    codes, distinct = pd.factorize(values)  # a missing value has the code -1
+    return msgspec.Raw(msgspec.json.encode({"texts": ["", *map(spell, distinct)], "codes": (codes + 1).tolist()}))
+
+
+def _reasons(frames: Frames, is_detailed: Mask) -> "pd.Series[Any]":
+    """A reason may name a size or a partial, and so differ from row to row. Without details it is cut before that."""
+    causes = frames.ledger["cause"]
+    cut = {text: Reason(text).format("…") for text in causes.unique() if text}
+    general = causes.astype(object).map(cut)
+    return frames.ledger["reason"].astype(object).where(is_detailed | general.isna(), general)
+
+
+def _views(frames: Frames) -> tuple[_Rows, list[dict[str, Any]]]:
+    """The groups that the page can show alone. Rows that are in the same groups form a class, which a group lists."""
+    groups = list(_groups(frames))
+    classes = np.zeros(len(frames.ledger), np.intp)
+    for _, _, rows in groups:
+        classes = pd.factorize(2 * classes + rows)[0]
+    views = [
+        {"name": name, "title": title, "classes": pd.unique(classes[rows]).tolist()} for name, title, rows in groups
+    ]
+    return classes, views
+
+
+def _groups(frames: Frames) -> Iterator[tuple[str, str, Mask]]:
+    for name, rows in frames.groups.items():
+        if rows.any():
+            yield name, GROUP_TITLES[name], rows
+            for total in totals(frames, name) if name in EXPLAINED else ():
+                if total.name != name:
+                    yield total.name, f"{GROUP_TITLES[name]}: {total.reason}", total.rows
+
+
+def _compared(frames: Frames, rows: _Rows) -> dict[int, list[str]]:
+    """The figures that decided, where they are not the stored ones."""
+    pairs = ((row, frames.entries[row].compared) for row in rows.tolist())
+    return {row: [cells.cell("figure", float(each)) for each in pair] for row, pair in pairs if pair}
+
+
+def _kernel_pairs(frames: Frames, rows: _Rows) -> dict[str, Any]:
+    """How the two kernels of these rows differ. Each line of a difference is stored once."""
+    swaps = {(each.old_kernel, each.new_kernel): each for change in frames.review.changes for each in change.swaps}
+    wanted = dict.fromkeys((frames.entries[row].old_kernel, frames.entries[row].new_kernel) for row in rows.tolist())
+    lines: dict[tuple[str, str, str], int] = {}
+    pairs = {}
+    for swap in [swaps[pair] for pair in wanted if pair in swaps][:_MOST_KERNEL_PAIRS]:
+        own = [("tile", *swap.tiles), *((key, *values) for key, values in swap.parameters.items())]
+        pairs[f"{swap.old_kernel} {swap.new_kernel}"] = [lines.setdefault(line, len(lines)) for line in own]
+    return {"kernelPairs": pairs, "differences": list(lines)}
+
+
+def holds_for_losses(frames: Frames, losses: pd.DataFrame) -> dict[int, str]:
+    """By their rows in the ledger."""
+    if not frames.review.is_release:
+        return {}
+    kinds = {change.path: change.kind for change in frames.review.changes}
+    return {
+        row: hold(path, "slower than the base", frames.entries[row].size, kinds[path])
+        for row, path in zip(losses.index.tolist(), losses["file"], strict=True)
+        if is_brought_in(frames.entries[row])
+    }

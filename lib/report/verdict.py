@@ -1,0 +1,203 @@
+"""The verdict and the facts below it. The terminal, summary.md and the page all say these."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from tunemerge.gemm.kind import TABLELESS_KINDS
+from tunemerge.merging.ledger import Entry, FileChange, Outcome, Reason, Status
+from tunemerge.report.cells import percent
+from tunemerge.report.coverage_change import coverage_sentence
+from tunemerge.report.frames import Frames, geometric_mean
+from tunemerge.report.remedies import group_name, totals, worded_for
+from tunemerge.util.wording import counted, first_few, listed
+
+_LINES_OF_A_KIND = 10
+_NAMED = 3
+_MINOR = 3
+
+
+class Line(NamedTuple):
+    text: str
+    link: str = ""  # the place in the page that says more
+    rank: float = 0  # where there is no room for all lines, the highest ranks go first
+
+
+class Verdict(NamedTuple):
+    level: Literal["good", "check", "stop"]
+    sentence: str
+    concerns: list[Line]
+
+    def __str__(self) -> str:
+        found = "; ".join(concern.text for concern in self.concerns)
+        return f"{self.sentence} {found}." if found else self.sentence
+
+
+def ledger_link(group: str) -> str:
+    return f"ledger?show={group}"
+
+
+def verdict(frames: Frames) -> Verdict:
+    concerns = [Line(f"{what}: {count:,}", link) for what, count, link in _concerns(frames) if count]
+    concerns[:1] = [first._replace(text=first.text.capitalize()) for first in concerns[:1]]
+    if frames.review.failed_gates:
+        return Verdict("stop", "Not published: a gate failed.", concerns)
+    if concerns:
+        return Verdict("check", "Check before signing off.", concerns)
+    if all(change.status == Status.UNCHANGED for change in frames.review.changes):
+        return Verdict("good", "No logic changed.", [])
+    return Verdict("good", "No size got slower, and nothing is flagged.", [])
+
+
+def _concerns(frames: Frames) -> list[tuple[str, int, str]]:
+    review, groups, changes = frames.review, frames.groups, frames.review.changes
+
+    def rows(cause: Reason) -> tuple[int, str]:
+        return int(frames.has("cause", cause).sum()), ledger_link(group_name(Outcome.REJECTED, cause))
+
+    def sizes(group: str) -> int:
+        return frames.sizes_among(groups[group])
+
+    return [
+        ("faults in inputs that were skipped", len(review.skipped), "skipped"),
+        ("sizes that got slower", sizes("slower"), "losses"),
+        ("undecided rows", frames.count("undecided"), "undecided"),
+        ("unproven rows", frames.count("unproven"), "unproven"),
+        ("rows whose kernels cannot run them", *rows(Reason.CANNOT_RUN)),
+        ("new rows that the runtime does not pick", frames.count("not-picked"), "not-picked"),
+        ("sizes that wait for a rebuild", 0 if review.is_release else sizes("waiting"), "waiting"),
+        ("new rows whose effect is not known", frames.count("not-known"), "not-known"),
+        ("sizes that are gone", sizes("removed"), "removed"),
+        ("sizes that a ban moves to another row", sizes("moved-by-ban"), ledger_link("moved-by-ban")),
+        ("files that lose a banned kernel", len({path for ban in review.bans for path in ban.files}), "kernels"),
+        ("files that are gone", sum(change.status == Status.REMOVED for change in changes), "whole-files"),
+        ("files with another header", len(frames.header_changes), "whole-files"),
+        ("files with no table that lose kernels", sum(map(_shortens_a_list, changes)), "kernels"),
+        ("conflicts that were settled for one side", len(review.settled_conflicts), "whole-files"),
+        ("held rows that still ship", *rows(Reason.HELD_IN_BASE)),
+        ("untuned sizes that are flagged", sum(len(cause.flagged) for cause in frames.flag_causes), "flags"),
+        ("faults that break a build", sum(finding.breaks_build for finding in review.findings), "findings"),
+    ]
+
+
+def _shortens_a_list(change: FileChange) -> bool:
+    return change.kind in TABLELESS_KINDS and change.status != Status.REMOVED and bool(change.kernels_removed)
+
+
+def beyond_rows(frames: Frames) -> list[str]:
+    """What no line of the ledger shows."""
+    review = frames.review
+    lines = [f"{change.path} is removed." for change in review.changes if change.status == Status.REMOVED]
+    lines += [f"{path} has another header: {words}." for path, words in frames.header_changes.items()]
+    return lines + [f"Conflict: {conflict}" for conflict in review.settled_conflicts]
+
+
+def in_turn(texts: Iterable[str], link: str = "", step: float = 1) -> list[Line]:
+    """Lines of one kind. Each ranks after the one before, so that a long list leaves room for the other kinds."""
+    return [Line(text, link, at * step) for at, text in enumerate(texts)]
+
+
+def first_lines(lines: list[str]) -> list[str]:
+    return first_few(lines, _LINES_OF_A_KIND, "{} more are in report.html.")
+
+
+def facts(frames: Frames) -> list[Line]:
+    review, files = frames.review, frames.files
+    kernels = (
+        f"Kernels: {files['kernels_added'].sum():,} added, {files['kernels_removed'].sum():,} removed. "
+        f"Files changed: {(files['status'] != Status.UNCHANGED).sum():,}."
+    )
+    return [
+        Line(f"Rows: {', '.join(f'{frames.count(outcome):,} {outcome}' for outcome in frames.outcomes)}.", "totals"),
+        *_refusals(frames),
+        *in_turn(_bans(frames)),
+        *in_turn(first_lines(beyond_rows(frames)), "whole-files"),
+        Line(kernels, "kernels", _MINOR),
+        *_efficiency(frames),
+        *_selection(frames),
+        *in_turn(coverage_sentence(review.coverage), "coverage" if review.coverage else ""),
+        *_library(frames),
+        *([Line(f"Base: {review.base_commit}.", rank=_MINOR)] if review.base_commit else []),
+    ]
+
+
+def _refusals(frames: Frames) -> Iterator[Line]:
+    """Why rows were not taken or are gone, and how to settle those that are open."""
+    for outcome in (Outcome.REJECTED, Outcome.UNDECIDED, Outcome.REMOVED):
+        if own := totals(frames, outcome):
+            reasons = "; ".join(f"{total.row_count:,} {total.reason}" for total in own)
+            yield Line(f"{outcome.capitalize()} rows: {reasons}.", outcome, _MINOR * (outcome == Outcome.REJECTED))
+    undecided, unproven = frames.count("undecided"), frames.count("unproven")
+    if unproven:
+        text = f"Unproven: {counted(unproven, 'row')} took a tuned size from its kernel, with no figures to compare."
+        yield Line(text, "unproven")
+    if undecided or unproven:
+        remedy = "To settle undecided and unproven rows, {time}."
+        remedy += " To take undecided rows on trust, {force}." if undecided else ""
+        yield Line(worded_for(frames.review, remedy), rank=_MINOR)
+
+
+def _bans(frames: Frames) -> list[str]:
+    """What each ban found, and what now serves the sizes that the banned kernels had."""
+    lines = []
+    for ban in frames.review.bans:
+        effects = [
+            f"{what} {counted(len(paths), 'file')} ({listed(paths, _NAMED)})"
+            for what, paths in (("taken out of", ban.files), ("kept out of", ban.offered_for))
+            if paths
+        ]
+        kernels = f"{counted(len(ban.kernels), 'kernel')} ({listed(ban.kernels, _NAMED)})"
+        lines.append(f"{ban.title}: {kernels} {' and '.join(effects)}." if effects else f"{ban.title} matches nothing.")
+    is_moved = frames.groups["moved-by-ban"] | (frames.groups["removed"] & frames.has("cause", Reason.BANNED))
+    moves = [
+        f"{path} {list(frames.entries[at].size)}: {_successor(frames.entries[at])}."
+        for at, path in zip(is_moved.nonzero()[0], frames.ledger["file"][is_moved], strict=True)
+    ]
+    return lines + first_few(moves, _LINES_OF_A_KIND, "sizes.csv says what now serves {} more sizes of banned kernels.")
+
+
+def _successor(entry: Entry) -> str:
+    if entry.outcome == Outcome.REMOVED:
+        return entry.reason.removesuffix(".")
+    return f"its kernel is banned, and it takes the row of {entry.new_kernel} from {entry.source}"
+
+
+def _efficiency(frames: Frames) -> Iterator[Line]:
+    if len(deltas := frames.measured["delta_percent"]):
+        yield Line(
+            f"Efficiency of the {counted(len(deltas), 'row')} measured against another kernel: "
+            f"{percent(geometric_mean(deltas))} (geometric mean), "
+            f"from {percent(deltas.min())} to {percent(deltas.max())}.",
+            "figures",
+        )
+
+
+def _selection(frames: Frames) -> Iterator[Line]:
+    if not frames.review.impacts:
+        return
+    sums = frames.impacts.sum(numeric_only=True)
+    text = f"Selection: {sums['sizes_moved']:,} of {sums['sizes_tried']:,} sizes tried get another kernel"
+    if sums["workload_sizes"]:
+        text += f", among them {sums['workload_sizes_moved']:,} of the workload's {sums['workload_sizes']:,}"
+    if causes := frames.flag_causes:
+        text += f". Flagged: {counted(sums['sizes_flagged'], 'size')}, with {counted(len(causes), 'cause')}"
+    yield Line(f"{text}.", "flags" if causes else "selection")
+
+
+def _library(frames: Frames) -> Iterator[Line]:
+    review = frames.review
+    if review.library_for:
+        yield Line(f"The library is for {review.library_for}.")
+    if review.fitted is not None:
+        sums = frames.fitted[["sizes_live", "sizes_held", "kernels_waiting"]].sum().astype(int)
+        yield Line(
+            f"Fitted to the installed code objects: {counted(sums['sizes_live'], 'size')} live now; "
+            f"{counted(sums['sizes_held'], 'size')} and {counted(sums['kernels_waiting'], 'kernel')} "
+            "wait for a rebuild.",
+            "fitted",
+        )
+    elif review.rebuild_reasons:
+        first, *others = review.rebuild_reasons
+        more = f" ({counted(len(others), 'more reason')}.)" if others else ""
+        yield Line(f"The library needs new code objects. {first}{more}", "kernels")
+    elif review.rebuild_reasons is not None:
+        yield Line("The library needs no new code objects: it names only kernels that a build of the base has.")
