@@ -18,17 +18,19 @@ from tunemerge.merging.bans import Bans, Hits, joined
 from tunemerge.merging.contest import Decision, best_offers, challenge, decide, disputes, ranked, stored_efficiency
 from tunemerge.merging.contested import contested_logic, numbered
 from tunemerge.merging.contested import listing_of as listing_of
+from tunemerge.merging.corrections import Noise
 from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.holds import Held
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason
 from tunemerge.merging.offers import Evidence, gather_offers
 from tunemerge.merging.pairing import Pair
-from tunemerge.merging.partials import Partial, Weigh, as_they_are, unusable
+from tunemerge.merging.partials import Kernels, Partial, unusable
 from tunemerge.merging.prune import remove_solutions
 from tunemerge.merging.reuse import with_fewer_kernels
 from tunemerge.merging.runs import Gap
 from tunemerge.merging.three_way.copies import notes_on_copies
 from tunemerge.merging.units import in_one_unit, notes_on_units
+from tunemerge.merging.weighing import Weigh, as_they_are, weigh
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY
 
@@ -43,6 +45,7 @@ class Merged(Struct, frozen=True, dict=True):
     is_touched: bool  # whether any partial brought something to merge
     notes: list[str]
     gaps: list[tuple[Gap, str]] = []  # the sources whose benchmark data could not be used, and why
+    noise: Noise = Noise()
 
     @cached_property
     def ledger(self) -> list[Entry]:
@@ -70,7 +73,7 @@ class Draft:
         partials: Sequence[Partial],
         settings: MergeSettings,
         path: str = "",
-        weigh: Weigh = as_they_are,
+        weigh: Weigh = weigh,
     ) -> None:
         partials = in_one_unit(base, partials)
         faults = unusable(base, partials, settings)
@@ -80,10 +83,11 @@ class Draft:
             self.skipped.setdefault(partial.source, []).extend(found)
         self.doubt = ""  # why it is not known what the runtime picks
         self.banned: Hits = {}  # the partials' kernels that were left out
-        self.kernels = kernels_of(base)
-        self.weighed = weigh(base, [partial for partial in partials if partial not in faults], settings)
+        kernels = Kernels(base)
+        self.kernels = kernels.in_base
+        self.weighed = weigh(kernels, [partial for partial in partials if partial not in faults], settings)
         self.partials, self.evidence = self.weighed.partials, Evidence(self.weighed, base.header.size_length)
-        self.offers, self._set_aside = gather_offers(base, self.partials, settings, self.evidence)
+        self.offers, self._set_aside = gather_offers(kernels, self.partials, settings, self.evidence)
         length = base.header.size_length if settings.trim else None
         self.rivals: dict[Size, list[Offer]] = defaultdict(list)  # the base's rows of the sizes on offer
         for number, row in enumerate(base.rows):
@@ -164,7 +168,7 @@ class Draft:
         notes = [note] if self.doubt and winners else []
         notes += [*notes_on_copies(base, decisions), *notes_on_units(self.path, taking_part)]
         gaps = sorted((partial.gap, partial.source) for partial in taking_part if partial.gap)
-        return Merged(logic, in_order, self.skipped, is_touched, notes, gaps)
+        return Merged(logic, in_order, self.skipped, is_touched, notes, gaps, self.weighed.noise)
 
     def _mark_held_rows_that_ship(self, winners: Iterable[Decision]) -> None:
         """A hold keeps a row from coming in. It does nothing to the same row in the base."""
@@ -188,7 +192,7 @@ def as_partials(incoming: Iterable[Logic | Partial]) -> list[Partial]:
 def combined(first: Logic, second: Logic, trim: bool, unable: Callable[[Draft], Collection[Offer]]) -> Logic:
     """Two partials as one, without the rows that could never win. `unable` gives the rows that cannot run."""
     home = empty_like([first, second])
-    draft = Draft(home, [Partial(first, ""), Partial(second, "")], MergeSettings(trim=trim))
+    draft = Draft(home, [Partial(first, ""), Partial(second, "")], MergeSettings(trim=trim), weigh=as_they_are)
     draft.raise_any()
     out = unable(draft)
     kept: list[Offer] = []
@@ -217,7 +221,7 @@ def draft_pair(
     vet: Callable[[Logic], object] | None = None,
     bans: Bans = _NO_BANS,
     with_data: Callable[[Partial, Logic], Partial] | None = None,
-    weigh: Weigh = as_they_are,
+    weigh: Weigh = weigh,
 ) -> Draft:
     """The merge of files on disk, with each bad partial in its `skipped`.
 

@@ -37,12 +37,15 @@ def merge(
         draft.raise_any()
     judge([draft], _alone([base.header]))
     merged = draft.finish()
-    notes = [*notes_on_gaps(merged.gaps), *notes_on_reuse([settings], merged.losses_by_reuse)]
+    notes = [*notes_on_gaps(merged.gaps), *notes_on_reuse([settings], merged.losses_by_reuse), *merged.noise.notes()]
     return replace(merged, notes=merged.notes + notes)
 
 
 def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
-    """Two partials as one that merges to the same bytes as both. It is associative and commutative."""
+    """Two partials as one that merges to the same bytes as both. It is associative and commutative.
+
+    Rule 9 needs to know who measured what, so it sees the result as one source.
+    """
 
     def unable_to_run(draft: Draft) -> set[Offer]:
         from tunemerge.analysis import referee

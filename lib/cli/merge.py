@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,13 +18,17 @@ from tunemerge.formats.benchmark_data import with_data_beside
 from tunemerge.logic import tree
 from tunemerge.merge import Merged, draft_pair
 from tunemerge.merging.contest import Decision
+from tunemerge.merging.corrections import Noise
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import WINNING, Outcome, Served
+from tunemerge.merging.machines import Machines, Overlap
+from tunemerge.merging.noise import Factor
 from tunemerge.merging.pairing import Pair, pair, pair_with
 from tunemerge.merging.prune import prune
 from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import Gap, notes_on_gaps
 from tunemerge.merging.source import Incoming
+from tunemerge.merging.weighing import weigh
 from tunemerge.night.sources import find_partials
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_for
@@ -82,11 +86,17 @@ class _Result(NamedTuple):
     notes: list[str]
     gaps: list[tuple[Gap, str]]
     losses_by_reuse: list[float]
+    noise: Noise
+    overlap: Overlap = Overlap()
 
 
 class _Rivals(NamedTuple):
     pairs: list[Pair]
     surroundings: Surroundings
+
+
+_Pooled = Mapping[str, Mapping[str, Factor]]  # by file and partial
+_Merge = Callable[[Collection[str], _Pooled, _Rivals], list[_Result]]
 
 
 def run(args: Namespace) -> None:
@@ -107,10 +117,10 @@ def run(args: Namespace) -> None:
     fatal, bad_input = Faults(), Faults()
     with Output(args.output, args.base, may_be_file=os.path.isfile(args.base)) as output:
         base, pairs = _find_pairs(args, output, fatal, bad_input)
-        work = partial(_merge_rivals, settings, output.draft(), args.verbosity)
         groups = list(_rivals(base, pairs, CustomKernels.find(args.custom_kernels, args.base)))
-        by_group = run_each(work, groups, sum(each.size for each in pairs), "merging", fatal)
-        results = sorted((result for _, own in by_group for result in own), key=lambda result: result.path)
+        results = _merge_all(
+            groups, Machines.of(pairs), partial(_merge_rivals, settings, output.draft(), args.verbosity), fatal
+        )
         bad_input.messages += [fault for result in results for fault in result.skipped]
         if args.on_bad_input == "stop":
             fatal.messages += bad_input.messages
@@ -123,8 +133,21 @@ def run(args: Namespace) -> None:
     total = _Done.total([result.done for result in results])
     tell("note", notes_on_gaps(gap for result in results for gap in result.gaps))
     tell("note", notes_on_reuse([settings], [loss for result in results for loss in result.losses_by_reuse]))
+    tell("note", Noise.joined([result.noise for result in results]).notes())
     tell("note", [*(note for result in results for note in result.notes), *total.concerns()])
     print(f"{counted(len(results), 'file')}: {total}")
+
+
+def _merge_all(groups: list[_Rivals], machines: Machines, merge: _Merge, fatal: Faults) -> list[_Result]:
+    def run_all(own: list[_Rivals], pooled: _Pooled) -> dict[str, _Result]:
+        weight = sum(each.size for group in own for each in group.pairs)
+        by_group = run_each(partial(merge, machines.paths, pooled), own, weight, "merging", fatal)
+        return {result.path: result for _, found in by_group for result in found}
+
+    results = run_all(groups, {})
+    pooled = machines.factors({path: result.overlap for path, result in results.items() if path in machines.paths})
+    results |= run_all([group for group in groups if any(each.path in pooled for each in group.pairs)], pooled)
+    return [results[path] for path in sorted(results)]
 
 
 def _rivals(base: list[tree.LogicFile], pairs: list[Pair], custom_kernels: CustomKernels) -> Iterator[_Rivals]:
@@ -183,15 +206,29 @@ def _is_a_tuning_run(output: str, sources: list[str]) -> bool:
     return folder.name == "3_LibraryLogic" or any(any(folder.glob(pattern)) for pattern in stages)
 
 
-def _merge_rivals(settings: MergeSettings, output: Draft, verbosity: int, rivals: _Rivals) -> list[_Result]:
+def _merge_rivals(
+    settings: MergeSettings,
+    output: Draft,
+    verbosity: int,
+    need_overlap: Collection[str],
+    pooled: _Pooled,
+    rivals: _Rivals,
+) -> list[_Result]:
     faults = Faults()
     drafts = []
     for each in rivals.pairs:
         with faults.collect():
-            drafts.append(draft_pair(each, settings, with_data=with_data_beside))
+            weighing = partial(weigh, pooled=pooled.get(each.path, {}))
+            drafts.append(draft_pair(each, settings, with_data=with_data_beside, weigh=weighing))
     faults.raise_any()
     judge(drafts, rivals.surroundings)
-    return [_save(each, draft.finish(), output, verbosity) for each, draft in zip(rivals.pairs, drafts, strict=True)]
+    results = []
+    for each, draft in zip(rivals.pairs, drafts, strict=True):
+        result = _save(each, draft.finish(), output, verbosity)
+        results.append(
+            result._replace(overlap=Overlap.of(draft.weighed, settings)) if each.path in need_overlap else result
+        )
+    return results
 
 
 def _save(each: Pair, merged: Merged, output: Draft, verbosity: int) -> _Result:
@@ -213,7 +250,7 @@ def _save(each: Pair, merged: Merged, output: Draft, verbosity: int) -> _Result:
         lines.append(f"{each.path}: {done}" if each.base else f"{each.path} (new): {done}")
         lines += [_spell(decision) for decision in merged.decisions if verbosity > 1 or decision.type_clashes]
     faults = [fault for found in merged.skipped.values() for fault in found]
-    return _Result(each.path, done, lines, faults, merged.notes, merged.gaps, merged.losses_by_reuse)
+    return _Result(each.path, done, lines, faults, merged.notes, merged.gaps, merged.losses_by_reuse, merged.noise)
 
 
 def _spell(decision: Decision) -> str:

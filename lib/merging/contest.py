@@ -61,6 +61,8 @@ class Decision(Struct, eq=False, gc=False):
         opponent = self.victor or self.rival
         if opponent and (timed := same_run(self.offer, opponent)) and all(timed):
             text += f"; {timed.new:.7g} against {timed.old:.7g} GFLOPS in one run"
+        elif opponent and _is_by_medians(self.offer, opponent):
+            text += f"; by the history, {_spell_median(self.offer)} against {_spell_median(opponent)}"
         if self.offer.remark:
             text += f"; {self.offer.remark}"
         if self.rival_file and self.outcome not in WINNING:
@@ -98,6 +100,15 @@ class Decision(Struct, eq=False, gc=False):
             compared=compared(offer, rival) if rival and is_by_other_figures else None,
             given_up=offer.given_up,
         )
+
+
+def _is_by_medians(offer: Offer, opponent: Offer) -> bool:
+    differs = any(each.measurements and each.speed != each.own_speed for each in (offer, opponent))
+    return differs and proof_of(offer, opponent) == Proof.FIGURES
+
+
+def _spell_median(row: Offer) -> str:
+    return f"{row.speed:.7g} ({counted(max(row.measurements, 1), 'measurement')})"
 
 
 def ranked(offers: list[Offer]) -> list[Offer]:
@@ -173,7 +184,8 @@ def _without_stale_figure(row: Offer, offers: list[Offer]) -> Offer:
         timed = same_run(offer, row)
         if timed and offer.speed and 0 < timed.old < timed.new:
             figure = offer.speed * timed.old / timed.new
-            return row if are_comparable(row.speed, figure) and row.speed < figure else replace(row, remembered=figure)
+            is_low_enough = are_comparable(row.speed, figure) and row.speed < figure
+            return row if is_low_enough else replace(row, remembered=figure, measurements=0)
     return row
 
 

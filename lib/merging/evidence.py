@@ -43,6 +43,7 @@ class Offer(Struct, frozen=True, eq=False, gc=False):
     is_forced: bool = False
     timings: tuple[Timings, ...] = ()  # of its size, from all of tonight's runs
     remembered: float = 0  # a better figure to compare by than its own
+    measurements: int = 0  # of how many that figure is the median
     remark: str = ""  # what the ledger adds to its reason
     given_up: float | None = None  # where its kernel stands in for a faster one, the fraction that is lost
 

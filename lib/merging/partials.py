@@ -1,7 +1,8 @@
 """A partial result, and the reasons for which one cannot be merged at all."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from statistics import median, median_low
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.gemm.problem import describe
 from tunemerge.gemm.size import Size
+from tunemerge.logic.edit import adopt
 from tunemerge.logic.headers import foreign_solutions, header_differences
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, is_measured
@@ -92,18 +94,21 @@ def _in_unit(gflops: float, run: Run | None) -> float:
     return float(f"{gflops * run.unit:.7g}") if run and run.unit else 0.0
 
 
-class Weighed(Struct, frozen=True):
-    """The partials of a file as they take part, and the figures that stand in for those of rows."""
+class Kernels:
+    """Those of a base, and those of its partials' rows as they would be in it. Each is made once, with its id."""
 
-    partials: list[Partial]
-    remembered: Mapping[tuple[Size, str], float] = {}  # by an offer's size and its kernel's id
+    def __init__(self, base: Logic) -> None:
+        self.base, self.in_base = base, kernels_of(base)
+        self._of: dict[int, tuple[Logic, dict[int, Kernel]]] = {}  # a correction leaves a partial's logic as it is
 
-
-Weigh = Callable[[Logic, list[Partial], MergeSettings], Weighed]
-
-
-def as_they_are(_base: Logic, partials: list[Partial], _settings: MergeSettings) -> Weighed:
-    return Weighed(partials)
+    def of(self, partial: Partial) -> Mapping[int, Kernel]:
+        """By position."""
+        logic, base = partial.logic, self.base
+        if id(logic) not in self._of:
+            used = set(map(attrgetter("position"), logic.rows))
+            own = {position: Kernel(adopt(logic.solutions[position], logic, base), base.header) for position in used}
+            self._of[id(logic)] = logic, own
+        return self._of[id(logic)][1]
 
 
 def unusable(base: Logic, partials: Sequence[Partial], settings: MergeSettings) -> dict[Partial, list[str]]:

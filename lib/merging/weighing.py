@@ -1,0 +1,163 @@
+"""Rule 9 for one file: each partial's correction and, with a history, the median figure of each kernel."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tunemerge.gemm.kind import TABLE_KINDS
+from tunemerge.gemm.size import Size
+from tunemerge.merging.corrections import Corrected, Noise
+from tunemerge.merging.evidence import MergeSettings
+from tunemerge.merging.noise import Factor, Measured, calibrate, differences, is_same_unit
+from tunemerge.merging.partials import Correction, Kernels, Partial
+from tunemerge.merging.readings import Key, Readings
+from tunemerge.util.frozen import EMPTY
+
+_ROUNDING = 1e-5  # a corrected figure is stored with six digits
+
+
+class Remembered(NamedTuple):
+    value: float  # as its source gave it
+    figure: float  # in the file's unit, and corrected; 0 where that unit was not known
+    is_held: bool = False
+
+
+class Median(NamedTuple):
+    figure: float
+    measurements: int
+
+
+Memory = Mapping[Key, Sequence[Remembered]]
+Recall = Callable[[Collection[Key]], Memory]
+_Figures = dict[Key, list[float]]
+
+
+class Weighed(Struct, frozen=True):
+    """The partials of a file as they take part, and the figures that stand in for those of rows."""
+
+    partials: list[Partial]
+    medians: Mapping[Key, Median] = {}
+    noise: Noise = Noise()
+    readings: Readings | None = None
+    given: list[Partial] = []  # `partials` before any correction, which is how `readings` knows them
+    memory: Memory = {}
+    earlier: Mapping[Key, float] = {}  # the figures that partials were held against
+    settled: list[str] = []  # the partials that share enough sizes with those
+
+
+Weigh = Callable[[Kernels, list[Partial], MergeSettings], Weighed]
+
+
+def as_they_are(_kernels: Kernels, partials: list[Partial], _settings: MergeSettings) -> Weighed:
+    return Weighed(partials)
+
+
+def weigh(
+    kernels: Kernels,
+    partials: list[Partial],
+    settings: MergeSettings,
+    *,
+    pooled: Mapping[str, Factor] = EMPTY,
+    recall: Recall | None = None,
+) -> Weighed:
+    """`pooled` has, by a partial's name, the factor that all the files of its machine give together.
+
+    A forced partial is taken on trust: it is not corrected, and no other is corrected by it.
+    """
+    compared = compared_partials(partials, settings)
+    if kernels.base.header.kind not in TABLE_KINDS or not (compared or recall):
+        return Weighed(partials)
+    readings = Readings(kernels, partials if recall else compared, settings.trim, only_shared=not recall)
+    memory = recall(readings.kernels) if recall else {}
+    earlier = _earlier_figures(readings, memory)
+    shared = readings.shared(earlier)
+    standard = {key: median(earlier[key]) for key in shared if key in earlier}
+    factors = calibrate({partial: measured_by(partial, readings, shared) for partial in compared}, standard)
+    settled = {partial for partial, factor in factors.items() if factor.is_held_against_base}
+    corrections = {}
+    for partial in compared:
+        factor = factors[partial] if partial in settled else pooled.get(partial.source, factors.get(partial))
+        if factor and factor.value != 1 and len(readings.copied[partial]) < len(partial.logic.rows):
+            corrections[partial] = Corrected(partial.source, factor.value, factor.sizes)
+    tonight = _tonights_figures(readings, corrections, readings.kernels if recall else shared)
+    medians = _medians(readings, memory, earlier, tonight) if recall else {}
+    noise = Noise(list(corrections.values()), _differences(earlier, tonight, compared))
+    weighed = [_corrected(each, corrections[each], readings) if each in corrections else each for each in partials]
+    return Weighed(weighed, medians, noise, readings, partials, memory, standard, sorted(map(_name, settled)))
+
+
+def compared_partials(partials: Iterable[Partial], settings: MergeSettings) -> list[Partial]:
+    return sorted((each for each in partials if not (each.held or each.is_forced(settings))), key=_name)
+
+
+def measured_by(partial: Partial, readings: Readings, keys: Collection[Key]) -> Measured:
+    figures = {key: each.figure for key, each in readings.of[partial].items() if key in keys}
+    return Measured(figures, len(readings.copied[partial]))
+
+
+def _name(partial: Partial) -> str:
+    return partial.source
+
+
+def _corrected(partial: Partial, how: Corrected, readings: Readings) -> Partial:
+    return replace(partial, correction=Correction(how.factor, how.words, frozenset(readings.copied[partial])))
+
+
+def _earlier_figures(readings: Readings, memory: Memory) -> _Figures:
+    """What was known before tonight. A measurement counts once, though the base or a partial may repeat it."""
+    earlier = {key: [max(figures)] for key, figures in readings.stored.items()}
+    if not memory:
+        return earlier
+    at_hand: dict[Size, float] = {}  # a figure of each size, which shows the file's unit
+    again = defaultdict(set)
+    for own in readings.of.values():
+        for key, reading in own.items():
+            again[key].add(reading.value)
+            at_hand[key[0]] = max(at_hand.get(key[0], 0), reading.figure)
+    for (size, _), figures in sorted(earlier.items()):
+        at_hand[size] = figures[0]
+    for key, known in memory.items():
+        usable = (each for each in known if each.figure and not each.is_held and each.value not in again[key])
+        by_value = {each.value: each.figure for each in sorted(usable)}
+        figures = [figure for figure in by_value.values() if is_same_unit(figure, at_hand.get(key[0], figure))]
+        if figures:
+            earlier[key] = figures + [figure for figure in earlier.get(key, ()) if not _is_among(figure, known)]
+    return earlier
+
+
+def _is_among(figure: float, known: Iterable[Remembered]) -> bool:
+    return any(abs(figure - each.figure) <= figure * _ROUNDING for each in known)
+
+
+def _tonights_figures(readings: Readings, corrections: Mapping[Partial, Corrected], keys: Collection[Key]) -> _Figures:
+    by_value: dict[Key, dict[float, float]] = defaultdict(dict)
+    for partial in sorted(readings.of, key=_name):
+        factor = corrections[partial].factor if partial in corrections else 1
+        for key, reading in readings.of[partial].items():
+            if key in keys:
+                by_value[key].setdefault(reading.value, reading.figure * factor)
+    return {key: list(own.values()) for key, own in by_value.items()}
+
+
+def _medians(readings: Readings, memory: Memory, earlier: _Figures, tonight: _Figures) -> dict[Key, Median]:
+    medians = {}
+    for key in readings.kernels:
+        before, now = earlier.get(key, []), tonight.get(key, [])
+        if now and before == readings.stored.get(key) and _is_among(before[0], memory.get(key, ())):
+            before = []  # the base took it from a partial that is merged again, or from a source that is now held
+        if figures := before + [figure for figure in now if not before or is_same_unit(figure, before[0])]:
+            figure = figures[0] if len(figures) == 1 else float(f"{median(figures):.7g}")
+            medians[key] = Median(figure, len(figures))
+    return medians
+
+
+def _differences(earlier: _Figures, tonight: _Figures, partials: Iterable[Partial]) -> list[float]:
+    found = [each for key, figures in tonight.items() for each in differences(earlier.get(key, ()), figures)]
+    for partial in partials:
+        if partial.run and partial.run.noise is not None:
+            found += [partial.run.noise] * len(partial.run.timings)
+    return sorted(found)
