@@ -10,8 +10,10 @@ partials: []
 #   - {path: tuning/mi308, cu_count: 80, kind: Equality}   # what its headers fail to say
 #   - {path: tuning/trusted, policy: forced}
 #   - {path: backport/logic, since: old/logic}             # only what the edit changed, removals included
+#   - {path: offline/*.csv, library: /opt/rocm/lib/hipblaslt/library}   # results that name solutions by index
 
 output: results
+history: history          # a folder of remembered measurements, which each night adds to; or null
 architectures: all        # or [gfx90a, gfx942]
 on_bad_input: stop        # or skip: go on without those files, and say so first in the report
 

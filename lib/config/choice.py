@@ -119,4 +119,4 @@ def _with_home_expanded(config: Config) -> Config:
         return {key: os.path.normpath(os.path.expanduser(path)) for key in keys if (path := getattr(record, key))}
 
     settings = replace(config.compile, **expand(config.compile, "custom_kernels", "fit"))
-    return replace(config, compile=settings, **expand(config, "base", "output", "workload"))
+    return replace(config, compile=settings, **expand(config, "base", "output", "workload", "history"))

@@ -83,6 +83,7 @@ class Config(Struct, frozen=True, kw_only=True):
     gates: Gates = Gates()
     hold: tuple[Hold, ...] = ()
     ban: tuple[Ban, ...] = ()
+    history: PathText | None = None  # a folder of remembered measurements
     keep_releases: Annotated[int, Meta(ge=1)] = 7
 
     @property

@@ -15,7 +15,7 @@ from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.cache import Cache
 
-BENCHMARK_DATA = "benchmark_data"  # a group of `other_inputs`
+BENCHMARK_DATA, HISTORY = "benchmark_data", "history"  # groups of `other_inputs`
 
 
 class PartialFile(Struct, frozen=True):
@@ -24,6 +24,7 @@ class PartialFile(Struct, frozen=True):
     holds: tuple[int, ...]  # the numbers of the holds whose `source` it fits
     folders: tuple[str, ...] = ()  # the end of its path, as far as that can decide its pairing
     data: tuple[str, ...] | None = None  # the paths of its benchmark data; None if it lies in no tuning run
+    run: str = ""  # its name in a history
 
 
 class Edit(Struct, frozen=True):
@@ -113,6 +114,7 @@ def portable_settings(config: Config) -> dict[str, Any]:
         del source["path"]
         source["since"], source["library"] = bool(source["since"]), bool(source["library"])
     settings["compile"]["fit"] = bool(config.compile.fit)
+    settings["history"] = bool(config.history)
     del settings["compile"]["custom_kernels"]
     settings["overrides"] = dict(sorted(settings["overrides"].items()))
     return settings

@@ -17,7 +17,9 @@ from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.bans import Hits
 from tunemerge.merging.contested import joined_listings
+from tunemerge.merging.corrections import Noise
 from tunemerge.merging.ledger import Entry
+from tunemerge.merging.machines import Machines
 from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import Incoming
 from tunemerge.night.plan import Night
@@ -58,6 +60,7 @@ class Item(Struct):
     contested: str = ""  # logic with the kernels of the rows that need a benchmark
     holds_used: list[int] = []  # the numbers of the holds that kept a row of its partials back
     gaps: list[tuple[Gap, str]] = []  # its partials whose benchmark data could not be used, and why
+    noise: Noise = Noise()
     derived_from: str | None = None
     banned: Hits = {}  # the kernels that a ban took out of it
     banned_on_offer: Hits = {}  # those that it kept from coming in
@@ -91,6 +94,7 @@ class Share(Struct):
     neighbours: list[
         LogicFile
     ] = []  # the files, before bans and partials, that may answer the same calls as those with partials
+    machines: Machines = Machines()  # those of the whole night. The files of one lie in one share
 
 
 class Translated(Struct):

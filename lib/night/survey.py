@@ -4,12 +4,14 @@ import os
 
 from tunemerge.config.schema import Config, Source
 from tunemerge.formats.benchmark_data import data_label, find_data
+from tunemerge.history.folder import run_name
 from tunemerge.library.reader import list_library
 from tunemerge.logic.tree import File, is_surely_logic
 from tunemerge.merging.folders import folders_of, telling_folders
 from tunemerge.night.digests import Digests
 from tunemerge.night.edits import find_edits
-from tunemerge.night.plan import BENCHMARK_DATA, Night, PartialFile, portable_settings
+from tunemerge.night.plan import BENCHMARK_DATA, HISTORY, Night, PartialFile, portable_settings
+from tunemerge.night.remembering import history_input, place_for_holds
 from tunemerge.night.shares import count_shares
 from tunemerge.night.sources import Found, find_partials
 from tunemerge.release.commit import commit_of
@@ -57,8 +59,13 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         holds = [number for number, hold in enumerate(config.hold) if hold.fits_source(spelt)]
         source = list(plain)[found[file.path].source]
         data = _describe_data(file, digests, data_files)
-        partials.append(PartialFile(file, source, tuple(holds), telling_folders(spelt, base_folders), data))
+        run = run_name(each.digest for each in (file, *(data_files[path] for path in data or ())))
+        partials.append(PartialFile(file, source, tuple(holds), telling_folders(spelt, base_folders), data, run))
     other: dict[str, list[File]] = {BENCHMARK_DATA: list(data_files.values())} if data_files else {}
+    notes = list(sources.notes)
+    if config.history:
+        other[HISTORY], on_history = history_input(config.history, config, partials, digests, faults)
+        notes += on_history
     custom_kernels = CustomKernels()
     with faults.collect():
         custom_kernels = CustomKernels.find(config.compile.custom_kernels, base_root)
@@ -84,7 +91,8 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         ],
         [(list(map(_content, edit.edited)), list(map(_content, edit.since)), edit.holds) for edit in edits],
         base_commit,
-        sources.notes,
+        notes,
+        place_for_holds(config),
         custom_kernels.digest,
         version,
         portable_settings(config),
@@ -100,7 +108,7 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
         source_folders=list(filter(os.path.isdir, dict.fromkeys(sources.anchors))),
         other_inputs=other,
         custom_kernels=custom_kernels,
-        notes=sources.notes,
+        notes=notes,
         shares=count_shares(config, base, [partial.file for partial in partials], digests.cache),
         cache=digests.cache,
         checkout_version=version,

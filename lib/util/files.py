@@ -61,8 +61,11 @@ def read_text(path: str | Path) -> str:
     return decode(read_bytes(path), path)
 
 
-def write_atomically(path: str | Path, data: bytes) -> None:
-    """Readers see the old file or the new one, never a part. An existing file keeps its permissions."""
+def write_atomically(path: str | Path, data: bytes, *, durable: bool = False) -> None:
+    """Readers see the old file or the new one, never a part. An existing file keeps its permissions.
+
+    With `durable` that holds after a power cut too, at the cost of waiting for the disk.
+    """
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
         Path(path).write_bytes(data)
@@ -70,7 +73,11 @@ def write_atomically(path: str | Path, data: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
-        draft.write_bytes(data)
+        with open(draft, "wb") as stream:
+            stream.write(data)
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)

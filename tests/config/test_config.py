@@ -16,9 +16,9 @@ def read(text):
     return read_config(yaml.safe_load(text), "c.yaml", faults), faults.messages
 
 
-def test_the_starter_config_states_the_defaults(cli, tmp_path):
+def test_the_starter_config_states_the_defaults_and_keeps_a_history(cli, tmp_path):
     cli("init", tmp_path / "c.yaml")
-    assert read((tmp_path / "c.yaml").read_text()) == (Config(base="Logic/asm_full"), [])
+    assert read((tmp_path / "c.yaml").read_text()) == (Config(base="Logic/asm_full", history="history"), [])
     assert "exists already" in cli("init", tmp_path / "c.yaml", status=1)
 
 

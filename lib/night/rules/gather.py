@@ -11,6 +11,7 @@ from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.gemm.problem import resolve
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import File, LogicFile, identify, may_be_logic, named_architectures, notes_on_json
+from tunemerge.merging.machines import Machines
 from tunemerge.merging.pairing import pair
 from tunemerge.merging.source import Incoming
 from tunemerge.night.idle import idle_settings
@@ -82,8 +83,10 @@ def gather(night: Night) -> Gathered:
     remarks = Remarks.joined([remarks, of_edits])
     say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
     say(*remarks.fatal, *remarks.bad_input, *remarks.notes)
-    groups = _share_by_family(list(items.values()), night.shares.update)
-    shares = [Share(own, None if fatal.messages else compiler, remarks, _neighbours(own, base)) for own in groups]
+    machines = Machines.of(pairs)
+    groups = _share_by_family(list(items.values()), machines, night.shares.update)
+    compiler = None if fatal.messages else compiler
+    shares = [Share(own, compiler, remarks, _neighbours(own, base), machines) for own in groups]
     return Gathered(shares, merge_memory_mb(pairs))
 
 
@@ -142,10 +145,13 @@ def _family_key(header: Header) -> tuple[object, ...]:
     return header.architecture, header.cu_count, bool(problem["TransposeA"]), bool(problem["TransposeB"])
 
 
-def _share_by_family(items: list[Item], shares: int) -> list[list[Item]]:
+def _share_by_family(items: list[Item], machines: Machines, shares: int) -> list[list[Item]]:
+    """Rule 9 takes the files of a machine together, so their families are joined, for each sort of hardware."""
+    joined = {_family_key(item.header) for item in items if item.path in machines.paths}
     families = defaultdict(list)
     for item in items:
-        families[_family_key(item.header)].append(item)
+        key = _family_key(item.header)
+        families[key[:2] if key in joined else key].append(item)
 
     def weight(item: Item) -> int:
         own = item.base.size if item.base else 0

@@ -14,20 +14,26 @@ from tunemerge.analysis.neighbours import Surroundings, rival_groups
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.unit import has_empty_table, translate
 from tunemerge.formats.benchmark_data import with_data
+from tunemerge.history.recall import Recaller
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import File, LogicFile
 from tunemerge.merge import Draft, draft_pair
 from tunemerge.merging.bans import Bans, Hits, joined, with_replacements
+from tunemerge.merging.corrections import Noise
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import Held, Holds
 from tunemerge.merging.ledger import Entry
+from tunemerge.merging.machines import Machines, Overlap
+from tunemerge.merging.noise import Factor
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.partials import Partial
 from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import SourceSettings
+from tunemerge.merging.weighing import weigh
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
+from tunemerge.night.remembering import Past, Pasts, stage
 from tunemerge.night.rules.ban import bans_for, without_banned
 from tunemerge.night.state import Item, Remarks, Share, Text, digest_of
 from tunemerge.targets.registry import target_for
@@ -38,6 +44,7 @@ from tunemerge.util.wording import counted
 
 _BANNED = ".banned"  # hidden, so that no logic file has this path
 _Data = Mapping[str, Sequence[File]]  # by partial, its benchmark data
+_Pooled = Mapping[str, dict[str, Factor]]  # by file and partial
 
 
 class _Inputs(Struct, frozen=True):
@@ -48,6 +55,9 @@ class _Inputs(Struct, frozen=True):
     bans: Bans
     is_vetted: bool
     data: dict[str, list[tuple[str, str]]]  # by partial, the path and the digest of each file of benchmark data
+    needs_overlap: bool
+    pooled: dict[str, Factor]
+    past: Past | None
 
 
 class _MergeKey(Key, frozen=True):
@@ -68,38 +78,108 @@ class _Result(Struct):
     banned: Hits
     is_empty: bool
     gaps: list[tuple[Gap, str]]
+    noise: Noise
+    overlap: Overlap
+    measured: dict[str, bytes]  # new files for the history
+    holds_on_history: list[int]
 
 
 def merge_share(night: Night, share: Share, folder: Path) -> Share:
     faults = Faults(share.remarks.bad_input)
-    holds_by_source = {each.file.path: each.holds for each in night.partials}
-    for path in {each.file.path for item in share.items for each in item.partials} - holds_by_source.keys():
-        holds_by_source[path] = holds_by_source[posixpath.dirname(path)]  # it was made from a file of results by index
-    data = night.benchmark_data()
     for item in share.items:
         _ban(night, item, share.remarks, faults, folder / _BANNED)
     items = {item.path: item for item in share.items if item.partials}
-    for pairs in rival_groups(Pair(item.path, item.file, item.partials) for item in items.values()):
-        holds = {pair.path: _holds(night, pair, holds_by_source) for pair in pairs}
-        inputs = [
-            _inputs(night, pair, items[pair.path], holds[pair.path].held(), share.compiler, data) for pair in pairs
-        ]
-        for path, result in _merge_rivals(night, share, pairs, inputs, data, faults, folder / _BANNED).items():
+    groups = rival_groups(Pair(item.path, item.file, item.partials) for item in items.values())
+    merger = _Merger(night, share, items, folder / _BANNED)
+    pooled = merger.pooled_factors(groups)
+    for pairs in groups:
+        for path, result in merger.merge(pairs, pooled, faults).items():
             item = items[path]
             faults.messages += result.faults
             share.remarks.notes += result.notes
             item.entries = with_replacements(item.entries + result.entries, item.header.size_length)
             item.is_touched, item.banned_on_offer = result.is_touched, joined(item.banned_on_offer, result.banned)
             item.add_contested(result.contested)
-            item.gaps = result.gaps
+            item.gaps, item.noise = result.gaps, result.noise
             item.is_emptied &= result.is_empty
-            item.holds_used = item.holds_used + holds[path].used(result.entries)
+            item.holds_used = item.holds_used + merger.holds[path].used(result.entries) + result.holds_on_history
             item.file = result.text.store(folder, path) if result.text else item.file
+            stage(result.measured, folder)
             say(f"{path}: {len(result.entries)} rows from {len(item.partials)} partials.")
     say(*faults.messages[len(share.remarks.bad_input) :])
     share.remarks.bad_input = faults.messages
-    share.neighbours = []  # no later rule needs them
+    share.neighbours, share.machines = [], Machines()  # no later rule needs them
     return share
+
+
+class _Merger:
+    def __init__(self, night: Night, share: Share, items: Mapping[str, Item], banned_folder: Path) -> None:
+        self._night, self._share, self._items, self._banned_folder = night, share, items, banned_folder
+        self._data, self._pasts = night.benchmark_data(), Pasts(night)
+        by_source = {each.file.path: each.holds for each in night.partials}
+        for path in {each.file.path for item in items.values() for each in item.partials} - by_source.keys():
+            by_source[path] = by_source[posixpath.dirname(path)]  # it was made from a file of results by index
+        self.holds = {
+            path: _holds(night, Pair(path, item.file, item.partials), by_source) for path, item in items.items()
+        }
+
+    def pooled_factors(self, groups: Sequence[list[Pair]]) -> _Pooled:
+        """These merges go into the cache, so that only those with a new correction are done twice."""
+        machines = self._share.machines
+        overlaps = {
+            path: result.overlap
+            for pairs in groups
+            if any(pair.path in machines.paths for pair in pairs)
+            for path, result in self.merge(pairs, {}, Faults()).items()
+            if path in machines.paths
+        }
+        return machines.factors(overlaps)
+
+    def merge(self, pairs: list[Pair], pooled: _Pooled, faults: Faults) -> dict[str, _Result]:
+        """The pairs are rivals."""
+        night, header, compiler = self._night, pairs[0].header, self._share.compiler
+        settings = night.config.for_architecture(header.architecture).merge
+        target_name = compiler.target_name if compiler else target_for(header).name
+        surroundings = Surroundings(target_name, night.custom_kernels).among(self._share.neighbours, header)
+        shipping = [_as_it_will_ship(night, file, self._banned_folder) for file in surroundings.files]
+        inputs = [self._inputs(pair, pooled.get(pair.path, {})) for pair in pairs]
+        neighbours = [(file.path, file.digest) for file in shipping]
+        key = _MergeKey(inputs, settings, neighbours, target_name, night.custom_kernels.digest)
+        if cached := night.cache.get(key, dict[str, _Result]):
+            return cached
+        drafts = []
+        for pair, own in zip(pairs, inputs, strict=True):
+            with faults.collect():
+                vet = partial(_vet, compiler) if compiler and own.is_vetted else None
+                recaller = Recaller(own.past.history, own.past.holds, pair.header.size_length) if own.past else None
+                weighing = partial(weigh, pooled=own.pooled, recall=recaller.recall if recaller else None)
+                draft = draft_pair(pair, settings, own.held, vet, own.bans, partial(_with_data, self._data), weighing)
+                drafts.append((draft, own, recaller))
+        judge([draft for draft, _, _ in drafts], surroundings._replace(files=shipping))
+        results = {draft.path: _result(draft, own, recaller) for draft, own, recaller in drafts}
+        # Messages have the files' locations, which the key has not.
+        if len(results) == len(pairs) and not any(draft.skipped or draft.doubt for draft, _, _ in drafts):
+            night.cache.put(key, results)
+        return results
+
+    def _inputs(self, pair: Pair, pooled: dict[str, Factor]) -> _Inputs:
+        night, compiler, data = self._night, self._share.compiler, self._data
+        is_vetted = False
+        if compiler and not night.config.compile.fit:
+            is_vetted = bool(compiler.choose([replace(pair.partials[0].file, path=pair.path)])[0])
+        partials = [(each.file.path, each.file.digest, each.file.header, each.settings) for each in pair.partials]
+        return _Inputs(
+            path=pair.path,
+            base=digest_of(pair.base),
+            partials=partials,
+            held=self.holds[pair.path].held(),
+            bans=bans_for(night, pair.path, pair.header.architecture).knowing(self._items[pair.path].banned),
+            is_vetted=is_vetted,
+            data={path: [(file.path, file.digest) for file in data[path]] for path, *_ in partials if path in data},
+            needs_overlap=pair.path in self._share.machines.paths,
+            pooled=pooled,
+            past=self._pasts.of(pair),
+        )
 
 
 def _holds(night: Night, pair: Pair, by_source: Mapping[str, Sequence[int]]) -> Holds:
@@ -137,44 +217,6 @@ def _as_it_will_ship(night: Night, neighbour: LogicFile, folder: Path) -> LogicF
     return neighbour
 
 
-def _merge_rivals(
-    night: Night, share: Share, pairs: list[Pair], inputs: list[_Inputs], data: _Data, faults: Faults, folder: Path
-) -> dict[str, _Result]:
-    header, compiler = pairs[0].header, share.compiler
-    settings = night.config.for_architecture(header.architecture).merge
-    target_name = compiler.target_name if compiler else target_for(header).name
-    surroundings = Surroundings(target_name, night.custom_kernels).among(share.neighbours, header)
-    surroundings = surroundings._replace(files=[_as_it_will_ship(night, file, folder) for file in surroundings.files])
-    neighbours = [(file.path, file.digest) for file in surroundings.files]
-    key = _MergeKey(inputs, settings, neighbours, target_name, night.custom_kernels.digest)
-    if cached := night.cache.get(key, dict[str, _Result]):
-        return cached
-    drafts = []
-    for pair, own in zip(pairs, inputs, strict=True):
-        with faults.collect():
-            vet = partial(_vet, compiler) if compiler and own.is_vetted else None
-            drafts.append(draft_pair(pair, settings, own.held, vet, own.bans, partial(_with_data, data)))
-    judge(drafts, surroundings)
-    in_base = {pair.path for pair in pairs if pair.base}
-    results = {draft.path: _result(draft, draft.path in in_base) for draft in drafts}
-    # Messages have the files' locations, which the key has not.
-    if len(results) == len(pairs) and not any(draft.skipped or draft.doubt for draft in drafts):
-        night.cache.put(key, results)
-    return results
-
-
-def _inputs(
-    night: Night, pair: Pair, item: Item, held: dict[str, Held], compiler: Compiler | None, data: _Data
-) -> _Inputs:
-    is_vetted = False
-    if compiler and not night.config.compile.fit:
-        is_vetted = bool(compiler.choose([replace(pair.partials[0].file, path=pair.path)])[0])
-    partials = [(each.file.path, each.file.digest, each.file.header, each.settings) for each in pair.partials]
-    bans = bans_for(night, pair.path, pair.header.architecture).knowing(item.banned)
-    own_data = {path: [(file.path, file.digest) for file in data[path]] for path, *_ in partials if path in data}
-    return _Inputs(pair.path, digest_of(pair.base), partials, held, bans, is_vetted, own_data)
-
-
 def _with_data(data: _Data, incoming: Partial, base: Logic) -> Partial:
     if incoming.source not in data:
         return incoming
@@ -184,20 +226,28 @@ def _with_data(data: _Data, incoming: Partial, base: Logic) -> Partial:
     return read
 
 
-def _result(draft: Draft, is_in_base: bool) -> _Result:
+def _result(draft: Draft, inputs: _Inputs, recaller: Recaller | None) -> _Result:
     merged, path = draft.finish(), draft.path
-    is_written = merged.is_touched and (is_in_base or merged.logic.solutions)
+    is_written = merged.is_touched and (inputs.base or merged.logic.solutions)
     contested = merged.contested()
     return _Result(
         text=Text(dumps(merged.logic, path), merged.logic.header) if is_written else None,
         entries=merged.ledger,
         is_touched=merged.is_touched,
         contested=dumps(contested, path).decode() if contested.solutions else "",
-        faults=[fault for found in merged.skipped.values() for fault in found],
+        faults=[
+            fault
+            for found in (*merged.skipped.values(), recaller.faults.messages if recaller else ())
+            for fault in found
+        ],
         notes=merged.notes,
         banned=draft.banned,
         is_empty=has_empty_table(merged.logic),
         gaps=merged.gaps,
+        noise=merged.noise,
+        overlap=Overlap.of(draft.weighed, draft.settings) if inputs.needs_overlap else Overlap(),
+        measured=inputs.past.new_files(draft.weighed) if inputs.past else {},
+        holds_on_history=sorted(recaller.holds_used) if recaller else [],
     )
 
 

@@ -10,6 +10,7 @@ from tunemerge.logic.tree import File
 from tunemerge.night.job import say
 from tunemerge.night.listing import take_over
 from tunemerge.night.plan import Night, portable_settings
+from tunemerge.night.remembering import remember
 from tunemerge.night.verdict import Verdict
 from tunemerge.release import manifest as release
 from tunemerge.util.cache import code_digest, versions
@@ -39,6 +40,7 @@ def publish(night: Night, verdict: Verdict, parts: Sequence[Part]) -> None:
         own = take_over(folder, listing, draft / place)
         digests |= {os.path.join(place, name): digest for name, digest in own.items()}
     _manifest(night, draft, digests).save(draft)
+    remember(night)  # before `current` moves, since a night that is up to date is not run again
     notes = output.publish(draft, night.digest)
     notes += output.expire(night.digest, night.config.keep_releases, night.input_places())
     say(*verdict.headline, *(f"note: {note}" for note in notes))

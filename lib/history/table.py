@@ -1,0 +1,145 @@
+"""Reading and writing one Parquet file of a history. PyArrow is slow to import, so only its users import this.
+
+Arrays go in and out as buffers, since PyArrow's own conversions import pandas.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from tunemerge.history.folder import Topic
+from tunemerge.util.errors import InputError
+
+FORMAT = 1
+GROUP_ROWS = 1 << 18  # a reader and a writer hold about one such group at a time
+_FORMAT_KEY = b"tunemerge.history"
+_COLUMNS = (*Topic._fields, "size", "kernel", "value", "unit", "figure", "source", "run")
+_NUMBERS = ("value", "figure")
+_TEXTS = [name for name in _COLUMNS if name not in _NUMBERS]
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+_SCHEMA = pa.schema([pa.field(name, pa.float64() if name in _NUMBERS else _TEXT, nullable=False) for name in _COLUMNS])
+_REMEDY = "Restore it, or move it out of the history."
+_FOREIGN = f"is not a file of measurements that tunemerge wrote. {_REMEDY}"
+
+
+class Measurement(NamedTuple):
+    size: str
+    kernel: str
+    value: float
+    unit: str
+    figure: float  # NaN where the unit of the logic file was not known
+    source: str
+
+
+class Texts(NamedTuple):
+    """A column in which each distinct text stands once."""
+
+    texts: Sequence[str]
+    indices: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, column: Iterable[str]) -> "Texts":
+        numbers: dict[str, int] = {}
+        indices = np.array([numbers.setdefault(text, len(numbers)) for text in column], np.int32)
+        return cls(list(numbers), indices)
+
+    def are_in(self, wanted: Collection[str]) -> NDArray[np.bool_]:
+        return np.array([text in wanted for text in self.texts], bool)[self.indices]
+
+    def at(self, rows: NDArray[np.intp]) -> list[str]:
+        return [self.texts[index] for index in self.indices[rows].tolist()]
+
+
+class Block(NamedTuple):
+    """Measurements in one unit."""
+
+    sizes: Texts
+    kernels: Texts
+    values: NDArray[np.float64]
+    unit: str
+    figures: NDArray[np.float64]
+
+
+def dump(topic: Topic, source: str, run: str, blocks: Iterable[Block]) -> bytes:
+    sink = pa.BufferOutputStream()
+    # Without the stored schema, a text column is plain text to any reader.
+    options = {"use_dictionary": _TEXTS, "write_statistics": False, "store_schema": False, "write_page_checksum": True}
+    with pq.ParquetWriter(sink, _SCHEMA, compression="zstd", **options) as writer:
+        for block in blocks:
+            first = np.zeros(len(block.values), np.int32)
+            constants = topic._asdict() | {"unit": block.unit, "source": source, "run": run}
+            columns = {name: _text_array(Texts([text], first)) for name, text in constants.items()}
+            columns |= {"size": _text_array(block.sizes), "kernel": _text_array(block.kernels)}
+            columns |= {"value": _array(pa.float64(), block.values), "figure": _array(pa.float64(), block.figures)}
+            batch = pa.RecordBatch.from_arrays([columns[name] for name in _COLUMNS], schema=_SCHEMA)
+            writer.write_batch(batch, row_group_size=2 * GROUP_ROWS)
+        writer.add_key_value_metadata({_FORMAT_KEY: str(FORMAT)})
+    return bytes(sink.getvalue())
+
+
+def _array(kind: Any, numbers: NDArray[Any]) -> Any:
+    return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
+
+
+def _text_array(column: Texts) -> Any:
+    encoded = [text.encode() for text in column.texts]
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int32)
+    texts = pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+    return pa.DictionaryArray.from_arrays(_array(pa.int32(), column.indices), texts)
+
+
+def find(data: bytes, name: str, sizes: Collection[str] | None, kernels: Collection[str] | None) -> list[Measurement]:
+    """The measurements in a file's bytes that have one of these sizes and one of these kernels. None stands for all."""
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=_TEXTS, page_checksum_verification=True)
+        _require_format(file, name)
+        return [each for number in range(file.num_row_groups) for each in _in_group(file, number, sizes, kernels)]
+    except KeyError:  # it lacks a column
+        raise InputError(f"{name}: {_FOREIGN}") from None
+    except (pa.ArrowException, OSError, ValueError, IndexError):
+        raise InputError(f"{name}: is cut off or damaged. {_REMEDY}") from None
+
+
+def _require_format(file: Any, name: str) -> None:
+    version = (file.metadata.metadata or {}).get(_FORMAT_KEY, b"")
+    if version.isdigit() and int(version) > FORMAT:
+        raise InputError(f"{name}: has format {int(version)}, which is newer than this tunemerge. Upgrade it.")
+    if not (version.isdigit() and file.schema_arrow.equals(_SCHEMA)):
+        raise InputError(f"{name}: {_FOREIGN}")
+
+
+def _in_group(
+    file: Any, number: int, sizes: Collection[str] | None, kernels: Collection[str] | None
+) -> Iterator[Measurement]:
+    """Columns are read as they are needed, so that a group with nothing to give costs little."""
+
+    def read(*names: str) -> list[Any]:
+        table = file.reader.read_row_group(number, list(map(_COLUMNS.index, names)), use_threads=False)
+        return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+    keys = []
+    fits = np.ones(file.metadata.row_group(number).num_rows, bool)
+    for name, wanted in (("size", sizes), ("kernel", kernels)):
+        keys.append(_texts(*read(name)))
+        if wanted is not None:
+            fits &= keys[-1].are_in(wanted)
+        if not fits.any():
+            return
+    rows = np.flatnonzero(fits)
+    value, unit, figure, source = read("value", "unit", "figure", "source")
+    values, figures = (_numbers(column, np.float64)[rows].tolist() for column in (value, figure))
+    units, sources = (_texts(column).at(rows) for column in (unit, source))
+    yield from map(Measurement, keys[0].at(rows), keys[1].at(rows), values, units, figures, sources)
+
+
+def _numbers(array: Any, kind: type[Any]) -> NDArray[Any]:
+    return np.frombuffer(array.buffers()[1], kind, len(array))
+
+
+def _texts(array: Any) -> Texts:
+    return Texts(array.dictionary.to_pylist(), _numbers(array.indices, np.int32))
