@@ -24,7 +24,7 @@ from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import Incoming
 from tunemerge.night.plan import Night
 from tunemerge.util import files
-from tunemerge.util.packing import read
+from tunemerge.util.packing import pack, read, unpack
 
 
 class Remarks(Struct):
@@ -56,7 +56,7 @@ class Item(Struct):
     is_touched: bool = False  # by a partial
     is_edited: bool = False
     edited: LogicFile | None = None  # as the edits left it
-    entries: list[Entry] = []
+    packed_entries: bytes = pack([])  # most jobs never look at them, and they can be most of a night's memory
     contested: str = ""  # logic with the kernels of the rows that need a benchmark
     holds_used: list[int] = []  # the numbers of the holds that kept a row of its partials back
     gaps: list[tuple[Gap, str]] = []  # its partials whose benchmark data could not be used, and why
@@ -65,6 +65,14 @@ class Item(Struct):
     banned: Hits = {}  # the kernels that a ban took out of it
     banned_on_offer: Hits = {}  # those that it kept from coming in
     is_emptied: bool = False  # by a ban; the file goes once its family has followed it
+
+    @property
+    def entries(self) -> list[Entry]:
+        return unpack(self.packed_entries, list[Entry])
+
+    @entries.setter
+    def entries(self, entries: list[Entry]) -> None:
+        self.packed_entries = pack(entries)
 
     @property
     def is_changed(self) -> bool:
