@@ -63,6 +63,8 @@ class Decision(Struct, eq=False, gc=False):
             text += f"; {timed.new:.7g} against {timed.old:.7g} GFLOPS in one run"
         elif opponent and _is_by_medians(self.offer, opponent):
             text += f"; by the history, {_spell_median(self.offer)} against {_spell_median(opponent)}"
+        elif self.reason == Reason.TAKES_OVER and self.proof == Proof.SAME_RUN:
+            text += f"; {Reason.BASE_FAILED}"
         if self.offer.remark:
             text += f"; {self.offer.remark}"
         if self.rival_file and self.outcome not in WINNING:

@@ -11,6 +11,7 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.logic.headers import HARDWARE_DETAILS
 from tunemerge.logic.model import DEFAULT_METRIC, Header
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.runs import LOGIC_FOLDER, RETUNE_SUFFIX
 
 _PREDICTION_FOLDER = "Origami"
 _KIND_FOLDERS = {kind.lower(): kind for kind in Kind} | {_PREDICTION_FOLDER.lower(): Kind.PREDICTION}
@@ -49,8 +50,14 @@ def shared_depth(first: Names, second: Names) -> int:
 
 def telling_folders(location: str, base_folders: Collection[str]) -> Names:
     """The end of a partial's path that pairing can make use of. Where the rest lies never matters."""
-    inside_out = takewhile(lambda name: name in base_folders or _is_for_tables(name), folders_of(location)[::-1])
-    return tuple(inside_out)[::-1]
+    folders = folders_of(location)
+    outer, run = (folders[:-2], folders[-2:]) if is_in_retune_run(folders) else (folders, ())
+    inside_out = takewhile(lambda name: name in base_folders or _is_for_tables(name), outer[::-1])
+    return tuple(inside_out)[::-1] + run
+
+
+def is_in_retune_run(folders: Names) -> bool:
+    return "/".join(folders).endswith(f"{RETUNE_SUFFIX}/{LOGIC_FOLDER}")
 
 
 def _is_for_tables(name: str) -> bool:

@@ -11,6 +11,7 @@ from tunemerge.logic.headers import header_differences, header_key
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.folders import Folders, folder_for, folders_of, shared_depth, yaml_name
+from tunemerge.merging.retuned import as_retuned
 from tunemerge.merging.source import Incoming
 from tunemerge.merging.stated_hardware import BaseHardware
 from tunemerge.util.errors import InputError
@@ -43,7 +44,7 @@ def pair(
     pairs: dict[str, Pair] = {}
     homeless = defaultdict(list)
     hardware = BaseHardware(base)
-    settled, faults = _settle(hardware, partials)
+    settled, faults = _settle(base, hardware, partials)
     for partial in settled:
         file = partial.file
         try:
@@ -75,15 +76,17 @@ def pair(
 
 def pair_with(base: LogicFile, partials: Sequence[Incoming]) -> tuple[list[Pair], dict[str, list[str]]]:
     """Like `pair`, for a base that is one file. The merge itself refuses a partial with another header."""
-    settled, faults = _settle(BaseHardware([base]), partials)
+    settled, faults = _settle([base], BaseHardware([base]), partials)
     return [Pair(base.path, base, settled)], faults
 
 
-def _settle(hardware: BaseHardware, partials: Sequence[Incoming]) -> tuple[list[Incoming], dict[str, list[str]]]:
+def _settle(
+    base: Sequence[LogicFile], hardware: BaseHardware, partials: Sequence[Incoming]
+) -> tuple[list[Incoming], dict[str, list[str]]]:
     settled, faults = [], {}
     for partial in partials:
         try:
-            settled.append(hardware.settle(partial))
+            settled.append(as_retuned(partial, base) or hardware.settle(partial))
         except InputError as error:
             faults[partial.file.path] = list(error.faults)
     return settled, faults
