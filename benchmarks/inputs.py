@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 from collections.abc import Iterator
+from itertools import cycle, product
 from pathlib import Path
 
 import yaml
@@ -121,12 +122,15 @@ def write_sizes(path: Path, count: int) -> Path:
 
 
 def write_log(path: Path, lines: int, distinct: int) -> Path:
-    """A log of bf16 calls, as hipBLASLt writes it."""
-    types = " ".join(f"--{matrix}_type bf16_r" for matrix in "abcd")
+    """A log of fp16 and bf16 calls, NN and TN, as hipBLASLt writes it."""
+    types = [" ".join(f"--{matrix}_type {name}" for matrix in "abcd") for name in ("f16_r", "bf16_r")]
+    problems = cycle(product("NT", types))
     calls = [
-        f"hipblaslt-bench --api_method c -m {m} -n {n} -k {k} --lda {k} --ldb {k} --ldc {m} --ldd {m} --alpha 1.000000 "
-        f"--beta 0.000000 --transA T --transB N --batch_count 1 {types} --scale_type f32_r --compute_type f32_r\n"
-        for m, n, k in _random_sides(distinct)
+        f"hipblaslt-bench --api_method c -m {m} -n {n} -k {k} --lda {m if a == 'N' else k} --ldb {k} --ldc {m} "
+        f"--ldd {m} --stride_a 0 --stride_b 0 --stride_c 0 --stride_d 0 --alpha 1.000000 --beta 0.000000 --transA {a} "
+        f"--transB N --batch_count 1 --scaleA 0 --scaleB 0 {own_types} --scale_type f32_r --bias_type f32_r "
+        "--compute_type f32_r --algo_method index --solution_index 1 --activation_type none\n"
+        for (m, n, k), (a, own_types) in zip(_random_sides(distinct), problems, strict=False)
     ]
     with path.open("w") as stream:
         stream.writelines(calls[number % distinct] for number in range(lines))

@@ -137,9 +137,9 @@ class Bench:
             inputs.write_tuning(self.args.installed_logic / logic, library / part, kind, rows, folder)
             timing = median_of(3, partial(self.ours, "apply", library, folder, self.out, "--cu-count", "any"))
             show(f"`apply`, {rows:,} rows into {name}", timing, clock="wall")
-        for lines, distinct in ((1000, 20), (1_000_000, 20_000)):
+        for lines, distinct in ((1000, 20), (1_000_000, 10_000)):
             log = inputs.write_log(self.scratch / "calls.log", lines, distinct)
-            name, gpu = f"{lines:,} calls of {distinct:,} sizes", ("--architecture", "gfx90a")
+            name, gpu = f"{lines:,} calls of {distinct:,} sizes", ("--architecture", "gfx90a", "--cu-count", 104)
             show(f"`coverage`, {name}", self.ours("coverage", library, log, *gpu, "--csv"))
             show(f"`plan`, {name}", self.ours("plan", library, log, self.out, *gpu, "--shards", 8))
 

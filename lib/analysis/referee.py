@@ -77,6 +77,7 @@ class _Subject:
         return self._runtime.choices(self.header, self._calls)
 
     def ask_again(self) -> None:
+        self._after = self._before  # frees the tables of the last round
         taken = (table.size_of(decision.offer) for table, decision in self.decisions(*WINNING, Outcome.UNCHANGED))
         self._after = self._ask(taken)
 
@@ -103,11 +104,22 @@ class _Subject:
         sharing = [other for other in self._runtime.drafted if (other.part, other.header.kind) == place]
         return [(other, each) for other in sharing for each in other.winners_at(key)]
 
+    def not_plainly_served(self, *outcomes: Outcome) -> list[tuple[Table, Decision]]:
+        """Most rows are plainly picked, and those are told apart at once. `served` knows about the rest."""
+        others = []
+        for table in self.tables:
+            decisions = [each for each in table.draft.decisions if each.outcome in outcomes] if table.draft else []
+            are_picked = [False] * len(decisions)
+            if decisions and table.length == GEMM_SIZE_LENGTH:
+                offers = [each.offer for each in decisions]
+                places = np.fromiter(map(self._places.__getitem__, map(table.size_of, offers)), np.intp)
+                are_picked = table.are_surely_picked(offers, self._after, places, self._calls).tolist()
+            others += [(table, each) for each, is_picked in zip(decisions, are_picked, strict=True) if not is_picked]
+        return others
+
     def served(self, table: Table, decision: Decision) -> tuple[Served, str]:
         """With the reason, where it is not known."""
         picks = [self.after(probe) for probe in probes(table.size_of(decision.offer))]
-        if len(picks) == 1 and not picks[0].doubt:  # the usual case
-            return Served.YES if table.is_picked(decision.offer, picks[0]) else Served.NO, ""
         own = [pick for pick in picks if table.is_picked(decision.offer, pick)]
         doubts = [pick.doubt for pick in own or picks]
         if not own and not any(doubts):
@@ -131,7 +143,9 @@ class _Referee:
         while sum(_Round(subject).overrule() for subject in self._subjects):
             self._ask_again()
         for subject in self._subjects:
-            for table, decision in subject.decisions(*WINNING, Outcome.UNCHANGED):
+            for _, decision in subject.decisions(*WINNING, Outcome.UNCHANGED):
+                decision.served = Served.YES
+            for table, decision in subject.not_plainly_served(*WINNING, Outcome.UNCHANGED):
                 decision.served, doubt = subject.served(table, decision)
                 if doubt and table.draft and decision.outcome in WINNING:
                     table.draft.doubt = doubt
@@ -146,7 +160,7 @@ class _Referee:
     def _disqualify(self, subject: _Subject) -> int:
         """A row that the runtime picks can run, so only the others are looked at. Returns how many cannot."""
         suspects = defaultdict(list)
-        for table, decision in subject.decisions(*WINNING, Outcome.UNDECIDED):
+        for table, decision in chain(subject.not_plainly_served(*WINNING), subject.decisions(Outcome.UNDECIDED)):
             if decision.outcome == Outcome.UNDECIDED or subject.served(table, decision)[0] != Served.YES:
                 suspects[table].append(decision.offer)
         count = 0

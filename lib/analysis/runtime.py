@@ -1,7 +1,7 @@
 """The library of a tree in memory, before and after merges that are still drafts, to ask what the runtime picks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from operator import attrgetter
@@ -31,10 +31,10 @@ from tunemerge.merging.evidence import Offer
 from tunemerge.merging.ledger import WINNING
 from tunemerge.selection.calls import ordinary_call
 from tunemerge.selection.choices import Choice, Choices
-from tunemerge.selection.predicates import Sizes
+from tunemerge.selection.predicates import Mask, Sizes
 from tunemerge.selection.runnable import can_run
 from tunemerge.selection.select import Selector
-from tunemerge.selection.tables import Columns
+from tunemerge.selection.tables import Columns, Rows
 from tunemerge.targets.base import ALWAYS, Step
 from tunemerge.util.packing import pack
 
@@ -72,7 +72,9 @@ class Table:
         self.length = file.header.size_length
         self._surroundings = surroundings
         self._key_of = key_function(file.header, surroundings.target)
-        self._winners: dict[Size, list[Decision]] = {}
+        self._winners: list[Decision] = []
+        self._by_key: dict[Size, list[Decision]] | None = None  # few merges ask by key
+        self._by_size: dict[Size, list[Decision]] | None = None
         self._records: dict[int, bytes] = {}
         self.doubts: dict[int, str] = {}  # by position, why a kernel's conditions are not known
 
@@ -138,17 +140,27 @@ class Table:
 
     def update(self) -> None:
         """Takes in the draft's present decisions."""
-        self._winners = defaultdict(list)
-        for decision in self.draft.decisions if self.draft else ():
-            if decision.outcome in WINNING:
-                self._winners[self._key_of(decision.offer.size)].append(decision)
+        self._winners = [each for each in self.draft.decisions if each.outcome in WINNING] if self.draft else []
+        self._by_key = self._by_size = None
 
-    def winners_at(self, key: Size) -> list[Decision]:
-        return self._winners.get(key, [])
+    def winners_at(self, key: Size) -> Sequence[Decision]:
+        if self._by_key is None:
+            self._by_key = self._winners_by(lambda offer: self._key_of(offer.size))
+        return self._by_key.get(key, ())
 
-    def winners_of(self, size: Size) -> list[Decision]:
-        with_its_key = self.winners_at(self._key_of(size)) if len(size) == self.length else []
-        return [decision for decision in with_its_key if self.size_of(decision.offer) == size]
+    def winners_of(self, size: Size) -> Sequence[Decision]:
+        if self._by_size is None:
+            self._by_size = self._winners_by(self.size_of)
+        return self._by_size.get(size, ())
+
+    def _winners_by(self, place_of: Callable[[Offer], Size]) -> dict[Size, list[Decision]]:
+        found: dict[Size, list[Decision]] = {}
+        for decision in self._winners:
+            if (place := place_of(decision.offer)) in found:
+                found[place].append(decision)
+            else:
+                found[place] = [decision]  # smaller than a list that has grown
+        return found
 
     def size_of(self, offer: Offer) -> Size:
         """Without leading dimensions."""
@@ -158,6 +170,12 @@ class Table:
         if pick.table is not self or pick.key != self._key_of(offer.size):
             return False
         return self.kernels[pick.position].is_same(offer.kernel)
+
+    def are_surely_picked(self, offers: Sequence[Offer], choices: Choices, places: Rows, calls: Sizes) -> Mask:
+        """For each offer, whether the call at its place gets its very kernel, by its row and with no doubt."""
+        positions = np.fromiter(map(self._positions.__getitem__, map(attrgetter("kernel"), offers)), np.intp)
+        keys = calls[:, self._key_of(range(self.length))][places]
+        return choices.are_rows(places, self.first_index + positions, keys) & ~np.isin(positions, list(self.doubts))
 
     def base_row(self, pick: Pick, size: Size) -> Offer | None:
         """The base's row of this size that a pick stands for. Of several with one kernel it is the fastest."""

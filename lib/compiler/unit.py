@@ -1,6 +1,6 @@
 """One logic file, translated for a target as far as it can be without knowing the rest of the build."""
 
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct, msgpack
@@ -61,15 +61,15 @@ def translate(logic: Logic, target: Target, custom_kernels: CustomKernels) -> tu
     try:
         names, variation = split_names(translations, target)
         before_index = list(map(_fields_before_index, translations, stored_indices))
-        rows = _rows_by_key(logic, target)
+        keys, rows = _rows_by_key(logic, target)
         unit = Unit(
             before_index=list(map(pack_entries, before_index)),
             after_index=[pack_entries(_fields_after_index(each)) for each in translations],
             count_before_index=len(before_index[0]) if before_index else 0,
             names=names,
-            keys=[key for key, _ in rows],
-            positions=[row.position for _, row in rows],
-            speeds=[row.efficiency for _, row in rows],
+            keys=keys,
+            positions=list(map(attrgetter("position"), rows)),
+            speeds=list(map(attrgetter("efficiency"), rows)),
             model=logic.model,
             is_empty=has_empty_table(logic),
         )
@@ -106,10 +106,10 @@ def _fields_after_index(translation: Translation) -> dict[str, Any]:
     return {"ideals": translation.state.get("Ideals", {}), "linearModel": translation.state.get("LinearModel", {})}
 
 
-def _rows_by_key(logic: Logic, target: Target) -> list[tuple[Size, Row]]:
-    keys = map(key_function(logic.header, target), map(attrgetter("size"), logic.rows))
-    rows = sorted(zip(keys, logic.rows, strict=True), key=itemgetter(0))
-    return rows if logic.header.kind in TABLE_KINDS else []
+def _rows_by_key(logic: Logic, target: Target) -> tuple[list[Size], list[Row]]:
+    keys = list(map(key_function(logic.header, target), map(attrgetter("size"), logic.rows)))
+    order = sorted(range(len(keys)), key=keys.__getitem__) if logic.header.kind in TABLE_KINDS else []
+    return [keys[at] for at in order], [logic.rows[at] for at in order]
 
 
 def problem_of(header: Header, target: Target, path: str) -> Problem:

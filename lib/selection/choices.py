@@ -89,6 +89,18 @@ class Choices:
                     differs[own] = (ending.keys[self._rows[own]] != other.keys[later._rows[own]]).any(axis=1)
         return differs
 
+    def are_rows(self, positions: Rows, indices: Rows, keys: Sizes) -> Mask:
+        """For each position, whether its choice is a row with that index and that key."""
+        matches: Mask = self._indices[positions] == indices
+        numbers = self._ending_numbers[positions]
+        for number in np.unique(numbers[matches]).tolist():
+            own, table_keys = np.flatnonzero(matches & (numbers == number)), self._endings[number].keys
+            if table_keys is None or table_keys.shape[1] != keys.shape[1]:
+                matches[own] = False
+            else:
+                matches[own] = (table_keys[self._rows[positions[own]]] == keys[own]).all(axis=1)
+        return matches
+
     def _by_ending(self, positions: Rows) -> list[tuple[Rows, _Ending]]:
         numbers = self._ending_numbers[positions]
         present = np.flatnonzero(np.bincount(numbers)).tolist()

@@ -164,6 +164,7 @@ class _Search:
                 break
             fits = np.broadcast_to(holds(row["predicate"], self.call, sizes), len(pending))
             if fits.any():
+                del sizes  # or every level of the tree would hold a copy
                 unanswered = self.visit(row["library"], library, pending[fits])
                 pending = np.concatenate((unanswered, pending[~fits]))
                 sizes = self.sizes[pending]

@@ -73,3 +73,15 @@ def test_choices_differ_as_arrays_where_they_differ_one_by_one():
         after = choices_in(chance.choice(([first, third], [second], [third])), demands, call)
         plain = [old != new for old, new in zip(found(before), found(after), strict=False)]
         assert before.differ_from(after).tolist() == plain
+
+
+def test_rows_are_recognised_as_arrays_where_they_are_one_by_one():
+    chance, call = random.Random(2), call_for(LITE, target_for(LITE))
+    for _ in range(60):
+        choices = choices_in([random_table(chance, kind) for kind in KINDS[::2]], random_demands(chance), call)
+        positions = np.array(chance.choices(range(len(SIZES)), k=80))
+        indices = np.array(chance.choices(range(5), k=80))
+        keys = SIZES[positions][:, chance.choice(([0, 1, 2, 3], [0, 1, 3]))]
+        wanted = zip(positions, indices, keys, strict=True)
+        plain = [found(choices)[position] == (index, tuple(key)) for position, index, key in wanted]
+        assert choices.are_rows(positions, indices, keys).tolist() == plain

@@ -1,6 +1,7 @@
 """Parsing solutions and rows piece by piece, since most of a file's text repeats."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from tunemerge.util.frozen import FrozenMap, with_number_keys
 
 _ENTRIES_PER_RUN = 12
 _MEMO_LIMIT = 40_000
+_LONG_TABLE = 2 << 20  # characters, or some 50,000 rows
 _EXPONENT_IN_YAML = re.compile(r"\.\d+e[-+]")  # to YAML, 1e3 and 1.0e3 are text
 _ROWS = msgspec.json.Decoder(tuple[Row, ...])
 _ROWS_WITH_TEXT_NUMBERS = msgspec.json.Decoder(tuple[Row, ...], strict=False)
@@ -107,7 +109,37 @@ def parse_rows(block: Block, kind: Kind) -> tuple[Row, ...] | None:
     if "e" in body and body.count("e") != len(_EXPONENT_IN_YAML.findall(body)):
         return None
     margin = "\n" + " " * block.indent
-    text = "[[" + body[3:].replace(f"]{margin}- - [", "],[[").replace(f"]{margin}  - [", "],") + "]"
+    shared = _Numbers().__getitem__
+    rows: list[Row] = []
+    for piece in _pieces(body, f"{margin}- - ["):
+        if (own := _decode_rows(piece, margin, kind)) is None:
+            return None
+        if len(body) > _LONG_TABLE:
+            rows += [Row(tuple(map(shared, row.size)), shared(row.position), row.efficiency) for row in own]
+        else:
+            rows += own
+    return tuple(rows) if body.count("\n") == 2 * len(rows) - 1 else None
+
+
+class _Numbers(dict[int, int]):
+    """One object for each number. A long table repeats them, and they would be nearly half of its memory."""
+
+    def __missing__(self, number: int) -> int:
+        self[number] = number
+        return number
+
+
+def _pieces(body: str, row_start: str) -> Iterator[str]:
+    """Runs of whole rows, each from the first number of its first size."""
+    start = len(" - [")
+    while (end := body.find(row_start, start + _LONG_TABLE)) >= 0:
+        yield body[start:end]
+        start = end + len(row_start)
+    yield body[start:]
+
+
+def _decode_rows(piece: str, margin: str, kind: Kind) -> tuple[Row, ...] | None:
+    text = "[[[" + piece.replace(f"]{margin}- - [", "],[[").replace(f"]{margin}  - [", "],") + "]"
     try:
         if "n" in text:
             rows = _ROWS_WITH_TEXT_NUMBERS.decode(text.replace(" .inf]", '"inf"]').replace(" .nan]", '"nan"]'))
@@ -115,6 +147,4 @@ def parse_rows(block: Block, kind: Kind) -> tuple[Row, ...] | None:
             rows = _ROWS.decode(text)
     except (msgspec.DecodeError, RecursionError):
         return None
-    if "-" in text and not all(is_valid_size(row.size, kind) for row in rows):
-        return None
-    return rows if body.count("\n") == 2 * len(rows) - 1 else None
+    return None if "-" in text and not all(is_valid_size(row.size, kind) for row in rows) else rows
