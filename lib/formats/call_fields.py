@@ -6,6 +6,7 @@ Names are as `plain_name` leaves them, so `--a_type`, `a_type:` and a column `A 
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import chain
 
 from tunemerge.formats.cells import SIZE_COLUMNS, Unreadable, figure, size_of, whole_number
 from tunemerge.gemm.datatypes import Dialect, without_fnuz
@@ -23,6 +24,8 @@ _SCALES = {"1": "Scalar", "s": "Scalar", "true": "Scalar", "2": "Vector", "v": "
 _FLAG_BITS = {"use_cu_efficiency": 2, "fp16_alt_impl": 4, "fp16_alt_impl_round": 16, "stochastic_rounding": 32}
 _XF32_MATH_MODE = "1"
 _EPILOGUE_FIELDS = ("biasvector", "bias", "activationtype", "activation", "scalea")
+_LAYOUT = ("lda", "ldb", "ldc", "ldd", "stridea", "strideb", "stridec", "strided")
+_OF_ONE_CALL = frozenset(chain(*SIZE_COLUMNS.values(), _LAYOUT, ["solutionindex", "callcount", "calls", "count"]))
 _AITER_COLUMNS = frozenset({"scaleab", "bpreshuffle", "libtype", "solidx", "kernelid", "qdtypew"})
 
 
@@ -60,13 +63,25 @@ def count_of(fields: Fields) -> int:
 def call_of(fields: Fields, library: Dialect | None) -> WorkloadCall:
     """With a `library`, the fields are a tool's, in which what is not named is off."""
     cells = [first_of(fields, *names) for names in SIZE_COLUMNS.values()]
-    if not any(name in fields for name in SIZE_COLUMNS["batch"]):
+    if fields.keys().isdisjoint(SIZE_COLUMNS["batch"]):
         cells[2] = "1"
+    kind = _kind(tuple(pair for pair in fields.items() if pair[0] not in _OF_ONE_CALL), library)
+    if fields.get("algo") == "1" and is_on(fields, "solutionindex"):
+        kind = kind._replace(unusual="a solution that the caller names")
+    return WorkloadCall(size_of(cells), *kind[1:-1], _with_numbers(kind.operands, fields))
+
+
+@lru_cache(maxsize=256)
+def _kind(pairs: tuple[tuple[str, str], ...], library: Dialect | None) -> WorkloadCall:
+    """What many calls of a log share."""
+    fields = dict(pairs)
     function = _ROCBLAS_GEMM.fullmatch(function_of(fields)) if library == "tensile" else None
     types, compute_inputs = _types(fields, function[1] if function else None)
     has_epilogue = library or any(name in fields for name in _EPILOGUE_FIELDS)
+    alpha, beta = (figure(fields.get(name, "")) for name in ("alpha", "beta"))
+    is_in_place = bool(function and not function[3]) or "cequald" in fields
     return WorkloadCall(
-        size=size_of(cells),
+        size=(),
         transposes=_transposes(fields, "N" if library else ""),
         types=types,
         compute_inputs=compute_inputs,
@@ -77,7 +92,7 @@ def call_of(fields: Fields, library: Dialect | None) -> WorkloadCall:
         swizzled="A" * is_on(fields, "swizzlea") + "B" * is_on(fields, "swizzleb"),
         flags=_flags(fields) if library == "tensile" else (),
         unusual=_unusual(fields),
-        operands=_operands(fields, is_in_place=bool(function and not function[3]) or "cequald" in fields),
+        operands=Operands(alpha=alpha, beta=beta, is_in_place=is_in_place),
     )
 
 
@@ -202,15 +217,11 @@ def _unusual(fields: Fields) -> str:
         return "strides between the rows of a matrix"
     if any(is_on(fields, name) and fields[name].lower() not in _SCALES for name in ("scalea", "scaleb")):
         return "scales for blocks"
-    if fields.get("algo") == "1" and is_on(fields, "solutionindex"):
-        return "a solution that the caller names"
     return "a batch of pointers in hipBLASLt" if is_on(fields, "batchmode") else ""
 
 
-def _operands(fields: Fields, *, is_in_place: bool) -> Operands:
-    def numbers(*names: str) -> tuple[int | None, ...]:
-        return tuple(whole_number(fields[name]) if name in fields else None for name in names)
-
-    alpha, beta = (figure(fields[name]) if name in fields else None for name in ("alpha", "beta"))
-    leading, strides = numbers("lda", "ldb", "ldc", "ldd"), numbers("stridea", "strideb", "stridec", "strided")
-    return Operands(leading, strides, alpha, beta, is_in_place)
+def _with_numbers(operands: Operands, fields: Fields) -> Operands:
+    if fields.keys().isdisjoint(_LAYOUT):
+        return operands
+    numbers = tuple(whole_number(fields[name]) if name in fields else None for name in _LAYOUT)
+    return Operands(numbers[:4], numbers[4:], *operands[2:])

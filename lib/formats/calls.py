@@ -3,21 +3,23 @@
 A file is read once, a line at a time, and may mix every format with any other text.
 """
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from tunemerge.formats import log_lines, markdown, tunableop
+from tunemerge.formats import log_lines, markdown, tensile_files, tunableop
 from tunemerge.formats.bench_runs import Search, origin_after, result_of
-from tunemerge.formats.call_fields import Fields, count_of
+from tunemerge.formats.call_fields import Fields, call_of, count_of
 from tunemerge.formats.cells import Unreadable
 from tunemerge.formats.index_results import IndexResult, Origin, Tool, gflops_of
 from tunemerge.formats.log_lines import CUT_OFF, Ending, Logged, Ran
 from tunemerge.formats.tables import table_rows
 from tunemerge.formats.tool_tables import Header, Source, header_in, row_in
 from tunemerge.gemm.workload import WorkloadCall
+from tunemerge.util import files
 from tunemerge.util.errors import InputError, describe_os_error
 from tunemerge.util.wording import counted
 
@@ -78,10 +80,13 @@ class _Reader:
         head = []
         for line in lines:
             head.append(line)
-            if line.strip() and not line.startswith("#"):
+            if line.strip() not in ("", "---") and not line.startswith("#"):
                 break
         header = header_in(head[-1]) if head and not log_lines.logged_part(head[-1]) else None
-        if header and header.source == Source.OWN and header.separator != "|":
+        if head and tensile_files.starts_tensile_file(head[-1]):
+            files.require_within_limit(self._path, os.path.getsize(self._path))
+            self._read_tensile_file(head[-1], "".join([*head, *lines]))
+        elif header and header.source == Source.OWN and header.separator != "|":
             self._read_table([*head, *lines])  # whose cells may quote a command
         else:
             self._read_lines(chain(head, lines))
@@ -91,24 +96,38 @@ class _Reader:
                 self._read_table(self._text)
         self._finish()
 
+    def _read_tensile_file(self, first_line: str, text: str) -> None:
+        entries = tensile_files.entries_in(first_line, text, self._path)
+        for call in filter(None, entries):
+            self._add(Logged([call]), 1)
+        if others := entries.count(None):
+            ranges = f"{self._path}: passed over {counted(others, 'range')} of sizes. Only exact sizes are calls."
+            if others == len(entries):
+                raise InputError(ranges)
+            self._workload.notes.append(ranges)
+
     def _unread_outside_tables(self) -> bool:
         return any(reason == CUT_OFF for _, reason in self._unread)
 
     def _read_table(self, lines: list[str]) -> None:
         """People type these, so a bad row is refused."""
+        known: dict[int, list[_Entry]] = {}
         for row in table_rows(lines, self._path):
+            if row.first_line in known:
+                self._count(known[row.first_line])
+                continue
             try:
-                call = Header(Source.OWN, [], "").call(row.fields)
-                self._add(Logged([call], count_of(row.fields)), row.line)
+                self._add(Logged([call_of(row.fields, None)], count_of(row.fields)), row.line)
             except Unreadable as error:
                 raise InputError(f"{self._path}: line {row.line} {error}") from None
+            known[row.first_line] = self._entries[-1:]
 
     def _read_lines(self, lines: Iterable[str]) -> None:
         known, kept = self._known, 0
         open_part, open_line = "", 0
         for number, line in enumerate(lines, 1):
-            if not open_part and line in known:
-                self._count(known[line])
+            if not open_part and (entries := known.get(line) or known.get(self._logged_part(line))):
+                self._count(entries)
                 continue
             if self._text is not None:
                 self._text.append(line)
@@ -203,6 +222,7 @@ class _Reader:
         if not line.endswith("\n") and not row.has_time and self._tuned and all(self._tuned.values()):
             raise Unreadable(CUT_OFF)
         self._add(Logged([row.call]), number)
+        self._remember(line, "", self._entries[-1:])
         if row.numbering and row.call not in self._tuned:  # PyTorch too takes the first
             self._tuned[row.call] = row.has_time
             result = IndexResult(

@@ -19,6 +19,7 @@ _MEMBER_OPTIONS = frozenset("m n k sizem sizen sizek lda ldb ldc ldd stridea str
 _SWITCHES = "biasvector scalea scaleb scalec scaled scalealphavector amaxd gradient usee groupedgemm swizzlea swizzleb"
 _IS_SWITCH = frozenset(_SWITCHES.split())
 _NEEDS_VALUE = frozenset("atype btype ctype dtype computetype transa transb transposea transposeb".split())
+_CUT_ACTIVATIONS = {word[:end] for word in ("none", "relu", "gelu", "swish", "clamp") for end in range(len(word))}
 # The options with which the runtimes start a line. People seldom type just these, in just this order.
 _LOGGED_STARTS = [
     start.split()
@@ -56,7 +57,8 @@ class Logged(NamedTuple):
 
 def logged_part(line: str) -> str:
     """The line from where a command or a record starts, without the time or rank before it. Empty if it has none."""
-    if "-bench" in line and (found := _COMMAND.search(line)):
+    at = line.find("-bench")  # far quicker than the pattern
+    if at >= 0 and (found := _COMMAND.search(line, at - len("hipblaslt"))):
         return line[found.start() :]
     if "function" in line and (found := _RECORD.search(line)):
         return line[found.start() :]
@@ -101,7 +103,7 @@ def _read_command(text: str) -> Logged:
     fields = {name: value or ("1" if name in _IS_SWITCH else "") for name, value in pairs}
     if not is_gemm(function_of(fields)) or fields.keys() & {"yaml", "data", "help", "h", "version"}:
         return Logged([])
-    if any(fields.get(name) == "" for name in _NEEDS_VALUE):
+    if any(fields.get(name) == "" for name in _NEEDS_VALUE) or fields.get("activationtype") in _CUT_ACTIVATIONS:
         raise Unreadable(CUT_OFF)
     options = tuple(name for name, _ in pairs)
     ending = _ending(options, fields, library)

@@ -29,7 +29,7 @@ def as_plain_table(lines: list[str]) -> list[str]:
 
 
 def is_rule(line: str) -> bool:
-    return bool(_RULE.fullmatch(line.strip()))
+    return "|" in line and bool(_RULE.fullmatch(line.strip()))
 
 
 def _is_header(line: str) -> bool:

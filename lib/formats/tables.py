@@ -15,12 +15,14 @@ from tunemerge.util import files
 from tunemerge.util.errors import InputError
 
 _HEADER_LINES = 100  # how far down the header may be
+_REMEMBERED_ROWS = 50_000  # a list of calls repeats most of its lines
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/?[AVD]|[A-Z][A-Z/0]*[!?]|#{3,})")
 
 
 class Row(NamedTuple):
     line: int
     fields: dict[str, str]  # by the plain name of the column; those of the size are m, n, batch and k
+    first_line: int  # with the same text
 
 
 class _Layout(NamedTuple):
@@ -36,7 +38,7 @@ def has_column(path: str | Path, name: str) -> bool:
 def read_table(path: str | Path, extra: Sequence[str] = ()) -> list[tuple[Size, list[str]]]:
     """Each row's size, with its cells in the `extra` columns. With those, a range stands for its smallest size."""
     rows = []
-    for line, fields in table_rows(_lines(path), str(path), extra):
+    for line, fields, _ in table_rows(_lines(path), str(path), extra):
         cells = [fields.get(name, "1") for name in SIZE_COLUMNS]  # only the batch can have no column
         try:
             size = size_of(list(map(_lower_end, cells)) if extra else cells)
@@ -62,8 +64,13 @@ def table_rows(lines: list[str], path: str, extra: Sequence[str] = ()) -> Iterat
     start, separator, names = _find_header(lines, path, extra)
     remaining = islice(lines, start, None)
     next_number = start + 1
+    known: dict[str, Row] = {}
     for line in remaining:
         number = next_number
+        if first := known.get(line):
+            next_number += 1
+            yield Row(number, first.fields, first.line)
+            continue
         place = f"{path}: line {number}"
         try:
             cells, line_count = _cells(line, remaining, separator)
@@ -74,11 +81,15 @@ def table_rows(lines: list[str], path: str, extra: Sequence[str] = ()) -> Iterat
             continue
         if not any(map(str.isdigit, cells)) and (other := _column_names(cells, place, extra)):
             names = other  # another table starts
+            known.clear()
             continue
         if any(cells[len(names) :]):
             raise InputError(f"{place} has more cells than there are columns. Check its separators.")
         cells += [""] * (len(names) - len(cells))
-        yield Row(number, dict(zip(names, cells, strict=False)))
+        row = Row(number, dict(zip(names, cells, strict=False)), number)
+        if line_count == 1 and len(known) < _REMEMBERED_ROWS:
+            known[line] = row
+        yield row
 
 
 def _cells(line: str, following: Iterator[str], separator: str) -> tuple[list[str], int]:

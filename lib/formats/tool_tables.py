@@ -9,11 +9,13 @@ from tunemerge.formats import markdown
 from tunemerge.formats.call_fields import Fields, aiter_call, call_of, is_aiter
 from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, plain_name, whole_number
 from tunemerge.formats.log_lines import CUT_OFF
+from tunemerge.formats.tensile_files import fields_of_kernel
 from tunemerge.gemm.workload import WorkloadCall
 
 _MAY_NAME_K = re.compile(r"[kK](?![A-Za-z]{2})(?<![a-df-wyzA-DF-WYZ0-9][kK])")
 _POSITION = re.compile(r"\s*\"?\[(\d{1,9})\]:")
 _COMPLEX_NUMBER = re.compile(r"\(([-+\w.]+),[-+\w.]+\)")
+_BENCHMARK_SIZE = {"sizei": "m", "sizej": "n", "sizek": "batch", "sizel": "k"}
 _STARTS_WITH_TRANSPOSES = re.compile(r"\s*\"?[NTC]\"? *([,;\t]) *\"?[NTC]\"? *\1")
 
 
@@ -24,6 +26,7 @@ class Source(Enum):
     TUNING_FILE = auto()
     GEMM_TUNE = auto()
     AITER = auto()
+    BENCHMARK_DATA = auto()  # Tensile's, with a column for each kernel
 
 
 class Header(NamedTuple):
@@ -32,12 +35,15 @@ class Header(NamedTuple):
     separator: str
     position: int | None = None  # of a candidate in hipblaslt-bench's list
     joined: frozenset[int] = frozenset()  # the columns of a Markdown table that hold a whole size
+    kernel: str = ""  # the name of one, in benchmark data
 
     def call(self, fields: Fields) -> WorkloadCall:
         if self.source == Source.AITER:
             return aiter_call(fields)
         if self.source == Source.OWN:
             return call_of(fields, None)
+        if self.source == Source.BENCHMARK_DATA:
+            return call_of({name: fields[name] for name in SIZE_COLUMNS} | fields_of_kernel(self.kernel), None)
         is_rocblas = self.source in (Source.ROCBLAS_BENCH, Source.GEMM_TUNE)
         return call_of(fields, "tensile" if is_rocblas else "tensilelite")
 
@@ -89,6 +95,9 @@ def header_in(line: str) -> Header | None:
         if separator == "|" and "|" in line:
             cells, joined = markdown.split_header(cells)
         names = [plain_name(cell).replace("soulution", "solution") for cell in cells]
+        if _BENCHMARK_SIZE.keys() <= set(names):
+            names = [_BENCHMARK_SIZE.get(name, name) for name in names]
+            return Header(Source.BENCHMARK_DATA, names, separator, kernel=cells[-1])
         if all(any(name in names for name in SIZE_COLUMNS[key]) for key in "mnk"):
             source = _source(frozenset(names), is_candidate=bool(position))
             return Header(source, names, separator, int(position[1]) if position else None, joined)
