@@ -1,10 +1,11 @@
 """Which calls of a workload have a row of their own in a library."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import ceil
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tunemerge.analysis.coverage_records import Match as Match
 from tunemerge.formats.calls import Workload
@@ -12,17 +13,21 @@ from tunemerge.gemm.call import Call
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
-from tunemerge.library.reader import well_formed
+from tunemerge.library.nodes import NodeType, RowsNode
+from tunemerge.library.reader import Library, well_formed
 from tunemerge.selection.installed import Installed, OtherLibrary, choices_for
 from tunemerge.selection.offers import Offer
 from tunemerge.selection.requests import Ambiguous, NotOffered
-from tunemerge.selection.select import Choice
+from tunemerge.selection.select import Choice, Selector
+
+_NO_TREE: RowsNode = {"type": NodeType.HARDWARE, "rows": []}
 
 
 class Covered(Struct, kw_only=True, gc=False):
     """Calls that differ only in their operands, such as leading dimensions, are one where they get one kernel."""
 
     call: WorkloadCall  # the most frequent of them
+    problem: str  # in words, with what the library settles
     calls: int
     share: float = 0  # of the workload's floating-point operations
     match: Match
@@ -44,11 +49,6 @@ class Covered(Struct, kw_only=True, gc=False):
     @property
     def types(self) -> str:
         return str((self.offer.types if self.offer else self.call.types) or "")
-
-    @property
-    def problem(self) -> str:
-        types = self.offer.types if self.offer else self.call.types
-        return self.call._replace(types=types, transposes=self.transposes).problem
 
     @property
     def fill(self) -> float | None:
@@ -95,23 +95,52 @@ def cover(installed: Installed, workload: Workload) -> list[Covered]:
 def each_covered(installed: Installed, calls: Sequence[WorkloadCall]) -> Iterator[Covered]:
     """One for each of the calls, in their order, and not yet counted."""
     found = [(logged, installed.look_up(logged)) for logged in calls]
-    asked = [(logged, each[1]) for logged, each in found if not isinstance(each, NotOffered)]
-    choices = iter(choices_for(installed.selector, asked))
+    choices = _choices(installed.selector, found)
     tile_of = tile_finder()
+    problems = {kind: _problem(kind, installed) for kind in {logged.kind for logged in calls}}
     for logged, resolved in found:
-        line = Covered(call=logged, calls=0, match=Match.NONE, choice=Choice(), ran=Counter())
+        problem = problems[logged.kind]
+        line = Covered(call=logged, problem=problem, calls=0, match=Match.NONE, choice=Choice(), ran=Counter())
         if isinstance(resolved, NotOffered):
             line.reason = f"the library {resolved}"
             line.match = Match.UNKNOWN if isinstance(resolved, OtherLibrary | Ambiguous) else Match.NONE
         else:
             line.offer, line.runtime_call = resolved
-            choice = next(choices)
+            choice = choices[logged]
             if 0 in logged.size[:3]:
                 line.reason = "the result is empty, so no kernel runs"
             else:
                 line.choice, line.match, line.tile = choice, match_of(logged.size, choice), tile_of(choice)
                 line.reason = "no kernel of its type accepts the call" if line.match == Match.NONE else choice.unknown
         yield line
+
+
+def _choices(
+    selector: Selector, found: Iterable[tuple[WorkloadCall, tuple[Offer, Call] | NotOffered]]
+) -> dict[WorkloadCall, Choice]:
+    """One problem at a time, since its tables can take 100 MiB. A choice keeps only the solutions of its part."""
+    by_problem = defaultdict(list)
+    for logged, resolved in found:
+        if not isinstance(resolved, NotOffered):
+            offer, call = resolved
+            by_problem[offer.types, offer.transposes].append((logged, call))
+    choices = {}
+    parts: dict[str, Library] = {}
+    for asked in by_problem.values():
+        for (logged, _), choice in zip(asked, choices_for(selector, asked), strict=True):
+            if choice.library and choice.library.path not in parts:
+                parts[choice.library.path] = choice.library._replace(tree=_NO_TREE)
+            choices[logged] = replace(choice, library=choice.library and parts[choice.library.path])
+        selector.forget_parts()
+    return choices
+
+
+def _problem(kind: WorkloadCall, installed: Installed) -> str:
+    found = installed.look_up(kind)
+    if isinstance(found, NotOffered):
+        return kind.problem
+    offer, _ = found
+    return kind._replace(types=offer.types, transposes=kind.transposes or offer.transposes).problem
 
 
 def match_of(size: Size, choice: Choice) -> Match:

@@ -139,23 +139,27 @@ def _print_some(items: Sequence[T], spell: Callable[[T], str], is_all: bool) -> 
 
 
 def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], changes: list[FileChange]) -> None:
+    from tunemerge.analysis.coverage_change import CoverageChange
     from tunemerge.analysis.impact import Impacts
     from tunemerge.analysis.review import Review
     from tunemerge.compiler.build import Compiler
-    from tunemerge.formats.calls import read_workload
+    from tunemerge.formats.calls import Workload, read_workload
     from tunemerge.report.write import write_reports
     from tunemerge.targets.custom_kernels import CustomKernels
     from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 
-    review = Review(title="Comparison of two logic trees", changes=changes)
-    workload = list(read_workload(args.workload).calls) if args.workload else []
+    review = Review(title=f"Comparison of {args.new} with {args.old}", is_release=False, changes=changes)
+    workload = read_workload(args.workload) if args.workload else Workload()
     custom_kernels, cache, faults = CustomKernels.find(args.custom_kernels, args.new), Cache.for_commands(), Faults()
     with faults.collect():
         compiler = Compiler.for_tree([*old, *new], cache, custom_kernels=custom_kernels)
-        impacts = Impacts(compiler, compiler.choose(old)[0], compiler.choose(new)[0], workload)
-        review.impacts = impacts.of({change.path for change in changes})
+        old, new = (compiler.choose(tree)[0] for tree in (old, new))
+        review.impacts = Impacts(compiler, old, new, list(workload.calls)).of({change.path for change in changes})
+        if workload.calls:
+            coverage = CoverageChange(compiler, old, new, workload.calls)
+            review.coverage = coverage.on(coverage.gpus)
     cache.trim(COMMAND_CACHE_BYTES)
-    review.notes = [f"No selection impact: {fault}" for fault in faults.messages]
+    review.notes = [*workload.notes, *(f"No selection impact: {fault}" for fault in faults.messages)]
     tell("note", review.notes)
     write_reports(review, Path(args.report))
     print(f"Report: {Path(args.report, 'report.html')}")

@@ -1,16 +1,17 @@
 """A workload's coverage before and after a night."""
 
 import pytest
+from msgspec.structs import replace
 
 import example_data as made
-from helpers import CLASSIC, cube, put, tuned
+from helpers import CLASSIC, NAME, contents, cube, night_here, put, tuned
 from tunemerge.analysis.coverage_change import CoverageChange
 from tunemerge.compiler.build import Compiler
 from tunemerge.formats.calls import read_workload
 from tunemerge.logic.tree import scan_some
 from tunemerge.report.coverage_change import coverage_calls, coverage_sentence, coverage_totals
 from tunemerge.util.cache import Cache
-from tunemerge.util.errors import Faults
+from tunemerge.util.errors import Faults, InputError
 
 TRANSPOSED = made.header(TransposeA=True, IndexAssignmentsA=[3, 0, 2])
 
@@ -98,3 +99,47 @@ def test_bare_sizes_count_for_the_problems_that_changed(compare):
 def test_a_workload_for_other_logic_is_reported(compare):
     coverage = compare({"a": tuned(200)}, {"a": with_small_row()}, logged(100, transposes="TT"))
     assert "no logic is for the workload's calls" in coverage_sentence(coverage)[0]
+
+
+@pytest.fixture
+def site(tmp_path):
+    put(tuned(200), tmp_path / "base" / NAME)
+    put(tuned(100, header=made.header("gfx90a")), tmp_path / "base/aldebaran.yaml")
+    put(with_small_row(), tmp_path / "night" / NAME)
+    (tmp_path / "calls.log").write_text("starting\n" + logged(200) + logged(100, 3))
+    return tmp_path
+
+
+def test_a_night_reports_it_whatever_its_shares(site):
+    headline = night_here(site, workload=str(site / "calls.log"))
+    reports = contents(site / "results/current/reports")
+    assert "gfx942 25.0% to 100.0% of the calls" in headline
+    assert b"near to exact" in reports["report.html"]
+    assert b"workload: passed over 1 line with no GEMM call" in reports["summary.md"]
+
+    def shared_out(night):
+        return replace(night, shares=replace(night.shares, update=3))
+
+    night_here(site, adjust=shared_out, workload="calls.log", output="other")
+    assert contents(site / "other/current/reports") == reports
+
+
+def test_diff_reports_it(site, cli):
+    cli(
+        "diff",
+        site / "base",
+        site / "night",
+        "--report",
+        site / "report",
+        "--workload",
+        site / "calls.log",
+        status=None,
+    )
+    assert "gfx942 25.0% to 100.0% of the calls" in (site / "report/summary.md").read_text()
+
+
+def test_a_workload_with_no_gemm_stops_the_night(site):
+    (site / "calls.log").write_text("./rocblas-bench -f axpy -r f32_r -n 9\n")
+    with pytest.raises(InputError, match="has no GEMM call"):
+        night_here(site, workload="calls.log", gates={"max_flagged": 0})
+    assert not (site / "results/current").exists()
