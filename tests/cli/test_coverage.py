@@ -2,12 +2,17 @@
 
 import csv
 import io
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from logged_calls import hipblaslt_line, rocblas_line
 
 import example_data as made
-from helpers import CLASSIC, LITE, cube, put, sides, tuned
+from helpers import CLASSIC, LITE, ROOT, cube, put, sides, tuned
 from tunemerge.api import load
 
 TN = {"TransposeA": True, "IndexAssignmentsA": [3, 0, 2]}
@@ -196,3 +201,12 @@ def test_a_grouped_call_keeps_every_size(site):
 def test_a_comment_that_names_a_bench_program_makes_no_log(site):
     table = "# from rocblas-bench -f gemm, last week\nm,n,batch,k\n64,64,1,64\n"
     assert site.prune(table, tuned(64, 128)) == [{cube(128)}]
+
+
+def test_the_manuals_example(cli, tmp_path):
+    cli("compile", ROOT / "config/example/logic", tmp_path / "results/current/library")
+    (script,) = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/workloads.md").read_text(), re.MULTILINE | re.DOTALL)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    printed = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, text=True)
+    assert "250 calls, 3 distinct" in printed
+    assert (tmp_path / "coverage.html").exists()
