@@ -10,6 +10,7 @@ from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
 from tunemerge.targets.base import Target
+from tunemerge.tuning.plan_record import notes_on_unfinished
 from tunemerge.tuning.result_files import is_named_as_logic, may_hold_results, read_results
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
@@ -35,6 +36,7 @@ def read_inputs(args: Namespace, served: list[str], target: Target, notes: list[
     sources = find_partials(args.results, faults, lambda each: os.path.realpath(each) in left_out, may_hold_results)
     others = {found.label: found.location for found in sources.files if not is_named_as_logic(found.location)}
     by_index = read_results(others, args.results, faults, notes)
+    notes += notes_on_unfinished(args.results)
     busy = {found.source for found in sources.files if found.label in by_index}
     logic = sources._replace(files=[found for found in sources.files if found.label not in others])
     partials = read_partials(args.results, logic, source_settings(args), faults, faults, busy)

@@ -12,12 +12,16 @@ from tunemerge.merging.source import SETTING_FOR, Incoming
 from tunemerge.merging.stated_hardware import BaseHardware
 from tunemerge.targets.base import Target
 from tunemerge.util.errors import Faults
+from tunemerge.util.frozen import FrozenMap
+
+_USER_ARGUMENTS = "SupportUserArgs"
 
 
 def with_their_hardware(
     partials: Sequence[Incoming], homes: Homes, target: Target, faults: Faults, notes: list[str]
 ) -> list[Incoming]:
     """The partials with the hardware of the part that they go to. Those in doubt go to `faults`."""
+    partials = [_as_the_build_routes(partial, homes) for partial in partials]
     variants = {header: homes.variants(header) for header in {partial.file.header for partial in partials}}
     settled, widened = [], set()
     for partial in partials:
@@ -36,6 +40,15 @@ def with_their_hardware(
         for architecture in sorted(widened)
     ]
     return settled
+
+
+def _as_the_build_routes(partial: Incoming, homes: Homes) -> Incoming:
+    """Tuning always states SupportUserArgs. Older logic omits it, and its equal kernels lie in a part of their own."""
+    header = partial.file.header
+    if not header.problem.get(_USER_ARGUMENTS) or homes.variants(header):
+        return partial
+    older = replace(header, problem=FrozenMap({k: v for k, v in header.problem.items() if k != _USER_ARGUMENTS}))
+    return replace(partial, file=replace(partial.file, header=older)) if homes.variants(older) else partial
 
 
 def _wider(partial: Incoming, variants: Sequence[Header]) -> Header | None:

@@ -15,6 +15,7 @@ from helpers import CLASSIC, LITE, REAL, ROOT, contents, ledger_of, needs_real_d
 from tunemerge.api import Logic, Row, load
 from tunemerge.library import reader
 from tunemerge.release.applied import AppliedFolder
+from tunemerge.util.frozen import FrozenMap
 
 GRID = replace(LITE, kind="GridBased")
 
@@ -288,3 +289,10 @@ def test_a_real_install_has_all_of_its_own_logic_and_takes_more(cli, tmp_path, b
     rows = [Row((512 + 256 * at, 768, 1, 5120), at, 1.0) for at in range(10)]
     put(Logic(header=replace(base.header, kind="Equality"), solutions=base.solutions, rows=rows), tmp_path / "a.yaml")
     assert "10 sizes live, 0 held" in cli("apply", folder / "library", tmp_path / "a.yaml", tmp_path / "more")
+
+
+def test_a_result_finds_the_part_of_logic_from_before_user_arguments(site):
+    older = replace(GRID, problem=FrozenMap({k: v for k, v in GRID.problem.items() if k != "SupportUserArgs"}))
+    site.install(logic(older, (64, DEEP, 50.0), (1024, {}, 50.0)))
+    site.apply(logic(LITE, (900, DEEP, 50.0)))
+    assert site.depths(older, 900, 901) == [128, 64]
