@@ -49,12 +49,7 @@ def describe_share(night: Night, build: Build, number: int, folder: Path) -> Des
         return result
     if number == 0 and (anywhere := {item.path for item in build.items if item.is_changed}):
         result.findings += [finding for finding in check_tree(build.tree) if finding.path in anywhere]
-    tasks = [
-        (replace(item, entries=[]), _key(item))
-        for item in build.shares[number].items
-        if item.is_changed or item.entries
-    ]
-    del build  # a long ledger takes as much memory as the files that are read next
+    tasks = [(item, _key(item)) for item in build.shares[number].items if item.is_changed or item.entries]
     for item, key in tasks:
         described = night.cache.memo(key, _OneFile, partial(_describe, item, key.moves))
         status = Status.DERIVED if item.derived_from and item.file else described.change.status
