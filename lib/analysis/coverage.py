@@ -102,8 +102,10 @@ def each_covered(installed: Installed, calls: Sequence[WorkloadCall]) -> Iterato
         problem = problems[logged.kind]
         line = Covered(call=logged, problem=problem, calls=0, match=Match.NONE, choice=Choice(), ran=Counter())
         if isinstance(resolved, NotOffered):
-            line.reason = f"the library {resolved}"
-            line.match = Match.UNKNOWN if isinstance(resolved, OtherLibrary | Ambiguous) else Match.NONE
+            if isinstance(resolved, OtherLibrary | Ambiguous):
+                line.match, line.reason = Match.UNKNOWN, f"the library {resolved}"
+            else:  # a logged call is what it is, so there is no remedy
+                line.reason = f"the library {resolved.args[0]}"
         else:
             line.offer, line.runtime_call = resolved
             choice = choices[logged]

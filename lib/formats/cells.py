@@ -15,6 +15,7 @@ SIZE_COLUMNS = {
     "batch": ("batchcount", "batch", "b", "batchsize"),
     "k": ("k", "sizek"),
 }
+_TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
 _GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}(?:[,' \u00a0\u202f]\d{3})+")
 
@@ -26,6 +27,11 @@ class Unreadable(Exception):
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def sums_up(cells: Sequence[str]) -> bool:
+    """Whether a row is a spreadsheet's total of those above it."""
+    return next(filter(None, cells), "").lower().rstrip(":") in _TOTALS
 
 
 def whole_number(cell: str) -> int | None:

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, plain_name, size_of
+from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, plain_name, size_of, sums_up
 from tunemerge.formats.markdown import as_plain_table
 from tunemerge.gemm.size import Size
 from tunemerge.util import files
@@ -77,7 +77,7 @@ def table_rows(lines: list[str], path: str, extra: Sequence[str] = ()) -> Iterat
         except csv.Error as error:
             raise InputError(f"{place} is not CSV ({error}). Close its quotes, and double those in a cell.") from None
         next_number += line_count
-        if not any(cells) or _is_comment(cells):
+        if not any(cells) or _is_comment(cells) or sums_up(cells):
             continue
         if not any(map(str.isdigit, cells)) and (other := _column_names(cells, place, extra)):
             names = other  # another table starts

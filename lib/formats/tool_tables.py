@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tunemerge.formats import markdown
 from tunemerge.formats.call_fields import Fields, aiter_call, call_of, is_aiter
-from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, plain_name, whole_number
+from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, plain_name, sums_up, whole_number
 from tunemerge.formats.log_lines import CUT_OFF
 from tunemerge.formats.tensile_files import fields_of_kernel
 from tunemerge.gemm.workload import WorkloadCall
@@ -131,7 +131,7 @@ def row_in(line: str, header: Header | None) -> tuple[Header, Fields] | None:
     fields = dict(reversed(list(zip(names, cells, strict=False))))  # of equal names the first counts
     sides = [fields.get(name, "") for key in "mnk" for name in SIZE_COLUMNS[key]]
     numbers = sum(whole_number(side) is not None for side in sides)
-    if not (start or numbers >= (3 if header.separator == " " else 2)):
+    if sums_up(cells) or not (start or numbers >= (3 if header.separator == " " else 2)):
         return None
     if any(cells[len(names) :]):
         raise Unreadable("has more cells than there are columns. Check its separators.")

@@ -42,7 +42,10 @@ class Request(NamedTuple):
 
 
 class NotOffered(Exception):
-    """The library has nothing for a request, or more than one thing. The message says what it has."""
+    """The library has nothing for a request, or more than one thing. It is raised with the fault and the remedy."""
+
+    def __str__(self) -> str:
+        return ". ".join(self.args)
 
 
 class Ambiguous(NotOffered):
@@ -59,20 +62,20 @@ def offer_for(request: Request, offers: Sequence[Offer]) -> Offer:
         wanted = f"{request.types or 'GEMM'}{' with that compute input' if request.compute_inputs else ''}"
         if counts := {offer.cu_count for offer in _with_types(on_architecture, request)}:
             fault = NotOffered if request.cu_count else Ambiguous
-            raise fault(f"has {wanted} on {gpu} only for {_either(counts)} CUs. Give the CU count.")
+            raise fault(f"has {wanted} on {gpu} only for {_either(counts)} CUs", "Give the CU count.")
         if not on_architecture:
-            raise NotOffered(f"has nothing for {gpu}. Give {_either(offer.architecture for offer in offers)}.")
-        raise NotOffered(f"has no {wanted} for {gpu}. Give {_either(each.type_label for each in on_architecture)}.")
+            raise NotOffered(f"has nothing for {gpu}", f"Give {_either(offer.architecture for offer in offers)}.")
+        raise NotOffered(f"has no {wanted} for {gpu}", f"Give {_either(each.type_label for each in on_architecture)}.")
     if len(labels := {offer.type_label for offer in typed}) > 1:
         raise Ambiguous(
-            f"has several types for {gpu} that could be meant. Give {_either(labels)}, "
-            "whose letters are the input, output and compute types."
+            f"has several types for {gpu} that could be meant",
+            f"Give {_either(labels)}, whose letters are the input, output and compute types.",
         )
     offer = _with_transposes(typed, request)
     if offer.dialect == "tensile" and request.epilogue != Epilogue():
-        raise NotOffered("is a rocBLAS library, whose calls have no bias, activation or scales. Leave those out.")
+        raise NotOffered("is a rocBLAS library, whose calls have no bias, activation or scales", "Leave those out.")
     if offer.dialect == "tensilelite" and not request.is_strided:
-        raise NotOffered("is a hipBLASLt library, whose batches are strided. Leave out the array of pointers.")
+        raise NotOffered("is a hipBLASLt library, whose batches are strided", "Leave out the array of pointers.")
     return offer
 
 
@@ -103,12 +106,12 @@ def _with_transposes(offers: Sequence[Offer], request: Request) -> Offer:
     wanted = request.transposes
     if wanted is None:
         if len(by_transposes) > 1:
-            raise Ambiguous(f"has several transposes for {subject}. Give {_either(by_transposes)}.")
+            raise Ambiguous(f"has several transposes for {subject}", f"Give {_either(by_transposes)}.")
         return offers[0]
     if not offers[0].types.a.startswith("Complex"):  # a real matrix is its own conjugate
         wanted = wanted.replace("C", "T")
     if wanted not in by_transposes:
-        raise NotOffered(f"has no {wanted} for {subject}. Give {_either(by_transposes)}.")
+        raise NotOffered(f"has no {wanted} for {subject}", f"Give {_either(by_transposes)}.")
     return by_transposes[wanted]
 
 

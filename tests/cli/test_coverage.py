@@ -76,7 +76,7 @@ def test_each_distinct_call_has_its_count_share_match_and_fill(rocblas):
     assert "97 calls, 3 distinct" in rocblas.cli.err
     assert "exact: 11.1% of the work (64 calls, 1 distinct)" in rocblas.cli.err
     assert "tiles are 94.5% full" in rocblas.cli.err
-    assert "(32 calls, 1 distinct): the library has no BBS for gfx942" in rocblas.cli.err
+    assert "(32 calls, 1 distinct): the library has no BBS for gfx942\n" in rocblas.cli.err
 
 
 def test_it_names_the_kernel_that_select_does(rocblas):

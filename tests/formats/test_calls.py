@@ -80,6 +80,11 @@ def test_a_call_keeps_its_problem_and_its_count(read, text, problem, count):
     assert spelt(read(text)) == {(SIZE, problem): count}
 
 
+@pytest.mark.parametrize("header", ["layer,m,n,k,note", "gfx,M,N,K,scaleAB"])
+def test_a_spreadsheets_total_is_no_call(read, header):
+    assert read(f"{header}\na,1,2,3,\nb,1,2,4,\nTotal,2,4,7,\n").calls.total() == 2
+
+
 def test_an_equal_line_under_another_header_is_another_size(read):
     assert list(spelt(read("m,n,k\n1,2,3\nk,n,m\n1,2,3\n"))) == [((1, 2, 1, 3), ""), ((3, 2, 1, 1), "")]
 
