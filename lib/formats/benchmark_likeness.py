@@ -5,14 +5,13 @@ hardly a shipped kernel keeps its id in a run. What stays is the value that each
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.identity import identity, kernel_id
+from tunemerge.logic.identity import kernel_id
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Header, Solution
 from tunemerge.targets.base import MALFORMED, NotCompilableError
@@ -22,8 +21,8 @@ from tunemerge.targets.registry import target_for
 
 # A config gives these through the matrix instruction.
 _TILES = frozenset({"MatrixInstruction", "MIBlock", "MIWaveGroup", "MIWaveTile"})
-# The kernel writer's findings, and the layout of the arguments, which a config cannot state.
-_SET_BY_TENSILE = frozenset({"CUOccupancy", "MathClocksUnrolledLoop", "InternalSupportParams", "MaxVgprNumber"})
+# The kernel writer's findings, the layout of the arguments, which a config cannot state, and what `retune` sets.
+_NOT_TELLING = frozenset("CUOccupancy MathClocksUnrolledLoop MaxVgprNumber InternalSupportParams NoReject".split())
 _NO_CUSTOM_KERNELS = CustomKernels()
 
 
@@ -36,35 +35,37 @@ class TimedKernels:
         self._asked: WeakKeyDictionary[Kernel, Sequence[str]] = WeakKeyDictionary()
 
     def add(self, kernel: Kernel, name: str) -> None:
-        if name not in (names := self._ids[self._likeness(kernel)]):
+        """The run has derived this kernel already."""
+        if name not in (names := self._ids[_likeness(kernel)]):
             names.append(name)
 
     def like(self, kernel: Kernel) -> Sequence[str]:
         if kernel not in self._asked:
-            self._asked[kernel] = self._ids.get(self._likeness(kernel), ())
+            as_stored = self._ids.get(_likeness(kernel))
+            self._asked[kernel] = as_stored or self._ids.get(_likeness(self._derived(kernel)), ())
         return self._asked[kernel]
 
-    def _likeness(self, kernel: Kernel) -> str:
-        params, dialect = kernel.solution.params, self._header.dialect
-        if name := params.get("CustomKernelName"):
-            return str(name)
-        known = solution_defaults(dialect)
-        state = dict(self._derived(params))
-        state.pop("NoReject", None)  # `retune` sets it, and it never reaches the kernel
-        if dialect == "tensile" and state.get("MatrixInstruction"):
-            state.pop("MACInstruction", None)
-        elif state.get("MACInstruction") == "MAC":  # the former name
-            state["MACInstruction"] = "MAD"
-        derived = identity(Solution(state), dialect)
-        choices = (item for item in derived if _counts(item[0], dialect) and (item[1] or item[0] in known))
-        return kernel_id(frozenset(choices))
-
-    def _derived(self, params: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _derived(self, kernel: Kernel) -> Kernel:
+        header, target = self._header, self._target
         try:
-            problem = self._target.problem(self._header)
-            return self._target.translate(params, self._header, problem, _NO_CUSTOM_KERNELS).state
+            state = target.translate(kernel.solution.params, header, target.problem(header), _NO_CUSTOM_KERNELS).state
         except (NotCompilableError, *MALFORMED):  # a file that is not in the library is merged all the same
-            return params
+            return kernel
+        # A target also leaves there what only names need: keys with an @, None, and a mapping's class for its value.
+        settled = {key: value for key, value in state.items() if "@" not in key and value is not None}
+        settled.pop("WorkGroupMappingXCC", None)
+        return Kernel(Solution({**kernel.solution.params, **settled}), header)
+
+
+def _likeness(kernel: Kernel) -> str:
+    dialect, params = kernel.header.dialect, kernel.solution.params
+    if name := params.get("CustomKernelName"):
+        return str(name)
+    known = solution_defaults(dialect)
+    choices = {key: value for key, value in kernel.identity if _counts(key, dialect) and (value or key in known)}
+    if choices.pop("MACInstruction", None) and not params.get("MatrixInstruction"):
+        choices["MACInstruction"] = "MAD"  # all that Tensile asks is whether it is the default; old logic says MAC
+    return kernel_id(frozenset(choices.items()))
 
 
 @cache
@@ -72,4 +73,4 @@ def _counts(key: str, dialect: Dialect) -> bool:
     if key in _TILES:
         return True
     is_choice = key in solution_defaults(dialect) or may_be_a_choice(key, dialect)
-    return is_choice and key not in _SET_BY_TENSILE and key not in FOLLOWING_FROM_OTHERS
+    return is_choice and key not in _NOT_TELLING and key not in FOLLOWING_FROM_OTHERS

@@ -86,9 +86,14 @@ def test_what_the_kernel_writer_found_and_features_that_are_off_do_not_make_anot
     assert run.at(cube(64), 4)[0].fastest == kernels_of(load(path))[0].id
 
 
+# What Tensile's derivation settles in the example's kernel.
+DERIVED = {"VectorWidthB": 2, "VectorAtomicWidth": 1, "GlobalLoadVectorWidthA": 4, "GlobalLoadVectorWidthB": 4}
+DERIVED |= dict.fromkeys(("ForceStoreSC1", "DelayRemainingArguments", "OptPreLoopVmcnt"), False)
+DERIVED |= {"MemoryModifierFormat": "SC0", "UnrollMajorLDSB": True}
+DERIVED |= {f"AssertStride{tensor}Equal": {0: 1} for tensor in "ABCD"}
 OLD_AND_REBUILT = [
-    (CLASSIC, {"ForceStoreSC1": "Auto", "LdsBlockSizePerPad": 128}, {"ForceStoreSC1": False, "VectorWidthA": 1}),
-    (CLASSIC, {"VectorWidthB": -1, "MACInstruction": "MAC"}, {"VectorWidthB": 2, "NoReject": True}),
+    (CLASSIC, {"LdsBlockSizePerPad": 128}, DERIVED | {"VectorWidthA": 1}),
+    (CLASSIC, {"MACInstruction": "MAC"}, DERIVED | {"NoReject": True}),
     (LITE, {"InternalSupportParams": {"KernArgsVersion": 1}, "VectorWidth": 8}, {"_GlobalAccumulation": "Multiple"}),
     (LITE, {"CustomKernelName": "x", "StaggerU": 4}, {"CustomKernelName": "x"}),
 ]
@@ -104,9 +109,17 @@ def test_a_kernel_is_known_again_when_a_later_tensile_has_rebuilt_it(tmp_path, h
 
 @pytest.mark.parametrize("other", [{"VectorWidthB": 1}, {"MIWaveGroup": [4, 1]}, {"NewFeature": 1}, {"StaggerU": 4}])
 def test_a_near_relative_is_not_taken_for_the_stored_kernel(tmp_path, other):
-    kernels = [made.kernel(CLASSIC, **{"VectorWidthB": 2} | other)]
+    kernels = [made.kernel(CLASSIC, **DERIVED | other)]
     (timings,) = read(write_run(tmp_path, (kernels, [(64, [100])]))).at(cube(64), 4)
     assert timings.speed_of(*kernels_of(made.logic(CLASSIC, [made.kernel(CLASSIC, VectorWidthB=-1)]))) == UNTIMED
+
+
+def test_a_launch_setting_that_no_name_spells_makes_another_kernel(tmp_path):
+    header = made.header("gfx950", dialect="tensilelite")
+    timed = made.kernel(header, WorkGroupMappingXCC=1)
+    (timings,) = read(write_run(tmp_path, ([timed], [(64, [100])]), header=header)).at(cube(64), 4)
+    stored = kernels_of(made.logic(header, [timed | {"WorkGroupMappingXCC": 8}, timed | {"TotalVgprNumber": 512}]))
+    assert list(map(timings.speed_of, stored)) == [UNTIMED, 100]
 
 
 def test_values_that_solutions_share_are_written_once_and_read_for_each(tmp_path, monkeypatch):
