@@ -60,9 +60,8 @@ class _Subject:
         self._runtime = runtime
         self._places: dict[Size, int] = {}  # of each call that is asked about, in the arrays of choices
         self._calls = np.empty((0, GEMM_SIZE_LENGTH), np.int64)
-        self.tuned: dict[Size, None] = {}  # in the base
-        for table in self.tables:
-            self.tuned |= dict.fromkeys(row.size[: table.length] for row in table.base.rows)
+        # In the base.
+        self.tuned = dict.fromkeys(row.size[: table.length] for table in self.tables for row in table.base.rows)
         self._before = self._after = self._ask(self.tuned)
 
     def _ask(self, sizes: Iterable[Size]) -> Choices:

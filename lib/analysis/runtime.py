@@ -19,7 +19,7 @@ from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of,
 from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
-from tunemerge.library.nodes import NodeType, RowsNode
+from tunemerge.library.nodes import NodeType, RowsNode, TableNode
 from tunemerge.library.reader import Library
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel, kernels_of
@@ -35,6 +35,7 @@ from tunemerge.selection.predicates import Mask, Sizes
 from tunemerge.selection.runnable import can_run
 from tunemerge.selection.select import Selector
 from tunemerge.selection.tables import Columns, Rows
+from tunemerge.selection.tables import Table as LoadedTable
 from tunemerge.targets.base import ALWAYS, Step
 from tunemerge.util.packing import pack
 
@@ -281,8 +282,10 @@ def _part(tables: Sequence[Table], name: str, *, is_merged: bool) -> Library:
                 root.add([step], leaf)
                 if rows:
                     columns[pack(step.choice)].append(table.columns(rows))
+            del rows  # a merged table's are new, and the sorting below needs the memory
     tree = cast(RowsNode, root.node())
     for row in tree["rows"]:
-        if parts := columns.get(pack(row["predicate"])):
-            cast(dict[str, object], row["library"])["table"] = Columns.joined(parts)
+        if (place := pack(row["predicate"])) in columns:
+            node = cast(TableNode, row["library"])
+            cast(dict[str, object], node)["table"] = LoadedTable.loaded(node, Columns.joined(columns.pop(place)))
     return Library(name, tree, records, {}, {}, None)

@@ -27,6 +27,7 @@ from tunemerge.targets.registry import target_of_record, target_of_types
 from tunemerge.util.errors import InputError
 
 _CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against solutions
+_FIRST_TRY_CHUNK = 150_000  # these need no matrix, only a few copies of the sizes
 
 
 class Selector:
@@ -193,23 +194,29 @@ class _Search:
         if not node["table"]:
             return pending
         (table, conditions), kind = self.selector.table(node, library), Kind(node["distance"])
-        rows = self._rows_for(self.sizes[pending], table, conditions, kind)
+        rows = self._rows_for(pending, table, conditions, kind)
         is_found = np.not_equal(rows, NO_ROW)
         rows = rows[is_found]
         self.choices.take_rows(pending[is_found], library, kind, table.keys, rows, table.indices[table.solutions[rows]])
         self.choices.pass_table(pending[~is_found], kind)
         return pending[~is_found]
 
-    def _rows_for(self, sizes: Sizes, table: Table, conditions: Conditions, kind: Kind) -> Rows:
+    def _rows_for(self, pending: Rows, table: Table, conditions: Conditions, kind: Kind) -> Rows:
         """A tuned size is most often served by its own row, so only that row's solution is asked at first."""
-        search, wanted = SEARCHES[self.call.dialect][kind], sizes[:, table.columns]
-        rows = first_tries(search, table, wanted)
-        tried = np.flatnonzero(np.not_equal(rows, NO_ROW))
-        rows[tried[~conditions.accept(self.call, sizes[tried], table.solutions[rows[tried]])]] = NO_ROW
+        search, rows = SEARCHES[self.call.dialect][kind], np.full(len(pending), NO_ROW)
+        for chunk in _chunks(np.arange(len(pending)), _FIRST_TRY_CHUNK):
+            sizes = self.sizes[pending[chunk]]
+            first = first_tries(search, table, sizes[:, table.columns])
+            tried = np.flatnonzero(np.not_equal(first, NO_ROW))
+            accepted = tried[conditions.accept(self.call, sizes[tried], table.solutions[first[tried]])]
+            rows[chunk[accepted]] = first[accepted]
         if kind == Kind.EQUALITY:  # it has no second try
             return rows
-        others = np.flatnonzero(np.equal(rows, NO_ROW))
-        for start in range(0, len(others), _CHUNK):
-            chunk = others[start : start + _CHUNK]
-            rows[chunk] = search(table, wanted[chunk], conditions.usable(self.call, sizes[chunk]))
+        for chunk in _chunks(np.flatnonzero(np.equal(rows, NO_ROW)), _CHUNK):
+            sizes = self.sizes[pending[chunk]]
+            rows[chunk] = search(table, sizes[:, table.columns], conditions.usable(self.call, sizes))
         return rows
+
+
+def _chunks(positions: Rows, length: int) -> Iterator[Rows]:
+    return (positions[start : start + length] for start in range(0, len(positions), length))

@@ -31,7 +31,7 @@ _PAIRS_WITHOUT_A_TREE = 100_000
 
 
 class Columns(Struct):
-    """The rows of a table as arrays. A library that is made in memory may have these in place of its list of rows."""
+    """The rows of a table as arrays."""
 
     keys: Sizes
     speeds: NDArray[np.float64]
@@ -52,12 +52,12 @@ class Columns(Struct):
         order = np.lexsort(keys.T[::-1])
         return cls(keys[order], speeds[order], indices[order])
 
-    def __len__(self) -> int:
-        return len(self.indices)
-
 
 class Table(NamedTuple):
-    """A table in the order that the runtime gives it on loading: by key, then fastest first."""
+    """A table in the order that the runtime gives it on loading: by key, then fastest first.
+
+    A library that is made in memory may have one in place of a node's list of rows.
+    """
 
     columns: list[int]  # of a size, for each number of a key
     keys: Sizes
@@ -67,8 +67,12 @@ class Table(NamedTuple):
 
     @classmethod
     def of(cls, node: TableNode) -> "Table":
-        rows: Columns | list[TableRow] = node["table"]
-        keys, speeds, chosen = astuple(rows if isinstance(rows, Columns) else Columns.of(rows, len(node["properties"])))
+        rows: Table | list[TableRow] = node["table"]
+        return rows if isinstance(rows, Table) else cls.loaded(node, Columns.of(rows, len(node["properties"])))
+
+    @classmethod
+    def loaded(cls, node: TableNode, rows: Columns) -> "Table":
+        keys, speeds, chosen = astuple(rows)
         order = load_order(keys, speeds, chosen)
         indices, solutions = np.unique(chosen[order], return_inverse=True)
         columns = [SIZE_PROPERTIES.index(each["type"]) for each in node["properties"]]

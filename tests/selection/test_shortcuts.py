@@ -9,6 +9,7 @@ import pytest
 from helpers import CLASSIC, LITE
 from tunemerge.library.nodes import SIZE_PROPERTIES, table_node
 from tunemerge.library.reader import load_library, read_library
+from tunemerge.selection import select
 from tunemerge.selection.calls import call_for
 from tunemerge.selection.predicates import holds
 from tunemerge.selection.select import Selector
@@ -50,7 +51,9 @@ def found(choices):
 
 @pytest.mark.parametrize("header", [CLASSIC, LITE], ids=["tensile", "tensilelite"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_trying_the_own_row_first_gives_what_asking_every_solution_gives(header, kind):
+def test_trying_the_own_row_first_gives_what_asking_every_solution_gives(monkeypatch, header, kind):
+    monkeypatch.setattr(select, "_FIRST_TRY_CHUNK", 20)
+    monkeypatch.setattr(select, "_CHUNK", 15)
     chance, call = random.Random(kind), call_for(header, target_for(header))
     for _ in range(60):
         node, demands = random_table(chance, kind), random_demands(chance)
