@@ -38,6 +38,11 @@ def _only_file(folder: Path) -> Path:
     return next(folder.glob("*.yaml"))
 
 
+def _first_kernel(path: Path) -> str:
+    logic = load(path)
+    return kernels_of(logic)[logic.rows[0].position].id
+
+
 class Bench:
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
         self.args, self.scratch = args, scratch
@@ -109,15 +114,15 @@ class Bench:
             since = ("--since", base, "--on-conflict", "edited")
             show(f"`merge --since`, {name}", self.quick("merge", ours, theirs, self.out, *since))
             committed = inputs.write_commits(base, folder / "clone", 20)
-            clone, logic = committed.parent, load(base)
+            clone = committed.parent
             show(f"Git's merge driver, {name}", median_of(5, partial(self._drive, base, ours, theirs, clone)))
             show(f"Git's diff driver, {name}", self.quick("git-driver", "text", committed, cwd=clone))
-            size = "x".join(map(str, logic.rows[0].size[:4]))
+            size = "x".join(map(str, load(base).rows[0].size[:4]))
             show(f"`log`, 20 commits of {name}", self.ours("log", committed, "--size", size, cwd=clone))
-            ban = ("--ban", kernels_of(logic)[logic.rows[0].position].id)
-            show(f"`prune --ban`, {name}", self.quick("prune", base, self.out, *ban))
-        ban = ("--ban", "*_MT256x256x32_*")
-        show("`prune --ban`, rocBLAS tree", self.ours("prune", self.args.rocblas_logic, self.out, *ban))
+            show(f"`prune --ban`, {name}", self.quick("prune", base, self.out, "--ban", _first_kernel(base)))
+        root = self.args.rocblas_logic
+        kernel = _first_kernel(root / "aldebaran/aldebaran_Cijk_Alik_Bljk_HHS_BH.yaml")
+        show("`prune --ban`, rocBLAS tree", self.ours("prune", root, self.out, "--ban", kernel))
 
     def _drive(self, ancestor: Path, ours: Path, theirs: Path, clone: Path) -> Timing:
         merged = shutil.copyfile(ours, self.scratch / "ours")  # the driver writes over it
