@@ -178,6 +178,12 @@ def test_an_edit_of_most_kernels_goes_with_other_edits_and_removals():
         merge_edit(toy([rows[0], (2, "x", 0.0)]), swept, old)
 
 
+def test_an_edit_of_one_kernel_conflicts_with_the_removal_of_its_size():
+    old, edited = toy(ROWS), toy(ROWS, {"a": {}, "b": {"DepthU": 32}})
+    with pytest.raises(InputError, match="size 3x3x1x3: the base has no row"):
+        merge_edit(toy(ROWS[:2]), edited, old)
+
+
 def test_a_stale_figure_never_brings_an_edited_kernel_back():
     old, edited = toy(ROWS, {"a": {"DepthU": 16}}), toy(ROWS, {"a": {"DepthU": 32}})
     base = toy([(1, "fixed", 1.0), *ROWS[1:]], {"a": {"DepthU": 16}})
@@ -228,6 +234,7 @@ def test_header_edits_of_both_sides_are_merged():
     )
     expected = replace(base.header, devices=("Device 1", "Device 3", "Device 4"), metric="CUEfficiency")
     assert merged(base, edited, old).header == expected
+    assert merged(edited, base, old).header.version == "4.100.0"
     with pytest.raises(InputError, match="the header's cu_count: the base has 80, and the edit has 64"):
         merge_edit(base, toy(ROWS, header=replace(old.header, cu_count=64)), old)
 
@@ -240,6 +247,15 @@ def test_new_kernels_follow_the_other_sides_edit_of_the_problem_type():
     more, old = typed(LITE, [*ROWS, (4, "c", 4.0)]), typed(LITE, ROWS)
     for result in (merged(more, changed, old), merged(changed, more, old)):
         assert (result.header, table(result), foreign_solutions(result)) == (changed.header, table(more), [])
+
+
+def test_new_kernels_follow_a_problem_type_whose_true_becomes_1():
+    def typed(value, rows):
+        header = replace(LITE, problem=LITE.problem | {"UseScaleAlphaVec": value})
+        return toy(rows, {label: {"ProblemType": header.problem} for _, label, _ in rows}, header)
+
+    more = [*ROWS, (4, "c", 4.0)]
+    assert dumps(merged(typed(1, ROWS), typed(True, more), typed(True, ROWS))) == dumps(typed(1, more))
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ class Solutions:
     def _with_merged_problem(self, solution: Solution, source: Logic) -> Solution:
         """A solution that only one side has follows what the other side did to the header's problem type."""
         frame, own = self._frame, solution.params.get(_PROBLEM)
-        if not isinstance(own, FrozenMap) or source.header.problem == frame.header.problem:
+        if not isinstance(own, FrozenMap) or is_same(source.header.problem, frame.header.problem):
             return solution
         if (id(own), id(source)) not in self._problems:  # the solutions of a file nearly always share one
             values = Versions(own, frame.header.problem, source.header.problem)
