@@ -141,6 +141,12 @@ def test_a_whole_copy_without_since_is_pointed_to_it(trees, cli):
     assert "--since" not in cli("merge", "edited", "run", "out")
 
 
+def test_a_run_that_repeats_few_of_the_bases_rows_is_no_copy(trees, cli):
+    rows = [(side, "a", 10.0) for side in range(1, 5)]
+    trees(base={"x.yaml": toy(rows)}, run={"x.yaml": toy([rows[0], (2, "c", 11.0), (3, "c", 11.0)])})
+    assert "--since" not in cli("merge", "base", "run", "out")
+
+
 def test_an_edit_may_mend_a_row_that_points_nowhere_but_not_make_one(trees, cli, tmp_path):
     trees(old={}, base={}, edited={"x.yaml": toy(ROWS)})
     for tree in ("old", "base"):

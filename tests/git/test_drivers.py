@@ -34,9 +34,14 @@ def test_what_conflicts_as_text_merges_by_meaning(git, cli, command):
     assert sorted(table(git.load(FILE))) == BOTH
 
 
-def test_a_clean_text_merge_with_a_wrong_row_comes_out_right(git, cli):
-    rows = [(1, "a", 1.0), (2, "b", 2.0), *ROWS[2:]]
-    git.diverge(FILE, toy(rows), toy(rows, {"b": {}, "a": {}}), toy([*rows[:4], (9, "a", 9.0), rows[4]]))
+@pytest.mark.parametrize("comment", [b"", b"  # only git's own merge would keep this"])
+def test_a_clean_text_merge_with_a_wrong_row_comes_out_right(git, cli, comment):
+    rows = [(1, "a", 1.0), (2, "b", 2.0), (3, "c", 3.0), (4, "c", 4.0)]
+    theirs = dumps(toy([*rows, (9, "a", 9.0)])).replace(b"[9, 9, 1, 9]", b"[9, 9, 1, 9]" + comment)
+    git.diverge(FILE, toy(rows), toy(rows, {"b": {}, "a": {}}), theirs)
+    git("merge", "side")
+    assert (9, "b", 9.0) in table(git.load(FILE))
+    git("reset", "--hard", "ours")
     cli("git-setup", git.top)
     git("merge", "side")
     assert (9, "a", 9.0) in table(git.load(FILE))
