@@ -25,6 +25,7 @@ def _log(command: argparse.ArgumentParser) -> None:
     command.add_argument("file", metavar="FILE", help="a logic file in a git clone")
     command.add_argument("--size", type=_size, metavar="MxNxBxK", help="such as 1024x512x1x64")
     command.add_argument("--kernel", type=str.lower, metavar="ID", help="the sizes that this kernel got and lost")
+    command.add_argument("--history", metavar="DIR", help="also list its measurements (default: as in tunemerge.yaml)")
     command.set_defaults(usage_error=command.error)
 
 
