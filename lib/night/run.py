@@ -19,6 +19,7 @@ from tunemerge.night import shares
 from tunemerge.night.digests import Digests
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
+from tunemerge.night.remembering import remember
 from tunemerge.night.survey import survey
 from tunemerge.release.output import PLAN, OutputFolder
 from tunemerge.release.sharing import Inspection, describe_spread
@@ -91,6 +92,7 @@ class Run:
         if earlier is None or current != inspected_earlier:
             current.save(night.folder)
         if self._is_current:
+            remember(night)  # a history that is new, or was emptied, is no reason for another release
             say(f"Nothing has changed: {config.output}/current is up to date.")
             if not self.published.exists():
                 self.published.touch()
