@@ -50,10 +50,10 @@ class LogHandler(LogHandlerBase):
         elif event == LogEvent.PROGRESS:
             self.terminal.advanced(fields["done"])
         elif event == LogEvent.JOB_ERROR:
-            self.terminal.failed(fields["jobid"])
+            self.terminal.failed(fields["jobid"], fields["rule_msg"])
         elif event == LogEvent.GROUP_ERROR:
             for member in fields["job_error_info"]:
-                self.terminal.failed(member["jobid"])
+                self.terminal.failed(member["jobid"], member["rule_msg"])
         elif record.levelno >= logging.ERROR:
             self.terminal.snakemake_failed(text)
 

@@ -73,14 +73,15 @@ class Terminal:
         if self._bar:
             self._bar.reach(jobs_done)
 
-    def failed(self, number: int) -> None:
+    def failed(self, number: int, reason: str | None) -> None:
+        """The reason is the executor's, such as that the cluster refused the job."""
         if number in self._failed or number not in self._jobs:
             return
         self._failed.add(number)
         job = self._jobs[number]
         said = self._messages_of(job)
         if not said:
-            said = [_silent_failure(job), _UNPUBLISHED]
+            said = [_silent_failure(job, reason), _UNPUBLISHED]
             self.hold(said)
         elif not job.is_local:
             self.hold(said)
@@ -157,8 +158,10 @@ class Terminal:
                 print(line, file=self._screen, flush=True)
 
 
-def _silent_failure(job: Job) -> str:
+def _silent_failure(job: Job, reason: str | None) -> str:
     name = Path(job.log).stem if job.log else job.rule
+    if reason and not job.is_local:
+        return f"error: The job {name} failed: {reason.splitlines()[0]}"
     return (
         f"error: The job {name} failed and left no message. If it was killed for want of memory or time, "
         "run again with fewer --cores or larger resources."

@@ -14,10 +14,21 @@ from tunemerge.night.shares import merge_memory_mb
 from tunemerge.util.errors import Faults
 
 
-@pytest.mark.slurm
-def test_slurm_gives_the_same_release(example):
+@pytest.fixture
+def cluster():
     if not shutil.which("sinfo") or subprocess.run(["scontrol", "ping"], capture_output=True).returncode:
         pytest.skip("no Slurm is running; `make test-slurm` starts one")
+
+
+@pytest.mark.slurm
+def test_the_terminal_says_why_a_job_failed_on_the_cluster(example, cluster):
+    options = ("--profile", "slurm", "--latency-wait", "5", "--until", "gather")
+    printed = run_night(example, *options, "--default-resources", "slurm_partition=absent", status=1)
+    assert "invalid partition specified: absent" in printed.splitlines()[0]
+
+
+@pytest.mark.slurm
+def test_slurm_gives_the_same_release(example, cluster):
     assert "submitted with SLURM jobid" in run_night(
         example, "--full-log", "--profile", "slurm", "--latency-wait", "5", output="cluster"
     )
