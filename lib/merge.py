@@ -103,8 +103,8 @@ class Draft:
         if self.skipped:
             raise InputError(*(fault for found in self.skipped.values() for fault in found))
 
-    def _decide(self, size: Size, offers: list[Offer]) -> list[Decision]:
-        return list(decide(self.rivals.get(size, []), offers, self.base.header.kind, self.settings))
+    def _decide(self, size: Size, offers: list[Offer]) -> tuple[Decision, ...]:
+        return tuple(decide(self.rivals.get(size, []), offers, self.base.header.kind, self.settings))
 
     def _reuse_kernels(self) -> None:
         def meet_base(offer: Offer) -> Decision:
@@ -112,7 +112,7 @@ class Draft:
 
         winners = [each for each in self.decisions if each.outcome in WINNING]
         changes = with_fewer_kernels(winners, self.kernels, self.settings.reuse_within, meet_base)
-        self._decided = {size: [changes.get(each, each) for each in own] for size, own in self._decided.items()}
+        self._decided = {size: tuple(changes.get(each, each) for each in own) for size, own in self._decided.items()}
 
     @property
     def decisions(self) -> list[Decision]:
@@ -126,7 +126,7 @@ class Draft:
             unchanged = {each.offer: each for each in in_base}
             decisions = self._decide(size, [offer for offer in self.offers[size] if offer not in offers])
             for offer in ranked([offer for offer in self.offers[size] if offer in offers]):
-                decisions.append(unchanged.get(offer) or Decision(offer, Outcome.REJECTED, Reason.CANNOT_RUN))
+                decisions += (unchanged.get(offer) or Decision(offer, Outcome.REJECTED, Reason.CANNOT_RUN),)
             self._decided[size] = decisions
 
     def table(self, position_of: Callable[[Kernel], int]) -> list[Row]:
