@@ -37,7 +37,7 @@ def ledger_data(frames: Frames, short_paths: dict[str, str]) -> str:
     data = {
         "count": len(ledger),
         "columns": columns,
-        "shortPaths": short_paths,
+        "shortPaths": dict(sorted(short_paths.items())),
         "classes": classes.tolist(),
         "views": views,
         "detailed": np.sort(detailed).tolist(),
