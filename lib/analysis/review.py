@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tunemerge.analysis.coverage_records import GpuCoverage
 from tunemerge.analysis.findings import Finding
 from tunemerge.gemm.size import Size
+from tunemerge.merging.corrections import Noise
 from tunemerge.merging.ledger import Entry, FileChange, Fitted, Outcome, Served
 from tunemerge.util.wording import counted, listed
 
@@ -94,6 +95,7 @@ class Review(Struct, kw_only=True):
     findings: list[Finding] = []
     impacts: list[Impact] = []
     coverage: list[GpuCoverage] | None = None  # of the workload, if there is one
+    noise: Noise = Noise()
     rebuild_reasons: list[str] | None = None  # why the library needs new code objects; None where that was not asked
     library_for: str | None = None  # the ROCm releases that can load the library, if there is one
     fitted: list[Fitted] | None = None

@@ -183,6 +183,11 @@ class Frames:
         return self._counts(self._machines, sorted(self._machines.dropna().unique())).reset_index()
 
     @cached_property
+    def corrections(self) -> pd.DataFrame:
+        rows = [(each.source, each.reads_percent, each.factor, each.sizes) for each in self.review.noise.corrections]
+        return pd.DataFrame(rows, columns=["source", "reads_percent", "corrected_by", "sizes_compared"])
+
+    @cached_property
     def disagreements(self) -> pd.DataFrame:
         """For each size that several sources measured, how far their best results lie apart."""
         keys = ["file", *SIZE_COLUMNS]

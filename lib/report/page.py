@@ -110,6 +110,7 @@ def page(frames: Frames) -> str:
         kernels=_table(frames.kernels),
         fitted=_table(frames.fitted),
         sources=_table(frames.sources, ["source", *incoming, "mean_delta_percent"]),
+        corrections=_table(frames.corrections),
         disagreements=_table(
             frames.disagreements.head(_FEW), ["file", "size", "sources", "slowest", "fastest", "spread_percent"]
         ),

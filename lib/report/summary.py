@@ -99,6 +99,7 @@ def summary(frames: Frames) -> str:
         "What to do": _remedies(frames),
         "Undecided and unproven rows": _table(unsettled, ["file", "size", "outcome", "reason"]),
         "Removed rows": _table(ledger[groups["removed"]], ["file", "size", "old_kernel", "reason"]),
+        "Corrected sources": _table(frames.corrections, list(frames.corrections.columns)),
         "Coverage of the workload": _table(coverage, list(coverage.columns)),
         "Notes": _bullets(first_lines([*review.notes, *faults])),
     }

@@ -113,6 +113,7 @@ def facts(frames: Frames) -> list[Line]:
         *in_turn(first_lines(beyond_rows(frames)), "whole-files"),
         Line(kernels, "kernels", _MINOR),
         *_efficiency(frames),
+        *in_turn(review.noise.summary(frames.entries), "corrections" if review.noise.corrections else ""),
         *_selection(frames),
         *in_turn(coverage_sentence(review.coverage), "coverage" if review.coverage else ""),
         *_library(frames),

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from reviews import change, entry
 
-from helpers import cube
+from helpers import NAME, cube, night_here, put, tuned
 from tunemerge.analysis.review import Impact, Move, Review
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.ledger import Reason
@@ -45,6 +45,15 @@ def test_sources_are_compared_where_they_share_a_size(tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "<td>node2</td>" in page
     assert "lie 20.0% apart" in page
+
+
+def test_a_corrected_source_is_named_in_every_report(tmp_path):
+    sides = range(64, 448, 64)
+    put(tuned(*sides, speed=50.0), tmp_path / "base" / NAME)
+    put(tuned(*sides, speed=54.0), tmp_path / "night/hot" / NAME)
+    assert "corrected by 0.92" in night_here(tmp_path)
+    for name in ("summary.md", "report.html"):
+        assert "+8.0" in (tmp_path / "results/current/reports" / name).read_text().split("Corrected sources")[1]
 
 
 def test_the_ledger_keeps_its_columns_and_their_spelling(tmp_path):

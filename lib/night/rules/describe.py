@@ -49,8 +49,10 @@ def describe_share(night: Night, build: Build, number: int, folder: Path) -> Des
         return result
     if number == 0 and (anywhere := {item.path for item in build.items if item.is_changed}):
         result.findings += [finding for finding in check_tree(build.tree) if finding.path in anywhere]
-    tasks = [(item, _key(item)) for item in build.shares[number].items if item.is_changed or item.entries]
-    for item, key in tasks:
+    for item in build.shares[number].items:
+        if not (item.is_changed or item.entries):
+            continue
+        key = _key(item)
         described = night.cache.memo(key, _OneFile, partial(_describe, item, key.moves))
         status = Status.DERIVED if item.derived_from and item.file else described.change.status
         result.changes.append(replace(described.change, status=status))

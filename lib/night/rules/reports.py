@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tunemerge.analysis.gates import failed_gates
 from tunemerge.analysis.review import BanEffect, Review
 from tunemerge.merging.bans import Ban, Hits
+from tunemerge.merging.corrections import Noise
 from tunemerge.merging.ledger import Fitted
 from tunemerge.night.idle import idle_holds, notes_on_benchmark_data
 from tunemerge.night.job import say
@@ -39,6 +40,12 @@ def report(
     renames = sorted({reason for each in assessments for reason in each.renames})
     missing_kernels = sorted({reason for each in assessments for reason in each.missing_kernels})
     aftermaths = {aftermath.path: aftermath for each in assessments for aftermath in each.aftermaths}
+    notes = [  # first, since they unpack the ledger too, and two copies of a long one take much memory
+        *idle_holds(night, build.items),
+        *notes_on_benchmark_data(night, build.items),
+        *(_portable(night, note) for note in remarks.notes),
+        *sorted({note for each in assessments for note in each.notes}),
+    ]
     ledgers = {item.path: item.entries for item in build.items}
     ledgers |= {path: aftermath.applied_to(ledgers[path]) for path, aftermath in aftermaths.items()}
     changes = [replace(change, entries=ledgers[change.path]) for each in descriptions for change in each.changes]
@@ -49,18 +56,14 @@ def report(
         settled_conflicts=remarks.settled_conflicts,
         base_commit=str(night.base_commit or ""),
         skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
-        notes=[
-            *idle_holds(night, build.items),
-            *notes_on_benchmark_data(night, build.items),
-            *(_portable(night, note) for note in remarks.notes),
-            *sorted({note for each in assessments for note in each.notes}),
-        ],
+        notes=notes,
         findings=sorted(
             (finding for each in descriptions for finding in each.findings),
             key=lambda each: (each.path, each.code, each.message),
         ),
         impacts=sorted((impact for each in assessments for impact in each.impacts), key=lambda impact: impact.path),
         coverage=[gpu for each in assessments for gpu in each.coverage] if night.config.workload else None,
+        noise=Noise.joined([item.noise for item in build.items]),
         max_loss=night.config.gates.max_loss,
         rebuild_reasons=None if night.config.compile.fit else renames + missing_kernels,
         fitted=fitted,
