@@ -131,6 +131,7 @@ class Terminal:
         work = Path(next(iter(logs.values()))).parents[1]
         if "reports" in logs:
             lines += packing.read(self._root / work / VERDICT, Verdict).headline
+            lines.append(f"Report: {self._directory / work / 'reports' / 'report.html'}")
         return [*lines, f"{counted(len(self._jobs), 'job')} wrote to {self._directory / work}. {_UNPUBLISHED}"]
 
     def _failure(self) -> list[str]:

@@ -52,10 +52,11 @@ def test_a_preview_and_a_night_show_the_verdict_and_log_the_rest(site):
     preview, log = shown_and_logged(site, run_night(site, "reports", partials=sources))
     assert "2, idle-0/*; 3, idle-1/*" in preview[0]
     assert preview[-1].endswith("Nothing was published.")
+    assert (site / preview[-2].removeprefix("Report: ")).is_file()
     assert "localrule merge:" in log
     night, log = shown_and_logged(site, run_night(site, partials=sources))
     assert night[-1].startswith("Release: results/current")
-    assert night[:-1] == preview[:-1]
+    assert night[: len(preview) - 2] == preview[:-2]
     assert "1 added" in "".join(night)
     assert all(line in log for line in night)
     assert "localrule publish:" in run_night(site, "--full-log", "--forcerun", "publish", partials=sources)
