@@ -11,7 +11,7 @@ from tunemerge.gemm.workload import WorkloadCall
 
 CUT_OFF = "is cut off. Log to a file, one for each process."
 _COMMAND = re.compile(r"(rocblas|hipblaslt)-bench(?:\.exe)?[\"']?(?=\s+-)")
-_END_OF_COMMAND = re.compile(r"[;|&`#<>]")
+_END_OF_COMMAND = re.compile(r"[;|&`#<>\x1b]")  # the last starts a colour code
 _OPTION = re.compile(r"\s--?([A-Za-z]\w*)(?:(?:=|\s+)(?!--|-[A-Za-z]|-$)[\"']?([^\s\"']+))?")
 _RECORD = re.compile(r"\{(?=[^{]*function['\"]*:)")
 _FIELD = re.compile(r"(\w+)['\"]*:\s*['\"]*([^\s,'\"}]+)")

@@ -35,7 +35,7 @@ class Header(NamedTuple):
     separator: str
     position: int | None = None  # of a candidate in hipblaslt-bench's list
     joined: frozenset[int] = frozenset()  # the columns of a Markdown table that hold a whole size
-    kernel: str = ""  # the name of one, in benchmark data
+    kernel: str = ""  # in benchmark data, whose longest column names are those of kernels
 
     def call(self, fields: Fields) -> WorkloadCall:
         if self.source == Source.AITER:
@@ -97,7 +97,7 @@ def header_in(line: str) -> Header | None:
         names = [plain_name(cell).replace("soulution", "solution") for cell in cells]
         if _BENCHMARK_SIZE.keys() <= set(names):
             names = [_BENCHMARK_SIZE.get(name, name) for name in names]
-            return Header(Source.BENCHMARK_DATA, names, separator, kernel=cells[-1])
+            return Header(Source.BENCHMARK_DATA, names, separator, kernel=max(cells, key=len))
         if all(any(name in names for name in SIZE_COLUMNS[key]) for key in "mnk"):
             source = _source(frozenset(names), is_candidate=bool(position))
             return Header(source, names, separator, int(position[1]) if position else None, joined)

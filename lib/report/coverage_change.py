@@ -42,7 +42,7 @@ def _totals(coverage: GpuCoverage) -> dict[str, object]:
     before = mean_fill((line.work, line.before.fill) for line in lines)
     after = mean_fill((line.work, line.after.fill) for line in lines)
     return {
-        "gpu": coverage.gpu,
+        "gpu": f"{coverage.gpu}: not known, since {coverage.unknown}" if coverage.unknown else coverage.gpu,
         "calls": sum(line.calls for line in lines),
         **{f"{match}_calls": _shares(lines, match, "calls") for match in Match},
         "exact_work": _shares(lines, Match.EXACT, "work"),

@@ -13,7 +13,12 @@ from logged_calls import hipblaslt_line, rocblas_line
 
 import example_data as made
 from helpers import CLASSIC, LITE, ROOT, cube, put, sides, tuned
+from tunemerge.analysis.coverage import cover
 from tunemerge.api import load
+from tunemerge.formats.calls import read_workload
+from tunemerge.library.nodes import is_table, leaves, parts_in
+from tunemerge.selection.installed import Installed
+from tunemerge.selection.requests import Request
 
 TN = {"TransposeA": True, "IndexAssignmentsA": [3, 0, 2]}
 NT = {"TransposeB": True, "IndexAssignmentsB": [1, 3, 2]}
@@ -137,6 +142,16 @@ def test_an_epilogue_makes_another_call(site):
     site.build(with_rows(LITE, cube(64)))
     log = hipblaslt_line(cube(64)) * 2 + hipblaslt_line(cube(64), epilogue="--bias_vector --bias_source d")
     assert site.columns(log, "features calls match") == [",2,exact", "S bias,1,none"]
+
+
+def test_the_tables_of_a_problem_are_let_go(rocblas):
+    rocblas.calls.write_text(rocblas_line(cube(64)))
+    installed = Installed.open(rocblas.library, Request("gfx942"))
+    (name, *_) = parts_in(installed.selector.root.tree)
+    earlier = installed.selector.part(name)
+    (line,) = cover(installed, read_workload(rocblas.calls))
+    assert installed.selector.part(name) is not earlier
+    assert line.choice.name and not any(map(is_table, leaves(line.choice.library.tree)))
 
 
 def test_a_logs_text_stays_text(rocblas):

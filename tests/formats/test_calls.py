@@ -49,6 +49,7 @@ def spelt(workload):
     [
         (rocblas_line(SIZE, "bf16_r", "TN") * 2, "BBS TN", 2),
         (f"12:00:01 [rank 3] {hipblaslt_line(SIZE)}12:00:02 [rank 10] {hipblaslt_line(SIZE)}", "HHS NN", 2),
+        (f"\x1b[36m{hipblaslt_line(SIZE).strip()}\x1b[0m\n", "HHS NN", 1),
         (f"{hipblaslt_line(SIZE)}# {hipblaslt_line(SIZE)}", "HHS NN", 1),
         (hipblaslt_line(SIZE, epilogue="--bias_vector --scaleA 2"), "HHS NN S bias + vector scales", 1),
         (
@@ -71,7 +72,7 @@ def spelt(workload):
         ("GemmStridedBatchedTunableOp_BFloat16_TN,tn_10_20_40_B_3_ld_40_40_10\n" * 3, "BBS TN", 3),
         ("N,T,10,20,3,40,1,0,10,20,10,f16_r,f16_r,f32_r,4546\n", "HHS NT", 1),
         ("m;n;batch;k;transposes;types;calls\n10;20;3;40;TN;HHS;4\n10;20;3;40;TN;HHS;4\n", "HHS TN", 8),
-        ("GFlops, SizeI, SizeJ, SizeK, SizeL, Cijk_Alik_Bljk_BBS_BH_MT1\n0, 10, 20, 3, 40, 99\n", "BBS TN", 1),
+        ("GFlops, SizeI, SizeJ, SizeK, SizeL, Cijk_Alik_Bljk_BBS_BH_MT1, note\n0, 10, 20, 3, 40, 99,\n", "BBS TN", 1),
         ("GFlops, SizeI, SizeJ, SizeK, SizeL, Cijk_Ailk_Bjlk_HBH_MT1\n0, 10, 20, 3, 40, 99\n", "HHS NT", 1),
         ("GFlops, SizeI, SizeJ, SizeK, SizeL, Cijk_AlikC_Bljk_CB_MT1\n0, 10, 20, 3, 40, 99\n", "CCC CN", 1),
     ],

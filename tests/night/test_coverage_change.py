@@ -96,6 +96,12 @@ def test_bare_sizes_count_for_the_problems_that_changed(compare):
     assert [(line.problem, line.calls, line.after.match) for line in only.calls] == [("HHS TN", 7, "exact")]
 
 
+def test_logic_that_cannot_be_compiled_is_not_known(compare):
+    broken = tuned(200, MacroTile0="wide")
+    coverage = compare({"a": broken}, {"a": tuned(200)}, logged(100))
+    assert coverage_totals(coverage)["gpu"].tolist() == ["gfx942: not known, since its logic is beyond tensile-4.43"]
+
+
 def test_a_workload_for_other_logic_is_reported(compare):
     coverage = compare({"a": tuned(200)}, {"a": with_small_row()}, logged(100, transposes="TT"))
     assert "no logic is for the workload's calls" in coverage_sentence(coverage)[0]
