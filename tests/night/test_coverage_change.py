@@ -144,8 +144,9 @@ def test_diff_reports_it(site, cli):
     assert "gfx942 25.0% to 100.0% of the calls" in (site / "report/summary.md").read_text()
 
 
-def test_a_workload_with_no_gemm_stops_the_night(site):
-    (site / "calls.log").write_text("./rocblas-bench -f axpy -r f32_r -n 9\n")
+@pytest.mark.parametrize("text", ["./rocblas-bench -f axpy -r f32_r -n 9\n", "m,n,batch,k\n"])
+def test_a_workload_with_no_gemm_stops_the_night(site, text):
+    (site / "calls.log").write_text(text)
     with pytest.raises(InputError, match="has no GEMM call"):
         night_here(site, workload="calls.log", gates={"max_flagged": 0})
     assert not (site / "results/current").exists()
