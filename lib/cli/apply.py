@@ -18,6 +18,7 @@ from tunemerge.fit.indices import Indices
 from tunemerge.fit.install import Install
 from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.library import file_names
+from tunemerge.merging.corrections import Noise
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import notes_on_gaps
@@ -168,6 +169,7 @@ def _write_reports(results: Sequence[Applied], notes: list[str], folder: Path) -
         changes=[each.change for each in results],
         notes=[*notes, *(note for each in results for note in each.notes)],
         fitted=[each.fitted for each in results],
+        noise=Noise.joined([each.noise for each in results]),
     )
     return write_reports(review, folder)
 

@@ -27,6 +27,7 @@ from tunemerge.logic.model import Header, Logic, Solution
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merge import Draft, Merged
 from tunemerge.merging.contest import Decision
+from tunemerge.merging.corrections import Noise
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Reason, Served, Status
 from tunemerge.merging.partials import Partial, unusable
@@ -59,6 +60,7 @@ class Applied(Struct):
     fitted: Fitted
     notes: list[str]
     gaps: list[tuple[Gap, str]] = []
+    noise: Noise = Noise()
 
 
 class _InMemory(LogicFile, frozen=True):
@@ -296,4 +298,4 @@ def _applied(tuning: Tuning, base: Logic, merged: Merged, entries: list[Entry], 
         rows=(len(base.rows), len(merged.logic.rows)),
         solutions=(len(base.solutions), len(base.solutions) + added),
     )
-    return Applied(header, [], change, fitted, merged.notes, merged.gaps)
+    return Applied(header, [], change, fitted, merged.notes, merged.gaps, merged.noise)

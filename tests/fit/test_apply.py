@@ -41,6 +41,14 @@ def test_the_installed_figures_are_the_bases(site, header, layout):
     site.cli("check", site.output)
 
 
+def test_a_source_that_reads_high_is_corrected_and_reported(site):
+    sides = range(64, 64 * 7, 64)
+    site.install(logic(LITE, *((side, {}, 50.0) for side in sides), (1024, {}, 50.0), (2048, DEEP, 50.0)))
+    site.apply(logic(LITE, *((side, {}, 54.0) for side in sides), (1024, DEEP, 52.0)))
+    assert site.depths(LITE, 1024) == [64]
+    assert "0.9259" in (site.output / "reports/report.html").read_text()
+
+
 def test_the_merge_options_hold(site):
     site.install(logic(LITE, (64, {}, 50.0), (128, DEEP, 50.0)))
     site.apply(logic(LITE, (64, DEEP, 51.0)), options=["--min-gain", 0.05])
