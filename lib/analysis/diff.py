@@ -70,7 +70,12 @@ def _sides(old: Logic | None, new: Logic | None) -> tuple[_Side, _Side]:
     either = new or old
     if either is None:
         raise ValueError("there is nothing to compare")
-    return _Side.of(old, either.header), _Side.of(new, either.header)
+    before, after = _Side.of(old, either.header), _Side.of(new, either.header)
+    if before.logic.header == after.logic.header:  # most solutions stay as they are, and an identity is costly
+        for at, (was, now) in enumerate(zip(before.kernels, after.kernels, strict=False)):
+            if was.solution.params == now.solution.params:
+                after.kernels[at] = was
+    return before, after
 
 
 def _outline(before: _Side, after: _Side, path: str, do_rows_differ: Callable[[], bool]) -> FileChange:

@@ -5,6 +5,7 @@ are aligned first, and lines only within those that differ.
 """
 
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -58,10 +59,7 @@ def _quote(path: str) -> str:
 
 def _edits(old: bytes, new: bytes, old_lines: list[bytes], new_lines: list[bytes]) -> Iterator[_Edit]:
     items = _ITEM_START.split(old), _ITEM_START.split(new)
-    old_starts, new_starts = (
-        [min(start, len(lines)) for start in accumulate((item.count(b"\n") + 1 for item in own), initial=0)]
-        for own, lines in zip(items, (old_lines, new_lines), strict=True)
-    )
+    old_starts, new_starts = _first_lines(items[0], len(old_lines)), _first_lines(items[1], len(new_lines))
     for own in items:
         own[-1] += b"\0"  # the last item holds the final line break, or lacks it, so it matches only the other last
     for old_from, old_to, new_from, new_to in _align(*items):
@@ -77,10 +75,20 @@ def _edits(old: bytes, new: bytes, old_lines: list[bytes], new_lines: list[bytes
             yield old_starts[old_from + paired], old_starts[old_to], new_starts[new_from + paired], new_starts[new_to]
 
 
+def _first_lines(items: Sequence[bytes], line_count: int) -> Sequence[int]:
+    """The number of each item's first line, and then the end."""
+    starts = array("q", accumulate([item.count(b"\n") + 1 for item in items], initial=0))
+    starts[-1] = min(starts[-1], line_count)
+    return starts
+
+
+def _first_places(items: Sequence[bytes]) -> dict[bytes, int]:
+    return dict(zip(reversed(items), reversed(range(len(items))), strict=True))
+
+
 def _align(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[_Edit]:
     """The runs that differ, in one pass. Near the fewest when things are replaced in place, added or removed."""
-    old_places = {item: at for at, item in reversed(list(enumerate(old)))}
-    new_places = {item: at for at, item in reversed(list(enumerate(new)))}
+    old_places, new_places = _first_places(old), _first_places(new)
     i = j = 0
     while i < len(old) or j < len(new):
         start = i, j

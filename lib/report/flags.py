@@ -11,6 +11,7 @@ from tunemerge.report.cells import size_cells
 from tunemerge.report.holds import hold, is_brought_in
 from tunemerge.util.wording import listed
 
+_CHANGING = (*WINNING, Outcome.DERIVED, Outcome.REMOVED)
 _ROWS_NAMED = 3
 _HOLD_REASON = "draws untuned sizes to a poor kernel"
 
@@ -70,11 +71,12 @@ def flag_causes(review: Review) -> list[Cause]:
 
 def _changed_rows(review: Review, keys: set[Size]) -> dict[_Place, list[Entry]]:
     rows = defaultdict(list)
+    beginnings = {key[:2] for key in keys}  # a quick first test, since a ledger can be long
     for change in review.changes:
-        if not keys or change.kind == Kind.EQUALITY:  # an Equality row serves no other size
+        if change.kind == Kind.EQUALITY:  # an Equality row serves no other size
             continue
         for entry in change.entries:
-            if entry.outcome in (*WINNING, Outcome.DERIVED, Outcome.REMOVED):
+            if entry.size[:2] in beginnings and entry.outcome in _CHANGING:
                 size = entry.size if change.kind == Kind.RANGE else entry.size[:GEMM_SIZE_LENGTH]
                 for key in keys.intersection((size, size[:2] + size[3:])):
                     rows[change.path, key].append(entry)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -37,9 +38,10 @@ def _is_measured(efficiencies: "pd.Series[float]") -> "pd.Series[bool]":
 
 
 def _words(texts: Iterable[str | None]) -> "pd.Categorical[str]":
-    """A column that holds each text once, since a ledger repeats a few of them very often."""
-    codes, distinct = pd.factorize(np.fromiter((text or "" for text in texts), object))
-    return pd.Categorical.from_codes(codes, pd.Index(list(map(str, distinct)), dtype=object))
+    """A column that holds each text once, since a ledger repeats a few of them very often. None becomes ""."""
+    codes, distinct = pd.factorize(np.fromiter(texts, object), use_na_sentinel=False)
+    words = [str(text) if isinstance(text, str) else "" for text in distinct]
+    return pd.Categorical.from_codes(codes, pd.Index(words, dtype=object))
 
 
 def geometric_mean(deltas: "pd.Series[float]") -> float:
@@ -58,9 +60,10 @@ class Frames:
         changes = self.review.changes
         cells = [size_cells(entry.size, change.kind) for change in changes for entry in change.entries]
         frame = pd.DataFrame(cells, columns=SIZE_COLUMNS)
-        frame["file"] = _words(change.path for change in changes for _ in change.entries)
-        frame["architecture"] = _words(change.architecture for change in changes for _ in change.entries)
-        frame["library"] = _words(status for change in changes for status in self._fit_statuses(change))
+        counts = [len(change.entries) for change in changes]
+        frame["file"] = _words(change.path for change in changes).repeat(counts)
+        frame["architecture"] = _words(change.architecture for change in changes).repeat(counts)
+        frame["library"] = _words(chain.from_iterable(map(self._fit_statuses, changes)))
         for name in ("outcome", "reason", "source", "old_kernel", "new_kernel", "proof", "served", "cause"):
             frame[name] = _words(map(attrgetter(name), self.entries))
         for name in ("old_efficiency", "new_efficiency", "delta_percent", "gain_percent"):
@@ -176,7 +179,7 @@ class Frames:
     def _machines(self) -> "pd.Series[Any]":
         """For each incoming row, the first folder in which its source differs from the others."""
         sources = self.ledger["source"].where(~self.groups[Outcome.DERIVED] & ~self.has("source", ""))
-        return sources.astype(object).map(machines(sources.dropna().unique())).rename("source")
+        return sources.map(machines(sources.dropna().unique())).astype("category")
 
     @cached_property
     def sources(self) -> pd.DataFrame:

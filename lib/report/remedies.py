@@ -57,7 +57,7 @@ _UNPROVEN = {
 _WITH_ONE_REASON = {
     "not-picked": (
         "the runtime takes another row for the size",
-        "These rows change nothing. Tune the size for the table that serves it, which `tunemerge select` names.",
+        "They count as no gain. Ask `tunemerge select` which row serves the size, and tune that one.",
     ),
     "not-known": (
         "the runtime's choice cannot be followed here",
