@@ -3,17 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from tunemerge.compiler.unit import SOLUTION_ERRORS
 from tunemerge.fit.places import agree
-from tunemerge.fit.recognise import Installed, Recogniser
-from tunemerge.fit.written import Writer
+from tunemerge.fit.records import Record, is_record_of
+from tunemerge.fit.written import Writer, Written
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
 from tunemerge.logic.headers import subject_of
@@ -60,30 +59,36 @@ def configs_for(
 ) -> Configs:
     """One config for each shard and problem. The logic of one problem is held at a time."""
     subjects = _Subjects(tree, target)
-    by_subject: dict[int | None, list[tuple[int, Task]]] = defaultdict(list)
-    for number, tasks in enumerate(shards):
+    found = Configs([], [], [])
+    by_subject = defaultdict(list)
+    for shard, tasks in enumerate(shards):
         for task in tasks:
-            by_subject[subjects.find(task)].append((number, task))
-    found = Configs([], [task for _, task in by_subject.pop(None, [])], [])
+            if (subject := subjects.find(task)) is None:
+                found.without_config.append(task)
+            else:
+                by_subject[subject].append((shard, task))
     for subject, own in by_subject.items():
-        assert subject is not None
-        pool = _Pool([file.load() for file in subjects.files[subject]], target, custom_kernels)
-        sizes: dict[int, dict[Kernel, list[Size]]] = defaultdict(lambda: defaultdict(list))
-        served: dict[int, list[Task]] = defaultdict(list)
-        for number, task in own:
-            present = pool.present(task.line.choice)
-            candidates = [*filter(None, [present]), *islice(pool.nearest(task, present), neighbours)]
-            for kernel in candidates:
-                sizes[number][kernel].append(task.line.call.size)
-            (served[number] if candidates else found.without_config).append(task)
-            if candidates and not present:
-                found.without_present_kernel.append(task)
-        for number, tasks in served.items():
-            found.configs.append(Config(number, subjects.config_name(subject), pool.config(sizes[number]), tasks))
+        name = subjects.config_name(subject)
+        _add_configs(found, own, name, _Pool(subjects.files[subject], target, custom_kernels), neighbours)
     return found
 
 
-def _takes(record: dict[str, Any], task: Task) -> bool:
+def _add_configs(found: Configs, tasks: Sequence[tuple[int, Task]], name: str, pool: "_Pool", neighbours: int) -> None:
+    """`tasks` are those of one problem, each with its shard."""
+    sizes: dict[int, dict[Kernel, list[Size]]] = defaultdict(lambda: defaultdict(list))
+    served: dict[int, list[Task]] = defaultdict(list)
+    for shard, task in tasks:
+        present = pool.present(task.line.choice)
+        candidates = [*filter(None, [present]), *islice(pool.nearest(task, present), neighbours)]
+        for kernel in candidates:
+            sizes[shard][kernel].append(task.line.call.size)
+        (served[shard] if candidates else found.without_config).append(task)
+        if candidates and not present:
+            found.without_present_kernel.append(task)
+    found.configs.extend(Config(shard, name, pool.config(sizes[shard]), own) for shard, own in served.items())
+
+
+def _takes(record: Record, task: Task) -> bool:
     sizes = np.array([task.line.call.size], np.int64)
     with suppress(UnknownPredicateError):
         if not np.all(holds(record["problemPredicate"], task.call, sizes)):
@@ -124,7 +129,7 @@ class _Subjects:
             and asked.is_for(self._calls[subject])
         )
 
-    def _rank(self, subject: int, record: dict[str, Any] | None) -> tuple[bool, ...]:
+    def _rank(self, subject: int, record: Record | None) -> tuple[bool, ...]:
         """The problem of the present kernel comes first, and then the hardware that the runtime asks first."""
         header, problem = self.files[subject][0].header, self._calls[subject].problem
         is_present = record is not None and agree(problem, record["problemType"])
@@ -140,25 +145,24 @@ class _Subjects:
 class _Pool:
     """The kernels and the tuned sizes of one problem on one sort of hardware."""
 
-    def __init__(self, tables: Sequence[Logic], target: Target, custom_kernels: CustomKernels) -> None:
-        self._target, self._custom_kernels = target, custom_kernels
+    def __init__(self, files: Sequence[LogicFile], target: Target, custom_kernels: CustomKernels) -> None:
         self._writer = Writer(target, custom_kernels)
-        self._header: Header = replace(tables[0].header, kind=Kind.EQUALITY)  # so that no other size changes
+        self._header: Header = replace(files[0].header, kind=Kind.EQUALITY)  # so that no other size changes
         self._places: dict[Kernel, tuple[Logic, int]] = {}
         self._row_kernels: list[Kernel] = []
         sizes = []
-        for logic in tables:
+        for logic in map(LogicFile.load, files):
             kernels = kernels_of(logic)
             as_exact = replace(logic, header=self._header)
             for position, kernel in enumerate(kernels):
-                self._places.setdefault(kernel, (as_exact, position))
+                self._places[kernel] = (as_exact, position)
             if logic.header.kind in TABLE_KINDS and logic.header.size_length == 4:
                 sizes += [row.size[:4] for row in logic.rows]
                 self._row_kernels += [kernels[row.position] for row in logic.rows]
         self._logarithms = np.log2(np.array(sizes, np.float32).reshape(-1, 4).clip(1))
-        self._recognisers: dict[str, Recogniser] = {}
         self._present: dict[int, Kernel | None] = {}
-        self._record = cache(self._record_of)
+        self._written: dict[Kernel, Written | None] = {}
+        self._stated: dict[Kernel, bool] = {}
 
     def present(self, choice: Choice) -> Kernel | None:
         """The logic's solution that the library's choice was built from."""
@@ -166,17 +170,19 @@ class _Pool:
         if library is None or index is None:
             return None
         if index not in self._present:
-            if library.path not in self._recognisers:
-                self._recognisers[library.path] = Recogniser(library, self._target, self._custom_kernels)
-            self._present[index] = self._built_as(index, self._recognisers[library.path], choice.row)
+            self._present[index] = self._built_as(library.solution(index), library.kernel_names[index], choice.row)
         return self._present[index]
 
-    def _built_as(self, index: int, recogniser: Recogniser, key: Size) -> Kernel | None:
-        """It is most likely at the row that gave the choice, whose key may lack the batch."""
+    def _built_as(self, record: Record, symbol: str, key: Size) -> Kernel | None:
+        """It is most likely at the row that gave the choice, whose key may lack the batch.
+
+        That row also settles the parameters that neither a symbol nor a record shows.
+        """
         size = (*key[:2], 1, key[2]) if len(key) == 3 else key
         for kernel in chain(self._by_distance(size) if len(size) == 4 else (), self._places):
-            if recogniser.recognise(kernel) == Installed(index) and self._record(kernel):
-                return kernel
+            written = self._write(kernel)
+            if written and written.symbol.keys_spelt_in(symbol) is not None and is_record_of(written, record):
+                return kernel if self._can_be_stated(kernel) else None
         return None
 
     def nearest(self, task: Task, besides: Kernel | None) -> Iterator[Kernel]:
@@ -185,8 +191,8 @@ class _Pool:
         One run has the same scalars for all its sizes, so kernels that ask for certain scalars or strides are left out.
         """
         for kernel in self._by_distance(task.line.call.size):
-            record = None if kernel is besides or kernel.needs.conditions else self._record(kernel)
-            if record and _takes(record, task):
+            written = None if kernel is besides or kernel.needs.conditions else self._write(kernel)
+            if written and _takes(written.fields, task) and self._can_be_stated(kernel):
                 yield kernel
 
     def _by_distance(self, size: Size) -> list[Kernel]:
@@ -199,13 +205,21 @@ class _Pool:
         rows = rows[np.argsort(distances[rows], kind="stable")]
         return list(dict.fromkeys(self._row_kernels[row] for row in rows.tolist()))
 
-    def _record_of(self, kernel: Kernel) -> dict[str, Any] | None:
-        """None for a solution that does not compile, or that no config can state."""
-        try:
-            self.config({kernel: []})
-            return self._writer.write(kernel).fields
-        except (InputError, *SOLUTION_ERRORS):
-            return None
+    def _write(self, kernel: Kernel) -> Written | None:
+        """None for a solution that does not compile."""
+        if kernel not in self._written:
+            self._written[kernel] = None
+            with suppress(*SOLUTION_ERRORS):
+                self._written[kernel] = self._writer.write(kernel)
+        return self._written[kernel]
+
+    def _can_be_stated(self, kernel: Kernel) -> bool:
+        """Whether a config can give this very solution again."""
+        if kernel not in self._stated:
+            self._stated[kernel] = False
+            with suppress(InputError):
+                self._stated[kernel] = bool(self.config({kernel: []}))
+        return self._stated[kernel]
 
     def config(self, sizes: dict[Kernel, list[Size]]) -> str:
         benchmarks = [Benchmark(*self._places[kernel], list(dict.fromkeys(own))) for kernel, own in sizes.items()]

@@ -1,9 +1,12 @@
 """Planning again in one folder."""
 
+import shutil
+
 import pytest
 from installs import logic
 
-from helpers import contents, cube
+from helpers import ROOT, contents, cube
+from tunemerge.tuning.plan_record import PlanRecord, notes_on_unfinished
 
 SIZES = [cube(side) for side in (3000, 2000, 900, 800)]
 
@@ -52,3 +55,12 @@ def test_the_output_is_no_input(site):
     site.tasks_folder = site.library / "plan"
     assert "Choose another OUTPUT" in site.plan(SIZES[0], status=1)
     assert "is a file" in site.cli("plan", site.library, site.log, site.log, "--shards", 1, status=1)
+
+
+def test_a_stored_plan_opens(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/stored/plan-1", tmp_path / "plan")
+    assert list(notes_on_unfinished([folder])) == []
+    (folder / "0/results").mkdir(parents=True)
+    (folder / "0/results" / PlanRecord.load(folder).searches[0][0]).touch()
+    (note,) = notes_on_unfinished([folder])
+    assert f"1 of 2 tasks, in {folder}/1." in note

@@ -54,7 +54,7 @@ def test_a_failed_search_leaves_no_result_and_alone_runs_again(request, library,
     assert "error: 1500x1100x4x900" in printed
     assert ("Memory access fault" in printed) == (fault == "crash")
     assert site.results() == ["3000x3100x1x3200", "900x800x1x700"]
-    site.cli("apply", site.library, site.tasks_folder, site.output)
+    assert "No result yet for 1 of 3 tasks" in site.cli("apply", site.library, site.tasks_folder, site.output)
     assert [row[0] for row in site.rows("m")] == [900, 3000]
     site.tuners.find(*site.indices)
     site.tuners.starts()
