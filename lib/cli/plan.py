@@ -64,7 +64,9 @@ def _configs(args: Namespace, installed: Installed, shards: list[list[Task]], no
     custom_kernels = CustomKernels.find(args.custom_kernels, args.logic)
     found = configs_for(shards, tree, target, custom_kernels, args.neighbours or _NEIGHBOURS)
     if found.without_config:
-        notes.append(f"{args.logic} has no kernel for {_named(found.without_config)}, so no config has them")
+        notes.append(
+            f"{args.logic} has no {architecture} kernel for {_named(found.without_config)}, so no config has them"
+        )
     if found.without_present_kernel:
         notes.append(
             f"the present kernel of {_named(found.without_present_kernel)} is not known, or not in {args.logic}, "

@@ -74,7 +74,7 @@ def test_logic_that_the_library_was_not_built_from_is_reported(site):
     assert "the present kernel of 1 task (80x80x1x80" in plan(site, cube(80), tree="later")
     assert candidates(site) == {80: {32}}
     put(logic(made.header(dialect="tensilelite"), (64, {}, 50.0)), site.folder / "other type/a.yaml")
-    assert "has no kernel for 1 task" in plan(site, cube(80), tree="other type")
+    assert "has no gfx942 kernel for 1 task" in plan(site, cube(80), tree="other type")
     assert [task["config"] for task in site.table()] == [""]
 
 
