@@ -22,6 +22,7 @@ TUNEMERGE = Path(sys.executable).with_name("tunemerge")
 _API_MERGE = (
     "from tunemerge.api import *; import sys; b, i, o = sys.argv[1:]; save(prune(merge(load(b), load(i)).logic), o)"
 )
+_MI210 = ("--architecture", "gfx90a", "--cu-count", 104)
 _FLOOR = Path(__file__).with_name("floor.py")
 # Logic under hipBLASLt 7.1's asm_full, with the installed part that it went into.
 _USUAL_PART = (
@@ -140,13 +141,14 @@ class Bench:
         ):
             folder = self.scratch / f"{rows} for {name}"
             inputs.write_tuning(self.args.installed_logic / logic, library / part, kind, rows, folder)
-            timing = median_of(3, partial(self.ours, "apply", library, folder, self.out, "--cu-count", "any"))
+            gpu = ("--cu-count", load(_only_file(folder)).header.cu_count or "any")
+            timing = median_of(3, partial(self.ours, "apply", library, folder, self.out, *gpu))
             show(f"`apply`, {rows:,} rows into {name}", timing, clock="wall")
         for lines, distinct in ((1000, 20), (1_000_000, 10_000)):
             log = inputs.write_log(self.scratch / "calls.log", lines, distinct)
-            name, gpu = f"{lines:,} calls of {distinct:,} sizes", ("--architecture", "gfx90a", "--cu-count", 104)
-            show(f"`coverage`, {name}", self.ours("coverage", library, log, *gpu, "--csv"))
-            show(f"`plan`, {name}", self.ours("plan", library, log, self.out, *gpu, "--shards", 8))
+            name = f"{lines:,} calls of {distinct:,} sizes"
+            show(f"`coverage`, {name}", self.ours("coverage", library, log, *_MI210, "--csv"))
+            show(f"`plan`, {name}", self.ours("plan", library, log, self.out, *_MI210, "--shards", 8))
 
     @cached_property
     def whole_compiles(self) -> dict[str, Timing]:

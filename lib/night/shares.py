@@ -13,7 +13,7 @@ from tunemerge.util.cache import Cache
 
 _MEGABYTE = 1 << 20
 # Each share is some seconds of work, against the third of a second that Snakemake needs to start a job.
-_UPDATE_BYTES, _TRANSLATE_BYTES, _LINK_BYTES = 96 * _MEGABYTE, 128 * _MEGABYTE, 256 * _MEGABYTE
+_UPDATE_BYTES, _TRANSLATE_BYTES, _LINK_BYTES = 96 * _MEGABYTE, 128 * _MEGABYTE, 512 * _MEGABYTE
 _MAX_SHARES = 48
 # Memory, with a margin over what was measured. Snakemake and pandas take the first part.
 _IDLE_MB = 500
