@@ -14,7 +14,7 @@ import yaml
 for path in inputs:
     with path.open() as stream:
         loader = yaml.CSafeLoader(stream)
-        while loader.get_event():  # type: ignore[no-untyped-call]
+        while loader.get_event():
             pass
 with output.open("w") as stream:
     yaml.dump(pickle.loads(pickled_base.read_bytes()), stream, Dumper=yaml.CSafeDumper, default_flow_style=None)
