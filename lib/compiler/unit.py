@@ -140,7 +140,7 @@ def _translate_solutions(logic: Logic, target: Target, custom_kernels: CustomKer
         except SOLUTION_ERRORS as error:
             faults.append(f"solution {position} {describe_fault(error)}")
     if len(faults) > _FAULTS_SHOWN:
-        faults[_FAULTS_SHOWN:] = [f"{len(faults) - _FAULTS_SHOWN} more solutions cannot be compiled."]
+        faults[_FAULTS_SHOWN:] = [f"there are {len(faults) - _FAULTS_SHOWN} more solutions that cannot be compiled."]
     if faults:
         raise InputError(*(f"{logic.path}: {fault}" for fault in faults))
     return translations

@@ -55,9 +55,8 @@ def parse_file_text(text: str, path: str | Path) -> Any:
 
 def _remedy(text: str, message: str) -> str:
     """The parser's words do not name a character that the eye misses. It may stop one line after it."""
-    place = re.search(r"line (\d+)", message)
-    number = int(place[1]) if place else 0
-    nearby = "\n".join(text.split("\n", number)[max(number - 2, 0) : number])
+    numbers = map(int, re.findall(r"line (\d+)", message))  # where it stopped, and where that part began
+    nearby = "\n".join(line for at in numbers for line in text.split("\n", at)[max(at - 2, 0) : at])
     found = (remedy for mark, remedy in _STRAY_MARKS.items() if mark in nearby)
     return next(found, "Mend the file, or copy it again if it is cut off.")
 
