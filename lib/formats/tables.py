@@ -134,6 +134,8 @@ def _column_names(cells: list[str], place: str, extra: Sequence[str]) -> list[st
 
 def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> _Layout:
     filled = (at for at, line in enumerate(lines) if line.strip())
+    if any("\0" in line for line in lines[:2]):
+        raise InputError(f"{path}: line 1 is not UTF-8 text. Unpack the file, or save it as UTF-8.")
     for at in islice(filled, _HEADER_LINES):
         for separator in SEPARATORS:
             cells, line_count = _cells_if_any(lines[at : at + _HEADER_LINES], separator)
@@ -144,8 +146,6 @@ def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> _Layout:
         cells, _ = _cells_if_any([first], separator)
         if len(cells) == 4 and all(cell.isdigit() for cell in cells) and not extra:
             return _Layout(0, separator, list(SIZE_COLUMNS))
-    if any("\0" in line for line in lines[:2]):
-        raise InputError(f"{path}: line 1 is not UTF-8 text. Unpack the file, or save it as UTF-8.")
     raise InputError(
         f"{path}: has no GEMM call, and no header with the columns m, n and k. "
         "Give a log, or start the table with the line m,n,batch,k."

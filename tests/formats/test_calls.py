@@ -148,3 +148,10 @@ def test_formats_mix_in_any_order_among_other_text(read, seed):
     lines = [chance.choice(writers)(size).encode() for size in sizes] + chance.choices(others, k=20)
     chance.shuffle(lines)
     assert spelt(read(b"".join(lines))) == Counter((size, "HHS NN") for size in sizes)
+
+
+@pytest.mark.parametrize("text", ["m,n,k\n1,2,3\n", "hipblaslt-bench -m 1 -n 2 -k 3\n"])
+def test_utf16_is_named_as_the_cause(tmp_path, text):
+    (tmp_path / "calls").write_text(text, encoding="utf-16")
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        read_workload(tmp_path / "calls")
