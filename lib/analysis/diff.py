@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from tunemerge.gemm.datatypes import Dialect
-from tunemerge.gemm.size import Size
+from tunemerge.gemm.size import Size, spell_size
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.headers import header_differences
 from tunemerge.logic.identity import parameter_changes
@@ -159,6 +159,18 @@ def _swap(old: Kernel, new: Kernel, sizes: int) -> Swap:
     dialect = new.header.dialect
     parameters = _spell(parameter_changes(old.identity, new.identity, dialect), dialect)
     return Swap(old.id, new.id, sizes, parameters, (old.tile, new.tile))
+
+
+def installed_swap(move: tuple[str, str, int], old: Mapping[str, Any], new: Mapping[str, Any]) -> Swap:
+    """Between two records of a library. They keep a kernel's launch settings, and its name spells the rest."""
+    before, after = ({**record["sizeMapping"], "name": record["name"]} for record in (old, new))
+    parameters = {
+        key: (str(before.get(key, "absent")), str(after.get(key, "absent")))
+        for key in before | after
+        if before.get(key) != after.get(key)
+    }
+    old_tile, new_tile = (spell_size((*each["macroTile"][:2], each["depthU"])) for each in (before, after))
+    return Swap(*move, parameters, (old_tile, new_tile))
 
 
 def _spell(changes: dict[str, tuple[Any, Any]], dialect: Dialect) -> dict[str, tuple[str, str]]:

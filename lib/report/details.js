@@ -32,7 +32,7 @@ function whyNoDifferences(row) {
   if (!data.detailed.includes(row)) return "sizes.csv has this row's figures and kernels.";
   if (!old || !now) return "";
   if (old === now) return "Both rows have the same kernel.";
-  return "The page does not have both kernels' parameters. It has them for rows that change a size's kernel in logic.";
+  return "The page does not have both kernels' parameters. It keeps them for the rows that change a size's kernel.";
 }
 
 function showDetails(row) {
