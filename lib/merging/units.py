@@ -11,7 +11,7 @@ from statistics import median_low
 from msgspec.structs import replace
 
 from tunemerge.gemm.size import Size
-from tunemerge.logic.kernels import kernels_of
+from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.merging.ledger import MAX_RATIO
 from tunemerge.merging.partials import UNIT_RATIO, Partial, best_speeds, speeds_of, typical_speeds
@@ -74,7 +74,7 @@ class _Figures:
         self._base, self._length = base, base.header.size_length
         self._in_base = best_speeds(((row.size, row.efficiency) for row in base.rows), self._length)
         self._of_others = typical_speeds(speeds_of(each, self._length) for each in others)
-        self._kernels = kernels_of(base)
+        self._others, self._kernels = others, kernels_of(base)
 
     def shares_sizes(self, speeds: Mapping[Row, float]) -> bool:
         return any(row.size[: self._length] in self._in_base for row in speeds)
@@ -90,6 +90,8 @@ class _Figures:
         if run.unit and _agree(run.unit / shared):
             return run.unit
         retimed = self._unit_of_retimed_rows(run)
+        if not (retimed or self.shares_sizes(speeds) or _agree(shared)):
+            return self._unit_of_retimed_partials(run)
         if run.unit and retimed:
             rest = self._unit_of_alike_sizes(by_size) or self._unit_of_other_sizes(by_size)
             if rest and _agree(run.unit / rest):
@@ -112,6 +114,20 @@ class _Figures:
             for timings in own
             if (speed := timings.speed_of(self._kernels[row.position])) > 0
         )
+
+    def _unit_of_retimed_partials(self, run: Run) -> float | None:
+        """A run of `retune` times the kernels of other partials, where the base may have no figure at all."""
+        return _middle(
+            figure / speed
+            for other, kernels in zip(self._others, self._kernels_of_others, strict=True)
+            for row in other.logic.rows
+            for timings in run.timings.get(row.size[: self._length], ())
+            if is_measured(figure := other.efficiency(row)) and (speed := timings.speed_of(kernels[row.position])) > 0
+        )
+
+    @cached_property
+    def _kernels_of_others(self) -> list[list[Kernel]]:
+        return [kernels_of(each.logic) for each in self._others]
 
     @cached_property
     def _by_scale(self) -> dict[Size, list[Size]]:
