@@ -25,6 +25,7 @@ _UNITS = ("GFlops", "GFlopsPerCU")
 _PREAMBLE_KEY = re.compile(r" (?:MinimumRequiredVersion|ProblemSizes|\w+Args):")
 _EXACT = re.compile(r"Exact: *\[([\d, ]+)\]")
 _ITEM_START = re.compile(r"\n-(?=[ \n])")
+_ENTRY_START = re.compile(r"\n  (?=\w)")
 _ANCHOR = re.compile(r" &(id\d+)\b")
 _ALIAS = re.compile(r" \*(id\d+)\b")
 _MOST_SHARED = 1 << 14  # characters that a solution's aliases may stand for; a problem type has about 2,000
@@ -103,7 +104,8 @@ def _anchored_values(text: str, names: list[str]) -> dict[str, str]:
     """Each on one line, so that it fits any indentation."""
     import yaml  # few runs need it
 
-    _, *values = parse(f"-{text}\n" + "".join(f"- *{name}\n" for name in names))
+    entries = "".join(f"  {entry}\n" for entry in _ENTRY_START.split(text[1:]) if _ANCHOR.search(entry))
+    _, *values = parse(f"-\n{entries}" + "".join(f"- *{name}\n" for name in names))
     lines = (yaml.safe_dump([thaw(value)], default_flow_style=True, width=_MOST_SHARED) for value in values)
     return {name: sys.intern(line.strip()[1:-1]) for name, line in zip(names, lines, strict=True)}
 

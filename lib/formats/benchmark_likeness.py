@@ -4,7 +4,6 @@ Tensile derives each solution anew, for a run as for a library, and adds and dro
 hardly a shipped kernel keeps its id in a run. What stays is the value that each choice has after the derivation.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from weakref import WeakKeyDictionary
@@ -21,6 +20,7 @@ from tunemerge.targets.registry import target_for
 
 # A config gives these through the matrix instruction.
 _TILES = frozenset({"MatrixInstruction", "MIBlock", "MIWaveGroup", "MIWaveTile"})
+_IDLE_WITH_INSTRUCTION = ("MACInstruction", "ThreadTile")
 # The kernel writer's findings, the layout of the arguments, which a config cannot state, and what `retune` sets.
 _NOT_TELLING = frozenset("CUOccupancy MathClocksUnrolledLoop MaxVgprNumber InternalSupportParams NoReject".split())
 _NO_CUSTOM_KERNELS = CustomKernels()
@@ -31,18 +31,17 @@ class TimedKernels:
 
     def __init__(self, run: Header, base: Header) -> None:
         self._header, self._target = run, target_for(run, base)
-        self._ids: dict[str, list[str]] = defaultdict(list)
+        self._ids: dict[str, tuple[str, ...]] = {}
         self._asked: WeakKeyDictionary[Kernel, Sequence[str]] = WeakKeyDictionary()
 
-    def add(self, kernel: Kernel, name: str) -> None:
-        """The run has derived this kernel already."""
-        if name not in (names := self._ids[_likeness(kernel)]):
-            names.append(name)
+    def add(self, name: str, its_likeness: str) -> None:
+        if name not in (names := self._ids.get(its_likeness, ())):
+            self._ids[its_likeness] = (*names, name)
 
     def like(self, kernel: Kernel) -> Sequence[str]:
         if kernel not in self._asked:
-            as_stored = self._ids.get(_likeness(kernel))
-            self._asked[kernel] = as_stored or self._ids.get(_likeness(self._derived(kernel)), ())
+            as_stored = self._ids.get(likeness(kernel))
+            self._asked[kernel] = as_stored or self._ids.get(likeness(self._derived(kernel)), ())
         return self._asked[kernel]
 
     def _derived(self, kernel: Kernel) -> Kernel:
@@ -57,13 +56,16 @@ class TimedKernels:
         return Kernel(Solution({**kernel.solution.params, **settled}), header)
 
 
-def _likeness(kernel: Kernel) -> str:
+def likeness(kernel: Kernel) -> str:
+    """Of a kernel that is derived already, as those of a run are."""
     dialect, params = kernel.header.dialect, kernel.solution.params
     if name := params.get("CustomKernelName"):
         return str(name)
     known = solution_defaults(dialect)
     choices = {key: value for key, value in kernel.identity if _counts(key, dialect) and (value or key in known)}
-    if choices.pop("MACInstruction", None) and not params.get("MatrixInstruction"):
+    if params.get("MatrixInstruction"):
+        choices = {key: value for key, value in choices.items() if key not in _IDLE_WITH_INSTRUCTION}
+    elif "MACInstruction" in choices:
         choices["MACInstruction"] = "MAD"  # all that Tensile asks is whether it is the default; old logic says MAC
     return kernel_id(frozenset(choices.items()))
 

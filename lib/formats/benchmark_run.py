@@ -1,10 +1,12 @@
 """Putting the groups of one benchmark run together: one speed for each size and kernel."""
 
+import hashlib
 import os
-import sys
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from statistics import median, median_high
 from typing import NamedTuple
@@ -13,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunemerge.formats.benchmark_files import DamagedError, Table, exact_sizes, parse_each, read_table, solution_texts
-from tunemerge.formats.benchmark_likeness import TimedKernels
+from tunemerge.formats.benchmark_likeness import TimedKernels, likeness
+from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.headers import foreign_solutions
@@ -22,8 +25,11 @@ from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Logic, Solution, is_measured
 from tunemerge.merging.runs import FAILED, UNTIMED, Gap, Run, Timings
 from tunemerge.util import files
+from tunemerge.util.frozen import FrozenMap
 
 _BATCH = 200  # solutions that are parsed together
+_MOST_KNOWN = 100_000
+_INDEX = re.compile(r"\n  SolutionIndex: \d+")
 _LOST_DIGIT = 3  # a last number that is so many times below its size's best is taken to be cut off
 _SAME_UNIT = 0.1  # repeats of one kernel differ by less than this fraction
 # TensileLite's kernel writer reports these. Its data has what it found, and its logic has them reset to these values.
@@ -63,13 +69,24 @@ def timed_solutions(paths: Sequence[str], partial: Logic) -> Iterator[Solution]:
     reader = _Reader(partial, partial)
     for path in filter(files.is_yaml, paths):
         if reader.is_of_this_problem(path):
-            yield from _each_solution(path)
+            for texts in _batches(path):
+                yield from _parsed(texts)
 
 
-def _each_solution(path: str) -> Iterator[Solution]:
+def _batches(path: str) -> Iterator[list[str]]:
     texts = solution_texts(path)
-    while batch := parse_each(list(islice(texts, _BATCH))):
-        yield from (_as_in_logic(Solution(each.params)) for each in batch)
+    while batch := list(islice(texts, _BATCH)):
+        yield batch
+
+
+def _parsed(texts: list[str]) -> list[Solution]:
+    return [_as_in_logic(Solution(each.params)) for each in parse_each(texts)]
+
+
+@lru_cache(maxsize=1)
+def _known_solutions(_dialect: Dialect, _defaults: FrozenMap) -> dict[bytes, tuple[str, str]]:
+    """By the digest of a solution's text, its id and its likeness in a base of this sort."""
+    return {}
 
 
 class _Reader:
@@ -83,11 +100,19 @@ class _Reader:
             solution = adopt(Solution(solution.params), source, self._base)
         return Kernel(solution, source.header)
 
-    def _enlist(self, solution: Solution) -> str:
-        kernel = self._kernel(solution, self._of_data)
-        name = sys.intern(kernel.id)  # the shards of a run all try the same kernels
-        self._timed.add(kernel, name)
-        return name
+    def _enlist(self, texts: list[str]) -> list[str]:
+        """The ids of these solutions. The shards of a run try the same kernels, so each is parsed only once."""
+        known = _known_solutions(self._partial.header.dialect, self._base.defaults)
+        if len(known) > _MOST_KNOWN:
+            known.clear()
+        digests = [hashlib.sha256(_INDEX.sub("", text).encode()).digest() for text in texts]
+        new = {digest: text for digest, text in zip(digests, texts, strict=True) if digest not in known}
+        for digest, solution in zip(new, _parsed(list(new.values())), strict=True):
+            kernel = self._kernel(solution, self._of_data)
+            known[digest] = kernel.id, likeness(kernel)
+        for digest in digests:
+            self._timed.add(*known[digest])
+        return [known[digest][0] for digest in digests]
 
     def is_of_this_problem(self, path: str) -> bool:
         first = parse_each(list(islice(solution_texts(path), 1)))
@@ -95,12 +120,12 @@ class _Reader:
 
     def group(self, table_path: str, solutions_path: str) -> _Group:
         kernels: list[str] = []
-        last = None
-        for last in _each_solution(solutions_path):
-            kernels.append(self._enlist(last))
+        texts: list[str] = []
+        for texts in _batches(solutions_path):
+            kernels += self._enlist(texts)
         table = read_table(table_path)
         # Columns go by position, so one too few on either side would give every kernel its neighbour's speed.
-        if last is None or self._ends_early(last) or len(kernels) != len(table.names):
+        if not texts or self._ends_early(*_parsed(texts[-1:])) or len(kernels) != len(table.names):
             raise DamagedError
         length = self._partial.header.size_length
         timed = {line.size[:length] for line in table.lines}

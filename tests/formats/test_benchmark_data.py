@@ -95,6 +95,7 @@ OLD_AND_REBUILT = [
     (CLASSIC, {"LdsBlockSizePerPad": 128}, DERIVED | {"VectorWidthA": 1}),
     (CLASSIC, {"MACInstruction": "MAC"}, DERIVED | {"NoReject": True}),
     (LITE, {"InternalSupportParams": {"KernArgsVersion": 1}, "VectorWidth": 8}, {"_GlobalAccumulation": "Multiple"}),
+    (LITE, {"ThreadTile": [1, 96]}, {}),
     (LITE, {"CustomKernelName": "x", "StaggerU": 4}, {"CustomKernelName": "x"}),
 ]
 
