@@ -1,6 +1,7 @@
 """Comparing two versions of a logic file by meaning."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
@@ -163,7 +164,10 @@ def _swap(old: Kernel, new: Kernel, sizes: int) -> Swap:
 
 def installed_swap(move: tuple[str, str, int], old: Mapping[str, Any], new: Mapping[str, Any]) -> Swap:
     """Between two records of a library. They keep a kernel's launch settings, and its name spells the rest."""
-    before, after = ({**record["sizeMapping"], "name": record["name"]} for record in (old, new))
+    before, after = (
+        {**own["sizeMapping"], "in the name": _words_only_in(own["name"], other["name"])}
+        for own, other in ((old, new), (new, old))
+    )
     parameters = {
         key: (str(before.get(key, "absent")), str(after.get(key, "absent")))
         for key in before | after
@@ -171,6 +175,11 @@ def installed_swap(move: tuple[str, str, int], old: Mapping[str, Any], new: Mapp
     }
     old_tile, new_tile = (spell_size((*each["macroTile"][:2], each["depthU"])) for each in (before, after))
     return Swap(*move, parameters, (old_tile, new_tile))
+
+
+def _words_only_in(name: str, other: str) -> str:
+    own, shared = (re.split(r"_(?=\D)", each) for each in (name, other))  # a number goes on the word before it
+    return " ".join(word for word in own if word not in shared)
 
 
 def _spell(changes: dict[str, tuple[Any, Any]], dialect: Dialect) -> dict[str, tuple[str, str]]:

@@ -2,21 +2,26 @@
 
 import math
 import posixpath
-from collections import defaultdict
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tunemerge.gemm.hardware import architectures_in
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.merging.ledger import Outcome
 
 _GAP = "…"
+_FOLDERS_KEPT = 2
+_SCHEDULE = re.compile(r"^.*_Cijk_")  # all before the problem, in a logic file's name
 _TITLES = {
     "mean_delta_percent": "mean delta",
     "worst_delta_percent": "worst",
     "best_delta_percent": "best",
     "old_efficiency": "old figure",
     "new_efficiency": "new figure",
+    "none_calls": "calls with no kernel",
     "size": "M x N x batch x K",
     **{outcome.value: f"rows {outcome}" for outcome in Outcome},
 }
@@ -48,17 +53,19 @@ def cell(column: str, value: Any) -> str:
 
 
 def short_files(paths: Iterable[str]) -> dict[str, str]:
-    """Each file by its name, after the folders that tell it from others of that name."""
-    namesakes = defaultdict(list)
-    for path in set(paths):
-        namesakes[posixpath.basename(path)].append(path)
-    short: dict[str, str] = {}
-    for name, own in namesakes.items():
-        folders = {path: path.split("/")[:-1] for path in own}
-        shared = set.intersection(*map(set, folders.values()))
-        telling = {path: "/".join([*(each for each in folders[path] if each not in shared), name]) for path in own}
-        short |= telling if len(set(telling.values())) == len(own) else {path: path for path in own}
-    return {path: text.removesuffix(".yaml") for path, text in short.items()}
+    """A file that would then look like another keeps its whole path."""
+    short = {path: _short_file(path) for path in paths}
+    counts = Counter(short.values())
+    return {path: text if counts[text] == 1 else path for path, text in short.items()}
+
+
+def _short_file(path: str) -> str:
+    """Its name after its last folders, which tell its hardware and its kind. What they and the name both say is said once."""
+    *folders, name = path.removesuffix(".yaml").split("/")
+    folders = [folder for folder in folders[-_FOLDERS_KEPT:] if not name.startswith(folder)]
+    if any(map(architectures_in, folders)):
+        name = _SCHEDULE.sub(_GAP, name)
+    return "/".join([*folders, name])
 
 
 def machines(sources: Iterable[str]) -> dict[str, str]:

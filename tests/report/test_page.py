@@ -42,9 +42,17 @@ def copied_holds(page, section):
 
 def assert_is_in_order(page):
     """Nothing is out of sight to the right, and each link has its place."""
+    page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
     targets = page.eval_on_selector_all("a", "links => links.map(link => link.hash.slice(1).split('?')[0])")
     assert set(targets) <= {"top", *page.eval_on_selector_all("[id]", "all => all.map(each => each.id)")}
+
+
+def test_a_night_with_nothing_in_it_has_a_working_page(tmp_path, open_report):
+    write_reports(Review(), tmp_path)
+    page = open_report(tmp_path)
+    assert_is_in_order(page)
+    assert (page.inner_text(".sentence"), found(page, "8x8")) == ("No logic changed.", [])
 
 
 def test_names_stay_text(tmp_path, open_report):

@@ -7,6 +7,7 @@ import yaml
 from reviews import change, entry
 
 from helpers import NAME, cube, night_here, put, tuned
+from tunemerge.analysis.diff import installed_swap
 from tunemerge.analysis.review import Impact, Move, Review
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.ledger import Reason
@@ -130,8 +131,16 @@ def test_a_hold_is_a_valid_setting_for_its_own_file(path, kind, length):
     assert read.fits_file(path, "gfx942") and not read.fits_file(path.replace("*", "x").replace("b", "c"), "gfx942")
 
 
+def test_installed_kernels_are_compared_by_their_settings_and_the_words_of_their_names():
+    old = {"name": "Cijk_MT8x8x4_WG4_2_SU0", "sizeMapping": {"macroTile": [8, 8, 1], "depthU": 4, "staggerU": 0}}
+    new = {"name": "Cijk_MT8x8x2_WG4_1_SU0", "sizeMapping": old["sizeMapping"] | {"depthU": 2}}
+    swap = installed_swap(("a", "b", 1), old, new)
+    assert swap.tiles == ("8x8x4", "8x8x2")
+    assert swap.parameters == {"depthU": ("4", "2"), "in the name": ("MT8x8x4 WG4_2", "MT8x8x2 WG4_1")}
+
+
 def test_short_paths_still_tell_files_apart():
-    paths = ["x/gfx942/Equality/a.yaml", "x/gfx942/GridBased/a.yaml", "x/y/b.yaml", "p/q/c.yaml", "q/p/c.yaml"]
-    assert list(map(short_files(paths).get, paths)) == ["Equality/a", "GridBased/a", "b", "p/q/c", "q/p/c"]
+    paths = ["x/gfx942/Equality/aqua_Cijk_Ailk.yaml", "navi31/navi31_b.yaml", "p/y/z/c.yaml", "q/y/z/c.yaml"]
+    assert list(short_files(paths).values()) == ["gfx942/Equality/…Ailk", "navi31_b", *paths[2:]]
     sources = ["night/node1/a/x.yaml", "night/node2/a/x.yaml", "night/y.yaml"]
     assert list(short_sources(sources).values()) == ["node1/…", "node2/…", "y"]
