@@ -41,7 +41,7 @@ def before_merging(site, statement):
 def shown_and_logged(site, printed):
     *lines, last = printed.splitlines()
     assert len(lines) < MAX_LINES, printed
-    assert not {"\r", "\x1b"} & set(printed)
+    assert "reading the inputs" not in printed  # the bar is for a terminal
     return lines, (site / last.removeprefix("Log: ")).read_text()
 
 
