@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
 
 import inputs
-from timing import Timing, heading, measure, median_of, show
+from timing import CommandError, Timing, heading, measure, median_of, show
 
 from tunemerge.api import load
 from tunemerge.gemm.kind import Kind
@@ -255,10 +255,17 @@ def main() -> None:
     args = parser.parse_args()
     args.hipblaslt_logic = args.hipblaslt / "library/src/amd_detail/rocblaslt/src/Tensile/Logic/asm_full"
     heading()
+    failed = []
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args, Path(scratch))
         for name in args.only:
-            getattr(bench, name)()
+            try:
+                getattr(bench, name)()
+            except CommandError as error:  # the other groups are still worth having
+                print(error, file=sys.stderr)
+                failed.append(name)
+    if failed:
+        sys.exit(f"Cut short: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

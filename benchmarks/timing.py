@@ -18,6 +18,10 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
+class CommandError(Exception):
+    """A timed command ended with a status that it should not have."""
+
+
 class Timing(NamedTuple):
     cpu: float
     wall: float
@@ -39,7 +43,7 @@ def measure(
         )
         wall = time.perf_counter() - started
         if done.returncode not in allowed:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+            raise CommandError(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
         cpu, peak = map(float, usage.read().split())
     return Timing(cpu, wall, peak / 1024)
 
