@@ -1,12 +1,11 @@
 """What rule 9 found, as records and in words."""
 
 from collections.abc import Iterable, Sequence
-from statistics import median
 
 from msgspec import Struct
 
 from tunemerge.merging.ledger import Entry
-from tunemerge.merging.noise import MIN_SIZES
+from tunemerge.merging.noise import typical
 from tunemerge.util.wording import counted, first_few, listed
 
 _NAMED_IN_A_SENTENCE = 2
@@ -46,7 +45,8 @@ class Noise(Struct, frozen=True):
     @property
     def typical_percent(self) -> float | None:
         """By how much two measurements of one thing differ, at the median. None where too few were measured twice."""
-        return median(self.differences) * 100 if len(self.differences) >= MIN_SIZES else None
+        fraction = typical(self.differences)
+        return None if fraction is None else fraction * 100
 
     def notes(self) -> list[str]:
         return first_few(list(map(str, self.corrections)), _NAMED_IN_NOTES, "{} more partials were corrected.")
@@ -54,11 +54,11 @@ class Noise(Struct, frozen=True):
     def summary(self, entries: Iterable[Entry]) -> list[str]:
         """One line on the noise and the corrections, or none if there is nothing to tell."""
         sentences = []
-        if (typical := self.typical_percent) is not None:
+        if (noise := self.typical_percent) is not None:
             gains = [gain for entry in entries if (gain := entry.gain_percent) is not None]
-            within = sum(abs(gain) <= typical for gain in gains)
+            within = sum(abs(gain) <= noise for gain in gains)
             count = f"; replacements within that: {within:,} of {len(gains):,}" if gains else ""
-            sentences.append(f"Noise: {typical:.2f}%, from {len(self.differences):,} repeated measurements{count}.")
+            sentences.append(f"Noise: {noise:.2f}%, from {len(self.differences):,} repeated measurements{count}.")
         if self.corrections:
             named = listed([f"{each.source} ({each.words})" for each in self.corrections], _NAMED_IN_A_SENTENCE)
             sentences.append(f"Reading high or low: {named}.")

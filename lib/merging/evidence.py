@@ -1,5 +1,6 @@
 """What two rows for one size prove about their kernels. These are rules 3 and 5 of `docs/merge-rules.md`."""
 
+import math
 from collections.abc import Collection
 from statistics import geometric_mean
 from typing import Annotated, Literal, NamedTuple
@@ -14,6 +15,7 @@ from tunemerge.merging.runs import FAILED, Timings
 
 Fraction = Annotated[float, Meta(ge=0, le=1, description="A fraction: 0.02 is 2%")]
 Policy = Literal["winner", "forced"]
+_CLEAR_LEAD = 2  # times its margin: such a lead in one run needs no support from the history
 
 
 class MergeSettings(Struct, frozen=True, kw_only=True):
@@ -44,6 +46,7 @@ class Offer(Struct, frozen=True, eq=False, gc=False):
     timings: tuple[Timings, ...] = ()  # of its size, from all of tonight's runs
     remembered: float = 0  # a better figure to compare by than its own
     measurements: int = 0  # of how many that figure is the median
+    margin: float = 0  # a lead up to this fraction may be luck, by the scatter of its correction and of the history
     remark: str = ""  # what the ledger adds to its reason
     given_up: float | None = None  # where its kernel stands in for a faster one, the fraction that is lost
 
@@ -109,7 +112,9 @@ def objection(offer: Offer, rival: Offer, settings: MergeSettings) -> tuple[Outc
     timed = same_run(offer, rival)
     speeds = timed or compared(offer, rival)
     if timed or are_comparable(*speeds):
-        return None if _is_gain(speeds, settings.min_gain) else (Outcome.REJECTED, _shortfall(speeds))
+        if not _is_gain(speeds, settings.min_gain):
+            return Outcome.REJECTED, _shortfall(speeds)
+        return (Outcome.REJECTED, Reason.WITHIN_NOISE) if offer.margin and _may_be_luck(offer, rival, timed) else None
     if speeds.old and speeds.new:
         return None if is_retimed(offer, rival) else (Outcome.UNDECIDED, Reason.FAR_APART)
     if has_same_kernel(offer, rival):
@@ -117,6 +122,18 @@ def objection(offer: Offer, rival: Offer, settings: MergeSettings) -> tuple[Outc
     if speeds.old:
         return Outcome.UNDECIDED, Reason.UNMEASURED
     return None if settings.unproven == "take" else (Outcome.UNDECIDED, Reason.BASE_UNMEASURED)
+
+
+def _may_be_luck(offer: Offer, rival: Offer, timed: Speeds | None) -> bool:
+    """Whether a lead is too slight for a corrected or a remembered figure, by rule 9."""
+    has_history = offer.measurements > 0
+    if timed and (not has_history or _is_gain(timed, _CLEAR_LEAD * offer.margin)):
+        return False
+    if has_same_kernel(offer, rival):
+        # Or the luckier half of the corrected figures would raise the base's every night, without end.
+        return not has_history and not _is_gain(Speeds(rival.own_speed, offer.own_speed), offer.margin)
+    narrowing = math.sqrt((1 / max(offer.measurements, 1) + 1 / max(rival.measurements, 1)) / 2)
+    return not _is_gain(Speeds(rival.speed, offer.speed), offer.margin * narrowing)
 
 
 def is_retimed(offer: Offer, rival: Offer) -> bool:

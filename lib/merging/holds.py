@@ -27,6 +27,9 @@ class Hold(Struct, frozen=True, kw_only=True):
         pattern = self.source and os.path.expanduser(self.source)
         return _fits(os.path.abspath(location) if pattern and os.path.isabs(pattern) else location, pattern)
 
+    def fits_size(self, size: Size, length: int) -> bool:
+        return self.size is None or self.size[:length] == size[:length]
+
     def fits_file(self, path: str, architecture: str) -> bool:
         return is_within(path, architecture, self.file, self.architecture)
 

@@ -74,6 +74,7 @@ class Reason(StrEnum):
     FAR_APART = "the figures are more than 50 times apart"
     DISPUTED = "unmeasured partials disagree"
     SMALL_GAIN = "faster by no more than min_gain"
+    WITHIN_NOISE = "faster by too little to tell from noise"
     SLOWER = "slower"
     TIED = "tied with the base"
     NARROWER = "narrower than the size's kernel, and no faster"

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean, median
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -18,7 +18,9 @@ from tunemerge.merging.partials import UNIT_RATIO
 MIN_SIZES = 5
 _TOLERANCE = 0.01  # figures that differ by no more than this agree
 _MAJORITY = 4 / 5
-_CLEARANCE = 3  # an offset must be so many times the scatter round it
+_CLEARANCE = 3  # a difference counts once it is so many times the scatter
+_NOISE_MARGIN = 1.5  # times the noise, which a lead must exceed with a history
+_MAX_NOISE = 0.02  # more than this is rather a change of software, and must not block real gains
 
 Place = Any  # a size; where several files are taken together, with its file
 Figures = Mapping[tuple[Place, str], float]  # by place and kernel id
@@ -37,6 +39,12 @@ class Factor(Struct, frozen=True):
     value: float  # 1.0 for a source that was compared, and needs no correction
     sizes: int  # that it rests on
     is_held_against_base: bool
+    margin: float = 0  # the fraction by which a corrected figure may still be wrong
+
+
+class _Shift(NamedTuple):
+    factor: float = 1.0
+    margin: float = 0.0
 
 
 def is_same_unit(first: float, second: float) -> bool:
@@ -51,14 +59,15 @@ def calibrate(sources: Mapping[Name, Measured], base: Figures) -> dict[Name, Fac
         shift = _correction(ratios.values())
         # The base keeps the higher figure of a kernel. Against a base that has already taken a source's high
         # figures, the rest of them would all look low.
-        if shift > 1:
+        if shift.factor > 1:
             shift = _correction([*ratios.values(), *[1.0] * sum(sources[name].copies for name in group.members)])
         is_held_against_base = len(ratios) >= MIN_SIZES
         if is_held_against_base or len(group.members) > 1:
             for name, (own, places) in group.members.items():
-                value = own * shift if abs(own * shift - 1) > _TOLERANCE else 1.0
-                sizes = len({*places, *ratios}) if shift != 1 else len(places)
-                factors[name] = Factor(float(f"{value:.4g}"), sizes, is_held_against_base)
+                both = own.factor * shift.factor
+                value = float(f"{both:.4g}") if abs(both - 1) > _TOLERANCE else 1.0
+                sizes = len({*places, *ratios}) if shift.factor != 1 else len(places)
+                factors[name] = Factor(value, sizes, is_held_against_base, round(max(own.margin, shift.margin), 6))
     return factors
 
 
@@ -71,27 +80,27 @@ def _by_size(ratios: Iterable[tuple[tuple[Place, str], float]]) -> _Ratios:
     return {place: median(own) for place, own in found.items()}
 
 
-def _correction(ratios: Collection[float]) -> float:
+def _correction(ratios: Collection[float]) -> _Shift:
     high = sum(ratio > 1 + _TOLERANCE for ratio in ratios)
     low = sum(ratio < 1 - _TOLERANCE for ratio in ratios)
     if len(ratios) < MIN_SIZES or max(high, low) / len(ratios) < _MAJORITY:
-        return 1.0
+        return _Shift()
     middle = median(ratios)
-    scatter = median(abs(ratio - middle) for ratio in ratios)
-    return 1 / middle if abs(middle - 1) > _CLEARANCE * scatter else 1.0
+    doubt = _CLEARANCE * median(abs(ratio - middle) for ratio in ratios)
+    return _Shift(1 / middle, doubt / middle) if abs(middle - 1) > doubt else _Shift()
 
 
 class _Group(Struct):
     """Sources on one scale."""
 
-    members: dict[Any, tuple[float, Collection[Place]]] = {}  # each with its factor, and the sizes behind that
+    members: dict[Any, tuple[_Shift, Collection[Place]]] = {}  # each with its factor, and the sizes behind that
     corrected: dict[tuple[Place, str], dict[float, float]] = {}  # by the figure as given, so that a copy counts once
 
     def add(self, name: object, figures: Figures, ratios: _Ratios) -> None:
-        factor = _correction(ratios.values())
-        self.members[name] = factor, ratios.keys()
+        shift = _correction(ratios.values())
+        self.members[name] = shift, ratios.keys()
         for key, figure in figures.items():
-            self.corrected.setdefault(key, {}).setdefault(figure, figure * factor)
+            self.corrected.setdefault(key, {}).setdefault(figure, figure * shift.factor)
 
     def figures(self) -> Iterator[tuple[tuple[Place, str], float]]:
         return ((key, median(known.values())) for key, known in self.corrected.items())
@@ -148,3 +157,12 @@ def differences(earlier: Sequence[float], tonight: Sequence[float]) -> Iterator[
     """By what fraction each of tonight's measurements of one thing differs from the one before."""
     pairs = pairwise(dict.fromkeys([*([median(earlier)] if earlier else []), *tonight]))
     return (round(2 * abs(one - other) / (one + other), 6) for one, other in pairs if is_same_unit(one, other))
+
+
+def typical(fractions: Collection[float]) -> float | None:
+    """The noise, from what `differences` gives. None where there are too few to tell."""
+    return median(fractions) if len(fractions) >= MIN_SIZES else None
+
+
+def margin_for(fractions: Collection[float]) -> float:
+    return _NOISE_MARGIN * min(typical(fractions) or 0, _MAX_NOISE)

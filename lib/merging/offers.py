@@ -21,6 +21,7 @@ class Evidence:
 
     def __init__(self, weighed: Weighed, length: int) -> None:
         self._length, self._medians = length, weighed.medians
+        self._margin = weighed.margin
         timings: dict[Size, list[Timings]] = defaultdict(list)
         for partial in weighed.partials:
             for size, own in partial.run.timings.items() if partial.run and not partial.held else ():
@@ -31,6 +32,9 @@ class Evidence:
     def timings(self, size: Size) -> tuple[Timings, ...]:
         found = self._timings.get(size[: self._length], ())
         return found if len(size) == self._length else tuple(each for each in found if each.is_of(size))
+
+    def margin_of(self, partial: Partial) -> float:
+        return self._margin + (partial.correction.margin if partial.correction else 0)
 
     def median(self, size: Size, kernel: Kernel) -> Median:
         return self._medians.get((size, kernel.id), _UNKNOWN) if self._medians else _UNKNOWN
@@ -51,6 +55,7 @@ def gather_offers(
     rejected = []
     for partial in partials:
         kernels, is_forced = all_kernels.of(partial), partial.is_forced(settings)
+        margin = evidence.margin_of(partial)
         for row in partial.logic.rows:
             size, kernel = row.size[:short] if settings.trim else row.size, kernels[row.position]
             figure, count = evidence.median(size, kernel)
@@ -63,6 +68,7 @@ def gather_offers(
                 timings=evidence.timings(size),
                 remembered=figure,
                 measurements=count,
+                margin=margin,
                 remark=partial.remark(row),
             )
             held = partial.held or partial.held_sizes.get(size[:short])

@@ -28,6 +28,7 @@ class Correction(Struct, frozen=True):
 
     factor: float
     words: str  # for the ledger
+    margin: float  # the fraction by which a corrected figure may still be wrong
     copied: frozenset[Row] = frozenset()  # these have the base's figures, and stay as they are
 
 

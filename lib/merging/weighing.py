@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from statistics import median
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from tunemerge.gemm.kind import TABLE_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.merging.corrections import Corrected, Noise
 from tunemerge.merging.evidence import MergeSettings
-from tunemerge.merging.noise import Factor, Measured, calibrate, differences, is_same_unit
+from tunemerge.merging.noise import Factor, Measured, calibrate, differences, is_same_unit, margin_for
 from tunemerge.merging.partials import Correction, Kernels, Partial
 from tunemerge.merging.readings import Key, Readings
 from tunemerge.util.frozen import EMPTY
@@ -41,6 +42,7 @@ class Weighed(Struct, frozen=True):
 
     partials: list[Partial]
     medians: Mapping[Key, Median] = {}
+    margin: float = 0  # a lead up to this fraction may be luck, by the noise that the history shows
     noise: Noise = Noise()
     readings: Readings | None = None
     given: list[Partial] = []  # `partials` before any correction, which is how `readings` knows them
@@ -82,12 +84,26 @@ def weigh(
     for partial in compared:
         factor = factors[partial] if partial in settled else pooled.get(partial.source, factors.get(partial))
         if factor and factor.value != 1 and len(readings.copied[partial]) < len(partial.logic.rows):
-            corrections[partial] = Corrected(partial.source, factor.value, factor.sizes)
+            corrections[partial] = factor
     tonight = _tonights_figures(readings, corrections, readings.kernels if recall else shared)
-    medians = _medians(readings, memory, earlier, tonight) if recall else {}
-    noise = Noise(list(corrections.values()), _differences(earlier, tonight, compared))
-    weighed = [_corrected(each, corrections[each], readings) if each in corrections else each for each in partials]
-    return Weighed(weighed, medians, noise, readings, partials, memory, standard, sorted(map(_name, settled)))
+    apart = {key: list(differences(earlier.get(key, ()), figures)) for key, figures in tonight.items()}
+    told = {each: Corrected(each.source, factor.value, factor.sizes) for each, factor in corrections.items()}
+
+    def corrected(partial: Partial) -> Partial:
+        factor, copied = corrections[partial], frozenset(readings.copied[partial])
+        return replace(partial, correction=Correction(factor.value, told[partial].words, factor.margin, copied))
+
+    return Weighed(
+        partials=[corrected(each) if each in corrections else each for each in partials],
+        medians=_medians(readings, memory, earlier, tonight) if recall else {},
+        margin=margin_for([each for key in memory for each in apart.get(key, ())]),
+        noise=Noise(list(told.values()), sorted(chain(*apart.values(), *map(_between_repeats, compared)))),
+        readings=readings,
+        given=partials,
+        memory=memory,
+        earlier=standard,
+        settled=sorted(map(_name, settled)),
+    )
 
 
 def compared_partials(partials: Iterable[Partial], settings: MergeSettings) -> list[Partial]:
@@ -101,10 +117,6 @@ def measured_by(partial: Partial, readings: Readings, keys: Collection[Key]) -> 
 
 def _name(partial: Partial) -> str:
     return partial.source
-
-
-def _corrected(partial: Partial, how: Corrected, readings: Readings) -> Partial:
-    return replace(partial, correction=Correction(how.factor, how.words, frozenset(readings.copied[partial])))
 
 
 def _earlier_figures(readings: Readings, memory: Memory) -> _Figures:
@@ -133,10 +145,10 @@ def _is_among(figure: float, known: Iterable[Remembered]) -> bool:
     return any(abs(figure - each.figure) <= figure * _ROUNDING for each in known)
 
 
-def _tonights_figures(readings: Readings, corrections: Mapping[Partial, Corrected], keys: Collection[Key]) -> _Figures:
+def _tonights_figures(readings: Readings, corrections: Mapping[Partial, Factor], keys: Collection[Key]) -> _Figures:
     by_value: dict[Key, dict[float, float]] = defaultdict(dict)
     for partial in sorted(readings.of, key=_name):
-        factor = corrections[partial].factor if partial in corrections else 1
+        factor = corrections[partial].value if partial in corrections else 1
         for key, reading in readings.of[partial].items():
             if key in keys:
                 by_value[key].setdefault(reading.value, reading.figure * factor)
@@ -155,9 +167,7 @@ def _medians(readings: Readings, memory: Memory, earlier: _Figures, tonight: _Fi
     return medians
 
 
-def _differences(earlier: _Figures, tonight: _Figures, partials: Iterable[Partial]) -> list[float]:
-    found = [each for key, figures in tonight.items() for each in differences(earlier.get(key, ()), figures)]
-    for partial in partials:
-        if partial.run and partial.run.noise is not None:
-            found += [partial.run.noise] * len(partial.run.timings)
-    return sorted(found)
+def _between_repeats(partial: Partial) -> list[float]:
+    """A run's own noise counts once for each of its sizes."""
+    run = partial.run
+    return [run.noise] * len(run.timings) if run and run.noise is not None else []

@@ -74,6 +74,20 @@ def test_without_a_measured_base_the_odd_one_of_three_is_corrected():
     assert row_of(merged, 20) == ("c", 100)
 
 
+def test_a_corrected_figure_must_lead_by_more_than_the_correction_may_be_wrong():
+    scattered = [(side, "a", 100 + offset) for side, offset in enumerate((-1, -1, 0, 0, 1, 1), 1)]
+    merged = merge(BASE, node("hot", 1.08, shared=0, more=[*scattered, (19, "b", 102.5), (20, "b", 103.5)]))
+    assert [row_of(merged, side)[0] for side in (19, 20)] == ["a", "b"]
+    assert row_of(merged, 6) == ("a", 100)
+    assert merged.ledger[-2].reason.startswith("faster by too little to tell from noise")
+
+
+def test_a_lead_in_one_run_needs_no_margin(tmp_path):
+    lines = [(side, [108 + offset, 108.2 + offset]) for side, offset in enumerate((-1, -1, 0, 0, 1, 1), 1)]
+    merged = merge(BASE, load(write_run(tmp_path, ("ab", lines))))
+    assert (len(merged.noise.corrections), {entry.outcome for entry in merged.ledger}) == (1, {"replaced"})
+
+
 def test_a_forced_source_is_taken_as_it_is():
     merged = merge(BASE, Partial(node("hot", 1.08), "hot", policy="forced"))
     assert (row_of(merged, 20), merged.noise.corrections) == (("b", 104.76), [])

@@ -1,0 +1,179 @@
+"""Thirty nights of tuning with known true speeds, merged by today's rules and by the highest figure alone."""
+
+import argparse
+import random
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
+
+import example_data as made
+from tunemerge.api import Logic, MergeSettings, Partial, prune
+from tunemerge.gemm.size import Size
+from tunemerge.history.folder import Topic, run_name
+from tunemerge.history.recall import Recaller
+from tunemerge.history.record import new_files
+from tunemerge.logic.kernels import kernels_of
+from tunemerge.logic.tree import File
+from tunemerge.merge import Draft
+from tunemerge.merging.runs import Run, Timings
+from tunemerge.merging.weighing import weigh
+from tunemerge.util import files
+
+NIGHTS, NODES, SIZES, SIZES_A_RUN, KERNELS = 30, 4, 200, 40, 24
+NOISE = 0.01
+HEADER = made.header(kind="Equality")
+POOL = [{"Label": number, "SolutionNameMin": f"kernel_{number}"} for number in range(KERNELS)]
+IDS = [kernel.id for kernel in kernels_of(made.logic(HEADER, POOL))]
+
+Table = dict[Size, tuple[int, float]]  # each size's kernel and figure
+Measured = dict[Size, dict[int, float]]  # what one node timed
+
+
+class Scenario(NamedTuple):
+    name: str
+    bias: float  # of the first node
+    drift: float  # by what fraction the base's figures are too high. All kernels lose as much again over the nights
+
+
+SCENARIOS = (Scenario("Bias and drift", 0.08, 0.05), Scenario("Bias", 0.08, 0), Scenario("Neither", 0, 0))
+
+
+class World:
+    """A third of the kernels exist at first, and the rest come one by one. A run tries some of those that exist."""
+
+    def __init__(self, scenario: Scenario, seed: int, share_tried: float, spread: float) -> None:
+        chance = random.Random(seed)
+        sizes: list[Size] = [(64 * number, 64, 1, 64) for number in range(1, SIZES + 1)]
+        peaks = {size: chance.uniform(1e4, 1e5) for size in sizes}
+        self.true = {size: [peak * chance.uniform(1 - spread, 1) for _ in POOL] for size, peak in peaks.items()}
+
+        def run(own: Sequence[Size], night: int, factor: Callable[[], float]) -> Measured:
+            known = KERNELS // 3 + (KERNELS - KERNELS // 3) * night // NIGHTS
+            tried = chance.sample(range(known), max(round(known * share_tried), 1))
+            return {
+                size: {at: round(self.true[size][at] * factor() * chance.gauss(1, NOISE), 1) for at in tried}
+                for size in own
+            }
+
+        self.base = winners(run(sizes, 0, lambda: chance.gauss(1 + scenario.drift, scenario.drift / 4)))
+        self.nights = []
+        for night in range(1, NIGHTS + 1):
+            level = 1 - scenario.drift * night / NIGHTS
+            factors = [level * (1 + scenario.bias), *[level] * (NODES - 1)]
+            self.nights.append([run(chance.sample(sizes, SIZES_A_RUN), night, partial(float, f)) for f in factors])
+
+
+def winners(measured: Measured) -> Table:
+    return {size: max(own.items(), key=lambda item: item[1]) for size, own in measured.items()}
+
+
+def highest_figure(world: World) -> Iterator[Table]:
+    """The rule of version 0.1.0."""
+    table = world.base
+    for runs in world.nights:
+        table = dict(table)
+        for size, row in (item for run in runs for item in winners(run).items()):
+            table[size] = max(table[size], row, key=lambda each: each[1])
+        yield table
+
+
+def by_evidence(world: World, *, has_data: bool, has_history: bool) -> Iterator[Table]:
+    """One Equality table gives rule 4 nothing to do, so the runtime is not asked."""
+    logic = as_logic(world.base)
+    history: list[File] = []
+    with tempfile.TemporaryDirectory() as folder:
+        for night, runs in enumerate(world.nights):
+            partials = [
+                Partial(as_logic(winners(run)), f"{night}/node{node}", run=_as_run(run) if has_data else None)
+                for node, run in enumerate(runs)
+            ]
+            recall = Recaller(history, {}, HEADER.size_length).recall if has_history else None
+            draft = Draft(logic, partials, MergeSettings(), weigh=partial(weigh, recall=recall))
+            names = {each.source: (each.source, run_name([each.source])) for each in partials if has_history}
+            for name, data in new_files(draft.weighed, Topic.of(HEADER), names).items():
+                Path(folder, name).write_bytes(data)
+                history.append(File(name, f"{folder}/{name}", files.digest(data), len(data)))
+            logic = prune(draft.finish().logic)
+            yield {row.size: (logic.solutions[row.position].params["Label"], row.efficiency) for row in logic.rows}
+
+
+def as_logic(table: Table) -> Logic:
+    return made.logic(HEADER, POOL, [(size, *row) for size, row in table.items()])
+
+
+def _as_run(measured: Measured) -> Run:
+    timings = {}
+    for size, (winner, speed) in winners(measured).items():
+        columns = {IDS[kernel]: column for column, kernel in enumerate(measured[size])}
+        timings[size] = (Timings(size, columns, list(measured[size].values()), IDS[winner], {IDS[winner]: speed}),)
+    return Run(timings, unit=1, noise=None)
+
+
+RULES: dict[str, Callable[[World], Iterator[Table]]] = {
+    "The highest figure": highest_figure,
+    "Logic alone": partial(by_evidence, has_data=False, has_history=False),
+    "With a history": partial(by_evidence, has_data=False, has_history=True),
+    "With benchmark data": partial(by_evidence, has_data=True, has_history=False),
+    "With both": partial(by_evidence, has_data=True, has_history=True),
+}
+
+
+class Score(NamedTuple):
+    slower: int  # how often a size got a kernel that is truly slower than the one it had
+    clearly_slower: int  # those of them that lost more than the noise
+    lost: float  # the true speed by which a size is behind the best kernel yet offered, averaged over all nights
+
+
+def score(world: World, tables: Iterator[Table]) -> Score:
+    before = {size: world.true[size][kernel] for size, (kernel, _) in world.base.items()}
+    best, steps, losses = dict(before), [], []
+    for runs, table in zip(world.nights, tables, strict=True):
+        for size, (kernel, _) in (item for run in runs for item in winners(run).items()):
+            best[size] = max(best[size], world.true[size][kernel])
+        now = {size: world.true[size][kernel] for size, (kernel, _) in table.items()}
+        steps += [1 - now[size] / before[size] for size in now]
+        losses += [1 - now[size] / best[size] for size in now]
+        before = now
+    return Score(sum(step > 0 for step in steps), sum(step > NOISE for step in steps), fmean(losses))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5, help="how many worlds each line sums up")
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--tried", type=float, default=0.5, help="the share of the kernels that one run tries")
+    # In real benchmark data the middle one of twelve kernels is 35% to 45% behind the fastest.
+    parser.add_argument("--spread", type=float, default=0.75, help="how far a kernel may be behind the best possible")
+    args = parser.parse_args()
+    print("| Scenario | Rule | Slower kernels shipped | By more than 1% | True speed lost |\n|---|---|--:|--:|--:|")
+    for scenario in SCENARIOS:
+        worlds = [World(scenario, args.first_seed + at, args.tried, args.spread) for at in range(args.seeds)]
+        old = None
+        for name, rule in RULES.items():
+            scores = [score(world, rule(world)) for world in worlds]
+            slower, clearly_slower, lost = zip(*scores, strict=True)
+            total = Score(sum(slower), sum(clearly_slower), fmean(lost))
+            old = old or total
+            cells = (f"{total.slower} ({total.slower / old.slower:.2f})", total.clearly_slower)
+            print(
+                "|",
+                scenario.name,
+                "|",
+                name,
+                "|",
+                cells[0],
+                "|",
+                cells[1],
+                "|",
+                f"{total.lost:.3%} ({total.lost / old.lost:.2f}) |",
+            )
+
+
+if __name__ == "__main__":
+    main()
