@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from tunemerge.cli.messages import tell
+from tunemerge.cli.remembered import measurements, print_measurements
+from tunemerge.cli.tables import print_table
 from tunemerge.gemm.size import spell_size
 from tunemerge.git.log import Change, Tuned, history
 from tunemerge.merging.ledger import are_comparable
@@ -19,6 +21,20 @@ _COLUMNS = ("commit", "date", "size", "kernel", "tile", "figure", "change", "sub
 def run(args: Namespace) -> None:
     if not (args.size or args.kernel):
         args.usage_error("give --size, --kernel or both")
+    remembered = measurements(args)
+    try:
+        _print_commits(args)
+    except InputError as error:
+        if not remembered:
+            raise
+        tell("note", error.faults)
+    else:
+        print(end="\n" if remembered else "")
+    if remembered:
+        print_measurements(remembered)
+
+
+def _print_commits(args: Namespace) -> None:
     cache = Cache.for_commands()
     found = history(args.file, args.size, args.kernel, cache)
     cache.trim(COMMAND_CACHE_BYTES)
@@ -29,10 +45,7 @@ def run(args: Namespace) -> None:
             f"{args.file}: no version that can be read has a row for {spell_size(args.size)}{kernel}. Check the order, "
             "which is M, N, batch and K. `tunemerge select` tells the kernel of a size that has no row."
         )
-    lines = [_COLUMNS, *(line for change in found.changes for line in _lines(change))]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    print_table(_COLUMNS, (line for change in found.changes for line in _lines(change)))
 
 
 def _lines(change: Change) -> Iterator[tuple[str, ...]]:
@@ -41,7 +54,6 @@ def _lines(change: Change) -> Iterator[tuple[str, ...]]:
     come = [row for row in change.after if row not in change.before]
     # What is left of a change in how often one row stands.
     pairs = list(zip_longest(gone, come)) or [(change.before[0], change.after[0])]
-    subject = "".join(letter if letter.isprintable() else " " for letter in revision.subject)
     for old, new in pairs:
         shown = new or old
         size = spell_size(change.size) if change.size else "-"
@@ -57,7 +69,7 @@ def _lines(change: Change) -> Iterator[tuple[str, ...]]:
             shown.kernel.tile or "-",
             figure,
             words,
-            subject,
+            revision.subject,
         )
 
 

@@ -45,7 +45,6 @@ class Recaller:
         return {number: hold for number, hold in self._holds.items() if hold.fits_source(source)}
 
     def _is_held(self, holds: Mapping[int, Hold], size: Size) -> bool:
-        short = size[: self._length]
-        used = {number for number, hold in holds.items() if not hold.size or hold.size[: self._length] == short}
+        used = {number for number, hold in holds.items() if hold.fits_size(size, self._length)}
         self.holds_used |= used
         return bool(used)

@@ -3,7 +3,7 @@
 Arrays go in and out as buffers, since PyArrow's own conversions import pandas.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -48,7 +48,7 @@ class Texts(NamedTuple):
         indices = np.array([numbers.setdefault(text, len(numbers)) for text in column], np.int32)
         return cls(list(numbers), indices)
 
-    def are_in(self, wanted: Collection[str]) -> NDArray[np.bool_]:
+    def are_in(self, wanted: Container[str]) -> NDArray[np.bool_]:
         return np.array([text in wanted for text in self.texts], bool)[self.indices]
 
     def at(self, rows: NDArray[np.intp]) -> list[str]:
@@ -75,25 +75,26 @@ def dump(topic: Topic, source: str, run: str, blocks: Iterable[Block]) -> bytes:
             constants = topic._asdict() | {"unit": block.unit, "source": source, "run": run}
             columns = {name: _text_array(Texts([text], first)) for name, text in constants.items()}
             columns |= {"size": _text_array(block.sizes), "kernel": _text_array(block.kernels)}
-            columns |= {"value": _array(pa.float64(), block.values), "figure": _array(pa.float64(), block.figures)}
+            columns |= {"value": _array(block.values, np.float64), "figure": _array(block.figures, np.float64)}
             batch = pa.RecordBatch.from_arrays([columns[name] for name in _COLUMNS], schema=_SCHEMA)
             writer.write_batch(batch, row_group_size=2 * GROUP_ROWS)
         writer.add_key_value_metadata({_FORMAT_KEY: str(FORMAT)})
     return bytes(sink.getvalue())
 
 
-def _array(kind: Any, numbers: NDArray[Any]) -> Any:
-    return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
+def _array(numbers: NDArray[Any], kind: type[Any]) -> Any:
+    buffer = pa.py_buffer(np.ascontiguousarray(numbers, kind))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(kind), len(numbers), [None, buffer])
 
 
 def _text_array(column: Texts) -> Any:
     encoded = [text.encode() for text in column.texts]
     offsets = np.array([0, *accumulate(map(len, encoded))], np.int32)
     texts = pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
-    return pa.DictionaryArray.from_arrays(_array(pa.int32(), column.indices), texts)
+    return pa.DictionaryArray.from_arrays(_array(column.indices, np.int32), texts)
 
 
-def find(data: bytes, name: str, sizes: Collection[str] | None, kernels: Collection[str] | None) -> list[Measurement]:
+def find(data: bytes, name: str, sizes: Container[str] | None, kernels: Container[str] | None) -> list[Measurement]:
     """The measurements in a file's bytes that have one of these sizes and one of these kernels. None stands for all."""
     try:
         file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=_TEXTS, page_checksum_verification=True)
@@ -114,7 +115,7 @@ def _require_format(file: Any, name: str) -> None:
 
 
 def _in_group(
-    file: Any, number: int, sizes: Collection[str] | None, kernels: Collection[str] | None
+    file: Any, number: int, sizes: Container[str] | None, kernels: Container[str] | None
 ) -> Iterator[Measurement]:
     """Columns are read as they are needed, so that a group with nothing to give costs little."""
 

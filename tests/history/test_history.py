@@ -96,6 +96,27 @@ def test_a_remembered_figure_shows_that_a_source_reads_high(site):
     assert frame["figure"].tolist() == [pytest.approx(104 / 1.08, rel=1e-4)]
 
 
+def test_a_lead_within_the_noise_wins_once_it_is_measured_again(site):
+    def noisy(step):
+        return [(side, "c", 50 + step * (-1) ** (side // 64)) for side in range(192, 576, 64)]
+
+    site.night("node1", *noisy(0))
+    site.night("node2", *noisy(0.5), (64, "b", 101.4))
+    assert ledger_of(site.release)["reason"][0] == "faster by too little to tell from noise"
+    site.night("node3", *noisy(0.75), (64, "b", 101.5))
+    assert site.kernel(64) == "b"
+
+
+@pytest.mark.parametrize(("speed", "kernel"), [(91, "a"), (96, "b")])
+def test_a_slight_lead_in_one_run_needs_the_historys_support_and_a_clear_one_does_not(site, speed, kernel):
+    sides = range(192, 576, 64)
+    site.night("node1", *((side, "c", 50.0) for side in sides), (64, "b", 80.0))
+    lines = [(64, [90, speed, 1]), *((side, [0, 0, 50 + 0.5 * (-1) ** (side // 64)]) for side in sides)]
+    write_run(site.folder / "later/node2", (list(KERNELS.values()), lines))
+    site.night(partials=["later"])
+    assert site.kernel(64) == kernel
+
+
 def test_a_repeated_night_is_the_same_release_and_adds_nothing(site):
     path = site.send("node1", (64, "b", 90.0))
     run_night(site.folder, history="history")
@@ -267,6 +288,29 @@ def test_the_stored_sample_opens_and_decides(tmp_path):
     assert ledger_of(tmp_path / "results/current")["reason"].tolist() == [
         "slower; by the history, 91 (3 measurements) against 100.25 (2 measurements)"
     ]
+
+
+def test_log_lists_the_measurements_of_a_size_even_outside_git(site, cli, monkeypatch):
+    for source, figure in (("node1", 80.0), ("node2", 90.0), ("node7", 150.0)):
+        site.night(source, (64, "b", figure), (64, "c", figure + 1), (640, "b", figure))
+    monkeypatch.chdir(site.folder)
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(site.folder.parent))
+    cli("log", f"base/{NAME}", "--size", "64x64x1x64", "--history", "history")
+    lines = [line.split() for line in cli.out.splitlines()[1:]]
+    assert [line[1:4] for line in lines[2:4]] == [[IDS["c"], "91", "151"], [IDS["b"], "90", "80"]]
+    assert len(lines) == 6
+    (site.folder / "tunemerge.yaml").write_text("{base: base, history: history, hold: [{source: node7, reason: hot}]}")
+    for words in (
+        ["init"],
+        ["add", "base"],
+        ["-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-mold"],
+    ):
+        subprocess.run(["git", *words], check=True, capture_output=True)
+    cli("log", f"base/{NAME}", "--size", "64x64x1x64")
+    commits, remembered = (table.splitlines()[1:] for table in cli.out.split("\n\n"))
+    assert commits[0].split()[-2:] == ["added", "old"]
+    assert (remembered[2].split()[2], remembered[2].endswith("(held)")) == ("86", True)
+    assert "no such folder" in cli("log", f"base/{NAME}", "--kernel", IDS["a"], "--history", "lost", status=1)
 
 
 def test_without_a_history_the_merge_does_without_pyarrow():

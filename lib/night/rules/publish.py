@@ -44,6 +44,7 @@ def publish(night: Night, verdict: Verdict, parts: Sequence[Part]) -> None:
     notes = output.publish(draft, night.digest)
     notes += output.expire(night.digest, night.config.keep_releases, night.input_places())
     say(*verdict.headline, *(f"note: {note}" for note in notes))
+    say(f"Report: {output.current / 'reports' / 'report.html'}")
     say(f"Release: {output.current} -> releases/{night.digest}")
 
 
