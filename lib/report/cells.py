@@ -60,7 +60,7 @@ def short_files(paths: Iterable[str]) -> dict[str, str]:
 
 
 def _short_file(path: str) -> str:
-    """Its name after its last folders, which tell its hardware and its kind. What they and the name both say is said once."""
+    """Its name after its last folders, which tell its hardware and its kind. What both say is said once."""
     *folders, name = path.removesuffix(".yaml").split("/")
     folders = [folder for folder in folders[-_FOLDERS_KEPT:] if not name.startswith(folder)]
     if any(map(architectures_in, folders)):

@@ -65,7 +65,7 @@ _WITH_ONE_REASON = {
     ),
     "waiting": (
         "the installed library cannot take the row",
-        "Build the library from logic that has these rows. Until then their sizes keep the installed kernels.",
+        "Each row says why. Build the library from logic that has them, or tune again among the installed kernels.",
     ),
 }
 GROUP_TITLES = {
