@@ -93,7 +93,7 @@ class Choices:
         """For each position, whether its choice is a row with that index and that key."""
         matches: Mask = self._indices[positions] == indices
         numbers = self._ending_numbers[positions]
-        for number in np.unique(numbers[matches]).tolist():
+        for number in _distinct(numbers[matches]):
             own, table_keys = np.flatnonzero(matches & (numbers == number)), self._endings[number].keys
             if table_keys is None or table_keys.shape[1] != keys.shape[1]:
                 matches[own] = False
@@ -103,9 +103,13 @@ class Choices:
 
     def _by_ending(self, positions: Rows) -> list[tuple[Rows, _Ending]]:
         numbers = self._ending_numbers[positions]
-        present = np.flatnonzero(np.bincount(numbers)).tolist()
-        return [(positions[numbers == number], self._endings[number]) for number in present]
+        return [(positions[numbers == number], self._endings[number]) for number in _distinct(numbers)]
 
     def _end(self, positions: Rows, ending: _Ending) -> None:
         self._ending_numbers[positions] = len(self._endings)
         self._endings.append(ending)
+
+
+def _distinct(numbers: Rows) -> list[int]:
+    """They are small. `np.unique` would sort them, and import NumPy's masked arrays."""
+    return [int(number) for number in np.flatnonzero(np.bincount(numbers))]

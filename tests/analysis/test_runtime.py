@@ -12,7 +12,7 @@ from tunemerge.targets.registry import target_for
 
 
 def test_a_picked_row_whose_kernel_cannot_be_compiled_is_not_surely_served():
-    kernels = [made.kernel(CLASSIC, DepthU=32), made.kernel(CLASSIC, MacroTile0=7)]
+    kernels = [made.kernel(CLASSIC, DepthU=32), made.kernel(CLASSIC, GlobalReadVectorWidth=-1)]
     merged = merge(tuned(256), made.logic(CLASSIC, kernels, [(cube(512), 0, 50), (cube(1024), 1, 50)]))
     assert [entry.served for entry in merged.ledger] == ["yes", "unknown"]
 
