@@ -21,7 +21,7 @@ from tunemerge.util.frozen import EMPTY, FrozenMap, thaw
 # ResultFileReporter.cpp of the client writes these before the kernels. Which ones, and in what order, varies.
 _SIZE_COLUMN = re.compile(r"Size[A-Z]|LD[A-D]")
 _OTHER_COLUMN = re.compile(r"TotalFlops|DeviceMaxFreq|TilesPerCu|TotalGranularity|Winner\w+")
-_UNITS = ("GFlops", "GFlopsPerCU")
+_FIRST_CELL = re.compile(r'"?GFlops(?:PerCU)?"?(?P<separator>[,;\t])')
 _PREAMBLE_KEY = re.compile(r" (?:MinimumRequiredVersion|ProblemSizes|\w+Args):")
 _EXACT = re.compile(r"Exact: *\[([\d, ]+)\]")
 _ITEM_START = re.compile(r"\n-(?=[ \n])")
@@ -50,20 +50,29 @@ class Table(NamedTuple):
 def read_table(path: str) -> Table:
     with open(path, encoding="utf-8-sig") as stream:
         text = stream.readline()
-        header = [cell.strip().strip('"') for cell in text.split(",")]
+        if not (start := _FIRST_CELL.match(text)):
+            raise DamagedError
+        separator = start["separator"]
+        header = [cell.strip() for cell in _cells(text, separator)]
         size_end = 1 + len(list(takewhile(_SIZE_COLUMN.fullmatch, header[1:])))
-        if header[0] not in _UNITS or size_end == 1:
+        if size_end == 1:
             raise DamagedError
         first = max([size_end, *(at + 1 for at, name in enumerate(header) if _OTHER_COLUMN.fullmatch(name))])
         lines = []
         for text in stream:
-            if text.isspace():
+            if not text.strip(f"{separator} \n"):
                 continue
-            cells = text.split(",")
+            cells = _cells(text, separator)
             if len(cells) != len(header):
                 raise DamagedError
             lines.append(Line(tuple(map(int, cells[1:size_end])), _speeds(cells[first:])))
     return Table(header[first:], lines, text.endswith("\n"))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """A spreadsheet may have saved the table with quotes, or with another separator and a decimal comma."""
+    line = line.replace('"', "")  # no cell holds a separator
+    return (line if separator == "," else line.replace(",", ".")).split(separator)
 
 
 def _speeds(cells: list[str]) -> "array[float]":

@@ -164,6 +164,16 @@ def test_files_as_an_editor_saves_them(tmp_path, save):
     assert speeds(read(path), 128, "abc") == [1292920, UNTIMED, 900000]
 
 
+@pytest.mark.parametrize(("separator", "point", "quote"), [(";", ",", ""), ("\t", ".", ""), (",", ".", '"')])
+def test_a_table_as_a_spreadsheet_saves_it(tmp_path, separator, point, quote):
+    path = write_run(tmp_path, ("abc", LINES))
+    file = data_file(tmp_path, "csv")
+    lines = [line.replace(".", point).split(", ") for line in file.read_text().splitlines()]
+    saved = [separator.join(f"{quote}{cell}{quote}" for cell in line) for line in lines]
+    file.write_text("\n".join([*saved, separator * 3, ""]))
+    assert speeds(read(path), 64, "abc") == [100, 120.5, FAILED]
+
+
 def test_data_that_cannot_be_used_says_why(tmp_path):
     path = write_run(tmp_path, ("abc", LINES))
     write_group(tmp_path / "2_BenchmarkData", 0, list(map(toy_kernel, "xyz")), LINES)
