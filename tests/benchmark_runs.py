@@ -1,6 +1,7 @@
 """A pretend Tensile: it writes a run's benchmark data, and the logic that Tensile's analysis would make of it."""
 
 import yaml
+from msgspec.structs import replace
 
 import example_data as made
 from helpers import CLASSIC, NAME, cube, put
@@ -62,3 +63,21 @@ def write_run(folder, *groups, header=CLASSIC, layout="2021", clock=None, name=N
     kernels = [kernel for at, kernel in enumerate(kernels) if kernel not in kernels[:at]]
     rows = [(size, kernels.index(kernel), figure) for size, (kernel, figure) in winners.items()]
     return put(made.logic(header, kernels, rows), folder / "3_LibraryLogic" / name)
+
+
+def run_config(config, header, speed_of):
+    """Runs a config into the folder of its name. As in Tensile, the kernels are built anew and the header is bare.
+
+    The kernels differ only in DepthU, and `speed_of` gets a size and that depth.
+    """
+    _, *groups = yaml.safe_load(config.read_text())["BenchmarkProblems"][0]
+    is_lite = header.dialect == "tensilelite"
+    bare = replace(header, kind=header.kind if is_lite else "Euclidean", metric=CLASSIC.metric)
+    timed = []
+    for group in groups:
+        forks = {key: value for entry in group["ForkParameters"] for key, (value,) in entry.items()}
+        sizes = [tuple(each["Exact"]) for each in group["BenchmarkFinalParameters"][0]["ProblemSizes"]]
+        kernel = made.kernel(header, DepthU=forks["DepthU"], TotalVgprNumber=512)
+        timed.append(([kernel], [(size, [speed_of(size, forks["DepthU"])]) for size in sizes]))
+    layout = "lite 6.4" if is_lite else "4.43"
+    return write_run(config.with_suffix(""), *timed, header=bare, layout=layout)

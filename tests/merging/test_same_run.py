@@ -1,0 +1,182 @@
+"""Benchmark data beside a partial, from its folder to the ledger, by each way into a merge."""
+
+import random
+import shutil
+
+import pytest
+from benchmark_runs import write_run
+from by_depth import logic
+from installs import varied
+from msgspec.structs import replace
+
+import example_data as made
+from code_objects import add_code_objects
+from helpers import CLASSIC, LITE, NAME, contents, cube, ledger_of, night_here, put, table, toy
+from tunemerge.api import MergeSettings, dumps, load, merge
+from tunemerge.selection.calls import call_for
+from tunemerge.selection.select import Selector
+
+OLD, NEW, THIRD = 64, 32, 16  # the kernels' DepthU
+SIDES = (128, 256, 512, 1024)
+# The stored figures are stale in both directions. On 512 the old kernel fails, and on 1024 one repeat of the new one.
+BASE = [(128, OLD, 900.0), (256, OLD, 100.0), (512, OLD, 900.0), (1024, OLD, 100.0)]
+LINES = [(128, [400, 500]), (256, [500, 400]), (512, [-1, 300]), (1024, [400, -1]), (1024, [400, 500])]
+BY_DATA = [NEW, OLD, NEW, OLD]
+BY_FIGURES = [OLD, OLD, OLD, NEW]
+
+
+def stored(header, rows):
+    return logic(*((side, {"DepthU": depth}, speed) for side, depth, speed in rows), header=header)
+
+
+def depths_in(merged):
+    return [merged.solutions[row.position].params["DepthU"] for row in sorted(merged.rows, key=lambda row: row.size)]
+
+
+def through_the_api(_cli, folder, _header, within):
+    (partial,) = folder.glob("night/*/3_LibraryLogic/*")
+    merged = merge(load(folder / "base" / NAME), load(partial), settings=MergeSettings(reuse_within=within))
+    return depths_in(merged.logic), "\n".join([*merged.notes, *(entry.reason for entry in merged.ledger)])
+
+
+def through_the_command(cli, folder, _header, within):
+    printed = cli("merge", folder / "base", folder / "night", folder / "out", "-v", 2, "--reuse-within", within)
+    return depths_in(load(folder / "out" / NAME)), printed
+
+
+def report_of(release):
+    return "\n".join([(release / "reports/summary.md").read_text().replace("\\", ""), *ledger_of(release).reason])
+
+
+def through_a_night(_cli, folder, _header, within):
+    night_here(folder, merge={"reuse_within": within})
+    release = folder / "results/current"
+    return depths_in(load(release / "logic" / NAME)), report_of(release)
+
+
+def through_apply(cli, folder, header, within):
+    """The library has the new kernel already, for another size."""
+    base = load(folder / "base" / NAME)
+    rows = [(row.size[0], depth, row.efficiency) for row, depth in zip(base.rows, depths_in(base), strict=True)]
+    put(stored(header, [*rows, (8192, NEW, 900.0)]), folder / "source" / NAME)
+    if header is CLASSIC:
+        put(varied(), folder / "source/varied.yaml")
+    cli("compile", folder / "source", folder / "lib", "--target", "auto" if header is CLASSIC else "tensilelite-7.1")
+    add_code_objects(folder / "lib")
+    cli("apply", folder / "lib", folder / "night", folder / "out", "--reuse-within", within)
+    selector = Selector.open(folder / "out", header.architecture)
+    choices = selector.select(call_for(header, selector.target(header)), [cube(side) for side, _, _ in rows])
+    records = [choice.library.solution(choice.index) for choice in choices]
+    return [record["sizeMapping"]["depthU"] for record in records], report_of(folder / "out")
+
+
+@pytest.fixture(params=[through_the_api, through_the_command, through_a_night, through_apply])
+def merged(request, cli, tmp_path, header):
+    """Merges night/ into base/. Gives the depth of each size's kernel, and what the user is told."""
+    return lambda within=0.0: request.param(cli, tmp_path, header, within)
+
+
+@pytest.fixture(params=[CLASSIC, LITE], ids=["tensile", "tensilelite"])
+def header(request):
+    return request.param
+
+
+def prepare(folder, header, base=BASE, lines=LINES, clock=None):
+    put(stored(header, base), folder / "base" / NAME)
+    kernels = [made.kernel(header, DepthU=depth) for depth in (OLD, NEW)]
+    layout = "4.43" if header is CLASSIC else "lite 6.4 with winner"
+    return write_run(folder / "night/task", (kernels, lines), header=header, layout=layout, clock=clock)
+
+
+def test_one_run_decides_whatever_the_stored_figures_say_and_in_any_unit(tmp_path, header, merged):
+    prepare(tmp_path, header, clock=2200 if header is LITE else None)
+    depths, told = merged()
+    assert depths == BY_DATA
+    for words in ("500 against 400 GFLOPS in one run", "the size's kernel failed", "its kernel failed validation"):
+        assert words in told
+    assert ("converted from GFLOPS / 2" in told) == (header is LITE)
+
+
+def test_without_usable_data_a_partial_merges_by_its_figures(tmp_path, header, merged):
+    prepare(tmp_path, header)
+    (table_file,) = tmp_path.glob("night/task/2_BenchmarkData/*.csv")
+    table_file.write_bytes(table_file.read_bytes()[:-20])
+    depths, told = merged()
+    assert depths == BY_FIGURES and "Benchmark data is cut off or damaged for 1 partial" in told
+
+
+def test_made_up_timings_replace_nothing(tmp_path, header, merged):
+    put(stored(header, BASE), tmp_path / "base" / NAME)
+    kernels = [made.kernel(header, DepthU=depth) for depth in (NEW, THIRD)]
+    write_run(tmp_path / "night/task", (kernels, [(side, [950, 950]) for side in SIDES]), header=header)
+    depths, told = merged()
+    assert depths == [OLD] * 4 and "has made-up timings" in told
+
+
+def test_reuse_keeps_a_kernel_that_is_nearly_as_fast(tmp_path, header, merged, request):
+    prepare(tmp_path, header, [(128, OLD, 100.0)], [(128, [495, 500])])
+    depths, told = merged(0.02)
+    if "apply" in request.node.name:  # there the faster kernel is installed too
+        assert depths == [NEW] and "reuse_within had no effect" in told
+    else:
+        assert depths == [OLD] and "reuse_within gave 1 row another kernel, at most 1.00% slower" in told
+
+
+@pytest.mark.parametrize(
+    ("pattern", "words"), [("*", "is absent"), ("*.csv", "is absent"), ("*.yaml", "lacks its solutions file")]
+)
+def test_data_that_is_missing_is_noted_and_changes_nothing(tmp_path, pattern, words):
+    path = prepare(tmp_path, CLASSIC)
+    for file in tmp_path.glob(f"night/task/2_BenchmarkData/{pattern}"):
+        file.unlink()
+    base = load(tmp_path / "base" / NAME)
+    result, plain = merge(base, load(path)), merge(base, replace(load(path), path="elsewhere.yaml"))
+    assert dumps(result.logic) == dumps(plain.logic) and not plain.notes
+    assert [words in note for note in result.notes] == [True]
+
+
+def test_a_night_depends_on_the_data_and_not_on_its_cache(tmp_path):
+    prepare(tmp_path, LITE)
+    night_here(tmp_path)
+    assert set(ledger_of(tmp_path / "results/current").proof) >= {"same-run"}
+    prepare(tmp_path, LITE, lines=[(128, [0, 500]), *LINES[1:]])  # the partial itself stays as it is
+    night_here(tmp_path)
+    warm = contents(tmp_path / "results/current/logic")
+    assert depths_in(load(tmp_path / "results/current/logic" / NAME)) == [OLD, *BY_DATA[1:]]
+    shutil.rmtree(tmp_path / "results")
+    night_here(tmp_path)
+    assert contents(tmp_path / "results/current/logic") == warm
+
+
+def test_the_data_of_a_source_that_is_held_is_no_evidence(tmp_path):
+    prepare(tmp_path, LITE)
+    put(stored(LITE, [(128, NEW, 500.0)]), tmp_path / "night/other.yaml")
+    night_here(tmp_path, hold=[{"source": "*task*", "reason": "a faulty node"}])
+    assert depths_in(load(tmp_path / "results/current/logic" / NAME)) == [OLD] * 4
+
+
+def random_run(folder, seed):
+    rng = random.Random(seed)
+    speeds = {side: {label: rng.randint(900, 1000) for label in "abcdefgh"} for side in range(8, 200, 8)}
+    base = toy(
+        [(side, rng.choice("ab"), rng.uniform(500, 2000)) for side in rng.sample(sorted(speeds), 8)], header=LITE
+    )
+    shards = [sorted(speeds)[at::3] for at in range(3)]
+    groups = [("abcdefgh", [(side, list(speeds[side].values())) for side in shard]) for shard in shards]
+    partials = [load(write_run(folder / str(at), group, header=LITE)) for at, group in enumerate(groups)]
+    return base, partials, speeds
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_size_gives_up_more_than_reuse_allows_in_any_order(tmp_path, seed):
+    base, partials, speeds = random_run(tmp_path, seed)
+    counts = []
+    for within in (0, 0.03):
+        settings = MergeSettings(reuse_within=within)
+        result = merge(base, *partials, settings=settings).logic
+        assert dumps(merge(base, *partials[::-1], settings=settings).logic) == dumps(result)
+        chosen = {side: label for side, label, _ in table(result)}
+        assert all(own[chosen[side]] >= (1 - within) * max(own.values()) for side, own in speeds.items())
+        assert all(speeds[side][chosen[side]] >= speeds[side][label] for side, label, _ in table(base))
+        counts.append(len(result.solutions))
+    assert counts[1] <= counts[0]
