@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tunemerge.analysis.diff import installed_swap, kernel_moves
 from tunemerge.analysis.judged import judge
 from tunemerge.analysis.neighbours import Surroundings, rivalry_of
 from tunemerge.fit.exact_rows import keeps_whole_sizes, split_exact_rows
@@ -14,6 +15,7 @@ from tunemerge.fit.fitting import Fitting, all_held
 from tunemerge.fit.homes import Homes
 from tunemerge.fit.places import leaf_for, problem_test
 from tunemerge.fit.recognise import Installed, Waiting
+from tunemerge.fit.records import Record
 from tunemerge.fit.refit import Change, Refit
 from tunemerge.fit.stand_ins import InstalledTable, Offered, StandIns, index_of
 from tunemerge.formats.benchmark_data import find_data, with_data_beside
@@ -29,7 +31,7 @@ from tunemerge.merge import Draft, Merged
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.corrections import Noise
 from tunemerge.merging.evidence import MergeSettings
-from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Reason, Served, Status
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Reason, Served, Status, Swap
 from tunemerge.merging.partials import Partial, unusable
 from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import Incoming
@@ -159,7 +161,24 @@ class _OneFile:
             fitted = self._refit.apply(Change(tuning.path, base.logic, base.indices, merged.logic))
             held = set(fitted.held)
             entries = [self._entry(decision, held) for decision in merged.decisions]
-            yield _applied(tuning, base.logic, merged, entries, fitted)
+            applied = _applied(tuning, base.logic, merged, entries, fitted)
+            yield replace(applied, change=replace(applied.change, swaps=list(self._swaps(merged.decisions, entries))))
+
+    def _swaps(self, decisions: Sequence[Decision], entries: Sequence[Entry]) -> Iterator[Swap]:
+        """How the kernels of the rows differ, where both are installed."""
+        by_ids = {(entry.old_kernel, entry.new_kernel): each for each, entry in zip(decisions, entries, strict=True)}
+        for move in kernel_moves(entry for entry in entries if entry.outcome != Outcome.REJECTED):
+            decision = by_ids[move[:2]]
+            old, new = (row and self._record(row.kernel) for row in (decision.rival, decision.offer))
+            if old and new:
+                yield installed_swap(move, old, new)
+
+    def _record(self, kernel: Kernel) -> Record | None:
+        index = index_of(kernel.solution)
+        found = self._refit.recogniser.recognise(kernel) if index is None else Installed(index)
+        if isinstance(found, Installed):
+            return self._refit.library.solution(found.solution_index)
+        return None if isinstance(found, Waiting) else found.record
 
     def _as_installed(self, partials: dict[str, list[Partial]]) -> dict[str, list[Partial]]:
         """Makes one solution of all that are one installed solution, though they may differ in stale keys."""

@@ -188,6 +188,9 @@ def test_a_fitted_release_and_an_applied_folder_lead_to_the_rows_that_wait(tmp_p
         page.click("#fitted a:has-text('wait')")
         assert sizes(page) == ["256x256x1x256"]
         assert page.locator("#losses .paste").count() == has_holds
+        page.click("#losses td a")
+        tile, depth, *_ = differences(page)
+        assert tile[2].endswith("x128") and depth[1:] == ["64", "128"]
 
 
 def test_every_row_of_a_large_ledger_is_found_on_a_small_page(tmp_path, open_report):
