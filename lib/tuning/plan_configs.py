@@ -1,7 +1,7 @@
 """Tensile configs that time a call's present kernel against those of the nearest tuned sizes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.tree import LogicFile
 from tunemerge.selection.calls import ordinary_call
-from tunemerge.selection.predicates import UnknownPredicateError, holds
+from tunemerge.selection.predicates import Mask, UnknownPredicateError, holds
 from tunemerge.selection.runnable import can_run
 from tunemerge.selection.select import Choice
 from tunemerge.targets.base import Target
@@ -77,9 +77,10 @@ def _add_configs(found: Configs, tasks: Sequence[tuple[int, Task]], name: str, p
     """`tasks` are those of one problem, each with its shard."""
     sizes: dict[int, dict[Kernel, list[Size]]] = defaultdict(lambda: defaultdict(list))
     served: dict[int, list[Task]] = defaultdict(list)
+    takers = _Takers(task for _, task in tasks)
     for shard, task in tasks:
         present = pool.present(task.line.choice)
-        candidates = [*filter(None, [present]), *islice(pool.nearest(task, present), neighbours)]
+        candidates = [*filter(None, [present]), *islice(pool.nearest(task, present, takers), neighbours)]
         for kernel in candidates:
             sizes[shard][kernel].append(task.line.call.size)
         (served[shard] if candidates else found.without_config).append(task)
@@ -88,12 +89,22 @@ def _add_configs(found: Configs, tasks: Sequence[tuple[int, Task]], name: str, p
     found.configs.extend(Config(shard, name, pool.config(sizes[shard]), own) for shard, own in served.items())
 
 
-def _takes(record: Record, task: Task) -> bool:
-    sizes = np.array([task.line.call.size], np.int64)
-    with suppress(UnknownPredicateError):
-        if not np.all(holds(record["problemPredicate"], task.call, sizes)):
-            return False
-    return bool(can_run(record, task.call, sizes)[0])
+class _Takers:
+    """Which kernels can run which tasks. Each kernel is asked about all their sizes at once."""
+
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        self._rows = {size: at for at, size in enumerate(dict.fromkeys(task.line.call.size for task in tasks))}
+        self._sizes = np.array(list(self._rows), np.int64)
+        self._verdicts: dict[tuple[Kernel, int], Mask] = {}
+
+    def takes(self, written: Written, task: Task) -> bool:
+        key = (written.kernel, id(task.call))  # tasks of one kind share their `Call`
+        if key not in self._verdicts:
+            verdicts = can_run(written.fields, task.call, self._sizes)
+            with suppress(UnknownPredicateError):
+                verdicts = verdicts & holds(written.fields["problemPredicate"], task.call, self._sizes)
+            self._verdicts[key] = verdicts
+        return bool(self._verdicts[key][self._rows[task.line.call.size]])
 
 
 class _Subjects:
@@ -185,14 +196,14 @@ class _Pool:
                 return kernel if self._can_be_stated(kernel) else None
         return None
 
-    def nearest(self, task: Task, besides: Kernel | None) -> Iterator[Kernel]:
+    def nearest(self, task: Task, besides: Kernel | None, takers: _Takers) -> Iterator[Kernel]:
         """The kernels that can run the call, by the nearest size of each.
 
         One run has the same scalars for all its sizes, so kernels that ask for certain scalars or strides are left out.
         """
         for kernel in self._by_distance(task.line.call.size):
             written = None if kernel is besides or kernel.needs.conditions else self._write(kernel)
-            if written and _takes(written.fields, task) and self._can_be_stated(kernel):
+            if written and takers.takes(written, task) and self._can_be_stated(kernel):
                 yield kernel
 
     def _by_distance(self, size: Size) -> list[Kernel]:
