@@ -15,6 +15,7 @@ from tunemerge.fit.records import Record, is_record_of
 from tunemerge.fit.written import Writer, Written
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
+from tunemerge.library import file_names
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Header, Logic
@@ -122,9 +123,8 @@ class _Subjects:
         choice = task.line.choice
         key = (task.line.call.kind, choice.index)
         if key not in self._found:
-            record = choice.library.solution(choice.index) if choice.library and choice.index is not None else None
             fitting = [subject for subject in range(len(self.files)) if self._serves(subject, task)]
-            self._found[key] = max(fitting, key=lambda subject: self._rank(subject, record), default=None)
+            self._found[key] = max(fitting, key=lambda subject: self._rank(subject, choice), default=None)
         return self._found[key]
 
     def _serves(self, subject: int, task: Task) -> bool:
@@ -133,18 +133,21 @@ class _Subjects:
             types=task.offer.types, transposes=task.offer.transposes, is_strided=gpu.problem["stridedBatched"]
         )
         return (
-            own.architecture == gpu.architecture
+            (own.metric, own.fp16_alt) == (gpu.metric, gpu.fp16_alt)
             and own.cu_count in (None, gpu.cu_count)
             and own.is_apu in (None, gpu.is_apu)
             and (not own.real_chips or gpu.chip_ids[-1] in own.real_chips)
             and asked.is_for(self._calls[subject])
         )
 
-    def _rank(self, subject: int, record: Record | None) -> tuple[bool, ...]:
-        """The problem of the present kernel comes first, and then the hardware that the runtime asks first."""
+    def _rank(self, subject: int, choice: Choice) -> tuple[bool, ...]:
+        """First the problem of the present kernel, then the hardware that the runtime asks first, and then its part."""
         header, problem = self.files[subject][0].header, self._calls[subject].problem
-        is_present = record is not None and agree(problem, record["problemType"])
-        return is_present, header.cu_count is not None, header.is_apu is not None
+        has_its_problem = has_its_part = False
+        if choice.library and choice.index is not None:
+            has_its_problem = agree(problem, choice.library.solution(choice.index)["problemType"])
+            has_its_part = file_names.base_stem(choice.library.path) == self._target.part_name(header)
+        return has_its_problem, header.cu_count is not None, header.is_apu is not None, has_its_part
 
     def config_name(self, subject: int) -> str:
         header = self.files[subject][0].header

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 import example_data as made
 from helpers import cube, put
 from tunemerge.logic.defaults import table
+from tunemerge.util.frozen import FrozenMap
 
 
 def plan(site, *calls, neighbours=1, tree="source", options=(), **more):
@@ -67,6 +68,22 @@ def test_the_config_is_for_the_gpus_own_hardware_and_for_exact_sizes(site):
         config = config_of(site, site.table()[0])
         assert (config["LibraryLogic"]["ArchitectureName"], candidates(site)) == (hardware, {80: depths})
         assert (config["LibraryLogic"]["LibraryType"], config["GlobalParameters"]["UseEffLike"]) == ("Equality", False)
+
+
+def test_logic_for_another_metric_gives_no_candidates(rocblas):
+    put(logic(replace(rocblas.header, metric="CUEfficiency"), (64, DEEP, 50.0)), rocblas.folder / "other/a.yaml")
+    assert "has no gfx942 kernel for 1 task" in plan(rocblas, cube(80), tree="other")
+
+
+def test_of_two_parts_for_one_call_that_of_the_present_kernel_gives_the_candidates(site):
+    problem = {key: value for key, value in site.header.problem.items() if key != "SupportUserArgs"}
+    files = [
+        logic(site.header, (64, DEEP, 50.0)),
+        logic(replace(site.header, problem=FrozenMap(problem)), (64, {}, 9.0)),
+    ]
+    for order in (files, files[::-1]):
+        site.install(*order)
+        assert "present kernel" not in plan(site, cube(80))
 
 
 def test_logic_that_the_library_was_not_built_from_is_reported(site):
