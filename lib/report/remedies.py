@@ -17,6 +17,7 @@ _BY_REASON = {
     Reason.TIED_WITH_PARTIAL: _KEEPS_THE_BETTER,
     Reason.NOTHING_NEW: "Nothing. The size has this kernel already.",
     Reason.SMALL_GAIN: "Nothing. To take smaller gains, lower the minimum gain.",
+    Reason.WITHIN_NOISE: "Nothing, or measure both kernels again. With a history, a real lead wins once it repeats.",
     Reason.NARROWER: _NARROWER,
     Reason.WOULD_HIDE: _NARROWER,
     Reason.NARROWER_THAN_PARTIAL: _NARROWER,
