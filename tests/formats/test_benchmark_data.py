@@ -10,6 +10,7 @@ from helpers import CLASSIC, LITE, REAL, cube, needs_real_data, toy
 from tunemerge.api import load, loads
 from tunemerge.formats import benchmark_files, benchmark_run
 from tunemerge.formats.benchmark_files import read_table
+from tunemerge.formats.benchmark_likeness import TimedKernels
 from tunemerge.formats.benchmark_run import read_run
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.merging.runs import FAILED, UNTIMED, Gap, notes_on_gaps
@@ -117,7 +118,8 @@ def test_a_near_relative_is_not_taken_for_the_stored_kernel(tmp_path, other):
 
 def test_a_launch_setting_that_no_name_spells_makes_another_kernel(tmp_path):
     header = made.header("gfx950", dialect="tensilelite")
-    timed = made.kernel(header, WorkGroupMappingXCC=1)
+    (as_tuned,) = kernels_of(made.logic(header, [made.kernel(header, WorkGroupMappingXCC=1)]))
+    timed = dict(TimedKernels(header, header)._derived(as_tuned).solution.params)
     (timings,) = read(write_run(tmp_path, ([timed], [(64, [100])]), header=header)).at(cube(64), 4)
     stored = kernels_of(made.logic(header, [timed | {"WorkGroupMappingXCC": 8}, timed | {"TotalVgprNumber": 512}]))
     assert list(map(timings.speed_of, stored)) == [UNTIMED, 100]

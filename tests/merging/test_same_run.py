@@ -97,6 +97,11 @@ def test_one_run_decides_whatever_the_stored_figures_say_and_in_any_unit(tmp_pat
     assert ("converted from GFLOPS / 2" in told) == (header is LITE)
 
 
+def test_a_stored_kernel_that_wins_no_size_of_the_run_is_found_in_it(tmp_path, header, merged):
+    prepare(tmp_path, header, BASE[:1], LINES[:1])
+    assert merged()[0] == [NEW]
+
+
 def test_without_usable_data_a_partial_merges_by_its_figures(tmp_path, header, merged):
     prepare(tmp_path, header)
     (table_file,) = tmp_path.glob("night/task/2_BenchmarkData/*.csv")
@@ -153,6 +158,12 @@ def test_the_data_of_a_source_that_is_held_is_no_evidence(tmp_path):
     put(stored(LITE, [(128, NEW, 500.0)]), tmp_path / "night/other.yaml")
     night_here(tmp_path, hold=[{"source": "*task*", "reason": "a faulty node"}])
     assert depths_in(load(tmp_path / "results/current/logic" / NAME)) == [OLD] * 4
+
+
+def test_reuse_takes_no_kernel_that_would_lose_to_the_sizes_row(tmp_path):
+    base = toy([(64, "untimed", 995.0), (128, "b", 5.0)], header=LITE)
+    partial = load(write_run(tmp_path, ("bc", [(64, [990, 1000])]), header=LITE))
+    assert table(merge(base, partial, settings=MergeSettings(reuse_within=0.02)).logic)[0] == (64, "c", 1000)
 
 
 def random_run(folder, seed):

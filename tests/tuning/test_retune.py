@@ -126,7 +126,7 @@ def test_a_folders_name_never_outranks_the_header_or_the_source(cli, tmp_path):
     put(logic((64, {}, 5.0)), tmp_path / "base/x.yaml")
     run = tmp_path / "x_retune/3_LibraryLogic/y.yaml"
     put(logic((256, {}, 5.0)), run)
-    assert "(new)" in cli("merge", tmp_path / "base", run, tmp_path / "a", "--cu-count", 80)
+    assert "(new)" in cli("merge", tmp_path / "base", run, tmp_path / "a", "--kind", "Equality")
     for name, header in [("b", replace(CLASSIC, cu_count=80)), ("c", made.header(TransposeA=True))]:
         put(logic((256, {}, 5.0), header=header), run)
         assert "(new)" in cli("merge", tmp_path / "base", run, tmp_path / name)
