@@ -12,6 +12,7 @@ from tunemerge.fit.records import Record, grafted, is_record_of, launch_settings
 from tunemerge.fit.unspelt import unspelt_choices
 from tunemerge.fit.written import Name, Writer, Written
 from tunemerge.library.reader import Library
+from tunemerge.logic.identity import uses_matrix_instructions
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Solution
 from tunemerge.targets.base import Target
@@ -59,7 +60,11 @@ class Recogniser:
         key = (kernel.identity, kernel.header)
         if key not in self._known:
             try:
-                self._known[key] = self._search(self._writer.write(kernel))
+                found = self._search(self._writer.write(kernel))
+                if isinstance(found, Waiting):
+                    others = (self._search(self._writer.write(each)) for each in _with_the_same_code(kernel))
+                    found = next((each for each in others if not isinstance(each, Waiting)), found)
+                self._known[key] = found
             except SOLUTION_ERRORS as error:
                 self._known[key] = Waiting(f"its solution {describe_fault(error)}")
         return self._known[key]
@@ -117,6 +122,22 @@ class Recogniser:
             return written
         kernel = written.kernel
         return self._writer.write(Kernel(Solution({**kernel.solution.params, **settings}), kernel.header))
+
+
+def _with_the_same_code(kernel: Kernel) -> Iterator[Kernel]:
+    """Other spellings of a kernel. One that Tensile has timed again comes back in another than it was shipped in.
+
+    NoReject only lets a run take a kernel. Of MACInstruction, Tensile's MAC_F32.py asks only whether it is FMA, and
+    a kernel with a matrix instruction has no use for it. A config cannot say MAC, as older logic does.
+    """
+    params = kernel.solution.params
+    if kernel.header.dialect != "tensile":
+        return
+    own = params.get("MACInstruction", "FMA")
+    alike = ("FMA", "MAD", "MAC") if uses_matrix_instructions(kernel.solution) else ("MAD", "MAC")
+    for word in alike if own in alike else (own,):
+        if word != own or params.get("NoReject"):
+            yield Kernel(Solution({**params, "MACInstruction": word, "NoReject": False}), kernel.header)
 
 
 def _in_doubt(unseen: dict[str, Any]) -> Waiting:
