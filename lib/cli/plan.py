@@ -11,6 +11,7 @@ from tunemerge.cli.gpu import read_and_cover
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.cli.tables import print_table
+from tunemerge.compiler.outputs import choose_files
 from tunemerge.gemm.workload import LIBRARY_NAMES
 from tunemerge.library import reader
 from tunemerge.selection.installed import Installed
@@ -61,6 +62,7 @@ def _configs(args: Namespace, installed: Installed, shards: list[list[Task]], no
             "Give the tree that LIBRARY was built from."
         )
     target = installed.selector.target(tree[0].header)
+    tree, _ = choose_files(tree, target, "lazy", [architecture])
     custom_kernels = CustomKernels.find(args.custom_kernels, args.logic)
     found = configs_for(shards, tree, target, custom_kernels, args.neighbours or _NEIGHBOURS)
     if found.without_config:

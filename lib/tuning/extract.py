@@ -134,7 +134,7 @@ def _group(benchmark: Benchmark, problem: Mapping[str, Any], skip_mi: bool) -> d
         "BenchmarkCommonParameters": None,
         "ForkParameters": None,
     }
-    if name := _handwritten_kernel(params):
+    if name := handwritten_kernel(params):
         group["CustomKernels"] = [name]
     else:
         try:
@@ -146,7 +146,7 @@ def _group(benchmark: Benchmark, problem: Mapping[str, Any], skip_mi: bool) -> d
     return group | {"BenchmarkJoinParameters": None, "BenchmarkFinalParameters": final}
 
 
-def _handwritten_kernel(params: Mapping[str, Any]) -> str | None:
+def handwritten_kernel(params: Mapping[str, Any]) -> str | None:
     """Its name, if the solution is one."""
     name: str | None = params.get("CustomKernelName")
     inline = params.get("CustomKernel")

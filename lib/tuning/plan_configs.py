@@ -15,7 +15,6 @@ from tunemerge.fit.records import Record, is_record_of
 from tunemerge.fit.written import Writer, Written
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
-from tunemerge.library import file_names
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Header, Logic
@@ -26,7 +25,7 @@ from tunemerge.selection.runnable import can_run
 from tunemerge.selection.select import Choice
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.tuning.extract import Benchmark
+from tunemerge.tuning.extract import Benchmark, handwritten_kernel
 from tunemerge.tuning.plan import Task, short_digest
 from tunemerge.tuning.retune import timed_config
 from tunemerge.util.errors import InputError
@@ -141,13 +140,11 @@ class _Subjects:
         )
 
     def _rank(self, subject: int, choice: Choice) -> tuple[bool, ...]:
-        """First the problem of the present kernel, then the hardware that the runtime asks first, and then its part."""
+        """The problem of the present kernel comes first, and then the hardware that the runtime asks first."""
         header, problem = self.files[subject][0].header, self._calls[subject].problem
-        has_its_problem = has_its_part = False
-        if choice.library and choice.index is not None:
-            has_its_problem = agree(problem, choice.library.solution(choice.index)["problemType"])
-            has_its_part = file_names.base_stem(choice.library.path) == self._target.part_name(header)
-        return has_its_problem, header.cu_count is not None, header.is_apu is not None, has_its_part
+        record = choice.library.solution(choice.index) if choice.library and choice.index is not None else None
+        is_present = record is not None and agree(problem, record["problemType"])
+        return is_present, header.cu_count is not None, header.is_apu is not None
 
     def config_name(self, subject: int) -> str:
         header = self.files[subject][0].header
@@ -160,7 +157,7 @@ class _Pool:
     """The kernels and the tuned sizes of one problem on one sort of hardware."""
 
     def __init__(self, files: Sequence[LogicFile], target: Target, custom_kernels: CustomKernels) -> None:
-        self._writer = Writer(target, custom_kernels)
+        self._writer, self._custom_kernels = Writer(target, custom_kernels), custom_kernels
         self._header: Header = replace(files[0].header, kind=Kind.EQUALITY)  # so that no other size changes
         self._places: dict[Kernel, tuple[Logic, int]] = {}
         self._row_kernels: list[Kernel] = []
@@ -229,6 +226,9 @@ class _Pool:
 
     def _can_be_stated(self, kernel: Kernel) -> bool:
         """Whether a config can give this very solution again."""
+        if name := handwritten_kernel(kernel.solution.params):
+            # Tensile takes all of such a kernel's parameters from its source, and stops where that lacks them.
+            return "ProblemType" in (self._custom_kernels.settings(name) or ())
         if kernel not in self._stated:
             self._stated[kernel] = False
             with suppress(InputError):

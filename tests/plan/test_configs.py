@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import example_data as made
 from helpers import cube, put
 from tunemerge.logic.defaults import table
-from tunemerge.util.frozen import FrozenMap
+from tunemerge.util.frozen import thaw
 
 
 def plan(site, *calls, neighbours=1, tree="source", options=(), **more):
@@ -75,15 +75,21 @@ def test_logic_for_another_metric_gives_no_candidates(rocblas):
     assert "has no gfx942 kernel for 1 task" in plan(rocblas, cube(80), tree="other")
 
 
-def test_of_two_parts_for_one_call_that_of_the_present_kernel_gives_the_candidates(site):
-    problem = {key: value for key, value in site.header.problem.items() if key != "SupportUserArgs"}
-    files = [
-        logic(site.header, (64, DEEP, 50.0)),
-        logic(replace(site.header, problem=FrozenMap(problem)), (64, {}, 9.0)),
-    ]
-    for order in (files, files[::-1]):
-        site.install(*order)
-        assert "present kernel" not in plan(site, cube(80))
+def test_logic_for_another_silicon_revision_gives_no_candidates(rocblas):
+    put(logic(replace(rocblas.header, schedule="aquavanjaram942X"), (80, DEEP, 50.0)), rocblas.folder / "source/+.yaml")
+    plan(rocblas, cube(5000))
+    assert candidates(rocblas) == {5000: {32, 64}}
+
+
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_a_handwritten_kernel_is_timed_only_if_its_source_has_its_parameters(site, is_timed):
+    settings = {"InternalSupportParams": {"KernArgsVersion": 2}}
+    settings |= {"ProblemType": thaw(site.header.problem)} if is_timed else {}
+    (site.folder / "kernels").mkdir()
+    (site.folder / "kernels/Custom_a.s").write_text(f"---\n{yaml.safe_dump({'custom.config': settings})}...\n")
+    put(logic(site.header, (80, {"CustomKernelName": "Custom_a"}, 50.0)), site.folder / "source/1.yaml")
+    plan(site, cube(96), options=["--custom-kernels", site.folder / "kernels"])
+    assert ("Custom_a" in (site.tasks_folder / site.table()[0]["config"]).read_text()) == is_timed
 
 
 def test_logic_that_the_library_was_not_built_from_is_reported(site):
