@@ -12,7 +12,6 @@ from tunemerge.fit.records import Record, grafted, is_record_of, launch_settings
 from tunemerge.fit.unspelt import unspelt_choices
 from tunemerge.fit.written import Name, Writer, Written
 from tunemerge.library.reader import Library
-from tunemerge.logic.identity import uses_matrix_instructions
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Solution
 from tunemerge.targets.base import Target
@@ -127,15 +126,14 @@ class Recogniser:
 def _with_the_same_code(kernel: Kernel) -> Iterator[Kernel]:
     """Other spellings of a kernel. One that Tensile has timed again comes back in another than it was shipped in.
 
-    NoReject only lets a run take a kernel. Of MACInstruction, Tensile's MAC_F32.py asks only whether it is FMA, and
-    a kernel with a matrix instruction has no use for it. A config cannot say MAC, as older logic does.
+    NoReject only lets a run take a kernel. Of MACInstruction, Tensile's `defineMACInstructionMacros` and MAC_F32.py
+    ask only whether it is FMA. A config cannot say MAC, as older logic does.
     """
     params = kernel.solution.params
     if kernel.header.dialect != "tensile":
         return
     own = params.get("MACInstruction", "FMA")
-    alike = ("FMA", "MAD", "MAC") if uses_matrix_instructions(kernel.solution) else ("MAD", "MAC")
-    for word in alike if own in alike else (own,):
+    for word in ("MAD", "MAC") if own in ("MAD", "MAC") else (own,):
         if word != own or params.get("NoReject"):
             yield Kernel(Solution({**params, "MACInstruction": word, "NoReject": False}), kernel.header)
 

@@ -31,7 +31,6 @@ def fork_parameters(params: Mapping[str, Any], logic: Logic, skip_mi: bool) -> d
             del chosen["StaggerUStride"]
     if params.get("MatrixInstruction") and params.get("EnableMatrixInstruction", True) and not skip_mi:
         chosen["MatrixInstruction"] = instruction = _instruction(params, header)
-        chosen.pop("MACInstruction", None)
         if len(instruction) == LONG_INSTRUCTION:
             chosen.pop("ThreadTile", None)
             # The instruction gives all of the work group but its local split.
@@ -39,8 +38,10 @@ def fork_parameters(params: Mapping[str, Any], logic: Logic, skip_mi: bool) -> d
             if local_split == 1:
                 chosen.pop("WorkGroup", None)
     elif header.dialect == "tensile" and "MACInstruction" in params:
-        # Old logic says MAC for what configs call MAD.
-        chosen["MACInstruction"] = "MAD" if params["MACInstruction"] == "MAC" else params["MACInstruction"]
+        chosen["MACInstruction"] = params["MACInstruction"]
+    # Old logic says MAC for what configs call MAD. With a matrix instruction it still decides how beta is applied.
+    if chosen.get("MACInstruction") == "MAC":
+        chosen["MACInstruction"] = "MAD"
     return chosen
 
 

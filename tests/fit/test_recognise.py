@@ -143,9 +143,11 @@ def test_real_logic_of_2026_is_recognised_in_its_own_build(cli, tmp_path, path):
     assert [each for each in found if not isinstance(each, Installed)] == []
 
 
-@pytest.mark.parametrize("changes", [{"NoReject": True}, {"NoReject": True, "MACInstruction": "MAC"}, {}])
+@pytest.mark.parametrize("changes", [{"NoReject": True, "MACInstruction": "MAD"}, {"MACInstruction": "MAD"}])
 def test_a_kernel_that_tensile_timed_again_is_the_shipped_one(built, changes):
     part = built(CLASSIC, ROCBLAS, {"MACInstruction": "MAC"}, {"MACInstruction": "MAD", "DepthU": 32})
     found = recognised(part, CLASSIC, ROCBLAS, changes, has_logic={"MACInstruction": "MAC"})
     assert isinstance(found, Installed)
     assert part.solution(found.solution_index)["sizeMapping"]["depthU"] == 64
+    fused = changes | {"MACInstruction": "FMA"}
+    assert isinstance(recognised(part, CLASSIC, ROCBLAS, fused, has_logic={"MACInstruction": "MAC"}), Waiting)

@@ -79,3 +79,9 @@ def test_a_wrong_choice_lists_the_valid_ones(extract, choice, valid):
 @pytest.mark.parametrize("stale", [{"MacroTile0": 96}, {"ThreadTile": [4, 4]}, {"WorkGroup": [64, 4, 1]}])
 def test_tiles_that_the_instruction_does_not_give_are_an_error(extract, stale):
     assert f"solution 1 has {next(iter(stale))}" in extract(two_kernels(CLASSIC, **stale), 1, status=1)
+
+
+def test_a_kernel_with_a_matrix_instruction_keeps_its_mac_instruction(extract):
+    config = extract(two_kernels(CLASSIC, MACInstruction="MAC"), 1)
+    assert forks(config)["MACInstruction"] == "MAD"
+    assert "MACInstruction" not in forks(extract(two_kernels(CLASSIC), 1))
