@@ -34,8 +34,7 @@ from tunemerge.selection.choices import Choice, Choices
 from tunemerge.selection.predicates import Mask, Sizes
 from tunemerge.selection.runnable import can_run
 from tunemerge.selection.select import Selector
-from tunemerge.selection.tables import Columns, Rows
-from tunemerge.selection.tables import Table as LoadedTable
+from tunemerge.selection.tables import Columns, Rows, put_in_place
 from tunemerge.targets.base import ALWAYS, Step
 from tunemerge.util.packing import pack
 
@@ -286,6 +285,5 @@ def _part(tables: Sequence[Table], name: str, *, is_merged: bool) -> Library:
     tree = cast(RowsNode, root.node())
     for row in tree["rows"]:
         if (place := pack(row["predicate"])) in columns:
-            node = cast(TableNode, row["library"])
-            cast(dict[str, object], node)["table"] = LoadedTable.loaded(node, Columns.joined(columns.pop(place)))
+            put_in_place(cast(TableNode, row["library"]), Columns.joined(columns.pop(place)))
     return Library(name, tree, records, {}, {}, None)

@@ -7,7 +7,7 @@ for each, which of the table's solutions can run it. It returns a row for each, 
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from msgspec import Struct
@@ -77,6 +77,11 @@ class Table(NamedTuple):
         indices, solutions = np.unique(chosen[order], return_inverse=True)
         columns = [SIZE_PROPERTIES.index(each["type"]) for each in node["properties"]]
         return cls(columns, keys[order], speeds[order], solutions, indices)
+
+
+def put_in_place(node: TableNode, rows: Columns | None = None) -> None:
+    """Gives a node of a library in memory its `Table`, which is far smaller than a list of rows."""
+    cast(dict[str, object], node)["table"] = Table.loaded(node, rows) if rows else Table.of(node)
 
 
 def _if_usable(table: Table, rows: Rows, usable: Mask) -> Rows:
