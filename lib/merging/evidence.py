@@ -15,7 +15,8 @@ from tunemerge.merging.runs import FAILED, Timings
 
 Fraction = Annotated[float, Meta(ge=0, le=1, description="A fraction: 0.02 is 2%")]
 Policy = Literal["winner", "forced"]
-_CLEAR_LEAD = 2  # times its margin: such a lead in one run needs no support from the history
+# A lead in one run needs no support from the history if it is so many times its margin, or this large.
+_CLEAR_MARGINS, _CLEAR_LEAD = 3, 0.05
 
 
 class MergeSettings(Struct, frozen=True, kw_only=True):
@@ -127,7 +128,7 @@ def objection(offer: Offer, rival: Offer, settings: MergeSettings) -> tuple[Outc
 def _may_be_luck(offer: Offer, rival: Offer, timed: Speeds | None) -> bool:
     """Whether a lead is too slight for a corrected or a remembered figure, by rule 9."""
     has_history = offer.measurements > 0
-    if timed and (not has_history or _is_gain(timed, _CLEAR_LEAD * offer.margin)):
+    if timed and (not has_history or _is_gain(timed, min(_CLEAR_MARGINS * offer.margin, _CLEAR_LEAD))):
         return False
     if has_same_kernel(offer, rival):
         # Or the luckier half of the corrected figures would raise the base's every night, without end.

@@ -19,7 +19,7 @@ MIN_SIZES = 5
 _TOLERANCE = 0.01  # figures that differ by no more than this agree
 _MAJORITY = 4 / 5
 _CLEARANCE = 3  # a difference counts once it is so many times the scatter
-_NOISE_MARGIN = 1.5  # times the noise, which a lead must exceed with a history
+_NOISE_MARGIN = 1.25  # times the noise, which a lead must exceed with a history
 _MAX_NOISE = 0.02  # more than this is rather a change of software, and must not block real gains
 
 Place = Any  # a size; where several files are taken together, with its file
