@@ -18,7 +18,7 @@ from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.locations import DEFAULT_CONFIG
 
 if TYPE_CHECKING:
-    from tunemerge.history.look_up import Known
+    from tunemerge.history.table import Measurement
 
 _COLUMNS = ("size", "kernel", "median", "figure", "value", "unit", "run", "source")
 
@@ -34,30 +34,29 @@ def measurements(args: Namespace) -> list[tuple[str, ...]]:
     from tunemerge.history.look_up import look_up  # PyArrow is slow to import
 
     history, faults = list_history(folder), Faults()
-    groups: dict[tuple[str, str], list[Known]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
     with faults.collect():  # git may know a file that is gone
         logic = load(args.file)
         kernel = next((each.id for each in kernels_of(logic) if args.kernel in each.ids), args.kernel)
         for known in look_up(history, logic.header, args.size, kernel, faults):
-            groups[known.measurement.size, known.measurement.kernel].append(known)
+            groups[known.size, known.kernel].append(known)
     tell("warning", faults.messages)
     tell("note", history.notes if groups else [*history.notes, f"{folder}: has no measurement of this."])
     holds = [each for each in config.hold if each.source] if config and groups else []
     path = os.path.abspath(args.file)
 
-    def is_held(known: "Known") -> bool:
-        size, length = tuple(map(int, known.measurement.size.split("x"))), logic.header.size_length
+    def is_held(known: "Measurement") -> bool:
+        size, length = tuple(map(int, known.size.split("x"))), logic.header.size_length
         fitting = (each for each in holds if each.fits_file(path, logic.header.architecture))
-        return any(each.fits_source(known.measurement.source) and each.fits_size(size, length) for each in fitting)
+        return any(each.fits_source(known.source) and each.fits_size(size, length) for each in fitting)
 
     lines = []
     for (size, kernel), own in groups.items():
-        counted = {each.measurement.value: each.measurement.figure for each in own if not is_held(each)}
+        counted = {each.value: each.figure for each in own if not is_held(each)}
         middle = median([figure for figure in counted.values() if is_measured(figure)] or [0])
-        for known in own:
-            each = known.measurement
-            source = f"{each.source} (held)" if is_held(known) else each.source
-            cells = (size, kernel, *map(_spell, (middle, each.figure, each.value)), each.unit, known.run, source)
+        for each in own:
+            source = f"{each.source} (held)" if is_held(each) else each.source
+            cells = (size, kernel, *map(_spell, (middle, each.figure, each.value)), each.unit, each.run, source)
             lines.append(((tuple(map(int, size.split("x"))), -middle, kernel, each.source), cells))
     return [cells for _, cells in sorted(lines)]
 

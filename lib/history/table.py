@@ -4,6 +4,7 @@ Arrays go in and out as buffers, since PyArrow's own conversions import pandas.
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -34,6 +35,15 @@ class Measurement(NamedTuple):
     unit: str
     figure: float  # NaN where the unit of the logic file was not known
     source: str
+    run: str
+
+
+class Wanted(NamedTuple):
+    """None stands for all."""
+
+    sizes: Container[str] | None = None
+    kernels: Container[str] | None = None
+    pairs: Container[tuple[str, str]] | None = None  # of a size and a kernel
 
 
 class Texts(NamedTuple):
@@ -48,8 +58,8 @@ class Texts(NamedTuple):
         indices = np.array([numbers.setdefault(text, len(numbers)) for text in column], np.int32)
         return cls(list(numbers), indices)
 
-    def are_in(self, wanted: Container[str]) -> NDArray[np.bool_]:
-        return np.array([text in wanted for text in self.texts], bool)[self.indices]
+    def are_in(self, wanted: Container[str] | None) -> NDArray[np.bool_]:
+        return np.array([wanted is None or text in wanted for text in self.texts], bool)[self.indices]
 
     def at(self, rows: NDArray[np.intp]) -> list[str]:
         return [self.texts[index] for index in self.indices[rows].tolist()]
@@ -66,18 +76,33 @@ class Block(NamedTuple):
 
 
 def dump(topic: Topic, source: str, run: str, blocks: Iterable[Block]) -> bytes:
+    def as_table(block: Block) -> Any:
+        first = np.zeros(len(block.values), np.int32)
+        constants = topic._asdict() | {"unit": block.unit, "source": source, "run": run}
+        columns = {name: _text_array(Texts([text], first)) for name, text in constants.items()}
+        columns |= {"size": _text_array(block.sizes), "kernel": _text_array(block.kernels)}
+        columns |= {"value": _array(block.values, np.float64), "figure": _array(block.figures, np.float64)}
+        return pa.Table.from_arrays([columns[name] for name in _COLUMNS], schema=_SCHEMA)
+
+    return _written(as_table(block) for block in blocks if len(block.values))
+
+
+def joined(contents: Iterable[tuple[str, bytes]]) -> bytes:
+    """Several small files, each a name and its bytes, as one."""
+    tables = []
+    for name, data in contents:
+        with _opened(data, name) as file:
+            tables.append(file.read(use_threads=False))
+    return _written([pa.concat_tables(tables).unify_dictionaries().combine_chunks()])
+
+
+def _written(tables: Iterable[Any]) -> bytes:
     sink = pa.BufferOutputStream()
     # Without the stored schema, a text column is plain text to any reader.
     options = {"use_dictionary": _TEXTS, "write_statistics": False, "store_schema": False, "write_page_checksum": True}
     with pq.ParquetWriter(sink, _SCHEMA, compression="zstd", **options) as writer:
-        for block in blocks:
-            first = np.zeros(len(block.values), np.int32)
-            constants = topic._asdict() | {"unit": block.unit, "source": source, "run": run}
-            columns = {name: _text_array(Texts([text], first)) for name, text in constants.items()}
-            columns |= {"size": _text_array(block.sizes), "kernel": _text_array(block.kernels)}
-            columns |= {"value": _array(block.values, np.float64), "figure": _array(block.figures, np.float64)}
-            batch = pa.RecordBatch.from_arrays([columns[name] for name in _COLUMNS], schema=_SCHEMA)
-            writer.write_batch(batch, row_group_size=2 * GROUP_ROWS)
+        for table in tables:
+            writer.write_table(table, row_group_size=2 * GROUP_ROWS)
         writer.add_key_value_metadata({_FORMAT_KEY: str(FORMAT)})
     return bytes(sink.getvalue())
 
@@ -94,12 +119,18 @@ def _text_array(column: Texts) -> Any:
     return pa.DictionaryArray.from_arrays(_array(column.indices, np.int32), texts)
 
 
-def find(data: bytes, name: str, sizes: Container[str] | None, kernels: Container[str] | None) -> list[Measurement]:
-    """The measurements in a file's bytes that have one of these sizes and one of these kernels. None stands for all."""
+def find(data: bytes, name: str, wanted: Wanted) -> list[Measurement]:
+    """In a file's bytes. `name` is for messages."""
+    with _opened(data, name) as file:
+        return [each for number in range(file.num_row_groups) for each in _in_group(file, number, wanted)]
+
+
+@contextmanager
+def _opened(data: bytes, name: str) -> Iterator[Any]:
     try:
         file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=_TEXTS, page_checksum_verification=True)
         _require_format(file, name)
-        return [each for number in range(file.num_row_groups) for each in _in_group(file, number, sizes, kernels)]
+        yield file
     except KeyError:  # it lacks a column
         raise InputError(f"{name}: {_FOREIGN}") from None
     except (pa.ArrowException, OSError, ValueError, IndexError):
@@ -114,28 +145,32 @@ def _require_format(file: Any, name: str) -> None:
         raise InputError(f"{name}: {_FOREIGN}")
 
 
-def _in_group(
-    file: Any, number: int, sizes: Container[str] | None, kernels: Container[str] | None
-) -> Iterator[Measurement]:
+def _in_group(file: Any, number: int, wanted: Wanted) -> Iterator[Measurement]:
     """Columns are read as they are needed, so that a group with nothing to give costs little."""
 
     def read(*names: str) -> list[Any]:
         table = file.reader.read_row_group(number, list(map(_COLUMNS.index, names)), use_threads=False)
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
-    keys = []
-    fits = np.ones(file.metadata.row_group(number).num_rows, bool)
-    for name, wanted in (("size", sizes), ("kernel", kernels)):
-        keys.append(_texts(*read(name)))
-        if wanted is not None:
-            fits &= keys[-1].are_in(wanted)
-        if not fits.any():
-            return
-    rows = np.flatnonzero(fits)
-    value, unit, figure, source = read("value", "unit", "figure", "source")
+    sizes = _texts(*read("size"))
+    rows = np.flatnonzero(sizes.are_in(wanted.sizes))
+    if not len(rows):
+        return
+    kernels = _texts(*read("kernel"))
+    rows = rows[kernels.are_in(wanted.kernels)[rows]]
+    if wanted.pairs is not None:
+        count = len(kernels.texts)
+        codes, indices = np.unique(
+            sizes.indices[rows].astype(np.int64) * count + kernels.indices[rows], return_inverse=True
+        )
+        pairs = ((sizes.texts[code // count], kernels.texts[code % count]) for code in codes.tolist())
+        rows = rows[np.array([pair in wanted.pairs for pair in pairs], bool)[indices]]
+    if not len(rows):
+        return
+    value, unit, figure, source, run = read("value", "unit", "figure", "source", "run")
     values, figures = (_numbers(column, np.float64)[rows].tolist() for column in (value, figure))
-    units, sources = (_texts(column).at(rows) for column in (unit, source))
-    yield from map(Measurement, keys[0].at(rows), keys[1].at(rows), values, units, figures, sources)
+    units, sources, runs = (_texts(column).at(rows) for column in (unit, source, run))
+    yield from map(Measurement, sizes.at(rows), kernels.at(rows), values, units, figures, sources, runs)
 
 
 def _numbers(array: Any, kind: type[Any]) -> NDArray[Any]:

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from benchmark_runs import write_run
@@ -12,8 +13,12 @@ import example_data as made
 from helpers import CLASSIC, NAME, ROOT, contents, cube, ledger_of, night_here, put, run_night
 from tunemerge.api import InputError, load
 from tunemerge.history import table
+from tunemerge.history.recall import Recaller
 from tunemerge.logic.kernels import kernels_of
+from tunemerge.logic.tree import File
 from tunemerge.release.output import OutputFolder
+from tunemerge.util import files
+from tunemerge.util.cache import Cache
 
 KERNELS = {label: made.kernel(CLASSIC, tile) for label, tile in zip("abc", made.WAVE_TILES, strict=False)}
 IDS = dict(zip("abc", (each.id for each in kernels_of(made.logic(CLASSIC, list(KERNELS.values()), []))), strict=True))
@@ -101,9 +106,9 @@ def test_a_lead_within_the_noise_wins_once_it_is_measured_again(site):
         return [(side, "c", 50 + step * (-1) ** (side // 64)) for side in range(192, 576, 64)]
 
     site.night("node1", *noisy(0))
-    site.night("node2", *noisy(0.5), (64, "b", 101.4))
+    site.night("node2", *noisy(0.5), (64, "b", 101.2))
     assert ledger_of(site.release)["reason"][0] == "faster by too little to tell from noise"
-    site.night("node3", *noisy(0.75), (64, "b", 101.5))
+    site.night("node3", *noisy(0.75), (64, "b", 101.22))
     assert site.kernel(64) == "b"
 
 
@@ -248,13 +253,29 @@ def test_a_bad_file_is_bad_input(site, monkeypatch, spoil, words):
     assert site.kernel(64) == "b"
 
 
+def test_small_files_give_the_same_when_the_cache_joins_them_and_a_bad_one_spoils_no_other(tmp_path):
+    topic, one, history = table.Topic("a", "b", "c"), np.ones(1), []
+    for number in range(6):
+        run = f"{number % 2}{number:015}"
+        block = table.Block(table.Texts.of(["1x1x1x1"]), table.Texts.of([f"k{number % 3}"]), one * number, "", one)
+        data = table.dump(topic, "node", run, [block]) if number < 5 else b"PAR1"
+        (tmp_path / run).write_bytes(data)
+        history.append(File(topic.file_name(run), str(tmp_path / run), files.digest(data), len(data)))
+    cache = Cache.at(tmp_path / "cache")
+    for store in (None, cache, cache):
+        recaller = Recaller(history, {}, 4, store)
+        (found,) = recaller.recall([(cube(1), "k1")]).values()
+        assert (sorted(each.value for each in found), len(recaller.faults.messages)) == ([1, 4], 1)
+    assert len(contents(tmp_path / "cache")) == 1
+
+
 def test_no_flipped_byte_gives_a_traceback_or_another_figure():
     (path, *_) = sorted(STORED.glob("history/*.parquet"))
     data = path.read_bytes()
-    values = {each.value for each in table.find(data, "x", None, None)}
+    values = {each.value for each in table.find(data, "x", table.Wanted())}
     for at in range(0, len(data), 3):
         try:
-            found = table.find(data[:at] + bytes([data[at] ^ 0x15]) + data[at + 1 :], "x", None, None)
+            found = table.find(data[:at] + bytes([data[at] ^ 0x15]) + data[at + 1 :], "x", table.Wanted())
         except InputError:
             continue
         assert {each.value for each in found} <= values

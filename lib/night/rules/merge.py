@@ -151,7 +151,11 @@ class _Merger:
         for pair, own in zip(pairs, inputs, strict=True):
             with faults.collect():
                 vet = partial(_vet, compiler) if compiler and own.is_vetted else None
-                recaller = Recaller(own.past.history, own.past.holds, pair.header.size_length) if own.past else None
+                recaller = (
+                    Recaller(own.past.history, own.past.holds, pair.header.size_length, night.cache)
+                    if own.past
+                    else None
+                )
                 weighing = partial(weigh, pooled=own.pooled, recall=recaller.recall if recaller else None)
                 draft = draft_pair(pair, settings, own.held, vet, own.bans, partial(_with_data, self._data), weighing)
                 drafts.append((draft, own, recaller))
