@@ -56,6 +56,10 @@ def parsed(text):
 
 
 def meaning(items, describe):
+    if isinstance(items, dict):  # a decision tree, whose solutions must keep their places
+        return {f"item {key}": spelled(item) for key, item in items.items() if key != "Solutions"} | {
+            "list of solutions": list(map(describe, items["Solutions"]))
+        }
     parts = {f"item {at}": spelled(item) for at, item in enumerate(items) if at not in (SOLUTIONS, ROWS) and item}
     solutions = list(map(describe, items[SOLUTIONS]))
     rows = items[ROWS] or []
