@@ -184,6 +184,15 @@ def test_an_edit_of_one_kernel_conflicts_with_the_removal_of_its_size():
         merge_edit(toy(ROWS[:2]), edited, old)
 
 
+def test_a_second_copy_that_the_edit_adds_keeps_its_spelling():
+    twin = {"Label": "a", "SolutionNameMin": "other", "DirectToVgprA": False}
+    old, edited = toy(ROWS), toy([*ROWS, (4, "twin", 4.0)], {"a": {}, "b": {}, "twin": twin})
+    assert kernels_of(edited)[0].is_same(kernels_of(edited)[2])
+    assert dumps(merged(old, edited, old)) == dumps(edited)
+    assert dumps(merged(edited, old, edited)) == dumps(old)
+    assert dumps(merged(edited, edited, old)) == dumps(edited)
+
+
 def test_a_stale_figure_never_brings_an_edited_kernel_back():
     old, edited = toy(ROWS, {"a": {"DepthU": 16}}), toy(ROWS, {"a": {"DepthU": 32}})
     base = toy([(1, "fixed", 1.0), *ROWS[1:]], {"a": {"DepthU": 16}})

@@ -112,9 +112,12 @@ class Solutions:
         return (base & edited) | ((base | edited) - old)
 
     def stand_ins(self, used: Iterable[Copy]) -> dict[Copy, Copy]:
-        """The solution for each one that is pointed at. A row brings no second copy of a kernel into the file."""
+        """The solution for each one that is pointed at. A kernel gets a second copy only where the edit gave it one.
+
+        Copies that are one by today's defaults may have been two kernels to the generator of their time.
+        """
         base = self._versions.base
-        kept = self.wanted() & base.positions.keys()
+        kept = {copy for copy in self.wanted() if copy in base.positions or copy.number}
         in_base = {kernel.identity: copy for kernel, copy in zip(base.kernels, base.copies, strict=True)}
 
         def stand_in(copy: Copy) -> Copy:
