@@ -145,8 +145,8 @@ def score(world: World, tables: Iterator[Table]) -> Score:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5, help="how many worlds each line sums up")
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=8, help="how many worlds each line sums up")
+    parser.add_argument("--first-seed", type=int, default=200)
     parser.add_argument("--tried", type=float, default=0.5, help="the share of the kernels that one run tries")
     # In real benchmark data the middle one of twelve kernels is 35% to 45% behind the fastest.
     parser.add_argument("--spread", type=float, default=0.75, help="how far a kernel may be behind the best possible")

@@ -1,7 +1,7 @@
 """Who has measured which kernel on which size, among the base and the partials of one file."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tunemerge.gemm.size import Size
@@ -10,6 +10,7 @@ from tunemerge.logic.model import Row, is_measured
 from tunemerge.merging.partials import Kernels, Partial
 
 Key = tuple[Size, str]  # a size as its rows compete, and a kernel's id
+_ByPosition = Sequence[Kernel] | Mapping[int, Kernel]
 
 
 class Reading(NamedTuple):
@@ -22,27 +23,34 @@ class Readings:
     """Of each kernel that has a row, in the base or in a partial. A figure that repeats the base's is no reading."""
 
     def __init__(self, kernels: Kernels, partials: Sequence[Partial], trim: bool, *, only_shared: bool) -> None:
-        """A kernel's id is costly, so `only_shared` leaves out the sizes that nobody else has."""
+        """To save time and memory, `only_shared` leaves out the sizes and the kernels that nobody else has."""
         base = kernels.base
         self._short = base.header.size_length
         self.length = length = self._short if trim else None
         partials = [partial for partial in partials if not partial.held]
+        runs = [partial for partial in partials if partial.run]
         offers = Counter(size for each in partials for size in {row.size[:length] for row in each.logic.rows})
-        base_rows = [(size, row) for row in base.rows if (size := row.size[:length]) in offers]
-        sizes: Collection[Size] = offers
+        base_rows = [row for row in base.rows if row.size[:length] in offers]
+        rows = {partial: partial.logic.rows for partial in partials}
         if only_shared:
-            sizes = {size for size, count in offers.items() if count > 1} | {size for size, _ in base_rows}
+            offers.update(row.size[:length] for row in base_rows)
+            rows = {each: tuple(row for row in own if offers[row.size[:length]] > 1) for each, own in rows.items()}
+        if only_shared and not runs:  # a run may have timed any kernel
+            parties = Counter(_ids(base_rows, kernels.in_base))
+            parties.update(name for each, own in rows.items() for name in _ids(own, kernels.of(each)))
+            base_rows = list(_with_shared_kernels(base_rows, kernels.in_base, parties))
+            rows = {each: _with_shared_kernels(own, kernels.of(each), parties) for each, own in rows.items()}
         self.kernels: dict[Key, Kernel] = {}
         self.stored: dict[Key, list[float]] = {}  # the base's figures
-        for size, row in base_rows:
-            kernel = kernels.in_base[row.position]
+        for row in base_rows:
+            size, kernel = row.size[:length], kernels.in_base[row.position]
             self.kernels[size, kernel.id] = kernel
             if is_measured(row.efficiency):
                 self.stored.setdefault((size, kernel.id), []).append(row.efficiency)
         self.copied: dict[Partial, dict[Row, Key]] = {partial: {} for partial in partials}
-        self.of = {partial: self._of_rows(partial, kernels, sizes) for partial in partials}
+        self.of = {partial: self._of_rows(partial, rows[partial], kernels.of(partial)) for partial in partials}
         self.timed: dict[Partial, dict[Key, Reading]] = {partial: {} for partial in partials}
-        if runs := [partial for partial in partials if partial.run]:
+        if runs:
             by_size = defaultdict(list)
             for (size, _), kernel in self.kernels.items():
                 by_size[size].append(kernel)
@@ -54,14 +62,13 @@ class Readings:
         counts = Counter(key for own in self.of.values() for key in own)
         return {key for key, count in counts.items() if count > 1 or key in earlier}
 
-    def _of_rows(self, partial: Partial, kernels: Kernels, sizes: Collection[Size]) -> dict[Key, Reading]:
+    def _of_rows(self, partial: Partial, rows: Sequence[Row], kernels: _ByPosition) -> dict[Key, Reading]:
         found: dict[Key, Reading] = {}
-        own = kernels.of(partial)
-        for row in partial.logic.rows:
+        for row in rows:
             size = row.size[: self.length]
-            if size not in sizes or size[: self._short] in partial.held_sizes:
+            if size[: self._short] in partial.held_sizes:
                 continue
-            kernel, figure = own[row.position], partial.efficiency(row)
+            kernel, figure = kernels[row.position], partial.efficiency(row)
             key = size, kernel.id
             self.kernels[key] = kernel
             stored = self.stored.get(key, ())
@@ -87,3 +94,11 @@ class Readings:
                     self.timed[partial][key] = reading = Reading(speed, partial.figure(speed), name)
                     if reading.figure and key not in copied:
                         own[key] = reading
+
+
+def _ids(rows: Sequence[Row], kernels: _ByPosition) -> set[str]:
+    return {kernels[position].id for position in {row.position for row in rows}}
+
+
+def _with_shared_kernels(rows: Sequence[Row], kernels: _ByPosition, parties: Counter[str]) -> tuple[Row, ...]:
+    return tuple(row for row in rows if parties[kernels[row.position].id] > 1)
