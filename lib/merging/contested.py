@@ -11,11 +11,13 @@ from tunemerge.merging.contest import Decision
 
 
 def contested_logic(header: Header, open_rows: Iterable[Decision]) -> Logic:
-    """Both kernels of each row. Where one would take another tuned size, that size has a row for each of its two."""
+    """Both kernels of each row. Where a row lost to another partial's, or would take another tuned size, that size
+    has a row for each of its two."""
     kernels, pairs = [], []
     for decision in open_rows:
         kernels += [row.kernel for row in (decision.rival, decision.offer) if row]
-        for size, kernel in decision.threatened:
+        lost_to = [(decision.offer.size, decision.victor.kernel)] if decision.victor else []
+        for size, kernel in (*lost_to, *decision.threatened):
             pairs += [(size, kernel), (size, decision.offer.kernel)]
     return listing_of(header, kernels, pairs)
 
