@@ -49,8 +49,8 @@ def test_five_sizes_are_needed(shared, kernel):
 
 @pytest.mark.parametrize(
     "speeds",
-    [(108, 108.1, 108.2, 92, 92.1, 100.1), (102, 104, 109, 115, 125, 140), (100.7, 100.8, 100.9, 100.8, 100.7, 100.6)],
-    ids=["both ways", "scattered", "slight"],
+    [(108, 108.1, 108.2, 92, 100.1), (102, 104, 109, 115, 125, 140), (100.7, 100.8, 100.9, 100.8, 100.7, 100.6)],
+    ids=["three in five", "scattered", "slight"],
 )
 def test_only_a_consistent_difference_is_corrected(speeds):
     partial = toy([(side, "a", speed) for side, speed in enumerate(speeds, 1)])
@@ -64,6 +64,12 @@ def test_copied_figures_neither_hide_a_bias_nor_are_corrected():
     assert [(each.outcome, each.new_efficiency) for each in merged.ledger if each.size == cube(7)] == [
         ("unchanged", 100)
     ]
+
+
+def test_a_source_does_not_look_low_once_the_base_has_taken_its_high_figures():
+    partial = toy([*((side, "a", 100 + 3 * (-1) ** side) for side in range(1, 13)), (20, "b", 99)])
+    once = merge(BASE, partial).logic
+    assert table(merge(once, partial).logic) == table(once)
 
 
 def test_without_a_measured_base_the_odd_one_of_three_is_corrected():
