@@ -20,7 +20,6 @@ from tunemerge.targets.registry import target_for
 
 # A config gives these through the matrix instruction.
 _TILES = frozenset({"MatrixInstruction", "MIBlock", "MIWaveGroup", "MIWaveTile"})
-_IDLE_WITH_INSTRUCTION = ("MACInstruction", "ThreadTile")
 # The kernel writer's findings, the layout of the arguments, which a config cannot state, and what `retune` sets.
 _NOT_TELLING = frozenset("CUOccupancy MathClocksUnrolledLoop MaxVgprNumber InternalSupportParams NoReject".split())
 _NO_CUSTOM_KERNELS = CustomKernels()
@@ -64,9 +63,9 @@ def likeness(kernel: Kernel) -> str:
     known = solution_defaults(dialect)
     choices = {key: value for key, value in kernel.identity if _counts(key, dialect) and (value or key in known)}
     if params.get("MatrixInstruction"):
-        choices = {key: value for key, value in choices.items() if key not in _IDLE_WITH_INSTRUCTION}
-    elif "MACInstruction" in choices:
-        choices["MACInstruction"] = "MAD"  # all that Tensile asks is whether it is the default; old logic says MAC
+        choices.pop("ThreadTile", None)  # the instruction's tiles take its place
+    if choices.get("MACInstruction") == "MAC":  # the former name
+        choices["MACInstruction"] = "MAD"
     return kernel_id(frozenset(choices.items()))
 
 

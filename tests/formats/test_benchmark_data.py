@@ -94,7 +94,7 @@ DERIVED |= {"MemoryModifierFormat": "SC0", "UnrollMajorLDSB": True}
 DERIVED |= {f"AssertStride{tensor}Equal": {0: 1} for tensor in "ABCD"}
 OLD_AND_REBUILT = [
     (CLASSIC, {"LdsBlockSizePerPad": 128}, DERIVED | {"VectorWidthA": 1}),
-    (CLASSIC, {"MACInstruction": "MAC"}, DERIVED | {"NoReject": True}),
+    (CLASSIC, {"MACInstruction": "MAC"}, DERIVED | {"NoReject": True, "MACInstruction": "MAD"}),
     (LITE, {"InternalSupportParams": {"KernArgsVersion": 1}, "VectorWidth": 8}, {"_GlobalAccumulation": "Multiple"}),
     (LITE, {"ThreadTile": [1, 96]}, {}),
     (LITE, {"CustomKernelName": "x", "StaggerU": 4}, {"CustomKernelName": "x"}),
@@ -109,7 +109,10 @@ def test_a_kernel_is_known_again_when_a_later_tensile_has_rebuilt_it(tmp_path, h
     assert stored.id not in timings.columns and timings.speed_of(stored) == 80
 
 
-@pytest.mark.parametrize("other", [{"VectorWidthB": 1}, {"MIWaveGroup": [4, 1]}, {"NewFeature": 1}, {"StaggerU": 4}])
+@pytest.mark.parametrize(
+    "other",
+    [{"VectorWidthB": 1}, {"MIWaveGroup": [4, 1]}, {"NewFeature": 1}, {"StaggerU": 4}, {"MACInstruction": "MAD"}],
+)
 def test_a_near_relative_is_not_taken_for_the_stored_kernel(tmp_path, other):
     kernels = [made.kernel(CLASSIC, **DERIVED | other)]
     (timings,) = read(write_run(tmp_path, (kernels, [(64, [100])]))).at(cube(64), 4)
