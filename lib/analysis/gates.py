@@ -12,7 +12,7 @@ from tunemerge.util.wording import counted
 
 _Count = Annotated[int, Meta(ge=0)]
 _GATE_EXAMPLES = 5
-_RETUNE = "Time them with `tunemerge retune`"
+_RETUNE = "Time them with `tunemerge retune` on the folder `rejected`"
 _ROUNDING = 1e-9  # so that a loss of exactly the limit passes
 
 

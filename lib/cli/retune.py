@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
+from tunemerge.cli.messages import tell
 from tunemerge.cli.staging import Output
 from tunemerge.logic import tree
 from tunemerge.merging.ledger import Outcome
@@ -17,13 +18,18 @@ from tunemerge.util.wording import counted
 def run(args: Namespace) -> None:
     rows = read_ledger(args.ledger or os.path.join(args.release, "reports", "sizes.csv"))
     contested = read_contested(Path(args.release, CONTESTED))
+    logic_folder = os.path.join(args.release, "logic")
+    has_logic = os.path.isdir(logic_folder)  # a night that a gate stopped leaves only its reports
     if args.slower or args.unproven or args.outcome:
         rows = _chosen(rows, args.outcome, slower=args.slower, unproven=args.unproven)
     elif not args.ledger:
         has_old_kernels = bool(contested or args.base)
-        rows = _chosen(rows, [Outcome.DERIVED, Outcome.UNDECIDED], slower=True, unproven=has_old_kernels)
+        if not has_logic and any(row.outcome == Outcome.DERIVED for row in rows):
+            tell("note", [f"Derived rows are left out, since {args.release} has no logic with their kernels."])
+        outcomes: list[str] = [Outcome.DERIVED, Outcome.UNDECIDED] if has_logic else [Outcome.UNDECIDED]
+        rows = _chosen(rows, outcomes, slower=True, unproven=has_old_kernels)
     faults = Faults()
-    logic = tree.list_yaml(os.path.join(args.release, "logic"))
+    logic = tree.list_yaml(logic_folder) if has_logic else {}
     merged = tree.scan_files({row.file: logic[row.file] for row in rows if row.file in logic}, faults)
     others = [file for folder in args.base for file in tree.scan(folder, faults)]
     with Output(args.output) as output:

@@ -127,7 +127,7 @@ def worded_for(review: Review, remedy: str) -> str:
         return remedy.format(
             time="time both kernels in one run", force="give `--force_merge true`", keep="give `--unproven keep`"
         )
-    release = "a release that passes the gates" if review.failed_gates else "this release"
+    release = "the folder `rejected`" if review.failed_gates else "this release"
     return remedy.format(
         time=f"run the configs that `tunemerge retune` writes for {release}, and merge the results",
         force="give their source `policy: forced`",

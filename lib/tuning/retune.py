@@ -19,7 +19,7 @@ from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.read import loads
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.ledger import WINNING, Outcome
+from tunemerge.merging.ledger import WINNING
 from tunemerge.tuning.extract import TIMING, Benchmark, tuning_config
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
@@ -84,36 +84,29 @@ def retune_configs(
         by_file[row.file].append(row)
     for path, own_rows in by_file.items():
         with faults.collect():
-            shipped = [by_path[path].load()] if path in by_path else []
-            kept = [loads(contested[path].encode(), path)] if path in contested else []
-            if not (shipped or kept):
+            kept = loads(contested[path].encode(), path) if path in contested else None
+            own = list(filter(None, (by_path[path].load() if path in by_path else None, kept)))
+            if not own:
                 raise InputError(
-                    f"The ledger names {path}, which the release's logic lacks. Give the ledger's release."
+                    f"The ledger names {path}, which the release's logic lacks. Give the ledger's release. "
+                    "A rejected night keeps only the kernels of its undecided, unproven and slower rows."
                 )
             sizes: dict[str, dict[Size, None]] = defaultdict(dict)
-            for size, kernel in _duels(own_rows, shipped, kept):
+            for size, kernel in _duels(own_rows, kept):
                 sizes[kernel][size] = None
-            found = _find_kernels(set(sizes), path, shipped + kept, others)
-            yield path, timed_config([Benchmark(*found[kernel], list(own)) for kernel, own in sizes.items()])
+            found = _find_kernels(set(sizes), path, own, others)
+            yield path, timed_config([Benchmark(*found[kernel], list(sizes[kernel])) for kernel in sizes])
 
 
-def _duels(rows: Sequence[LedgerRow], shipped: Sequence[Logic], kept: Sequence[Logic]) -> Iterator[tuple[Size, str]]:
-    """Each size with each kernel to time on it. A ledger's row does not name all that stand in its way."""
+def _duels(rows: Sequence[LedgerRow], contested: Logic | None) -> Iterator[tuple[Size, str]]:
+    """Each size with each kernel to time on it. What else stands in a row's way is in the rows of `contested`."""
     yield from ((row.size, kernel) for row in rows for kernel in row.kernels)
-    # A row may have lost to that of another partial.
-    undecided = {row.size for row in rows if row.outcome == Outcome.UNDECIDED}
-    yield from ((size, kernel.id) for size, kernel in _rows_of(shipped) if size in undecided)
-    # These are the other tuned sizes that a row would take, each with its own kernel and with the row's.
-    offered = {kernel for row in rows for kernel in row.kernels[-1:]}
-    threatened = {size for size, kernel in _rows_of(kept) if kernel.id in offered}
-    yield from ((size, kernel.id) for size, kernel in _rows_of(kept) if size in threatened)
-
-
-def _rows_of(files: Sequence[Logic]) -> Iterator[tuple[Size, Kernel]]:
-    for logic in files:
-        kernels = kernels_of(logic)
-        for row in logic.rows if logic.header.kind != Kind.RANGE else ():
-            yield row.size[: logic.header.size_length], kernels[row.position]
+    if contested and contested.header.kind != Kind.RANGE:
+        kernels, length = kernels_of(contested), contested.header.size_length
+        pairs = [(row.size[:length], kernels[row.position].id) for row in contested.rows]
+        offered = {kernel for row in rows for kernel in row.kernels[-1:]}
+        sizes = {size for size, kernel in pairs if kernel in offered}
+        yield from (pair for pair in pairs if pair[0] in sizes)
 
 
 def timed_config(benchmarks: Sequence[Benchmark]) -> str:

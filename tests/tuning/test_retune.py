@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import example_data as made
 from helpers import CLASSIC, LITE, cube, ledger_of, night_here, put
-from tunemerge.api import load
+from tunemerge.api import InputError, load
 
 OLD, NEW, THIRD = 64, 32, 128  # the kernels' DepthU
 FILE = "gpu/x.yaml"
@@ -33,8 +33,8 @@ class Loop:
         night_here(self.folder, **self.settings | settings)
         return [tuple(row) for row in ledger_of(self.release)[["outcome", "proof"]].itertuples(index=False)]
 
-    def retune(self, speed_of):
-        self.cli("retune", self.release, self.folder / "retune")
+    def retune(self, speed_of, release=None):
+        self.cli("retune", release or self.release, self.folder / "retune")
         config = self.folder / "retune/gpu/x_retune.yaml"
         run_config(config, self.header, speed_of)
         return yaml.safe_load(config.read_text())
@@ -101,6 +101,17 @@ def test_a_row_that_would_take_another_size_is_timed_on_that_size_too(loop, winn
     assert loop.first_night(CLASSIC, [(256, OLD, 2000.0)]) == [("undecided", "")]
     loop.retune(lambda size, depth: 4000.0 if size == batched else favouring(winner)(size, depth))
     assert loop.next_night() == {cube(256): winner} | ({batched: NEW} if winner == NEW else {})
+
+
+@pytest.mark.parametrize("winner", [OLD, NEW, THIRD])
+def test_a_night_that_a_gate_stopped_is_retuned_from_its_reports(loop, winner):
+    gates = {"max_unproven": 0, "max_undecided": 0}
+    with pytest.raises(InputError):
+        loop.first_night(LITE, [(256, OLD, 0.0)], [(256, NEW, 2500.0)], [(256, THIRD, 0.0)], gates=gates)
+    rejected = loop.folder / "results/rejected"
+    assert "`rejected`" in (rejected / "reports/summary.md").read_text().replace("\\", "")
+    loop.retune(favouring(winner), rejected)
+    assert loop.next_night() == {cube(256): winner}
 
 
 def test_a_kernel_that_fails_validation_loses_its_size(loop):
