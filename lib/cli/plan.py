@@ -14,6 +14,7 @@ from tunemerge.cli.tables import print_table
 from tunemerge.compiler.outputs import choose_files
 from tunemerge.gemm.workload import LIBRARY_NAMES
 from tunemerge.library import reader
+from tunemerge.report.coverage import remarks
 from tunemerge.selection.installed import Installed
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuning.plan import Omission, Task, choose_tasks, in_shards
@@ -37,6 +38,7 @@ def run(args: Namespace) -> None:
             raise InputError(f"{args.output}: lies in {given}, which this command reads. Choose another OUTPUT.")
     output = Output(args.output)
     installed, lines, notes = read_and_cover(args)
+    notes += remarks(lines)
     tasks, left_out = choose_tasks(lines, args.share, includes_tuned=args.include_tuned)
     shards = in_shards(tasks, args.shards)
     if 0 < len(shards) < args.shards:

@@ -25,7 +25,7 @@ class Omission(StrEnum):
     """Why a call has no task."""
 
     TUNED = "tuned already"
-    OTHER_LIBRARY = "not for this library"
+    UNKNOWN = "unknown"
     NO_KERNEL = "no kernel"
     NOT_SEARCHABLE = "cannot be searched"
     BELOW_SHARE = "below the share"
@@ -93,7 +93,7 @@ def choose_tasks(
         if line.match == Match.EXACT and not includes_tuned:
             left_out.append(LeftOut(line, Omission.TUNED))
         elif line.match == Match.NONE or not (line.offer and line.runtime_call):
-            omission = Omission.NO_KERNEL if line.match == Match.NONE else Omission.OTHER_LIBRARY
+            omission = Omission.NO_KERNEL if line.match == Match.NONE else Omission.UNKNOWN
             left_out.append(LeftOut(line, omission, line.reason))
         else:
             try:

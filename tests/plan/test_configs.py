@@ -75,10 +75,10 @@ def test_logic_for_another_metric_gives_no_candidates(rocblas):
     assert "has no gfx942 kernel for 1 task" in plan(rocblas, cube(80), tree="other")
 
 
-def test_logic_for_another_silicon_revision_gives_no_candidates(rocblas):
-    put(logic(replace(rocblas.header, schedule="aquavanjaram942X"), (80, DEEP, 50.0)), rocblas.folder / "source/+.yaml")
-    plan(rocblas, cube(5000))
-    assert candidates(rocblas) == {5000: {32, 64}}
+def test_logic_that_a_build_leaves_out_gives_no_candidates(site):
+    put(logic(site.header, (5008, DEEP, 50.0)), site.folder / "source/experimental/a.yaml")
+    plan(site, cube(5000))
+    assert candidates(site) == {5000: {32, 64}}
 
 
 @pytest.mark.parametrize("is_timed", [True, False])

@@ -63,13 +63,15 @@ def test_calls_that_one_row_would_serve_are_one_task_which_times_the_most_freque
     ("line", "why", "detail"),
     [
         (hipblaslt_line(SIZE, transposes="TT"), "no kernel", "the library"),
-        (rocblas_line(SIZE), "not for this library", "the call is to rocBLAS"),
+        (rocblas_line(SIZE), "unknown", "the call is to rocBLAS"),
         (hipblaslt_line(SIZE, "--alpha 0"), "cannot be searched", "no product"),
         (hipblaslt_line((0, 8, 1, 8)), "no kernel", "empty"),
     ],
 )
 def test_a_call_without_a_task_has_its_reason(site, line, why, detail):
-    assert "There is nothing to tune" in site.plan(line)
+    printed = site.plan(line)
+    assert "There is nothing to tune" in printed
+    assert detail in printed
     (row,) = site.table("left_out.csv")
     assert (row["why"], site.table()) == (why, [])
     assert detail in row["detail"]

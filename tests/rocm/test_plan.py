@@ -108,8 +108,8 @@ def test_the_runtime_launches_what_the_searches_of_its_own_log_found(
     [
         (ROCBLAS, "gfx908", 120, 4),
         (ROCBLAS, "gfx90a", 110, 4),
-        (HIPBLASLT, "gfx1100", 96, 15),
-        (HIPBLASLT, "gfx908", 120, 15),
+        (HIPBLASLT, "gfx1100", 96, 24),
+        (HIPBLASLT, "gfx908", 120, 24),
     ],
 )
 def test_upstream_runs_every_config_and_apply_takes_its_results(cli, tmp_path, build, architecture, cu_count, count):
