@@ -16,6 +16,7 @@ from tunemerge.fit.written import Writer, Written
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
 from tunemerge.logic.headers import subject_of
+from tunemerge.logic.identity import canonical
 from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.tree import LogicFile
@@ -148,9 +149,8 @@ class _Subjects:
 
     def config_name(self, subject: int) -> str:
         header = self.files[subject][0].header
-        return (
-            f"{self._target.problem_name(self._target.problem(header))}-{short_digest(repr(subject_of(header)))}.yaml"
-        )
+        subject_digest = short_digest(repr(canonical(subject_of(header))))  # logic mixes 0 and false
+        return f"{self._target.problem_name(self._target.problem(header))}-{subject_digest}.yaml"
 
 
 class _Pool:
