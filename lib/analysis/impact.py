@@ -13,10 +13,12 @@ from tunemerge.compiler.outputs import Member, Output
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
+from tunemerge.library import nodes
 from tunemerge.library.reader import Library, load_library
 from tunemerge.logic.tree import LogicFile
 from tunemerge.selection.calls import ordinary_call
 from tunemerge.selection.select import Choice, Selector
+from tunemerge.selection.tables import put_in_place
 from tunemerge.util.cache import Key
 
 _SIDES = (1, 8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384)
@@ -76,7 +78,11 @@ def selector_of(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
         free_indices = count()
         for member in inside:
             member.indices = [next(free_indices) for _ in compiler.summary(member.file).stored_indices]
-        return build(Output(name, "part", inside))
+        part = build(Output(name, "part", inside))
+        for leaf in nodes.leaves(part.tree):
+            if nodes.is_table(leaf) and leaf["table"]:
+                put_in_place(leaf)
+        return part
 
     return Selector(build(Output("master", "master", members)), build_part)
 
