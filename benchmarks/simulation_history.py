@@ -11,9 +11,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
 
 import inputs
 import numpy as np
+from msgspec.structs import replace
 from timing import Timing, measure
 
-from tunemerge.api import Logic, load
+from tunemerge.api import Logic, load, save
 from tunemerge.gemm.size import spell_size
 from tunemerge.history.folder import Topic, run_name
 from tunemerge.history.table import Block, Texts, dump
@@ -55,11 +56,12 @@ def main() -> None:
         started = 0
 
         def night(history: object) -> Timing:
-            """Each has new bytes for the same files, so that no merge comes from the cache."""
+            """Each has new figures for the same files, so that no merge comes from the cache and the history grows."""
             nonlocal started
             started += 1
-            for path in first.rglob("*.yaml"):
-                path.write_text(f"{path.read_text()}# {started}\n")
+            for logic in partials:
+                rows = (replace(row, efficiency=round(row.efficiency * (1 + started / 1e4), 6)) for row in logic.rows)
+                save(replace(logic, rows=tuple(rows)), logic.path)
             settings = [f"base={args.logic}", f"partials={first}", f"history={history}"]
             return measure([sys.executable, "-m", "tunemerge", "run", "--cores", 2, "--config", *settings], scratch)
 
