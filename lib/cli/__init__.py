@@ -12,6 +12,7 @@ from tunemerge.util.errors import FAILURES, describe_failure
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we multiply no matrices, and NumPy's idle threads spin
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["run"] and words[1:] not in (["-h"], ["--help"]):  # its options are Snakemake's
         from tunemerge.cli.run import run_workflow
