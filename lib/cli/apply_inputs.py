@@ -10,7 +10,7 @@ from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
 from tunemerge.targets.base import Target
-from tunemerge.tuning.plan_record import notes_on_unfinished
+from tunemerge.tuning.plan_record import PlanRecord, notes_on_unfinished
 from tunemerge.tuning.result_files import is_named_as_logic, may_hold_results, read_results
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
@@ -47,7 +47,8 @@ def read_inputs(args: Namespace, served: list[str], target: Target, notes: list[
         )
     faults.raise_any()
     if not partials and not by_index:
-        raise InputError(f"{listed(args.results, _SOURCES_NAMED)}: holds no results to apply. Check the path.")
+        remedy = "Run the plan's scripts first." if any(map(PlanRecord.load, args.results)) else "Check the path."
+        raise InputError(f"{listed(args.results, _SOURCES_NAMED)}: holds no results to apply. {remedy}")
     wanted = architectures or served
     chosen = [each for each in partials if each.file.header.architecture in (*wanted, FALLBACK)]
     if foreign := ", ".join(sorted({each.file.header.architecture for each in partials} - {*wanted, FALLBACK})):

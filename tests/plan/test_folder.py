@@ -64,3 +64,9 @@ def test_a_stored_plan_opens(tmp_path):
     (folder / "0/results" / PlanRecord.load(folder).searches[0][0]).touch()
     (note,) = notes_on_unfinished([folder])
     assert f"1 of 2 tasks, in {folder}/1." in note
+
+
+def test_apply_before_any_shard_has_run_says_so(site):
+    site.plan(*SIZES[:2], shards=2)
+    printed = site.cli("apply", site.library, site.tasks_folder, site.output, status=1)
+    assert "holds no results to apply. Run the plan's scripts first." in printed
