@@ -1,13 +1,10 @@
 """The manual's examples run, and its links lead somewhere."""
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
+from manual import blocks, run_shell
 
 from helpers import ROOT
 from tunemerge.config.reader import read_config
@@ -16,20 +13,11 @@ from tunemerge.util.errors import Faults
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-
-
 def test_the_commands_and_the_api_example_run(tmp_path):
     (tmp_path / "config").symlink_to(ROOT / "config")
     script = "\n".join(["tunemerge run --cores 2", *blocks(ROOT / "docs/commands.md", "sh"), "python example.py"])
     (tmp_path / "example.py").write_text(*blocks(ROOT / "docs/python-api.md", "python"))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["bash", "-exc", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-2000:]
-    assert "replaced faster" in done.stdout
+    assert "replaced faster" in run_shell(script, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,14 +2,10 @@
 
 import csv
 import io
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from logged_calls import hipblaslt_line, rocblas_line
+from manual import blocks, run_shell
 
 import example_data as made
 from helpers import CLASSIC, LITE, ROOT, cube, put, sides, tuned
@@ -220,8 +216,6 @@ def test_a_comment_that_names_a_bench_program_makes_no_log(site):
 
 def test_the_manuals_example(cli, tmp_path):
     cli("compile", ROOT / "config/example/logic", tmp_path / "results/current/library")
-    (script,) = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/workloads.md").read_text(), re.MULTILINE | re.DOTALL)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    printed = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, text=True)
-    assert "250 calls, 3 distinct" in printed
+    (script,) = blocks(ROOT / "docs/workloads.md", "sh")
+    assert "250 calls, 3 distinct" in run_shell(script, tmp_path)
     assert (tmp_path / "coverage.html").exists()

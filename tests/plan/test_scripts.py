@@ -1,13 +1,13 @@
 """The shards' scripts, run on mock programs, and `apply` on what they leave."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
 import time
 
 import pytest
+from manual import blocks, run_shell
 
 from helpers import ROOT, cube
 
@@ -30,15 +30,9 @@ def test_three_commands_and_the_scripts_lead_from_a_log_to_a_tuned_folder(either
 
 def test_the_manuals_walk_runs(site):
     site.log.write_text("".join(site.line(cube(1000 + 100 * step)) for step in range(12)))
-    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/planning.md").read_text(), re.MULTILINE | re.DOTALL)
-    path = f"{ROOT / '.venv/bin'}{os.pathsep}{site.tuners.environment['PATH']}"
-    environment = os.environ | {
-        "PATH": path,
-        "LIBRARY": str(site.library),
-        "GPU": "--architecture gfx942 --cu-count 304",
-    }
-    done = subprocess.run(["bash", "-exc", "".join(blocks)], cwd=site.folder, env=environment, capture_output=True)
-    assert done.returncode == 0, done.stderr
+    script = "".join(blocks(ROOT / "docs/planning.md", "sh"))
+    gpu = "--architecture gfx942 --cu-count 304"
+    run_shell(script, site.folder, **site.tuners.environment, LIBRARY=str(site.library), GPU=gpu)
     assert {start["HIP_VISIBLE_DEVICES"] for start in site.tuners.starts()} == set("01234567")
     assert site.depths(site.header, 2100) == [128]
 
