@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 
 import pytest
 
@@ -22,3 +23,9 @@ def example(tmp_path):
     shutil.copytree(ROOT / "config/example/logic", tmp_path / "base")
     shutil.copytree(ROOT / "config/example/tuning", tmp_path / "night")
     return tmp_path
+
+
+@pytest.fixture
+def cluster():
+    if not shutil.which("sinfo") or subprocess.run(["scontrol", "ping"], capture_output=True).returncode:
+        pytest.skip("no Slurm is running; `make test-slurm` starts one")

@@ -1,6 +1,4 @@
 import random
-import shutil
-import subprocess
 
 import pytest
 from snakemake.profiles import ProfileConfigFileParser
@@ -12,12 +10,6 @@ from tunemerge.merging.pairing import Pair
 from tunemerge.merging.source import Incoming, SourceSettings
 from tunemerge.night.shares import merge_memory_mb
 from tunemerge.util.errors import Faults
-
-
-@pytest.fixture
-def cluster():
-    if not shutil.which("sinfo") or subprocess.run(["scontrol", "ping"], capture_output=True).returncode:
-        pytest.skip("no Slurm is running; `make test-slurm` starts one")
 
 
 @pytest.mark.slurm

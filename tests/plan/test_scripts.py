@@ -152,9 +152,7 @@ def test_the_array_runs_its_own_plan_and_no_other(site, monkeypatch):
 
 
 @pytest.mark.slurm
-def test_slurm_runs_each_shard_as_a_task_of_an_array(site):
-    if not shutil.which("sinfo") or subprocess.run(["scontrol", "ping"], capture_output=True).returncode:
-        pytest.skip("no Slurm is running; `make test-slurm` starts one")
+def test_slurm_runs_each_shard_as_a_task_of_an_array(site, cluster):
     site.plan(*SIZES, shards=3)
     command = ["sbatch", "--wait", "--gres=none", "--mem=100", "plan/array.sh", "--iters", "7"]
     subprocess.run(command, cwd=site.folder, env=site.tuners.environment, check=True, timeout=300)
