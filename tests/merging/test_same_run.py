@@ -6,15 +6,12 @@ import shutil
 import pytest
 from benchmark_runs import write_run
 from by_depth import logic
-from installs import varied
+from installs import Site
 from msgspec.structs import replace
 
 import example_data as made
-from code_objects import add_code_objects
-from helpers import CLASSIC, LITE, NAME, contents, cube, ledger_of, night_here, put, table, toy
+from helpers import CLASSIC, LITE, NAME, contents, ledger_of, night_here, put, table, toy
 from tunemerge.api import MergeSettings, dumps, load, merge
-from tunemerge.selection.calls import call_for
-from tunemerge.selection.select import Selector
 
 OLD, NEW, THIRD = 64, 32, 16  # the kernels' DepthU
 SIDES = (128, 256, 512, 1024)
@@ -58,16 +55,10 @@ def through_apply(cli, folder, header, within):
     """The library has the new kernel already, for another size."""
     base = load(folder / "base" / NAME)
     rows = [(row.size[0], depth, row.efficiency) for row, depth in zip(base.rows, depths_in(base), strict=True)]
-    put(stored(header, [*rows, (8192, NEW, 900.0)]), folder / "source" / NAME)
-    if header is CLASSIC:
-        put(varied(), folder / "source/varied.yaml")
-    cli("compile", folder / "source", folder / "lib", "--target", "auto" if header is CLASSIC else "tensilelite-7.1")
-    add_code_objects(folder / "lib")
-    cli("apply", folder / "lib", folder / "night", folder / "out", "--reuse-within", within)
-    selector = Selector.open(folder / "out", header.architecture)
-    choices = selector.select(call_for(header, selector.target(header)), [cube(side) for side, _, _ in rows])
-    records = [choice.library.solution(choice.index) for choice in choices]
-    return [record["sizeMapping"]["depthU"] for record in records], report_of(folder / "out")
+    site = Site(cli, folder)
+    site.install(stored(header, [*rows, (8192, NEW, 900.0)]))
+    cli("apply", site.library, folder / "night", site.output, "--reuse-within", within)
+    return site.depths(header, *(side for side, _, _ in rows)), report_of(site.output)
 
 
 @pytest.fixture(params=[through_the_api, through_the_command, through_a_night, through_apply])
