@@ -13,16 +13,17 @@ from helpers import REAL
 LAUNCH = REAL.parent / "real-rocm" / "launch"
 ROCBLAS_5, ROCBLAS, HIPBLASLT = "rocblas-5.5.1", "rocblas-6.4.4", "hipblaslt-7.1.1"
 _LOGIC_VARIABLES = {ROCBLAS: "TUNEMERGE_ROCBLAS_LOGIC", HIPBLASLT: "TUNEMERGE_HIPBLASLT_LOGIC"}
+_SOURCE_VARIABLES = {ROCBLAS: "TUNEMERGE_TENSILE_SOURCE", HIPBLASLT: "TUNEMERGE_TENSILELITE_SOURCE"}
 
 
-def named_path(variable, what):
+def _folder(variable, what):
     if not os.environ.get(variable):
         pytest.skip(f"{variable} does not name {what}")
     return Path(os.environ[variable]).resolve()
 
 
 def _builds():
-    return named_path("TUNEMERGE_ROCM", "the folder that ../shared/real-rocm/get filled")
+    return _folder("TUNEMERGE_ROCM", "the folder that ../shared/real-rocm/get filled")
 
 
 def installed(build):
@@ -31,7 +32,15 @@ def installed(build):
 
 
 def whole_logic(build):
-    return named_path(_LOGIC_VARIABLES[build], f"the logic tree that pairs with {build}")
+    return _folder(_LOGIC_VARIABLES[build], f"the logic tree that pairs with {build}")
+
+
+def upstream_tensile(build):
+    """The command that runs this library's own Tensile without a GPU. A config and an output folder follow it."""
+    source = _folder(_SOURCE_VARIABLES[build], "the folder that holds upstream's package")
+    python = os.environ.get("TUNEMERGE_UPSTREAM_PYTHON", sys.executable)
+    caps = REAL.parent / "upstream/tensilelite-assembler-caps.json"
+    return [python, Path(__file__).parent / "rocm/tensile_without_gpu.py", source, caps]
 
 
 def launch(build, library, sizes, *options):

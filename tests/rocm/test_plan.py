@@ -2,15 +2,13 @@
 
 import os
 import random
-import sys
 from itertools import product
-from pathlib import Path
 
 import pytest
 from plans import Tuners, hipblaslt_line, rocblas_line, rows_of, write_program
-from real_rocm import HIPBLASLT, ROCBLAS, installed, launch, named_path, whole_logic
+from real_rocm import HIPBLASLT, ROCBLAS, installed, launch, upstream_tensile, whole_logic
 
-from helpers import REAL, ledger_of
+from helpers import ledger_of
 
 pytestmark = pytest.mark.rocm
 SCALE = int(os.environ.get("TUNEMERGE_PLANS", "1"))
@@ -113,13 +111,7 @@ def test_the_runtime_launches_what_the_searches_of_its_own_log_found(
     ],
 )
 def test_upstream_runs_every_config_and_apply_takes_its_results(cli, tmp_path, build, architecture, cu_count, count):
-    variable = "TUNEMERGE_TENSILELITE_SOURCE" if build == HIPBLASLT else "TUNEMERGE_TENSILE_SOURCE"
-    source = named_path(variable, "the folder that holds upstream's package")
-    python = os.environ.get("TUNEMERGE_UPSTREAM_PYTHON", sys.executable)
-    caps = REAL.parent / "upstream/tensilelite-assembler-caps.json"
-    tensile = write_program(
-        tmp_path / "Tensile", python, Path(__file__).with_name("tensile_without_gpu.py"), source, caps
-    )
+    tensile = write_program(tmp_path / "Tensile", *upstream_tensile(build))
     gpu = ["--architecture", architecture, "--cu-count", cu_count]
     lines = varied_log(build, count * SCALE).values()
     tasks = make_plan(cli, tmp_path, build, lines, gpu, "--logic", whole_logic(build), "--neighbours", 3)

@@ -1,27 +1,24 @@
 """The loop on AMD's own kernels, with upstream's Tensile between the two nights. Only its timings are made up."""
 
-import os
 import subprocess
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from real_rocm import named_path
+from real_rocm import HIPBLASLT, ROCBLAS, upstream_tensile
 
 from helpers import REAL, ledger_of, needs_real_data, night_here, put
 from tunemerge.api import load
 
 pytestmark = [pytest.mark.rocm, needs_real_data]
-CLASSIC = "classic_retune_gfx942", "aquavanjaram942_Cijk_Ailk_Bljk_BBS_BH.yaml", "TUNEMERGE_TENSILE_SOURCE"
-LITE = "lite_equality", "aquavanjaram_Cijk_Ailk_Bljk_HHS_BH_UserArgs.yaml", "TUNEMERGE_TENSILELITE_SOURCE"
+CLASSIC = "classic_retune_gfx942", "aquavanjaram942_Cijk_Ailk_Bljk_BBS_BH.yaml", ROCBLAS
+LITE = "lite_equality", "aquavanjaram_Cijk_Ailk_Bljk_HHS_BH_UserArgs.yaml", HIPBLASLT
 
 
 @pytest.mark.parametrize("unmeasured", ["base", "incremental"])
-@pytest.mark.parametrize(("case", "name", "variable"), [CLASSIC, LITE], ids=["tensile", "tensilelite"])
-def test_upstream_runs_the_configs_and_no_row_stays_open(cli, tmp_path, case, name, variable, unmeasured):
-    source = named_path(variable, "the folder that holds upstream's package")
+@pytest.mark.parametrize(("case", "name", "build"), [CLASSIC, LITE], ids=["tensile", "tensilelite"])
+def test_upstream_runs_the_configs_and_no_row_stays_open(cli, tmp_path, case, name, build, unmeasured):
+    tensile = upstream_tensile(build)
     logic = load(REAL / "merge" / case / "base" / name)
     with_other_kernels = [replace(row, position=other.position) for row, other in pairwise(logic.rows[:30])]
     for side, rows in (("base", logic.rows), ("incremental", with_other_kernels)):
@@ -31,10 +28,7 @@ def test_upstream_runs_the_configs_and_no_row_stays_open(cli, tmp_path, case, na
     night_here(tmp_path, partials=["incremental"])
     cli("retune", release, tmp_path / "retune")
     (config,) = (tmp_path / "retune").glob("*.yaml")
-    python = os.environ.get("TUNEMERGE_UPSTREAM_PYTHON", sys.executable)
-    script = Path(__file__).with_name("tensile_without_gpu.py")
-    caps = REAL.parent / "upstream/tensilelite-assembler-caps.json"
-    subprocess.run([python, script, source, caps, config, config.with_suffix("")], check=True, capture_output=True)
+    subprocess.run([*tensile, config, config.with_suffix("")], check=True, capture_output=True)
     night_here(tmp_path, partials=["incremental", str(config.with_suffix(""))])
     ledger = ledger_of(release)
     assert {"replaced", "rejected"} <= set(ledger[ledger.proof == "same-run"].outcome)
