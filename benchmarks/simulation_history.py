@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
@@ -12,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
 import inputs
 import numpy as np
 from msgspec.structs import replace
-from timing import Timing, measure
+from timing import Timing, measure, median_of
 
 from tunemerge.api import Logic, load, save
 from tunemerge.gemm.size import spell_size
@@ -71,8 +72,9 @@ def main() -> None:
             if runs:
                 shutil.rmtree(history, ignore_errors=True)
                 write_history(history, partials, runs)
-            night(history if runs else "null")  # fills the cache
-            cpu, wall, peak = sorted(night(history if runs else "null") for _ in range(REPEATS))[REPEATS // 2]
+            run = partial(night, history if runs else "null")
+            run()  # fills the cache
+            cpu, wall, peak = median_of(REPEATS, run)
             print(f"| {f'In {runs:,} runs' if runs else 'None'} | {cpu:.2f} | {wall:.2f} | {peak:.0f} |", flush=True)
 
 
