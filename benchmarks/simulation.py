@@ -160,18 +160,9 @@ def main() -> None:
             slower, clearly_slower, lost = zip(*scores, strict=True)
             total = Score(sum(slower), sum(clearly_slower), fmean(lost))
             old = old or total
-            cells = (f"{total.slower} ({total.slower / old.slower:.2f})", total.clearly_slower)
             print(
-                "|",
-                scenario.name,
-                "|",
-                name,
-                "|",
-                cells[0],
-                "|",
-                cells[1],
-                "|",
-                f"{total.lost:.3%} ({total.lost / old.lost:.2f}) |",
+                f"| {scenario.name} | {name} | {total.slower} ({total.slower / old.slower:.2f}) "
+                f"| {total.clearly_slower} | {total.lost:.3%} ({total.lost / old.lost:.2f}) |"
             )
 
 
