@@ -35,10 +35,10 @@ def tuning_file(results, architecture, bias=False, cu_count=96):
     return "Git Version: abcdef\n" + "".join(header + row for row in rows)
 
 
-def tunableop(results, architecture, backend="Hipblaslt", bias=False):
+def tunableop(results, architecture, backend="Hipblaslt"):
     lines = ["Validator,PT_VERSION,2.9.1", f"Validator,GCN_ARCH_NAME,{architecture}:xnack-"]
     for (m, n, batch, k), number, microseconds in results:
-        operator = "GemmStridedBatched" if batch > 1 else "GemmAndBias" if bias else "Gemm"
+        operator = "GemmStridedBatched" if batch > 1 else "Gemm"
         signature = f"tn_{m}_{n}_{k}{f'_B_{batch}' if batch > 1 else ''}_ld_{k}_{k}_{m}"
         solution = "Default" if number is None else f"Gemm_{backend}_{number}"
         lines.append(f"{operator}TunableOp_Half_TN,{signature},{solution},{microseconds / 1e3}")

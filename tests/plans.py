@@ -34,11 +34,10 @@ def rows_of(path):
     return [row | {"size": tuple(int(row[side]) for side in ("m", "n", "batch", "k"))} for row in rows]
 
 
-def write_program(path, *command, **variables):
+def write_program(path, *command):
     """A program that runs the command with its own arguments at the end."""
-    words = ["env", *(f"{name}={value}" for name, value in variables.items()), *map(str, command)]
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
     path.chmod(0o755)
     return path
 
