@@ -109,7 +109,7 @@ def test_logic_for_another_gpu_or_library_is_refused(site, header):
 
 def test_apply_and_a_merge_read_the_runs_as_evidence_of_one_run(either):
     plan(either, cube(1024), cube(900), shards=2, options=["--include-tuned"])
-    header = replace(either.header, kind=made.header(dialect=either.header.dialect, kind="Equality").kind)
+    header = replace(either.header, kind="Equality")
     for task in either.table():
         groups = [
             ([made.kernel(header, DepthU=depth)], [(task["size"], [speed])]) for depth, speed in [(64, 40), (32, 45)]
