@@ -3,12 +3,12 @@
 from operator import attrgetter
 from typing import Any
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tunemerge.compiler.keys import key_function
 from tunemerge.compiler.names import NameParts, Variation, split_names
-from tunemerge.compiler.pieces import map_header, pack_entries
+from tunemerge.compiler.pieces import pack_entries
 from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
@@ -38,9 +38,6 @@ class Unit(Struct, array_like=True):
     speeds: list[int | float]
     model: Any
     is_empty: bool  # it gets no table, since an empty one can crash the runtime
-
-    def fields_before_index(self, position: int) -> dict[str, Any]:
-        return msgpack.decode(map_header(self.count_before_index) + self.before_index[position], type=dict[str, Any])
 
 
 class Summary(Struct, array_like=True):

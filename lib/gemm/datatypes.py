@@ -79,11 +79,6 @@ def half_names(name: str) -> tuple[str, str]:
     return names[a], names[b]
 
 
-def name_in_library(bench_name: str) -> str | None:
-    """The name in a .dat, without any FNUZ suffix, of a type as the bench programs spell it."""
-    return next((known.name for known in TENSILE if bench_name in known.bench_names), None)
-
-
 def code_of(value: object, dialect: Dialect) -> int | None:
     """The code for a code, a letter or a name. Only typed files use the last two, and there F8 is the FNUZ type."""
     if type(value) is int:

@@ -87,10 +87,9 @@ def list_history(folder: str) -> Listing:
     return Listing(dict(sorted(locations.items())), [note] if strays else [])
 
 
-def add_to(folder: str, new_files: Iterable[Path]) -> int:
-    """Copies the files whose names the history lacks, and returns their number. It needs no lock."""
+def add_to(folder: str, new_files: Iterable[Path]) -> None:
+    """Copies the files whose names the history lacks. It needs no lock."""
     known = list_history(folder).locations
-    missing = [path for path in new_files if path.name not in known]
-    for path in missing:
-        files.write_atomically(Path(folder, path.name), path.read_bytes(), durable=True)
-    return len(missing)
+    for path in new_files:
+        if path.name not in known:
+            files.write_atomically(Path(folder, path.name), path.read_bytes(), durable=True)

@@ -94,8 +94,7 @@ def stage(new_files: Mapping[str, bytes], share_folder: Path) -> None:
         files.write_atomically(share_folder / _STAGED / name, data)
 
 
-def remember(night: Night) -> int:
-    """Adds the staged files to the history, and returns how many were new."""
-    if not night.config.history:
-        return 0
-    return add_to(night.config.history, sorted(night.folder.glob(f"merged/*/{_STAGED}/*.parquet")))
+def remember(night: Night) -> None:
+    """Adds the staged files to the history."""
+    if night.config.history:
+        add_to(night.config.history, sorted(night.folder.glob(f"merged/*/{_STAGED}/*.parquet")))

@@ -1,7 +1,6 @@
 """A release's manifest, and checking a release against it."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,18 +63,10 @@ def faults_of(folder: str | Path) -> list[str]:
     ]
 
 
-def looks_whole(folder: Path) -> bool:
-    """A quick check. No program can set back a ctime, so a file whose ctime precedes the manifest's is unchanged."""
-    try:
-        return not any(_compare(folder, lambda status: status.st_ctime_ns))
-    except InputError:
-        return False
-
-
 def has_users_work(folder: Path) -> bool:
     """Whether someone has added or edited a file. It goes by mtime, since removing a hard link moves the ctime."""
     try:
-        differences = _compare(folder, lambda status: status.st_mtime_ns)
+        differences = _compare(folder, trusts_mtime=True)
     except InputError:
         return True
     return bool(differences.added or differences.changed)
@@ -89,8 +80,8 @@ def has_its_own_name(folder: Path) -> bool:
         return False
 
 
-def _compare(folder: str | Path, clock: Callable[[os.stat_result], int] | None = None) -> _Differences:
-    """With a `clock`, only the files that are newer than the manifest by that clock are hashed."""
+def _compare(folder: str | Path, *, trusts_mtime: bool = False) -> _Differences:
+    """With `trusts_mtime`, only the files that are newer than the manifest are hashed."""
     manifest = Manifest.load(folder)
     found = files.list_files(folder, skip=lambda name: False)
     sealed = os.stat(found.pop(MANIFEST))
@@ -98,7 +89,7 @@ def _compare(folder: str | Path, clock: Callable[[os.stat_result], int] | None =
     for path, location in found.items():
         if path in manifest.outputs:
             status = os.stat(location)
-            is_trusted = clock is not None and clock(status) <= clock(sealed)
+            is_trusted = trusts_mtime and status.st_mtime_ns <= sealed.st_mtime_ns
             has_its_size = status.st_size == manifest.sizes.get(path)
             if not (has_its_size and (is_trusted or files.file_digest(location) == manifest.outputs[path])):
                 changed.append(path)
