@@ -9,6 +9,7 @@ from pathlib import Path
 from tunemerge.analysis.review import Review
 from tunemerge.cli.apply_inputs import Inputs, read_inputs
 from tunemerge.cli.messages import tell
+from tunemerge.cli.partials import merge_settings
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.installed import installed_target
 from tunemerge.fit.fitting import Fitting
@@ -19,7 +20,6 @@ from tunemerge.fit.install import Install
 from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.library import file_names
 from tunemerge.merging.corrections import Noise
-from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import notes_on_gaps
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, install_files, link_the_rest, stamps
@@ -40,12 +40,7 @@ _VARIABLES = {"tensile": "ROCBLAS_TENSILE_LIBPATH", "tensilelite": "HIPBLASLT_TE
 
 
 def run(args: Namespace) -> None:
-    settings = MergeSettings(
-        policy="forced" if args.force_merge else "winner",
-        min_gain=args.min_gain,
-        unproven=args.unproven,
-        reuse_within=args.reuse_within,
-    )
+    settings = merge_settings(args)
     tell("note", settings.without_effect())
     install = _open_install(args)
     target, installed = installed_target(args.library), install_files(args.library)

@@ -8,11 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tunemerge.analysis.judged import judge
 from tunemerge.analysis.neighbours import Surroundings, rival_groups
 from tunemerge.cli import merge_since
 from tunemerge.cli.messages import tell
-from tunemerge.cli.partials import read_partials, source_settings
+from tunemerge.cli.partials import merge_settings, read_partials, source_settings
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.formats.benchmark_data import with_data_beside
 from tunemerge.logic import tree
@@ -100,14 +102,7 @@ _Merge = Callable[[Collection[str], _Pooled, _Rivals], list[_Result]]
 
 
 def run(args: Namespace) -> None:
-    settings = MergeSettings(
-        policy="forced" if args.force_merge else "winner",
-        min_gain=args.min_gain,
-        trim=not args.notrim,
-        keep_efficiency=not args.no_eff,
-        unproven=args.unproven,
-        reuse_within=args.reuse_within,
-    )
+    settings = replace(merge_settings(args), trim=not args.notrim, keep_efficiency=not args.no_eff)
     tell("note", settings.without_effect())
     if args.since is not None:
         merge_since.run(args, settings)

@@ -6,9 +6,20 @@ from collections.abc import Collection, Sequence
 
 from tunemerge.cli.messages import tell
 from tunemerge.logic import tree
+from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.source import Incoming, SourceSettings
 from tunemerge.night.sources import Sources
 from tunemerge.util.errors import Faults, InputError
+
+
+def merge_settings(args: Namespace) -> MergeSettings:
+    """From the options that `add_merge_options` gives."""
+    return MergeSettings(
+        policy="forced" if args.force_merge else "winner",
+        min_gain=args.min_gain,
+        unproven=args.unproven,
+        reuse_within=args.reuse_within,
+    )
 
 
 def source_settings(args: Namespace) -> SourceSettings:

@@ -12,6 +12,7 @@ from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.folders import folders_of, shared_depth
 from tunemerge.merging.noise import Factor, Measured, calibrate
 from tunemerge.merging.pairing import Pair
+from tunemerge.merging.runs import LOGIC_FOLDER
 from tunemerge.merging.weighing import Weighed, compared_partials, measured_by
 
 Machine = tuple[str, str, int]  # a folder, with the architecture and the CU count of its files
@@ -45,8 +46,8 @@ class Overlap(Struct, frozen=True):
 def machine_folder(partial_path: str, path_in_base: str) -> str:
     """The folder of the run that wrote a partial, or the top of the copy of the tree in which it lies."""
     folders = folders_of(partial_path)
-    if "3_LibraryLogic" in folders:
-        return posixpath.join("", *folders[: folders.index("3_LibraryLogic")])
+    if LOGIC_FOLDER in folders:
+        return posixpath.join("", *folders[: folders.index(LOGIC_FOLDER)])
     return posixpath.join("", *folders[: len(folders) - shared_depth(folders, folders_of(path_in_base))])
 
 

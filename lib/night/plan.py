@@ -18,6 +18,11 @@ from tunemerge.util.cache import Cache
 BENCHMARK_DATA, HISTORY = "benchmark_data", "history"  # groups of `other_inputs`
 
 
+def library_group(source: int) -> str:
+    """The group of `other_inputs` that has the files of a source's `library`."""
+    return f"library_of_source_{source + 1}"
+
+
 class PartialFile(Struct, frozen=True):
     file: File
     source: int  # its number in `partials`

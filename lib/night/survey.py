@@ -10,7 +10,7 @@ from tunemerge.logic.tree import File, is_surely_logic
 from tunemerge.merging.folders import folders_of, telling_folders
 from tunemerge.night.digests import Digests
 from tunemerge.night.edits import find_edits
-from tunemerge.night.plan import BENCHMARK_DATA, HISTORY, Night, PartialFile, portable_settings
+from tunemerge.night.plan import BENCHMARK_DATA, HISTORY, Night, PartialFile, library_group, portable_settings
 from tunemerge.night.remembering import history_input, place_for_holds
 from tunemerge.night.shares import count_shares
 from tunemerge.night.sources import Found, find_partials
@@ -74,7 +74,7 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
             other["installed_library"] = digests.describe(list_library(config.compile.fit), faults)
     for number, library in libraries.items():
         with faults.collect():
-            other[f"library_of_source_{number + 1}"] = digests.describe(list_library(library), faults)
+            other[library_group(number)] = digests.describe(list_library(library), faults)
     version = None
     with faults.collect():
         if config.compile.target == AUTO:

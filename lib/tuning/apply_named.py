@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tunemerge.analysis.coverage import Match, match_of
 from tunemerge.fit.fitting import Fitting
 from tunemerge.fit.named_rows import NamedRow, add_rows, add_shortcuts
 from tunemerge.gemm.call import Call
@@ -153,8 +154,7 @@ def _is_picked(named: Named, choices: Sequence[Choice]) -> bool:
 
 
 def _is_own_row(named: Named, choice: Choice) -> bool:
-    m, n, _, k = size = named.result.call.size
-    return choice.row in (size, (m, n, k))
+    return match_of(named.result.call.size, choice) == Match.EXACT
 
 
 def _has_its_row(named: Named, choices: Sequence[Choice]) -> bool:

@@ -14,7 +14,7 @@ from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Outcome
 from tunemerge.merging.source import ANY, Incoming, SourceSettings
-from tunemerge.night.plan import Night
+from tunemerge.night.plan import Night, library_group
 from tunemerge.tuning.named import Gpu, Named, Resolver, winners_and_losers
 from tunemerge.tuning.named_logic import Converted, as_logic
 from tunemerge.tuning.result_files import is_named_as_logic, read_results
@@ -55,7 +55,7 @@ def _of_source(
             named += resolver.resolve({label: of_file})
     notes += resolver.notes
     converted = as_logic(_contenders(named, notes), base, install, target, night.custom_kernels, bad_input)
-    for file in (*own, *night.other_inputs[f"library_of_source_{number + 1}"]):
+    for file in (*own, *night.other_inputs[library_group(number)]):
         file.require(files.file_digest(file.location))
     is_stated = {each.source for each in named if each.cu_count}
     return [_saved(night, source, each, at, each.source in is_stated) for at, each in enumerate(converted)]
