@@ -28,7 +28,7 @@ from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuning.apply import Applied, Applier, tunings_of
 from tunemerge.tuning.apply_named import NamedApplier
 from tunemerge.tuning.carry import Unplaced, calls_to_tune_again, carried_over, has_overrides
-from tunemerge.tuning.named import Gpu, Named, Resolver
+from tunemerge.tuning.named import Named, Resolver, StatedGpu
 from tunemerge.tuning.served import with_true_service
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
@@ -106,7 +106,7 @@ def _resolve(
     """The results by index, with the library's own solutions."""
     if not inputs.by_index:
         return [], []
-    gpu = Gpu(inputs.architectures, args.cu_count if isinstance(args.cu_count, int) else None)
+    gpu = StatedGpu(inputs.architectures, args.cu_count if isinstance(args.cu_count, int) else None)
     resolver = Resolver(Indices(Install(args.old_library)) if args.old_library else indices, target.dialect, gpu)
     named = resolver.resolve(inputs.by_index)
     notes += resolver.notes

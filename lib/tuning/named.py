@@ -37,7 +37,7 @@ _OF_THE_CALLER = frozenset(
 _SAME_LIBRARY = "An index holds only in the library that gave it: give that one, which for `apply` may be --from."
 
 
-class Gpu(NamedTuple):
+class StatedGpu(NamedTuple):
     """What the user says of the hardware. A file's own word must agree."""
 
     architectures: Collection[str] = ()
@@ -64,7 +64,7 @@ class Named(NamedTuple):
 
 
 class Resolver:
-    def __init__(self, indices: Indices, dialect: Dialect, gpu: Gpu, name: str = "") -> None:
+    def __init__(self, indices: Indices, dialect: Dialect, gpu: StatedGpu, name: str = "") -> None:
         """`name` is what messages call the library, where that is not its folder."""
         self._indices, self._dialect, self._gpu = indices, dialect, gpu
         self._name = name or indices.install.folder
@@ -178,7 +178,7 @@ def _shows_negative_numbering(result: IndexResult) -> bool:
     return is_negative or version >= _COUNTS_DOWN_SINCE
 
 
-def _meaning(result: IndexResult, counts_down: bool, gpu: Gpu) -> tuple[Dialect, int] | str:
+def _meaning(result: IndexResult, counts_down: bool, gpu: StatedGpu) -> tuple[Dialect, int] | str:
     """The library and the index, or why there is none."""
     number = result.number
     if number is None or result.numbering in (Numbering.DEFAULT, Numbering.OTHER):

@@ -15,7 +15,7 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Outcome
 from tunemerge.merging.source import ANY, Incoming, SourceSettings
 from tunemerge.night.plan import Night, library_group
-from tunemerge.tuning.named import Gpu, Named, Resolver, winners_and_losers
+from tunemerge.tuning.named import Named, Resolver, StatedGpu, winners_and_losers
 from tunemerge.tuning.named_logic import Converted, as_logic
 from tunemerge.tuning.result_files import is_named_as_logic, read_results
 from tunemerge.util import files
@@ -44,7 +44,9 @@ def _of_source(
     install, target = Install(library), installed_target(library)
     if target is None:
         raise InputError(f"{library}: holds no solutions. Give the folder of the library that was searched.")
-    gpu = Gpu(night.config.chosen_architectures or (), source.cu_count if isinstance(source.cu_count, int) else None)
+    gpu = StatedGpu(
+        night.config.chosen_architectures or (), source.cu_count if isinstance(source.cu_count, int) else None
+    )
     for name in ("apu", "chip_ids", "kind", "efficiency_scale"):
         if getattr(source, name) is not None:
             notes.append(f"Source {number + 1}: {name} has no effect on results that name an index.")
