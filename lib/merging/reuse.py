@@ -101,10 +101,11 @@ def _scaled(stand_in: Offer, share: float, winner: Offer) -> Offer:
     )
 
 
-def notes_on_reuse(settings: Iterable[MergeSettings], losses: Sequence[float]) -> list[str]:
-    """For a whole merge, with all the settings that it had, and what each row gave up."""
+def notes_on_reuse(settings: Iterable[MergeSettings], given_up: Iterable[float]) -> list[str]:
+    """For a whole merge, with all the settings that it had. What each row gave up is read only if they ask for it."""
     if not any(each.reuse_within and each.policy != "forced" for each in settings):
         return []
+    losses = list(given_up)
     if not losses:
         return ["reuse_within had no effect: no benchmark data shows another kernel that close to a new one."]
     return [f"reuse_within gave {counted(len(losses), 'row')} another kernel, at most {max(0, *losses):.2%} slower."]

@@ -39,7 +39,7 @@ def idle_holds(night: Night, items: Sequence[Item]) -> Iterator[str]:
 
 def notes_on_benchmark_data(night: Night, items: Sequence[Item]) -> Iterator[str]:
     yield from notes_on_gaps(gap for item in items for gap in item.gaps)
-    losses = [entry.given_up for item in items for entry in item.entries if entry.given_up is not None]
+    losses = (entry.given_up for item in items for entry in item.entries if entry.given_up is not None)
     yield from notes_on_reuse([each.merge for each in night.config.variants()], losses)
 
 

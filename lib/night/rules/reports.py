@@ -40,7 +40,7 @@ def report(
     renames = sorted({reason for each in assessments for reason in each.renames})
     missing_kernels = sorted({reason for each in assessments for reason in each.missing_kernels})
     aftermaths = {aftermath.path: aftermath for each in assessments for aftermath in each.aftermaths}
-    notes = [  # first, since they unpack the ledger too, and two copies of a long one take much memory
+    notes = [  # first, since they may unpack the ledger too, and two copies of a long one take much memory
         *idle_holds(night, build.items),
         *notes_on_benchmark_data(night, build.items),
         *(_portable(night, note) for note in remarks.notes),
