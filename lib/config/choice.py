@@ -119,4 +119,9 @@ def _with_home_expanded(config: Config) -> Config:
         return {key: os.path.normpath(os.path.expanduser(path)) for key in keys if (path := getattr(record, key))}
 
     settings = replace(config.compile, **expand(config.compile, "custom_kernels", "fit"))
-    return replace(config, compile=settings, **expand(config, "base", "output", "workload", "history"))
+    sources = tuple(
+        each if isinstance(each, str) else replace(each, **expand(each, "library")) for each in config.partials
+    )
+    return replace(
+        config, compile=settings, partials=sources, **expand(config, "base", "output", "workload", "history")
+    )

@@ -117,3 +117,11 @@ def test_dotted_keys_and_the_command_line_in_any_letter_case(tmp_path, monkeypat
     text = "base: x\nMerge.min_gain: 0.5\ngates: {max_loss: 0.1}\n"
     config, faults = chosen(tmp_path, monkeypatch, text, merge={"policy": "forced"}, gates={"max_loss": "null"})
     assert (faults, config.merge.policy, config.merge.min_gain, config.gates.max_loss) == ([], "forced", 0.5, None)
+
+
+def test_a_sources_library_may_start_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", "/home/me")
+    given = {"base": "logic", "partials": ["tuning", {"path": "offline", "library": "~/rocm"}]}
+    config = choose_config(given, [], Faults())
+    assert [source.library for source in config.sources] == [None, "/home/me/rocm"]
