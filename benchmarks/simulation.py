@@ -19,11 +19,11 @@ from tunemerge.history.folder import Topic, run_name
 from tunemerge.history.recall import Recaller
 from tunemerge.history.record import new_files
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.logic.tree import File
 from tunemerge.merge import Draft
 from tunemerge.merging.runs import Run, Timings
 from tunemerge.merging.weighing import weigh
 from tunemerge.util import files
+from tunemerge.util.digests import File
 
 NIGHTS, NODES, SIZES, SIZES_A_RUN, KERNELS = 30, 4, 200, 40, 24
 NOISE = 0.01

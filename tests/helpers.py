@@ -13,7 +13,6 @@ import example_data as made
 from tunemerge.api import Logic, dumps, load, loads, save
 from tunemerge.cli import main
 from tunemerge.config.reader import read_config
-from tunemerge.night.digests import Digests
 from tunemerge.night.listing import write_listing
 from tunemerge.night.rules.assess import assess_share
 from tunemerge.night.rules.convert import convert_share
@@ -33,6 +32,7 @@ from tunemerge.release import manifest as release
 from tunemerge.release.output import PLAN, OutputFolder
 from tunemerge.util import files, packing
 from tunemerge.util.cache import Cache
+from tunemerge.util.digests import Digests
 from tunemerge.util.errors import Faults
 
 ROOT = Path(__file__).parents[1]

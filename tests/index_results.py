@@ -29,14 +29,31 @@ def bench_output(results, architecture, bias=False, name=None, split_k=0):
     return "".join(blocks)
 
 
+def search(size, candidates, bias=False, version=None):
+    """A search of all solutions. A candidate is its number and microseconds, and may have a norm_error and a name."""
+    blocks = []
+    for position, (number, microseconds, *more) in enumerate(candidates):
+        error, name = (*more, None, None)[:2]
+        row = _row(size, microseconds or 1, bias)
+        row = row if microseconds else f"{row.rsplit(',', 3)[0]},inf,inf,0"
+        checks = ("", "") if error is None else (",norm_error,atol,rtol", f",{error},1e-06,1e-06")
+        block = f"[{position}]:{_COLUMNS}{checks[0]}\n    {row}{checks[1]}\n    --Solution index: {number}\n"
+        blocks.append((microseconds, block + (f"    --Solution name:  {name}\n" if name else "")))
+    banner = f"hipBLASLt version: {version}\n" if version else ""
+    winner = f"Winner: \n{min(blocks)[1]}" if len(blocks) > 1 else ""
+    count = f"Is supported {len(blocks)} / Total solutions: {len(blocks)}\n"
+    return banner + count + "".join(block for _, block in blocks) + winner
+
+
 def tuning_file(results, architecture, bias=False, cu_count=96):
     header = f"    {_COLUMNS},solution_index,gcnArchName,CUs\n"
     rows = [f"    {_row(size, us, bias)},{index},{architecture},{cu_count}\n" for size, index, us in results]
     return "Git Version: abcdef\n" + "".join(header + row for row in rows)
 
 
-def tunableop(results, architecture, backend="Hipblaslt"):
-    lines = ["Validator,PT_VERSION,2.9.1", f"Validator,GCN_ARCH_NAME,{architecture}:xnack-"]
+def tunableop(results, architecture, backend="Hipblaslt", **versions):
+    versions = {"PT_VERSION": "2.9.1", "GCN_ARCH_NAME": f"{architecture}:xnack-", **versions}
+    lines = [f"Validator,{key},{value}" for key, value in versions.items()]
     for (m, n, batch, k), number, microseconds in results:
         operator = "GemmStridedBatched" if batch > 1 else "Gemm"
         signature = f"tn_{m}_{n}_{k}{f'_B_{batch}' if batch > 1 else ''}_ld_{k}_{k}_{m}"

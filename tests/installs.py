@@ -42,14 +42,32 @@ class Site:
         self.cli("compile", self.folder / "source", self.library, "--target", target, *options)
         add_code_objects(self.library)
 
-    def apply(self, *partials, options=(), status=0):
+    def apply(self, *partials, options=(), status=0, is_fresh=True):
+        fresh = ["--fresh"] * is_fresh
         shutil.rmtree(self.folder / "night", ignore_errors=True)
         for number, each in enumerate(partials):
             put(each, self.folder / f"night/{number}.yaml")
         before = contents(self.library)
-        printed = self.cli("apply", self.library, self.folder / "night", self.output, *options, status=status)
+        printed = self.cli("apply", self.library, self.folder / "night", self.output, *fresh, *options, status=status)
         assert contents(self.library) == before
         return printed
+
+    def apply_files(self, *texts, options=(), status=0, is_fresh=True):
+        paths = [self.folder / f"results/{number}.csv" for number in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text)
+        return self.cli("apply", self.library, *paths, self.output, *["--fresh"] * is_fresh, *options, status=status)
+
+    def update(self, *files):
+        """Another build, in the place of the installed one."""
+        for folder in (self.library, self.folder / "source"):
+            shutil.rmtree(folder)
+        self.install(*files)
+
+    def index(self, header, side, library=None):
+        (record,) = self.records(header, side, library=library or self.library)
+        return record["index"]
 
     def rows(self, *columns):
         return [tuple(row) for row in ledger_of(self.output)[list(columns)].itertuples(index=False)]

@@ -45,6 +45,8 @@ def hipblaslt_bench(arguments, settings):
         time.sleep(600)
     for position, index in enumerate(indices):
         speeds = {"hipblaslt-Gflops": 1000 * (position + 1), "hipblaslt-GB/s": 50, "us": 100 / (position + 1)}
+        if given["iters"] == "0":
+            speeds = {"hipblaslt-Gflops": "inf", "hipblaslt-GB/s": "inf", "us": 0}
         row = ",".join(str((cells | speeds).get(column, 0)) for column in COLUMNS.split(","))
         block = f"[{position}]:{COLUMNS}\n    {row}\n    --Solution index: {index}"
         print(block)

@@ -52,3 +52,9 @@ def launch(build, library, sizes, *options):
     calls = list(csv.DictReader(line for line in done.stdout.splitlines() if line[:1].isdigit() or line[:2] == "m,"))
     assert len(calls) == len(sizes)
     return calls
+
+
+def bench_variables(architecture, cu_count):
+    """What a plan's scripts need to run the real hipblaslt-bench, whose timings are then made up."""
+    gpu = {"STAND_IN_FOLDER": _builds(), "STAND_IN_ARCH": architecture, "STAND_IN_CUS": cu_count}
+    return gpu | {"TUNEMERGE_BENCH": LAUNCH.with_name("bench")}

@@ -1,180 +1,274 @@
 """`tunemerge apply`."""
 
+import csv
+import io
 import os
 import shlex
 from argparse import Namespace
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tunemerge.analysis.review import Review
-from tunemerge.cli.apply_inputs import Inputs, read_inputs
+from tunemerge.cli.apply_inputs import Inputs, joined_records, read_inputs, record_of
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings
 from tunemerge.cli.staging import Output
-from tunemerge.compiler.installed import installed_target
-from tunemerge.fit.fitting import Fitting
+from tunemerge.compiler.installed import required_target
 from tunemerge.fit.hardware import with_their_hardware
 from tunemerge.fit.homes import Homes
 from tunemerge.fit.indices import Indices
 from tunemerge.fit.install import Install
-from tunemerge.gemm.hardware import FALLBACK
-from tunemerge.library import file_names
+from tunemerge.gemm.hardware import FALLBACK, plain_architecture
+from tunemerge.library.symbols import has_code_objects
 from tunemerge.merging.corrections import Noise
 from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import notes_on_gaps
-from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, install_files, link_the_rest, stamps
-from tunemerge.targets.base import Target
+from tunemerge.release import applied
+from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder
 from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.tuning import record
 from tunemerge.tuning.apply import Applied, Applier, tunings_of
-from tunemerge.tuning.apply_named import NamedApplier
-from tunemerge.tuning.carry import Unplaced, calls_to_tune_again, carried_over, has_overrides
-from tunemerge.tuning.named import Named, Resolver, StatedGpu
+from tunemerge.tuning.banning import ban_lines
+from tunemerge.tuning.named import Named, Resolver, Searched, StatedGpu
+from tunemerge.tuning.placing import Obstacle, Placer, whole_size
+from tunemerge.tuning.plan_record import PlanRecord
+from tunemerge.tuning.provenance import Provenance
+from tunemerge.tuning.record import EARLIER_BUILD, Line
 from tunemerge.tuning.served import with_true_service
+from tunemerge.tuning.update import Finished, Update
 from tunemerge.util import files
+from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted, listed
 
-_FILES_NAMED = 3
+_SOURCES_NAMED = 3
 _TUNE_AGAIN = "tune-again.csv"
 _VARIABLES = {"tensile": "ROCBLAS_TENSILE_LIBPATH", "tensilelite": "HIPBLASLT_TENSILE_LIBPATH"}
 
 
 def run(args: Namespace) -> None:
-    settings = merge_settings(args)
-    tell("note", settings.without_effect())
-    install = _open_install(args)
-    target, installed = installed_target(args.library), install_files(args.library)
-    if target is None:
-        raise InputError(f"{args.library}: holds no solutions. Give the folder of a whole build.")
-    homes, before, faults = Homes(install, target), stamps(installed), Faults()
-    notes: list[str] = []
-    inputs = read_inputs(args, [name for name in homes.architectures if name != FALLBACK], target, notes)
-    partials = with_their_hardware(inputs.partials, homes, target, faults, notes)
-    faults.raise_any()
-    notes += _idle_options(args, inputs)
-    indices = Indices(install)
-    named, unplaced = _resolve(args, inputs, indices, target, notes)
-    if not (partials or named or unplaced):
-        raise InputError(*notes, f"No result names a solution of {args.library}. Nothing was written.")
-    with Output(args.output, args.library) as output:
-        _own_files(args)  # so that a refusal comes before the work
-        folder = output.draft().folder
-        custom_kernels = CustomKernels.find(args.custom_kernels, args.results[0])
-        fitting = Fitting(install, target, custom_kernels, folder)
-        results = Applier(homes, target, custom_kernels, settings).apply(tunings_of(partials, target), fitting, faults)
+    if args.output is None:  # there are no RESULTS
+        args.output = args.results.pop()
+    tell("note", merge_settings(args).without_effect())
+    install = Install(applied.install_of(args.library), Cache.for_commands())
+    _require_apart(install, args.output)
+    with Output(args.output) as output:
+        output.take_over()  # the record is read, changed and written, so a second run must wait
+        _Run(args, install, output).apply()
+
+
+def _require_apart(install: Install, output: str) -> None:
+    if files.is_inside(output, install.folder):
+        raise InputError(f"{output}: lies in the installed library, which is never written to. Choose another folder.")
+    for name, location in applied.install_files(install.folder).items():
+        if files.is_inside(location, output) or files.is_inside(Path(output, name).parent, install.folder):
+            raise InputError(
+                f"{output}: holds {location} of the install, or a link to its folder. Choose another OUTPUT."
+            )
+
+
+class _Run:
+    def __init__(self, args: Namespace, install: Install, output: Output) -> None:
+        self.args, self.install, self.folder, self.scratch = args, install, output.path, output.draft().folder
+        self.target = required_target(install.folder)
+        self.homes, self.placer = Homes(install, self.target), Placer(install)
+        self.architectures = sorted({plain_architecture(name) for name in args.architecture or ()})
+        served = [name for name in self.homes.architectures if name != FALLBACK]
+        if unknown := sorted(set(self.architectures) - set(served)):
+            raise InputError(f"{args.library}: has no library for {', '.join(unknown)}. It serves {', '.join(served)}.")
+        self.earlier, self.source = AppliedFolder.load(self.folder), AppliedFolder.load(args.library)
+        self.notes: list[str] = []
+
+    def apply(self) -> None:
+        args, notes, draft = self.args, self.notes, self.scratch / "folder"
+        applied.own_files(self.folder, args.overwrite)  # so that a refusal comes before the work
+        digests = applied.installed_digests(self.install.folder)
+        own = None if args.fresh else record_of(args.output, self.placer, notes)
+        inputs = read_inputs(args, self.placer, self.architectures, self.target, notes)
+        lines = joined_records(self._records(own, inputs), notes)
+        searched = self._searched(lines)
+        bans = [line for text in args.ban for line in ban_lines(text, searched, self.architectures)]
+        lines, _ = record.joined(bans, lines)
+        self.placer.ban(line for line in lines if line.entry == record.Entry.BAN)
+        update = Update(self.placer, self.target, lines, self.scratch)
+        merged = self._add_partials(update, inputs)
+        named = self._add_searches(update, inputs, searched, has_a_record=own is not None or bool(lines))
+        is_current = self.earlier and self.earlier.replacing is None and not self.earlier.changed_in_install()
+        finished = update.finish(draft, known=set(own or ()) if is_current else set())
+        tables = with_true_service(
+            [*merged, *finished.tables], finished.built.library, self.homes, self.target, args.workspace
+        )
+        notes += self._idle_options(inputs, update)
+        files.write_atomically(draft / RECORD, record.dumps(update.lines))
+        headline = self._write_reports(tables, finished, inputs, draft / REPORTS)
+        manifest = AppliedFolder(
+            format=applied.FORMAT,
+            library=os.path.abspath(self.install.folder),
+            target=self.target.name,
+            copied=self._copied(),
+            read_in=self._read_in(inputs, named, lines),
+            installed=digests,
+            written={},
+        )
+        manifest = applied.complete(draft, manifest)
+        if manifest.changed_in_install():
+            raise InputError(f"{self.install.folder}: changed while tunemerge ran. Run again once it is written.")
+        applied.move_into_place(draft, self.folder, manifest, applied.own_files(self.folder, args.overwrite))
+        self._print(tables, headline, update.lines)
+
+    def _records(self, own: list[Line] | None, inputs: Inputs) -> dict[str, list[Line]]:
+        args, records = self.args, {self.args.output: own or []}
+        if self.source and not args.fresh and not os.path.samefile(args.library, self.folder):
+            records[args.library] = record_of(args.library, self.placer, self.notes) or []
+        if args.results and not (inputs.records or inputs.partials or inputs.by_index):
+            remedy = "Run the plan's scripts first." if any(map(PlanRecord.load, args.results)) else "Check the path."
+            raise InputError(
+                *inputs.skipped, f"{listed(args.results, _SOURCES_NAMED)}: holds no results to apply. {remedy}"
+            )
+        if not (args.results or args.ban or args.fresh or self.source) and own is None:
+            raise InputError(f"{args.output}: is no tuned folder. Give RESULTS and then OUTPUT, or give --ban.")
+        return records | inputs.records
+
+    def _searched(self, lines: Sequence[Line]) -> Searched:
+        """The library in which indices are read, and all that tells whether it gave them."""
+        args, read_in = self.args, self._remembered(lines)
+        if args.old_library:
+            old = Install(args.old_library, Cache.for_commands())
+            known = {digest: builds for digest, builds in read_in.items() if EARLIER_BUILD not in builds.values()}
+            return Searched(Placer(old), Provenance(old, args.old_library, lines, known), args.old_library)
+        tuned = Install(args.library) if self.source and not self.source.changed_in_install() else None
+        provenance = Provenance(self.install, args.library, lines, read_in, tuned)
+        return Searched(self.placer, provenance, args.library, Indices(tuned) if tuned else None)
+
+    def _remembered(self, lines: Sequence[Line]) -> dict[str, dict[str, str]]:
+        """In which build each result file was read. Even `--fresh` does not forget that."""
+        read_in: dict[str, dict[str, str]] = {}
+        for manifest in filter(None, (self.source, self.earlier)):
+            read_in |= manifest.read_in
+            if manifest.format == 1:
+                is_stale, tuned = manifest.changed_in_install(), sorted({line.architecture for line in lines})
+                builds = {each: EARLIER_BUILD if is_stale else self.install.build(each) for each in tuned}
+                read_in |= dict.fromkeys(manifest.partials.values(), builds)
+        return read_in
+
+    def _read_in(self, inputs: Inputs, named: Sequence[Named], lines: Sequence[Line]) -> dict[str, dict[str, str]]:
+        builds: dict[str, dict[str, str]] = {}
+        for line in (each.line for each in named if not each.is_found_by_name):
+            builds.setdefault(line.source, {})[line.architecture] = line.build
+        new = {files.file_digest(file.location): builds[file.label] for file in inputs.by_index if file.label in builds}
+        return dict(sorted((self._remembered(lines) | new).items()))
+
+    def _add_partials(self, update: Update, inputs: Inputs) -> list[Applied]:
+        if not inputs.partials:
+            return []
+        args, faults, settings = self.args, Faults(), merge_settings(self.args)
+        partials = with_their_hardware(inputs.partials, self.homes, self.target, faults, self.notes)
         faults.raise_any()
-        results += NamedApplier(fitting, target, is_carried=bool(args.old_library)).apply(named, unplaced)
-        results = with_true_service(results, fitting, homes, target)
-        link_the_rest(installed, folder)
-        if not fitting.has_code_objects:
-            notes.append(f"{args.library} has no code objects, so OUTPUT has none and no kernel was looked up in one.")
-        notes += notes_on_gaps(gap for each in results for gap in each.gaps)
-        entries = (entry for each in results for entry in each.change.entries)
-        notes += notes_on_reuse([settings], [entry.given_up for entry in entries if entry.given_up is not None])
-        if unplaced:
-            files.write_atomically(folder / REPORTS / _TUNE_AGAIN, calls_to_tune_again(unplaced).encode())
-            notes.insert(0, f"To tune again: {counted(len(unplaced), 'size')}, listed in {REPORTS}/{_TUNE_AGAIN}.")
-        headline = _write_reports(results, notes, folder / REPORTS)
-        reports = {f"{REPORTS}/{path.name}": files.file_digest(path) for path in sorted((folder / REPORTS).iterdir())}
-        AppliedFolder(
-            library=os.path.abspath(args.library),
-            target=target.name,
-            partials=inputs.digests,
-            installed=before,
-            written=fitting.digests | reports,
-        ).save(folder)
-        stale = [path for name, path in _own_files(args).items() if name not in installed and name not in reports]
-        output.commit(overwrite=True, remove=stale)
-    _print(results, headline, args.output, target)
+        custom_kernels = CustomKernels.find(args.custom_kernels, args.results[0])
+        applier = Applier(self.homes, self.target, custom_kernels, settings)
+        tables = update.add_partials(applier, tunings_of(partials, self.target), custom_kernels, self.architectures)
+        self.notes += notes_on_gaps(gap for each in tables for gap in each.gaps)
+        entries = (entry for each in tables for entry in each.change.entries)
+        self.notes += notes_on_reuse([settings], [entry.given_up for entry in entries if entry.given_up is not None])
+        return tables
 
+    def _add_searches(self, update: Update, inputs: Inputs, searched: Searched, has_a_record: bool) -> list[Named]:
+        if not inputs.by_index:
+            return []
+        args = self.args
+        gpu = StatedGpu(self.architectures, args.cu_count if isinstance(args.cu_count, int) else None, args.workspace)
+        resolver = Resolver(self.placer, searched, self.target.dialect, gpu)
+        named = resolver.resolve(inputs.by_index)
+        self.notes += resolver.notes
+        if not (named or inputs.partials or inputs.records or args.ban or (has_a_record and resolver.defaults)):
+            nothing = f"No result names a solution of {args.library}. Nothing was written."
+            raise InputError(*inputs.skipped, *self.notes, nothing)
+        update.add_searches(named, resolver.defaults, args.min_gain)
+        return named
 
-def _open_install(args: Namespace) -> Install:
-    if os.path.isfile(args.library):
-        raise InputError(f"{args.library}: is a file. Give the installed library's folder as LIBRARY.")
-    if files.is_inside(args.output, args.library):
-        raise InputError(
-            f"{args.output}: lies in the installed library, which is never written to. Choose another folder."
+    def _copied(self) -> list[str] | None:
+        """A copy stays one, with the architectures that it had."""
+        if self.args.copy:
+            return self.architectures
+        had = self.earlier.copied if self.earlier and not self.args.fresh else None
+        return sorted({*had, *self.architectures}) if had else had
+
+    def _idle_options(self, inputs: Inputs, update: Update) -> Iterator[str]:
+        args = self.args
+        if args.old_library and not (inputs.by_index or args.ban):
+            yield "--from has no effect, since no result names a solution by its index."
+        if not (inputs.by_index or inputs.partials):
+            given = {"--workspace": args.workspace is not None, "--cu-count": args.cu_count}
+            yield from (f"{option} has no effect on the lines of a record." for option, on in given.items() if on)
+        for_partials = {
+            "--force_merge": args.force_merge,
+            "--reuse-within": args.reuse_within,
+            "--unproven": args.unproven == "keep",
+            "--kind": args.kind,
+            "--efficiency-scale": args.efficiency_scale,
+            "--apu": args.apu is not None,
+            "--chip-ids": args.chip_ids,
+            "--custom-kernels": args.custom_kernels,
+        }
+        if not inputs.partials:
+            yield from (
+                f"{option} has no effect, since no result is logic." for option, on in for_partials.items() if on
+            )
+            if args.min_gain and not update.has_compared_times:
+                yield "--min-gain has no effect, since no result has the time of the present kernel."
+
+    def _write_reports(self, tables: Sequence[Applied], finished: Finished, inputs: Inputs, folder: Path) -> list[str]:
+        from tunemerge.report.write import write_reports  # pandas is slow to import, and bad input does without
+
+        notes = [*self.notes, *(note for each in tables for note in each.notes)]
+        if again := finished.to_tune_again:
+            files.write_atomically(folder / _TUNE_AGAIN, _as_workload(again).encode())
+            notes.insert(0, f"To tune again: {counted(len(again), 'size')}, listed in {REPORTS}/{_TUNE_AGAIN}.")
+        unserved = Counter(
+            line.architecture for line, why in finished.built.obstacles.items() if why == Obstacle.OTHER_GPU
         )
-    if (earlier := AppliedFolder.load(args.library)) and (stale := earlier.staleness(args.library)):
-        raise InputError(*stale)
-    return Install(args.library)
-
-
-def _resolve(
-    args: Namespace, inputs: Inputs, indices: Indices, target: Target, notes: list[str]
-) -> tuple[list[Named], list[Unplaced]]:
-    """The results by index, with the library's own solutions."""
-    if not inputs.by_index:
-        return [], []
-    gpu = StatedGpu(inputs.architectures, args.cu_count if isinstance(args.cu_count, int) else None)
-    resolver = Resolver(Indices(Install(args.old_library)) if args.old_library else indices, target.dialect, gpu)
-    named = resolver.resolve(inputs.by_index)
-    notes += resolver.notes
-    as_named = [] if args.old_library else [each for each in named if not has_overrides(each)]
-    carried, unplaced = carried_over([each for each in named if args.old_library or has_overrides(each)], indices)
-    return as_named + carried, unplaced
-
-
-def _idle_options(args: Namespace, inputs: Inputs) -> list[str]:
-    if not inputs.by_index and args.old_library:
-        return ["--from has no effect, since no result names a solution by its index."]
-    for_partials = {
-        "--force_merge": args.force_merge,
-        "--min-gain": args.min_gain,
-        "--reuse-within": args.reuse_within,
-        "--unproven": args.unproven == "keep",
-        "--kind": args.kind,
-        "--efficiency-scale": args.efficiency_scale,
-        "--apu": args.apu is not None,
-        "--chip-ids": args.chip_ids,
-        "--custom-kernels": args.custom_kernels,
-    }
-    idle = [option for option, is_given in for_partials.items() if is_given and not inputs.partials]
-    return [f"{option} has no effect on results that name a solution by its index." for option in idle]
-
-
-def _own_files(args: Namespace) -> dict[str, Path]:
-    """What an earlier `apply` left in OUTPUT. Raises if it holds anything else that could be lost or loaded."""
-    if not os.path.isdir(args.output):
-        return {}
-    found = {
-        name: Path(entry.path) for name, entry in files.walk(args.output, lambda entry: files.is_hidden(entry.name))
-    }
-    earlier = AppliedFolder.load(args.output)
-    foreign = earlier.altered(args.output) if earlier else sorted(found)
-    if foreign and not args.overwrite:
-        raise InputError(
-            f"{args.output}: holds {listed(foreign, _FILES_NAMED)}, which `apply` did not write. Nothing was written. "
-            "Check that OUTPUT was not left out. Choose a new folder, or give --overwrite to replace a library there."
+        for architecture, count in sorted(unserved.items()):
+            notes.append(
+                f"The record keeps {counted(count, 'line')} for {architecture}, which the library does not serve."
+            )
+        if not has_code_objects(self.install.folder):
+            notes.append(
+                f"{self.args.library} has no code objects, so OUTPUT has none and no kernel was looked up in one."
+            )
+        review = Review(
+            title="Tuning applied to an installed library",
+            is_release=False,
+            changes=[each.change for each in tables],
+            skipped=inputs.skipped,
+            notes=notes,
+            fitted=[each.fitted for each in tables],
+            bans=finished.bans,
+            noise=Noise.joined([each.noise for each in tables]),
         )
-    ours = {*earlier.installed, *earlier.written} if earlier else set()
-    return {name: path for name, path in found.items() if name != RECORD and (name in ours or _is_loaded(name))}
+        return write_reports(review, folder)
+
+    def _print(self, tables: Sequence[Applied], headline: list[str], lines: Sequence[Line]) -> None:
+        output, target = self.args.output, self.target
+        for each in tables:
+            print(f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held")
+        print(*headline, sep="\n")
+        print(f"Report: {Path(output, REPORTS, 'report.html')}")
+        print(f"Record: {Path(output, RECORD)} ({counted(len(lines), 'line')})")
+        print(f"To use it with {target.releases} ({target.name}):")
+        tuned = {line.architecture for line in lines} & self.placer.architectures
+        for folder in sorted({os.path.dirname(self.install.root_for(each)) for each in tuned} or {""}):
+            print(f"  export {_VARIABLES[target.dialect]}={shlex.quote(os.path.abspath(os.path.join(output, folder)))}")
+        again = shlex.join(["tunemerge", "apply", self.install.folder, output])
+        print(f"After a ROCm update, run `{again}`. `tunemerge verify {shlex.quote(output)}` tells when that is due.")
 
 
-def _is_loaded(name: str) -> bool:
-    return file_names.is_library_file(name) or file_names.is_code_object(name)
-
-
-def _write_reports(results: Sequence[Applied], notes: list[str], folder: Path) -> list[str]:
-    from tunemerge.report.write import write_reports  # pandas is slow to import, and bad input does without
-
-    review = Review(
-        title="Tuning applied to an installed library",
-        is_release=False,
-        changes=[each.change for each in results],
-        notes=[*notes, *(note for each in results for note in each.notes)],
-        fitted=[each.fitted for each in results],
-        noise=Noise.joined([each.noise for each in results]),
-    )
-    return write_reports(review, folder)
-
-
-def _print(results: Sequence[Applied], headline: list[str], output: str, target: Target) -> None:
-    for each in results:
-        print(f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held")
-    print(*headline, sep="\n")
-    print(f"Report: {Path(output, REPORTS, 'report.html')}")
-    print(f"To use it with {target.releases} ({target.name}):")
-    for folder in sorted({os.path.dirname(name) for each in results for name in each.homes} or {""}):
-        print(f"  export {_VARIABLES[target.dialect]}={shlex.quote(os.path.abspath(os.path.join(output, folder)))}")
-    print(f"After a ROCm update, apply again. `tunemerge verify {shlex.quote(output)}` tells when that is due.")
+def _as_workload(lines: dict[Line, Obstacle]) -> str:
+    """A table that `coverage` and `plan` take."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["m", "n", "batch", "k", "transposes", "types", "bias", "why"])
+    for line, obstacle in lines.items():
+        has_bias = bool(line.call.epilogue and line.call.epilogue.bias)
+        writer.writerow([*whole_size(line.size), line.transposes, line.types, str(has_bias).lower(), obstacle])
+    return text.getvalue()

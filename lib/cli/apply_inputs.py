@@ -1,64 +1,127 @@
-"""The RESULTS of `tunemerge apply`: partials, and results that name a solution by its index."""
+"""What `tunemerge apply` reads: the records of tuned folders, partials, and results that name a solution by index."""
 
 import os
 from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from tunemerge.cli.partials import read_partials, source_settings
-from tunemerge.formats.index_results import IndexResult
-from tunemerge.gemm.hardware import FALLBACK, plain_architecture
+from tunemerge.formats.tables import read_table
+from tunemerge.gemm.hardware import FALLBACK
+from tunemerge.library import file_names
 from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
+from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, lineage
 from tunemerge.targets.base import Target
-from tunemerge.tuning.plan_record import PlanRecord, notes_on_unfinished
-from tunemerge.tuning.result_files import is_named_as_logic, may_hold_results, read_results
-from tunemerge.util import files
+from tunemerge.tuning.edited_rows import lines_of_format_1
+from tunemerge.tuning.placing import Placer
+from tunemerge.tuning.plan_record import notes_on_unfinished
+from tunemerge.tuning.record import Line, is_record, joined, read_record
+from tunemerge.tuning.result_files import ResultFile, is_named_as_logic, may_hold_results, read_results
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted, listed
 
-_SOURCES_NAMED = 3
+_NAMED = 3
 
 
 class Inputs(NamedTuple):
+    records: dict[str, list[Line]]  # by where they are from
     partials: list[Incoming]
-    by_index: dict[str, list[IndexResult]]  # by the name of their file
-    digests: dict[str, str]
-    architectures: list[str]  # those that the user chose, if any
+    by_index: list[ResultFile]
+    skipped: list[str]  # the faults of damaged results
 
 
-def read_inputs(args: Namespace, served: list[str], target: Target, notes: list[str]) -> Inputs:
-    """`served` are the library's architectures. Raises if any input is bad, or none is for this library."""
-    architectures = [plain_architecture(name) for name in args.architecture or ()]
-    if unknown := sorted(set(architectures) - set(served)):
-        raise InputError(f"{args.library}: has no library for {', '.join(unknown)}. It serves {', '.join(served)}.")
-    faults = Faults()
+def record_of(folder: str, placer: Placer, notes: list[str]) -> list[Line] | None:
+    """None for a folder that is no tuned one."""
+    applied, path = AppliedFolder.load(folder), os.path.join(folder, RECORD)
+    if os.path.exists(path):
+        return read_record(path, notes)
+    if applied and applied.format > 1:
+        raise InputError(f"{path}: is missing. Restore it, or give --fresh to start again without the folder's tuning.")
+    return _record_of_format_1(folder, placer) if applied else None
+
+
+def _record_of_format_1(folder: str, placer: Placer) -> list[Line]:
+    edited: dict[str, str] = {}
+    live_sizes = set()
+    for source, applied in lineage(folder):
+        paths = {name: os.path.join(folder, name) for name in applied.written if file_names.is_library_file(name)}
+        edited |= {name: path for name, path in paths.items() if os.path.isfile(path)}
+        if (ledger := Path(source, REPORTS, "sizes.csv")).is_file():
+            live_sizes |= {size for size, (status,) in read_table(ledger, ["library"]) if status == "live"}
+    if homeless := sorted(edited.keys() - placer.install.files.keys()):
+        raise InputError(
+            f"{folder}: has tuning in {listed(homeless, _NAMED)}, and {placer.install.folder} has no such file. "
+            "Give the library that the folder was made from, or move that file away to go on without it."
+        )
+    return lines_of_format_1(placer, edited, live_sizes, "the folder")
+
+
+def joined_records(records: dict[str, list[Line]], notes: list[str]) -> list[Line]:
+    lines: list[Line] = []
+    for source, own in records.items():
+        lines, dropped = joined(lines, own)
+        if dropped:
+            sizes = listed([list(line.size) for line in dropped], _NAMED)
+            notes.append(
+                f"{source} and an earlier record differ in {counted(len(dropped), 'line')} ({sizes}). "
+                f"The higher revision is kept, and of equal ones that of {source}."
+            )
+    return lines
+
+
+def read_inputs(
+    args: Namespace, placer: Placer, architectures: Sequence[str], target: Target, notes: list[str]
+) -> Inputs:
+    """`architectures` are those that the user chose. Raises if any input is bad, or is for another library."""
+    faults, skipped = Faults(), list[str]()
+    records = {
+        each: own
+        for each in args.results
+        if AppliedFolder.load(each) and (own := record_of(each, placer, notes)) is not None
+    }
+    patterns = [each for each in args.results if each not in records]
     left_out = {os.path.realpath(path) for path in (args.library, args.output, args.old_library) if path}
-    sources = find_partials(args.results, faults, lambda each: os.path.realpath(each) in left_out, may_hold_results)
-    others = {found.label: found.location for found in sources.files if not is_named_as_logic(found.location)}
-    by_index = read_results(others, args.results, faults, notes)
-    notes += notes_on_unfinished(args.results)
-    busy = {found.source for found in sources.files if found.label in by_index}
-    logic = sources._replace(files=[found for found in sources.files if found.label not in others])
-    partials = read_partials(args.results, logic, source_settings(args), faults, faults, busy)
+
+    def is_left_out(folder: str) -> bool:
+        if os.path.realpath(folder) not in left_out and os.path.isdir(folder) and AppliedFolder.load(folder):
+            notes.append(f"Passed over the tuned folder {folder}. To take its tuning, give it as one of RESULTS.")
+            return True
+        return os.path.realpath(folder) in left_out
+
+    sources = find_partials(patterns, faults, is_left_out, may_hold_results)
+    texts = [found for found in sources.files if not is_named_as_logic(found.location)]
+    given = [found for found in texts if is_record(found.location)]
+    for found in given:
+        with faults.collect():
+            records[found.location] = read_record(found.location, notes)
+    others = {found.label: found.location for found in texts if found not in given}
+    by_index = read_results(others, patterns, faults, notes, skipped)
+    whole = {file.location for file in by_index if not file.is_damaged}
+    notes += notes_on_unfinished(patterns, [os.path.basename(path) for path in others.values() if path not in whole])
+    labels = {file.label for file in by_index}
+    busy = {found.source for found in texts if found.label in labels or found in given}
+    logic = sources._replace(files=[found for found in sources.files if is_named_as_logic(found.location)])
+    partials = read_partials(patterns, logic, source_settings(args), faults, faults, busy) if patterns else []
     for file in (partial.file for partial in partials if partial.file.header.dialect != target.dialect):
         faults.messages.append(
             f"{file.location}: is {file.header.dialect} logic, and {args.library} is a {target.dialect} library. "
             "Give the folder of its own library: rocBLAS for tensile, and hipBLASLt for tensilelite."
         )
     faults.raise_any()
-    if not partials and not by_index:
-        remedy = "Run the plan's scripts first." if any(map(PlanRecord.load, args.results)) else "Check the path."
-        raise InputError(f"{listed(args.results, _SOURCES_NAMED)}: holds no results to apply. {remedy}")
-    wanted = architectures or served
-    chosen = [each for each in partials if each.file.header.architecture in (*wanted, FALLBACK)]
-    if foreign := ", ".join(sorted({each.file.header.architecture for each in partials} - {*wanted, FALLBACK})):
-        if not chosen and not by_index:
+    wanted = [*(architectures or sorted(placer.architectures)), FALLBACK]
+    for source, lines in records.items():
+        if architectures and (count := sum(line.architecture not in wanted for line in lines)):
+            records[source] = [line for line in lines if line.architecture in wanted]
+            notes.append(f"{source}: passed over {counted(count, 'line')} that --architecture leaves out.")
+    chosen = [each for each in partials if each.file.header.architecture in wanted]
+    if foreign := ", ".join(sorted({each.file.header.architecture for each in partials} - set(wanted))):
+        if not (chosen or by_index or records):
             raise InputError(
-                f"The results are for {foreign}, and this run for {', '.join(wanted)}. "
+                f"The results are for {foreign}, and this run for {', '.join(wanted[:-1])}. "
                 "Give results and a library for the same GPU."
             )
         why = "--architecture leaves out" if architectures else "the library does not serve"
         notes.append(f"Passed over {counted(len(partials) - len(chosen), 'partial')} for {foreign}, which {why}.")
-    digests = {each.file.path: each.file.digest for each in chosen}
-    digests |= {label: files.file_digest(others[label]) for label in by_index}
-    return Inputs(chosen, by_index, digests, architectures)
+    return Inputs(records, chosen, by_index, skipped)

@@ -17,7 +17,7 @@ from tunemerge.cli.staging import Draft, Output
 from tunemerge.library.reader import foreign_files, library_files
 from tunemerge.logic import tree
 from tunemerge.logic.text.read import loads
-from tunemerge.release.applied import RECORD, AppliedFolder
+from tunemerge.release.applied import MANIFEST, AppliedFolder
 from tunemerge.targets.checkout import checkout_version
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.evidence import weigh_evidence
@@ -46,7 +46,7 @@ def run(args: Namespace) -> int:
     fixed: list[Finding] = []
     file_count = len(libraries)
     if applied := AppliedFolder.load(args.logic):
-        findings += [Finding(RECORD, Code.STALE_INSTALL, message) for message in applied.staleness(args.logic)]
+        findings += [Finding(MANIFEST, Code.STALE_INSTALL, message) for message in applied.staleness(args.logic)]
     if os.path.isfile(args.logic):
         has_logic = not (libraries or foreign)
     else:

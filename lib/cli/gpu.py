@@ -3,13 +3,14 @@
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
-from tunemerge.analysis.coverage import Covered, cover
+from tunemerge.analysis.coverage import Covered, Match, cover
 from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.hardware import is_selected_by_chip
 from tunemerge.selection.installed import Installed
 from tunemerge.selection.offers import Offer
 from tunemerge.selection.requests import Request
 from tunemerge.selection.select import architectures_at
+from tunemerge.selection.workspace import PYTORCH_WORKSPACE
 from tunemerge.util.errors import InputError
 
 _HANDED_TO_HIPBLASLT = ("gfx950", "gfx1200", "gfx1201")  # `isDefaultHipBLASLtArch` in rocBLAS's handle.hpp
@@ -35,12 +36,18 @@ def _only_architecture(library: str) -> str:
     return architectures[0]
 
 
-def read_and_cover(args: Namespace) -> tuple[Installed, list[Covered], list[str]]:
-    """The library, what it makes of the workload, and notes on both."""
+def read_and_cover(args: Namespace, is_for_tuning: bool = False) -> tuple[Installed, list[Covered], list[str]]:
+    """The library, what it makes of the workload, and notes on both. Tuning assumes PyTorch's workspace."""
     installed = Installed.open(args.library, gpu_request(args))
     workload = read_workload(*args.workloads)
     installed.require_defaults_for(workload.calls)
     lines = cover(installed, workload)
+    if is_for_tuning and args.workspace is None and installed.dialect == "tensilelite":
+        limited = cover(
+            Installed(installed.selector, installed.defaults._replace(workspace=PYTORCH_WORKSPACE)), workload
+        )
+        # A split that the runtime works out for each size needs an unknown workspace.
+        lines = [free if own.match == Match.UNKNOWN else own for own, free in zip(limited, lines, strict=True)]
     notes = [*workload.notes, *notes_on_gpu(installed, filter(None, (line.offer for line in lines)))]
     for option in ("types", "transposes"):
         if getattr(args, option) and all(getattr(call, option) for call in workload.calls):

@@ -12,17 +12,20 @@ from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.cli.tables import print_table
 from tunemerge.compiler.outputs import choose_files
+from tunemerge.fit.install import Install
 from tunemerge.gemm.workload import LIBRARY_NAMES
-from tunemerge.library import reader
+from tunemerge.release.applied import AppliedFolder, install_of
 from tunemerge.report.coverage import remarks
 from tunemerge.selection.installed import Installed
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuning.plan import Omission, Task, choose_tasks, in_shards
 from tunemerge.tuning.plan_configs import Config, configs_for
-from tunemerge.tuning.plan_folder import LEFT_OUT, TASKS, Plan, plan_files
-from tunemerge.tuning.plan_record import RECORD, PlanRecord, results_in
+from tunemerge.tuning.plan_folder import Plan, plan_files
+from tunemerge.tuning.plan_record import FORMAT, LEFT_OUT, RECORD, TASKS, PlanRecord, results_in
 from tunemerge.tuning.plan_scripts import ARRAY_SCRIPT, SHARD_SCRIPT
 from tunemerge.util import files
+from tunemerge.util.cache import Cache
+from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted, listed
 
@@ -31,15 +34,16 @@ _NAMED = 3
 
 
 def run(args: Namespace) -> None:
-    if os.path.isfile(args.library):
-        raise InputError(f"{args.library}: is a file. Give the installed library's folder as LIBRARY.")
-    for given in filter(None, (args.library, args.logic)):
+    install = install_of(args.library)
+    if (tuned := AppliedFolder.load(args.library)) and (stale := tuned.staleness(args.library)):
+        raise InputError(*stale)
+    for given in filter(None, (args.library, install, args.logic)):
         if files.is_inside(args.output, given):
             raise InputError(f"{args.output}: lies in {given}, which this command reads. Choose another OUTPUT.")
     output = Output(args.output)
-    installed, lines, notes = read_and_cover(args)
+    installed, lines, notes = read_and_cover(args, is_for_tuning=True)
     notes += remarks(lines)
-    tasks, left_out = choose_tasks(lines, args.share, includes_tuned=args.include_tuned)
+    tasks, left_out = choose_tasks(lines, args.share, args.workspace, includes_tuned=args.include_tuned)
     shards = in_shards(tasks, args.shards)
     if 0 < len(shards) < args.shards:
         notes.append(f"with {counted(len(tasks), 'task')}, there are fewer shards than {args.shards}")
@@ -48,7 +52,7 @@ def run(args: Namespace) -> None:
         notes += [f"--{name.replace('_', '-')} has no effect without --logic" for name in given]
     plan = Plan(shards, left_out, _configs(args, installed, shards, notes) if args.logic else [])
     with output:
-        _write(plan, installed, output, args)
+        _write(plan, installed, install, output, args)
     _print(plan, installed, args)
     tell("note", [*notes, *_notes_on_results(tasks, output.path)])
 
@@ -83,18 +87,29 @@ def _named(tasks: Sequence[Task]) -> str:
     return f"{counted(len(tasks), 'task')} ({listed([task.name for task in tasks], _NAMED)})"
 
 
-def _write(plan: Plan, installed: Installed, output: Output, args: Namespace) -> None:
-    """No name of a plan's file is that of a result, so no result is ever replaced or removed."""
-    library = os.path.abspath(os.path.dirname(installed.selector.root.path))
+def _write(plan: Plan, installed: Installed, install: str, output: Output, args: Namespace) -> None:
+    """No name of a plan's file is that of a result, so no result is ever replaced or removed.
+
+    The searches run in the install, whose indices stay while a tuned folder of it changes.
+    """
+    gpu, cache = installed.defaults, Cache.for_commands()
+    folder = os.path.dirname(os.path.join(install, Install(install).root_for(gpu.architecture)))
+    library = Install(os.path.abspath(folder), cache)
     record = PlanRecord(
-        searched=_searched(installed, library),
+        format=FORMAT,
+        build=library.build(gpu.architecture),
+        architecture=gpu.architecture,
+        cu_count=gpu.cu_count,
+        is_apu=gpu.is_apu,
+        chip_id=gpu.chip_id,
+        workspace=args.workspace,
         files={},
         searches=[[task.result_name for task in tasks] for tasks in plan.shards],
         configs=[[config.result_name for config in plan.configs_of(number)] for number in range(len(plan.shards))],
     )
     earlier = PlanRecord.load(output.path)
     results = results_in(output.path)
-    if earlier and earlier.searched != record.searched and results:
+    if earlier and results and not any(earlier.is_for(each, gpu) for each in (library, Install(args.library, cache))):
         raise InputError(
             f"{output.path}: has results for another library or GPU, which must not mix with new ones. "
             "Nothing was written. Choose another OUTPUT."
@@ -107,14 +122,9 @@ def _write(plan: Plan, installed: Installed, output: Output, args: Namespace) ->
             draft.location(name).chmod(draft.folder.stat().st_mode & 0o777)  # a new folder shows the umask
     draft.write(RECORD, record.encode())
     stale = list(_stale_files(earlier, record.files, output.path, args.overwrite)) if earlier else []
-    output.commit(overwrite=args.overwrite, remove=stale)
-
-
-def _searched(installed: Installed, library: str) -> str:
-    """The sizes of a library's files tell one build from another, and stay the same in a copy."""
-    gpu = installed.defaults
-    sizes = sorted((name, os.path.getsize(path)) for name, path in reader.list_library(library).items())
-    return files.digest(ascii((gpu.architecture, gpu.cu_count, gpu.is_apu, gpu.chip_id, sizes)).encode())
+    ours = {**earlier.files, RECORD: files.file_digest(output.path / RECORD)} if earlier else {}  # also in a copy
+    written = [File(name, os.path.join(output.path, name), digest, 0) for name, digest in ours.items()]
+    output.commit(written, overwrite=args.overwrite, remove=stale)
 
 
 def _stale_files(earlier: PlanRecord, kept: Collection[str], folder: Path, overwrite: bool) -> Iterator[Path]:
@@ -152,7 +162,14 @@ def _print(plan: Plan, installed: Installed, args: Namespace) -> None:
         print(f"\nThere is nothing to tune. {path(LEFT_OUT)} says why.")
         return
     gpu = installed.defaults
-    apply = ["tunemerge", "apply", args.library, args.output, "tuned", "--architecture", gpu.architecture]
+    apply = [
+        "tunemerge",
+        "apply",
+        args.library,
+        args.output,
+        args.library if AppliedFolder.load(args.library) else "tuned",
+    ]
+    apply += ["--architecture", gpu.architecture]
     apply += ["--cu-count", str(gpu.cu_count)] if gpu.cu_count else []
     configs = f", with {counted(len(plan.configs), 'Tensile config')}" if args.logic else ""
     print(

@@ -13,8 +13,8 @@ from tunemerge.cli.written import Written
 from tunemerge.logic.model import Logic
 from tunemerge.logic.text.json_text import is_json_name
 from tunemerge.logic.text.write import dumps
-from tunemerge.logic.tree import File
 from tunemerge.util import files
+from tunemerge.util.digests import File
 from tunemerge.util.errors import InputError
 from tunemerge.util.files import SCRATCH_PREFIX
 from tunemerge.util.locking import locked
@@ -79,6 +79,13 @@ class Output:
             shutil.rmtree(self._draft.folder, ignore_errors=True)
             for path in self._scratch_files:
                 path.unlink(missing_ok=True)
+
+    def take_over(self) -> None:
+        """Locks the folder from now on, and removes what a killed command left in it."""
+        self._make_folder(self._folder)
+        self._lock()
+        for path in self._folder.glob(f"{SCRATCH_PREFIX}-{'[0-9a-f]' * 8}"):
+            shutil.rmtree(path, ignore_errors=True)
 
     def draft(self) -> Draft:
         self._make_folder(self._draft.folder)

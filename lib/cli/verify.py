@@ -1,5 +1,6 @@
 """`tunemerge verify`."""
 
+import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -14,7 +15,8 @@ def run(args: Namespace) -> None:
     if applied := AppliedFolder.load(args.release):
         if faults := applied.faults(args.release):
             raise InputError(*faults)
-        print(f"{args.release}: is whole, and {applied.library} has not changed since")
+        install = f"{applied.library} has not changed since" if os.path.isdir(applied.library) else "needs no install"
+        print(f"{args.release}: is whole, and {install}")
         return
     manifest = Manifest.load(args.release)
     if faults := faults_of(args.release):

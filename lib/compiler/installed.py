@@ -3,6 +3,7 @@
 import os
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from tunemerge.library import file_names, reader
 from tunemerge.targets.base import Target
@@ -18,17 +19,30 @@ def name_for_fitting(name: str, folder: str | Path | None) -> str:
 
 
 def installed_target(folder: str | Path) -> Target | None:
-    """By the smallest file that has solutions. None if no file has any."""
+    """None if no file has any solution."""
+    record = sample_record(folder)
+    if record is None:
+        return None
+    if target := target_of_record(record):
+        return target
+    raise InputError(
+        f"{folder}: is a library of {describe_unknown_record(record)}, for which there is no target. "
+        "Use the library of a release that has one: `tunemerge compile --help` lists the targets."
+    )
+
+
+def required_target(folder: str | Path) -> Target:
+    if target := installed_target(folder):
+        return target
+    raise InputError(f"{folder}: holds no solutions. Give the folder of a whole build.")
+
+
+def sample_record(folder: str | Path) -> dict[str, Any] | None:
+    """From the smallest file that has solutions."""
     for location in sorted(_may_hold_solutions(folder), key=os.path.getsize):
         library = reader.read_library(location)
         if library.packed:
-            record = library.solution(min(library.packed))
-            if target := target_of_record(record):
-                return target
-            raise InputError(
-                f"{folder}: is a library of {describe_unknown_record(record)}, for which there is no target. "
-                "Use the library of a release that has one: `tunemerge compile --help` lists the targets."
-            )
+            return library.solution(min(library.packed))
     return None
 
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tunemerge.compiler import writer
 from tunemerge.fit.install import Install
@@ -22,40 +21,36 @@ from tunemerge.util.errors import InputError
 from tunemerge.util.packing import pack
 from tunemerge.util.wording import counted
 
-if TYPE_CHECKING:
-    from tunemerge.selection.select import Selector
-
 
 class Fitting:
     """Only the files that change are written into `folder`, each in its installed form."""
 
-    def __init__(self, install: Install, target: Target, custom_kernels: CustomKernels, folder: str | Path) -> None:
+    def __init__(
+        self,
+        install: Install,
+        target: Target,
+        custom_kernels: CustomKernels,
+        folder: str | Path,
+        is_trial: bool = False,
+    ) -> None:
+        """No runtime will load the files of a trial, so their kernels are not looked up in the code objects."""
         self._install, self._target, self._custom_kernels, self._folder = install, target, custom_kernels, folder
         self._free_indices = install.free_indices()
         self._new_runs: dict[int, str] = {}  # the first of each run of new indices, and the stem of its part
-        self.has_code_objects = has_code_objects(install.folder)
+        self._looks_up_kernels = not is_trial and has_code_objects(install.folder)
         self.digests: dict[str, str] = {}  # of what is written
 
-    def location(self, name: str) -> str:
-        """Where a file lies with the edits so far."""
-        return os.path.join(self._folder, name) if name in self.digests else self._install.files[name]
-
-    def selector(self, root: str) -> "Selector":
-        """For the library as it is now."""
-        from tunemerge.selection.select import Selector  # it brings NumPy, which most fits do without
-
-        def open_part(stem: str) -> reader.Library:
-            if (name := self._install.part_beside(root, stem)) is None:
-                raise InputError(f"{self._install.folder}: lacks the part {stem}. Give a whole installed library.")
-            return reader.read_library(self.location(name))
-
-        return Selector(reader.read_library(self.location(root)), open_part)
+    @property
+    def edited(self) -> Install:
+        """The library with the edits so far."""
+        return self._install.with_files({name: os.path.join(self._folder, name) for name in self.digests})
 
     @contextmanager
     def editing(self, name: str, built_as: BuiltAs | None = None) -> Iterator[Refit]:
         installed = self._install.files[name]
+        location = os.path.join(self._folder, name) if name in self.digests else installed
         with reader.well_formed(installed):
-            refit = Refit(self.location(name), self._free_indices, self._target, self._custom_kernels, built_as)
+            refit = Refit(location, self._free_indices, self._target, self._custom_kernels, built_as)
             yield refit
             refit.pin_held_sizes()
             if data := refit.encode():
@@ -75,7 +70,7 @@ class Fitting:
         library = reader.load_library(data, location)
         if (dangling := reader.first_dangling(library)) is not None:
             raise InputError(f"{location}: when edited, a table names solution {dangling}, which it lacks.")
-        if self.has_code_objects and (missing := missing_kernels(library, os.path.dirname(location))):
+        if self._looks_up_kernels and (missing := missing_kernels(library, os.path.dirname(location))):
             raise InputError(
                 f"{location}: {counted(len(missing), 'kernel')} would not be found: {missing[0]}. Nothing was written. "
                 f"Run `tunemerge check {self._install.folder}`, and install the library again if it is damaged."

@@ -1,22 +1,23 @@
-"""Exact rows for installed solutions, and the way to them. No other size changes its kernel."""
+"""Rows for installed solutions, the way to them, and taking solutions out of a file's tables."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
-from tunemerge.fit.indices import Located, tables_at
-from tunemerge.fit.places import leaf_for
+from tunemerge.fit.indices import Located
+from tunemerge.fit.tables import leaf_with_keys
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.predicate import Predicate
 from tunemerge.gemm.size import Size
 from tunemerge.library import file_names, nodes
-from tunemerge.library.nodes import BranchRow, NodeType, TableNode, TableRow
+from tunemerge.library.nodes import BranchRow, ListNode, NodeType, Property, RowsNode, TableNode, TableRow
 from tunemerge.library.reader import Library
 from tunemerge.targets.base import Target, join, predicate
+from tunemerge.util.errors import InputError
 from tunemerge.util.packing import pack
 
-_UNMEASURED = 0.0  # another tool's timing must never compete with a later tuning run's
+UNMEASURED = 0.0  # another tool's timing must never compete with a later tuning run's
 
 
 class NamedRow(NamedTuple):
@@ -25,22 +26,71 @@ class NamedRow(NamedTuple):
     architecture: str
 
 
-def add_rows(rows: Sequence[NamedRow], home: Library, target: Target) -> None:
-    """Into the Equality tables of one file, in place of the rows that their problems had for these sizes."""
-    groups = defaultdict(list)
-    for row in rows:
-        groups[pack([row.solution.place.route, row.solution.record["problemType"]])].append(row)
-    for own in groups.values():
-        kinds, problem = tables_at(own[0].solution.place, home), own[0].solution.record["problemType"]
-        sizes = {row.size for row in own}
-        table = cast(TableNode | None, leaf_for(kinds, Kind.EQUALITY))
-        rivals = [row for row in table["table"] if tuple(row["key"]) in sizes] if table else []
-        if table and all(home.solution(row["index"])["problemType"] == problem for row in rivals):
-            staying = [row for row in table["table"] if tuple(row["key"]) not in sizes]
-            table["table"] = sorted([*staying, *_table_rows(own)], key=itemgetter("key"))
-        else:  # a table tries one row for a size, so that of another problem needs a table to itself
-            tag = target.kind_predicates[Kind.EQUALITY]
-            kinds["rows"].insert(0, {"predicate": predicate(tag), "library": _table(own)})
+def put_rows(kinds: RowsNode, table: TableNode, home: Library, target: Target, problem: dict[str, Any]) -> None:
+    """Puts the rows of `table`, which are of one problem type, in place of those that it has with their keys."""
+    kind, arriving = table["distance"], table["table"]
+    own = cast(TableNode, leaf_with_keys(kinds, kind, table["properties"], target, home.path))
+    keys = {tuple(row["key"]) for row in arriving}
+    staying = [
+        row
+        for row in own["table"]
+        if tuple(row["key"]) not in keys or home.solution(row["index"])["problemType"] != problem
+    ]
+    # An Equality table tries one row for a size, so that of another problem needs a table to itself.
+    taken = keys.intersection(tuple(row["key"]) for row in staying) if kind == Kind.EQUALITY else set()
+    own["table"] = sorted(
+        [*staying, *(row for row in arriving if tuple(row["key"]) not in taken)], key=itemgetter("key")
+    )
+    if apart := sorted((row for row in arriving if tuple(row["key"]) in taken), key=itemgetter("key")):
+        front = nodes.table_node(kind, table["properties"], apart)
+        kinds["rows"].insert(0, {"predicate": predicate(target.kind_predicates[kind]), "library": front})
+
+
+def put_listed(kinds: RowsNode, kind: Kind, indices: Sequence[int], home: Library, target: Target) -> None:
+    """For a kind of logic that lists solutions without sizes."""
+    leaf = cast(ListNode, leaf_with_keys(kinds, kind, [], target, home.path))
+    leaf["table"] = nodes.list_node(kind, dict.fromkeys([*nodes.indices_in(leaf), *indices]))["table"]
+
+
+def takes_rows(kinds: RowsNode, kind: Kind, properties: list[Property], target: Target) -> bool:
+    """Whether `put_rows` or `put_listed` has a table for them, or can make one that the runtime would use."""
+    if kind not in target.kind_predicates:
+        return False
+    try:
+        leaf_with_keys(RowsNode(type=kinds["type"], rows=list(kinds["rows"])), kind, properties, target, "")
+    except InputError:
+        return False
+    return True
+
+
+def take_out(node: nodes.Node, indices: Collection[int], location: str) -> bool:
+    """Edits a tree so that it leads to none of these solutions. Returns whether anything is left of it."""
+    if nodes.has_rows(node):
+        node["rows"] = [row for row in node["rows"] if take_out(row["library"], indices, location)]
+    elif nodes.is_map(node):
+        node["map"] = {key: below for key, below in node["map"].items() if take_out(below, indices, location)}
+    elif not set(nodes.indices_in(node)).isdisjoint(indices):
+        return _take_out_of_leaf(node, indices, location)
+    return True
+
+
+def _take_out_of_leaf(leaf: nodes.Node, indices: Collection[int], location: str) -> bool:
+    """The runtime reads past the end of an empty table, so that must go."""
+    if leaf["type"] == NodeType.MLP_CLASSIFICATION:
+        raise InputError(
+            f"{location}: has the banned kernel in a trained model, which cannot do without it. Lift the ban."
+        )
+    if nodes.is_single(leaf):
+        return False
+    if nodes.is_decision_tree(leaf):
+        leaf["trees"] = [tree for tree in leaf["trees"] if tree["value"]["index"] not in indices]
+        if "nullValue" in leaf and leaf["nullValue"]["index"] in indices:
+            leaf["nullValue"] = nodes.single_node(nodes.NO_SOLUTION)
+        return bool(leaf["trees"])
+    listed = cast(ListNode, leaf)
+    rows = zip(listed["table"], nodes.indices_in(leaf), strict=True)
+    listed["table"] = [row for row, index in rows if index not in indices]
+    return bool(listed["table"])
 
 
 def add_shortcuts(rows: Sequence[NamedRow], root: Library) -> None:
@@ -85,9 +135,6 @@ def _calls(rows: Sequence[NamedRow]) -> Predicate:
 
 
 def _table(rows: Sequence[NamedRow]) -> TableNode:
-    properties: list[nodes.Property] = [{"type": name, "index": 0} for name in nodes.SIZE_PROPERTIES]
-    return nodes.table_node(Kind.EQUALITY, properties, sorted(_table_rows(rows), key=itemgetter("key")))
-
-
-def _table_rows(rows: Sequence[NamedRow]) -> list[TableRow]:
-    return [{"key": list(row.size), "index": row.solution.solution_index, "speed": _UNMEASURED} for row in rows]
+    properties: list[Property] = [{"type": name, "index": 0} for name in nodes.SIZE_PROPERTIES]
+    own = [TableRow(key=list(row.size), index=row.solution.solution_index, speed=UNMEASURED) for row in rows]
+    return nodes.table_node(Kind.EQUALITY, properties, sorted(own, key=itemgetter("key")))

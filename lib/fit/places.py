@@ -55,15 +55,15 @@ def problem_test(header: Header, target: Target) -> Callable[[bytes], bool]:
     return cache(lambda packed: agree(ours, msgspec.msgpack.decode(packed)))
 
 
-def _conditions(turn: Turn) -> Iterator[tuple[str, Any]]:
+def conditions_of(turn: Turn) -> Iterator[tuple[str, Any]]:
     """The tag and the value of each predicate in a turn, however they are nested."""
     if isinstance(turn, str):
         yield "operation", turn
     elif turn["type"] == "AMDGPU":
-        yield from _conditions(turn["value"])
+        yield from conditions_of(turn["value"])
     elif turn["type"] in ("And", "Or"):
         for member in turn["value"]:
-            yield from _conditions(member)
+            yield from conditions_of(member)
     elif turn["type"] != "TruePred":
         yield turn["type"], turn.get("value")
 
@@ -79,15 +79,9 @@ def _comparable_types(listed: Sequence[str]) -> tuple[str, ...]:
 def _describe(route: Sequence[Turn]) -> tuple[_Address, dict[str, Any]]:
     """A route's address, and its other type predicates, of which each release has a different set."""
     *above, last = route
-    settings = dict(_conditions(last))
+    settings = dict(conditions_of(last))
     types = _comparable_types(settings.pop("TypesEqual"))
-    return _Address(frozenset(condition for turn in above for condition in _conditions(turn)), types), settings
-
-
-def is_same_problem(first: Route, second: Route) -> bool:
-    """Whether two routes are for the same calls, on whatever hardware, and whichever releases wrote them."""
-    (address, settings), (other_address, other_settings) = _describe(first[1:]), _describe(second[1:])
-    return address == other_address and agree(settings, other_settings)
+    return _Address(frozenset(condition for turn in above for condition in conditions_of(turn)), types), settings
 
 
 class Places:
@@ -102,10 +96,10 @@ class Places:
 
     def _index(self, node: Node, route: Route) -> None:
         for turn, below in nodes.children(node):
-            conditions = dict(_conditions(turn))
+            conditions = dict(conditions_of(turn))
             if "Processor" in conditions:
                 self.architectures.add(str(conditions["Processor"]))
-                self.hardware.append(list(_conditions(turn)))
+                self.hardware.append(list(conditions_of(turn)))
             if "TypesEqual" in conditions:
                 address, settings = _describe((*route, turn))
                 self._nodes[address].append((settings, below))

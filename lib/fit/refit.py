@@ -10,6 +10,7 @@ import msgspec
 from tunemerge.fit.pinning import Held, pin, require_still_served
 from tunemerge.fit.places import Places
 from tunemerge.fit.recognise import BuiltAs, Installed, Recogniser, Waiting
+from tunemerge.fit.records import Record
 from tunemerge.fit.tables import TableEditor
 from tunemerge.gemm.kind import MODEL_KINDS, TABLE_KINDS
 from tunemerge.gemm.size import Size
@@ -94,6 +95,7 @@ class Refit:
         self._bereft: list[tuple[Header, list[Size]]] = []  # the sizes that had their rows
         self._new_indices: dict[bytes, int] = {}  # by record, since several solutions may come to one
         self.added: dict[int, bytes] = {}  # the packed records of new solutions, by index
+        self.removed: set[int] = set()  # the solutions that go, which no table may name any more
 
     def apply(self, change: Change) -> Fitted:
         header = change.new.header
@@ -151,10 +153,14 @@ class Refit:
             return None
         if isinstance(found, Installed):
             return found.solution_index
-        content = pack(found.record | {"index": None, "libraryLogicIndex": None})
+        return self.add(found.record)
+
+    def add(self, record: Record) -> int:
+        """Returns its index."""
+        content = pack(record | {"index": None, "libraryLogicIndex": None})
         if content not in self._new_indices:
             self._new_indices[content] = index = next(self._free_indices)
-            self.added[index] = pack(found.record | {"index": index})
+            self.added[index] = pack(record | {"index": index})
         return self._new_indices[content]
 
     def pin_held_sizes(self) -> None:
@@ -169,13 +175,14 @@ class Refit:
         """The edited file, or None if nothing changed. Whatever else the file holds passes through."""
         root: dict[str, Any] = reader.decode(self._data, dict[str, msgspec.Raw], self.library.path)
         tree = pack(self.library.tree)
-        if not self.added and tree == self._installed_tree:
+        if not (self.added or self.removed) and tree == self._installed_tree:
             return None
         root["library"] = msgspec.Raw(tree)
         if "solutions_blob" in root:
-            root |= _extended_blob(root, self.added)
+            root |= _edited_blob(root, self.added, self.removed)
         else:
-            root["solutions"] = [*self.library.packed.values(), *map(msgspec.Raw, self.added.values())]
+            kept = (record for index, record in self.library.packed.items() if index not in self.removed)
+            root["solutions"] = [*kept, *map(msgspec.Raw, self.added.values())]
         return pack(root)
 
 
@@ -197,9 +204,10 @@ def _edit_table(editor: TableEditor | None, old: _Version, new: _Version) -> tup
     return [size for size in edited if old.tuning(size) != new.tuning(size)], held
 
 
-def _extended_blob(root: Mapping[str, msgspec.Raw], added: Mapping[int, bytes]) -> dict[str, Any]:
+def _edited_blob(root: Mapping[str, msgspec.Raw], added: Mapping[int, bytes], removed: Set[int]) -> dict[str, Any]:
     """For the indexed format, which lists the index, the offset and the length of each record in one blob."""
-    spans = msgspec.msgpack.decode(root["solutions_index"])
+    listed = msgspec.msgpack.decode(root["solutions_index"])
+    spans = [number for at in range(0, len(listed), 3) if listed[at] not in removed for number in listed[at : at + 3]]
     blob = msgspec.msgpack.decode(root["solutions_blob"])
     offset = len(blob)
     for index, record in added.items():

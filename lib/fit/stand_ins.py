@@ -24,6 +24,7 @@ from tunemerge.targets.base import Target
 _INDEX = "InstalledIndex"
 _USUAL_BATCH = 1
 _UNMEASURED = 0.0
+Figures = Mapping[tuple[int, Size], float | None]  # of rows that a table has none for, by their index and key
 
 
 class _Record(msgspec.Struct, rename="camel"):
@@ -49,8 +50,8 @@ class Offered(NamedTuple):
 class StandIns:
     """For the solutions of one installed file. Records that differ only in their index share one."""
 
-    def __init__(self, library: Library) -> None:
-        self._library = library
+    def __init__(self, library: Library, figures: Figures) -> None:
+        self._library, self._figures = library, figures
         self._record: Callable[[int], _Record] = cache(lambda index: library.solution_as(index, _Record))
         self._solutions: dict[tuple[object, ...], Solution] = {}
         self.records: dict[Solution, bytes] = {}  # of each stand-in, packed
@@ -82,7 +83,7 @@ class StandIns:
         rows: list[Row] = []
         if leaf and nodes.is_table(leaf):
             positions = {index: position for position, index in enumerate(indices)}
-            rows = _Rows(header, target, solutions, offered).of(leaf, positions)
+            rows = _Rows(header, target, solutions, offered).of(leaf, positions, self._figures)
         return InstalledTable(Logic(header=header, solutions=tuple(solutions), rows=tuple(rows)), list(indices))
 
 
@@ -121,13 +122,14 @@ class _Rows:
             if len(each.size) == self._length:  # a range is no offer for a table of sizes
                 self._offered[key_of(each.size)].append(each)
 
-    def of(self, table: TableNode, positions: Mapping[int, int]) -> list[Row]:
+    def of(self, table: TableNode, positions: Mapping[int, int], figures: Figures) -> list[Row]:
         rows: list[Row] = []
         contested: dict[Size, list[Row]] = defaultdict(list)
         for row in table["table"]:
             if row["index"] in positions:
                 key = tuple(row["key"])
-                own = Row(self._size(key), positions[row["index"]], row.get("speed", _UNMEASURED))
+                figure = row["speed"] if "speed" in row else figures.get((row["index"], key)) or _UNMEASURED
+                own = Row(self._size(key), positions[row["index"]], figure)
                 (contested[key] if key in self._offered else rows).append(own)
         for key, own_rows in contested.items():
             rows += self._against_offers(key, own_rows)

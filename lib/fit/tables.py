@@ -10,7 +10,7 @@ from tunemerge.fit.places import leaf_for
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
 from tunemerge.library import nodes
-from tunemerge.library.nodes import ListNode, Node, RowsNode, TableNode, TableRow
+from tunemerge.library.nodes import ListNode, Node, Property, RowsNode, TableNode, TableRow
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import Target
 from tunemerge.util.errors import InputError
@@ -56,33 +56,35 @@ class TableEditor:
         self._drop_if_empty(leaf)
 
     def _leaf(self) -> Node:
-        kind = self._header.kind
-        if leaf := leaf_for(self._kinds, kind):
-            if nodes.is_table(leaf) and leaf["properties"] != key_properties(self._header, self._target):
-                raise InputError(
-                    f"{self._location}: its {kind} table has other keys than {self._target.name} gives this logic. "
-                    "Use logic for this release of the library."
-                )
-            return leaf
-        if kind in TABLE_KINDS:
-            leaf = nodes.table_node(kind, key_properties(self._header, self._target), [])
-        else:
-            leaf = nodes.list_node(kind, [])
-        order = list(self._target.kind_predicates)
-        tried_earlier = [other for other in order[: order.index(kind)] if leaf_for(self._kinds, other)]
-        tag = self._target.kind_predicates[kind]
-        for row in self._kinds["rows"]:
-            if row["predicate"]["type"] == tag and nodes.is_table(row["library"]):
-                raise InputError(
-                    f"{self._location}: keeps this problem's sizes in a {nodes.kind_of(row['library'])} table, beside "
-                    f"which a {kind} one would not be used. Give the logic that kind, or Equality."
-                )
-        self._kinds["rows"].insert(len(tried_earlier), {"predicate": {"type": tag}, "library": leaf})
-        return leaf
+        properties = key_properties(self._header, self._target)
+        return leaf_with_keys(self._kinds, self._header.kind, properties, self._target, self._location)
 
     def _drop_if_empty(self, leaf: TableNode | ListNode) -> None:
         if not leaf["table"]:  # the runtime reads past the end of an empty table
             self._kinds["rows"] = [row for row in self._kinds["rows"] if row["library"] is not leaf]
+
+
+def leaf_with_keys(kinds: RowsNode, kind: Kind, properties: list[Property], target: Target, location: str) -> Node:
+    """The table of one kind. An empty one is made where there is none."""
+    if leaf := leaf_for(kinds, kind):
+        if nodes.is_table(leaf) and leaf["properties"] != properties:
+            raise InputError(
+                f"{location}: its {kind} table has other keys than {target.name} gives this logic. "
+                "Use logic for this release of the library."
+            )
+        return leaf
+    leaf = nodes.table_node(kind, properties, []) if kind in TABLE_KINDS else nodes.list_node(kind, [])
+    order = list(target.kind_predicates)
+    tried_earlier = [other for other in order[: order.index(kind)] if leaf_for(kinds, other)]
+    tag = target.kind_predicates[kind]
+    for row in kinds["rows"]:
+        if row["predicate"]["type"] == tag and nodes.is_table(row["library"]):
+            raise InputError(
+                f"{location}: keeps this problem's sizes in a {nodes.kind_of(row['library'])} table, beside "
+                f"which a {kind} one would not be used. Give the logic that kind, or Equality."
+            )
+    kinds["rows"].insert(len(tried_earlier), {"predicate": {"type": tag}, "library": leaf})
+    return leaf
 
 
 def _identify(row: TableRow) -> tuple[Size, int, str]:

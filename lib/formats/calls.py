@@ -7,14 +7,16 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 from tunemerge.formats import log_lines, markdown, tensile_files, tunableop
 from tunemerge.formats.bench_runs import Search, origin_after, result_of
 from tunemerge.formats.call_fields import Fields, call_of, count_of
 from tunemerge.formats.cells import Unreadable
-from tunemerge.formats.index_results import IndexResult, Origin, Tool, gflops_of
+from tunemerge.formats.index_results import Flaw, IndexResult, Origin, Tool, gflops_of
 from tunemerge.formats.log_lines import CUT_OFF, Ending, Logged, Ran
 from tunemerge.formats.tables import table_rows
 from tunemerge.formats.tool_tables import Header, Source, header_in, row_in
@@ -23,6 +25,7 @@ from tunemerge.util import files
 from tunemerge.util.errors import InputError, describe_os_error
 from tunemerge.util.wording import counted
 
+MAX_LINE_CHARACTERS = 16 << 20
 _REMEMBERED_CHARACTERS = 48 << 20  # of distinct lines, each of which is then parsed only once
 _TABLE_CHARACTERS = 32 << 20  # before a log's first call; a longer text is no table with a title
 
@@ -43,11 +46,21 @@ def read_workload(*paths: str | Path, keep_order: bool = False) -> Workload:
     for path in paths:
         try:
             # A program's other output need not be text, and must not refuse the log.
-            with open(path, encoding="utf-8-sig", errors="replace") as lines:
-                _Reader(str(path), workload, keep_order).read(lines)
+            with open(path, encoding="utf-8-sig", errors="replace") as stream:
+                _Reader(str(path), workload, keep_order).read(_lines_of(stream, path))
         except OSError as error:
             raise InputError(describe_os_error(error)) from None
     return workload
+
+
+def _lines_of(stream: TextIO, path: str | Path) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(stream.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{path}: line {number} is past the limit of {MAX_LINE_CHARACTERS >> 20} MiB for one line. "
+                "Give a text file with one call or result on each line."
+            )
+        yield line
 
 
 @dataclass(eq=False, slots=True)
@@ -225,6 +238,7 @@ class _Reader:
         self._remember(line, "", self._entries[-1:])
         if row.numbering and row.call not in self._tuned:  # PyTorch too takes the first
             self._tuned[row.call] = row.has_time
+            gflops = gflops_of(row.call, row.microseconds)
             result = IndexResult(
                 call=row.call,
                 tool=Tool.TUNABLEOP,
@@ -233,7 +247,8 @@ class _Reader:
                 path=self._path,
                 line=number,
                 backend=row.backend,
-                gflops=gflops_of(row.call, row.microseconds),
+                gflops=gflops,
+                flaw=Flaw.UNTIMED if row.has_time and not gflops else None,
                 origin=self._origin,
             )
             self._workload.results.append(result)

@@ -1,10 +1,15 @@
 """Results of offline tuning, which name a solution by its number in the library that was searched."""
 
+from collections.abc import Iterable
 from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tunemerge.gemm.workload import WorkloadCall
+from tunemerge.util.packing import pack, unpack
+
+_NAMES_KEPT = 16  # a name has 500 letters, and a search thousands of candidates
 
 
 class Tool(StrEnum):
@@ -25,12 +30,31 @@ class Numbering(Enum):
     OTHER = auto()  # the winner is in neither library
 
 
+class Flaw(StrEnum):
+    """Why a result has no winner. The words go after "passed over 2 results"."""
+
+    FAILED = "whose solution failed verification"
+    UNTIMED = "whose search timed nothing"
+    CUT_SHORT = "whose search did not finish"
+
+
+class Candidate(Struct, frozen=True, array_like=True, gc=False):
+    """A solution that a search timed."""
+
+    number: int
+    gflops: float | None
+    name: str = ""  # of the solution, or else of its kernel
+    split_k: int = 0
+    workgroup_mapping: int = 0
+
+
 class Origin(Struct, frozen=True):
     """What a file says of where it was made."""
 
     architecture: str | None = None  # without its features
     cu_count: int | None = None
     hipblaslt_version: str = ""
+    hipblaslt_revision: str = ""  # in git
     rocblas_version: str = ""
     rocm_version: str = ""
 
@@ -48,13 +72,26 @@ class IndexResult(Struct, frozen=True, kw_only=True):
     gflops: float | None = None
     split_k: int = 0  # above 0, the run overrode the solution's own setting
     workgroup_mapping: int = 0  # likewise
-    failed_verification: bool = False
-    is_cut_short: bool = False  # the search ends before its winner, and this is the fastest until then
+    flaw: Flaw | None = None
     origin: Origin = Origin()
+    packed_candidates: bytes = b""  # where the tool prints more than its winner
 
     @property
     def place(self) -> str:
         return f"{self.path}: line {self.line}"
+
+    def as_candidate(self) -> Candidate:
+        name = self.solution_name or self.kernel_name
+        return Candidate(self.number or 0, self.gflops, name, self.split_k, self.workgroup_mapping)
+
+    def candidates(self) -> list[Candidate]:
+        """Those without a flaw, from the winner down."""
+        return unpack(self.packed_candidates, list[Candidate]) if self.packed_candidates else [self.as_candidate()]
+
+    def with_candidates(self, candidates: Iterable[Candidate]) -> "IndexResult":
+        ranked = sorted(candidates, key=lambda each: -(each.gflops or 0))
+        unnamed = [replace(each, name="") for each in ranked[_NAMES_KEPT:]]
+        return replace(self, packed_candidates=pack([*ranked[:_NAMES_KEPT], *unnamed]))
 
 
 def gflops_of(call: WorkloadCall, microseconds: float | None) -> float | None:

@@ -35,10 +35,14 @@ def has_column(path: str | Path, name: str) -> bool:
     return plain_name(name) in _find_header(as_plain_table(_lines(path)), str(path), ()).names
 
 
+def rows_of(path: str | Path, extra: Sequence[str]) -> Iterator[Row]:
+    return table_rows(_lines(path), str(path), extra)
+
+
 def read_table(path: str | Path, extra: Sequence[str] = ()) -> list[tuple[Size, list[str]]]:
     """Each row's size, with its cells in the `extra` columns. With those, a range stands for its smallest size."""
     rows = []
-    for line, fields, _ in table_rows(_lines(path), str(path), extra):
+    for line, fields, _ in rows_of(path, extra):
         cells = [fields.get(name, "1") for name in SIZE_COLUMNS]  # only the batch can have no column
         try:
             size = size_of(list(map(_lower_end, cells)) if extra else cells)

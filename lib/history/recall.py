@@ -8,11 +8,11 @@ from functools import cache, partial
 from tunemerge.gemm.size import Size, spell_size
 from tunemerge.history.folder import run_in
 from tunemerge.logic.model import is_measured
-from tunemerge.logic.tree import File
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.readings import Key
 from tunemerge.merging.weighing import Memory, Remembered
 from tunemerge.util import cache as caching
+from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
 
 _SMALL_BYTES = 32 << 10

@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from tunemerge.gemm.hardware import architectures_in
+
 PLAIN_ENDING = ".dat"
 COMPRESSED_ENDING = ".dat.zlib"
 ASSEMBLY_ENDING = ".co"
@@ -29,6 +31,11 @@ def is_library_file(name: str | Path) -> bool:
 
 def is_code_object(name: str) -> bool:
     return name.endswith((ASSEMBLY_ENDING, SOURCE_ENDING))
+
+
+def is_needed_on(architecture: str, name: str) -> bool:
+    """A file that names no architecture serves them all."""
+    return architecture in (architectures_in(name) or [architecture])
 
 
 def is_foreign(name: str, is_alone: bool) -> bool:

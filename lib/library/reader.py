@@ -84,7 +84,7 @@ def _unpack(data: bytes, path: str | Path) -> bytes:
     return first if size == len(first) else zlib.decompress(data, bufsize=size)
 
 
-def decode(data: bytes, kind: type[T], path: str | Path) -> T:
+def decode(data: bytes | msgspec.Raw, kind: type[T], path: str | Path) -> T:
     try:
         return msgspec.msgpack.decode(data, type=kind)
     except MemoryError:
@@ -103,7 +103,7 @@ def well_formed(path: str | Path) -> Iterator[None]:
 
 
 class _Root(msgspec.Struct):
-    library: dict[str, Any]  # decoding it as a `Node` would drop the keys that it does not name
+    library: msgspec.Raw
     solutions: list[msgspec.Raw] = []
     solutions_index: list[int] = []  # the indexed format: index, offset and length of each solution in the blob
     solutions_blob: bytes = b""
@@ -165,13 +165,20 @@ def read_library(path: str | Path) -> Library:
     return load_library(read_packed(path), path)
 
 
-def load_library(data: bytes, path: str | Path) -> Library:
+def read_solutions(path: str | Path) -> Library:
+    """With an empty tree. A large table takes ten times its bytes to hold."""
+    return load_library(read_packed(path), path, with_tree=False)
+
+
+def load_library(data: bytes, path: str | Path, with_tree: bool = True) -> Library:
     root = decode(data, _Root, path)
+    # Decoding it as a `Node` would drop the keys that that does not name.
+    tree = decode(root.library, dict[str, Any], path) if with_tree else {"type": nodes.NodeType.PROBLEM, "rows": []}
     packed = root.packed_solutions()
     identities = [decode(record, _Identity, path) for record in packed]
     return Library(
         str(path),
-        cast(nodes.Node, root.library),
+        cast(nodes.Node, tree),
         {each.index: record for each, record in zip(identities, packed, strict=True)},
         {each.index: each.name for each in identities},
         {each.index: each.kernel_name or each.name for each in identities},

@@ -2,19 +2,17 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-
-from msgspec import Struct
 
 from tunemerge.gemm.hardware import architectures_in
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.read import loads, peek
 from tunemerge.util import files
 from tunemerge.util.cache import Cache, Key
-from tunemerge.util.errors import Faults, InputError, RunError
+from tunemerge.util.digests import File
+from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import listed
 
@@ -22,30 +20,6 @@ from tunemerge.util.wording import listed
 _OTHER_STAGES = frozenset({"0_Build", "1_BenchmarkProblems", "2_BenchmarkData", "4_LibraryClient"})
 _SURELY_LOGIC = re.compile(r"(^|/)3_LibraryLogic/")
 _HEADER_BYTES = 1000  # the architecture comes first or third in a logic file, however it is saved
-
-
-class File(Struct, frozen=True):
-    """A file with the content that it had when it was listed."""
-
-    path: str  # relative to its tree
-    location: str
-    digest: str
-    size: int
-
-    def read(self) -> bytes:
-        # A file that was there and cannot be read now is a failure of the run, and no bad input to skip.
-        files.require_within_limit(self.location, self.size)
-        data = Path(self.location).read_bytes()
-        self.require(files.digest(data))
-        return data
-
-    def copy_to(self, target: Path) -> None:
-        shutil.copyfile(self.location, target)
-        self.require(files.file_digest(target))
-
-    def require(self, digest: str) -> None:
-        if digest != self.digest:
-            raise RunError(f"{self.location}: changed while tunemerge ran. Run again once it is written.")
 
 
 class LogicFile(File, frozen=True):

@@ -100,6 +100,10 @@ class Reason(StrEnum):
     BANNED = "its kernel is banned: {}"
     REPLACES_BANNED = "takes the place of a row that goes, since {}"
     REFERENCE_LOST_IT = "its reference no longer has the row"
+    IN_RECORD = "the folder has this row"
+    DEFAULT_WON = "slower than the library's default in {}"
+    WORKSPACE = "its kernel needs more workspace than the call has"
+    GIVES_WAY = "gives way to the result from {}, since the library has one row for both"
 
     def in_general(self) -> str:
         """The words for all rows that have this reason."""
@@ -115,6 +119,9 @@ _IN_GENERAL = {
     Reason.HELD_IN_BASE: "held back, which the base has and still ships",
     Reason.BANNED: "with a banned kernel",
     Reason.NO_TABLE: "for logic that has no table",
+    Reason.DEFAULT_WON: "slower than the library's default",
+    Reason.WORKSPACE: "with a kernel that needs too much workspace",
+    Reason.GIVES_WAY: "that share their row with another result",
 }
 WINNING = (Outcome.ADDED, Outcome.REPLACED)  # the incoming row is written
 MAX_RATIO = 50  # figures that lie further apart are in different units, such as GFLOPS and GFLOPS per MHz

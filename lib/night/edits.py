@@ -3,10 +3,10 @@
 import os
 
 from tunemerge.config.schema import Config, Source
-from tunemerge.logic.tree import File, list_yaml
-from tunemerge.night.digests import Digests
+from tunemerge.logic.tree import list_yaml
 from tunemerge.night.plan import Edit
 from tunemerge.release.output import is_made_by_a_night
+from tunemerge.util.digests import Digests, File
 from tunemerge.util.errors import Faults, InputError
 
 

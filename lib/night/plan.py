@@ -9,11 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tunemerge.config.schema import Config
-from tunemerge.logic.tree import File
 from tunemerge.release.commit import BaseCommit
 from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.cache import Cache
+from tunemerge.util.digests import File
 
 BENCHMARK_DATA, HISTORY = "benchmark_data", "history"  # groups of `other_inputs`
 

@@ -13,14 +13,13 @@ from msgspec import Struct
 
 from tunemerge.config.schema import Config
 from tunemerge.history.folder import Topic, add_to, list_history, run_in, topic_in
-from tunemerge.logic.tree import File
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.weighing import Weighed
-from tunemerge.night.digests import Digests
 from tunemerge.night.plan import HISTORY, Night, PartialFile
 from tunemerge.release.output import OutputFolder
 from tunemerge.util import files
+from tunemerge.util.digests import Digests, File
 from tunemerge.util.errors import Faults, InputError
 
 _STAGED = ".measured"  # in the folder of each share of `merge`; hidden, so that no logic file has this path

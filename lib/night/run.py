@@ -16,7 +16,6 @@ from tunemerge.config.choice import choose_config, is_the_example
 from tunemerge.config.schema import Config
 from tunemerge.logic.tree import identify, may_be_logic
 from tunemerge.night import shares
-from tunemerge.night.digests import Digests
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.remembering import remember
@@ -25,6 +24,7 @@ from tunemerge.release.output import PLAN, OutputFolder
 from tunemerge.release.sharing import Inspection, describe_spread
 from tunemerge.util import files, packing
 from tunemerge.util.cache import Cache
+from tunemerge.util.digests import Digests
 from tunemerge.util.errors import FAILURES, Faults, InputError, describe_failure
 from tunemerge.util.locations import DEFAULT_CONFIG
 from tunemerge.util.wording import listed

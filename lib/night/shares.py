@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tunemerge.config.schema import Config
-from tunemerge.logic.tree import File, HeaderKey
+from tunemerge.logic.tree import HeaderKey
 from tunemerge.merging.pairing import Pair
 from tunemerge.night.plan import Night, Shares
 from tunemerge.util.cache import Cache
+from tunemerge.util.digests import File
 
 _MEGABYTE = 1 << 20
 # Each share is some seconds of work, against the third of a second that Snakemake needs to start a job.

@@ -6,9 +6,8 @@ from tunemerge.config.schema import Config, Source
 from tunemerge.formats.benchmark_data import data_label, find_data
 from tunemerge.history.folder import run_name
 from tunemerge.library.reader import list_library
-from tunemerge.logic.tree import File, is_surely_logic
+from tunemerge.logic.tree import is_surely_logic
 from tunemerge.merging.folders import folders_of, telling_folders
-from tunemerge.night.digests import Digests
 from tunemerge.night.edits import find_edits
 from tunemerge.night.plan import BENCHMARK_DATA, HISTORY, Night, PartialFile, library_group, portable_settings
 from tunemerge.night.remembering import history_input, place_for_holds
@@ -21,6 +20,7 @@ from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.names import AUTO
 from tunemerge.tuning.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util import files, packing
+from tunemerge.util.digests import Digests, File
 from tunemerge.util.errors import Faults
 from tunemerge.util.files import SCRATCH_PREFIX
 

@@ -34,14 +34,7 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     @classmethod
     def load(cls, folder: str | Path) -> "Manifest":
-        path = Path(folder, MANIFEST)
-        try:
-            manifest = msgspec.json.decode(files.read_text(path), type=cls)
-        except msgspec.DecodeError as error:
-            raise InputError(f"{path}: is not a manifest ({error}). Give a release, such as results/current.") from None
-        if manifest.format > FORMAT:
-            raise InputError(f"{path}: has format {manifest.format}, which is newer than this tunemerge. Upgrade it.")
-        return manifest
+        return files.read_versioned(Path(folder, MANIFEST), cls, FORMAT, "Give a release, such as results/current.")
 
 
 class _Differences(NamedTuple):

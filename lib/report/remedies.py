@@ -40,6 +40,9 @@ _BY_REASON = {
     Reason.CONFLICT_TAKEN: _CONFLICT,
     Reason.EDIT_REMOVES: "Check that the edit means to remove these sizes.",
     Reason.REFERENCE_LOST_IT: "Tune the size again in the reference file.",
+    Reason.DEFAULT_WON: _KEEPS_THE_BETTER,
+    Reason.WORKSPACE: "Plan again. If your program gives more than PyTorch's 76 MiB, say so with --workspace.",
+    Reason.GIVES_WAY: "Nothing. To give the row to this result, apply it again.",
 }
 _BY_OUTCOME = {
     "undecided": "To settle them, {time}. To take them on trust, {force}.",

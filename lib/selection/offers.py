@@ -49,19 +49,22 @@ class Offer(NamedTuple):
 
 def offers_in(root: Library) -> list[Offer]:
     """The GEMMs of a master, or of a library without parts."""
-    offers = []
     with well_formed(root.path):
-        for route, _ in nodes.walk(root.tree):
-            conditions: dict[str, Any] = {each["type"]: each.get("value") for each in nodes.conditions_on(route)}
-            transposes = [_TRANSPOSES[turn] for turn in route if isinstance(turn, str) and turn in _TRANSPOSES]
-            target = target_of_types(conditions.get("TypesEqual", ()))
-            if transposes and target:
-                fields = types_by_field(conditions["TypesEqual"])
-                types = _types(fields, conditions)
-                offers.append(Offer(target.dialect, transposes[0], types, _compute_inputs(fields), conditions))
+        offers = [offer for route, _ in nodes.walk(root.tree) if (offer := offer_on(route))]
     if not offers:
         raise InputError(f"{root.path}: has no GEMM, or is only a part of a library. Give the library's folder.")
     return offers
+
+
+def offer_on(route: nodes.Route) -> Offer | None:
+    """None unless the route is that of a GEMM."""
+    conditions: dict[str, Any] = {each["type"]: each.get("value") for each in nodes.conditions_on(route)}
+    transposes = [_TRANSPOSES[turn] for turn in route if isinstance(turn, str) and turn in _TRANSPOSES]
+    target = target_of_types(conditions.get("TypesEqual", ()))
+    if not (transposes and target):
+        return None
+    fields = types_by_field(conditions["TypesEqual"])
+    return Offer(target.dialect, transposes[0], _types(fields, conditions), _compute_inputs(fields), conditions)
 
 
 def _types(fields: Mapping[str, str], conditions: Mapping[str, Any]) -> Types:

@@ -12,6 +12,7 @@ from tunemerge.gemm.call import Call
 
 _Sizes = NDArray[np.int64]
 _Verdict = bool | NDArray[np.bool_]
+PYTORCH_WORKSPACE = 76 << 20  # what it gives hipBLASLt, in CublasHandlePool.cpp
 _MAX_SPLIT_BUFFER = 128 << 20  # TensileLite's own limit, whatever the caller gives
 _ROCBLAS_GRANULE = 256
 _FLAG_BYTES = 4
@@ -47,6 +48,15 @@ class Task(msgspec.Struct, rename="camel"):
 def rocblas_workspace(architecture: str) -> int:
     """The bytes that a new handle has. Follows `getDefaultDeviceMemorySize` in rocBLAS's handle.hpp."""
     return (128 if re.fullmatch(r"gfx9[4-9].", architecture) else 32) << 20
+
+
+def with_usual_workspace(call: Call) -> Call:
+    """A call that states none has rocBLAS's own, or what most callers give hipBLASLt."""
+    if call.workspace is not None:
+        return call
+    return call._replace(
+        workspace=rocblas_workspace(call.architecture) if call.dialect == "tensile" else PYTORCH_WORKSPACE
+    )
 
 
 def fits_as_listed(value: int | Sequence[int], call: Call, sizes: _Sizes) -> _Verdict:

@@ -56,6 +56,7 @@ class Target(ABC):
 
     name: str
     releases: str  # those whose runtime reads its libraries, as in "written for ROCm 6.4"
+    library_versions: tuple[tuple[int, int], bool]  # the first of those libraries, and whether later ones are too
     dialect: Dialect
     types: Sequence[DataType]
     type_fields: Sequence[str]  # the fields of a problem type that its `TypesEqual` predicate lists

@@ -1,8 +1,10 @@
 """Putting partial results into an installed library, with no logic tree. The library's own tables are the base."""
 
+import functools
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,7 +19,7 @@ from tunemerge.fit.places import leaf_for, problem_test
 from tunemerge.fit.recognise import Installed, Waiting
 from tunemerge.fit.records import Record
 from tunemerge.fit.refit import Change, Refit
-from tunemerge.fit.stand_ins import InstalledTable, Offered, StandIns, index_of
+from tunemerge.fit.stand_ins import Figures, InstalledTable, Offered, StandIns, index_of
 from tunemerge.formats.benchmark_data import find_data, with_data_beside
 from tunemerge.formats.benchmark_run import timed_solutions
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
@@ -41,6 +43,7 @@ from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.frozen import FrozenMap
 
+BAN_WORDS = "by `apply --ban`"
 _NO_PLACE = "the library has no part for this problem and hardware"
 _NO_ROW_OF_ITS_OWN = "it shares its key with a size whose kernel is not installed"
 
@@ -63,6 +66,13 @@ class Applied(Struct):
     notes: list[str]
     gaps: list[tuple[Gap, str]] = []
     noise: Noise = Noise()
+
+
+class Recorded(NamedTuple):
+    """What a tuned folder's record knows, and its tables do not show."""
+
+    is_banned: Callable[[str, Record], bool]  # for a file, and a solution of it
+    figures: Figures
 
 
 class _InMemory(LogicFile, frozen=True):
@@ -92,7 +102,7 @@ class Applier:
     def __init__(self, homes: Homes, target: Target, custom_kernels: CustomKernels, settings: MergeSettings) -> None:
         self._homes, self._target, self._custom_kernels, self._settings = homes, target, custom_kernels, settings
 
-    def apply(self, tunings: Sequence[Tuning], fitting: Fitting, faults: Faults) -> list[Applied]:
+    def apply(self, tunings: Sequence[Tuning], fitting: Fitting, recorded: Recorded, faults: Faults) -> list[Applied]:
         """Bad partials go to `faults`."""
         by_home: dict[str, list[Tuning]] = defaultdict(list)
         results: dict[str, Applied] = {}
@@ -104,7 +114,8 @@ class Applier:
                     results[tuning.path] = self._without_a_home(tuning)
         for name in sorted(by_home):
             with faults.collect(), fitting.editing(name) as refit:
-                for applied in _OneFile(refit, self._target, self._custom_kernels, self._settings).apply(by_home[name]):
+                file = _OneFile(refit, self._target, self._custom_kernels, self._settings, recorded.figures)
+                for applied in file.apply(by_home[name], functools.partial(recorded.is_banned, name)):
                     results.setdefault(applied.change.path, applied).homes.append(name)
         fitting.extend_mappings()
         return [results[path] for path in sorted(results)]
@@ -132,13 +143,16 @@ def _load(tuning: Tuning) -> list[Partial]:
 class _OneFile:
     """The merges into one installed file."""
 
-    def __init__(self, refit: Refit, target: Target, custom_kernels: CustomKernels, settings: MergeSettings) -> None:
+    def __init__(
+        self, refit: Refit, target: Target, custom_kernels: CustomKernels, settings: MergeSettings, figures: Figures
+    ) -> None:
         self._refit, self._target, self._custom_kernels, self._settings = refit, target, custom_kernels, settings
-        self._stand_ins = StandIns(refit.library)
+        self._stand_ins = StandIns(refit.library, figures)
         self._offered: dict[object, list[Offered]] = defaultdict(list)  # by problem and hardware
 
-    def apply(self, tunings: Sequence[Tuning]) -> Iterator[Applied]:
-        partials = self._as_installed({tuning.path: _load(tuning) for tuning in tunings})
+    def apply(self, tunings: Sequence[Tuning], is_banned: Callable[[Record], bool]) -> Iterator[Applied]:
+        loaded = {tuning.path: [self._with_bans(each, is_banned) for each in _load(tuning)] for tuning in tunings}
+        partials = self._as_installed(loaded)
         for tuning in tunings:
             self._offered[subject_of(tuning.header)] += _offers(partials[tuning.path])
         bases = {tuning.path: self._base(tuning) for tuning in tunings}
@@ -163,6 +177,15 @@ class _OneFile:
             entries = [self._entry(decision, held) for decision in merged.decisions]
             applied = _applied(tuning, base.logic, merged, entries, fitted)
             yield replace(applied, change=replace(applied.change, swaps=list(self._swaps(merged.decisions, entries))))
+
+    def _with_bans(self, partial: Partial, is_banned: Callable[[Record], bool]) -> Partial:
+        logic, in_use = partial.logic, set(_in_use(partial.logic))
+        records = {
+            at: self._record(Kernel(each, logic.header)) for at, each in enumerate(logic.solutions) if each in in_use
+        }
+        return replace(
+            partial, banned={at: BAN_WORDS for at, record in records.items() if record and is_banned(record)}
+        )
 
     def _swaps(self, decisions: Sequence[Decision], entries: Sequence[Entry]) -> Iterator[Swap]:
         """How the kernels of the rows differ, where both are installed."""

@@ -1,139 +1,229 @@
-"""Results that name a solution by its index: what each index means in its library, and which result wins a size."""
+"""Results that name a solution by its index: what each means in its library, as a line of a record."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
 from tunemerge.fit.indices import Indices, Located
-from tunemerge.formats.index_results import IndexResult, Numbering
-from tunemerge.gemm.call import Call
-from tunemerge.gemm.datatypes import Dialect
-from tunemerge.gemm.workload import LIBRARY_NAMES
-from tunemerge.library import nodes
-from tunemerge.merging.ledger import Entry, Outcome, Reason, Served
-from tunemerge.selection.installed import Installed
-from tunemerge.selection.predicates import UnknownPredicateError, holds
+from tunemerge.fit.kernels import KernelName, is_same_kernel, symbol_of
+from tunemerge.fit.records import Record
+from tunemerge.formats.index_results import Candidate, Flaw, IndexResult, Numbering, Tool
+from tunemerge.gemm.datatypes import Dialect, half_names, without_fnuz
+from tunemerge.gemm.type_spellings import REDUCED_FLOAT, usual_compute_inputs
+from tunemerge.gemm.workload import LIBRARY_NAMES, Epilogue, Operands, WorkloadCall
 from tunemerge.selection.requests import NotOffered, Request
-from tunemerge.selection.runnable import OF_THE_SIZE, can_run
-from tunemerge.tuning.named_unprinted import with_unprinted
+from tunemerge.tuning.placing import Obstacle, Placer, refusing_condition
+from tunemerge.tuning.provenance import Provenance, version_of
+from tunemerge.tuning.record import EARLIER_BUILD, Entry, Line, sides_of
+from tunemerge.tuning.result_files import ResultFile
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted, first_few
 
 _FIRST_NEGATIVE = -11  # the number of index 0, where rocBLAS counts downwards
 _COUNTS_DOWN_SINCE = (5, 1)  # the earliest version of rocBLAS itself that was seen to
 _FAULTS_SHOWN = 10
-_NAME_SHOWN = 70  # characters
-# These depend on the caller's scalars and strides, of which a result says too little.
-_OF_THE_CALLER = frozenset(
-    "AlphaValue BetaValue BetaOne BetaZero CDStridesEqual CEqualsD DeterministicMode StrideAEqual StrideBEqual "
-    "StrideCEqual StrideDEqual".split()
-)
+_BIAS_SOURCES = {0: "A", 1: "B", 3: "D"}
+_BACKWARDS = {"Gelu": "Dgelu", "Relu": "Drelu"}
 _SAME_LIBRARY = "An index holds only in the library that gave it: give that one, which for `apply` may be --from."
+UNFIT = (Obstacle.BANNED, Obstacle.CANNOT_RUN, Obstacle.WORKSPACE)  # the search's next candidate may do
 
 
 class StatedGpu(NamedTuple):
-    """What the user says of the hardware. A file's own word must agree."""
+    """What the user says of the hardware and of the calls. A file's own word must agree."""
 
     architectures: Collection[str] = ()
     cu_count: int | None = None
+    workspace: int | None = None
+
+
+class Searched(NamedTuple):
+    """The library in which indices are read."""
+
+    placer: Placer
+    provenance: Provenance
+    name: str  # what messages call it
+    tuned: Indices | None = None  # a tuned folder of it, which may have added solutions
+
+    def meanings(self, index: int) -> list[Located]:
+        return self.placer.indices.meanings(index) or (self.tuned.meanings(index) if self.tuned else [])
 
 
 class Named(NamedTuple):
+    """A search, with the fastest of its candidates that its call can have."""
+
     result: IndexResult
-    source: str  # its file's name in the ledger
-    solution: Located
-    architecture: str
-    cu_count: int | None
+    line: Line
+    candidate: Candidate
+    named: Located | None  # what the candidate's number or name means, where it was looked up
+    solution: Located | Obstacle  # what the line means in the install, with the settings that the search overrode
+    passed_over: Obstacle | None = None  # why the search's own winner is not taken
 
     @property
-    def subject(self) -> tuple[object, ...]:
-        """Equal for results that the runtime cannot tell apart."""
-        call = self.result.call
-        return self.architecture, self.cu_count, call.size, call.transposes, call.types, call.epilogue, call.is_strided
+    def overrides(self) -> tuple[int, int]:
+        return self.candidate.split_k, self.candidate.workgroup_mapping
 
-    def entry(self, outcome: Outcome, reason: Reason, detail: str = "") -> Entry:
-        result, kernel = self.result, f"index {self.solution.solution_index}"
-        size, words = result.call.size, reason.format(detail)
-        return Entry(size, outcome, words, self.source, None, result.gflops, "", kernel, None, Served.NO, reason)
+    @property
+    def is_found_by_name(self) -> bool:
+        return self.line.build == EARLIER_BUILD
 
 
 class Resolver:
-    def __init__(self, indices: Indices, dialect: Dialect, gpu: StatedGpu, name: str = "") -> None:
-        """`name` is what messages call the library, where that is not its folder."""
-        self._indices, self._dialect, self._gpu = indices, dialect, gpu
-        self._name = name or indices.install.folder
-        self._installed = cache(lambda request: Installed.open(indices.install.folder, request))
+    def __init__(self, placer: Placer, searched: Searched, dialect: Dialect, gpu: StatedGpu) -> None:
+        self._placer, self._searched, self._dialect, self._gpu = placer, searched, dialect, gpu
+        self.defaults: list[Line] = []  # the searches that the library's own choice won; they have no kernel
         self.notes: list[str] = []
 
-    def resolve(self, results: Mapping[str, Sequence[IndexResult]]) -> list[Named]:
-        """`results` are by source. Raises `InputError` for each index that this library cannot have given."""
-        wanted = [(source, *each) for source, own in sorted(results.items()) for each in self._ours(source, own)]
-        located = self._indices.locate({index for _, _, index in wanted})
-        named, faults = [], []
-        for source, result, index in wanted:
+    def resolve(self, files: Sequence[ResultFile]) -> list[Named]:
+        """Raises `InputError` for each result that this library cannot have given, and that names no kernel."""
+        wanted, faults, by_name = [], [], defaultdict(list)
+        for file in sorted(files, key=lambda file: file.label):
+            gpu = self._gpu_for(file)
+            own = list(self._ours(file, gpu))
+            timed = [result for result, _ in own] or [each for each in file.results if _is_default(each, self._dialect)]
+            doubt = self._searched.provenance.doubt(file, timed, self._dialect) if timed else ""
+            if doubt and not (own and all(result.as_candidate().name for result, _ in own)):
+                faults.append(
+                    f"{file.location}: {doubt}. {_SAME_LIBRARY} Or leave the file out: "
+                    "a tuned folder's record keeps what was applied to it."
+                )
+                continue
+            if doubt:
+                by_name[doubt].append(file.label)
+            wanted += [(result, index, file.label, gpu, bool(doubt)) for result, index in own]
+            self.defaults += self._defaults_in(file, gpu)
+        named = []
+        # By problem, so that each part of the library is read once.
+        for result, index, source, gpu, is_foreign in sorted(wanted, key=lambda each: each[0].call.problem):
             try:
-                named.append(self._named(source, result, index, located.get(index, [])))
+                named.append(self._fastest_that_fits(result, index, source, gpu, is_foreign))
             except _NotOfThisLibrary as error:
                 faults.append(f"{result.place}: {error}")
         if faults:
             raise InputError(*first_few(faults, _FAULTS_SHOWN, "{} more results are not of this library."))
+        for doubt, (first, *others) in by_name.items():
+            more = f" So are those of {counted(len(others), 'more file')}." if others else ""
+            self.notes.append(f"{first}: {doubt}. Its kernels are looked up by name.{more}")
         return named
 
-    def _ours(self, source: str, results: Sequence[IndexResult]) -> Iterator[tuple[IndexResult, int]]:
+    def _gpu_for(self, file: ResultFile) -> StatedGpu:
+        """A plan knows what its searches were for."""
+        plan, gpu = file.plan, self._gpu
+        if not (plan and plan.architecture):
+            return gpu
+        workspace = plan.workspace if gpu.workspace is None else gpu.workspace
+        return StatedGpu(gpu.architectures or [plan.architecture], gpu.cu_count or plan.cu_count, workspace)
+
+    def _ours(self, file: ResultFile, gpu: StatedGpu) -> Iterator[tuple[IndexResult, int]]:
         """The results that name a solution of this kind of library, each with its index."""
-        counts_down = any(map(_shows_negative_numbering, results))
+        counts_down = any(map(_shows_negative_numbering, file.results))
+        # A table may hold results for several GPUs. One that has none for the chosen GPU is the wrong file.
+        has_chosen_gpu = any(each.origin.architecture in gpu.architectures for each in file.results)
         passed_over: Counter[str] = Counter()
-        for result in results:
-            meaning = _meaning(result, counts_down, self._gpu)
-            architecture = result.origin.architecture
-            if isinstance(meaning, str):
+        for result in file.results:
+            meaning, architecture = _meaning(result, counts_down, gpu), result.origin.architecture
+            if result.flaw:
+                passed_over[result.flaw] += result.flaw == Flaw.FAILED  # the reader has named any other
+            elif isinstance(meaning, str):
                 passed_over[meaning] += 1
             elif meaning[0] != self._dialect:
                 passed_over[f"whose solution is {LIBRARY_NAMES[meaning[0]]}'s, for that library's own folder"] += 1
-            elif result.failed_verification:
-                passed_over["whose solution failed verification"] += 1
-            elif result.is_cut_short:
-                passed_over["whose search did not finish"] += 1
-            elif architecture and self._is_left_out(architecture, results):
+            elif architecture and has_chosen_gpu and architecture not in gpu.architectures:
                 passed_over[f"for {architecture}"] += 1
             else:
-                yield result, meaning[1]
-        self.notes += [f"{source}: passed over {counted(count, 'result')} {why}." for why, count in passed_over.items()]
+                yield _on_the_planned_gpu(result, file), meaning[1]
+        for why, count in (+passed_over).items():
+            self.notes.append(f"{file.label}: passed over {counted(count, 'result')} {why}.")
 
-    def _is_left_out(self, architecture: str, results: Sequence[IndexResult]) -> bool:
-        """A table may hold results for several GPUs. One that has none for the chosen GPU is the wrong file."""
-        chosen = self._gpu.architectures
-        return architecture not in chosen and any(each.origin.architecture in chosen for each in results)
+    def _defaults_in(self, file: ResultFile, gpu: StatedGpu) -> Iterator[Line]:
+        for result in file.results:
+            if _is_default(result, self._dialect):
+                with suppress(_NotOfThisLibrary):  # it is for another GPU
+                    architecture = self._only_architecture(result, gpu)
+                    cu_count = gpu.cu_count or result.origin.cu_count
+                    yield self._line(result, result.call, file.label, Request(architecture, cu_count=cu_count))
 
-    def _named(self, source: str, result: IndexResult, index: int, meanings: Sequence[Located]) -> Named:
-        if not meanings:
-            raise _NotOfThisLibrary(f"names solution {index}, which {self._name} lacks. {_SAME_LIBRARY}")
-        stated, chosen = result.origin.architecture, self._gpu.architectures
+    def _fastest_that_fits(
+        self, result: IndexResult, index: int, source: str, gpu: StatedGpu, is_foreign: bool
+    ) -> Named:
+        winner, *others = result.candidates()
+        name = result.as_candidate().name
+        if name and not any(name in _names(each.record) for each in self._searched.meanings(index)):
+            is_foreign = True
+        first = self._named(result, winner, None if is_foreign else index, source, gpu)
+        if not isinstance(first.solution, Obstacle) or first.solution not in UNFIT:
+            return first
+        for candidate in others:
+            if candidate.name or not is_foreign:
+                named = self._named(result, candidate, None if is_foreign else candidate.number, source, gpu)
+                if not isinstance(named.solution, Obstacle):
+                    return named._replace(passed_over=first.solution)
+        return first
+
+    def _named(
+        self, result: IndexResult, candidate: Candidate, index: int | None, source: str, gpu: StatedGpu
+    ) -> Named:
+        """Without an index, the candidate is looked up by its name."""
+        stated, chosen = result.origin.architecture, gpu.architectures
         if stated and chosen and stated not in chosen:
             raise _NotOfThisLibrary(f"was tuned on {stated}, and not on {', '.join(chosen)}. Name that architecture.")
-        cu_count = self._gpu.cu_count or result.origin.cu_count
-        if result.origin.cu_count not in (None, cu_count):
-            raise _NotOfThisLibrary(f"was tuned on {result.origin.cu_count} CUs, and not on {cu_count}. Correct that.")
-        architecture, solutions = self._on_architecture(index, meanings, [stated] if stated else chosen)
+        if gpu.cu_count and result.origin.cu_count not in (None, gpu.cu_count):
+            raise _NotOfThisLibrary(
+                f"was tuned on {result.origin.cu_count} CUs, and not on {gpu.cu_count}. Correct that."
+            )
+        if index is None:
+            line, named = self._by_name(result, candidate.name, source, gpu)
+        else:
+            line, named = self._by_index(result, index, source, gpu)
+        kernel = line.kernel.launched_with(globalSplitU=candidate.split_k, workGroupMapping=candidate.workgroup_mapping)
+        line = replace(
+            line, kernel=kernel if named else line.kernel, efficiency=candidate.gflops, workspace=gpu.workspace
+        )
+        return Named(result, line, candidate, named, self._placer.place(line) if named else self._why_not(line))
+
+    def _why_not(self, line: Line) -> Obstacle:
+        found = self._placer.place(line)
+        return found if isinstance(found, Obstacle) else Obstacle.SEVERAL
+
+    def _by_index(self, result: IndexResult, index: int, source: str, gpu: StatedGpu) -> tuple[Line, Located]:
+        searched, stated = self._searched, result.origin.architecture
+        if not (meanings := searched.meanings(index)):
+            raise _NotOfThisLibrary(f"names solution {index}, which {searched.name} lacks. {_SAME_LIBRARY}")
+        architecture, solutions = self._on_architecture(index, meanings, [stated] if stated else gpu.architectures)
         complaints = []
         for solution in solutions:
-            own_count = solution.place.hardware.get("CUCount")
-            named = Named(
-                with_unprinted(result, solution.record), source, solution, architecture, cu_count or own_count
+            line = self._line_for(
+                solution, searched.placer, result, source, Request(architecture, cu_count=gpu.cu_count)
             )
-            if own_count not in (None, named.cu_count):
-                complaints.append(f"is for GPUs with {own_count} CUs")
-            elif complaint := self._complaint(named):
-                complaints.append(complaint)
-            else:
-                return named
-        raise _NotOfThisLibrary(f"solution {index} of {self._name} {complaints[0]}. {_SAME_LIBRARY}")
+            if isinstance(line, Line):
+                return replace(line, build=searched.placer.install.build(architecture)), solution
+            complaints.append(line)
+        raise _NotOfThisLibrary(f"solution {index} of {searched.name} {complaints[0]}. {_SAME_LIBRARY}")
+
+    def _by_name(self, result: IndexResult, name: str, source: str, gpu: StatedGpu) -> tuple[Line, Located | None]:
+        request = Request(self._only_architecture(result, gpu), cu_count=gpu.cu_count or result.origin.cu_count)
+        bare = replace(self._line(result, result.call, source, request), kernel=KernelName(name), build=EARLIER_BUILD)
+        # The runtime tries the parts for the GPU's own CU count first.
+        found = sorted(self._placer.find(bare), key=lambda each: each.place.hardware.get("CUCount") != bare.cu_count)
+        lines = [(self._line_for(each, self._placer, result, source, request), each) for each in found]
+        fitting = [(line, each) for line, each in lines if isinstance(line, Line)]
+        if not fitting or not all(is_same_kernel(fitting[0][1].record, each.record) for _, each in fitting):
+            return bare, None
+        return replace(fitting[0][0], build=EARLIER_BUILD), fitting[0][1]
+
+    def _only_architecture(self, result: IndexResult, gpu: StatedGpu) -> str:
+        stated = result.origin.architecture
+        possible = [stated] if stated else sorted(gpu.architectures or self._placer.architectures)
+        if len(possible) > 1:
+            raise _NotOfThisLibrary("could be for several GPUs. Give the one with --architecture.")
+        if possible[0] not in self._placer.architectures:
+            raise _NotOfThisLibrary(
+                f"was tuned on {possible[0]}, which the library does not serve. Give its own library."
+            )
+        return possible[0]
 
     def _on_architecture(
         self, index: int, meanings: Sequence[Located], wanted: Collection[str]
@@ -148,28 +238,75 @@ class Resolver:
         if possible or not by_architecture:
             raise _NotOfThisLibrary(f"solution {index} could be for several GPUs. Give the one with --architecture.")
         raise _NotOfThisLibrary(
-            f"solution {index} of {self._name} is for {', '.join(sorted(by_architecture))}, and not for "
+            f"solution {index} of {self._searched.name} is for {', '.join(sorted(by_architecture))}, and not for "
             f"{', '.join(wanted)}. {_SAME_LIBRARY}"
         )
 
-    def _complaint(self, named: Named) -> str | None:
-        """Why the solution cannot be the one that the result means."""
-        result, record = named.result, named.solution.record
-        names = (record["name"], record.get("kernelName", record["name"]))
-        for given in (result.solution_name, result.kernel_name):
-            if given and given not in names:
-                return f"has another name than the result's, {given[:_NAME_SHOWN]}..."
+    def _line_for(self, solution: Located, owner: Placer, result: IndexResult, source: str, gpu: Request) -> Line | str:
+        """Or why the solution, which is of the owner's library, cannot be the one that the result means."""
+        record, own_count = solution.record, solution.place.hardware.get("CUCount")
+        gpu = gpu._replace(cu_count=gpu.cu_count or result.origin.cu_count or own_count)
+        if own_count not in (None, gpu.cu_count):
+            return f"is for GPUs with {own_count} CUs"
+        logged = _as_the_solution_shows(result, record)
         try:
-            call = call_of(named, self._installed(Request(named.architecture, cu_count=named.cu_count)))
+            call = owner.call(logged, gpu)
         except NotOffered as error:
             return f"cannot be for this call, since the library {error}".rstrip(".")
-        if refusing := refusing_condition(named, call):
+        if refusing := refusing_condition(record, call, logged.size):
             return f"is for another problem type: its {refusing} does not fit the call"
-        return None
+        return replace(self._line(result, logged, source, gpu, owner), kernel=owner.kernels.name_of(solution))
+
+    def _line(
+        self, result: IndexResult, logged: WorkloadCall, source: str, gpu: Request, owner: Placer | None = None
+    ) -> Line:
+        """Without a kernel. It has the call in the library's own words, so that all tools say the same of it."""
+        found = (owner or self._placer).installed(gpu).look_up(logged._replace(library=None))
+        types, transposes = (
+            (logged.types, logged.transposes)
+            if isinstance(found, NotOffered)
+            else (found[0].types, found[0].transposes)
+        )
+        if not (types and transposes):
+            raise _NotOfThisLibrary("does not state its types and transposes. Give what the tuning tool wrote.")
+        call = logged._replace(size=(), transposes=None, types=None, library=None, unusual="", operands=Operands())
+        return Line(
+            entry=Entry.SEARCH,
+            architecture=gpu.architecture,
+            cu_count=gpu.cu_count,
+            transposes=transposes,
+            types=types,
+            call=call._replace(epilogue=call.epilogue or Epilogue(), is_strided=call.is_strided is not False),
+            sides=sides_of(logged.size),
+            kernel=KernelName(""),
+            efficiency=result.gflops,
+            source=source,
+            tool=result.tool,
+            version=str(version_of(result, self._dialect)),
+        )
 
 
 class _NotOfThisLibrary(Exception):
     pass
+
+
+def _names(record: Record) -> tuple[str, str]:
+    return record["name"], symbol_of(record)
+
+
+def _on_the_planned_gpu(result: IndexResult, file: ResultFile) -> IndexResult:
+    """Its shard has checked that."""
+    plan, origin = file.plan, result.origin
+    if not plan:
+        return result
+    architecture, cu_count = origin.architecture or plan.architecture, origin.cu_count or plan.cu_count
+    return replace(result, origin=replace(origin, architecture=architecture, cu_count=cu_count))
+
+
+def _is_default(result: IndexResult, dialect: Dialect) -> bool:
+    """rocBLAS has numbers for its own choice, and for the kernels that are built into it."""
+    is_built_in = result.numbering == Numbering.ROCBLAS and _FIRST_NEGATIVE < (result.number or 0) <= 0
+    return not result.flaw and (result.numbering == Numbering.DEFAULT or (is_built_in and dialect == "tensile"))
 
 
 def _shows_negative_numbering(result: IndexResult) -> bool:
@@ -196,59 +333,24 @@ def _meaning(result: IndexResult, counts_down: bool, gpu: StatedGpu) -> tuple[Di
     return "tensilelite" if is_handed_on else "tensile", number - 1
 
 
-def call_of(named: Named, installed: Installed) -> Call:
-    """Where a result does not say how its batch was passed, its solution does."""
-    logged = named.result.call._replace(library=None)
-    if logged.is_strided is None:
-        logged = logged._replace(is_strided=bool(named.solution.record["problemType"]["stridedBatched"]))
-    return installed.resolve(logged)[1]
+def _as_the_solution_shows(result: IndexResult, record: Record) -> WorkloadCall:
+    """The result's call, with what its tool does not print.
 
-
-def refusing_condition(named: Named, call: Call) -> str | None:
-    """The tag of a condition on the problem type that the call does not meet."""
-    sizes = np.array([named.result.call.size], np.int64)
-    for condition in nodes.conditions_in(named.solution.record["problemPredicate"]):
-        if condition["type"] not in OF_THE_SIZE | _OF_THE_CALLER:
-            with suppress(UnknownPredicateError):
-                if not np.all(holds(condition, call, sizes)):
-                    return condition["type"]
-    return None
-
-
-def depends_on_the_caller(named: Named) -> bool:
-    """Whether its solution asks for more than a first stride of 1, which every call has."""
-    conditions = nodes.conditions_in(named.solution.record["problemPredicate"])
-    return any(each["type"] in _OF_THE_CALLER - {"DeterministicMode"} and each.get("index") != 0 for each in conditions)
-
-
-def can_run_its_size(named: Named, call: Call) -> bool:
-    return bool(can_run(named.solution.record, call, np.array([named.result.call.size], np.int64))[0])
-
-
-def winners_and_losers(named: Sequence[Named]) -> tuple[list[Named], list[tuple[Named, Entry]]]:
-    """One result for each call. The fastest of one tool wins, and the timings of different tools never compete."""
-    by_subject = defaultdict(list)
-    for each in named:
-        by_subject[each.subject].append(each)
-    winners, losers = [], []
-    for rivals in by_subject.values():
-        winner, *others = sorted(rivals, key=_rank)
-        winners.append(winner)
-        losers += [(each, _lost(each, winner)) for each in others]
-    return winners, losers
-
-
-def _rank(named: Named) -> tuple[object, ...]:
-    result = named.result
-    return result.tool, -(result.gflops or 0), named.solution.solution_index, named.source, result.line
-
-
-def _lost(loser: Named, winner: Named) -> Entry:
-    ours, theirs = loser.result, winner.result
-    if loser.solution.solution_index == winner.solution.solution_index:
-        return loser.entry(Outcome.REJECTED, Reason.TIED_WITH_PARTIAL, winner.source)
-    if ours.tool == theirs.tool and ours.gflops and theirs.gflops:
-        reason = Reason.TIED_WITH_PARTIAL if ours.gflops == theirs.gflops else Reason.SLOWER_THAN_PARTIAL
-        return loser.entry(Outcome.REJECTED, reason, winner.source)
-    entry = loser.entry(Outcome.UNDECIDED, Reason.DISPUTED)
-    return replace(entry, reason=f"{winner.source} names another solution, and no timings of one tool compare the two")
+    No column of hipblaslt-bench tells of --gradient, --bias_source, --use_e or --compute_input_type.
+    """
+    call, problem = result.call, record["problemType"]
+    if call.is_strided is None:
+        call = call._replace(is_strided=bool(problem["stridedBatched"]))
+    if result.tool not in (Tool.HIPBLASLT_BENCH, Tool.TUNING_FILE):
+        return call
+    epilogue = (call.epilogue or Epilogue())._replace(aux=bool(problem.get("useE")))
+    if problem.get("useGradient"):
+        epilogue = epilogue._replace(
+            bias_gradient=epilogue.bias and _BIAS_SOURCES[problem["biasSrcWhiteList"][0]],
+            activation=_BACKWARDS.get(epilogue.activation or "", epilogue.activation),
+        )
+    inputs = call.compute_inputs
+    if not inputs and problem.get("computeInputType", REDUCED_FLOAT) != REDUCED_FLOAT:
+        own = half_names(without_fnuz(problem["computeInputType"]))
+        inputs = None if own in usual_compute_inputs(problem["aType"], problem["bType"]) else own
+    return call._replace(epilogue=epilogue, compute_inputs=inputs)

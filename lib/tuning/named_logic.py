@@ -20,7 +20,8 @@ from tunemerge.logic.model import DEFAULT_METRIC, Header, Logic, Row, Solution
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.tuning.named import Named
+from tunemerge.tuning.record import Line
+from tunemerge.tuning.searches import Winner
 from tunemerge.util.errors import Faults
 from tunemerge.util.packing import pack
 
@@ -42,7 +43,7 @@ class _InTheBase(NamedTuple):
 
 
 def as_logic(
-    named: Sequence[Named],
+    named: Sequence[Winner],
     base: Sequence[LogicFile],
     install: Install,
     target: Target,
@@ -51,16 +52,16 @@ def as_logic(
 ) -> list[Converted]:
     """A result whose solution the base lacks goes to `faults`."""
     found = dict(_solutions(named, base, install, target, custom_kernels))
-    groups: dict[tuple[str, LogicFile, Header], list[tuple[Named, _InTheBase]]] = defaultdict(list)
+    groups: dict[tuple[str, LogicFile, Header], list[tuple[Winner, _InTheBase]]] = defaultdict(list)
     for each in named:
         own = found.get(_content(each.solution.record))
-        like = own and _model_for(each, own.file, base)
+        like = own and _model_for(each.line, own.file, base)
         if own and like:
             header = replace(like.header, kind=Kind.EQUALITY, metric=DEFAULT_METRIC, uses_kd_tree=False)
-            groups[each.source, like, header].append((each, own))
+            groups[each.line.source, like, header].append((each, own))
         else:
             faults.messages.append(
-                f"{each.result.place}: the base has no logic for {each.architecture} with solution "
+                f"{each.named.result.place}: the base has no logic for {each.line.architecture} with solution "
                 f"{each.solution.solution_index} of the source's library. Use the base that the library was built "
                 "from, or put the results into the library itself with `tunemerge apply`."
             )
@@ -75,7 +76,7 @@ def _content(record: Record) -> bytes:
 
 
 def _solutions(
-    named: Sequence[Named], base: Sequence[LogicFile], install: Install, target: Target, custom_kernels: CustomKernels
+    named: Sequence[Winner], base: Sequence[LogicFile], install: Install, target: Target, custom_kernels: CustomKernels
 ) -> Iterator[tuple[bytes, _InTheBase]]:
     """Each wanted record's content, with the first solution of the base that is built into it."""
     wanted = defaultdict(set)
@@ -100,15 +101,15 @@ def _solutions(
                         yield content, _InTheBase(file, logic, kernel.solution)
 
 
-def _model_for(named: Named, file: LogicFile, base: Sequence[LogicFile]) -> LogicFile | None:
+def _model_for(line: Line, file: LogicFile, base: Sequence[LogicFile]) -> LogicFile | None:
     """The file whose hardware the row is for: the runtime tries the GPU's own CU count first."""
     header = file.header
     problem = problem_key(header.problem, header.dialect)
     alike = [
         other
         for other in (file, *base)
-        if other.header.architecture == named.architecture
-        and other.header.cu_count in (named.cu_count, None)
+        if other.header.architecture == line.architecture
+        and other.header.cu_count in (line.cu_count, None)
         and problem_key(other.header.problem, other.header.dialect) == problem
         and (other.header.fp16_alt, other.header.fp16_alt_round) == (header.fp16_alt, header.fp16_alt_round)
         and (header.architecture == FALLBACK or other.header.real_chips == header.real_chips)
@@ -116,19 +117,19 @@ def _model_for(named: Named, file: LogicFile, base: Sequence[LogicFile]) -> Logi
     return min(alike, key=lambda other: other.header.cu_count is None, default=None)
 
 
-def _logic(header: Header, results: Sequence[tuple[Named, _InTheBase]]) -> Logic:
+def _logic(header: Header, results: Sequence[tuple[Winner, _InTheBase]]) -> Logic:
     home = Logic(header=header)
     positions: dict[tuple[Solution, int, int], int] = {}
     solutions: list[Solution] = []
     rows = set()
-    for named, own in results:
-        result = named.result
-        key = (own.solution, result.split_k, result.workgroup_mapping)
+    for winner, own in results:
+        result = winner.named.candidate
+        key = (own.solution, *winner.named.overrides)
         if key not in positions:
             positions[key] = len(solutions)
             # Where the search overrode a launch setting, that is the solution which it timed.
             overrides = {"GlobalSplitU": result.split_k, "WorkGroupMapping": result.workgroup_mapping}
             changes = {name: value for name, value in overrides.items() if value} | {"SolutionIndex": len(solutions)}
             solutions.append(edit_solution(adopt(own.solution, own.logic, home), changes))
-        rows.add((result.call.size, positions[key]))
+        rows.add((winner.line.size, positions[key]))
     return replace(home, solutions=tuple(solutions), rows=tuple(Row(*row, _UNMEASURED) for row in sorted(rows)))

@@ -11,6 +11,7 @@ import msgspec
 from tunemerge.analysis.coverage import Covered, Match
 from tunemerge.gemm.call import Call
 from tunemerge.selection.offers import Offer
+from tunemerge.selection.workspace import with_usual_workspace
 from tunemerge.tuning.extract import TIMED_CALLS, WARM_UP_CALLS
 from tunemerge.tuning.plan_bench import CannotSearch, search_arguments
 from tunemerge.util import files
@@ -44,6 +45,7 @@ class Task(NamedTuple):
     offer: Offer
     call: Call
     arguments: list[str]
+    search_id: str  # a digest of them, without a workspace that the user did not state
 
     @property
     def line(self) -> Covered:
@@ -57,7 +59,7 @@ class Task(NamedTuple):
     def name(self) -> str:
         """The same in every plan that has this very search, so that its result is found again."""
         size = "x".join(map(str, self.line.call.size))
-        return f"{size}-{self.offer.types}-{self.offer.transposes}-{short_digest(' '.join(self.arguments))}"
+        return f"{size}-{self.offer.types}-{self.offer.transposes}-{self.search_id}"
 
     @property
     def result_name(self) -> str:
@@ -84,7 +86,7 @@ def short_digest(text: str) -> str:
 
 
 def choose_tasks(
-    lines: Sequence[Covered], share: float, *, includes_tuned: bool = False
+    lines: Sequence[Covered], share: float, workspace: int | None = None, *, includes_tuned: bool = False
 ) -> tuple[list[Task], list[LeftOut]]:
     """The fewest tasks that hold `share` of the work that could be tuned. `lines` have the most work first."""
     by_row: dict[object, Task] = {}
@@ -97,15 +99,21 @@ def choose_tasks(
             left_out.append(LeftOut(line, omission, line.reason))
         else:
             try:
-                arguments = search_arguments(line.call, line.offer, line.runtime_call)
+                task = _task(line, line.offer, line.runtime_call._replace(workspace=workspace))
             except CannotSearch as error:
                 left_out.append(LeftOut(line, Omission.NOT_SEARCHABLE, str(error)))
                 continue
-            by_row.setdefault(_row_of(line), Task([], line.offer, line.runtime_call, arguments)).lines.append(line)
+            by_row.setdefault(_row_of(line), task).lines.append(line)
     tasks = sorted(by_row.values(), key=lambda task: -task.work)
     count = _count_holding(share, [task.work for task in tasks])
     left_out += [LeftOut(line, Omission.BELOW_SHARE) for task in tasks[count:] for line in task.lines]
     return tasks[:count], left_out
+
+
+def _task(line: Covered, offer: Offer, call: Call) -> Task:
+    stated = search_arguments(line.call, offer, call)
+    call = with_usual_workspace(call)
+    return Task([], offer, call, search_arguments(line.call, offer, call), short_digest(" ".join(stated)))
 
 
 def _row_of(line: Covered) -> object:

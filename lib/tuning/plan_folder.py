@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tunemerge.analysis.coverage import Covered
+from tunemerge.fit.install import Install
 from tunemerge.tuning.plan import LeftOut, Task
 from tunemerge.tuning.plan_configs import Config
-from tunemerge.tuning.plan_record import RESULTS
+from tunemerge.tuning.plan_record import CHECKSUMS, LEFT_OUT, RESULTS, TASKS
 from tunemerge.tuning.plan_scripts import ARRAY_SCRIPT, CONFIGS, SHARD_SCRIPT, array_script, shard_script
 from tunemerge.util.wording import as_cell
 
-TASKS, LEFT_OUT = "tasks.csv", "left_out.csv"
 _CALL_COLUMNS = ("m", "n", "batch", "k", "transposes", "types", "features", "calls", "share")
 
 
@@ -29,20 +29,21 @@ class Plan(NamedTuple):
         return [config for config in self.configs if config.shard == shard]
 
 
-def plan_files(plan: Plan, library: str, folder: str, results: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def plan_files(plan: Plan, library: Install, folder: str, results: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Each file's name and text.
 
-    `library` and `folder` are the full paths that the scripts will use, and `results` are those that exist.
+    `library` and `folder` have the full paths that the scripts will use, and `results` are those that exist.
     """
     yield TASKS, _table(("shard", *_CALL_COLUMNS, "cost", "result", "config"), _task_rows(plan, results))
     rows = ([*_call_cells([each.line]), each.omission, as_cell(each.detail)] for each in plan.left_out)
     yield LEFT_OUT, _table((*_CALL_COLUMNS, "why", "detail"), rows)
     for number, tasks in enumerate(plan.shards):
         configs = {config.name: config.result_name for config in plan.configs_of(number)}
-        yield f"{number}/{SHARD_SCRIPT}", shard_script(tasks, configs, library)
+        yield f"{number}/{SHARD_SCRIPT}", shard_script(tasks, configs, library.folder)
     for config in plan.configs:
         yield _path_of(config), config.text
     if plan.shards:
+        yield CHECKSUMS, library.checksums(plan.tasks[0].call.architecture)
         yield ARRAY_SCRIPT, array_script(len(plan.shards), folder)
 
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from tunemerge.gemm.datatypes import Dialect
+from tunemerge.gemm.hardware import without_revision
 from tunemerge.tuning.plan import Task
 
 SHARD_SCRIPT, ARRAY_SCRIPT = "run.sh", "array.sh"
@@ -58,9 +59,34 @@ rm -rf .unfinished/run.*
 trap 'kill $(jobs -p) 2> /dev/null || true; wait; exit 143' HUP INT TERM
 failures=0
 
-# start NAME: fails if a shard has that result, and otherwise makes the folder $work for it.
+# Where rocminfo lists GPUs, one must be the plan's. It counts the CUs as HIP does only on gfx9.
+require_gpu() {
+    { rocminfo 2> /dev/null || true; } | awk -v wanted="$architecture" -v cus="$cu_count" '
+        $1 == "Name:" && $2 ~ /^gfx/ { name = $2; listed = 1 }
+        /Compute Unit:/ { if (name == wanted && (cus == "" || name !~ /^gfx9/ || $3 == cus)) found = 1; name = "" }
+        END { exit listed && !found }' || wrong_gpu
+}
+
+wrong_gpu() {
+    die "The plan is for $architecture${cu_count:+ with $cu_count CUs}. Run the shard on such a GPU, or plan again."
+}
+
+# An index means something only in the library that gave it. The files are read again only if they look changed.
+require_library() {
+    local stamps
+    stamps=$(cut -c 67- ../library.sha256 | (cd -- "$library" && xargs stat -L -c '%s %Y %Z %i' 2>&1) || true)
+    [[ $stamps == "${checked:-none}" ]] ||
+        (cd -- "$library" && sha256sum --check --status 2> /dev/null) < ../library.sha256 ||
+        die "$library is not the build that this plan is for. Set TUNEMERGE_LIBRARY to that, or make a new plan."
+    checked=$stamps
+}
+
+# start NAME CHECK: fails if a shard has that result whole, and otherwise makes the folder $work for it.
 start() {
-    compgen -G "../*/results/$1" > /dev/null && return 1
+    local result
+    for result in ../*/results/"$1"; do
+        [[ -e $result ]] && "$2" "$result" && return 1
+    done
     work=$(mktemp -d .unfinished/run.XXXXXX) || die 'Cannot make a folder. Check the free space.'
     echo "running $1"
 }
@@ -71,8 +97,9 @@ run() {
     wait $!
 }
 
-# keep PATH NAME
+# keep PATH NAME: any earlier result of that name is damaged, and gives way.
 keep() {
+    rm -rf ../*/results/"$2"
     mv -T "$1" "results/$2" || die "Cannot move $1 into results/."
     rm -rf "$work"
 }
@@ -84,33 +111,57 @@ fail() {
     tail -q -n 2 "$work/output" "$work/errors" | cut -c -200 >&2
 }
 
+has_logic() {
+    [[ -n $(find "$1/3_LibraryLogic" -type f -size +0 2> /dev/null) ]]
+}
+
 # tensile CONFIG NAME
 tensile() {
-    start "$2" || return 0
-    if run "$program" "configs/$1" "$work/build" "${options[@]}" &&
-        compgen -G "$work/build/3_LibraryLogic/*" > /dev/null &&
+    start "$2" has_logic || return 0
+    if run "$program" "configs/$1" "$work/build" "${options[@]}" && has_logic "$work/build" &&
         mkdir "$work/whole" && mv "$work"/build/[23]_* "$work/whole"; then
         keep "$work/whole" "$2"
     else
         fail "$2"
     fi
 }
-"""
 
-_SEARCHES: dict[Dialect, str] = {
-    "tensilelite": r"""
-# search NAME OPTION...: among several kernels, the output is whole once it has named the winner.
+# search NAME ARGUMENT...
 search() {
-    start "$1" || return 0
-    if run "$program" "${@:2}" "${options[@]}" && awk '
-        /Is supported/ { several = $3 > 1 }
-        /Winner:/ { several = 0; named = 0 }
-        /Solution index: *[0-9]/ { named = 1 }
-        END { exit several || !named }' "$work/output"; then
+    start "$1" is_whole || return 0
+    local status=0
+    bench "${@:2}" || status=$?
+    if grep -q '^Device ID' "$work/output" && ! grep -q "^Device ID.*\b$architecture\b" "$work/output"; then
+        wrong_gpu
+    fi
+    require_library
+    if ((status == 0)) && is_whole "$work/output"; then
         keep "$work/output" "$1"
     else
         fail "$1"
     fi
+}
+
+ends_in_a_line_end() {
+    [[ -s $1 && -z $(tail -c 1 -- "$1" | tr '\0' x) ]]
+}
+"""
+
+_SEARCHES: dict[Dialect, str] = {
+    "tensilelite": r"""
+bench() {
+    run "$program" "$@" "${options[@]}"
+}
+
+# Something was timed, and among several kernels the winner is named.
+is_whole() {
+    ends_in_a_line_end "$1" && awk -F , '
+        column { if ($column ~ /^[0-9]/ && $column + 0 > 0) timed = 1; column = 0 }
+        /^\[[0-9]+\]:/ { for (at = 1; at <= NF; at++) if ($at == "us") column = at }
+        /Is supported/ { split($0, words, " "); several = words[3] > 1 }
+        /Winner:/ { several = 0; named = 0 }
+        /Solution index: *[0-9]/ { named = 1 }
+        END { exit several || !named || !timed }' "$1"
 }
 
 prepare_search() {
@@ -119,15 +170,14 @@ prepare_search() {
 }
 """,
     "tensile": r"""
-# search NAME RECORD: rocblas-gemm-tune also exits with 0 where it has found nothing.
-search() {
-    start "$1" || return 0
-    printf '%s\n' "$2" > "$work/call.yaml"
-    if run "$program" --yaml "$work/call.yaml" && grep -Eq '^[NTC],[NTC],.*[rc],-?[0-9]+$' "$work/output"; then
-        keep "$work/output" "$1"
-    else
-        fail "$1"
-    fi
+bench() {
+    printf '%s\n' "$1" > "$work/call.yaml"
+    run "$program" --yaml "$work/call.yaml"
+}
+
+# rocblas-gemm-tune also exits with 0 where it has found nothing.
+is_whole() {
+    ends_in_a_line_end "$1" && grep -Eq '^[NTC],[NTC],.*[rc],-?[0-9]+$' "$1"
 }
 
 prepare_search() {
@@ -139,10 +189,11 @@ prepare_search() {
 }
 
 _END = r"""
+require_gpu
 if [[ $mode == search ]]; then
-    # An index means something only in the library that gave it.
     library=${TUNEMERGE_LIBRARY:-$library}
     [[ -d $library ]] || die "$library is no folder. Set TUNEMERGE_LIBRARY to where that library is here."
+    require_library
     prepare_search
     command -v "$program" > /dev/null || die "$program is not found. Set TUNEMERGE_BENCH to its path."
     searches
@@ -178,8 +229,11 @@ def shard_script(tasks: Sequence[Task], configs: dict[str, str], library: str) -
     """`configs` has the name of each config's result, by the name of its file."""
     searches = [["search", task.result_name, *task.arguments] for task in tasks]
     runs = [["tensile", *names] for names in configs.items()] or [["echo", "This shard has no Tensile config."]]
-    own = f"\nlibrary={shlex.quote(library)}\n{_function('searches', searches)}{_function('configs', runs)}"
-    return _START + _SEARCHES[tasks[0].offer.dialect] + own + _END
+    call = tasks[0].call
+    facts = {"library": library, "architecture": without_revision(call.architecture), "cu_count": call.cu_count or ""}
+    own = "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in facts.items())
+    functions = _function("searches", searches) + _function("configs", runs)
+    return f"{_START}{_SEARCHES[call.dialect]}\n{own}{functions}{_END}"
 
 
 def array_script(shard_count: int, folder: str) -> str:

@@ -1,15 +1,31 @@
 """Reading the files of results by index that some sources hold."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 from tunemerge.formats.calls import read_workload
-from tunemerge.formats.index_results import IndexResult
+from tunemerge.formats.index_results import Flaw, IndexResult
 from tunemerge.logic.tree import is_json_logic
+from tunemerge.tuning.plan_record import OWN_TABLES, PlanRecord, plan_around
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.wording import counted, listed
 
 _ENDINGS = (".csv", ".txt", ".log", ".out")
+_FILES_NAMED = 5
+_SNIFFED_BYTES = 64 << 10
+_SIGNS_OF_A_RESULT = (b"\0", b"Validator", b"hipBLASLt version", b"Git Version", b"Is supported")
+
+
+class ResultFile(NamedTuple):
+    label: str  # its name in the ledger
+    location: str
+    results: list[IndexResult]
+    plan: PlanRecord | None  # that it is a result of
+    is_damaged: bool  # a part of it cannot be used
 
 
 def may_hold_results(location: str) -> bool:
@@ -22,24 +38,65 @@ def is_named_as_logic(location: str) -> bool:
 
 
 def read_results(
-    locations: Mapping[str, str], named_outright: Collection[str], faults: Faults, notes: list[str]
-) -> dict[str, list[IndexResult]]:
-    """By label. A folder may also hold logs and lists of sizes, which are passed over."""
-    results = {}
-    required = set(map(os.path.normpath, named_outright))
+    locations: Mapping[str, str], named_outright: Collection[str], faults: Faults, notes: list[str], skipped: list[str]
+) -> list[ResultFile]:
+    """`locations` are by label. What a folder holds besides results is noted, and a damaged result is `skipped`."""
+    found, others = [], []
+    required, load_plan = set(map(os.path.normpath, named_outright)), cache(PlanRecord.load)
     for label, location in locations.items():
-        try:
-            workload = read_workload(location)
-        except InputError as error:
-            if location in required or not os.access(location, os.R_OK):
-                faults.messages += error.faults
+        if location not in required and Path(location).name in OWN_TABLES and load_plan(Path(location).parent):
             continue
-        if workload.results:
-            results[label] = workload.results
-            notes += workload.unread
-        elif location in required:
-            faults.messages.append(
+        plan = (folder := plan_around(location)) and load_plan(folder)
+        try:
+            results, damage = _read(location, is_of_a_plan=bool(plan))
+        except InputError as error:
+            results, damage = [], list(error.faults)
+            if not (location in required or plan or _may_have_been_a_result(location, error)):
+                damage = []
+        if location in required and not results:
+            faults.messages += damage or [
                 f"{location}: has calls, and no result that names a solution. Give what the tuning tool wrote; "
                 "hipblaslt-bench prints the solution under --print_kernel_info."
-            )
-    return results
+            ]
+        elif not os.access(location, os.R_OK):
+            faults.messages += damage
+        elif not (results or damage):
+            others.append(label)
+        else:
+            skipped += (fault.replace(location, label, 1) for fault in damage)
+            found += [ResultFile(label, location, results, plan or None, bool(damage))] if results else []
+    if others:
+        notes.append(f"Passed over {counted(len(others), 'file')} with no result: {listed(others, _FILES_NAMED)}.")
+    return found
+
+
+def _read(location: str, is_of_a_plan: bool) -> tuple[list[IndexResult], list[str]]:
+    """The results, and what is wrong with the file."""
+    if os.path.isfile(location) and not os.path.getsize(location):
+        raise InputError(f"{location}: is empty. Run its search again.")
+    workload = read_workload(location)
+    if is_of_a_plan and not (workload.results and _ends_in_a_line_end(location)):
+        raise InputError(f"{location}: is cut off, or names no solution. Run its shard's script again.")
+    return workload.results, [*workload.unread, *_unfinished(location, workload.results)]
+
+
+def _ends_in_a_line_end(location: str) -> bool:
+    with open(location, "rb") as stream:
+        stream.seek(-1, os.SEEK_END)
+        return stream.read() == b"\n"
+
+
+def _unfinished(location: str, results: Sequence[IndexResult]) -> Iterable[str]:
+    for flaw in (Flaw.CUT_SHORT, Flaw.UNTIMED):
+        if count := sum(result.flaw == flaw for result in results):
+            yield f"{location}: passed over {counted(count, 'result')} {flaw}. Search again."
+
+
+def _may_have_been_a_result(location: str, error: InputError) -> bool:
+    """Other text has no call, and nothing else wrong with it. A crash leaves a banner, zeros or nothing."""
+    if len(error.faults) > 1 or not os.access(location, os.R_OK):
+        return True
+    with open(location, "rb") as stream:
+        start = stream.read(_SNIFFED_BYTES)
+    has_no_line_end = len(start) == _SNIFFED_BYTES and not {*b"\r\n"} & {*start}
+    return not start or has_no_line_end or any(sign in start for sign in _SIGNS_OF_A_RESULT)

@@ -5,10 +5,13 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import msgspec
 
 from tunemerge.util.errors import InputError, describe_os_error
 
+T = TypeVar("T")
 MAX_FILE_BYTES = 256 << 20
 SCRATCH_PREFIX = ".tunemerge"  # of all that a command keeps in its OUTPUT while it runs
 
@@ -59,6 +62,21 @@ def decode(data: bytes, path: str | Path) -> str:
 
 def read_text(path: str | Path) -> str:
     return decode(read_bytes(path), path)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_versioned(path: str | Path, kind: type[T], newest: int, remedy: str) -> T:
+    """A JSON file of ours that states its format. A later format is named as such, whatever else it has changed."""
+    text = read_text(path)
+    try:
+        if (stored := msgspec.json.decode(text, type=_Versioned).format) > newest:
+            raise InputError(f"{path}: has format {stored}, which is newer than this tunemerge. Upgrade it.")
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: is not as tunemerge writes it ({error}). {remedy}") from None
 
 
 def write_atomically(path: str | Path, data: bytes, *, durable: bool = False) -> None:

@@ -198,14 +198,15 @@ def test_output_is_a_whole_folder_that_knows_its_install(site):
     (site.library / "hipblasltExtOpLibrary.dat").write_bytes(b"other")
     assert f"export HIPBLASLT_TENSILE_LIBPATH={site.output}\n" in site.apply(tuned(128, header=LITE))
     own = {path.name for path in site.output.iterdir() if not path.is_symlink()}
-    assert own == {"applied.json", "reports", next(site.library.glob("*Contraction*.dat")).name}
+    assert own == {"applied.json", "tuning.csv", "reports", next(site.library.glob("*Contraction*.dat")).name}
     assert contents(site.library).keys() <= contents(site.output).keys()
     assert "has not changed" in site.cli("verify", site.output)
     code_object = next(site.library.glob("*.co"))
     os.utime(code_object, (1, 1))
+    site.cli("verify", site.output)
+    code_object.write_bytes(code_object.read_bytes() + b"\0")
     for command in ("verify", "check"):
         assert f"has changed since ({code_object.name})" in site.cli(command, site.output, status=1)
-    assert "has changed since" in site.cli("apply", site.output, site.folder / "night", site.folder / "more", status=1)
     shutil.rmtree(site.library)
     for command in ("verify", "check"):
         assert "which is gone" in site.cli(command, site.output, status=1)
@@ -242,7 +243,7 @@ def test_tuning_can_be_applied_on_top_of_tuning(site):
     site.install(logic(LITE, (64, {}, 50.0)))
     site.apply(logic(LITE, (128, {"GlobalSplitU": 2}, 50.0)))
     site.library, site.output = site.output, site.folder / "more"
-    site.apply(logic(LITE, (256, {"GlobalSplitU": 4}, 50.0)))
+    site.apply(logic(LITE, (256, {"GlobalSplitU": 4}, 50.0)), is_fresh=False)
     assert [record["index"] for record in site.records(LITE, 64, 128, 256)] == [0, 1, 2]
     site.cli("verify", site.output)
 
@@ -280,7 +281,7 @@ def test_apply_chooses_as_a_merge_and_a_fit_do(site, seed):
     assert names[0] == names[1]
 
 
-def test_a_folder_of_an_earlier_version_opens():
+def test_the_manifest_of_an_earlier_version_opens():
     applied = AppliedFolder.load(ROOT / "tests/stored/applied-1")
     assert (applied.format, applied.target) == (1, "tensilelite-7.1")
     assert applied.written.keys() - applied.installed.keys() >= {"reports/sizes.csv"}

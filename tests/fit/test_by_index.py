@@ -22,22 +22,9 @@ SIZE, NEIGHBOUR = (512, 256, 1, 128), (512, 256, 1, 192)
 ROWS = [(64, DEEP, 50.0), (1024, {}, 50.0), (2048, {"GlobalSplitU": 2}, 50.0)]
 
 
-class IndexSite(Site):
-    def index(self, header, side, library=None):
-        (record,) = self.records(header, side, library=library or self.library)
-        return record["index"]
-
-    def apply_files(self, *texts, options=(), status=0):
-        paths = [self.folder / f"results/{number}.csv" for number in range(len(texts))]
-        for path, text in zip(paths, texts, strict=True):
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(text)
-        return self.cli("apply", self.library, *paths, self.output, *options, status=status)
-
-
 @pytest.fixture
 def site(cli, tmp_path):
-    return IndexSite(cli, tmp_path)
+    return Site(cli, tmp_path)
 
 
 @pytest.mark.parametrize("write", [written.bench_output, written.tuning_file, written.tunableop, written.aiter])
@@ -128,7 +115,6 @@ def test_an_index_of_another_problem_architecture_or_library_is_an_error(site):
         "is for another problem type": written.tunableop([(SIZE, site.index(OTHER_TRANSPOSES, 64), 5.0)], "gfx942"),
         "is for gfx90a, and not for gfx942": written.tunableop([(SIZE, site.index(elsewhere, 64), 5.0)], "gfx942"),
         "names solution 999, which": written.tunableop([(SIZE, 999, 5.0)], "gfx942"),
-        "has another name": written.bench_output([(SIZE, own, 5.0)], "gfx942", name="Cijk_other"),
         "does not fit the call": written.tuning_file([(SIZE, own, 5.0)], "gfx942", bias=True),
         "no result that names a solution": "m,n,k\n1,2,3\n",
     }
@@ -221,7 +207,7 @@ def test_results_are_carried_over_an_update_by_their_parameters(site):
     sizes = {SIZE: 64, NEIGHBOUR: 8, (640, 256, 1, 4096): 2048}
     text = written.tunableop([(size, site.index(GRID, side, old), 5.0) for size, side in sizes.items()], "gfx942")
     assert "Unproven: 2" in site.apply_files(text, options=["--from", old])
-    assert site.rows("library") == [("live",), ("held",), ("live",)]
+    assert site.rows("library") == [("held",), ("live",), ("live",)]
     carried = [record["sizeMapping"] for record in site.records(GRID, *sizes)]
     assert [(each["depthU"], each["globalSplitU"]) for each in carried] == [(128, 1), (64, 1), (64, 2)]
     (call,) = read_workload(site.output / "reports/tune-again.csv").calls

@@ -15,10 +15,10 @@ from tunemerge.api import InputError, load
 from tunemerge.history import table
 from tunemerge.history.recall import Recaller
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.logic.tree import File
 from tunemerge.release.output import OutputFolder
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
+from tunemerge.util.digests import File
 
 KERNELS = {label: made.kernel(CLASSIC, tile) for label, tile in zip("abc", made.WAVE_TILES, strict=False)}
 IDS = dict(zip("abc", (each.id for each in kernels_of(made.logic(CLASSIC, list(KERNELS.values()), []))), strict=True))

@@ -3,7 +3,8 @@
 import shutil
 
 import pytest
-from installs import logic
+from installs import DEEP, SHALLOW, logic
+from plans import rows_of
 
 from helpers import ROOT, contents, cube
 from tunemerge.tuning.plan_record import PlanRecord, notes_on_unfinished
@@ -44,7 +45,7 @@ def test_results_of_another_library_or_gpu_do_not_mix_with_new_ones(site):
     assert "another library or GPU" in site.plan(SIZES[0], status=1)
 
 
-@pytest.mark.parametrize(("text", "words"), [("[", "not the record of a plan"), ('{"format": 2}', "Upgrade it")])
+@pytest.mark.parametrize(("text", "words"), [("[", "not as tunemerge writes it"), ('{"format": 3}', "Upgrade it")])
 def test_a_record_that_is_not_understood_is_named(site, text, words):
     site.tasks_folder.mkdir()
     (site.tasks_folder / "plan.json").write_text(text)
@@ -70,3 +71,39 @@ def test_apply_before_any_shard_has_run_says_so(site):
     site.plan(*SIZES[:2], shards=2)
     printed = site.cli("apply", site.library, site.tasks_folder, site.output, status=1)
     assert "holds no results to apply. Run the plan's scripts first." in printed
+
+
+def test_the_line_that_plan_prints_for_a_tuned_folder_adds_to_it(either):
+    either.plan(SIZES[0])
+    either.run()
+    either.cli("apply", either.library, either.tasks_folder, either.output)
+    install, either.library, either.tasks_folder = either.library, either.output, either.folder / "second"
+    printed = either.plan(*SIZES[:2])
+    either.tuners.starts()
+    either.run()
+    assert [str(install) in start.values() for start in either.tuners.starts()] == [True]
+    either.cli(*printed.partition("Then: tunemerge ")[2].split())
+    assert either.depths(either.header, *SIZES[:2]) == [128, 128]
+
+
+def test_a_plans_indices_are_not_read_in_another_build(either):
+    either.plan(*SIZES[:2])
+    either.run()
+    next(either.tasks_folder.glob("0/results/3000*")).unlink()
+    old = shutil.copytree(either.library, either.folder / "old")
+    either.update(logic(either.header, (4096, SHALLOW, 50.0), (1024, {}, 50.0), (64, DEEP, 50.0)))
+    assert "is not the build that this plan is for" in either.run(status=1)
+    for results in (either.tasks_folder, either.tasks_folder / "0/results"):
+        assert "a plan for another build" in either.cli("apply", either.library, results, either.output, status=1)
+    either.run(TUNEMERGE_LIBRARY=old)
+    either.cli("apply", either.library, either.tasks_folder, either.output, "--from", old)
+    assert either.depths(either.header, *SIZES[:2]) == [128, 128]
+
+
+def test_searches_and_apply_have_the_plans_workspace(site):
+    site.plan(SIZES[0])
+    assert f"--workspace {76 << 20} " in (site.tasks_folder / "0/run.sh").read_text()
+    site.plan(SIZES[0], options=["--workspace", "32M"])
+    site.run()
+    site.cli("apply", site.library, site.tasks_folder, site.output)
+    assert [line["workspace"] for line in rows_of(site.output / "tuning.csv")] == [str(32 << 20)]

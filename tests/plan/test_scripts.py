@@ -8,6 +8,7 @@ import time
 
 import pytest
 from manual import blocks, run_shell
+from plans import write_program
 
 from helpers import ROOT, cube
 
@@ -162,3 +163,48 @@ def test_slurm_runs_each_shard_as_a_task_of_an_array(site, cluster):
     ]
     site.cli("apply", site.library, site.tasks_folder, site.output)
     assert site.depths(site.header, *SIZES) == [128] * 3
+
+
+def test_a_shard_stops_on_another_gpu(site):
+    site.plan(*SIZES)
+    site.tuners.find(*site.indices, architecture="gfx90a")
+    assert "The plan is for gfx942." in site.run(status=1)
+    assert (len(site.tuners.starts()), site.results()) == (1, [])
+
+
+@pytest.mark.parametrize(("name", "cu_count", "status"), [("gfx942", 304, 0), ("gfx942", 80, 1), ("gfx90a", 304, 1)])
+def test_a_shard_asks_rocminfo_for_the_gpu(rocblas, name, cu_count, status):
+    rocblas.plan(SIZES[0], options=["--cu-count", 304])
+    agents = f"  Name: EPYC\n  Compute Unit: 304\n  Name: {name}\n  Compute Unit: {cu_count}\n  Name: amdgcn--{name}"
+    write_program(rocblas.tuners.folder / "rocminfo", "echo", agents)
+    assert ("with 304 CUs" in rocblas.run(status=status)) == bool(status)
+
+
+def test_a_library_that_changes_under_a_shard_stops_it(site):
+    site.plan(*SIZES)
+    part = next(site.library.glob("*Contraction*.dat"))
+    script = f'echo >> "{part}"; exec hipblaslt-bench "$@"'
+    bench = write_program(site.folder / "updating", "sh", "-c", script, "sh")
+    assert "is not the build" in site.run(TUNEMERGE_BENCH=bench, status=1)
+    assert site.results() == []
+
+
+def test_a_search_that_timed_nothing_leaves_no_result(site):
+    site.plan(SIZES[0])
+    assert "has no result" in site.run("--iters", "0", status=1)
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-2], lambda data: bytes(len(data))])
+def test_a_damaged_result_is_named_and_runs_again(either, damage):
+    either.plan(*SIZES[:2], shards=2)
+    either.tuners.run_all(either.tasks_folder)
+    (path,) = either.tasks_folder.glob("1/results/*")
+    path.write_bytes(damage(path.read_bytes()))
+    printed = either.cli("apply", either.library, either.tasks_folder, either.output)
+    assert f"skipped: 1/results/{path.name}" in printed
+    assert "No result yet for 1 of 2 tasks" in printed
+    either.plan(*SIZES[:2])
+    either.tuners.starts()
+    either.run()
+    assert (len(either.tuners.starts()), len(either.results())) == (1, 2)
+    assert "skipped" not in either.cli("apply", either.library, either.tasks_folder, either.output)

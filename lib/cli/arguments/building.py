@@ -2,7 +2,7 @@
 
 import argparse
 
-from tunemerge.cli.arguments.values import LOGIC_HELP, add_merge_options, words
+from tunemerge.cli.arguments.values import LOGIC_HELP, add_merge_options, byte_count, words
 from tunemerge.targets.names import TARGET_CHOICES
 
 
@@ -38,16 +38,33 @@ def _compile(command: argparse.ArgumentParser) -> None:
 
 def _apply(command: argparse.ArgumentParser) -> None:
     """Put tuning results into an installed library, with no logic tree. OUTPUT is a whole library folder for
-    ROCBLAS_TENSILE_LIBPATH or HIPBLASLT_TENSILE_LIBPATH. Rows whose kernels are not installed wait for a rebuild."""
+    ROCBLAS_TENSILE_LIBPATH or HIPBLASLT_TENSILE_LIBPATH, made from the install and its record, tuning.csv. Each run
+    adds to the record. Without RESULTS, OUTPUT is made anew from it, as is due after a ROCm update."""
     add = command.add_argument
-    add("library", metavar="LIBRARY", help="such as /opt/rocm/lib/hipblaslt/library; it is never written to")
+    add("library", metavar="LIBRARY", help="such as /opt/rocm/lib/hipblaslt/library, or a tuned folder of it")
     add(
         "results",
         metavar="RESULTS",
         nargs="+",
-        help="partials, or results by index such as TunableOp's: files, folders or globs",
+        help="partials, results by index such as TunableOp's, or a tuning.csv: files, folders or globs",
     )
-    add("output", metavar="OUTPUT", help="a new folder, or one that apply wrote")
+    # With no RESULTS, OUTPUT arrives in their place. With nargs="*", no option could stand between the paths.
+    add("output", metavar="OUTPUT", help="a new folder, or a tuned one").required = False
+    add("--fresh", action="store_true", help="start again, without the records of OUTPUT and LIBRARY")
+    add("--copy", action="store_true", help="copy the install's files, for the named architectures, and link to none")
+    add(
+        "--ban",
+        action="append",
+        default=[],
+        metavar="KERNEL",
+        help="take a kernel out: its index or its name, as `select` prints them, or a pattern for the name",
+    )
+    add(
+        "--workspace",
+        type=byte_count,
+        metavar="BYTES",
+        help="what the program gives the library (default: the plan's, else rocBLAS's own or PyTorch's 76M)",
+    )
     add("--from", dest="old_library", metavar="OLD_LIBRARY", help="the library that gave the indices, if not LIBRARY")
     add(
         "--architecture",

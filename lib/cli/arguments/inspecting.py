@@ -52,7 +52,7 @@ def add_gpu(command: argparse.ArgumentParser) -> None:
         "--workspace",
         type=byte_count,
         metavar="BYTES",
-        help="such as 0 or 32M (default: rocBLAS's own, and no limit for hipBLASLt)",
+        help="such as 0 or 32M (default: rocBLAS's own; for hipBLASLt no limit, but in `plan` PyTorch's 76M)",
     )
     add(
         "--types",

@@ -6,18 +6,22 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tunemerge.compiler.installed import installed_target
+from tunemerge.compiler.installed import required_target
 from tunemerge.config.schema import Source
-from tunemerge.fit.indices import Indices
+from tunemerge.fit.indices import Located
 from tunemerge.fit.install import Install
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Outcome
 from tunemerge.merging.source import ANY, Incoming, SourceSettings
 from tunemerge.night.plan import Night, library_group
-from tunemerge.tuning.named import Named, Resolver, StatedGpu, winners_and_losers
+from tunemerge.tuning.named import Named, Resolver, Searched, StatedGpu
 from tunemerge.tuning.named_logic import Converted, as_logic
+from tunemerge.tuning.placing import Obstacle, Placer
+from tunemerge.tuning.provenance import Provenance
+from tunemerge.tuning.record import Line
 from tunemerge.tuning.result_files import is_named_as_logic, read_results
+from tunemerge.tuning.searches import Winner, contest
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted
@@ -37,41 +41,59 @@ def _of_source(
 ) -> list[Incoming]:
     source = night.config.sources[number]
     own = [each.file for each in night.partials if each.source == number and not is_named_as_logic(each.file.location)]
-    results = read_results({file.path: file.location for file in own}, [source.path], bad_input, notes)
+    results = read_results({file.path: file.location for file in own}, [source.path], bad_input, notes, notes)
     if not results:
         notes.append(f"Source {number + 1}: library has no effect, since it holds no results that name an index.")
         return []
-    install, target = Install(library), installed_target(library)
-    if target is None:
-        raise InputError(f"{library}: holds no solutions. Give the folder of the library that was searched.")
+    install, target, title = Install(library), required_target(library), f"the library of source {number + 1}"
     gpu = StatedGpu(
         night.config.chosen_architectures or (), source.cu_count if isinstance(source.cu_count, int) else None
     )
     for name in ("apu", "chip_ids", "kind", "efficiency_scale"):
         if getattr(source, name) is not None:
             notes.append(f"Source {number + 1}: {name} has no effect on results that name an index.")
-    resolver = Resolver(Indices(install), target.dialect, gpu, f"the library of source {number + 1}")
+    placer = Placer(install)
+    resolver = Resolver(placer, Searched(placer, Provenance(install, title), title), target.dialect, gpu)
     named = []
-    for label, of_file in results.items():  # one at a time, since a bad file may be skipped
+    for file in results:  # one at a time, since a bad file may be skipped
         with bad_input.collect():
-            named += resolver.resolve({label: of_file})
+            named += _with_solutions(resolver.resolve([file]), title)
     notes += resolver.notes
-    converted = as_logic(_contenders(named, notes), base, install, target, night.custom_kernels, bad_input)
-    for file in (*own, *night.other_inputs[library_group(number)]):
-        file.require(files.file_digest(file.location))
-    is_stated = {each.source for each in named if each.cu_count}
+    contenders = _contenders(named, resolver.defaults, notes)
+    converted = as_logic(contenders, base, install, target, night.custom_kernels, bad_input)
+    for each in (*own, *night.other_inputs[library_group(number)]):
+        each.require(files.file_digest(each.location))
+    is_stated = {each.line.source for each in named if each.line.cu_count}
     return [_saved(night, source, each, at, each.source in is_stated) for at, each in enumerate(converted)]
 
 
-def _contenders(named: Sequence[Named], notes: list[str]) -> list[Named]:
-    """The rows carry no figures, so what one tool's timings settle is settled here. The merge sees the rest."""
-    winners, losers = winners_and_losers(named)
-    beaten = Counter(each.source for each, entry in losers if entry.outcome == Outcome.REJECTED)
-    notes += [
-        f"{source}: passed over {counted(count, 'result')} that another of the same tool repeats or beats."
-        for source, count in sorted(beaten.items())
+def _with_solutions(named: Sequence[Named], library: str) -> list[Named]:
+    """Logic can hold the launch settings that a search overrode, though the library has no such solution."""
+    if lacking := [each for each in named if each.named is None]:
+        raise InputError(
+            f"{lacking[0].result.place}: names a kernel that {library} lacks. Give the library that was searched."
+        )
+    return [
+        each._replace(solution=each.named) if each.named and each.solution == Obstacle.GONE else each for each in named
     ]
-    return winners + [each for each, entry in losers if entry.outcome == Outcome.UNDECIDED]
+
+
+def _contenders(named: Sequence[Named], defaults: Sequence[Line], notes: list[str]) -> list[Winner]:
+    """The rows carry no figures, so what one tool's timings settle is settled here. The merge sees the rest."""
+    winners, losers = contest(named, defaults)
+    disputing = {each.line for each in losers if each.entry.outcome == Outcome.UNDECIDED}
+    disputed = {each.line.subject for each in winners}
+    rivals = [
+        Winner(each, each.line, each.solution)
+        for each in named
+        if isinstance(each.solution, Located) and each.line in disputing and each.line.subject in disputed
+    ]
+    out = [each for each in losers if each.line not in disputing or each.line.subject not in disputed]
+    beaten = Counter((each.line.source, each.entry.cause.in_general()) for each in out if each.entry.cause)
+    notes += [
+        f"{source}: passed over {counted(count, 'result')}: {why}." for (source, why), count in sorted(beaten.items())
+    ]
+    return winners + rivals
 
 
 def _saved(night: Night, source: Source, converted: Converted, number: int, is_cu_count_known: bool) -> Incoming:

@@ -11,7 +11,7 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
-from tunemerge.logic.tree import File, LogicFile, identify
+from tunemerge.logic.tree import LogicFile, identify
 from tunemerge.merging.bans import Bans, Hits, joined
 from tunemerge.merging.contested import listing_of
 from tunemerge.merging.evidence import MergeSettings
@@ -26,6 +26,7 @@ from tunemerge.night.plan import Edit, Night
 from tunemerge.night.rules.ban import bans_for
 from tunemerge.night.state import Item, Remarks, Text, digest_of
 from tunemerge.util.cache import Key
+from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted
 

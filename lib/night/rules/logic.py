@@ -4,11 +4,11 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from tunemerge.logic.tree import File
 from tunemerge.night.listing import take_over
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build
 from tunemerge.release.sharing import LOGIC, Inspection
+from tunemerge.util.digests import File
 from tunemerge.util.errors import InputError
 
 

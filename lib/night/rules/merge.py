@@ -17,7 +17,7 @@ from tunemerge.formats.benchmark_data import with_data
 from tunemerge.history.recall import Recaller
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
-from tunemerge.logic.tree import File, LogicFile
+from tunemerge.logic.tree import LogicFile
 from tunemerge.merge import Draft, draft_pair
 from tunemerge.merging.bans import Bans, Hits, joined, with_replacements
 from tunemerge.merging.corrections import Noise
@@ -39,6 +39,7 @@ from tunemerge.night.state import Item, Remarks, Share, Text, digest_of
 from tunemerge.targets.registry import target_for
 from tunemerge.util import files
 from tunemerge.util.cache import Key
+from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge.logic.tree import File
 from tunemerge.night.job import say
 from tunemerge.night.listing import take_over
 from tunemerge.night.plan import Night, portable_settings
@@ -14,6 +13,7 @@ from tunemerge.night.remembering import remember
 from tunemerge.night.verdict import Verdict
 from tunemerge.release import manifest as release
 from tunemerge.util.cache import code_digest, versions
+from tunemerge.util.digests import File
 from tunemerge.util.errors import InputError
 
 _MIN_CACHE_BYTES = 1 << 30

@@ -56,6 +56,7 @@ class _Shared(NamedTuple):
 class Tensile(Target):
     name = "tensile-4.43"
     releases = "ROCm 6.4"
+    library_versions = (4, 4), True
     record_keys = ("taskPredicate", "problemType.stochasticRounding", "sizeMapping.persistentKernel")
     dialect = "tensile"
     types = datatypes.TENSILE

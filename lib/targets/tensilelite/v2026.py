@@ -77,6 +77,7 @@ def _value_types() -> dict[str, type]:
 class TensileLite2026(TensileLite71):
     name = "tensilelite-2026"
     releases = "ROCm's development branch of 2026"
+    library_versions = (1, 2), True
     type_fields = ("aType", "bType", "cType", "dType", "computeInputTypeA", "computeInputTypeB")
     solution_defaults = solution_defaults("tensilelite")
     name_columns = _name_columns()

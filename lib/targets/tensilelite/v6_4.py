@@ -63,6 +63,7 @@ class Shared(NamedTuple):
 class TensileLite(Target):
     name = "tensilelite-6.4"
     releases = "ROCm 6.4"
+    library_versions = (0, 12), False
     dialect = "tensilelite"
     types: Sequence[datatypes.DataType] = datatypes.TENSILELITE_WITH_ONE_FP8
     type_count = len(types)  # later codes are a sign of later logic

@@ -64,6 +64,7 @@ _TYPES_OF_GFX12 = _types_of_gfx12()
 class TensileLite71(TensileLite):
     name = "tensilelite-7.1"
     releases = "ROCm 7.1"
+    library_versions = (1, 1), False
     types = datatypes.TENSILELITE
     type_count = [known.letter for known in types].index("F4") + 1
     numbering: base.Numbering = "by-name"
