@@ -15,13 +15,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
 import example_data as made
 from tunemerge.api import Logic, MergeSettings, Partial, prune
 from tunemerge.gemm.size import Size
-from tunemerge.history.folder import Topic, run_name
-from tunemerge.history.recall import Recaller
-from tunemerge.history.record import new_files
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.merge import Draft
+from tunemerge.measurements.calibration import weigh
+from tunemerge.measurements.history import Recaller, Topic, run_name
+from tunemerge.measurements.history_files import new_files
+from tunemerge.merging.draft import Draft
 from tunemerge.merging.runs import Run, Timings
-from tunemerge.merging.weighing import weigh
 from tunemerge.util import files
 from tunemerge.util.digests import File
 

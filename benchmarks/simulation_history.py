@@ -17,9 +17,9 @@ from timing import Timing, measure, median_of
 
 from tunemerge.api import Logic, load, save
 from tunemerge.gemm.size import spell_size
-from tunemerge.history.folder import Topic, run_name
-from tunemerge.history.table import Block, Texts, dump
 from tunemerge.logic.kernels import kernels_of
+from tunemerge.measurements.history import Topic, run_name
+from tunemerge.measurements.history_files import Block, Texts, dump
 
 MEASUREMENTS, FILES_A_NIGHT, KERNELS_A_RUN, REPEATS = 10_000_000, 20, 100, 3
 

@@ -13,7 +13,7 @@ import example_data as made
 from tunemerge.api import Logic, dumps, load, loads, save
 from tunemerge.cli import main
 from tunemerge.config.reader import read_config
-from tunemerge.night.listing import write_listing
+from tunemerge.night.job import write_listing
 from tunemerge.night.rules.assess import assess_share
 from tunemerge.night.rules.convert import convert_share
 from tunemerge.night.rules.describe import describe_share

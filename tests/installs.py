@@ -6,8 +6,8 @@ import example_data as made
 from code_objects import add_code_objects
 from helpers import CLASSIC, contents, cube, ledger_of, put
 from tunemerge.logic.defaults import table
-from tunemerge.selection.calls import call_for
-from tunemerge.selection.select import Selector
+from tunemerge.runtime.calls import call_for
+from tunemerge.runtime.select import Selector
 
 DEEP, SHALLOW, ABSENT = {"DepthU": 128}, {"DepthU": 32}, {"DepthU": 16}
 

@@ -9,34 +9,32 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tunemerge.analysis.review import Review
 from tunemerge.cli.apply_inputs import Inputs, joined_records, read_inputs, record_of
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings
 from tunemerge.cli.staging import Output
-from tunemerge.compiler.installed import required_target
-from tunemerge.fit.hardware import with_their_hardware
-from tunemerge.fit.homes import Homes
-from tunemerge.fit.indices import Indices
-from tunemerge.fit.install import Install
+from tunemerge.compiler.installed_target import required_target
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
+from tunemerge.installed.indices import Indices
+from tunemerge.installed.install import Install
+from tunemerge.installed.parts import Homes, with_their_hardware
 from tunemerge.library.symbols import has_code_objects
-from tunemerge.merging.corrections import Noise
+from tunemerge.measurements.noise import Noise
 from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import notes_on_gaps
+from tunemerge.planning.record import PlanRecord
 from tunemerge.release import applied
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder
+from tunemerge.review.records import Review
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.tuning import record
-from tunemerge.tuning.apply import Applied, Applier, tunings_of
-from tunemerge.tuning.banning import ban_lines
-from tunemerge.tuning.named import Named, Resolver, Searched, StatedGpu
-from tunemerge.tuning.placing import Obstacle, Placer, whole_size
-from tunemerge.tuning.plan_record import PlanRecord
-from tunemerge.tuning.provenance import Provenance
-from tunemerge.tuning.record import EARLIER_BUILD, Line
-from tunemerge.tuning.served import with_true_service
-from tunemerge.tuning.update import Finished, Update
+from tunemerge.tuned import record
+from tunemerge.tuned.bans import ban_lines
+from tunemerge.tuned.index_results import Named, Resolver, Searched, StatedGpu
+from tunemerge.tuned.partials import Applied, Applier, tunings_of, with_true_service
+from tunemerge.tuned.placing import Obstacle, Placer, whole_size
+from tunemerge.tuned.record import EARLIER_BUILD, Line
+from tunemerge.tuned.result_files import Provenance
+from tunemerge.tuned.update import Finished, Update
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults, InputError

@@ -12,13 +12,13 @@ from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.library import file_names
 from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
+from tunemerge.planning.record import notes_on_unfinished
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, lineage
 from tunemerge.targets.base import Target
-from tunemerge.tuning.edited_rows import lines_of_format_1
-from tunemerge.tuning.placing import Placer
-from tunemerge.tuning.plan_record import notes_on_unfinished
-from tunemerge.tuning.record import Line, is_record, joined, read_record
-from tunemerge.tuning.result_files import ResultFile, is_named_as_logic, may_hold_results, read_results
+from tunemerge.tuned.edited_rows import lines_of_format_1
+from tunemerge.tuned.placing import Placer
+from tunemerge.tuned.record import Line, is_record, joined, read_record
+from tunemerge.tuned.result_files import ResultFile, is_named_as_logic, may_hold_results, read_results
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted, listed
 

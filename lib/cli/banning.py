@@ -5,13 +5,12 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from tunemerge.analysis.neighbours import Surroundings
-from tunemerge.analysis.review import Aftermath
-from tunemerge.analysis.successors import Loss, aftermath
-from tunemerge.families.derive import ConvertSettings, derivations
-from tunemerge.families.twins import bans_of_follower
+from tunemerge.families.derive import ConvertSettings, bans_of_follower, derivations
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.bans import Ban, Bans, Hits, is_kernel_id, parameter_value
+from tunemerge.merging.neighbours import Surroundings
+from tunemerge.review.records import Aftermath
+from tunemerge.review.successors import Loss, aftermath
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_for
 from tunemerge.util.cache import Cache

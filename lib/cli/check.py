@@ -7,20 +7,19 @@ from functools import partial
 
 from msgspec import Struct
 
-from tunemerge.analysis.check import check_logic, fix
-from tunemerge.analysis.check_build import build_findings, by_part
-from tunemerge.analysis.check_library import check_library
-from tunemerge.analysis.check_tree import check_tree, repeated_uids
-from tunemerge.analysis.findings import Code, Finding
+from tunemerge.checks.build import build_findings, by_part
+from tunemerge.checks.findings import Code, Finding
+from tunemerge.checks.library import check_library
+from tunemerge.checks.logic import check_logic, fix
+from tunemerge.checks.tree import check_tree, repeated_uids
 from tunemerge.cli.messages import scan_logic, tell, tell_foreign
 from tunemerge.cli.staging import Draft, Output
 from tunemerge.library.reader import foreign_files, library_files
 from tunemerge.logic import tree
 from tunemerge.logic.text.read import loads
 from tunemerge.release.applied import MANIFEST, AppliedFolder
-from tunemerge.targets.checkout import checkout_version
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.evidence import weigh_evidence
+from tunemerge.targets.evidence import checkout_version, weigh_evidence
 from tunemerge.targets.registry import target_named
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each

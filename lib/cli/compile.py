@@ -7,13 +7,13 @@ from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.clashes import require_no_clash
-from tunemerge.compiler.installed import name_for_fitting
+from tunemerge.compiler.installed_target import name_for_fitting
 from tunemerge.gemm.hardware import architectures_in, plain_architecture
 from tunemerge.gemm.size import Size
 from tunemerge.library import file_names
 from tunemerge.logic import tree
-from tunemerge.targets.checkout import checkout_version
 from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.targets.evidence import checkout_version
 from tunemerge.util import files
 from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 from tunemerge.util.errors import Faults, InputError
@@ -94,7 +94,7 @@ def _commit_library(output: Output, names: Collection[str], overwrite: bool) -> 
 
 
 def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler, faults: Faults) -> None:
-    from tunemerge.fit.fit import fit
+    from tunemerge.installed.fit import fit
     from tunemerge.library.symbols import has_code_objects
 
     require_no_clash(compiler.choose(logic_files)[0], compiler.target)

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from tunemerge.analysis.diff import compare
 from tunemerge.cli.messages import tell, tell_foreign
 from tunemerge.gemm.problem import describe
 from tunemerge.library.compare import LibraryChange, compare_libraries
@@ -17,6 +16,7 @@ from tunemerge.library.reader import foreign_files, well_formed
 from tunemerge.logic import tree
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Entry, FileChange, Outcome, Status, Swap
+from tunemerge.review.diff import compare
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
@@ -139,12 +139,12 @@ def _print_some(items: Sequence[T], spell: Callable[[T], str], is_all: bool) -> 
 
 
 def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], changes: list[FileChange]) -> None:
-    from tunemerge.analysis.coverage_change import CoverageChange
-    from tunemerge.analysis.impact import Impacts
-    from tunemerge.analysis.review import Review
     from tunemerge.compiler.build import Compiler
     from tunemerge.formats.calls import Workload, read_workload
     from tunemerge.report.write import write_reports
+    from tunemerge.review.coverage_change import CoverageChange
+    from tunemerge.review.impact import Impacts
+    from tunemerge.review.records import Review
     from tunemerge.targets.custom_kernels import CustomKernels
     from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 

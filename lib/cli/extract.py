@@ -4,8 +4,7 @@ import os
 from argparse import Namespace
 
 from tunemerge.logic.text.read import load
-from tunemerge.tuning.choose import positions_for
-from tunemerge.tuning.extract import Benchmark, sizes_served, tuning_config
+from tunemerge.planning.extract import Benchmark, positions_for, sizes_served, tuning_config
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted

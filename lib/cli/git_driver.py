@@ -6,10 +6,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from tunemerge.cli.messages import tell
-from tunemerge.git import driver
-from tunemerge.git.readable import readable
-from tunemerge.git.repository import Repository
-from tunemerge.merging.three_way.conflicts import Versions
+from tunemerge.edits.conflicts import Versions
+from tunemerge.edits.git import driver
+from tunemerge.edits.git.readable import readable
+from tunemerge.edits.git.repository import Repository
 from tunemerge.util import files
 from tunemerge.util.wording import first_few
 

@@ -4,8 +4,8 @@ import os
 from argparse import Namespace
 
 from tunemerge.cli.messages import tell
-from tunemerge.git.repository import Repository
-from tunemerge.git.setup import set_up, undo
+from tunemerge.edits.git.repository import Repository
+from tunemerge.edits.git.setup import set_up, undo
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted, listed
 

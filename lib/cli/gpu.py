@@ -3,14 +3,13 @@
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
-from tunemerge.analysis.coverage import Covered, Match, cover
 from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.hardware import is_selected_by_chip
-from tunemerge.selection.installed import Installed
-from tunemerge.selection.offers import Offer
-from tunemerge.selection.requests import Request
-from tunemerge.selection.select import architectures_at
-from tunemerge.selection.workspace import PYTORCH_WORKSPACE
+from tunemerge.runtime.coverage import Covered, Match, cover
+from tunemerge.runtime.logged_calls import Installed
+from tunemerge.runtime.requests import Offer, Request
+from tunemerge.runtime.select import architectures_at
+from tunemerge.runtime.workspace import PYTORCH_WORKSPACE
 from tunemerge.util.errors import InputError
 
 _HANDED_TO_HIPBLASLT = ("gfx950", "gfx1200", "gfx1201")  # `isDefaultHipBLASLtArch` in rocBLAS's handle.hpp

@@ -10,27 +10,26 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tunemerge.analysis.judged import judge
-from tunemerge.analysis.neighbours import Surroundings, rival_groups
 from tunemerge.cli import merge_since
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings, read_partials, source_settings
 from tunemerge.cli.staging import Draft, Output
-from tunemerge.formats.benchmark_data import with_data_beside
 from tunemerge.logic import tree
-from tunemerge.merge import Merged, draft_pair
+from tunemerge.measurements.benchmark_data import with_data_beside
+from tunemerge.measurements.calibration import weigh
+from tunemerge.measurements.machines import Machines, Overlap
+from tunemerge.measurements.noise import Factor, Noise
+from tunemerge.merge import judge
 from tunemerge.merging.contest import Decision
-from tunemerge.merging.corrections import Noise
+from tunemerge.merging.draft import Merged, draft_pair
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import WINNING, Outcome, Served
-from tunemerge.merging.machines import Machines, Overlap
-from tunemerge.merging.noise import Factor
+from tunemerge.merging.neighbours import Surroundings, rival_groups
 from tunemerge.merging.pairing import Pair, pair, pair_with
 from tunemerge.merging.prune import prune
 from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import Gap, notes_on_gaps
 from tunemerge.merging.source import Incoming
-from tunemerge.merging.weighing import weigh
 from tunemerge.night.sources import find_partials
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_for

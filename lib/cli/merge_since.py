@@ -10,14 +10,13 @@ from typing import NamedTuple
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import source_settings
 from tunemerge.cli.staging import Draft, Output
+from tunemerge.edits.conflicts import OnConflict
+from tunemerge.edits.entries import contested, spell_entry
+from tunemerge.edits.pairing import FileEdit, find_edits
+from tunemerge.edits.tree import EditedFile, merge_file
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import Outcome, Status
 from tunemerge.merging.source import SourceSettings
-from tunemerge.merging.three_way.conflicts import OnConflict
-from tunemerge.merging.three_way.entries import contested, spell_entry
-from tunemerge.merging.three_way.finding import find_edits
-from tunemerge.merging.three_way.pairing import FileEdit
-from tunemerge.merging.three_way.tree import EditedFile, merge_file
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each

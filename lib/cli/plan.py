@@ -6,23 +6,23 @@ from argparse import Namespace
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from tunemerge.analysis.coverage import Covered, total_of
 from tunemerge.cli.gpu import read_and_cover
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.cli.tables import print_table
 from tunemerge.compiler.outputs import choose_files
-from tunemerge.fit.install import Install
 from tunemerge.gemm.workload import LIBRARY_NAMES
+from tunemerge.installed.install import Install
+from tunemerge.planning.configs import Config, configs_for
+from tunemerge.planning.folder import Plan, plan_files
+from tunemerge.planning.record import FORMAT, LEFT_OUT, RECORD, TASKS, PlanRecord, results_in
+from tunemerge.planning.scripts import ARRAY_SCRIPT, SHARD_SCRIPT
+from tunemerge.planning.tasks import Omission, Task, choose_tasks, in_shards
 from tunemerge.release.applied import AppliedFolder, install_of
 from tunemerge.report.coverage import remarks
-from tunemerge.selection.installed import Installed
+from tunemerge.runtime.coverage import Covered, total_of
+from tunemerge.runtime.logged_calls import Installed
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.tuning.plan import Omission, Task, choose_tasks, in_shards
-from tunemerge.tuning.plan_configs import Config, configs_for
-from tunemerge.tuning.plan_folder import Plan, plan_files
-from tunemerge.tuning.plan_record import FORMAT, LEFT_OUT, RECORD, TASKS, PlanRecord, results_in
-from tunemerge.tuning.plan_scripts import ARRAY_SCRIPT, SHARD_SCRIPT
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
 from tunemerge.util.digests import File

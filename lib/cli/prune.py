@@ -17,7 +17,7 @@ from tunemerge.logic import tree
 from tunemerge.merging.bans import Ban, Bans, Hits, take_out
 from tunemerge.merging.ledger import Entry
 from tunemerge.merging.prune import prune, remove_sizes, trim
-from tunemerge.selection.calls import call_for
+from tunemerge.runtime.calls import call_for
 from tunemerge.targets.base import NotCompilableError
 from tunemerge.targets.registry import target_for
 from tunemerge.util import files
@@ -78,8 +78,8 @@ def _finish_bans(
     root: str, before: list[tree.LogicFile], bans: list[Ban], results: dict[str, _Done], work: Callable[[_Job], _Done]
 ) -> None:
     """Takes the banned kernels' twins out too, and tells each removed row what serves its size now."""
-    from tunemerge.analysis.successors import Loss
     from tunemerge.cli.banning import aftermaths, followers
+    from tunemerge.review.successors import Loss
 
     for job in followers(before, bans, {path: done.banned for path, done in results.items() if done.banned}):
         results[job[0].path] = work(job)

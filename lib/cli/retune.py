@@ -9,8 +9,8 @@ from tunemerge.cli.staging import Output
 from tunemerge.logic import tree
 from tunemerge.merging.ledger import Outcome
 from tunemerge.merging.runs import RETUNE_SUFFIX
+from tunemerge.planning.retune import LedgerRow, read_contested, read_ledger, retune_configs
 from tunemerge.release.manifest import CONTESTED
-from tunemerge.tuning.retune import LedgerRow, read_contested, read_ledger, retune_configs
 from tunemerge.util.errors import Faults
 from tunemerge.util.wording import counted
 

@@ -15,10 +15,10 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.workload import Epilogue, WorkloadCall
 from tunemerge.library.reader import well_formed
 from tunemerge.logic.text.read import load
-from tunemerge.selection.calls import call_for
-from tunemerge.selection.installed import Installed, choices_for
-from tunemerge.selection.requests import Ambiguous, NotOffered, Request
-from tunemerge.selection.select import Choice, Selector
+from tunemerge.runtime.calls import call_for
+from tunemerge.runtime.logged_calls import Installed, choices_for
+from tunemerge.runtime.requests import Ambiguous, NotOffered, Request
+from tunemerge.runtime.select import Choice, Selector
 from tunemerge.targets.base import NotCompilableError
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import as_cell, counted

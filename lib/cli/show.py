@@ -10,9 +10,9 @@ from tunemerge.cli.tables import print_table
 from tunemerge.gemm.problem import TYPE_KEYS, problem_key
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.logic import tree
+from tunemerge.logic.edit import used_positions
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic, is_measured
-from tunemerge.logic.references import used_positions
 from tunemerge.targets.registry import target_for
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.frozen import thaw

@@ -4,12 +4,14 @@ import filecmp
 import os
 import shutil
 import signal
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn, Self
 
-from tunemerge.cli.written import Written
+import msgspec
+
 from tunemerge.logic.model import Logic
 from tunemerge.logic.text.json_text import is_json_name
 from tunemerge.logic.text.write import dumps
@@ -20,9 +22,46 @@ from tunemerge.util.files import SCRATCH_PREFIX
 from tunemerge.util.locking import locked
 from tunemerge.util.wording import listed
 
+# For each file of one folder, by name: its size and its mtime.
+_Record = dict[bytes, tuple[int, int]]
 _UNFINISHED = ".unfinished"  # upstream's build takes every .yaml in a tree, hidden or not
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _FILES_NAMED = 3
+
+
+class Written:
+    def __init__(self) -> None:
+        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        self._store = Path(state, "tunemerge", "written")
+        self._records: dict[Path, _Record] = {}
+
+    def has(self, path: Path) -> bool:
+        return self._record(path.parent).get(os.fsencode(path.name)) == _stamp(path)
+
+    def add(self, paths: Iterable[Path]) -> None:
+        by_folder = defaultdict(list)
+        for path in paths:
+            by_folder[path.parent].append(path)
+        for folder, own in by_folder.items():
+            record = self._record(folder) | {os.fsencode(path.name): _stamp(path) for path in own}
+            with suppress(OSError):  # without the record, the next command only has to be told to overwrite
+                files.write_atomically(self._place(folder), msgspec.msgpack.encode(record))
+
+    def _record(self, folder: Path) -> _Record:
+        if folder not in self._records:
+            try:
+                self._records[folder] = msgspec.msgpack.decode(self._place(folder).read_bytes(), type=_Record)
+            except (OSError, msgspec.DecodeError):
+                self._records[folder] = {}
+        return self._records[folder]
+
+    def _place(self, folder: Path) -> Path:
+        return self._store / files.digest(os.fsencode(os.path.realpath(folder)))
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.lstat()
+    return status.st_size, status.st_mtime_ns
 
 
 class Draft(NamedTuple):

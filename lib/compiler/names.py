@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tunemerge.logic.identity import canonical
+from tunemerge.logic.kernels import canonical
 from tunemerge.targets.base import NameColumn, Target, Translation, capitals
 
 # Parameter -> its one value, or None if it has several.

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from tunemerge.compiler.keys import key_function
 from tunemerge.compiler.names import NameParts, Variation, split_names
 from tunemerge.compiler.pieces import pack_entries
-from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.gemm.problem import Problem
 from tunemerge.gemm.size import Size
 from tunemerge.logic.headers import foreign_solutions, header_as_tuned
 from tunemerge.logic.model import Header, Logic, Row

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
-from tunemerge.analysis.gates import Gates
+from tunemerge.edits.conflicts import OnConflict
 from tunemerge.families.derive import ConvertSettings
 from tunemerge.families.table import Family
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
@@ -13,7 +13,7 @@ from tunemerge.merging.bans import Ban
 from tunemerge.merging.evidence import Fraction, MergeSettings, Policy
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.source import SourceSettings
-from tunemerge.merging.three_way.conflicts import OnConflict
+from tunemerge.review.gates import Gates
 from tunemerge.targets.base import Layout
 from tunemerge.targets.names import AUTO, TARGET_CHOICES
 

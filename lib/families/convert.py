@@ -12,7 +12,7 @@ from tunemerge.gemm import datatypes
 from tunemerge.gemm.datatypes import BFLOAT16, FNUZ_CODES, HALF, OCP_CODES, halves_of
 from tunemerge.gemm.problem import resolve
 from tunemerge.logic.edit import edit_solution
-from tunemerge.logic.identity import NAME_KEYS
+from tunemerge.logic.kernels import NAME_KEYS
 from tunemerge.logic.model import Header, Logic, Solution
 from tunemerge.targets.derivation import SHORT_INSTRUCTION
 from tunemerge.targets.registry import target_for

@@ -9,8 +9,7 @@ from functools import lru_cache
 from itertools import chain
 
 from tunemerge.formats.cells import SIZE_COLUMNS, Unreadable, figure, size_of, whole_number
-from tunemerge.gemm.datatypes import Dialect, without_fnuz
-from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types, parse_types, type_named
+from tunemerge.gemm.datatypes import REDUCED_FLOAT, Dialect, Types, parse_types, type_named, without_fnuz
 from tunemerge.gemm.workload import Epilogue, Operands, WorkloadCall
 
 Fields = Mapping[str, str]

@@ -12,10 +12,10 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from tunemerge.formats import log_lines, markdown, tensile_files, tunableop
-from tunemerge.formats.bench_runs import Search, origin_after, result_of
+from tunemerge.formats import log_lines, tensile_files, tunableop
+from tunemerge.formats.bench_output import Search, origin_after, result_of
 from tunemerge.formats.call_fields import Fields, call_of, count_of
-from tunemerge.formats.cells import Unreadable
+from tunemerge.formats.cells import Unreadable, is_rule
 from tunemerge.formats.index_results import Flaw, IndexResult, Origin, Tool, gflops_of
 from tunemerge.formats.log_lines import CUT_OFF, Ending, Logged, Ran
 from tunemerge.formats.tables import table_rows
@@ -221,7 +221,7 @@ class _Reader:
             self._origin = origin
         elif header := header_in(line):
             self._header = header
-        elif not (self._header and markdown.is_rule(line)) and not self._search.read(line):
+        elif not (self._header and is_rule(line)) and not self._search.read(line):
             if self._header and self._header.source == Source.OWN and self._header.separator in "| ":
                 self._header = None  # other text ends such a table
             return False

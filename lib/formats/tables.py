@@ -8,8 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, plain_name, size_of, sums_up
-from tunemerge.formats.markdown import as_plain_table
+from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, as_plain_table, plain_name, size_of, sums_up
 from tunemerge.gemm.size import Size
 from tunemerge.util import files
 from tunemerge.util.errors import InputError

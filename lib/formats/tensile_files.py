@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tunemerge.formats.cells import Unreadable, size_of
-from tunemerge.gemm.datatypes import TENSILE, TENSILELITE, Dialect, halves_of
+from tunemerge.gemm.datatypes import REDUCED_FLOAT, TENSILE, TENSILELITE, Dialect, Types, halves_of
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import resolve, validate
-from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.text.fields import LITE_PROBLEM_KEYS
 from tunemerge.logic.text.read import loads

@@ -5,9 +5,18 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from tunemerge.formats import markdown
 from tunemerge.formats.call_fields import Fields, aiter_call, call_of, is_aiter
-from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, plain_name, sums_up, whole_number
+from tunemerge.formats.cells import (
+    SEPARATORS,
+    SIZE_COLUMNS,
+    Unreadable,
+    cells_of,
+    plain_name,
+    split_header,
+    split_sizes,
+    sums_up,
+    whole_number,
+)
 from tunemerge.formats.log_lines import CUT_OFF
 from tunemerge.formats.tensile_files import fields_of_kernel
 from tunemerge.gemm.workload import WorkloadCall
@@ -69,7 +78,7 @@ def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
         return line.split()
     if separator == "|":
-        return markdown.cells_of(line)
+        return cells_of(line)
     line = _COMPLEX_NUMBER.sub(r"\1", line.strip(" \n"))
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else None
@@ -93,7 +102,7 @@ def header_in(line: str) -> Header | None:
         cells = _without_padding(_cells(line[position.end() :] if position else line, separator))
         joined: frozenset[int] = frozenset()
         if separator == "|" and "|" in line:
-            cells, joined = markdown.split_header(cells)
+            cells, joined = split_header(cells)
         names = [plain_name(cell).replace("soulution", "solution") for cell in cells]
         if _BENCHMARK_SIZE.keys() <= set(names):
             names = [_BENCHMARK_SIZE.get(name, name) for name in names]
@@ -127,7 +136,7 @@ def row_in(line: str, header: Header | None) -> tuple[Header, Fields] | None:
             raise Unreadable(f"has {len(cells)} fields and no header. It may be cut off; restore it.")
     if header is None or header.separator not in line:
         return None
-    names, cells = header.names, markdown.split_sizes(_cells(line, header.separator), header.joined)
+    names, cells = header.names, split_sizes(_cells(line, header.separator), header.joined)
     fields = dict(reversed(list(zip(names, cells, strict=False))))  # of equal names the first counts
     sides = [fields.get(name, "") for key in "mnk" for name in SIZE_COLUMNS[key]]
     numbers = sum(whole_number(side) is not None for side in sides)

@@ -1,9 +1,17 @@
-"""A GEMM call as the runtime sees it when it chooses a kernel."""
+"""A GEMM call as the runtime sees it, and the form in which a library states a condition on one."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from tunemerge.gemm.datatypes import Dialect
+
+
+class Predicate(TypedDict):
+    """A condition on a call or its GPU."""
+
+    type: str
+    index: NotRequired[int]
+    value: NotRequired[Any]
 
 
 class Call(NamedTuple):

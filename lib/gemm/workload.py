@@ -4,9 +4,16 @@ from math import prod
 from typing import NamedTuple
 
 from tunemerge.gemm.call import Call
-from tunemerge.gemm.datatypes import Dialect, half_names, without_fnuz
+from tunemerge.gemm.datatypes import (
+    REDUCED_FLOAT,
+    Dialect,
+    Types,
+    half_names,
+    letters_of,
+    usual_compute_inputs,
+    without_fnuz,
+)
 from tunemerge.gemm.size import Size
-from tunemerge.gemm.type_spellings import REDUCED_FLOAT, Types, letters_of, usual_compute_inputs
 
 LIBRARY_NAMES: dict[Dialect, str] = {"tensile": "rocBLAS", "tensilelite": "hipBLASLt"}
 _GRADIENT_ACTIVATIONS = ("Dgelu", "Drelu")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tunemerge.gemm.size import Size
 from tunemerge.library import file_names, nodes, reader
+from tunemerge.library.kernel_names import key_of, tokens_of
 from tunemerge.library.reader import Library
-from tunemerge.library.tokens import key_of, tokens_of
 from tunemerge.util.packing import pack
 
 _NOT_CONTENT = ("name", "kernelName", "index", "libraryLogicIndex")

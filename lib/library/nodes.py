@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict, TypeGuard, cast
 
+from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.predicate import Predicate
 
 NO_SOLUTION = -1  # as the index of a decision tree's fallback
 SIZE_PROPERTIES = ("FreeSizeA", "FreeSizeB", "BatchSize", "BoundSize")  # what tables call M, N, batch and K

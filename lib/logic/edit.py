@@ -1,12 +1,15 @@
-"""Changing a solution, or moving it to another file, with the least change to its text."""
+"""Changing a file's solutions with the least change to its text: editing, moving and renumbering them."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from tunemerge.gemm.datatypes import Dialect
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.model import Logic, Solution, Written
+from tunemerge.logic.model import Logic, Row, Solution, Written
 from tunemerge.logic.text.layout import (
     entry_end,
     has_quoted_keys,
@@ -21,6 +24,54 @@ from tunemerge.util.frozen import FrozenMap, freeze, identical
 
 _NESTED_MAPPING = re.compile(r"\w+:\n( +)(?=\w+:)")
 _UNTIDY = ("&", "*", "#", " \n", "\n\n", "\t")
+_EDITED_MAPPINGS: dict[tuple[str, int, int], tuple[Any, str]] = {}
+
+
+def other_references(logic: Logic) -> Iterator[Any]:
+    """The positions that anything but the table refers to."""
+    yield from logic.tile_selection
+    yield from _rule_targets(logic.range_rules or ())
+    if logic.header.kind == Kind.DECISION_TREE:
+        for region in logic.model if isinstance(logic.model, tuple) else (None,):
+            if not isinstance(region, dict) or not isinstance(region.get("trees"), tuple):
+                yield None
+                continue
+            if "fallback" in region:
+                yield region["fallback"]
+            yield from (tree.get("solution") if isinstance(tree, dict) else None for tree in region["trees"])
+
+
+def _rule_targets(rules: tuple[Any, ...]) -> Iterator[Any]:
+    for rule in rules:
+        target = rule[1] if isinstance(rule, tuple) and len(rule) == 2 else None
+        yield from _rule_targets(target) if isinstance(target, tuple) else (target,)
+
+
+def used_positions(logic: Logic) -> set[int]:
+    kind = logic.header.kind
+    if kind not in TABLE_KINDS and kind != Kind.DECISION_TREE:
+        return set(range(len(logic.solutions)))
+    return {row.position for row in logic.rows}.union(other_references(logic))
+
+
+def renumber(logic: Logic, new_positions: Sequence[int]) -> Logic:
+    """Points each reference to position p at `new_positions[p]`. Rows that do not move stay the same objects."""
+
+    def move(rules: Any) -> Any:
+        return tuple((bound, move(to) if isinstance(to, tuple) else new_positions[to]) for bound, to in rules)
+
+    rows = [
+        row
+        if new_positions[row.position] == row.position
+        else Row(row.size, new_positions[row.position], row.efficiency)
+        for row in logic.rows
+    ]
+    return replace(
+        logic,
+        rows=tuple(rows),
+        tile_selection=tuple(new_positions[position] for position in logic.tile_selection),
+        range_rules=logic.range_rules and move(logic.range_rules),
+    )
 
 
 def edit_solution(solution: Solution, changes: Mapping[str, Any], remove: Collection[str] = ()) -> Solution:
@@ -96,9 +147,6 @@ def edit_mapping(
             entries.insert(before + 1, render_entry(key, changes[key], indent))
             text = margin + join_entries(entries, indent)
     return text[len(margin) :] or None
-
-
-_EDITED_MAPPINGS: dict[tuple[str, int, int], tuple[Any, str]] = {}
 
 
 def _edit_entry_once(entry: str, indent: int, key: Any, old: Any, new: Any) -> str:

@@ -1,10 +1,161 @@
-"""A file's solutions as kernels that can be compared. Each fact is worked out when it is first asked for."""
+"""A file's solutions as kernels: when two are one, and what each needs of a call."""
 
-from functools import cached_property
+import hashlib
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property, lru_cache
+from itertools import filterfalse
+from typing import Any, NamedTuple
 
+from tunemerge.gemm.datatypes import Dialect
+from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.edit import edit_solution
-from tunemerge.logic.identity import Identity, Needs, former_id, identity, kernel_id, needs
 from tunemerge.logic.model import Header, Logic, Solution
+
+# The keys that tuning stores in a solution, and that upstream's build works out anew from the others.
+# `parseLibraryLogicData` in Tensile/LibraryIO.py takes ISA from the header, and has the rest derived again by
+# `Solution.assignProblemIndependentDerivedParameters` and `Solution.assignDerivedParameters` in
+# Tensile/SolutionStructs.py. A key belongs here only if its stored value can never reach the kernel or its record.
+_OF_A_TENSOR = (
+    "GuaranteeNoPartial LSC LSP LVC LVP LdsNumElementsAligned LdsOffset LocalWriteUseSgpr MIWaveTile MacroTile "
+    "NumLoads NumLoadsPerpendicular SubGroup ThreadTile _DepthU fractionalPerpOverhang ldsNumBytes tailLoopOpt"
+).split()
+_TENSORS = ("A", "B", "Metadata", "MXSA", "MXSB")
+_OF_THE_KERNEL = (
+    "ISA EnableMatrixInstruction GlobalWriteVectorWidth LdsBytesNoAmax LdsInitCVgprs LdsNumBytes LdsNumElements "
+    "LdsOffsetBias LdsOffsetBiasGSU LdsOffsetBiasNonGSU LocalSplitU LocalSplitUReuseLDS LoopIters LoopUnroll "
+    "MIOutputVectorWidth MIRegPerOut MatrixInstB MatrixInstBM MatrixInstBN MatrixInstK MatrixInstM MatrixInstN "
+    "NoLdsWriteCode NumElementsPerThread NumGlobalWriteVectorsPerThread NumThreads PackedC0IdxChars "
+    "PackedC0IndicesX PackedC1IdxChars PackedC1IndicesX SubGroup0 SubGroup1 ThreadTile0 ThreadTile1 _DepthU "
+    "_DepthULds _UseSgprForGRO _VectorStore"
+).split()
+_COMMON = frozenset(_OF_THE_KERNEL).union(
+    (key + tensor for key in _OF_A_TENSOR for tensor in _TENSORS), (f"LdsOffset{tensor}_Blk" for tensor in _TENSORS)
+)
+DERIVED_KEYS: dict[Dialect, frozenset[str]] = {
+    "tensile": _COMMON | {"AssertMinApproxSize", "MIInputPerThread", "_staggerStrideShift"},
+    "tensilelite": _COMMON | {"NoTailLoop", "ULSGRODoubleG2L", "WorkspaceCheck"},
+}
+NAME_KEYS = ("SolutionNameMin", "KernelNameMin", "SolutionName", "BaseName")
+# Upstream's build overwrites these from the header or from its own settings.
+_BOOKKEEPING = (
+    "SolutionIndex SolutionUID ProblemType CUCount DeviceNames CodeObjectVersion Valid Kernel "
+    "AssignedDerivedParameters AssignedProblemIndependentDerivedParameters"
+).split()
+_STAGGER_DETAILS = ("StaggerUStride", "StaggerUMapping", "_staggerStrideShift")
+_SCALAR_CONDITIONS = ("AssertAlphaValue", "AssertBetaValue")
+_STRIDE_CONDITIONS = {
+    "AssertStrideAEqual": "UseInitialStridesAB",
+    "AssertStrideBEqual": "UseInitialStridesAB",
+    "AssertStrideCEqual": "UseInitialStridesCD",
+    "AssertStrideDEqual": "UseInitialStridesCD",
+}
+Identity = frozenset[tuple[str, Any]]
+
+
+@cache
+def _default_items(dialect: Dialect) -> Identity:
+    return frozenset(solution_defaults(dialect).items())
+
+
+def identity(solution: Solution, dialect: Dialect) -> Identity:
+    """The parameters that matter and are not at their default. Two solutions of a file are one if these are equal."""
+    derived = DERIVED_KEYS[dialect]
+    # An Assert key that is 0 or empty asks for nothing, whichever version of upstream knows it.
+    return frozenset(
+        [
+            item
+            for item in _stated(solution, dialect)
+            if item[0] not in derived and (item[1] or not item[0].startswith("Assert"))
+        ]
+    )
+
+
+def former_id(solution: Solution, dialect: Dialect) -> str:
+    """The id that releases of format 1 hold, which derived keys are part of. `_stated` must stay as it is for this."""
+    return kernel_id(frozenset(_stated(solution, dialect)))
+
+
+def _stated(solution: Solution, dialect: Dialect) -> Iterator[tuple[str, Any]]:
+    """The parameters that are neither labels nor at their default."""
+    params = dict(solution.params)
+    for key in (*NAME_KEYS, *_BOOKKEEPING):
+        params.pop(key, None)
+    if params.get("StaggerU") == 0:
+        for key in _STAGGER_DETAILS:
+            params.pop(key, None)
+    for key in _SCALAR_CONDITIONS:
+        value = _required_scalar(params, key)
+        params.pop(key, None)
+        if value is not None:
+            params[key] = str(value)  # as text, or a required 0 would equal the default, false
+    return filterfalse(_default_items(dialect).__contains__, params.items())
+
+
+def _required_scalar(params: Mapping[str, Any], key: str) -> Any:
+    value = params.get(key, False)
+    return None if value is False or value == "Any" else canonical(value)
+
+
+def canonical(value: Any) -> Any:
+    """One spelling for values that compare equal."""
+    if isinstance(value, dict):
+        return sorted(([canonical(key), canonical(item)] for key, item in value.items()), key=repr)
+    if isinstance(value, tuple):
+        return list(map(canonical, value))
+    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    return value
+
+
+@lru_cache(maxsize=50_000)
+def _spell(item: tuple[str, Any]) -> str:
+    return f"{item[0]}={canonical(item[1])!r}"
+
+
+def kernel_id(of: Identity) -> str:
+    """A name that follows a solution through every merge. The k keeps a spreadsheet from taking it for a number."""
+    return "k" + hashlib.sha256("\n".join(sorted(map(_spell, of))).encode()).hexdigest()[:12]
+
+
+def parameter_changes(old: Identity, new: Identity, dialect: Dialect) -> dict[str, tuple[Any, Any]]:
+    """Each parameter that differs, with its two values. None stands for absent with no known default."""
+    defaults = solution_defaults(dialect)
+    before, after = dict(old - new), dict(new - old)
+    return {
+        key: (before.get(key, defaults.get(key)), after.get(key, defaults.get(key)))
+        for key in sorted(before.keys() | after.keys())
+    }
+
+
+class Needs(NamedTuple):
+    """What a kernel asks of a call besides its size."""
+
+    matrix_instructions: bool
+    conditions: frozenset[tuple[Any, ...]]
+
+    def covers(self, other: "Needs") -> bool:
+        """Whether this kernel serves every call that the other does."""
+        return self.matrix_instructions == other.matrix_instructions and self.conditions <= other.conditions
+
+
+def uses_matrix_instructions(solution: Solution) -> bool:
+    return bool(solution.params.get("EnableMatrixInstruction") or solution.params.get("MatrixInstruction"))
+
+
+def needs(solution: Solution, header: Header) -> Needs:
+    params = solution.params
+    scalars = [(key, _required_scalar(params, key)) for key in _SCALAR_CONDITIONS]
+    conditions: set[tuple[Any, ...]] = {(key, str(value)) for key, value in scalars if value is not None}
+    if params.get("AssertCEqualsD"):
+        conditions.add(("AssertCEqualsD",))
+    for key, initial_strides in _STRIDE_CONDITIONS.items():
+        strides = params.get(key)
+        for dimension, stride in strides.items() if isinstance(strides, dict) else ():
+            # Without initial strides every kernel needs a first stride of 1, whether it says so or not.
+            if stride != -1 and (dimension != 0 or header.problem.get(initial_strides)):
+                conditions.add((key, dimension, stride))
+    # Only Tensile has a predicate by which a call can ask for, or rule out, matrix instructions.
+    return Needs(header.dialect == "tensile" and uses_matrix_instructions(solution), frozenset(conditions))
 
 
 class Kernel:

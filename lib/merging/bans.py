@@ -17,8 +17,7 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.identity import NAME_KEYS
-from tunemerge.logic.kernels import Kernel, kernels_of
+from tunemerge.logic.kernels import NAME_KEYS, Kernel, kernels_of
 from tunemerge.logic.model import Logic
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.holds import is_within

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
-from tunemerge.logic.identity import Identity
-from tunemerge.logic.kernels import Kernel
+from tunemerge.logic.kernels import Identity, Kernel
 from tunemerge.merging.evidence import (
     MergeSettings,
     Offer,

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from tunemerge.gemm.kind import TABLELESS_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import Kernel
+from tunemerge.measurements.calibration import Median, Weighed
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import MergeSettings, Offer, has_failed
 from tunemerge.merging.ledger import Outcome, Reason
 from tunemerge.merging.partials import Kernels, Partial
 from tunemerge.merging.runs import Timings
-from tunemerge.merging.weighing import Median, Weighed
 
 _UNKNOWN = Median(0, 0)
 

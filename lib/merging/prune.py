@@ -7,11 +7,9 @@ from msgspec.structs import replace
 
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.gemm.size import Size
-from tunemerge.logic.edit import edit_solution
-from tunemerge.logic.identity import Identity
-from tunemerge.logic.kernels import kernels_of
+from tunemerge.logic.edit import edit_solution, renumber, used_positions
+from tunemerge.logic.kernels import Identity, kernels_of
 from tunemerge.logic.model import Logic, is_measured
-from tunemerge.logic.references import renumber, used_positions
 
 
 def prune(logic: Logic) -> Logic:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tunemerge.config.schema import Config
-from tunemerge.release.commit import BaseCommit
+from tunemerge.release.manifest import BaseCommit
 from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.cache import Cache

@@ -16,9 +16,9 @@ from tunemerge.config.choice import choose_config, is_the_example
 from tunemerge.config.schema import Config
 from tunemerge.logic.tree import identify, may_be_logic
 from tunemerge.night import shares
+from tunemerge.night.history import remember
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.remembering import remember
 from tunemerge.night.survey import survey
 from tunemerge.release.output import PLAN, OutputFolder
 from tunemerge.release.sharing import Inspection, describe_spread

@@ -15,16 +15,18 @@ from tunemerge.logic.model import Header
 from tunemerge.logic.text.read import loads
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
+from tunemerge.measurements.machines import Machines
+from tunemerge.measurements.noise import Noise
 from tunemerge.merging.bans import Hits
-from tunemerge.merging.contested import joined_listings
-from tunemerge.merging.corrections import Noise
 from tunemerge.merging.ledger import Entry
-from tunemerge.merging.machines import Machines
+from tunemerge.merging.open_rows import joined_listings
 from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import Incoming
 from tunemerge.night.plan import Night
 from tunemerge.util import files
 from tunemerge.util.packing import pack, read, unpack
+
+VERDICT = "verdict.msgpack"  # in the work folder
 
 
 class Remarks(Struct):
@@ -180,3 +182,8 @@ class Update(Struct):
 
 def digest_of(file: LogicFile | None) -> str | None:
     return file.digest if file else None
+
+
+class Verdict(Struct):
+    failed_gates: list[str]
+    headline: list[str]  # for the terminal

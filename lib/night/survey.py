@@ -3,28 +3,63 @@
 import os
 
 from tunemerge.config.schema import Config, Source
-from tunemerge.formats.benchmark_data import data_label, find_data
-from tunemerge.history.folder import run_name
 from tunemerge.library.reader import list_library
-from tunemerge.logic.tree import is_surely_logic
+from tunemerge.logic.tree import is_surely_logic, list_yaml
+from tunemerge.measurements.benchmark_data import data_label, find_data
+from tunemerge.measurements.history import run_name
 from tunemerge.merging.folders import folders_of, telling_folders
-from tunemerge.night.edits import find_edits
-from tunemerge.night.plan import BENCHMARK_DATA, HISTORY, Night, PartialFile, library_group, portable_settings
-from tunemerge.night.remembering import history_input, place_for_holds
+from tunemerge.night.history import history_input, place_for_holds
+from tunemerge.night.plan import BENCHMARK_DATA, HISTORY, Edit, Night, PartialFile, library_group, portable_settings
 from tunemerge.night.shares import count_shares
 from tunemerge.night.sources import Found, find_partials
-from tunemerge.release.commit import commit_of
-from tunemerge.release.output import OutputFolder
-from tunemerge.targets.checkout import checkout_version
+from tunemerge.release.manifest import commit_of
+from tunemerge.release.output import OutputFolder, is_made_by_a_night
 from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.targets.evidence import checkout_version
 from tunemerge.targets.names import AUTO
-from tunemerge.tuning.result_files import is_named_as_logic, may_hold_results
+from tunemerge.tuned.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util import files, packing
 from tunemerge.util.digests import Digests, File
-from tunemerge.util.errors import Faults
+from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.files import SCRATCH_PREFIX
 
 _NEVER_COPIED = frozenset({".git", ".hg", ".svn", ".snakemake", ".snakemake_timestamp"})
+
+
+def find_edits(config: Config, digests: Digests, faults: Faults) -> list[Edit]:
+    edits = []
+    for number, source in enumerate(config.sources):
+        if source.since:
+            with faults.collect():
+                edits.append(_edit(config, number, source, source.since, digests, faults))
+    return edits
+
+
+def _edit(config: Config, number: int, source: Source, since: str, digests: Digests, faults: Faults) -> Edit:
+    roots = _root(source.path), _root(since)
+    edited, old = (_files(root, digests, faults) for root in roots)
+    holds = {}
+    for path in sorted({file.path for file in (*edited, *old)}):
+        spelt = roots[0] if os.path.isfile(roots[0]) else os.path.join(roots[0], path)
+        if fitting := tuple(at for at, hold in enumerate(config.hold) if hold.fits_source(spelt)):
+            holds[path] = fitting
+    return Edit(number, edited, old, holds, list(map(os.path.realpath, roots)))
+
+
+def _root(path: str) -> str:
+    """A release stands for its logic."""
+    path = os.path.normpath(os.path.expanduser(path))
+    if not os.path.exists(path):
+        raise InputError(f"{path}: no such folder or file. With `since`, give one of each, and no glob.")
+    return os.path.join(path, "logic") if is_made_by_a_night(path) else path
+
+
+def _files(root: str, digests: Digests, faults: Faults) -> list[File]:
+    found = list_yaml(root)
+    if not found:  # which would read as an edit that removes, or adds, every file
+        raise InputError(f"{root}: holds no logic files (*.yaml). Check the path.")
+    # The folder may be reached through `current`, which is about to move.
+    return digests.describe({path: os.path.realpath(location) for path, location in found.items()}, faults)
 
 
 def survey(config: Config, digests: Digests, faults: Faults) -> Night:

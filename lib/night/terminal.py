@@ -14,9 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge.night.verdict import VERDICT, Verdict
+from tunemerge.night.state import VERDICT, Verdict
 from tunemerge.util import packing
-from tunemerge.util.progress import JobBar
+from tunemerge.util.parallel import JobBar
 from tunemerge.util.wording import counted
 
 MAX_LINES = 23  # `make run` adds one when it installs, and one when it fails

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
-from tunemerge.release.commit import BaseCommit
+from tunemerge.edits.git.repository import Repository
 from tunemerge.util import files
-from tunemerge.util.errors import InputError
+from tunemerge.util.errors import InputError, RunError
 
 MANIFEST = "manifest.json"
 PATCH = "changes.patch"
@@ -16,6 +17,29 @@ CONTESTED = "reports/contested.json"  # by file, logic with the kernels that `re
 REPORTS = ("report.html", "summary.md", "sizes.csv", "files.csv", "selection.csv", "positions.csv")
 REVIEW_FILES = (*(f"reports/{name}" for name in REPORTS), CONTESTED, PATCH)
 FORMAT = 2
+
+
+class BaseCommit(Struct, frozen=True):
+    id: str  # the last commit that changed the base, so that a commit elsewhere makes no new release
+    is_modified: bool  # whether the base's files differ from that commit's
+
+    def __str__(self) -> str:
+        return f"commit {self.id}{', with changes that are not committed' if self.is_modified else ''}"
+
+
+def commit_of(base: str) -> BaseCommit | None:
+    """None where git has no commit for the base, or cannot be asked."""
+    path = os.path.realpath(base)
+    try:
+        repository = Repository.around(path)
+        commit = repository.text("rev-list", "-1", "HEAD", "--", path)
+        if not commit:
+            return None
+        # Without the first option, `status` writes to the clone.
+        status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal", "--ignored")
+        return BaseCommit(commit, is_modified=bool(repository.text(*status, "--", path)))
+    except (InputError, RunError):
+        return None
 
 
 class Manifest(msgspec.Struct, kw_only=True):

@@ -1,5 +1,7 @@
-"""How sizes, figures and paths are spelt for a reader. Every report spells them here, so that all agree."""
+"""How sizes, figures, paths and holds are spelt for a reader. Every report spells them alike."""
 
+import glob
+import json
 import math
 import posixpath
 import re
@@ -9,8 +11,8 @@ from typing import Any
 
 from tunemerge.gemm.hardware import architectures_in
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.size import Size
-from tunemerge.merging.ledger import Outcome
+from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
+from tunemerge.merging.ledger import WINNING, Entry, Outcome
 
 _GAP = "…"
 _FOLDERS_KEPT = 2
@@ -25,6 +27,7 @@ _TITLES = {
     "size": "M x N x batch x K",
     **{outcome.value: f"rows {outcome}" for outcome in Outcome},
 }
+_LONGEST_SIZE = 8  # four numbers and their leading dimensions, or both ends of four ranges
 
 
 def title(column: str) -> str:
@@ -81,3 +84,23 @@ def short_sources(sources: Iterable[str]) -> dict[str, str]:
         source: machine.removesuffix(".yaml") if posixpath.basename(source) == machine else f"{machine}/{_GAP}"
         for source, machine in machines(sources).items()
     }
+
+
+def is_brought_in(entry: Entry) -> bool:
+    """Whether a source wrote this row tonight, so that a hold would keep it out."""
+    return entry.outcome in WINNING and entry.cause is not None
+
+
+def hold(path: str, reason: str, size: Size = (), kind: Kind | None = None) -> str:
+    """One entry of `hold`, in YAML. It names no source, or another partial's row would take the place of this one."""
+    has_leading_dimensions = len(size) == _LONGEST_SIZE and kind != Kind.RANGE
+    size = size[: GEMM_SIZE_LENGTH if has_leading_dimensions else _LONGEST_SIZE]
+    if 0 < len(size) < GEMM_SIZE_LENGTH:
+        return ""  # a hold cannot name it
+    pattern = json.dumps(glob.escape(path), ensure_ascii=False)
+    return f"{{{f'size: {list(size)}, ' if size else ''}file: {pattern}, reason: {reason}}}"
+
+
+def as_setting(holds: Iterable[str]) -> str:
+    entries = [f"  - {each}" for each in dict.fromkeys(holds) if each]
+    return "\n".join(["hold:", *entries]) if entries else ""

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from tunemerge.analysis.coverage import Covered, Match, mean_fill, total_of
 from tunemerge.gemm.size import spell_size
+from tunemerge.runtime.coverage import Covered, Match, mean_fill, total_of
 from tunemerge.util.wording import as_cell, counted
 
 _CSV_COLUMNS = "m n batch k transposes types calls share match index name features row tile fill ran agrees reason"

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from tunemerge.analysis.coverage import mean_fill
-from tunemerge.analysis.coverage_records import CallChange, GpuCoverage, Match, Service
 from tunemerge.gemm.size import spell_size
+from tunemerge.runtime.coverage import mean_fill
+from tunemerge.runtime.coverage_records import CallChange, GpuCoverage, Match, Service
 from tunemerge.util.wording import counted
 
 _GPUS_NAMED = 2

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tunemerge.analysis.review import Move, Review
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size, spell_size
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Outcome
-from tunemerge.report.cells import size_cells
-from tunemerge.report.holds import hold, is_brought_in
+from tunemerge.report.cells import hold, is_brought_in, size_cells
+from tunemerge.review.records import Move, Review
 from tunemerge.util.wording import listed
 
 _CHANGING = (*WINNING, Outcome.DERIVED, Outcome.REMOVED)

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunemerge.analysis.review import Review
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import spell_size
 from tunemerge.merging.ledger import WINNING, FileChange, Outcome, Reason, Served, Status
 from tunemerge.report.cells import machines, size_cells
 from tunemerge.report.flags import Cause, flag_causes
+from tunemerge.review.records import Review
 from tunemerge.util.frozen import thaw
 
 Mask = NDArray[np.bool_]

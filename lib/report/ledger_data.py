@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from tunemerge.merging.ledger import Reason
 from tunemerge.report import cells
+from tunemerge.report.cells import hold, is_brought_in
 from tunemerge.report.frames import SIZE_COLUMNS, Frames, Mask
-from tunemerge.report.holds import hold, is_brought_in
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
 
 MOST_DETAILED_ROWS = 20_000

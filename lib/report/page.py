@@ -12,9 +12,9 @@ import pandas as pd
 from tunemerge.gemm.size import spell_size
 from tunemerge.merging.ledger import WINNING, Outcome
 from tunemerge.report import cells
+from tunemerge.report.cells import as_setting
 from tunemerge.report.coverage_change import coverage_calls, coverage_totals
 from tunemerge.report.frames import Frames, with_size
-from tunemerge.report.holds import as_setting
 from tunemerge.report.ledger_data import MOST_DETAILED_ROWS, holds_for_losses, ledger_data
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
 from tunemerge.report.verdict import beyond_rows, facts, ledger_link, verdict

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from tunemerge.analysis.review import Review
 from tunemerge.merging.ledger import Outcome, Reason
 from tunemerge.report.frames import Frames, Mask
+from tunemerge.review.records import Review
 
 _KEEPS_THE_BETTER = "Nothing. The size has a kernel that is at least as fast."
 _NARROWER = "Tune again without the conditions on alpha, beta or strides that the size's present kernel does not have."

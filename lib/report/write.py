@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from tunemerge.analysis.review import Review
 from tunemerge.report.frames import LEDGER_COLUMNS, Frames
 from tunemerge.report.page import page
 from tunemerge.report.summary import headline, summary
+from tunemerge.review.records import Review
 from tunemerge.util import files
 from tunemerge.util.wording import as_cell
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.datatypes import DataType, Dialect
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.predicate import Predicate
+from tunemerge.gemm.problem import Problem
 from tunemerge.logic.model import Header
 from tunemerge.targets.custom_kernels import CustomKernels
 

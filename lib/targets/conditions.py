@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Raw
 
-from tunemerge.gemm.contraction import Problem
-from tunemerge.gemm.predicate import Predicate
+from tunemerge.gemm.call import Predicate
+from tunemerge.gemm.problem import Problem
 from tunemerge.targets.base import State, join, predicate
 
 # The members of a solution's predicate. Those that a whole file shares are packed once, and so are `Raw`.

@@ -5,8 +5,8 @@ They follow the functions inside `MasterSolutionLibrary.FromOriginalState` in Te
 
 from collections.abc import Sequence
 
+from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.hardware import FALLBACK
-from tunemerge.gemm.predicate import Predicate
 from tunemerge.logic.model import DEFAULT_METRIC, Header
 from tunemerge.targets.base import ALWAYS, Step, join, predicate
 

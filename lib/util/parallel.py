@@ -1,16 +1,65 @@
-"""Running one function over many files, on all cores where that pays, with progress on a terminal."""
+"""Running work in several processes, with its progress on the terminal."""
 
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from tunemerge.util.errors import Faults, InputError, RunError
-from tunemerge.util.progress import with_progress
 
 T = TypeVar("T")
+_COUNTING = "{desc:20} {percentage:3.0f}% |{bar}| {n}/{total} {unit}s, {elapsed}"
+_WAITING = "{desc:20} {elapsed}"
 R = TypeVar("R")
 _WORTH_A_POOL = 12 << 20  # bytes of input; below this, starting processes costs more than it saves
+
+
+def with_progress(items: Iterable[T], label: str, total: int, unit: str = "file") -> Iterable[T]:
+    """The same items. Call it only for work that may be long, so that a short run does not pay for the bar."""
+    return _counted(items, label, total, unit) if sys.stderr.isatty() else items
+
+
+def _counted(items: Iterable[T], label: str, total: int, unit: str) -> Iterator[T]:
+    from tqdm import tqdm  # slow to import
+
+    yield from tqdm(items, desc=label, total=total, unit=unit, leave=False, delay=0.5, bar_format=_COUNTING)
+
+
+class JobBar:
+    """A bar whose clock runs on while a long job does. Any thread may call it."""
+
+    def __init__(self, label: str, stream: TextIO) -> None:
+        from tqdm import tqdm  # slow to import
+
+        self._stream = stream
+        self._bar = tqdm(desc=label, unit="job", file=stream, leave=False, dynamic_ncols=True, bar_format=_WAITING)
+        self._is_closed = threading.Event()
+        self._clock = threading.Thread(target=self._tick, daemon=True)
+        self._clock.start()
+
+    def expect(self, job_count: int) -> None:
+        self._bar.total, self._bar.bar_format = job_count, _COUNTING
+
+    def name(self, label: str) -> None:
+        self._bar.set_description_str(label)
+
+    def reach(self, jobs_done: int) -> None:
+        self._bar.n = jobs_done
+        self._bar.refresh()
+
+    def print_above(self, line: str) -> None:
+        self._bar.write(line, file=self._stream)
+
+    def close(self) -> None:
+        self._is_closed.set()
+        self._clock.join()
+        self._bar.close()
+
+    def _tick(self) -> None:
+        while not self._is_closed.wait(1):
+            self._bar.refresh()
 
 
 def run_each(

@@ -9,12 +9,12 @@ from manual import blocks, run_shell
 
 import example_data as made
 from helpers import CLASSIC, LITE, ROOT, cube, put, sides, tuned
-from tunemerge.analysis.coverage import cover
 from tunemerge.api import load
 from tunemerge.formats.calls import read_workload
 from tunemerge.library.nodes import is_table, leaves, parts_in
-from tunemerge.selection.installed import Installed
-from tunemerge.selection.requests import Request
+from tunemerge.runtime.coverage import cover
+from tunemerge.runtime.logged_calls import Installed
+from tunemerge.runtime.requests import Request
 
 TN = {"TransposeA": True, "IndexAssignmentsA": [3, 0, 2]}
 NT = {"TransposeB": True, "IndexAssignmentsB": [1, 3, 2]}

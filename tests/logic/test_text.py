@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 import example_data as made
 from helpers import CLASSIC, LITE, REAL, cube, labels, needs_real_data, table, toy
-from tunemerge.analysis.patch import file_patch
 from tunemerge.api import InputError, dumps, load, loads, merge, prune, remove_sizes
 from tunemerge.logic import tree
+from tunemerge.review.patch import file_patch
 from tunemerge.util import files
 from tunemerge.util.frozen import thaw
 

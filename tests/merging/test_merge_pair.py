@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from helpers import CLASSIC, LITE, cube, labels, put, table, toy
 from tunemerge.api import InputError, MergeSettings, dumps, load, loads, merge
 from tunemerge.logic.tree import scan
-from tunemerge.merge import draft_pair
+from tunemerge.merging.draft import draft_pair
 from tunemerge.merging.holds import Held
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.source import Incoming, SourceSettings

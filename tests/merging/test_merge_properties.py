@@ -10,10 +10,10 @@ import yaml
 from msgspec.structs import replace
 
 from helpers import CLASSIC, LITE, table, toy
-from tunemerge.analysis.diff import compare
 from tunemerge.api import MergeSettings, combine, dumps, loads, merge, prune
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import is_measured
+from tunemerge.review.diff import compare
 
 KERNELS = {
     **{label: {} for label in "abc"},

@@ -14,8 +14,8 @@ from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Logic
 from tunemerge.merging.bans import Ban, Bans, take_out
 from tunemerge.night.plan import Shares
-from tunemerge.selection.calls import call_for
-from tunemerge.selection.select import Selector
+from tunemerge.runtime.calls import call_for
+from tunemerge.runtime.select import Selector
 from tunemerge.util.errors import InputError
 
 GRID = replace(LITE, kind="GridBased")

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 
 import example_data as made
 from helpers import CLASSIC, NAME, contents, cube, night_here, put, tuned
-from tunemerge.analysis.coverage_change import CoverageChange
 from tunemerge.compiler.build import Compiler
 from tunemerge.formats.calls import read_workload
 from tunemerge.logic.tree import scan_some
 from tunemerge.report.coverage_change import coverage_calls, coverage_sentence, coverage_totals
+from tunemerge.review.coverage_change import CoverageChange
 from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults, InputError
 

@@ -9,8 +9,8 @@ import example_data as made
 from helpers import ledger_of, night_here, put
 from tunemerge.api import load
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.selection.calls import call_for
-from tunemerge.selection.select import Selector
+from tunemerge.runtime.calls import call_for
+from tunemerge.runtime.select import Selector
 from tunemerge.targets.registry import target_for
 
 SIZES = list(product((100, 256), (128, 256), (1, 64), (100, 512)))

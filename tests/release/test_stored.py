@@ -6,7 +6,7 @@ import yaml
 from helpers import NAME, ROOT, ledger_of
 from tunemerge.api import load
 from tunemerge.config.reader import read_config
-from tunemerge.tuning.choose import positions_for
+from tunemerge.planning.extract import positions_for
 from tunemerge.util.errors import Faults
 
 

@@ -13,9 +13,9 @@ from reviews import change, entry
 
 import example_data as made
 from helpers import CLASSIC, LITE, NAME, cube, ledger_of, night_here, put, tuned
-from tunemerge.analysis.review import Review
 from tunemerge.merging.ledger import KernelNote, Reason, Swap
 from tunemerge.report.write import write_reports
+from tunemerge.review.records import Review
 from tunemerge.util.errors import InputError
 
 HOSTILE = "=cmd|'x'</script><img src=x onerror=alert(1)>[a](b)*_@team"

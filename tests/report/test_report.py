@@ -7,17 +7,16 @@ import yaml
 from reviews import change, entry
 
 from helpers import NAME, cube, night_here, put, tuned
-from tunemerge.analysis.diff import installed_swap
-from tunemerge.analysis.review import Impact, Move, Review
 from tunemerge.merging.holds import Hold
 from tunemerge.merging.ledger import Reason
-from tunemerge.report.cells import short_files, short_sources
+from tunemerge.report.cells import as_setting, hold, short_files, short_sources
 from tunemerge.report.flags import flag_causes
 from tunemerge.report.frames import Frames
-from tunemerge.report.holds import as_setting, hold
 from tunemerge.report.remedies import totals
 from tunemerge.report.summary import headline
 from tunemerge.report.write import write_reports
+from tunemerge.review.diff import installed_swap
+from tunemerge.review.records import Impact, Move, Review
 
 NEW = {"cause": Reason.NEW_SIZE, "served": "yes"}
 

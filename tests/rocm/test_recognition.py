@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 import pytest
 from real_rocm import HIPBLASLT, ROCBLAS, installed, whole_logic
 
-from tunemerge.compiler.installed import installed_target
-from tunemerge.fit.homes import Homes
-from tunemerge.fit.install import Install
-from tunemerge.fit.match import NotBuiltFromError, match
-from tunemerge.fit.recognise import Installed, Recogniser, Waiting
+from tunemerge.compiler.installed_target import installed_target
+from tunemerge.installed.install import Install
+from tunemerge.installed.match import NotBuiltFromError, match
+from tunemerge.installed.parts import Homes
+from tunemerge.installed.recognise import Installed, Recogniser, Waiting
 from tunemerge.library import reader
 from tunemerge.logic import tree
 from tunemerge.logic.kernels import kernels_of

@@ -10,7 +10,7 @@ from real_rocm import HIPBLASLT, ROCBLAS, ROCBLAS_5, installed, launch, whole_lo
 import example_data as made
 from helpers import put
 from tunemerge.api import InputError, load
-from tunemerge.compiler.installed import installed_target
+from tunemerge.compiler.installed_target import installed_target
 from tunemerge.library import nodes, reader
 
 pytestmark = pytest.mark.rocm

@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from helpers import CLASSIC, LITE, night_here, put, tuned
 from tunemerge.api import InputError
-from tunemerge.compiler.installed import installed_target, name_for_fitting
+from tunemerge.compiler.installed_target import installed_target, name_for_fitting
 from tunemerge.library import reader
-from tunemerge.targets.checkout import checkout_version
-from tunemerge.targets.evidence import weigh_evidence
+from tunemerge.targets.evidence import checkout_version, weigh_evidence
 from tunemerge.targets.names import AUTO, MODULES
 from tunemerge.targets.registry import describe_unknown_record, target_of_record
 

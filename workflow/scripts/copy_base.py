@@ -1,8 +1,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tunemerge.night.job import job
-from tunemerge.night.listing import write_listing
+from tunemerge.night.job import job, write_listing
 from tunemerge.night.rules.logic import copy_files
 
 if TYPE_CHECKING:

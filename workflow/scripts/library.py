@@ -1,8 +1,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tunemerge.night.job import job
-from tunemerge.night.listing import take_over, write_listing
+from tunemerge.night.job import job, take_over, write_listing
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

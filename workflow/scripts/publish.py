@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 from tunemerge.night.job import job
 from tunemerge.night.rules.publish import Part, publish
-from tunemerge.night.verdict import Verdict
+from tunemerge.night.state import Verdict
 from tunemerge.util.packing import read
 
 if TYPE_CHECKING:

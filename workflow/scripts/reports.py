@@ -1,8 +1,7 @@
 from typing import TYPE_CHECKING
 
 from tunemerge.merging.ledger import Fitted
-from tunemerge.night.job import job
-from tunemerge.night.listing import write_listing
+from tunemerge.night.job import job, write_listing
 from tunemerge.night.rules.assess import Assessed
 from tunemerge.night.rules.describe import Described
 from tunemerge.night.state import Build

@@ -4,8 +4,8 @@ import argparse
 import re
 
 from tunemerge.cli.arguments.values import byte_count, count
+from tunemerge.gemm.datatypes import Types, parse_types
 from tunemerge.gemm.hardware import REAL_CHIP_IDS, architectures_in, plain_architecture, plain_chip_id
-from tunemerge.gemm.type_spellings import Types, parse_types
 from tunemerge.targets.names import TARGET_CHOICES
 
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import MAX_NUMBER, is_valid_size
+from tunemerge.logic.edit import other_references
 from tunemerge.logic.model import Header, Logic, Origin, Row, Solution, Written
-from tunemerge.logic.references import other_references
 from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text import json_text, whole
 from tunemerge.logic.text.layout import (

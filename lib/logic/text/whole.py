@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tunemerge.gemm.kind import TABLE_KINDS
+from tunemerge.logic.edit import other_references
 from tunemerge.logic.model import Logic
-from tunemerge.logic.references import other_references
 from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text.layout import Document
 from tunemerge.util.errors import InputError

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from tunemerge.analysis.coverage_records import GpuCoverage
-from tunemerge.analysis.neighbours import Surroundings
-from tunemerge.analysis.review import Aftermath, Impact
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.names import join_names, varying_keys
 from tunemerge.formats.calls import Workload, read_workload
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Outcome
+from tunemerge.merging.neighbours import Surroundings
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build, Item
+from tunemerge.review.records import Aftermath, Impact
+from tunemerge.runtime.coverage_records import GpuCoverage
 from tunemerge.targets.base import Target
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
@@ -49,7 +49,7 @@ def assess_share(night: Night, build: Build, number: int) -> Assessed:
         if changed:
             _assess(night, build, compiler, trees, changed, list(workload.calls), assessed)
         if workload.calls:
-            from tunemerge.analysis.coverage_change import CoverageChange
+            from tunemerge.review.coverage_change import CoverageChange
 
             change = CoverageChange(compiler, *trees, workload.calls)
             assessed.coverage = change.on(change.gpus[number :: len(build.shares)])
@@ -76,7 +76,7 @@ def _assess(
     workload: Sequence[WorkloadCall],
     assessed: Assessed,
 ) -> None:
-    from tunemerge.analysis.impact import Impacts
+    from tunemerge.review.impact import Impacts
 
     old, new = trees
     if night.config.compile.fit:
@@ -101,7 +101,7 @@ def _aftermaths(
     trees: Sequence[Sequence[LogicFile]],
     workload: Sequence[WorkloadCall],
 ) -> Iterator[Aftermath]:
-    from tunemerge.analysis.successors import Loss, aftermath
+    from tunemerge.review.successors import Loss, aftermath
 
     before, after = (Surroundings(compiler.target_name, night.custom_kernels, tree) for tree in trees)
     for item in items:

@@ -6,22 +6,21 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tunemerge.compiler.installed import required_target
+from tunemerge.compiler.installed_target import required_target
 from tunemerge.config.schema import Source
-from tunemerge.fit.indices import Located
-from tunemerge.fit.install import Install
+from tunemerge.installed.indices import Located
+from tunemerge.installed.install import Install
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Outcome
 from tunemerge.merging.source import ANY, Incoming, SourceSettings
 from tunemerge.night.plan import Night, library_group
-from tunemerge.tuning.named import Named, Resolver, Searched, StatedGpu
-from tunemerge.tuning.named_logic import Converted, as_logic
-from tunemerge.tuning.placing import Obstacle, Placer
-from tunemerge.tuning.provenance import Provenance
-from tunemerge.tuning.record import Line
-from tunemerge.tuning.result_files import is_named_as_logic, read_results
-from tunemerge.tuning.searches import Winner, contest
+from tunemerge.tuned.as_logic import Converted, as_logic
+from tunemerge.tuned.index_results import Named, Resolver, Searched, StatedGpu
+from tunemerge.tuned.placing import Obstacle, Placer
+from tunemerge.tuned.record import Line
+from tunemerge.tuned.result_files import Provenance, is_named_as_logic, read_results
+from tunemerge.tuned.searches import Winner, contest
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted

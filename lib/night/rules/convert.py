@@ -7,12 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tunemerge.analysis.diff import compare
 from tunemerge.compiler.unit import has_empty_table
 from tunemerge.families.convert import RefusedError
-from tunemerge.families.derive import Derivation, derivations
+from tunemerge.families.derive import Derivation, bans_of_follower, derivations
 from tunemerge.families.table import Family, Types
-from tunemerge.families.twins import bans_of_follower
 from tunemerge.logic.model import Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
@@ -22,6 +20,7 @@ from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.ban import bans_for
 from tunemerge.night.state import Build, Item, Share, Text, Update, digest_of
+from tunemerge.review.diff import compare
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import Faults
 

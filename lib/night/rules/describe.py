@@ -6,11 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.analysis.check import check_logic
-from tunemerge.analysis.check_tree import check_tree
-from tunemerge.analysis.diff import Moves, kernel_moves, outline
-from tunemerge.analysis.findings import Finding
-from tunemerge.analysis.patch import file_patch
+from tunemerge.checks.findings import Finding
+from tunemerge.checks.logic import check_logic
+from tunemerge.checks.tree import check_tree
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.read import loads
@@ -18,6 +16,8 @@ from tunemerge.merging.ledger import FileChange, Outcome, Status
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build, Item, digest_of
+from tunemerge.review.diff import Moves, kernel_moves, outline
+from tunemerge.review.patch import file_patch
 from tunemerge.util import files
 from tunemerge.util.cache import Key
 

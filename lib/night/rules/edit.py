@@ -7,20 +7,20 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tunemerge.edits.conflicts import OnConflict, Versions
+from tunemerge.edits.pairing import FileEdit, pair_edits
+from tunemerge.edits.tree import EditedFile, merge_logic
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile, identify
 from tunemerge.merging.bans import Bans, Hits, joined
-from tunemerge.merging.contested import listing_of
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import Held, Holds
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason, Served, Status
+from tunemerge.merging.open_rows import listing_of
 from tunemerge.merging.prune import prune, remove_sizes
-from tunemerge.merging.three_way.conflicts import OnConflict, Versions
-from tunemerge.merging.three_way.pairing import FileEdit, pair_edits
-from tunemerge.merging.three_way.tree import EditedFile, merge_logic
 from tunemerge.night.job import say
 from tunemerge.night.plan import Edit, Night
 from tunemerge.night.rules.ban import bans_for

@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.clashes import require_no_clash
-from tunemerge.compiler.installed import name_for_fitting
+from tunemerge.compiler.installed_target import name_for_fitting
 from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.gemm.problem import resolve
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile, identify, may_be_logic, named_architectures, notes_on_json
-from tunemerge.merging.machines import Machines
+from tunemerge.measurements.machines import Machines
 from tunemerge.merging.pairing import pair
 from tunemerge.merging.source import Incoming
-from tunemerge.night.idle import idle_settings
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.edit import bring_over
 from tunemerge.night.shares import merge_memory_mb
 from tunemerge.night.state import Item, Remarks, Share
-from tunemerge.tuning.result_files import is_named_as_logic, may_hold_results
+from tunemerge.night.unused_settings import idle_settings
+from tunemerge.tuned.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import share_out

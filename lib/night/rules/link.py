@@ -27,7 +27,7 @@ def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
         return linked
     current = Inspection.load(night.folder)
     if night.config.compile.fit:
-        from tunemerge.fit.fit import fit
+        from tunemerge.installed.fit import fit
 
         bans = {
             item.path: bans_for(night, item.path, item.header.architecture).knowing(item.banned)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from tunemerge.night.listing import take_over
+from tunemerge.night.job import take_over
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build
 from tunemerge.release.sharing import LOGIC, Inspection

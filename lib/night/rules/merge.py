@@ -9,31 +9,30 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.analysis.judged import judge
-from tunemerge.analysis.neighbours import Surroundings, rival_groups
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.unit import has_empty_table, translate
-from tunemerge.formats.benchmark_data import with_data
-from tunemerge.history.recall import Recaller
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merge import Draft, draft_pair
+from tunemerge.measurements.benchmark_data import with_data
+from tunemerge.measurements.calibration import weigh
+from tunemerge.measurements.history import Recaller
+from tunemerge.measurements.machines import Machines, Overlap
+from tunemerge.measurements.noise import Factor, Noise
+from tunemerge.merge import judge
 from tunemerge.merging.bans import Bans, Hits, joined, with_replacements
-from tunemerge.merging.corrections import Noise
+from tunemerge.merging.draft import Draft, draft_pair
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import Held, Holds
 from tunemerge.merging.ledger import Entry
-from tunemerge.merging.machines import Machines, Overlap
-from tunemerge.merging.noise import Factor
+from tunemerge.merging.neighbours import Surroundings, rival_groups
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.partials import Partial
 from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import SourceSettings
-from tunemerge.merging.weighing import weigh
+from tunemerge.night.history import Past, Pasts, stage
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.remembering import Past, Pasts, stage
 from tunemerge.night.rules.ban import bans_for, without_banned
 from tunemerge.night.state import Item, Remarks, Share, Text, digest_of
 from tunemerge.targets.registry import target_for

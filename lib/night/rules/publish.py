@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge.night.job import say
-from tunemerge.night.listing import take_over
+from tunemerge.night.history import remember
+from tunemerge.night.job import say, take_over
 from tunemerge.night.plan import Night, portable_settings
-from tunemerge.night.remembering import remember
-from tunemerge.night.verdict import Verdict
+from tunemerge.night.state import Verdict
 from tunemerge.release import manifest as release
 from tunemerge.util.cache import code_digest, versions
 from tunemerge.util.digests import File

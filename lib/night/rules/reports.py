@@ -8,20 +8,19 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from tunemerge.analysis.gates import failed_gates
-from tunemerge.analysis.review import BanEffect, Review
+from tunemerge.measurements.noise import Noise
 from tunemerge.merging.bans import Ban, Hits
-from tunemerge.merging.corrections import Noise
 from tunemerge.merging.ledger import Fitted
-from tunemerge.night.idle import idle_holds, notes_on_benchmark_data
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.assess import Assessed
 from tunemerge.night.rules.describe import Described
-from tunemerge.night.state import Build, Item
-from tunemerge.night.verdict import Verdict
+from tunemerge.night.state import Build, Item, Verdict
+from tunemerge.night.unused_settings import idle_holds, notes_on_benchmark_data
 from tunemerge.release import manifest as release
 from tunemerge.report.write import write_reports
+from tunemerge.review.gates import failed_gates
+from tunemerge.review.records import BanEffect, Review
 from tunemerge.util import files
 from tunemerge.util.wording import counted
 

@@ -7,8 +7,8 @@ anything in tuned logic; what they cannot settle is refused. Citations are of Te
 from collections.abc import Mapping
 from typing import Any
 
-from tunemerge.gemm.contraction import Problem
 from tunemerge.gemm.datatypes import HALF
+from tunemerge.gemm.problem import Problem
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import NotCompilableError, State

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from msgspec import Raw
 
 from tunemerge.gemm import datatypes
-from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.predicate import Predicate
+from tunemerge.gemm.problem import Problem
 from tunemerge.gemm.size import MAX_NUMBER
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header

@@ -9,8 +9,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tunemerge.gemm.contraction import Problem
-from tunemerge.gemm.problem import problem_differences
+from tunemerge.gemm.problem import Problem, problem_differences
 from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import NotCompilableError, State

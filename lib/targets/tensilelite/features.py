@@ -6,8 +6,8 @@ Citations are of files in hipBLASLt's tensilelite folder.
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tunemerge.gemm.contraction import Problem
-from tunemerge.gemm.predicate import Predicate
+from tunemerge.gemm.call import Predicate
+from tunemerge.gemm.problem import Problem
 from tunemerge.targets.base import predicate
 
 _BIAS_SOURCES = "ABCD"  # a record gives the tensor by its position here

@@ -6,7 +6,7 @@ Citations are of Tensile/SolutionStructs.py in hipBLASLt's tensilelite folder. T
 
 from collections.abc import Iterable
 
-from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.problem import Problem
 from tunemerge.targets.base import NameColumn, State
 
 # These are passed to the kernel at launch, so they tell solutions apart but not kernels. See `Solution.getNameMin`.

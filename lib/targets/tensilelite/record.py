@@ -6,8 +6,8 @@ Citations are of Tensile/Contractions.py in hipBLASLt's tensilelite folder.
 import math
 from typing import Any
 
-from tunemerge.gemm.contraction import Problem
-from tunemerge.gemm.predicate import Predicate
+from tunemerge.gemm.call import Predicate
+from tunemerge.gemm.problem import Problem
 from tunemerge.targets import conditions
 from tunemerge.targets.base import State, predicate
 

@@ -10,11 +10,10 @@ from typing import Any
 from msgspec import Raw
 
 from tunemerge.gemm import datatypes
-from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.hardware import FALLBACK_CHIP, REAL_CHIPS
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.predicate import Predicate
-from tunemerge.gemm.problem import TYPE_KEYS, problem_defaults
+from tunemerge.gemm.problem import TYPE_KEYS, Problem, problem_defaults
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets import base, conditions, steps

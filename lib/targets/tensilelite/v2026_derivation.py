@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.problem import Problem
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Header
 from tunemerge.targets.base import NotCompilableError, State

@@ -7,8 +7,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tunemerge.gemm.contraction import Problem
-from tunemerge.gemm.predicate import Predicate
+from tunemerge.gemm.call import Predicate
+from tunemerge.gemm.problem import Problem
 from tunemerge.targets.base import State, join, predicate
 from tunemerge.targets.tensilelite import record
 from tunemerge.targets.tensilelite.features import splice

@@ -10,10 +10,9 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from tunemerge.gemm import datatypes
-from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.predicate import Predicate
-from tunemerge.gemm.problem import TYPE_KEYS, resolve
+from tunemerge.gemm.problem import TYPE_KEYS, Problem, resolve
 from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Header
 from tunemerge.targets import base, conditions, steps

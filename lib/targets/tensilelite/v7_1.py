@@ -10,9 +10,9 @@ from typing import Any
 from msgspec import Raw
 
 from tunemerge.gemm import datatypes
-from tunemerge.gemm.contraction import Problem
+from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.predicate import Predicate
+from tunemerge.gemm.problem import Problem
 from tunemerge.logic.model import Header
 from tunemerge.targets import base, conditions
 from tunemerge.targets.base import NameColumn, State, predicate

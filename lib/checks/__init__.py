@@ -1,0 +1,1 @@
+"""The faults of one tree or library."""

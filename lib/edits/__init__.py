@@ -1,0 +1,1 @@
+"""Three-way merging: bringing what one copy of a tree changed into another, with and without git."""

@@ -1,0 +1,61 @@
+"""Running git in a user's clone, and telling its logic from its other YAML."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from tunemerge.logic.text.read import peek
+from tunemerge.util import files
+from tunemerge.util.errors import InputError, RunError
+
+
+class Repository(NamedTuple):
+    top: Path  # of the work tree, or the folder of a bare repository
+
+    @classmethod
+    def around(cls, path: str | Path) -> Self:
+        """The one that holds this file or folder, which need not exist any longer."""
+        place = Path(os.path.abspath(path))
+        folder = next(each for each in (place, *place.parents) if each.is_dir())
+        found = cls(folder).attempt("rev-parse", "--show-cdup")
+        if found.returncode:
+            said = os.fsdecode(found.stderr).strip()
+            raise InputError(f"{path}: git finds no repository here ({said}). Give a path in a clone.")
+        return cls((folder.resolve() / os.fsdecode(found.stdout).strip()).resolve())
+
+    def attempt(self, *words: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        """For a command whose exit status is an answer."""
+        command = ["git", "--literal-pathspecs", "-C", str(self.top), *words]
+        try:
+            return subprocess.run(command, input=given, capture_output=True, check=False)
+        except FileNotFoundError:
+            raise RunError("git is not on the PATH. Install it.") from None
+
+    def text(self, *words: str, given: bytes = b"") -> str:
+        """What the command prints, without its last line break."""
+        done = self.attempt(*words, given=given)
+        if done.returncode:
+            raise RunError(f"git {words[0]} failed in {self.top}: {os.fsdecode(done.stderr).strip()}")
+        return os.fsdecode(done.stdout).removesuffix("\n")
+
+    def own_file(self, name: str) -> Path:
+        """A file in git's own folder, such as info/attributes. All worktrees of a clone share that one."""
+        return self.top / self.text("rev-parse", "--git-path", name)
+
+    def blob(self, name: str) -> bytes:
+        done = self.attempt("cat-file", "blob", name)
+        if done.returncode:
+            raise InputError(f"this clone lacks the object {name}. Fetch it.")
+        files.require_within_limit(name, len(done.stdout))
+        return done.stdout
+
+
+def looks_like_logic(data: bytes) -> bool:
+    """Also for logic that is damaged, which a text merge must not pass as clean."""
+    if b"MinimumRequiredVersion" not in data or b"OperationType" not in data:
+        return False
+    try:
+        return peek(data, "", allow_retired=True) is not None
+    except InputError:
+        return b"BenchmarkProblems" not in data  # a tuning config has those two keys as well

@@ -1,0 +1,137 @@
+"""Which solution of one version of a file is which of another, across renumbering and edits in place."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable
+from typing import NamedTuple
+
+from tunemerge.edits.conflicts import Versions
+from tunemerge.gemm.size import Size
+from tunemerge.logic.edit import used_positions
+from tunemerge.logic.kernels import Identity, Kernel, kernels_of
+from tunemerge.logic.model import Logic, is_measured
+
+_Served = frozenset[tuple[Size, float]]  # a kernel's sizes, each with its figure
+
+
+class Copy(NamedTuple):
+    """A solution, named alike in all versions."""
+
+    lineage: int  # the same for a kernel and for what an edit in place made of it
+    number: int  # a file may hold one kernel several times
+
+
+class Sweep(NamedTuple):
+    """An edit of most kernels of a file, such as for a new version of the generator."""
+
+    keys: list[str]
+    lineages: set[int]  # those that have no other change
+
+
+class Version:
+    """One version of a file, with what each of its solutions is."""
+
+    def __init__(self, logic: Logic, kernels: list[Kernel], identities: list[int], lineages: list[int]) -> None:
+        self.logic, self.kernels = logic, kernels
+        self.identities = identities  # by position: equal for equal kernels, in all versions
+        self.lineages = lineages
+        seen: Counter[int] = Counter()
+        self.copies = []
+        for lineage in lineages:
+            self.copies.append(Copy(lineage, seen[lineage]))
+            seen[lineage] += 1
+        self.positions = {copy: position for position, copy in enumerate(self.copies)}
+
+    def kernel(self, copy: Copy) -> Kernel | None:
+        """That very copy or, failing that, the first of its lineage."""
+        position = self.positions.get(copy, self.positions.get(Copy(copy.lineage, 0)))
+        return None if position is None else self.kernels[position]
+
+    def sweep(self, old: "Version") -> "Sweep":
+        """What this version has done to most of the old kernels that it has kept."""
+        kept = [
+            (copy.lineage, self.kernels[at], old.kernel(copy)) for copy, at in self.positions.items() if not copy.number
+        ]
+        changed = {
+            lineage: {key for key, _ in kernel.identity ^ former.identity} for lineage, kernel, former in kept if former
+        }
+        counts = Counter(key for keys in changed.values() for key in keys)
+        keys = {key for key, count in counts.items() if count > max(1, len(changed) / 2)}
+        return Sweep(sorted(keys), {lineage for lineage, own in changed.items() if own and own <= keys})
+
+    def unused(self) -> set[Copy]:
+        used = used_positions(self.logic)
+        return {copy for position, copy in enumerate(self.copies) if position not in used}
+
+
+def trace(logics: Versions[Logic], held: Collection[Size] = ()) -> Versions[Version]:
+    """The kernel of a `held` size must stay as it is, so what the edit makes of it counts as another kernel."""
+    numbers: dict[Identity, int] = {}
+    old_kernels = kernels_of(logics.old)
+
+    def version(logic: Logic, fixed: Collection[Identity] = ()) -> Version:
+        kernels = old_kernels if logic is logics.old else kernels_of(logic)
+        identities = [numbers.setdefault(kernel.identity, len(numbers)) for kernel in kernels]
+        ancestors = edits_in_place(logics.old, old_kernels, logic, kernels)
+        ancestors = {new: old for new, old in ancestors.items() if old not in fixed}
+        lineages = [numbers[ancestors.get(kernel.identity, kernel.identity)] for kernel in kernels]
+        return Version(logic, kernels, identities, lineages)
+
+    old = version(logics.old)
+    base = version(logics.base)
+    length = logics.base.header.size_length
+    rows = [row for row in logics.base.rows if row.size[:length] in held] if held else []
+    return Versions(base, version(logics.edited, {base.kernels[row.position].identity for row in rows}), old)
+
+
+def edits_in_place(
+    old: Logic, old_kernels: list[Kernel], new: Logic, new_kernels: list[Kernel]
+) -> dict[Identity, Identity]:
+    """Each new kernel that is an old one with other parameters, with that old one.
+
+    A place in the list proves nothing, since pruning gives a freed place to any kernel. A retune brings other names
+    and figures, so the signs of an edit are a name that stays with one of its rows, or measured rows that all stay.
+    """
+    before = {kernel.identity: kernel for kernel in old_kernels}
+    after = {kernel.identity: kernel for kernel in new_kernels}
+    gone, come = before.keys() - after.keys(), after.keys() - before.keys()
+    if not (gone and come):
+        return {}
+    old_rows, new_rows = _served(old, old_kernels, gone), _served(new, new_kernels, come)
+
+    def name(identity: Identity) -> str:
+        return (before.get(identity) or after[identity]).solution.name
+
+    def rows(identity: Identity) -> _Served:
+        return old_rows[identity] if identity in gone else new_rows[identity]
+
+    def rows_and_looks(identity: Identity) -> Hashable:
+        figures = sum(figure > 0 for _, figure in rows(identity))
+        if figures > 1:
+            return rows(identity)
+        # One figure may have been left as it was when its row was given another kernel by hand.
+        looks = (figures and (before.get(identity) or after[identity]).tile) or name(identity)
+        return looks and (looks, rows(identity))
+
+    ancestors = _matches(gone, come, rows_and_looks)
+    by_name = _matches(gone - set(ancestors.values()), come - ancestors.keys(), name)
+    return ancestors | {to: of for to, of in by_name.items() if not rows(of) or not rows(of).isdisjoint(rows(to))}
+
+
+def _served(logic: Logic, kernels: list[Kernel], wanted: Collection[Identity]) -> dict[Identity, _Served]:
+    found: dict[Identity, set[tuple[Size, float]]] = {identity: set() for identity in wanted}
+    by_position = [found.get(kernel.identity) for kernel in kernels]
+    for row in logic.rows:
+        if (own := by_position[row.position]) is not None:
+            own.add((row.size, row.efficiency if is_measured(row.efficiency) else 0))
+    return {identity: frozenset(own) for identity, own in found.items()}
+
+
+def _matches(
+    gone: set[Identity], come: set[Identity], sign: Callable[[Identity], Hashable]
+) -> dict[Identity, Identity]:
+    """Pairs the kernels that share a sign with each other and with no third."""
+    groups: dict[Hashable, list[Identity]] = defaultdict(list)
+    for identity in (*gone, *come):
+        groups[sign(identity)].append(identity)
+    pairs = (group for shared, group in groups.items() if shared and len(group) == 2)
+    return {second: first for first, second in pairs if first in gone and second in come}

@@ -1,1 +1,0 @@
-"""Fitting new tuning to an installed library, so that it works with the installed code objects."""

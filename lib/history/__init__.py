@@ -1,1 +1,0 @@
-"""The folder of remembered measurements. `docs/history.md` gives its format."""

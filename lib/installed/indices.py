@@ -1,0 +1,172 @@
+"""What a solution index means in one library."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, cast
+
+import msgspec
+
+from tunemerge.installed.install import Install
+from tunemerge.installed.recognise import Record
+from tunemerge.library import file_names, nodes, reader
+from tunemerge.library.nodes import NodeType, Route
+from tunemerge.runtime.requests import Offer, offer_on
+from tunemerge.util.packing import unpack
+
+_PARTS_KEPT = 8  # the candidates of one search lie in a few, and a part may have 12 MB
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """One way from a root to some tables."""
+
+    root: str  # the name of its file
+    route: Route  # as far as the tables of one problem
+    home: str  # the name of the file with the tables and their solutions
+
+    @cached_property
+    def hardware(self) -> dict[str, Any]:
+        return {each["type"]: each.get("value") for each in nodes.conditions_on(self.route[:1])}
+
+    @cached_property
+    def architecture(self) -> str | None:
+        """None for fallback logic in a library of several architectures."""
+        root = file_names.as_root(self.root)
+        return next(iter(nodes.architectures_on(self.route)), root.architecture if root else None)
+
+    @cached_property
+    def offer(self) -> Offer | None:
+        return offer_on(self.route)
+
+
+class Located(NamedTuple):
+    """A solution, and a way to it."""
+
+    packed: bytes
+    place: Place
+
+    @classmethod
+    def at(cls, place: Place, library: reader.Library, index: int) -> "Located":
+        return cls(bytes(library.solution_as(index, msgspec.Raw)), place)
+
+    @property
+    def record(self) -> Record:
+        return unpacked(self.packed)
+
+    @property
+    def solution_index(self) -> int:
+        return int(self.record["index"])
+
+
+@lru_cache(maxsize=256)
+def unpacked(record: bytes) -> Record:
+    """Thousands of solutions may be held, and each takes ten times its bytes once it is unpacked."""
+    return unpack(record, Record)
+
+
+class _Part:
+    """A file that holds solutions."""
+
+    def __init__(self, location: str) -> None:
+        self.library = reader.read_solutions(location)
+        self.indices: dict[Place, set[int]] = {}
+
+    @cached_property
+    def by_name(self) -> dict[str, list[int]]:
+        """By the name of the solution, and by that of its kernel."""
+        found = defaultdict(list)
+        for index, name in sorted(self.library.names.items()):
+            for each in {name, self.library.kernel_names[index]}:
+                found[each].append(index)
+        return found
+
+
+class Indices:
+    def __init__(self, install: Install) -> None:
+        self.install = install
+        self._part = lru_cache(_PARTS_KEPT)(lambda home: _Part(install.files[home]))
+        self._with_tree = lru_cache(1)(lambda home: reader.read_library(install.files[home]))
+
+    @cached_property
+    def places(self) -> list[Place]:
+        """Those of parts that are not installed are left out."""
+        places: list[Place] = []
+        for name, location in self.install.files.items():
+            if file_names.as_root(name):
+                with reader.well_formed(location):
+                    places += self._places_under(name, reader.read_library(location).tree)
+        return places
+
+    def _places_under(self, root: str, node: nodes.Node, route: Route = ()) -> Iterator[Place]:
+        for turn, below in _children(node):
+            if not any(each["type"] == "TypesEqual" for each in nodes.conditions_on((turn,))):
+                yield from self._places_under(root, below, (*route, turn))
+            elif home := self.install.part_beside(root, below["value"]) if nodes.is_placeholder(below) else root:
+                yield Place(root, (*route, turn), home)
+
+    @cached_property
+    def places_by_home(self) -> dict[str, list[Place]]:
+        by_home = defaultdict(list)
+        for place in self.places:
+            by_home[place.home].append(place)
+        return dict(by_home)
+
+    def library(self, home: str) -> reader.Library:
+        """Only its solutions."""
+        return self._part(home).library
+
+    def tables(self, place: Place) -> nodes.RowsNode:
+        return tables_at(place, self._with_tree(place.home))
+
+    def in_tables(self, place: Place) -> set[int]:
+        with reader.well_formed(self.install.files[place.home]):
+            return {index for leaf in nodes.leaves(self.tables(place)) for index in nodes.indices_in(leaf)}
+
+    def at(self, place: Place) -> set[int]:
+        """All of a part's solutions, since the runtime offers each of them. In a whole library, those of the tables."""
+        part = self._part(place.home)
+        if place not in part.indices:
+            part.indices[place] = set(part.library.packed) if place.home != place.root else self.in_tables(place)
+        return part.indices[place]
+
+    def named(self, place: Place, name: str) -> list[int]:
+        return [index for index in self._part(place.home).by_name.get(name, ()) if index in self.at(place)]
+
+    def meanings(self, index: int) -> list[Located]:
+        """An index can have several, where a library numbers each architecture from the start."""
+        places = (place for home in self._homes_of(index) for place in self.places_by_home.get(home, ()))
+        return [Located.at(place, self.library(place.home), index) for place in places if index in self.at(place)]
+
+    def _homes_of(self, index: int) -> Iterator[str]:
+        """A Mapping file spares reading them all."""
+        if not self.install.mappings:
+            yield from (home for home, own in self._indices_by_home.items() if index in own)
+        for name, (starts, parts) in self._mappings.items():
+            if (run := bisect_right(starts, index)) and (home := self.install.part_beside(name, parts[run - 1])):
+                yield home
+
+    @cached_property
+    def _indices_by_home(self) -> dict[str, set[int]]:
+        return {home: reader.read_indices(self.install.files[home]) for home in self.places_by_home}
+
+    @cached_property
+    def _mappings(self) -> dict[str, tuple[list[int], list[str]]]:
+        mappings = {name: reader.read_mapping(self.install.files[name]) for name in self.install.mappings}
+        return {name: (sorted(own), [own[start] for start in sorted(own)]) for name, own in mappings.items()}
+
+
+def _children(node: nodes.Node) -> Iterator[tuple[nodes.Turn, nodes.Node]]:
+    """Without the shortcuts of a tuned folder. In a build, a map of operations follows each row for a GPU."""
+    is_hardware = node["type"] == NodeType.HARDWARE
+    return (each for each in nodes.children(node) if not (is_hardware and each[1]["type"] == NodeType.PROBLEM))
+
+
+def tables_at(place: Place, home: reader.Library) -> nodes.RowsNode:
+    """The node whose rows lead to the place's tables."""
+    node = home.tree
+    for turn in place.route if place.home == place.root else ():
+        node = next(below for own_turn, below in _children(node) if own_turn == turn)
+    return cast(nodes.RowsNode, node)

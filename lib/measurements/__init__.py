@@ -1,0 +1,1 @@
+"""What figures are worth: their units, their calibration, benchmark data, and the history."""

@@ -1,0 +1,62 @@
+"""Finding the benchmark data beside a partial, and giving the partial what it shows."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.logic.model import Logic
+from tunemerge.merging.partials import Partial
+from tunemerge.merging.runs import LOGIC_FOLDER, Gap, Run
+from tunemerge.util import files
+
+_DATA_FOLDER = "2_BenchmarkData"
+_GROUP_FILE = re.compile(r"(?P<problem>.+)_\d+(?:_CSVWinner)?\.(?:csv|yaml)", re.IGNORECASE)
+
+
+def find_data(partial: str) -> list[str] | None:
+    """The files that may hold the timings of the partial at this path. None if it lies in no tuning run."""
+    for location in (os.path.abspath(partial), os.path.realpath(partial)):
+        run, stage = os.path.split(os.path.dirname(location))
+        if stage == LOGIC_FOLDER:
+            return _files_for(os.path.join(run, _DATA_FOLDER), os.path.splitext(os.path.basename(location))[0])
+    return None
+
+
+def _files_for(folder: str, partial_name: str) -> list[str]:
+    """A run names both after the problem type. For a partial that was renamed, only the content can tell."""
+    try:
+        names = sorted(name for name in os.listdir(folder) if not files.is_hidden(name))
+    except OSError:
+        return []
+    groups = [match for name in names if (match := _GROUP_FILE.fullmatch(name))]
+    own = [match for match in groups if f"_{partial_name}".endswith(f"_{match['problem']}")]
+    paths = (os.path.join(folder, match[0]) for match in own or groups)
+    return list(filter(os.path.isfile, paths))
+
+
+def data_label(partial: str, location: str) -> str:
+    """The name of a file of data, for a partial that has this name in a release."""
+    folder = os.path.dirname(partial)
+    run = os.path.dirname(folder) if os.path.basename(folder) == LOGIC_FOLDER else partial
+    return os.path.join(run, _DATA_FOLDER, os.path.basename(location))
+
+
+def with_data(partial: Partial, base: Logic, paths: Sequence[str] | None) -> Partial:
+    """The partial with its `run` or its `gap`. `paths` is what `find_data` gave."""
+    header = partial.logic.header
+    if paths is None or header.kind not in TABLE_KINDS or header.kind == Kind.RANGE or not partial.logic.rows:
+        return partial
+    if not paths:
+        return replace(partial, gap=Gap.ABSENT)
+    from tunemerge.measurements.benchmark_run import read_run  # NumPy is slow to import
+
+    found = read_run(paths, partial.logic, base)
+    return partial.with_run(found) if isinstance(found, Run) else replace(partial, gap=found)
+
+
+def with_data_beside(partial: Partial, base: Logic) -> Partial:
+    """For a partial that was loaded from the place where its run left it."""
+    return partial if partial.run or partial.gap else with_data(partial, base, find_data(partial.logic.path))

@@ -1,0 +1,168 @@
+"""A history's folder, and what it remembers of the kernels and sizes of one merge."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from tunemerge.gemm.datatypes import TENSILE, TENSILELITE
+from tunemerge.gemm.problem import problem_key, resolve
+from tunemerge.gemm.size import Size, spell_size
+from tunemerge.logic.kernels import canonical
+from tunemerge.logic.model import DEFAULT_METRIC, Header, is_measured
+from tunemerge.measurements.calibration import Key, Memory, Remembered
+from tunemerge.merging.holds import Hold
+from tunemerge.util import cache as caching
+from tunemerge.util import files
+from tunemerge.util.digests import File
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.wording import listed
+
+_NAME = re.compile(r"\w+-\w+-\w+-[0-9a-f]{16}\.parquet", re.ASCII)
+_NAMES_SHOWN = 3
+_SMALL_BYTES = 32 << 10
+
+
+class Topic(NamedTuple):
+    """The columns that say which logic file a measurement is for, whatever that file is called."""
+
+    hardware: str
+    problem: str
+    table: str
+
+    @classmethod
+    def of(cls, header: Header) -> "Topic":
+        details = [f"{header.cu_count}cu" if header.cu_count else "", "apu" if header.is_apu else ""]
+        hardware = "_".join(filter(None, [header.revision, *details, *header.real_chips]))
+        table = header.kind if header.metric == DEFAULT_METRIC else f"{header.kind}_{header.metric}"
+        return cls(*(re.sub(r"\W", "_", text, flags=re.ASCII) for text in (hardware, _problem_name(header), table)))
+
+    def __str__(self) -> str:
+        return "-".join(self)
+
+    def file_name(self, run: str) -> str:
+        return f"{self}-{run}.parquet"
+
+
+def _problem_name(header: Header) -> str:
+    """Such as NT_HHS_1f2e3d4c. The digits stand for all that tells one problem type from another."""
+    problem = resolve(header.problem, header.dialect)
+    transposes = "".join("T" if problem[key] else "N" for key in ("TransposeA", "TransposeB"))
+    known = TENSILE if header.dialect == "tensile" else TENSILELITE
+    types = "".join(known[problem[key]].letter for key in ("DataType", "DestDataType", "ComputeDataType"))
+    settings = canonical(dict(problem_key(header.problem, header.dialect)))
+    whole = msgspec.json.encode([header.dialect, header.fp16_alt, header.fp16_alt_round, settings])
+    return f"{transposes}_{types}_{files.digest(whole)[:8]}"
+
+
+def run_name(digests: Iterable[str]) -> str:
+    """From those of a partial and its benchmark data. So a run has one name, wherever and whenever it is merged."""
+    return files.digest("".join(digests).encode())[:16]
+
+
+def topic_in(file_name: str) -> str:
+    return file_name.rpartition("-")[0]
+
+
+def run_in(file_name: str) -> str:
+    return file_name.rpartition("-")[2].removesuffix(".parquet")
+
+
+class Listing(NamedTuple):
+    locations: dict[str, str]  # by the file's name. One that lies in two subfolders counts once
+    notes: list[str]
+
+
+def list_history(folder: str) -> Listing:
+    """A history that is not there yet is empty."""
+    if not os.path.lexists(folder):
+        return Listing({}, [])
+    if not os.path.isdir(folder):
+        raise InputError(f"{folder}: is not a folder. Give a folder as the history.")
+    locations: dict[str, str] = {}
+    strays = []
+    for path, location in files.list_files(folder).items():
+        if _NAME.fullmatch(name := os.path.basename(path)):
+            locations.setdefault(name, location)
+        elif name.endswith(".parquet"):
+            strays.append(path)
+    note = f"Passed over files in the history that lack the name that tunemerge gave: {listed(strays, _NAMES_SHOWN)}."
+    return Listing(dict(sorted(locations.items())), [note] if strays else [])
+
+
+def add_to(folder: str, new_files: Iterable[Path]) -> None:
+    """Copies the files whose names the history lacks. It needs no lock."""
+    known = list_history(folder).locations
+    for path in new_files:
+        if path.name not in known:
+            files.write_atomically(Path(folder, path.name), path.read_bytes(), durable=True)
+
+
+class _BundleKey(caching.Key, frozen=True):
+    digests: list[str]
+
+
+class Recaller:
+    """For one logic file. It also finds out which files are bad, and which holds have an effect."""
+
+    def __init__(
+        self, history: Sequence[File], holds: Mapping[int, Hold], size_length: int, store: caching.Cache | None = None
+    ) -> None:
+        """`history` has the files of its topic, and `holds` those that fit it, by their number."""
+        self._history, self._holds, self._length = history, holds, size_length
+        self._cache = store
+        self.faults = Faults()
+        self.holds_used: set[int] = set()
+
+    def recall(self, keys: Collection[Key]) -> Memory:
+        from tunemerge.measurements.history_files import Wanted, find  # PyArrow is slow to import
+
+        spelt = {(spell_size(size), kernel): (size, kernel) for size, kernel in keys}
+        wanted = Wanted({size for size, _ in spelt}, {kernel for _, kernel in spelt}, spelt)
+        fitting = cache(self._holds_on)
+        by_run: dict[Key, dict[str, Remembered]] = defaultdict(dict)
+        for name, data in self._contents() if keys else ():
+            with self.faults.collect():
+                for each in find(data, name, wanted):
+                    key = spelt[each.size, each.kernel]
+                    is_held = bool(self._holds) and self._is_held(fitting(each.source), key[0])
+                    known = Remembered(each.value, each.figure if is_measured(each.figure) else 0, is_held)
+                    # A run may have timed a size with several leading dimensions.
+                    by_run[key][each.run] = max(known, by_run[key].get(each.run, known))
+        return {key: list(own.values()) for key, own in by_run.items()}
+
+    def _contents(self) -> Iterator[tuple[str, bytes]]:
+        """Opening a small file costs more than searching it, so the cache keeps them joined.
+
+        They are bundled by the first digit of their run, so that a new file spoils one bundle of sixteen.
+        """
+        from tunemerge.measurements.history_files import joined
+
+        bundles = defaultdict(list)
+        for file in self._history:
+            bundles[run_in(file.path)[0] if file.size < _SMALL_BYTES else file.path].append(file)
+        for own in bundles.values():
+            data = None
+            if self._cache and len(own) > 1:
+                with suppress(InputError):  # one by one, the good files are used and each bad one is named
+                    key = _BundleKey([file.digest for file in own])
+                    data = self._cache.memo(key, bytes, partial(joined, map(_content, own)))
+            yield from [("", data)] if data else map(_content, own)
+
+    def _holds_on(self, source: str) -> dict[int, Hold]:
+        return {number: hold for number, hold in self._holds.items() if hold.fits_source(source)}
+
+    def _is_held(self, holds: Mapping[int, Hold], size: Size) -> bool:
+        used = {number for number, hold in holds.items() if hold.fits_size(size, self._length)}
+        self.holds_used |= used
+        return bool(used)
+
+
+def _content(file: File) -> tuple[str, bytes]:
+    return f"{file.path} in the history", file.read()

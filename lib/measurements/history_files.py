@@ -1,0 +1,301 @@
+"""The Parquet files of a history: reading, searching and writing them. PyArrow is slow to import.
+
+Arrays go in and out as buffers, since PyArrow's own conversions import pandas.
+"""
+
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from tunemerge.gemm.size import Size, spell_size
+from tunemerge.logic.model import Header
+from tunemerge.measurements.calibration import Key, Reading, Readings, Weighed
+from tunemerge.measurements.history import Listing, Topic, topic_in
+from tunemerge.merging.partials import Partial
+from tunemerge.merging.runs import Timings
+from tunemerge.util import files
+from tunemerge.util.errors import Faults, InputError
+
+FORMAT = 1
+GROUP_ROWS = 1 << 18  # a reader and a writer hold about one such group at a time
+_FORMAT_KEY = b"tunemerge.history"
+_COLUMNS = (*Topic._fields, "size", "kernel", "value", "unit", "figure", "source", "run")
+_NUMBERS = ("value", "figure")
+_TEXTS = [name for name in _COLUMNS if name not in _NUMBERS]
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+_SCHEMA = pa.schema([pa.field(name, pa.float64() if name in _NUMBERS else _TEXT, nullable=False) for name in _COLUMNS])
+_REMEDY = "Restore it, or move it out of the history."
+_FOREIGN = f"is not a file of measurements that tunemerge wrote. {_REMEDY}"
+GFLOPS = "GFLOPS"
+AS_IN_LOGIC = "logic"  # the unit of a row's figure, which a logic file does not record
+
+
+class Measurement(NamedTuple):
+    size: str
+    kernel: str
+    value: float
+    unit: str
+    figure: float  # NaN where the unit of the logic file was not known
+    source: str
+    run: str
+
+
+class Wanted(NamedTuple):
+    """None stands for all."""
+
+    sizes: Container[str] | None = None
+    kernels: Container[str] | None = None
+    pairs: Container[tuple[str, str]] | None = None  # of a size and a kernel
+
+
+class Texts(NamedTuple):
+    """A column in which each distinct text stands once."""
+
+    texts: Sequence[str]
+    indices: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, column: Iterable[str]) -> "Texts":
+        numbers: dict[str, int] = {}
+        indices = np.array([numbers.setdefault(text, len(numbers)) for text in column], np.int32)
+        return cls(list(numbers), indices)
+
+    def are_in(self, wanted: Container[str] | None) -> NDArray[np.bool_]:
+        return np.array([wanted is None or text in wanted for text in self.texts], bool)[self.indices]
+
+    def at(self, rows: NDArray[np.intp]) -> list[str]:
+        return [self.texts[index] for index in self.indices[rows].tolist()]
+
+
+class Block(NamedTuple):
+    """Measurements in one unit."""
+
+    sizes: Texts
+    kernels: Texts
+    values: NDArray[np.float64]
+    unit: str
+    figures: NDArray[np.float64]
+
+
+def dump(topic: Topic, source: str, run: str, blocks: Iterable[Block]) -> bytes:
+    def as_table(block: Block) -> Any:
+        first = np.zeros(len(block.values), np.int32)
+        constants = topic._asdict() | {"unit": block.unit, "source": source, "run": run}
+        columns = {name: _text_array(Texts([text], first)) for name, text in constants.items()}
+        columns |= {"size": _text_array(block.sizes), "kernel": _text_array(block.kernels)}
+        columns |= {"value": _array(block.values, np.float64), "figure": _array(block.figures, np.float64)}
+        return pa.Table.from_arrays([columns[name] for name in _COLUMNS], schema=_SCHEMA)
+
+    return _written(as_table(block) for block in blocks if len(block.values))
+
+
+def joined(contents: Iterable[tuple[str, bytes]]) -> bytes:
+    """Several small files, each a name and its bytes, as one."""
+    tables = []
+    for name, data in contents:
+        with _opened(data, name) as file:
+            tables.append(file.read(use_threads=False))
+    return _written([pa.concat_tables(tables).unify_dictionaries().combine_chunks()])
+
+
+def _written(tables: Iterable[Any]) -> bytes:
+    sink = pa.BufferOutputStream()
+    # Without the stored schema, a text column is plain text to any reader.
+    options = {"use_dictionary": _TEXTS, "write_statistics": False, "store_schema": False, "write_page_checksum": True}
+    with pq.ParquetWriter(sink, _SCHEMA, compression="zstd", **options) as writer:
+        for table in tables:
+            writer.write_table(table, row_group_size=2 * GROUP_ROWS)
+        writer.add_key_value_metadata({_FORMAT_KEY: str(FORMAT)})
+    return bytes(sink.getvalue())
+
+
+def _array(numbers: NDArray[Any], kind: type[Any]) -> Any:
+    buffer = pa.py_buffer(np.ascontiguousarray(numbers, kind))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(kind), len(numbers), [None, buffer])
+
+
+def _text_array(column: Texts) -> Any:
+    encoded = [text.encode() for text in column.texts]
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int32)
+    texts = pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+    return pa.DictionaryArray.from_arrays(_array(column.indices, np.int32), texts)
+
+
+def find(data: bytes, name: str, wanted: Wanted) -> list[Measurement]:
+    """In a file's bytes. `name` is for messages."""
+    with _opened(data, name) as file:
+        return [each for number in range(file.num_row_groups) for each in _in_group(file, number, wanted)]
+
+
+@contextmanager
+def _opened(data: bytes, name: str) -> Iterator[Any]:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=_TEXTS, page_checksum_verification=True)
+        _require_format(file, name)
+        yield file
+    except KeyError:  # it lacks a column
+        raise InputError(f"{name}: {_FOREIGN}") from None
+    except (pa.ArrowException, OSError, ValueError, IndexError):
+        raise InputError(f"{name}: is cut off or damaged. {_REMEDY}") from None
+
+
+def _require_format(file: Any, name: str) -> None:
+    version = (file.metadata.metadata or {}).get(_FORMAT_KEY, b"")
+    if version.isdigit() and int(version) > FORMAT:
+        raise InputError(f"{name}: has format {int(version)}, which is newer than this tunemerge. Upgrade it.")
+    if not (version.isdigit() and file.schema_arrow.equals(_SCHEMA)):
+        raise InputError(f"{name}: {_FOREIGN}")
+
+
+def _in_group(file: Any, number: int, wanted: Wanted) -> Iterator[Measurement]:
+    """Columns are read as they are needed, so that a group with nothing to give costs little."""
+
+    def read(*names: str) -> list[Any]:
+        table = file.reader.read_row_group(number, list(map(_COLUMNS.index, names)), use_threads=False)
+        return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+    sizes = _texts(*read("size"))
+    rows = np.flatnonzero(sizes.are_in(wanted.sizes))
+    if not len(rows):
+        return
+    kernels = _texts(*read("kernel"))
+    rows = rows[kernels.are_in(wanted.kernels)[rows]]
+    if wanted.pairs is not None:
+        count = len(kernels.texts)
+        codes, indices = np.unique(
+            sizes.indices[rows].astype(np.int64) * count + kernels.indices[rows], return_inverse=True
+        )
+        pairs = ((sizes.texts[code // count], kernels.texts[code % count]) for code in codes.tolist())
+        rows = rows[np.array([pair in wanted.pairs for pair in pairs], bool)[indices]]
+    if not len(rows):
+        return
+    value, unit, figure, source, run = read("value", "unit", "figure", "source", "run")
+    values, figures = (_numbers(column, np.float64)[rows].tolist() for column in (value, figure))
+    units, sources, runs = (_texts(column).at(rows) for column in (unit, source, run))
+    yield from map(Measurement, sizes.at(rows), kernels.at(rows), values, units, figures, sources, runs)
+
+
+def _numbers(array: Any, kind: type[Any]) -> NDArray[Any]:
+    return np.frombuffer(array.buffers()[1], kind, len(array))
+
+
+def _texts(array: Any) -> Texts:
+    return Texts(array.dictionary.to_pylist(), _numbers(array.indices, np.int32))
+
+
+def new_files(weighed: Weighed, topic: Topic, runs: Mapping[str, tuple[str, str]]) -> dict[str, bytes]:
+    """By name. `runs` has, for each partial that may be remembered, its source and its run as the history has them."""
+    readings = weighed.readings
+    written: dict[str, bytes] = {}
+    seen = {(key, each.value) for key, known in weighed.memory.items() for each in known}
+
+    def unseen(own: Mapping[Key, Reading]) -> dict[Key, Reading]:
+        found = {key: each for key, each in own.items() if (key, each.value) not in seen}
+        seen.update((key, each.value) for key, each in found.items())
+        return found
+
+    for given, partial in sorted(zip(weighed.given, weighed.partials, strict=False), key=lambda both: both[0].source):
+        if readings and given in readings.of and partial.source in runs:
+            source, run = runs[partial.source]
+            timed = readings.timed[given]
+            rows = unseen({key: each for key, each in readings.of[given].items() if not each.timed_as})
+            # A run whose logic was saved again has another name, and the same timings.
+            has_timings = bool(unseen(timed))
+            if rows or has_timings:
+                blocks = _blocks(partial, rows, timed if has_timings else {}, readings)
+                written.setdefault(topic.file_name(run), dump(topic, source, run, blocks))
+    return written
+
+
+def _blocks(
+    partial: Partial, rows: Mapping[Key, Reading], timed: Mapping[Key, Reading], readings: Readings
+) -> Iterator[Block]:
+    factor = partial.correction.factor if partial.correction else None
+    listed = sorted(rows.items())
+    for start in range(0, len(listed), GROUP_ROWS):
+        own = listed[start : start + GROUP_ROWS]
+        yield Block(
+            sizes=Texts.of(spell_size(size) for (size, _), _ in own),
+            kernels=Texts.of(kernel for (_, kernel), _ in own),
+            values=np.array([each.value for _, each in own], np.float64),
+            unit=AS_IN_LOGIC,
+            figures=np.array([float(f"{each.figure * factor:.6g}") if factor else each.figure for _, each in own]),
+        )
+    if not (timed and partial.run):
+        return
+    ids = {reading.timed_as: kernel for (_, kernel), reading in sorted(timed.items())}
+    waiting: list[Timings] = []
+    cells = 0
+    for size, timings in partial.run.timings.items():
+        if size not in partial.held_sizes:
+            waiting += timings
+            cells += sum(len(each.speeds) for each in timings)
+        if cells >= GROUP_ROWS:
+            yield _timed(waiting, ids, readings.length, partial)
+            waiting, cells = [], 0
+    if waiting:
+        yield _timed(waiting, ids, readings.length, partial)
+
+
+def _timed(timings: list[Timings], ids: Mapping[str, str], length: int | None, partial: Partial) -> Block:
+    """`ids` has the id in logic of a kernel that the data knows by another. A kernel that failed is left out."""
+    numbers: dict[str, int] = {}
+    layouts: dict[int, tuple[NDArray[np.int32], NDArray[np.intp]]] = {}  # sizes share their columns
+    kernels, speeds = [], []
+    for each in timings:
+        if id(each.columns) not in layouts:
+            own = [numbers.setdefault(ids.get(name, name), len(numbers)) for name in each.columns]
+            layouts[id(each.columns)] = np.array(own, np.int32), np.array(list(each.columns.values()))
+        named, columns = layouts[id(each.columns)]
+        kernels.append(named)
+        speeds.append(np.asarray(each.speeds)[columns])
+    sizes = Texts.of(spell_size(each.size[:length]) for each in timings)
+    cells = np.concatenate(speeds)
+    is_timed = (cells > 0) & np.isfinite(cells)
+    values = _seven_digits(cells[is_timed])
+    unit = partial.run.unit if partial.run and partial.run.unit else math.nan
+    factor = (partial.efficiency_scale or 1) * (partial.correction.factor if partial.correction else 1)
+    return Block(
+        sizes=Texts(sizes.texts, np.repeat(sizes.indices, list(map(len, speeds)))[is_timed]),
+        kernels=Texts(list(numbers), np.concatenate(kernels)[is_timed]),
+        values=values,
+        unit=GFLOPS,
+        figures=values * math.nan if math.isnan(unit) else _seven_digits(values * unit * factor),
+    )
+
+
+def _seven_digits(numbers: NDArray[np.floating]) -> NDArray[np.float64]:
+    """As `Timings.speed` gives them, without the noise of single precision."""
+    numbers = numbers.astype(np.float64)
+    exponents = 6 - np.floor(np.log10(numbers))
+    up, down = 10.0 ** np.maximum(exponents, 0), 10.0 ** np.maximum(-exponents, 0)
+    rounded: NDArray[np.float64] = np.round(numbers * up / down) * down / up
+    return rounded
+
+
+class _Sizes(Struct):
+    """A size, with any leading dimensions."""
+
+    spelt: str
+
+    def __contains__(self, other: object) -> bool:
+        return f"{other}x".startswith(f"{self.spelt}x")
+
+
+def look_up(
+    history: Listing, header: Header, size: Size | None, kernel: str | None, faults: Faults
+) -> Iterator[Measurement]:
+    topic = str(Topic.of(header))
+    wanted = Wanted(_Sizes(spell_size(size)) if size else None, {kernel} if kernel else None)
+    for name, location in history.locations.items():
+        if topic_in(name) == topic:
+            with faults.collect():
+                yield from find(files.read_bytes(location), location, wanted)

@@ -1,0 +1,283 @@
+"""Rule 4: no tuned size gets worse, as judged by the runtime's own choice before and after the merge."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, compress, product
+
+import numpy as np
+
+from tunemerge.gemm.size import GEMM_SIZE_LENGTH, NO_BOUND, Size
+from tunemerge.logic.headers import subject_of
+from tunemerge.logic.model import Header
+from tunemerge.merging.contest import Decision
+from tunemerge.merging.draft import Draft
+from tunemerge.merging.evidence import MergeSettings, Offer, Speeds, beats, has_same_kernel, objection, same_run
+from tunemerge.merging.guard_library import Pick, Runtime, Table
+from tunemerge.merging.ledger import WINNING, Outcome, Reason, Served
+from tunemerge.merging.neighbours import Surroundings, rivalry_of
+from tunemerge.runtime.select import Choices
+
+_RANGE_LENGTH = 8
+_NOTHING = Pick()
+_LARGE = 1 << 14  # stands for the end of a range that has none
+_ROUND = 256  # a multiple of all that kernels ask of a size
+
+
+@np.errstate(divide="ignore")  # a hand-edited kernel may ask for a multiple of 0
+def settle(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
+    """Overrules the rows that would make a tuned size worse, and tells each row whether it is served."""
+    _Referee(Runtime(drafts, surroundings)).settle()
+
+
+def unable_to_run(draft: Draft, surroundings: Surroundings) -> set[Offer]:
+    """All incoming rows of a draft whose kernels cannot run them."""
+    (table,) = Runtime([draft], surroundings).drafted
+    return _unable(table, [offer for offers in draft.offers.values() for offer in offers])
+
+
+def probes(size: Size) -> list[Size]:
+    """The calls that stand for a size without leading dimensions. For a range: its corners, and a round size inside."""
+    if len(size) != _RANGE_LENGTH:
+        return [size]
+    ends = []
+    for low, high in zip(size[::2], size[1::2], strict=True):
+        ends.append((max(low, 1), max(low, _LARGE) if high == NO_BOUND else high))
+    inside = tuple(max(low, high // _ROUND * _ROUND) for low, high in ends)
+    return list(dict.fromkeys([inside, *product(*ends)]))
+
+
+def _unable(table: Table, offers: Collection[Offer]) -> set[Offer]:
+    return table.unable_to_run({offer: probes(table.size_of(offer)) for offer in offers})
+
+
+class _Subject:
+    """One problem on one sort of hardware, with the sizes that are or will be tuned for it."""
+
+    def __init__(self, runtime: Runtime, header: Header) -> None:
+        self.header = header
+        self.rivalry = rivalry_of(header)
+        self.tables = runtime.tables_for(header)
+        self._runtime = runtime
+        self._places: dict[Size, int] = {}  # of each call that is asked about, in the arrays of choices
+        self._calls = np.empty((0, GEMM_SIZE_LENGTH), np.int64)
+        # In the base.
+        self.tuned = dict.fromkeys(row.size[: table.length] for table in self.tables for row in table.base.rows)
+        self._before = self._after = self._ask(self.tuned)
+
+    def _ask(self, sizes: Iterable[Size]) -> Choices:
+        """About these sizes, and all that were asked about before."""
+        new_calls = []
+        for call in chain.from_iterable(map(probes, sizes)):
+            if call not in self._places:
+                self._places[call] = len(self._places)
+                new_calls.append(call)
+        numbers = np.fromiter(chain.from_iterable(new_calls), np.int64)
+        self._calls = np.concatenate((self._calls, numbers.reshape(len(new_calls), GEMM_SIZE_LENGTH)))
+        return self._runtime.choices(self.header, self._calls)
+
+    def ask_again(self) -> None:
+        self._after = self._before  # frees the tables of the last round
+        taken = (table.size_of(decision.offer) for table, decision in self.decisions(*WINNING, Outcome.UNCHANGED))
+        self._after = self._ask(taken)
+
+    def before(self, call: Size) -> Pick:
+        return self._runtime.pick(self._before[self._places[call]])
+
+    def after(self, call: Size) -> Pick:
+        return self._runtime.pick(self._after[self._places[call]])
+
+    def unsettled(self) -> list[Size]:
+        """The tuned sizes whose pick the merge changes, and all ranges."""
+        changed = set(compress(self._places, self._before.differ_from(self._after).tolist()))
+        return [size for size in self.tuned if size in changed or len(size) == _RANGE_LENGTH]
+
+    def decisions(self, *outcomes: Outcome) -> Iterator[tuple[Table, Decision]]:
+        for table in self.tables:
+            for decision in table.draft.decisions if table.draft else ():
+                if decision.outcome in outcomes:
+                    yield table, decision
+
+    def winners_sharing(self, table: Table, key: Size) -> list[tuple[Table, Decision]]:
+        """The new rows with this key of other problems, whose files go into the same table of the library."""
+        place = (table.part, table.header.kind)
+        sharing = [other for other in self._runtime.drafted if (other.part, other.header.kind) == place]
+        return [(other, each) for other in sharing for each in other.winners_at(key)]
+
+    def not_plainly_served(self, *outcomes: Outcome) -> list[tuple[Table, Decision]]:
+        """Most rows are plainly picked, and those are told apart at once. `served` knows about the rest."""
+        others = []
+        for table in self.tables:
+            decisions = [each for each in table.draft.decisions if each.outcome in outcomes] if table.draft else []
+            are_picked = [False] * len(decisions)
+            if decisions and table.length == GEMM_SIZE_LENGTH:
+                offers = [each.offer for each in decisions]
+                places = np.fromiter(map(self._places.__getitem__, map(table.size_of, offers)), np.intp)
+                are_picked = table.are_surely_picked(offers, self._after, places, self._calls).tolist()
+            others += [(table, each) for each, is_picked in zip(decisions, are_picked, strict=True) if not is_picked]
+        return others
+
+    def served(self, table: Table, decision: Decision) -> tuple[Served, str]:
+        """With the reason, where it is not known."""
+        picks = [self.after(probe) for probe in probes(table.size_of(decision.offer))]
+        own = [pick for pick in picks if table.is_picked(decision.offer, pick)]
+        doubts = [pick.doubt for pick in own or picks]
+        if not own and not any(doubts):
+            return Served.NO, ""
+        if own and not all(doubts):
+            return Served.YES, ""
+        return Served.UNKNOWN, max(doubts)
+
+
+class _Referee:
+    def __init__(self, runtime: Runtime) -> None:
+        headers = {subject_of(header): header for header in runtime.affected_headers()}
+        self._runtime = runtime
+        self._subjects = [_Subject(runtime, header) for header in headers.values()]
+
+    def settle(self) -> None:
+        """Taking a row out can bring another to the fore, so the runtime is asked until nothing is left to overrule."""
+        self._ask_again()
+        if sum(map(self._disqualify, self._subjects)):
+            self._ask_again()
+        while sum(_Round(subject).overrule() for subject in self._subjects):
+            self._ask_again()
+        for subject in self._subjects:
+            for _, decision in subject.decisions(*WINNING, Outcome.UNCHANGED):
+                decision.served = Served.YES
+            for table, decision in subject.not_plainly_served(*WINNING, Outcome.UNCHANGED):
+                decision.served, doubt = subject.served(table, decision)
+                if doubt and table.draft and decision.outcome in WINNING:
+                    table.draft.doubt = doubt
+
+    def _ask_again(self) -> None:
+        self._runtime.update()
+        for subject in self._subjects:
+            subject.ask_again()
+            for _, decision in subject.decisions(*WINNING):
+                decision.captured = decision.threatened = ()
+
+    def _disqualify(self, subject: _Subject) -> int:
+        """A row that the runtime picks can run, so only the others are looked at. Returns how many cannot."""
+        suspects = defaultdict(list)
+        for table, decision in chain(subject.not_plainly_served(*WINNING), subject.decisions(Outcome.UNDECIDED)):
+            if decision.outcome == Outcome.UNDECIDED or subject.served(table, decision)[0] != Served.YES:
+                suspects[table].append(decision.offer)
+        count = 0
+        for table, offers in suspects.items():
+            if table.draft and (sizes := {offer.size for offer in _unable(table, offers)}):
+                unable = _unable(table, [offer for size in sizes for offer in table.draft.offers[size]])
+                table.draft.disqualify(unable)
+                count += len(unable)
+        return count
+
+
+class _Round:
+    """One look at every size of a subject whose choice the merge changes."""
+
+    def __init__(self, subject: _Subject) -> None:
+        self._subject = subject
+        self._overruled: dict[Decision, tuple[Outcome, Reason, str]] = {}
+
+    def overrule(self) -> int:
+        subject = self._subject
+        for size in subject.unsettled():
+            pairs = [(subject.before(probe), subject.after(probe)) for probe in probes(size)]
+            moved = [(old, new) for old, new in pairs if old != new and not (old.is_unknown or new.is_unknown)]
+            # A range keeps its kernel as long as any call in it does.
+            if moved and not any(self._own_row(old, size) for old, new in pairs if old == new):
+                for old, new in moved:
+                    self._look_at(size, old, new)
+        if sum(table.draft is not None for table in subject.tables) > 1:  # a new size may have rows in several tables
+            for size in {table.size_of(decision.offer): None for table, decision in subject.decisions(Outcome.ADDED)}:
+                if size not in subject.tuned and len(size) != _RANGE_LENGTH:
+                    self._look_at(size, _NOTHING, subject.after(size))
+        for decision, (outcome, reason, detail) in self._overruled.items():
+            decision.overrule(outcome, reason, detail)
+        return len(self._overruled)
+
+    def _own_row(self, pick: Pick, size: Size) -> Offer | None:
+        """The base's row behind a pick, if it was tuned for this very size on this hardware."""
+        return pick.table.base_row(pick, size) if pick.table and pick.table.rivalry == self._subject.rivalry else None
+
+    def _look_at(self, size: Size, old: Pick, new: Pick) -> None:
+        incumbent = self._own_row(old, size)
+        if (table := new.table) and table.draft:
+            for decision in table.winners_of(size):
+                if table.is_picked(decision.offer, new):
+                    self._meet_rivals(size, table, table.draft.settings, decision, old, incumbent)
+                    return
+        if old.table is None or old.has_kernel_of(new):
+            return
+        successor = self._own_row(new, size)
+        timed = self._timed(size, old, new)
+        is_no_slower = successor and (incumbent is None or successor.speed >= incumbent.speed)
+        if timed.new >= timed.old if timed else is_no_slower:
+            return
+        for table, decision in self._culprits(old, new) + self._next_in_line(size, old, new, incumbent):
+            is_own = table.size_of(decision.offer) == size
+            if not (is_own or timed):
+                decision.threatened = tuple(
+                    dict.fromkeys((*decision.threatened, (size, old.table.kernels[old.position])))
+                )
+            if decision.offer.is_forced:
+                decision.captured = tuple(dict.fromkeys((*decision.captured, size)))
+            elif is_own:
+                self._overruled[decision] = (Outcome.REJECTED, Reason.WOULD_EXPOSE, "")
+            elif timed and new.table and new.table.is_picked(decision.offer, new):
+                self._overruled[decision] = (Outcome.REJECTED, Reason.WOULD_SLOW, str(list(size)))
+            else:
+                self._overruled.setdefault(decision, (Outcome.UNDECIDED, Reason.WOULD_CAPTURE, str(list(size))))
+
+    def _timed(self, size: Size, old: Pick, new: Pick) -> Speeds | None:
+        """The speeds of the two picks' kernels on this size, if one of tonight's runs has both."""
+        drafts = [table.draft for table in self._subject.tables if table.draft]
+        timings = tuple(each for draft in drafts for each in draft.evidence.timings(size))
+        if not (timings and old.table and new.table):
+            return None
+        rival = Offer(size, old.table.kernels[old.position], 0, timings=timings)
+        return same_run(Offer(size, new.table.kernels[new.position], 0), rival)
+
+    def _meet_rivals(
+        self, size: Size, table: Table, settings: MergeSettings, decision: Decision, old: Pick, incumbent: Offer | None
+    ) -> None:
+        """The row serves its size. It has met the rows of its own table and kind of kernel, and now meets the rest."""
+        offer = decision.offer
+        has_met = old.table is table and any(incumbent and each.number == incumbent.number for each in decision.evicted)
+        rivals = [(old.table, incumbent)] if incumbent and old.table and not has_met else []
+        if decision.outcome == Outcome.ADDED:  # it must not hide what tonight brings to a later table either
+            for other in self._subject.tables:
+                if other is not table:
+                    rivals += [(other, each.offer) for each in other.winners_of(size) if beats(each.offer, offer)]
+        for home, rival in rivals:
+            refusal = None if has_same_kernel(offer, rival) else objection(offer, rival, settings)
+            is_refused = refusal is not None and not offer.is_forced
+            if is_refused or rival is incumbent:
+                decision.rival, decision.rival_file = rival, "" if home is table else home.path
+            if refusal and is_refused:
+                self._overruled[decision] = (*refusal, "")
+                return
+            if rival is incumbent and decision.outcome == Outcome.ADDED and home is not table:
+                decision.reason, decision.detail = Reason.TAKES_OVER, home.path
+
+    def _culprits(self, old: Pick, new: Pick) -> list[tuple[Table, Decision]]:
+        """The new rows that move a size: the one that it gets, or else those that displace the one that it had."""
+        if table := new.table:
+            with_its_kernel = [each for each in table.winners_at(new.key) if table.is_picked(each.offer, new)]
+            if with_its_kernel:  # several batches can share a key and a kernel
+                return [(table, max(with_its_kernel, key=lambda each: each.offer.speed))]
+        if old.table and (displacing := old.table.winners_at(old.key)):
+            return [(old.table, each) for each in displacing]
+        if old.table and (hiding := self._subject.winners_sharing(old.table, old.key)):
+            return hiding
+        # A grid's search can change course at a row that it does not pick.
+        return [(table, each) for table, each in self._subject.decisions(*WINNING) if table in (old.table, new.table)]
+
+    def _next_in_line(self, size: Size, old: Pick, new: Pick, incumbent: Offer | None) -> list[tuple[Table, Decision]]:
+        """Other batches with the size's key that would take it in turn. Asking once for each would be quadratic."""
+        table = old.table
+        if not (table and incumbent and table is new.table and old.key == new.key) or table.winners_of(size):
+            return []
+        winners = table.winners_at(old.key)
+        shields = [each.offer.speed for each in winners if has_same_kernel(each.offer, incumbent)]
+        to_beat = max([incumbent.speed, *shields])
+        return [(table, each) for each in winners if each.offer.speed > to_beat and not each.offer.is_forced]

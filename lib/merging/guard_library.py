@@ -1,0 +1,288 @@
+"""The library of a tree in memory, before and after merges that are still drafts, to ask what the runtime picks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import chain
+from operator import attrgetter
+from typing import cast
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from tunemerge.compiler import branches, writer
+from tunemerge.compiler.keys import key_function
+from tunemerge.compiler.outputs import Member
+from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of, translate
+from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.gemm.problem import Problem
+from tunemerge.gemm.size import Size
+from tunemerge.library.nodes import NodeType, RowsNode, TableNode
+from tunemerge.library.reader import Library
+from tunemerge.logic.headers import subject_of
+from tunemerge.logic.kernels import Kernel, kernels_of
+from tunemerge.logic.model import Header, Logic, Row
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.contest import Decision
+from tunemerge.merging.draft import Draft
+from tunemerge.merging.evidence import Offer
+from tunemerge.merging.ledger import WINNING
+from tunemerge.merging.neighbours import Surroundings, rivalry_of
+from tunemerge.runtime.calls import ordinary_call
+from tunemerge.runtime.conditions import can_run
+from tunemerge.runtime.predicates import Mask, Sizes
+from tunemerge.runtime.select import Choice, Choices, Selector
+from tunemerge.runtime.tables import Columns, Rows, put_in_place
+from tunemerge.targets.base import ALWAYS, Step
+from tunemerge.util.packing import pack
+
+_CONDITIONS = ("hardwarePredicate", "problemPredicate", "taskPredicate")
+_READ_BY_THE_CHOICE = (*_CONDITIONS, "sizeMapping")  # a task's WorkspaceCheck has no value of its own
+_INDICES_PER_TABLE = 1 << 32  # so an index tells its table and its position there
+
+
+class Pick(msgspec.Struct, frozen=True, gc=False):
+    """What the runtime picks for a call. Without a table it finds nothing, or cannot be followed."""
+
+    table: "Table | None" = None
+    position: int = -1
+    key: Size = ()
+    doubt: str = ""  # why this is not certain
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.table is None and bool(self.doubt)
+
+    def has_kernel_of(self, other: "Pick") -> bool:
+        if self.table is None or other.table is None:
+            return False
+        return self.table.kernels[self.position].is_same(other.table.kernels[other.position])
+
+
+class Table:
+    """One logic file. Its kernels are the base's and then all that are on offer, so their positions never change."""
+
+    def __init__(self, file: LogicFile, draft: Draft | None, number: int, surroundings: Surroundings) -> None:
+        self.path, self.header, self.draft = file.path, file.header, draft
+        self.part = surroundings.target.part_name(file.header)
+        self.first_index = number * _INDICES_PER_TABLE
+        self.file = file
+        self.length = file.header.size_length
+        self._surroundings = surroundings
+        self._key_of = key_function(file.header, surroundings.target)
+        self._winners: list[Decision] = []
+        self._by_key: dict[Size, list[Decision]] | None = None  # few merges ask by key
+        self._by_size: dict[Size, list[Decision]] | None = None
+        self._records: dict[int, bytes] = {}
+        self.doubts: dict[int, str] = {}  # by position, why a kernel's conditions are not known
+
+    @cached_property
+    def rivalry(self) -> tuple[object, ...]:
+        return rivalry_of(self.header)
+
+    @cached_property
+    def base(self) -> Logic:
+        return self.draft.base if self.draft else replace(self.file.load(), header=self.header, origin=None)
+
+    @cached_property
+    def kernels(self) -> list[Kernel]:
+        if self.draft is None:
+            return kernels_of(self.base)
+        on_offer = dict.fromkeys(offer.kernel for offers in self.draft.offers.values() for offer in offers)
+        return [*self.draft.kernels, *on_offer]
+
+    @cached_property
+    def _positions(self) -> dict[Kernel, int]:
+        return {kernel: position for position, kernel in enumerate(self.kernels)}
+
+    @cached_property
+    def _problem(self) -> Problem:
+        return problem_of(self.header, self._surroundings.target, self.path)
+
+    def record(self, position: int) -> bytes:
+        """As much of a kernel's record as the choice needs. One that cannot be compiled is taken to run anything."""
+        if installed := self._surroundings.records.get(self.kernels[position].solution):
+            return installed
+        if position not in self._records:
+            target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
+            params = self.kernels[position].solution.params
+            try:
+                fields = target.translate(params, self.header, self._problem, custom_kernels).fields
+            except SOLUTION_ERRORS as error:
+                self.doubts[position] = f"A solution {describe_fault(error)}"
+                fields = dict.fromkeys(_CONDITIONS, ALWAYS)
+            self._records[position] = pack({key: fields[key] for key in _READ_BY_THE_CHOICE if key in fields})
+        return self._records[position]
+
+    def rows(self, *, is_merged: bool) -> Sequence[Row]:
+        if self.header.kind not in TABLE_KINDS:
+            return ()
+        return self.draft.table(self._positions.__getitem__) if self.draft and is_merged else self.base.rows
+
+    def leaves(self, rows: Sequence[Row]) -> list[tuple[Step, branches.Leaf]]:
+        """As the compiler makes them, but with one row only. `columns` has them all, and is far cheaper."""
+        target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
+        unit, _ = translate(replace(self.base, solutions=(), rows=tuple(rows[:1])), target, custom_kernels)
+        if self.header.kind not in TABLE_KINDS:
+            unit.is_empty = not self.kernels
+        member = Member(self.file, list(range(self.first_index, self.first_index + len(self.kernels))))
+        return branches.leaves(member, unit, target)
+
+    def columns(self, rows: Sequence[Row]) -> Columns:
+        numbers = chain.from_iterable(map(self._key_of, map(attrgetter("size"), rows)))
+        keys = np.fromiter(numbers, np.int64).reshape(len(rows), -1)
+        speeds = np.fromiter(map(attrgetter("efficiency"), rows), np.float64)
+        positions = np.fromiter(map(attrgetter("position"), rows), np.int64)
+        has_speeds = self.header.kind != Kind.GRID_BASED
+        return Columns(keys, speeds if has_speeds else np.zeros(len(rows)), self.first_index + positions)
+
+    def update(self) -> None:
+        """Takes in the draft's present decisions."""
+        self._winners = [each for each in self.draft.decisions if each.outcome in WINNING] if self.draft else []
+        self._by_key = self._by_size = None
+
+    def winners_at(self, key: Size) -> Sequence[Decision]:
+        if self._by_key is None:
+            self._by_key = self._winners_by(lambda offer: self._key_of(offer.size))
+        return self._by_key.get(key, ())
+
+    def winners_of(self, size: Size) -> Sequence[Decision]:
+        if self._by_size is None:
+            self._by_size = self._winners_by(self.size_of)
+        return self._by_size.get(size, ())
+
+    def _winners_by(self, place_of: Callable[[Offer], Size]) -> dict[Size, list[Decision]]:
+        found: dict[Size, list[Decision]] = {}
+        for decision in self._winners:
+            if (place := place_of(decision.offer)) in found:
+                found[place].append(decision)
+            else:
+                found[place] = [decision]  # smaller than a list that has grown
+        return found
+
+    def size_of(self, offer: Offer) -> Size:
+        """Without leading dimensions."""
+        return offer.size[: self.length]
+
+    def is_picked(self, offer: Offer, pick: Pick) -> bool:
+        if pick.table is not self or pick.key != self._key_of(offer.size):
+            return False
+        return self.kernels[pick.position].is_same(offer.kernel)
+
+    def are_surely_picked(self, offers: Sequence[Offer], choices: Choices, places: Rows, calls: Sizes) -> Mask:
+        """For each offer, whether the call at its place gets its very kernel, by its row and with no doubt."""
+        positions = np.fromiter(map(self._positions.__getitem__, map(attrgetter("kernel"), offers)), np.intp)
+        keys = calls[:, self._key_of(range(self.length))][places]
+        return choices.are_rows(places, self.first_index + positions, keys) & ~np.isin(positions, list(self.doubts))
+
+    def base_row(self, pick: Pick, size: Size) -> Offer | None:
+        """The base's row of this size that a pick stands for. Of several with one kernel it is the fastest."""
+        if len(size) != self.length or pick.key != self._key_of(size):
+            return None
+        kernel = self.kernels[pick.position]
+        rows = (self.draft.rivals.get(size) if self.draft and self.draft.settings.trim else None) or self._rows_of(size)
+        return max((row for row in rows if row.kernel.is_same(kernel)), key=attrgetter("speed"), default=None)
+
+    @cached_property
+    def _row_numbers(self) -> dict[Size, list[int]]:
+        numbers = defaultdict(list)
+        for number, row in enumerate(self.base.rows):
+            numbers[row.size[: self.length]].append(number)
+        return numbers
+
+    def _rows_of(self, size: Size) -> Iterator[Offer]:
+        for number in self._row_numbers.get(size, ()):
+            row = self.base.rows[number]
+            yield Offer(row.size, self.kernels[row.position], row.efficiency, number=number)
+
+    def unable_to_run(self, probes: Mapping[Offer, Sequence[Size]]) -> set[Offer]:
+        """The offers whose kernels can run none of their sizes."""
+        call = ordinary_call(self.header, self._surroundings.target)
+        by_kernel: dict[Kernel, list[tuple[Offer, Size]]] = defaultdict(list)
+        for offer, sizes in probes.items():
+            by_kernel[offer.kernel] += [(offer, size) for size in sizes]
+        unable = set(probes)
+        for kernel, tries in by_kernel.items():
+            record = msgspec.msgpack.decode(self.record(self._positions[kernel]))
+            verdicts = can_run(record, call, np.array([size for _, size in tries], np.int64))
+            unable -= {offer for (offer, _), runs in zip(tries, verdicts, strict=True) if runs}
+        return unable
+
+
+class Runtime:
+    """A file is read and translated only when a search reaches its part."""
+
+    def __init__(self, drafts: Sequence[Draft], surroundings: Surroundings) -> None:
+        by_path = {draft.path: draft for draft in drafts}
+        files = {file.path: file for file in surroundings.files}
+        files |= {draft.path: LogicFile(draft.path, draft.path, "", 0, draft.base.header) for draft in drafts}
+        for draft in drafts:
+            problem_of(draft.base.header, surroundings.target, draft.path)  # raises if the target has no such problem
+        self._surroundings = surroundings
+        self._tables = [
+            Table(files[path], by_path.get(path), number, surroundings) for number, path in enumerate(sorted(files))
+        ]
+        self.drafted = [table for table in self._tables if table.draft]
+        self._selector = Selector(self._master, partial(_part, self._tables, is_merged=False))
+
+    def tables_for(self, header: Header) -> list[Table]:
+        """Those with rows for this problem and hardware."""
+        subject = subject_of(header)
+        return [
+            table for table in self._tables if subject_of(table.header) == subject and table.header.kind in TABLE_KINDS
+        ]
+
+    def affected_headers(self) -> Iterator[Header]:
+        """The drafts', and those of problems that share an Equality table with one, where a size has a single try."""
+        for drafted in self.drafted:
+            yield drafted.header
+            for table in self._tables if drafted.header.kind == Kind.EQUALITY else ():
+                if table.header.kind == Kind.EQUALITY and table.rivalry == drafted.rivalry:
+                    yield table.header
+
+    def update(self) -> None:
+        """Takes in the drafts' present decisions."""
+        for table in self.drafted:
+            table.update()
+        self._selector = Selector(self._master, partial(_part, self._tables, is_merged=True))
+
+    def choices(self, header: Header, sizes: Sizes) -> Choices:
+        """In the base's library, until `update` is called."""
+        return self._selector.choices(ordinary_call(header, self._surroundings.target), sizes)
+
+    def picks(self, header: Header, sizes: Sequence[Size]) -> list[Pick]:
+        return list(map(self.pick, self.choices(header, np.array(sizes, np.int64))))
+
+    def pick(self, choice: Choice) -> Pick:
+        if choice.index is None:
+            return Pick(doubt=choice.unknown and f"In its place {choice.unknown}.")
+        number, position = divmod(choice.index, _INDICES_PER_TABLE)
+        table = self._tables[number]
+        return Pick(table, position, choice.row, table.doubts.get(position, ""))
+
+    @cached_property
+    def _master(self) -> Library:
+        members = [Member(table.file, [], table.part) for table in self._tables]
+        return Library("master", writer.master_tree(members, self._surroundings.target), {}, {}, {}, None)
+
+
+def _part(tables: Sequence[Table], name: str, *, is_merged: bool) -> Library:
+    """No method, since a runtime and its selector would then keep each other in memory."""
+    root = branches.Branch(NodeType.PROBLEM)
+    records: dict[int, bytes] = {}
+    columns: dict[bytes, list[Columns]] = defaultdict(list)  # by the row of the root that leads to them
+    for table in tables:
+        if table.part == name:
+            rows = table.rows(is_merged=is_merged)
+            records |= {table.first_index + at: table.record(at) for at in set(map(attrgetter("position"), rows))}
+            for step, leaf in table.leaves(rows):
+                root.add([step], leaf)
+                if rows:
+                    columns[pack(step.choice)].append(table.columns(rows))
+            del rows  # a merged table's are new, and the sorting below needs the memory
+    tree = cast(RowsNode, root.node())
+    for row in tree["rows"]:
+        if (place := pack(row["predicate"])) in columns:
+            put_in_place(cast(TableNode, row["library"]), Columns.joined(columns.pop(place)))
+    return Library(name, tree, records, {}, {}, None)

@@ -1,0 +1,51 @@
+"""What a release keeps for the benchmarks that would settle its open rows, since a merged file has only one kernel."""
+
+from collections.abc import Iterable
+
+from tunemerge.gemm.size import Size
+from tunemerge.logic.edit import edit_solution
+from tunemerge.logic.kernels import Identity, Kernel, kernels_of
+from tunemerge.logic.model import Header, Logic, Row, Solution
+from tunemerge.merging.contest import Decision
+
+
+def contested_logic(header: Header, open_rows: Iterable[Decision]) -> Logic:
+    """Both kernels of each row. Where a row lost to another partial's, or would take another tuned size, that size
+    has a row for each of its two."""
+    kernels, pairs = [], []
+    for decision in open_rows:
+        kernels += [row.kernel for row in (decision.rival, decision.offer) if row]
+        lost_to = [(decision.offer.size, decision.victor.kernel)] if decision.victor else []
+        for size, kernel in (*lost_to, *decision.threatened):
+            pairs += [(size, kernel), (size, decision.offer.kernel)]
+    return listing_of(header, kernels, pairs)
+
+
+def joined_listings(header: Header, listings: Iterable[Logic]) -> Logic:
+    kernels, pairs = [], []
+    for logic in listings:
+        own = kernels_of(logic)
+        kernels += own
+        pairs += [(row.size, own[row.position]) for row in logic.rows]
+    return listing_of(header, kernels, pairs)
+
+
+def listing_of(header: Header, kernels: Iterable[Kernel], pairs: Iterable[tuple[Size, Kernel]] = ()) -> Logic:
+    """Logic with each of these kernels once, and an unmeasured row for each pair."""
+    positions: dict[Identity, int] = {}
+    solutions: list[Solution] = []
+
+    def position_of(kernel: Kernel) -> int:
+        if kernel.identity not in positions:
+            positions[kernel.identity] = len(solutions)
+            solutions.append(numbered(kernel.solution, len(solutions)))
+        return positions[kernel.identity]
+
+    for kernel in kernels:
+        position_of(kernel)
+    rows = dict.fromkeys(Row(size, position_of(kernel), 0.0) for size, kernel in pairs)
+    return Logic(header=header, solutions=tuple(solutions), rows=tuple(rows))
+
+
+def numbered(solution: Solution, position: int) -> Solution:
+    return edit_solution(solution, {"SolutionIndex": position})

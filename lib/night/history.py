@@ -1,0 +1,99 @@
+"""A night's dealings with its history: which files are its input, and which it adds.
+
+The files of tonight's own runs are no input, since those runs are read afresh. So a night that adds to the history
+leaves the next one, with the same partials, the same release.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from tunemerge.config.schema import Config
+from tunemerge.measurements.calibration import Weighed
+from tunemerge.measurements.history import Topic, add_to, list_history, run_in, topic_in
+from tunemerge.merging.holds import Hold
+from tunemerge.merging.pairing import Pair
+from tunemerge.night.plan import HISTORY, Night, PartialFile
+from tunemerge.release.output import OutputFolder
+from tunemerge.util import files
+from tunemerge.util.digests import Digests, File
+from tunemerge.util.errors import Faults, InputError
+
+_STAGED = ".measured"  # in the folder of each share of `merge`; hidden, so that no logic file has this path
+
+
+def history_input(
+    folder: str, config: Config, partials: list[PartialFile], digests: Digests, faults: Faults
+) -> tuple[list[File], list[str]]:
+    """The files that may bear on tonight, and notes."""
+    with faults.collect():
+        _require_a_lasting_place(folder, config)
+        locations, notes = list_history(folder)
+        tonight = {each.run for each in partials}
+        earlier = {name: location for name, location in locations.items() if partials and run_in(name) not in tonight}
+        return digests.describe(earlier, faults), notes
+    return [], []
+
+
+def _require_a_lasting_place(folder: str, config: Config) -> None:
+    for role, place in {"the base": config.base, "the installed library": config.compile.fit}.items():
+        if place and files.is_inside(folder, place):
+            raise InputError(f"{folder}: lies inside {role}, which is never written to. Set another history.")
+    output = OutputFolder(config.output)
+    ours = (output.path / "releases", output.work(""), output.cache)
+    if files.is_inside(config.output, folder) or any(files.is_inside(folder, place) for place in ours):
+        raise InputError(f"{folder}: would mix with the releases and the work of {config.output}. Set another history.")
+
+
+def place_for_holds(config: Config) -> str:
+    """The working directory, where it decides whether a hold covers a remembered source."""
+    patterns = (os.path.expanduser(hold.source) for hold in config.hold if hold.source)
+    return os.getcwd() if config.history and any(map(os.path.isabs, patterns)) else ""
+
+
+class Past(Struct, frozen=True):
+    """All that the history adds to what the merge of one file depends on."""
+
+    topic: Topic
+    history: list[File]
+    holds: dict[int, Hold]  # those that fit the file, by their number
+    runs: dict[str, tuple[str, str]]  # by partial, its source and its run as the history will have them
+    place: str
+
+    def new_files(self, weighed: Weighed) -> dict[str, bytes]:
+        from tunemerge.measurements.history_files import new_files  # PyArrow is slow to import
+
+        return new_files(weighed, self.topic, self.runs)
+
+
+class Pasts:
+    def __init__(self, night: Night) -> None:
+        self._config = night.config
+        self._runs = {each.file.path: (each.file.location, each.run) for each in night.partials}
+        self._by_topic = defaultdict(list)
+        for file in night.other_inputs.get(HISTORY, ()):
+            self._by_topic[topic_in(file.path)].append(file)
+
+    def of(self, pair: Pair) -> Past | None:
+        config, architecture = self._config, pair.header.architecture
+        if not config.history:
+            return None
+        topic = Topic.of(pair.header)
+        holds = {number: hold for number, hold in enumerate(config.hold) if hold.fits_file(pair.path, architecture)}
+        runs = {path: self._runs[path] for each in pair.partials if (path := each.file.path) in self._runs}
+        return Past(topic, self._by_topic[str(topic)], holds, runs, place_for_holds(config))
+
+
+def stage(new_files: Mapping[str, bytes], share_folder: Path) -> None:
+    """They wait in the work folder until the gates have passed."""
+    for name, data in new_files.items():
+        files.write_atomically(share_folder / _STAGED / name, data)
+
+
+def remember(night: Night) -> None:
+    """Adds the staged files to the history."""
+    if night.config.history:
+        add_to(night.config.history, sorted(night.folder.glob(f"merged/*/{_STAGED}/*.parquet")))

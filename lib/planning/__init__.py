@@ -1,0 +1,1 @@
+"""Work for GPUs: plans, searches and tuning configs."""

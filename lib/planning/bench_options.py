@@ -1,0 +1,167 @@
+"""What upstream's bench programs must be told to try every installed kernel on one call.
+
+No text of a log gets through here: each value is a number, or a word from one of these tables.
+"""
+
+import json
+
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.datatypes import REDUCED_FLOAT
+from tunemerge.gemm.workload import Epilogue, WorkloadCall
+from tunemerge.planning.extract import TIMED_CALLS, WARM_UP_CALLS
+from tunemerge.runtime.logged_calls import class_of, with_strides
+from tunemerge.runtime.requests import Offer
+
+_ROTATING_MIB = 512  # of copies of the matrices, so that no call finds its input in a cache
+_SKIP_RATIO = 0.5  # a kernel that warms up at less than half the best speed is not timed
+
+_ROCBLAS_TYPES = {
+    "Half": "f16_r",
+    "BFloat16": "bf16_r",
+    "Float": "f32_r",
+    "Double": "f64_r",
+    "ComplexFloat": "f32_c",
+    "ComplexDouble": "f64_c",
+    "Int8": "i8_r",
+    "Int32": "i32_r",
+}
+# A library and its bench program came to call the older fp8 types FNUZ together, so the library's name decides.
+_HIPBLASLT_TYPES = _ROCBLAS_TYPES | {
+    "Float8": "f8_r",
+    "BFloat8": "bf8_r",
+    "Float8_fnuz": "f8_fnuz_r",
+    "BFloat8_fnuz": "bf8_fnuz_r",
+}
+_CONVERTING_COMPUTE_TYPES = {("Half", "Half"): "f32_f16_r", ("BFloat16", "BFloat16"): "f32_bf16_r"}
+_ACTIVATIONS = {"Relu": "relu", "Drelu": "relu", "Gelu": "gelu", "Dgelu": "gelu", "Silu": "swish", "Clamp": "clamp"}
+_SCALES = {"Scalar": 1, "Vector": 2}
+_NO_ATOMICS = "atomics_not_allowed"
+
+_Options = dict[str, str | float | None]  # True is a switch, and False and None are left out
+
+
+class CannotSearch(Exception):
+    """The bench program cannot make this call. The message says what it lacks."""
+
+
+def search_arguments(logged: WorkloadCall, offer: Offer, call: Call) -> list[str]:
+    """The options of hipblaslt-bench, or the one line of YAML that rocblas-gemm-tune reads."""
+    if logged.is_grouped:
+        raise CannotSearch("one kernel serves a whole grouped call")
+    if logged.unusual:
+        raise CannotSearch(f"the call has {logged.unusual}")
+    if 0 in logged.size or logged.operands.alpha == 0:
+        raise CannotSearch("the call has no product")
+    if offer.dialect == "tensile":
+        return [_gemm_tune_record(logged, offer, call)]
+    return _hipblaslt_bench_options(logged, offer, call)
+
+
+def _word(words: dict[str, str], name: str | None) -> str:
+    if name not in words:
+        raise CannotSearch(f"the bench program has no word for {name}")
+    return words[name]
+
+
+def _operands(logged: WorkloadCall, call: Call) -> _Options:
+    """Both programs have these names for them."""
+    _, _, batch, _, *layout = with_strides(logged, call)
+    # Only the class of a scalar affects a kernel. Files that state no beta come from PyTorch, whose beta is 0.
+    alpha, beta = int(class_of(logged.operands.alpha)), int(class_of(logged.operands.beta or 0))
+    operands: _Options = {"batch_count": batch, "alpha": alpha, "beta": beta}
+    operands |= dict(zip(("lda", "ldb", "ldc", "ldd"), layout[:4], strict=True))
+    if batch > 1 and call.problem["stridedBatched"]:
+        operands |= dict(zip(("stride_a", "stride_b", "stride_c", "stride_d"), layout[4:], strict=True))
+    return operands
+
+
+def _matrix_types(words: dict[str, str], offer: Offer) -> _Options:
+    a, b, output, _ = ("Float" if name == REDUCED_FLOAT else name for name in offer.types)
+    return {f"{matrix}_type": _word(words, name) for matrix, name in zip("abcd", (a, b, output, output), strict=True)}
+
+
+def _gemm_tune_record(logged: WorkloadCall, offer: Offer, call: Call) -> str:
+    """The keys are the `Arguments` of rocBLAS's rocblas_common.yaml."""
+    if flags := set(logged.flags) - {_NO_ATOMICS}:
+        raise CannotSearch(f"rocblas-gemm-tune cannot set {min(flags)}")
+    if offer.types.a == REDUCED_FLOAT:
+        raise CannotSearch("the results of rocblas-gemm-tune do not tell xf32 from f32")
+    m, n, batch, k = logged.size
+    form = "_batched" if not call.problem["stridedBatched"] else "_strided_batched" if batch > 1 else ""
+    fields: _Options = {
+        "rocblas_function": f"rocblas_gemm{form}_ex",
+        "transA": offer.transposes[0],
+        "transB": offer.transposes[1],
+        "M": m,
+        "N": n,
+        "K": k,
+        **_operands(logged, call),
+        **_matrix_types(_ROCBLAS_TYPES, offer),
+        "compute_type": _word(_ROCBLAS_TYPES, offer.types.compute),
+        "atomics_mode": "atomics_allowed" if call.allows_atomics else _NO_ATOMICS,
+        "cold_iters": WARM_UP_CALLS,
+        "iters": TIMED_CALLS,
+    }
+    return f"- {json.dumps(fields)}"
+
+
+def _hipblaslt_bench_options(logged: WorkloadCall, offer: Offer, call: Call) -> list[str]:
+    """They are those of `main` in hipBLASLt's client.cpp."""
+    m, n, _, k = logged.size
+    operands = _operands(logged, call)
+    options: _Options = {
+        "m": m,
+        "n": n,
+        "k": k,
+        "transA": offer.transposes[0],
+        "transB": offer.transposes[1],
+        **operands,
+        "any_stride": "stride_a" in operands,  # or a matrix that the batch shares would be copied for each
+        **_matrix_types(_HIPBLASLT_TYPES, offer),
+        **_compute_options(offer),
+        **_epilogue_options(logged.epilogue or Epilogue()),
+        **{f"swizzle{matrix}": True for matrix in logged.swizzled},
+        "c_equal_d": logged.operands.is_in_place,
+        "workspace": call.workspace,
+        "algo_method": "all",
+        "print_kernel_info": True,
+        "cold_iters": WARM_UP_CALLS,
+        "iters": TIMED_CALLS,
+        "rotating": _ROTATING_MIB,
+        "skip_slow_solution_ratio": _SKIP_RATIO,
+    }
+    words = []
+    for name, value in options.items():
+        if value is not None and value is not False:
+            words.append(f"-{name}" if len(name) == 1 else f"--{name}")
+            words += [] if value is True else [str(value)]
+    return words
+
+
+def _compute_options(offer: Offer) -> _Options:
+    if offer.types.a == REDUCED_FLOAT:
+        return {"compute_type": "xf32_r"}
+    options: _Options = {"compute_type": _word(_HIPBLASLT_TYPES, offer.types.compute)}
+    if offer.has_usual_compute_inputs:
+        return options
+    if offer.compute_inputs in _CONVERTING_COMPUTE_TYPES:
+        return {"compute_type": _CONVERTING_COMPUTE_TYPES[offer.compute_inputs]}
+    suffix = "_fnuz" if any("_fnuz" in name for name in offer.conditions["TypesEqual"]) else ""
+    for matrix, name in zip("AB", offer.compute_inputs, strict=True):
+        options[f"compute_input_type{matrix}"] = _word(_HIPBLASLT_TYPES, name + suffix)
+    return options
+
+
+def _epilogue_options(epilogue: Epilogue) -> _Options:
+    return {
+        "bias_vector": epilogue.bias is not None,
+        "bias_type": epilogue.bias and _word(_HIPBLASLT_TYPES, epilogue.bias),
+        "bias_source": epilogue.bias_gradient and _word({"A": "a", "B": "b", "D": "d"}, epilogue.bias_gradient),
+        "activation_type": epilogue.activation and _word(_ACTIVATIONS, epilogue.activation),
+        "gradient": epilogue.has_gradient,
+        "use_e": epilogue.has_aux,
+        **dict.fromkeys(("scaleA", "scaleB"), _SCALES.get(epilogue.scale_ab)),
+        **dict.fromkeys(("scaleC", "scaleD"), 1 if epilogue.scale_cd else None),
+        "scaleAlpha_vector": epilogue.scale_alpha_vector,
+        "amaxD": epilogue.amax,
+    }

@@ -1,0 +1,72 @@
+"""The files of a plan."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tunemerge.installed.install import Install
+from tunemerge.planning.configs import Config
+from tunemerge.planning.record import CHECKSUMS, LEFT_OUT, RESULTS, TASKS
+from tunemerge.planning.scripts import ARRAY_SCRIPT, CONFIGS, SHARD_SCRIPT, array_script, shard_script
+from tunemerge.planning.tasks import LeftOut, Task
+from tunemerge.runtime.coverage import Covered
+from tunemerge.util.wording import as_cell
+
+_CALL_COLUMNS = ("m", "n", "batch", "k", "transposes", "types", "features", "calls", "share")
+
+
+class Plan(NamedTuple):
+    shards: list[list[Task]]
+    left_out: list[LeftOut]
+    configs: list[Config]
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [task for tasks in self.shards for task in tasks]
+
+    def configs_of(self, shard: int) -> list[Config]:
+        return [config for config in self.configs if config.shard == shard]
+
+
+def plan_files(plan: Plan, library: Install, folder: str, results: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each file's name and text.
+
+    `library` and `folder` have the full paths that the scripts will use, and `results` are those that exist.
+    """
+    yield TASKS, _table(("shard", *_CALL_COLUMNS, "cost", "result", "config"), _task_rows(plan, results))
+    rows = ([*_call_cells([each.line]), each.omission, as_cell(each.detail)] for each in plan.left_out)
+    yield LEFT_OUT, _table((*_CALL_COLUMNS, "why", "detail"), rows)
+    for number, tasks in enumerate(plan.shards):
+        configs = {config.name: config.result_name for config in plan.configs_of(number)}
+        yield f"{number}/{SHARD_SCRIPT}", shard_script(tasks, configs, library.folder)
+    for config in plan.configs:
+        yield _path_of(config), config.text
+    if plan.shards:
+        yield CHECKSUMS, library.checksums(plan.tasks[0].call.architecture)
+        yield ARRAY_SCRIPT, array_script(len(plan.shards), folder)
+
+
+def _path_of(config: Config) -> str:
+    return f"{config.shard}/{CONFIGS}/{config.name}"
+
+
+def _task_rows(plan: Plan, results: Mapping[str, str]) -> Iterator[list[object]]:
+    total = sum(task.cost for task in plan.tasks)
+    configs = {task.name: _path_of(config) for config in plan.configs for task in config.tasks}
+    for number, tasks in enumerate(plan.shards):
+        for task in tasks:
+            result = results.get(task.result_name, f"{number}/{RESULTS}/{task.result_name}")
+            yield [number, *_call_cells(task.lines), f"{task.cost / total:.6g}", result, configs.get(task.name, "")]
+
+
+def _call_cells(lines: Sequence[Covered]) -> list[object]:
+    first = lines[0]
+    words = map(as_cell, (first.transposes, first.types, first.call.features))
+    return [*first.call.size, *words, sum(line.calls for line in lines), f"{sum(line.share for line in lines):.6g}"]
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([columns, *rows])
+    return text.getvalue()

@@ -1,0 +1,164 @@
+"""Turning rows of a ledger into configs that run the old and the new kernel side by side."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from tunemerge.formats.tables import has_column, read_table
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.problem import problem_key
+from tunemerge.gemm.size import Size
+from tunemerge.logic.defaults import solution_defaults
+from tunemerge.logic.edit import edit_solution
+from tunemerge.logic.kernels import Kernel, kernels_of
+from tunemerge.logic.model import Header, Logic
+from tunemerge.logic.text.read import loads
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.ledger import WINNING
+from tunemerge.planning.extract import TIMING, Benchmark, tuning_config
+from tunemerge.util import files
+from tunemerge.util.errors import Faults, InputError
+
+_COLUMNS = ("file", "outcome", "delta_percent", "old_kernel", "new_kernel")
+_SCALARS = {"AssertAlphaValue": "DataInitTypeAlpha", "AssertBetaValue": "DataInitTypeBeta"}
+_SCALAR_CODES = {"0": 0, "1": 1}  # `DataInitName` in Tensile/ClientWriter.py
+
+
+class LedgerRow(NamedTuple):
+    size: Size
+    file: str
+    outcome: str
+    is_slower: bool
+    is_unproven: bool
+    kernels: tuple[str, ...]  # old, then new
+
+
+def read_ledger(path: str | Path) -> list[LedgerRow]:
+    """A release's sizes.csv, or any choice of its rows."""
+    rows = []
+    has_proof = has_column(path, "proof")  # since format 2
+    for size, cells in read_table(path, (*_COLUMNS, "proof") if has_proof else _COLUMNS):
+        has_rival = bool(cells.pop()) if has_proof else True  # a banned kernel is none
+        # A leading quote keeps a spreadsheet from taking the cell for a formula.
+        file, outcome, delta, *kernels = (cell.removeprefix("'") for cell in cells)
+        outcome = outcome.lower()
+        ids = tuple(dict.fromkeys(kernel.lower() for kernel in kernels if kernel))
+        is_written = outcome in WINNING
+        is_unproven = is_written and has_rival and len(ids) > 1 and not delta
+        rows.append(LedgerRow(size, file, outcome, is_written and _is_negative(delta), is_unproven, ids))
+    return rows
+
+
+def read_contested(path: Path) -> dict[str, str]:
+    """By file, logic with the kernels that lost or were replaced. A release of format 1 has none."""
+    if not path.exists():
+        return {}
+    try:
+        return msgspec.json.decode(files.read_text(path), type=dict[str, str])
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: is damaged ({error}). Copy the release again.") from None
+
+
+def _is_negative(cell: str) -> bool:
+    """Reads the text, since a spreadsheet may have saved the number with a decimal comma or a percent sign."""
+    is_zero = not cell.strip("-\N{MINUS SIGN}0.,%")
+    return cell.startswith(("-", "\N{MINUS SIGN}")) and not is_zero
+
+
+def retune_configs(
+    rows: Sequence[LedgerRow],
+    merged: Sequence[LogicFile],
+    contested: Mapping[str, str],
+    others: Sequence[LogicFile],
+    faults: Faults,
+) -> Iterator[tuple[str, str]]:
+    """For each file of the ledger, its path and a config. Kernels are looked for in that order of places."""
+    by_path = {file.path: file for file in merged}
+    by_file = defaultdict(list)
+    for row in rows:
+        by_file[row.file].append(row)
+    for path, own_rows in by_file.items():
+        with faults.collect():
+            kept = loads(contested[path].encode(), path) if path in contested else None
+            own = list(filter(None, (by_path[path].load() if path in by_path else None, kept)))
+            if not own:
+                raise InputError(
+                    f"The ledger names {path}, which the release's logic lacks. Give the ledger's release. "
+                    "A rejected night keeps only the kernels of its undecided, unproven and slower rows."
+                )
+            sizes: dict[str, dict[Size, None]] = defaultdict(dict)
+            for size, kernel in _duels(own_rows, kept):
+                sizes[kernel][size] = None
+            found = _find_kernels(set(sizes), path, own, others)
+            yield path, timed_config([Benchmark(*found[kernel], list(sizes[kernel])) for kernel in sizes])
+
+
+def _duels(rows: Sequence[LedgerRow], contested: Logic | None) -> Iterator[tuple[Size, str]]:
+    """Each size with each kernel to time on it. What else stands in a row's way is in the rows of `contested`."""
+    yield from ((row.size, kernel) for row in rows for kernel in row.kernels)
+    if contested and contested.header.kind != Kind.RANGE:
+        kernels, length = kernels_of(contested), contested.header.size_length
+        pairs = [(row.size[:length], kernels[row.position].id) for row in contested.rows]
+        offered = {kernel for row in rows for kernel in row.kernels[-1:]}
+        sizes = {size for size, kernel in pairs if kernel in offered}
+        yield from (pair for pair in pairs if pair[0] in sizes)
+
+
+def timed_config(benchmarks: Sequence[Benchmark]) -> str:
+    """A config for a run that needs no attention, and whose timings can decide between stored kernels."""
+    return tuning_config(list(map(_accepted, benchmarks)), settings=_settings(benchmarks))
+
+
+def _accepted(benchmark: Benchmark) -> Benchmark:
+    """Tensile's tuning refuses many older kernels that its build still ships, and one refusal ends a whole run."""
+    logic, position, sizes = benchmark
+    solution = logic.solutions[position]
+    if logic.header.dialect != "tensile" or solution_defaults("tensile").keys() <= solution.params.keys():
+        return benchmark
+    return Benchmark(replace(logic, solutions=(edit_solution(solution, {"NoReject": True}),), rows=()), 0, sizes)
+
+
+def _settings(benchmarks: Sequence[Benchmark]) -> dict[str, Any]:
+    """The call must be one that narrow kernels take too. A kernel that fails must not keep logic from being written."""
+    header = benchmarks[0].logic.header
+    settings: dict[str, Any] = {**TIMING, "ExitOnFails": 0}
+    if header.dialect == "tensilelite":
+        # Or it gives a size to its last group, and asks the terminal what to do where it cannot read the clock.
+        settings["UseEffLike"] = False
+    if header.metric == "CUEfficiency":
+        settings["PerformanceMetric"] = header.metric
+    for logic, position, _ in benchmarks:
+        for key, *values in sorted(Kernel(logic.solutions[position], header).needs.conditions):
+            if key == "AssertCEqualsD":
+                settings["CEqualD"] = True
+            elif key in _SCALARS and values[0] in _SCALAR_CODES:
+                settings.setdefault(_SCALARS[key], _SCALAR_CODES[values[0]])
+    return settings
+
+
+def _find_kernels(
+    wanted: set[str], path: str, own: Sequence[Logic], others: Sequence[LogicFile]
+) -> dict[str, tuple[Logic, int]]:
+    def problem_of(header: Header) -> tuple[object, ...]:
+        return header.architecture, problem_key(header.problem, header.dialect)
+
+    found: dict[str, tuple[Logic, int]] = {}
+    header = own[0].header
+    alike = [file for file in others if problem_of(file.header) == problem_of(header)]
+    alike.sort(key=lambda file: file.path != path)  # a file of the same name is the likeliest to have them
+    for loaded in chain(own, (file.load() for file in alike)):
+        logic = replace(loaded, header=header)
+        kernels = enumerate(kernels_of(logic))
+        in_this_file = {name: (logic, position) for position, kernel in kernels for name in kernel.ids}
+        found = in_this_file | found  # an earlier file's kernel stays
+        if wanted <= found.keys():
+            return found
+    raise InputError(
+        f"{path}: the kernel {min(wanted - found.keys())} is not in the release. "
+        "Give the base tree, or for rejected rows the partials, with --base."
+    )

@@ -1,0 +1,114 @@
+"""What serves a size once its row is gone, and which calls are left with no kernel."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from tunemerge.gemm.kind import TABLELESS_KINDS
+from tunemerge.gemm.size import Size
+from tunemerge.gemm.workload import WorkloadCall
+from tunemerge.logic.headers import subject_of
+from tunemerge.logic.tree import LogicFile
+from tunemerge.merge import SENSELESS, beyond_reach
+from tunemerge.merging.guard import probes
+from tunemerge.merging.guard_library import Pick, Runtime
+from tunemerge.merging.neighbours import Surroundings
+from tunemerge.review.impact import SWEEP
+from tunemerge.review.records import Aftermath, Successor
+from tunemerge.runtime.calls import ordinary_call
+from tunemerge.targets.base import MALFORMED
+from tunemerge.util.cache import Cache, Key
+from tunemerge.util.errors import InputError
+
+
+class Loss(Struct, frozen=True):
+    """What one file has lost."""
+
+    file: LogicFile  # as it was
+    sizes: list[Size]  # of its rows that are gone, or that an edit wrote
+    banned: list[str]  # the ids of its kernels that a ban took
+
+
+class _AftermathKey(Key, frozen=True):
+    path: str
+    sizes: list[Size]
+    banned: list[str]
+    trees: list[list[tuple[str, str]]]  # the paths and digests of the files that may answer, before and after
+    workload: Sequence[WorkloadCall]
+    target: str
+    custom_kernels: str
+
+
+def aftermath(
+    loss: Loss, before: Surroundings, after: Surroundings, workload: Sequence[WorkloadCall], cache: Cache
+) -> Aftermath:
+    """`before` and `after` hold the whole tree."""
+    file = loss.file
+    before, after = (each.among(each.files, file.header) for each in (before, after))
+    trees = [[(other.path, other.digest) for other in each.files] for each in (before, after)]
+    key = _AftermathKey(
+        file.path, loss.sizes, loss.banned, trees, workload, after.target_name, after.custom_kernels.digest
+    )
+    return cache.memo(key, Aftermath, partial(_aftermath, loss, before, after, workload))
+
+
+def _aftermath(loss: Loss, before: Surroundings, after: Surroundings, workload: Sequence[WorkloadCall]) -> Aftermath:
+    path, header = loss.file.path, loss.file.header
+    doubt = beyond_reach(path, header, after)
+    if not doubt:
+        try:
+            return _follow(loss, before, after, workload)
+        except InputError:  # its message has a location, which a release must not
+            doubt = f"Its logic is beyond {after.target_name}."
+        except MALFORMED:
+            doubt = SENSELESS
+    return Aftermath(path, [_successor(size, Pick(doubt=doubt), path) for size in loss.sizes])
+
+
+def _follow(loss: Loss, before: Surroundings, after: Surroundings, workload: Sequence[WorkloadCall]) -> Aftermath:
+    path, header = loss.file.path, loss.file.header
+    asked = {size: probes(size[: header.size_length]) for size in loss.sizes}
+    calls = [probe for own in asked.values() for probe in own]
+    if loss.banned:
+        call = ordinary_call(header, after.target)
+        calls += [*(each.size for each in workload if each.is_for(call)), *SWEEP]
+    calls = list(dict.fromkeys(calls))
+    picks = Runtime([], after).picks(header, calls) if after.files else [Pick()] * len(calls)
+    now = dict(zip(calls, picks, strict=True))
+    result = Aftermath(path, [_successor(size, now[own[0]], path) for size, own in asked.items()])
+    if loss.banned:
+        result.stranded = _once_served(loss, [call for call, pick in now.items() if pick == Pick()], before)
+        # The search for one best kernel does not look at every list of solutions, and other callers do.
+        subjects = {subject_of(file.header) for file in after.files}
+        result.is_last_of_its_problem = header.kind in TABLELESS_KINDS and subject_of(header) not in subjects
+    return result
+
+
+def _once_served(loss: Loss, calls: Collection[Size], before: Surroundings) -> list[Size]:
+    """The calls that a banned kernel of this file served."""
+    if not calls:
+        return []
+    picks = Runtime([], before).picks(loss.file.header, list(calls))
+    is_new = all(file.path != loss.file.path for file in before.files)  # as when an edit has renamed it
+    return [
+        call
+        for call, pick in zip(calls, picks, strict=True)
+        if pick.table and (is_new or pick.table.path == loss.file.path) and _kernel_id(pick) in loss.banned
+    ]
+
+
+def _kernel_id(pick: Pick) -> str:
+    return pick.table.kernels[pick.position].id if pick.table else ""
+
+
+def _successor(size: Size, pick: Pick, own_path: str) -> Successor:
+    return Successor(size, _kernel_id(pick), _describe(pick, own_path), is_certain=not pick.doubt)
+
+
+def _describe(pick: Pick, own_path: str) -> str:
+    if pick.table is None:
+        return f"what serves it now is not known. {pick.doubt}" if pick.doubt else "no kernel serves it now"
+    row = f", from the row {list(pick.key)}" if pick.key else ""
+    place = "" if pick.table.path == own_path else f" in {pick.table.path}"
+    return f"now served by {_kernel_id(pick)}{row}{place}"

@@ -1,0 +1,122 @@
+"""Which solutions accept a call, and whether one can run a size at all.
+
+The first is what `SingleSolutionLibrary` in SingleSolutionLibrary.hpp asks of each.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tunemerge.gemm.call import Call, Predicate
+from tunemerge.library.reader import Library
+from tunemerge.runtime.predicates import Mask, Sizes, UnknownPredicateError, Verdict, holds
+from tunemerge.runtime.tables import Rows
+from tunemerge.runtime.workspace import SizeMapping, Task, fits_task
+from tunemerge.util.packing import pack, unpack
+
+_Condition = bytes | SizeMapping  # a packed predicate, or the buffers that must fit the workspace
+_decode_members = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+# The predicates that the size and the GPU settle. Any other may hold for one call of a size and fail for the next.
+OF_THE_SIZE = frozenset(
+    "AIGreaterThanEqual AILessThanEqual BatchSizeEqual BoundSizeMultiple BufferLoadOffsetLimitCheck "
+    "BufferLoadOffsetLimitCheck_Beta BufferStoreOffsetLimitCheck Free0SizeMultiple Free1SizeMultiple "
+    "FusedA2ATileDivisible GlobalSplitUCheckMinK LeadingFree0SizesGreaterOrEqual LeadingFree1SizesGreaterOrEqual "
+    "SizeEqual SizeGreaterThan SizeInRange SizeLessThan SizeMultiple SynchronizerSizeCheck WorkgroupMappingXCCCheck "
+    "WorkgroupNumberCheck WorkspaceCheck".split()
+)
+
+
+class _Predicate(msgspec.Struct):
+    type: str
+    value: msgspec.Raw = msgspec.Raw()
+
+
+_decode_predicate = msgspec.msgpack.Decoder(_Predicate).decode
+
+
+class _Record(Task, rename="camel", kw_only=True):
+    problem_predicate: msgspec.Raw
+    hardware_predicate: msgspec.Raw
+
+    def conditions(self) -> list[_Condition]:
+        of_problem = _decode_predicate(self.problem_predicate)
+        members = _decode_members(of_problem.value) if of_problem.type == "And" else [self.problem_predicate]
+        packed = map(bytes, (self.hardware_predicate, *members))
+        return [*packed, self.size_mapping] if self.checks_workspace else [*packed]
+
+
+class Conditions:
+    """Those of some solutions, which are named by their positions. Most recur in many, and are asked once."""
+
+    def __init__(self, library: Library, indices: Sequence[int]) -> None:
+        self._count = len(indices)
+        self._holders: dict[_Condition, list[int]] = defaultdict(list)
+        for position, index in enumerate(indices):
+            for condition in library.solution_as(index, _Record).conditions():
+                self._holders[condition].append(position)
+
+    def usable(self, call: Call, sizes: Sizes) -> Mask:
+        """For each size, which of the solutions accept it."""
+        sizes = np.asfortranarray(sizes)  # predicates read columns
+        by_solution = np.ones((self._count, len(sizes)), np.bool_)
+        for condition, holders in self._holders.items():
+            verdict = _verdict(condition, call, sizes)
+            if not np.all(verdict):
+                for position in holders:
+                    by_solution[position] &= verdict
+        return np.ascontiguousarray(by_solution.T)
+
+    def accept(self, call: Call, sizes: Sizes, solutions: Rows) -> Mask:
+        """For each size, whether the one solution that is given for it accepts it."""
+        order = np.argsort(solutions)
+        by_solution = np.split(order, np.searchsorted(solutions[order], np.arange(1, self._count)))
+        accepted = np.ones(len(sizes), np.bool_)
+        for condition, holders in self._holders.items():
+            own = np.concatenate([by_solution[position] for position in holders])
+            accepted[own] &= _verdict(condition, call, sizes.take(own, axis=0))
+        return accepted
+
+
+def _verdict(condition: _Condition, call: Call, sizes: Sizes) -> Verdict:
+    if isinstance(condition, bytes):
+        return holds(msgspec.msgpack.decode(condition), call, sizes)
+    verdict = fits_task(condition, call, sizes)
+    if verdict is None:
+        raise UnknownPredicateError("WorkspaceCheck of an automatic split, or of Stream-K with no CU count,")
+    return verdict
+
+
+def can_run(record: Mapping[str, Any], call: Call, sizes: Sizes) -> Mask:
+    """A condition that is not modelled is taken to hold, so a False is certain."""
+    verdicts = np.ones(len(sizes), np.bool_)
+    if mapping := checked_mapping(pack(record)):
+        verdicts = can_hold_buffers(mapping, call, sizes)
+    for condition in record["problemPredicate"].get("value", ()):
+        if tag_of(condition) in OF_THE_SIZE:
+            with suppress(UnknownPredicateError):
+                verdicts &= holds(condition, call, sizes)
+    return verdicts
+
+
+def checked_mapping(packed_record: bytes) -> SizeMapping | None:
+    """The size mapping of a solution whose task predicate limits its buffers."""
+    try:
+        task = unpack(packed_record, Task)
+    except msgspec.ValidationError:  # a hand-edited kernel may have any value
+        return None
+    return task.size_mapping if task.checks_workspace else None
+
+
+def can_hold_buffers(mapping: SizeMapping, call: Call, sizes: Sizes) -> Mask:
+    """As `can_run`, for a `checked_mapping` alone."""
+    verdict = fits_task(mapping, call, sizes)
+    return np.full(len(sizes), True if verdict is None else verdict)
+
+
+def tag_of(predicate: Predicate) -> str:
+    """An `And` here joins predicates of one sort, one for each dimension."""
+    return tag_of(predicate["value"][0]) if predicate["type"] == "And" else predicate["type"]

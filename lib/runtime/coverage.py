@@ -1,0 +1,188 @@
+"""Which calls of a workload have a row of their own in a library."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import ceil
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tunemerge.formats.calls import Workload
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import Size
+from tunemerge.gemm.workload import WorkloadCall
+from tunemerge.library.nodes import NodeType, RowsNode
+from tunemerge.library.reader import Library, well_formed
+from tunemerge.runtime.coverage_records import Match as Match
+from tunemerge.runtime.logged_calls import Installed, OtherLibrary, choices_for
+from tunemerge.runtime.requests import Ambiguous, NotOffered, Offer
+from tunemerge.runtime.select import Choice, Selector
+
+_NO_TREE: RowsNode = {"type": NodeType.HARDWARE, "rows": []}
+
+
+class Covered(Struct, kw_only=True, gc=False):
+    """Calls that differ only in their operands, such as leading dimensions, are one where they get one kernel."""
+
+    call: WorkloadCall  # the most frequent of them
+    problem: str  # in words, with what the library settles
+    calls: int
+    share: float = 0  # of the workload's floating-point operations
+    match: Match
+    choice: Choice
+    reason: str = ""  # why there is no kernel, or it is not known
+    offer: Offer | None = None
+    runtime_call: Call | None = None
+    tile: Size = ()
+    ran: Counter[int]  # the indices that the log says ran, with their counts
+
+    @property
+    def work(self) -> int:
+        return self.call.flops * self.calls
+
+    @property
+    def transposes(self) -> str:
+        return self.call.transposes or (self.offer.transposes if self.offer else "")
+
+    @property
+    def types(self) -> str:
+        return str((self.offer.types if self.offer else self.call.types) or "")
+
+    @property
+    def fill(self) -> float | None:
+        return fill_of(self.call.size, self.tile)
+
+    @property
+    def agrees(self) -> bool | None:
+        """None unless both the log and the library name a solution."""
+        if not self.ran or self.match == Match.UNKNOWN:
+            return None
+        return set(self.ran) == {self.choice.index}
+
+
+class Total(Struct, frozen=True):
+    distinct: int
+    calls: int
+    share: float
+
+
+class _Shape(Struct, rename="camel"):
+    macro_tile: tuple[int, ...]
+
+
+class _Record(Struct, rename="camel"):
+    size_mapping: _Shape
+
+
+def cover(installed: Installed, workload: Workload) -> list[Covered]:
+    """With the most work first."""
+    lines: dict[tuple[object, ...], Covered] = {}
+    for own in each_covered(installed, [logged for logged, _ in workload.calls.most_common()]):
+        logged = own.call
+        # TunableOp's rows name no library, and may be the calls that a log has too.
+        line = lines.setdefault((logged.size, own.problem, own.choice.index, own.match, own.reason), own)
+        line.calls += workload.calls[logged]
+        for ran, count in workload.ran.get(logged, {}).items():
+            line.ran[ran.solution] += count
+    work = sum(line.work for line in lines.values())
+    for line in lines.values():
+        line.share = line.work / work if work else 0
+    return sorted(lines.values(), key=lambda line: (-line.work, line.call.size, line.problem))
+
+
+def each_covered(installed: Installed, calls: Sequence[WorkloadCall]) -> Iterator[Covered]:
+    """One for each of the calls, in their order, and not yet counted."""
+    found = [(logged, installed.look_up(logged)) for logged in calls]
+    choices = _choices(installed.selector, found)
+    tile_of = tile_finder()
+    problems = {kind: _problem(kind, installed) for kind in {logged.kind for logged in calls}}
+    for logged, resolved in found:
+        problem = problems[logged.kind]
+        line = Covered(call=logged, problem=problem, calls=0, match=Match.NONE, choice=Choice(), ran=Counter())
+        if isinstance(resolved, NotOffered):
+            if isinstance(resolved, OtherLibrary | Ambiguous):
+                line.match, line.reason = Match.UNKNOWN, f"the library {resolved}"
+            else:  # a logged call is what it is, so there is no remedy
+                line.reason = f"the library {resolved.args[0]}"
+        else:
+            line.offer, line.runtime_call = resolved
+            choice = choices[logged]
+            if 0 in logged.size[:3]:
+                line.reason = "the result is empty, so no kernel runs"
+            else:
+                line.choice, line.match, line.tile = choice, match_of(logged.size, choice), tile_of(choice)
+                line.reason = "no kernel of its type accepts the call" if line.match == Match.NONE else choice.unknown
+        yield line
+
+
+def _choices(
+    selector: Selector, found: Iterable[tuple[WorkloadCall, tuple[Offer, Call] | NotOffered]]
+) -> dict[WorkloadCall, Choice]:
+    """One problem at a time, since its tables can take 100 MiB. A choice keeps only the solutions of its part."""
+    by_problem = defaultdict(list)
+    for logged, resolved in found:
+        if not isinstance(resolved, NotOffered):
+            offer, call = resolved
+            by_problem[offer.types, offer.transposes].append((logged, call))
+    choices = {}
+    parts: dict[str, Library] = {}
+    for asked in by_problem.values():
+        for (logged, _), choice in zip(asked, choices_for(selector, asked), strict=True):
+            if choice.library and choice.library.path not in parts:
+                parts[choice.library.path] = choice.library._replace(tree=_NO_TREE)
+            choices[logged] = replace(choice, library=choice.library and parts[choice.library.path])
+        selector.forget_parts()
+    return choices
+
+
+def _problem(kind: WorkloadCall, installed: Installed) -> str:
+    found = installed.look_up(kind)
+    if isinstance(found, NotOffered):
+        return kind.problem
+    offer, _ = found
+    return kind._replace(types=offer.types, transposes=kind.transposes or offer.transposes).problem
+
+
+def match_of(size: Size, choice: Choice) -> Match:
+    if choice.index is None:
+        return Match.UNKNOWN if choice.unknown else Match.NONE
+    m, n, _, k = size
+    is_own = choice.table != Kind.RANGE and choice.row in (size, (m, n, k))  # many tables have no batch in their keys
+    return Match.EXACT if is_own else Match.NEAR
+
+
+def tile_finder() -> Callable[[Choice], Size]:
+    """The macro tile of a choice, or (). For the choices of one library, each of whose records it reads once."""
+    tiles: dict[tuple[int, int], Size] = {}
+
+    def tile_of(choice: Choice) -> Size:
+        if choice.library is None or choice.index is None:
+            return ()
+        key = (id(choice.library), choice.index)
+        if key not in tiles:
+            with well_formed(choice.library.path):
+                tiles[key] = choice.library.solution_as(choice.index, _Record).size_mapping.macro_tile[:2]
+        return tiles[key]
+
+    return tile_of
+
+
+def fill_of(size: Size, tile: Size) -> float | None:
+    """The part of the tiles' area that lies inside the result."""
+    if len(tile) < 2 or min(*tile, *size[:2]) <= 0:
+        return None
+    (m, n, _, _), (tile_m, tile_n) = size, tile
+    return m * n / (ceil(m / tile_m) * tile_m * ceil(n / tile_n) * tile_n)
+
+
+def total_of(lines: Iterable[Covered]) -> Total:
+    lines = list(lines)
+    return Total(len(lines), sum(line.calls for line in lines), sum(line.share for line in lines))
+
+
+def mean_fill(weighted: Iterable[tuple[float, float | None]]) -> float | None:
+    """From the work and the fill of each call."""
+    filled = [(work, fill) for work, fill in weighted if fill]
+    weight = sum(work for work, _ in filled)
+    return sum(work * fill for work, fill in filled) / weight if weight else None

@@ -1,0 +1,143 @@
+"""What an installed library makes of the calls of a workload."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.datatypes import Dialect
+from tunemerge.gemm.size import MAX_NUMBER, Size
+from tunemerge.gemm.workload import LIBRARY_NAMES, Epilogue, Operands, WorkloadCall
+from tunemerge.library.reader import well_formed
+from tunemerge.runtime.requests import Ambiguous, NotOffered, Offer, Request, call_from, offer_for, offers_in
+from tunemerge.runtime.select import Choice, Selector
+from tunemerge.util.errors import InputError
+
+
+class OtherLibrary(NotOffered):
+    """The call was made to rocBLAS and this is hipBLASLt's library, or the reverse."""
+
+
+class Installed:
+    """A library on one GPU. `defaults` names the GPU, and gives what a call leaves open."""
+
+    def __init__(self, selector: Selector, defaults: Request) -> None:
+        self.selector, self.defaults = selector, defaults
+        self.offers = offers_in(selector.root)
+        self.dialect: Dialect = self.offers[0].dialect
+        self._resolved: dict[WorkloadCall, tuple[Offer, Call] | NotOffered] = {}
+
+    @classmethod
+    def open(cls, location: str | Path, defaults: Request) -> "Installed":
+        with well_formed(str(location)):
+            return cls(Selector.open(location, defaults.architecture), defaults)
+
+    def request_for(self, logged: WorkloadCall) -> Request:
+        defaults = self.defaults
+        return defaults._replace(
+            types=logged.types or defaults.types,
+            transposes=logged.transposes or defaults.transposes,
+            compute_inputs=logged.compute_inputs if logged.types else defaults.compute_inputs,
+            epilogue=defaults.epilogue if logged.epilogue is None else logged.epilogue,
+            is_strided=defaults.is_strided if logged.is_strided is None else logged.is_strided,
+        )
+
+    def resolve(self, logged: WorkloadCall) -> tuple[Offer, Call]:
+        """Raises `NotOffered`, with a message that goes after the library's name."""
+        found = self.look_up(logged)
+        if isinstance(found, NotOffered):
+            raise type(found)(*found.args)
+        return found
+
+    def look_up(self, logged: WorkloadCall) -> tuple[Offer, Call] | NotOffered:
+        """As `resolve`, but it returns what that raises."""
+        kind = logged.kind
+        if kind not in self._resolved:
+            try:
+                self._resolved[kind] = self._resolve(kind)
+            except NotOffered as error:
+                self._resolved[kind] = error
+        return self._resolved[kind]
+
+    def require_defaults_for(self, calls: Iterable[WorkloadCall]) -> None:
+        """Refuses a list of bare sizes where the library has several problems that they could be of."""
+        bare = next((logged for logged in calls if not (logged.types and logged.transposes)), None)
+        if bare and isinstance(found := self.look_up(bare), Ambiguous):
+            raise InputError(f"{self.selector.root.path}: {found} Use --types, --transposes and --cu-count.")
+
+    def _resolve(self, logged: WorkloadCall) -> tuple[Offer, Call]:
+        request = self.request_for(logged)
+        called = logged.library or ("tensilelite" if logged.epilogue not in (None, Epilogue()) else self.dialect)
+        if called != self.dialect:
+            own, other = LIBRARY_NAMES[self.dialect], LIBRARY_NAMES[called]
+            raise OtherLibrary(f"is a {own} library, and the call is to {other}. Give {other}'s library.")
+        offer = offer_for(request, self.offers)
+        return offer, _with_switches(call_from(request, offer), logged)
+
+
+def choices_for(selector: Selector, asked: Sequence[tuple[WorkloadCall, Call]]) -> list[Choice]:
+    """The runtime's choice for each logged call, given the `Call` that it makes. Equal ones should be one object."""
+    choices = [Choice()] * len(asked)
+    groups: dict[tuple[int, float, float, bool], list[int]] = defaultdict(list)
+    for at, (logged, call) in enumerate(asked):
+        if reason := _beyond_selection(logged):
+            choices[at] = Choice(unknown=reason)
+        else:
+            operands = logged.operands
+            groups[id(call), class_of(operands.alpha), class_of(operands.beta), operands.is_in_place].append(at)
+    for (_, alpha, beta, is_in_place), places in groups.items():
+        call = asked[places[0]][1]._replace(alpha=alpha, beta=beta, is_in_place=is_in_place)
+        sizes = [asked[at][0].size for at in places]
+        if any(asked[at][0].operands.leading != Operands().leading for at in places):
+            sizes = [with_strides(asked[at][0], call) for at in places]
+        with well_formed(selector.root.path):
+            for at, choice in zip(places, selector.select(call, sizes), strict=True):
+                choices[at] = choice
+    return choices
+
+
+def _beyond_selection(logged: WorkloadCall) -> str:
+    if logged.is_grouped:
+        return "one kernel is chosen for a whole grouped call"
+    if logged.operands.alpha == 0:
+        return "with alpha 0 there is no product"
+    return logged.unusual and f"the call has {logged.unusual}"
+
+
+def class_of(scalar: float | None) -> float:
+    """Kernels tell only these values from the rest. One that is not logged is taken for 1."""
+    return 1 if scalar is None else scalar if scalar in (-1, 0, 1) else 2
+
+
+def with_strides(logged: WorkloadCall, call: Call) -> Size:
+    """The size, the leading dimensions and the strides. D lies as C does, and C is packed, unless the log says."""
+    m, n, _, k = logged.size
+    shapes = call.shapes(m, n, k)
+    lda, ldb, ldc, ldd = logged.operands.leading
+    leading = [own or rows for own, (rows, _) in zip((lda, ldb, ldc, ldd or ldc), shapes, strict=True)]
+    of_a, of_b, of_c, of_d = logged.operands.strides
+    strides = [
+        min(step * columns, MAX_NUMBER) if own is None else own
+        for own, step, (_, columns) in zip(
+            (of_a, of_b, of_c, of_c if of_d is None else of_d), leading, shapes, strict=True
+        )
+    ]
+    return (*logged.size, *leading, *strides)
+
+
+def _with_switches(call: Call, logged: WorkloadCall) -> Call:
+    """Follows `ConstructTensileProblem` in each library's tensile_host.cpp."""
+    flags = logged.flags
+    switches = {
+        "groupedGemm": logged.is_grouped,
+        "swizzleTensorA": "A" in logged.swizzled,
+        "swizzleTensorB": "B" in logged.swizzled,
+        "stochasticRounding": "stochastic_rounding" in flags and "Float8" in call.problem["dType"],
+    }
+    return call._replace(
+        problem={**call.problem, **switches},
+        metric="CUEfficiency" if "use_cu_efficiency" in flags else call.metric,
+        fp16_alt="fp16_alt_impl" in flags,
+        fp16_alt_round="fp16_alt_impl_round" in flags,
+        allows_atomics=call.allows_atomics and "atomics_not_allowed" not in flags,
+    )

@@ -1,0 +1,270 @@
+"""Adding results to a tuned folder's record, and the ledger of what became of each line."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tunemerge.gemm.kind import TABLELESS_KINDS, Kind
+from tunemerge.installed.indices import Located
+from tunemerge.installed.refit import Fitting
+from tunemerge.installed.routes import problem_test
+from tunemerge.library import file_names
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Served, Status
+from tunemerge.review.records import BanEffect
+from tunemerge.targets.base import Target
+from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.tuned import record
+from tunemerge.tuned.bans import require_every_call_served, rows_taken_out
+from tunemerge.tuned.build import Built, build, has_its_row, is_picked
+from tunemerge.tuned.edited_rows import EditedRow, edited_rows
+from tunemerge.tuned.index_results import UNFIT, Named
+from tunemerge.tuned.partials import Applied, Applier, Recorded, Tuning
+from tunemerge.tuned.placing import Obstacle, Pick, Placer, depends_on_the_caller, whole_size
+from tunemerge.tuned.record import Line, as_newest, by_subject, in_order, joined
+from tunemerge.tuned.searches import (
+    Decided,
+    Winner,
+    against_the_present,
+    beaten_by_the_default,
+    contest,
+    entry_for,
+    refusal,
+)
+from tunemerge.util.errors import Faults
+from tunemerge.util.packing import pack
+
+_NAME_SHOWN = 80  # characters
+_LACKS_ITS_KERNEL = (Obstacle.GONE, Obstacle.SEVERAL, Obstacle.NO_TABLE)
+
+
+class Finished(NamedTuple):
+    built: Built
+    tables: list[Applied]  # the ledger of the lines, without the partials'
+    bans: list[BanEffect]
+    to_tune_again: dict[Line, Obstacle]
+
+
+class Update:
+    """The record of one run of `apply`. `placer` knows its bans, and `scratch` is a folder for trials."""
+
+    def __init__(self, placer: Placer, target: Target, lines: Sequence[Line], scratch: Path) -> None:
+        self._placer, self._target, self._scratch = placer, target, scratch
+        self._earlier = self.lines = in_order(lines)
+        self._winners: dict[Line, Winner] = {}
+        self._decided: list[Decided] = []
+        self._of_partials: set[Line] = set()  # which the merge's own ledger tells of
+        self._unfit: dict[Line, Obstacle] = {}
+
+    @cached_property
+    def _present(self) -> Built:
+        """The library as the record has it before this run's results."""
+        return build(self._placer, self._target, self._earlier, self._scratch / "present", is_trial=True)
+
+    @property
+    def has_compared_times(self) -> bool:
+        return any(each.proof for each in self._winners.values()) or any(each.entry.proof for each in self._decided)
+
+    def add_partials(
+        self, applier: Applier, tunings: Sequence[Tuning], custom_kernels: CustomKernels, architectures: Collection[str]
+    ) -> list[Applied]:
+        """Merges them into a trial of the present tables, and records the rows that this changes."""
+        present, faults = self._present, Faults()
+        figures = {(each.solution_index, line.size): line.efficiency for line, each in present.live.items()}
+        fitting = Fitting(present.library, self._target, custom_kernels, self._scratch / "merged", is_trial=True)
+        tables = applier.apply(tunings, fitting, Recorded(self._placer.is_banned, figures), faults)
+        faults.raise_any()
+        entries = defaultdict(list)
+        for table in tables:
+            for entry in (entry for entry in table.change.entries if entry.outcome in WINNING):
+                for home in table.homes:
+                    entries[home, table.change.kind, *_without_batch(entry.size)].append((table, entry))
+        earlier = {(line.subject, line.kernel): line for line in present.live}
+        lines = []
+        for row in edited_rows(self._placer, present.library, fitting.edited, architectures):
+            if row.is_new:
+                key = (row.solution.place.home, row.line.table, *_without_batch(row.line.size))
+                lines.append(self._with_evidence(row, entries[key]))
+            else:
+                lines.append(earlier.get((row.line.subject, row.line.kernel), replace(row.line, source="the library")))
+        offered = {
+            (table.change.architecture, _without_batch(entry.size))
+            for table in tables
+            for entry in table.change.entries
+        }
+        contested = (line for line in present.live if (line.architecture, _without_batch(line.size)) in offered)
+        self._of_partials = {*self._add(lines), *(line for line in contested if line.entry == record.Entry.ROW)}
+        return tables
+
+    def _with_evidence(self, row: EditedRow, entries: Sequence[tuple[Applied, Entry]]) -> Line:
+        line, problem = row.line, pack(row.solution.record["problemType"])
+        for table, entry in entries:
+            header = table.header
+            is_its_table = header and header.cu_count == line.cu_count and problem_test(header, self._target)(problem)
+            if (
+                is_its_table
+                and line.size in (entry.size, _without_batch(entry.size))
+                and entry.size in table.fitted.live
+            ):
+                new, old = (
+                    float(each) if each and each > 0 else None for each in (entry.new_efficiency, entry.old_efficiency)
+                )
+                efficiency = new if line.table == Kind.GRID_BASED else line.efficiency  # a grid has no figures
+                return replace(line, source=entry.source, efficiency=efficiency, efficiency_before=old)
+        return replace(line, source="logic" if line.table in TABLELESS_KINDS else "the library")
+
+    def add_searches(self, named: Sequence[Named], defaults: Sequence[Line], min_gain: float) -> None:
+        present = self._present
+        winners, losers = contest(named, defaults)
+        winners, behind = against_the_present(winners, self._placer, present, min_gain)
+        beaten = list(beaten_by_the_default(present, defaults))
+        self._decided += [*losers, *behind, *beaten]
+        leaving = {each.line for each in beaten}
+        self.lines = [line for line in self.lines if line not in leaving]
+        earlier = {(line.subject, line.kernel, line.build, line.workspace): line for line in present.live}
+        new = []
+        for winner in winners:
+            line = winner.line
+            known = earlier.get((line.subject, line.kernel, line.build, line.workspace))
+            if known and known not in leaving:  # it keeps its evidence, so applying twice is applying once
+                self._winners[known] = winner
+            else:
+                new.append(winner)
+        self._winners |= zip(self._add([each.line for each in new]), new, strict=True)
+        # A winner whose kernel this build lacks is kept for another, where it takes no other line's place.
+        subjects = by_subject(self.lines)
+        lacking = [each.line for each in named if each.solution in _LACKS_ITS_KERNEL]
+        fastest = {line.subject: line for line in sorted(lacking, key=lambda line: line.efficiency or 0)}
+        self._add([line for subject, line in fastest.items() if subject not in subjects])
+        self._unfit = {each.line: each.solution for each in named if isinstance(each.solution, Obstacle)}
+
+    def _add(self, lines: Sequence[Line]) -> list[Line]:
+        newest = as_newest(lines, self.lines)
+        self.lines, _ = joined(self.lines, newest)
+        return newest
+
+    def finish(self, folder: Path, known: Collection[Line]) -> Finished:
+        """Writes the library's edited files. `known` are the lines that the folder has for this very install."""
+        placer = self._placer
+        built = build(placer, self._target, self.lines, folder)
+        require_every_call_served(placer, built.library)
+        decided = [*self._decided, *self._outcomes(built, known)]
+        bans = []
+        for ban, solutions in placer.banned.items():
+            if ban not in known or not solutions:
+                decided += rows_taken_out(placer, ban, built.library)
+                kernels = sorted({f"index {each.solution_index}" for each in solutions})
+                homes = sorted({each.place.home for each in solutions})
+                bans.append(
+                    BanEffect(f"The ban of {_shortened(ban.kernel.name)} on {ban.architecture}", kernels, homes, [])
+                )
+        served = {line.subject for line in built.live}
+        unserved = {
+            line.subject: (line, obstacle)
+            for line, obstacle in (self._unfit | built.obstacles).items()
+            if obstacle in (*_LACKS_ITS_KERNEL, *UNFIT) and line.subject not in served and len(line.size) in (3, 4)
+        }
+        return Finished(built, list(_by_table(decided)), bans, dict(unserved.values()))
+
+    def _outcomes(self, built: Built, known: Collection[Line]) -> Iterator[Decided]:
+        for line in self.lines:
+            if line.entry == record.Entry.BAN or not line.size or line in self._of_partials:
+                continue
+            if (obstacle := built.obstacles.get(line)) is None:
+                solution, winner = built.live[line], self._winners.get(line)
+                if line in known and not winner:
+                    entry = entry_for(line, solution, Outcome.UNCHANGED, Reason.IN_RECORD)
+                    entry = replace(entry, old_kernel=entry.new_kernel, proof=Proof.SAME_KERNEL)
+                else:
+                    entry = self._entry(line, solution, winner.present if winner else built.installed_picks[line])
+                yield Decided(line, solution, _with_service(entry, solution, built.picks[line]))
+            elif obstacle in UNFIT:
+                yield refusal(line, obstacle)
+            elif obstacle in _LACKS_ITS_KERNEL:
+                yield Decided(line, None, _waiting(line, obstacle))
+            elif obstacle == Obstacle.GIVES_WAY:
+                yield Decided(
+                    line, None, entry_for(line, None, Outcome.REJECTED, Reason.GIVES_WAY, built.rivals[line].source)
+                )
+            elif obstacle == Obstacle.SLOWER:
+                yield Decided(line, None, entry_for(line, None, Outcome.REJECTED, Reason.SLOWER))
+
+    def _entry(self, line: Line, solution: Located, before: Sequence[Pick]) -> Entry:
+        """For a live line, against what its calls had."""
+        winner, old = self._winners.get(line), before[0] if before else Pick(None, False, "")
+        is_carried = line.build != self._placer.install.build(line.architecture)
+        proof = winner.proof if winner else Proof.FIGURES if line.efficiency and line.efficiency_before else None
+        line = winner.line if winner else line
+        if is_carried:
+            line, proof = replace(line, efficiency_before=None), Proof.NONE
+        if before and has_its_row(solution, before):
+            entry = entry_for(line, solution, Outcome.UNCHANGED, Reason.IN_BASE)
+        elif not old.has_own_row:
+            entry = entry_for(line, solution, Outcome.ADDED, Reason.NEW_SIZE)
+        elif proof in (Proof.SAME_RUN, Proof.FIGURES):
+            entry = entry_for(line, solution, Outcome.REPLACED, Reason.FASTER)
+        else:
+            entry = entry_for(line, solution, Outcome.REPLACED, Reason.FORCED)
+            entry, proof = replace(entry, reason=f"named by {line.tool or 'the record'}"), Proof.NONE
+        remarks = ["timed with another library"] if is_carried and entry.outcome in WINNING else []
+        if winner and winner.named.passed_over:
+            remarks.append(f"the search's own winner is passed over, since {winner.named.passed_over}")
+        if before and is_picked(solution, before):
+            proof = Proof.SAME_KERNEL
+        return replace(entry, reason="; ".join([entry.reason, *remarks]), proof=proof, old_kernel=old.kernel)
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _NAME_SHOWN else f"{name[:_NAME_SHOWN]}..."
+
+
+def _without_batch(size: Sequence[int]) -> tuple[int, ...]:
+    return (size[0], size[1], size[3]) if len(size) == 4 else tuple(size)
+
+
+def _waiting(line: Line, obstacle: Obstacle) -> Entry:
+    return replace(entry_for(line, None, Outcome.ADDED, Reason.NEW_SIZE), reason=f"must be tuned again: {obstacle}")
+
+
+def _with_service(entry: Entry, solution: Located, picks: Sequence[Pick]) -> Entry:
+    if not picks or any(pick.unknown for pick in picks):
+        return replace(entry, served=Served.UNKNOWN)
+    if is_picked(solution, picks):
+        return replace(entry, served=Served.YES)
+    if depends_on_the_caller(solution.record):
+        reason = f"{entry.reason}; its kernel serves only some scalars or strides"
+        return replace(entry, reason=reason, served=Served.UNKNOWN)
+    return replace(entry, reason=f"{entry.reason}; the runtime does not pick it", served=Served.NO)
+
+
+def _by_table(decided: Sequence[Decided]) -> Iterator[Applied]:
+    groups = defaultdict(list)
+    for each in decided:
+        line = each.line
+        name = file_names.stem(each.solution.place.home) if each.solution else f"{line.types} {line.transposes}"
+        path = name if name.endswith(line.architecture) else f"{name} on {line.architecture}"
+        groups[path if line.table == Kind.EQUALITY else f"{path}/{line.table}", line.architecture, line.table].append(
+            each
+        )
+    for (path, architecture, kind), own in sorted(groups.items()):
+        entries = [
+            each.entry if kind == Kind.RANGE else replace(each.entry, size=whole_size(each.entry.size)) for each in own
+        ]
+        entries.sort(key=lambda entry: (entry.size, entry.source, entry.new_kernel))
+        is_live = (*WINNING, Outcome.UNCHANGED)
+        live = sorted({entry.size for entry in entries if entry.outcome in is_live and entry.served != Served.NO})
+        held = sorted({entry.size for entry in entries if entry.outcome in WINNING and not entry.new_kernel})
+        is_changed = any(entry.outcome in (*WINNING, Outcome.REMOVED) and entry.size not in held for entry in entries)
+        change = FileChange(
+            path=path,
+            architecture=architecture,
+            kind=kind,
+            status=Status.CHANGED if is_changed else Status.UNCHANGED,
+            entries=entries,
+            rows=(0, len(live)),
+            solutions=(0, 0),
+        )
+        yield Applied(None, [], change, Fitted(path, live, held, 0, []), [])

@@ -1,1 +1,0 @@
-"""Tuning configs that reproduce stored solutions."""

@@ -1,0 +1,54 @@
+import pytest
+
+from helpers import NAME, cube, labels, put, table, toy
+from tunemerge.api import load, merge, prune
+from tunemerge.review.diff import compare
+
+
+def test_diff_goes_by_meaning(cli, tmp_path):
+    old = put(toy([(1, "a", 10.0), (2, "b", 10.0), (3, "b", 10.0)], {"a": {"DepthU": 16}}), tmp_path / "old/x.yaml")
+    same = toy(
+        [(3, "b", 10.0), ((*cube(2), 5, 5, 5, 5), "b", 10), (1, "a", 10.0)],
+        {"b": {"SolutionNameMin": "other"}, "a": {"DepthU": 16}},
+    )
+    assert "No difference in meaning" in cli("diff", old, put(same, tmp_path / "same.yaml"))
+    put(
+        toy([(1, "c", 9.0), (2, "b", 10.0), (4, "b", 1.0)], {"c": {"Label": "a", "DepthU": 32}}),
+        tmp_path / "new/x.yaml",
+    )
+    printed = cli("diff", tmp_path / "old", tmp_path / "new")
+    assert "1 size added, 1 removed, 1 replaced (1 moved to another kernel); 1 kernel added, 1 removed" in printed
+    assert "(-10.00%)" in printed
+    assert "DepthU 16 -> 32" in printed
+
+
+def test_the_position_map_follows_each_kernel():
+    old = toy([(1, "a", 1.0), (2, "b", 1.0), (3, "c", 1.0)])
+    new = prune(merge(old, toy([(1, "b", 2.0)])).logic)
+    assert (labels(new), table(new)[2]) == (["c", "b"], (3, "c", 1.0))
+    assert [place[1:] for place in compare(old, new, "x").positions] == [(0, None), (1, 1), (2, 0)]
+
+
+def test_show_and_diff_work_on_libraries(cli, example):
+    cli("compile", example / "base", example / "old")
+    cli("merge", example / "base", example / "night", example / "base")
+    cli("compile", example / "base", example / "new")
+    assert "No difference" in cli("diff", example / "old", example / "old")
+    printed = cli("diff", example / "old", example / "new")
+    fallback = next(line for line in printed.splitlines() if "_fallback" in line)
+    assert "0 sizes added, 0 removed, 0 moved to another kernel" in fallback
+    assert "1 renamed" in fallback
+    logic = example / "base/aquavanjaram942" / NAME
+    rows = len(load(logic).rows)
+    assert f"{rows - 40} sizes added, 0 removed" in next(
+        line for line in printed.splitlines() if "HH_HPA" in line and "gfx942" in line
+    )
+    assert f"rows:         {rows} for {rows} sizes" in cli("show", logic, "--solutions")
+    assert f"rows:         {rows}\n" in cli("show", next((example / "new").glob("*HH_HPA*gfx942.dat")))
+
+
+@pytest.mark.parametrize("data", [b"", b"\x81\xa7library\x80", b"text"])
+def test_a_damaged_library_is_bad_input(cli, tmp_path, data):
+    for name in ("x.dat", "x.dat.zlib"):
+        (tmp_path / name).write_bytes(data)
+        assert name in cli("show", tmp_path / name, status=1)

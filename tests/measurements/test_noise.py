@@ -1,0 +1,158 @@
+"""Rule 9: a source that reads high or low is corrected before it is compared."""
+
+import random
+
+import pytest
+from benchmark_runs import write_run
+
+import example_data as made
+from helpers import CLASSIC, NAME, contents, cube, ledger_of, night_here, put, table, toy
+from tunemerge.api import MergeSettings, Partial, dumps, load, loads, merge, prune
+from tunemerge.measurements.noise import Corrected
+from tunemerge.night.plan import Shares
+
+BASE = toy([(side, "a", 100.0) for side in range(1, 21)])
+TRANSPOSED = made.header(TransposeA=True)
+
+
+def node(name, factor, shared=6, first=1, more=((20, "b", 97),)):
+    """It times the base's kernel on some sizes, and has a truly slower kernel for another."""
+    rows = [*((side, "a", 100 + side / 100) for side in range(first, first + shared)), *more]
+    return toy([(side, label, round(speed * factor, 3)) for side, label, speed in rows], path=name)
+
+
+def row_of(merged, side):
+    return next(row[1:] for row in table(merged.logic) if row[0] == side)
+
+
+def test_a_node_that_reads_high_does_not_win_with_a_slower_kernel():
+    merged = merge(BASE, node("hot", 1.08, more=[(20, "b", 97), (19, "b", 104), (30, "b", 50)]))
+    assert row_of(merged, 20) == ("a", 100)
+    assert row_of(merged, 19) == ("b", pytest.approx(104, abs=0.1))
+    assert row_of(merged, 30) == ("b", pytest.approx(50, abs=0.1))
+    assert merged.noise.corrections == [Corrected("hot", 0.9256, 6)]
+    assert all(entry.reason.endswith("; corrected by 0.9256, from 6 sizes") for entry in merged.ledger)
+    assert merged.notes[-1:] == [
+        "hot: reads 8.0% high on the same kernels and sizes, so its figures were corrected by 0.9256, from 6 sizes."
+    ]
+
+
+def test_a_faster_kernel_gets_past_a_base_whose_figures_are_stale():
+    merged = merge(BASE, node("today", 0.9, more=[(20, "b", 103)]))
+    assert row_of(merged, 20) == ("b", pytest.approx(103, abs=0.1))
+
+
+@pytest.mark.parametrize(("shared", "kernel"), [(4, "b"), (5, "a")])
+def test_five_sizes_are_needed(shared, kernel):
+    assert row_of(merge(BASE, node("hot", 1.08, shared)), 20)[0] == kernel
+
+
+@pytest.mark.parametrize(
+    "speeds",
+    [(108, 108.1, 108.2, 92, 100.1), (102, 104, 109, 115, 125, 140), (100.7, 100.8, 100.9, 100.8, 100.7, 100.6)],
+    ids=["three in five", "scattered", "slight"],
+)
+def test_only_a_consistent_difference_is_corrected(speeds):
+    partial = toy([(side, "a", speed) for side, speed in enumerate(speeds, 1)])
+    assert merge(BASE, partial).noise.corrections == []
+
+
+def test_copied_figures_neither_hide_a_bias_nor_are_corrected():
+    copies = [(side, "a", 100 / 1.08) for side in range(7, 20)]
+    merged = merge(BASE, node("hot", 1.08, more=[*copies, (20, "b", 97)]))
+    assert row_of(merged, 20) == ("a", 100)
+    assert [(each.outcome, each.new_efficiency) for each in merged.ledger if each.size == cube(7)] == [
+        ("unchanged", 100)
+    ]
+
+
+def test_a_source_does_not_look_low_once_the_base_has_taken_its_high_figures():
+    partial = toy([*((side, "a", 100 + 3 * (-1) ** side) for side in range(1, 13)), (20, "b", 99)])
+    once = merge(BASE, partial).logic
+    assert table(merge(once, partial).logic) == table(once)
+
+
+def test_without_a_measured_base_the_odd_one_of_three_is_corrected():
+    base = toy([(side, "a", 0.0) for side in range(1, 21)])
+    nodes = [node("one", 1, more=[(20, "c", 100)]), node("two", 1.002, more=[]), node("hot", 1.08)]
+    merged = merge(base, *nodes)
+    assert [each.source for each in merged.noise.corrections] == ["hot"]
+    assert row_of(merged, 20) == ("c", 100)
+
+
+def test_a_corrected_figure_must_lead_by_more_than_the_correction_may_be_wrong():
+    scattered = [(side, "a", 100 + offset) for side, offset in enumerate((-1, -1, 0, 0, 1, 1), 1)]
+    merged = merge(BASE, node("hot", 1.08, shared=0, more=[*scattered, (19, "b", 102.5), (20, "b", 103.5)]))
+    assert [row_of(merged, side)[0] for side in (19, 20)] == ["a", "b"]
+    assert row_of(merged, 6) == ("a", 100)
+    assert merged.ledger[-2].reason.startswith("faster by too little to tell from noise")
+
+
+def test_a_lead_in_one_run_needs_no_margin(tmp_path):
+    lines = [(side, [108 + offset, 108.2 + offset]) for side, offset in enumerate((-1, -1, 0, 0, 1, 1), 1)]
+    merged = merge(BASE, load(write_run(tmp_path, ("ab", lines))))
+    assert (len(merged.noise.corrections), {entry.outcome for entry in merged.ledger}) == (1, {"replaced"})
+
+
+def test_a_forced_source_is_taken_as_it_is():
+    merged = merge(BASE, Partial(node("hot", 1.08), "hot", policy="forced"))
+    assert (row_of(merged, 20), merged.noise.corrections) == (("b", 104.76), [])
+
+
+def test_the_losers_in_benchmark_data_show_the_bias_too(tmp_path):
+    lines = [(side, [108 + side / 100, 120]) for side in range(1, 7)]
+    merged = merge(BASE, load(write_run(tmp_path, ("ab", lines), ("c", [(20, [105])]))))
+    assert row_of(merged, 20) == ("a", 100)
+    assert row_of(merged, 1) == ("b", pytest.approx(111.1, abs=0.1))
+
+
+def test_the_noise_is_told_with_the_replacements_within_it():
+    retimed = [(side, "a", 100 + (-1) ** side) for side in range(1, 7)]
+    merged = merge(BASE, toy([*retimed, (19, "b", 100.5), (20, "b", 110)]))
+    assert merged.noise.summary(merged.ledger) == [
+        "Noise: 1.00%, from 6 repeated measurements; replacements within that: 1 of 2."
+    ]
+    assert merge(BASE, toy(retimed[:4])).noise.summary([]) == []
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_order_never_matters_and_merging_again_moves_no_kernel(seed):
+    chance = random.Random(seed)
+    true = {(side, label): chance.uniform(80, 100) for side in range(1, 41) for label in "abc"}
+    base = toy([(side, "a", round(true[side, "a"], 3)) for side in range(1, 41)])
+
+    def run(name, factor):
+        tried = [(side, chance.choice("aabc")) for side in chance.sample(range(1, 41), 30)]
+        return toy([(*key, round(true[key] * factor * chance.gauss(1, 0.002), 3)) for key in tried], path=name)
+
+    nodes = [run("hot", 1.08), run("cold", 0.9), run("true", 1)]
+    merged = merge(base, *nodes)
+    assert {each.source: round(each.factor, 1) for each in merged.noise.corrections} == {"hot": 0.9, "cold": 1.1}
+    assert all(true[side, label] > 0.99 * true[side, "a"] for side, label, _ in table(merged.logic))
+    once = dumps(prune(merged.logic))
+    assert dumps(prune(merge(base, *chance.sample(nodes, 3)).logic)) == once
+    again = merge(loads(once), *nodes, settings=MergeSettings(min_gain=0.002))
+    assert [row[:2] for row in table(again.logic)] == [row[:2] for row in table(merged.logic)]
+
+
+@pytest.fixture
+def two_files(tmp_path):
+    """A run that shares three sizes with each of two files."""
+    for header, name in ((CLASSIC, NAME), (TRANSPOSED, NAME.replace("Ailk", "Alik"))):
+        kernels = [made.kernel(header), made.kernel(header, (4, 2))]
+        rows = [(cube(64 * side), 0, 100.0 + side) for side in range(1, 5)]
+        put(made.logic(header, kernels[:1], rows), tmp_path / "base" / name)
+        rows = [*((size, 0, round(speed * 1.08, 3)) for size, _, speed in rows[:3]), (cube(256), 1, 110.0)]
+        put(made.logic(header, kernels, rows), tmp_path / "night/hot/3_LibraryLogic" / name)
+    return tmp_path
+
+
+def test_the_files_of_one_run_are_taken_together_by_the_command_and_in_any_shares(two_files, cli):
+    printed = cli("merge", two_files / "base", two_files / "night", two_files / "out")
+    assert printed.count("corrected by 0.9259, from 6 sizes") == 2
+    assert {row.position for row in load(two_files / "out" / NAME).rows} == {0}
+    for count in (1, 4):
+        night_here(two_files, Shares(count), output=f"out{count}")
+    assert contents(two_files / "out1/current") == contents(two_files / "out4/current")
+    assert contents(two_files / "out1/current/logic") == contents(two_files / "out")
+    assert all(reason.endswith("from 6 sizes") for reason in ledger_of(two_files / "out1/current")["reason"])
