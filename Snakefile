@@ -2,9 +2,9 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-from tunemerge.night.run import Run
+from tunemerge.night.run import WorkflowRun
 
-tonight = Run(
+tonight = WorkflowRun(
     config,
     workflow.configfiles,
     is_main=workflow.is_main_process,

@@ -20,7 +20,7 @@ from tunemerge.measurements.calibration import weigh
 from tunemerge.measurements.history import Recaller, Topic, run_name
 from tunemerge.measurements.history_files import new_files
 from tunemerge.merging.draft import Draft
-from tunemerge.merging.runs import Run, Timings
+from tunemerge.merging.runs import BenchmarkRun, Timings
 from tunemerge.util import files
 from tunemerge.util.digests import File
 
@@ -106,12 +106,12 @@ def as_logic(table: Table) -> Logic:
     return made.logic(HEADER, POOL, [(size, *row) for size, row in table.items()])
 
 
-def _as_run(measured: Measured) -> Run:
+def _as_run(measured: Measured) -> BenchmarkRun:
     timings = {}
     for size, (winner, speed) in winners(measured).items():
         columns = {IDS[kernel]: column for column, kernel in enumerate(measured[size])}
         timings[size] = (Timings(size, columns, list(measured[size].values()), IDS[winner], {IDS[winner]: speed}),)
-    return Run(timings, unit=1, noise=None)
+    return BenchmarkRun(timings, unit=1, noise=None)
 
 
 RULES: dict[str, Callable[[World], Iterator[Table]]] = {

@@ -19,7 +19,7 @@ from tunemerge.api import Logic, load, save
 from tunemerge.gemm.size import spell_size
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.measurements.history import Topic, run_name
-from tunemerge.measurements.history_files import Block, Texts, dump
+from tunemerge.measurements.history_files import MeasurementBlock, Texts, dump
 
 MEASUREMENTS, FILES_A_NIGHT, KERNELS_A_RUN, REPEATS = 10_000_000, 20, 100, 3
 
@@ -34,7 +34,7 @@ def write_history(folder: Path, partials: list[Logic], runs: int) -> None:
         (folder / topic.file_name(run)).write_bytes(dump(topic, f"night{number}/{logic.path}", run, blocks))
 
 
-def _blocks(logic: Logic, size_count: int, chance: np.random.Generator) -> Iterator[Block]:
+def _blocks(logic: Logic, size_count: int, chance: np.random.Generator) -> Iterator[MeasurementBlock]:
     kernels = [kernel.id for kernel in kernels_of(logic)]
     kernels = list(dict.fromkeys([*kernels, *(f"k{number:012x}" for number in range(KERNELS_A_RUN))]))[:KERNELS_A_RUN]
     speeds = {spell_size(row.size[:4]): row.efficiency for row in logic.rows}
@@ -42,7 +42,7 @@ def _blocks(logic: Logic, size_count: int, chance: np.random.Generator) -> Itera
     sizes = np.arange(len(speeds), dtype=np.int32).repeat(KERNELS_A_RUN)
     values = (np.array(list(speeds.values()))[sizes] * chance.normal(1, 0.01, len(sizes))).round(4)
     in_turn = np.tile(np.arange(KERNELS_A_RUN, dtype=np.int32), len(speeds))
-    yield Block(Texts(list(speeds), sizes), Texts(kernels, in_turn), values, "GFLOPS", values)
+    yield MeasurementBlock(Texts(list(speeds), sizes), Texts(kernels, in_turn), values, "GFLOPS", values)
 
 
 def main() -> None:

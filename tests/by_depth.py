@@ -4,7 +4,7 @@ import example_data as made
 from helpers import CLASSIC, NAME, cube
 from tunemerge.api import load
 from tunemerge.families.convert import Conversion
-from tunemerge.families.table import Types, families_for
+from tunemerge.families.table import MemberTypes, families_for
 from tunemerge.logic.kernels import kernels_of
 
 GOOD, BAD, OTHER = ({"DepthU": depth} for depth in (64, 32, 16))
@@ -32,4 +32,4 @@ def depths(path):
 
 def as_bf16(reference):
     family = next(each for each in families_for("tensile", ()) if {"HHS", "BBS"} <= set(each.members))
-    return Conversion(reference.header, Types("B", "B", "S")).apply(reference, family)
+    return Conversion(reference.header, MemberTypes("B", "B", "S")).apply(reference, family)

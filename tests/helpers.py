@@ -22,7 +22,7 @@ from tunemerge.night.rules.link import link_share
 from tunemerge.night.rules.logic import assemble_logic, copy_files
 from tunemerge.night.rules.merge import merge_share
 from tunemerge.night.rules.prune import prune_share
-from tunemerge.night.rules.publish import Part, publish
+from tunemerge.night.rules.publish import ReleasePart, publish
 from tunemerge.night.rules.reports import report
 from tunemerge.night.rules.translate import translate_share
 from tunemerge.night.run import inspect_current
@@ -187,6 +187,6 @@ def _run_rules(night):
     descriptions = [describe_share(night, build, at, work / f"described/{at}") for at in numbers]
     verdict = report(night, build, descriptions, [assess_share(night, build, at) for at in numbers], links[0].fitted)
     write_listing(work / "reports.json", {name: files.file_digest(work / name) for name in release.REVIEW_FILES})
-    parts = [Part(name, work / name, work / f"{name}.json") for name in ("logic", "library")]
-    publish(night, verdict, [*parts, Part("", work, work / "reports.json")])
+    parts = [ReleasePart(name, work / name, work / f"{name}.json") for name in ("logic", "library")]
+    publish(night, verdict, [*parts, ReleasePart("", work, work / "reports.json")])
     return "\n".join(verdict.headline)

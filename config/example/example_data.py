@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tunemerge.families.convert import Conversion
-from tunemerge.families.table import FAMILIES, Types
+from tunemerge.families.table import FAMILIES, MemberTypes
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
@@ -218,7 +218,7 @@ def write_example(folder: Path) -> None:
         base = tune(of, shipped, grid[:1] if architecture == "fallback" else grid, chance)
         save(base, folder / "logic" / of.schedule / name)
         if types == "F8SS":
-            conversion = Conversion(of, Types("B8", "S", "S"))
+            conversion = Conversion(of, MemberTypes("B8", "S", "S"))
             save(conversion.apply(base, FAMILIES[0]), folder / "logic" / of.schedule / conversion.path(name))
         for number, machine in enumerate(nights.get(architecture, ())):
             candidates = [*shipped[1:], kernel(of, WAVE_TILES[3 + number], PrefetchGlobalRead=2)]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tunemerge.checks.findings import Code, Finding
 from tunemerge.compiler import branches, writer
 from tunemerge.compiler.keys import key_function
-from tunemerge.compiler.outputs import Member, Output, choose_files
+from tunemerge.compiler.outputs import Member, PlannedFile, choose_files
 from tunemerge.compiler.pieces import map_header
 from tunemerge.compiler.unit import Unit, translate
 from tunemerge.gemm.call import Call, Predicate
@@ -35,7 +35,7 @@ from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted
 
 
-class Translated(NamedTuple):
+class TranslatedFile(NamedTuple):
     file: LogicFile
     logic: Logic
     unit: Unit
@@ -56,7 +56,7 @@ class _Verdicts(NamedTuple):
     unsure: set[int]  # the rows that are for other calls than the plain one, or whose predicates are not modelled
 
 
-def row_findings(part: Sequence[Translated], target: Target) -> Iterator[Finding]:
+def row_findings(part: Sequence[TranslatedFile], target: Target) -> Iterator[Finding]:
     """For the files of one part of a library, whose tables are joined."""
     tables = [each for each in part if _has_plain_table(each.logic)]
     contested = _contested_rows(tables, target)
@@ -152,7 +152,7 @@ def _spell(predicate: Predicate) -> str:
     return f"{predicate['type']} {value}" if type(value) in (int, float) else tag_of(predicate)
 
 
-def _contested_rows(tables: Sequence[Translated], target: Target) -> dict[str, list[int]]:
+def _contested_rows(tables: Sequence[TranslatedFile], target: Target) -> dict[str, list[int]]:
     """By path, the rows whose key stands twice in a table. Any other row is the nearest to its own size."""
     keys: dict[Kind, list[tuple[int, ...]]] = defaultdict(list)
     for _, logic, unit in tables:
@@ -166,13 +166,13 @@ def _contested_rows(tables: Sequence[Translated], target: Target) -> dict[str, l
     return contested
 
 
-def _selector(tables: Sequence[Translated], target: Target) -> Selector:
+def _selector(tables: Sequence[TranslatedFile], target: Target) -> Selector:
     """The part, built in memory. Its solutions are numbered in order, and their names spell every parameter."""
     indices = count()
     members = [Member(file, [next(indices) for _ in logic.solutions]) for file, logic, _ in tables]
     units = {file.path: unit for file, _, unit in tables}
     every_key = {column.key for column in target.name_columns}
-    pieces = writer.encode(Output("part", "part", members), target, every_key, lambda file: units[file.path])
+    pieces = writer.encode(PlannedFile("part", "part", members), target, every_key, lambda file: units[file.path])
     library = load_library(b"".join(pieces), "part")
     return Selector(library, lambda _: library)
 
@@ -241,5 +241,5 @@ def build_findings(
         except InputError as error:
             yield Finding(file.path, Code.COLLISION, str(error))
             continue
-        translated.append(Translated(file, logic, unit))
+        translated.append(TranslatedFile(file, logic, unit))
     yield from row_findings(translated, target)

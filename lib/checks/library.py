@@ -155,7 +155,7 @@ def _mixed_records(files: Sequence[Facts]) -> Iterator[Finding]:
             yield Finding(file.name, Code.MIXED_TARGETS, message)
 
 
-class Checked(NamedTuple):
+class LibraryFindings(NamedTuple):
     findings: list[Finding]
     without_code_objects: list[Path]  # the folders whose kernels could not be looked up
 
@@ -164,7 +164,7 @@ class _Record(msgspec.Struct, rename="camel"):
     size_mapping: dict[str, Any] = {}
 
 
-def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults) -> Checked:
+def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults) -> LibraryFindings:
     """`paths` are the `library_files` of `root`."""
     folders = sorted({Path(path).parent for path in paths.values()})
     code_objects = {folder: CodeObjects(folder) for folder in folders if has_code_objects(_build_of(folder, root))}
@@ -177,7 +177,7 @@ def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults
         by_folder[Path(facts.path).parent].append(facts)
     for folder, files in by_folder.items():
         findings += folder_findings(folder, files, code_objects.get(folder))
-    return Checked(findings, [folder for folder in folders if folder not in code_objects])
+    return LibraryFindings(findings, [folder for folder in folders if folder not in code_objects])
 
 
 def _build_of(folder: Path, root: str | Path) -> Path:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tunemerge.cli.apply_inputs import Inputs, joined_records, read_inputs, record_of
+from tunemerge.cli.apply_inputs import ApplyInputs, joined_records, read_inputs, record_of
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings
 from tunemerge.cli.staging import Output
@@ -17,7 +17,7 @@ from tunemerge.compiler.installed_target import required_target
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.installed.indices import Indices
 from tunemerge.installed.install import Install
-from tunemerge.installed.parts import Homes, with_their_hardware
+from tunemerge.installed.parts import PartFinder, with_their_hardware
 from tunemerge.library.symbols import has_code_objects
 from tunemerge.measurements.noise import Noise
 from tunemerge.merging.reuse import notes_on_reuse
@@ -29,12 +29,12 @@ from tunemerge.review.records import Review
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuned import record
 from tunemerge.tuned.bans import ban_lines
-from tunemerge.tuned.index_results import Named, Resolver, Searched, StatedGpu
+from tunemerge.tuned.index_results import Resolver, SearchedLibrary, SearchResult, StatedGpu
 from tunemerge.tuned.partials import Applied, Applier, tunings_of, with_true_service
 from tunemerge.tuned.placing import Obstacle, Placer, whole_size
 from tunemerge.tuned.record import EARLIER_BUILD, Line
 from tunemerge.tuned.result_files import Provenance
-from tunemerge.tuned.update import Finished, Update
+from tunemerge.tuned.update import Finished, RecordUpdate
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults, InputError
@@ -53,7 +53,7 @@ def run(args: Namespace) -> None:
     _require_apart(install, args.output)
     with Output(args.output) as output:
         output.take_over()  # the record is read, changed and written, so a second run must wait
-        _Run(args, install, output).apply()
+        _ApplyCommand(args, install, output).apply()
 
 
 def _require_apart(install: Install, output: str) -> None:
@@ -66,11 +66,11 @@ def _require_apart(install: Install, output: str) -> None:
             )
 
 
-class _Run:
+class _ApplyCommand:
     def __init__(self, args: Namespace, install: Install, output: Output) -> None:
         self.args, self.install, self.folder, self.scratch = args, install, output.path, output.draft().folder
         self.target = required_target(install.folder)
-        self.homes, self.placer = Homes(install, self.target), Placer(install)
+        self.homes, self.placer = PartFinder(install, self.target), Placer(install)
         self.architectures = sorted({plain_architecture(name) for name in args.architecture or ()})
         served = [name for name in self.homes.architectures if name != FALLBACK]
         if unknown := sorted(set(self.architectures) - set(served)):
@@ -88,8 +88,8 @@ class _Run:
         searched = self._searched(lines)
         bans = [line for text in args.ban for line in ban_lines(text, searched, self.architectures)]
         lines, _ = record.joined(bans, lines)
-        self.placer.ban(line for line in lines if line.entry == record.Entry.BAN)
-        update = Update(self.placer, self.target, lines, self.scratch)
+        self.placer.ban(line for line in lines if line.entry == record.LineKind.BAN)
+        update = RecordUpdate(self.placer, self.target, lines, self.scratch)
         merged = self._add_partials(update, inputs)
         named = self._add_searches(update, inputs, searched, has_a_record=own is not None or bool(lines))
         is_current = self.earlier and self.earlier.replacing is None and not self.earlier.changed_in_install()
@@ -115,7 +115,7 @@ class _Run:
         applied.move_into_place(draft, self.folder, manifest, applied.own_files(self.folder, args.overwrite))
         self._print(tables, headline, update.lines)
 
-    def _records(self, own: list[Line] | None, inputs: Inputs) -> dict[str, list[Line]]:
+    def _records(self, own: list[Line] | None, inputs: ApplyInputs) -> dict[str, list[Line]]:
         args, records = self.args, {self.args.output: own or []}
         if self.source and not args.fresh and not os.path.samefile(args.library, self.folder):
             records[args.library] = record_of(args.library, self.placer, self.notes) or []
@@ -128,16 +128,16 @@ class _Run:
             raise InputError(f"{args.output}: is no tuned folder. Give RESULTS and then OUTPUT, or give --ban.")
         return records | inputs.records
 
-    def _searched(self, lines: Sequence[Line]) -> Searched:
+    def _searched(self, lines: Sequence[Line]) -> SearchedLibrary:
         """The library in which indices are read, and all that tells whether it gave them."""
         args, read_in = self.args, self._remembered(lines)
         if args.old_library:
             old = Install(args.old_library, Cache.for_commands())
             known = {digest: builds for digest, builds in read_in.items() if EARLIER_BUILD not in builds.values()}
-            return Searched(Placer(old), Provenance(old, args.old_library, lines, known), args.old_library)
+            return SearchedLibrary(Placer(old), Provenance(old, args.old_library, lines, known), args.old_library)
         tuned = Install(args.library) if self.source and not self.source.changed_in_install() else None
         provenance = Provenance(self.install, args.library, lines, read_in, tuned)
-        return Searched(self.placer, provenance, args.library, Indices(tuned) if tuned else None)
+        return SearchedLibrary(self.placer, provenance, args.library, Indices(tuned) if tuned else None)
 
     def _remembered(self, lines: Sequence[Line]) -> dict[str, dict[str, str]]:
         """In which build each result file was read. Even `--fresh` does not forget that."""
@@ -150,14 +150,16 @@ class _Run:
                 read_in |= dict.fromkeys(manifest.partials.values(), builds)
         return read_in
 
-    def _read_in(self, inputs: Inputs, named: Sequence[Named], lines: Sequence[Line]) -> dict[str, dict[str, str]]:
+    def _read_in(
+        self, inputs: ApplyInputs, named: Sequence[SearchResult], lines: Sequence[Line]
+    ) -> dict[str, dict[str, str]]:
         builds: dict[str, dict[str, str]] = {}
         for line in (each.line for each in named if not each.is_found_by_name):
             builds.setdefault(line.source, {})[line.architecture] = line.build
         new = {files.file_digest(file.location): builds[file.label] for file in inputs.by_index if file.label in builds}
         return dict(sorted((self._remembered(lines) | new).items()))
 
-    def _add_partials(self, update: Update, inputs: Inputs) -> list[Applied]:
+    def _add_partials(self, update: RecordUpdate, inputs: ApplyInputs) -> list[Applied]:
         if not inputs.partials:
             return []
         args, faults, settings = self.args, Faults(), merge_settings(self.args)
@@ -171,7 +173,9 @@ class _Run:
         self.notes += notes_on_reuse([settings], [entry.given_up for entry in entries if entry.given_up is not None])
         return tables
 
-    def _add_searches(self, update: Update, inputs: Inputs, searched: Searched, has_a_record: bool) -> list[Named]:
+    def _add_searches(
+        self, update: RecordUpdate, inputs: ApplyInputs, searched: SearchedLibrary, has_a_record: bool
+    ) -> list[SearchResult]:
         if not inputs.by_index:
             return []
         args = self.args
@@ -192,7 +196,7 @@ class _Run:
         had = self.earlier.copied if self.earlier and not self.args.fresh else None
         return sorted({*had, *self.architectures}) if had else had
 
-    def _idle_options(self, inputs: Inputs, update: Update) -> Iterator[str]:
+    def _idle_options(self, inputs: ApplyInputs, update: RecordUpdate) -> Iterator[str]:
         args = self.args
         if args.old_library and not (inputs.by_index or args.ban):
             yield "--from has no effect, since no result names a solution by its index."
@@ -216,7 +220,9 @@ class _Run:
             if args.min_gain and not update.has_compared_times:
                 yield "--min-gain has no effect, since no result has the time of the present kernel."
 
-    def _write_reports(self, tables: Sequence[Applied], finished: Finished, inputs: Inputs, folder: Path) -> list[str]:
+    def _write_reports(
+        self, tables: Sequence[Applied], finished: Finished, inputs: ApplyInputs, folder: Path
+    ) -> list[str]:
         from tunemerge.report.write import write_reports  # pandas is slow to import, and bad input does without
 
         notes = [*self.notes, *(note for each in tables for note in each.notes)]

@@ -25,7 +25,7 @@ from tunemerge.util.wording import counted, listed
 _NAMED = 3
 
 
-class Inputs(NamedTuple):
+class ApplyInputs(NamedTuple):
     records: dict[str, list[Line]]  # by where they are from
     partials: list[Incoming]
     by_index: list[ResultFile]
@@ -73,7 +73,7 @@ def joined_records(records: dict[str, list[Line]], notes: list[str]) -> list[Lin
 
 def read_inputs(
     args: Namespace, placer: Placer, architectures: Sequence[str], target: Target, notes: list[str]
-) -> Inputs:
+) -> ApplyInputs:
     """`architectures` are those that the user chose. Raises if any input is bad, or is for another library."""
     faults, skipped = Faults(), list[str]()
     records = {
@@ -124,4 +124,4 @@ def read_inputs(
             )
         why = "--architecture leaves out" if architectures else "the library does not serve"
         notes.append(f"Passed over {counted(len(partials) - len(chosen), 'partial')} for {foreign}, which {why}.")
-    return Inputs(records, chosen, by_index, skipped)
+    return ApplyInputs(records, chosen, by_index, skipped)

@@ -13,7 +13,7 @@ from tunemerge.checks.library import check_library
 from tunemerge.checks.logic import check_logic, fix
 from tunemerge.checks.tree import check_tree, repeated_uids
 from tunemerge.cli.messages import scan_logic, tell, tell_foreign
-from tunemerge.cli.staging import Draft, Output
+from tunemerge.cli.staging import Output, Staging
 from tunemerge.library.reader import foreign_files, library_files
 from tunemerge.logic import tree
 from tunemerge.logic.text.read import loads
@@ -28,7 +28,7 @@ from tunemerge.util.wording import counted
 _STOP_A_TRANSLATION = (Code.DANGLING_ROW, Code.FOREIGN_SOLUTION)
 
 
-class _Checked(Struct):
+class _FileFindings(Struct):
     findings: list[Finding] = []
     fixed: list[Finding] = []
     unreadable: list[str] = []
@@ -88,7 +88,7 @@ def _may_hold_logic(root: str) -> bool:
     return bool(tree.scan(root, faults) or faults.messages)
 
 
-def _check_logic_files(args: Namespace, unreadable: Faults) -> tuple[list[tree.LogicFile], list[_Checked]]:
+def _check_logic_files(args: Namespace, unreadable: Faults) -> tuple[list[tree.LogicFile], list[_FileFindings]]:
     with Output(args.logic, args.logic, may_be_file=True) if args.fix else nullcontext() as output:
         logic_files = scan_logic(args.logic, unreadable)
         headers = {file.path: file.header for file in logic_files}
@@ -107,11 +107,11 @@ def _check_logic_files(args: Namespace, unreadable: Faults) -> tuple[list[tree.L
 
 
 def _check_part(
-    draft: Draft | None, target_name: str | None, custom_kernels: CustomKernels, part: list[tree.LogicFile]
-) -> _Checked:
+    draft: Staging | None, target_name: str | None, custom_kernels: CustomKernels, part: list[tree.LogicFile]
+) -> _FileFindings:
     """Without a target, as for a tree of both dialects, nothing is built."""
     target = target_named(target_name) if target_name else None
-    checked, faults, whole = _Checked(), Faults(), []
+    checked, faults, whole = _FileFindings(), Faults(), []
     for file in part:
         with faults.collect():
             logic = loads(file.read(), file.location, allow_dangling=True)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tunemerge.cli.messages import scan_logic, tell
-from tunemerge.cli.staging import Draft, Output
+from tunemerge.cli.staging import Output, Staging
 from tunemerge.families.convert import RefusedError
 from tunemerge.families.derive import ConvertSettings, Derivation, derivations, same_tuning
 from tunemerge.logic.headers import header_key
@@ -52,7 +52,7 @@ def run(args: Namespace) -> int:
     return 1 if refused and not written and not is_all else 0
 
 
-def _convert_group(draft: Draft, output: Path, group: list[Derivation]) -> list[tuple[_Fate, str]]:
+def _convert_group(draft: Staging, output: Path, group: list[Derivation]) -> list[tuple[_Fate, str]]:
     reference = group[0].reference.load()
     results = []
     for each in group:

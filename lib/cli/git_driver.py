@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from tunemerge.cli.messages import tell
-from tunemerge.edits.conflicts import Versions
+from tunemerge.edits.conflicts import ThreeVersions
 from tunemerge.edits.git import driver
 from tunemerge.edits.git.readable import readable
 from tunemerge.edits.git.repository import Repository
@@ -20,8 +20,8 @@ def run(args: Namespace) -> int:
     if args.job == "text":
         sys.stdout.buffer.write(readable(files.read_bytes(args.file)))
         return 0
-    choices = driver.Choices.of(Repository(Path()))  # git runs a driver at the top of the work tree
-    texts = Versions(args.ours, args.theirs, args.ancestor).map(files.read_bytes)
+    choices = driver.DriverSettings.of(Repository(Path()))  # git runs a driver at the top of the work tree
+    texts = ThreeVersions(args.ours, args.theirs, args.ancestor).map(files.read_bytes)
     result = (driver.merge_ancestors if args.ancestors else driver.merge)(texts, args.path, choices, args.marker_size)
     files.write_atomically(args.ours, result.data)
     tell("note", first_few(result.notes, _SHOWN, "{} more notes on that file."))

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.hardware import is_selected_by_chip
 from tunemerge.runtime.coverage import Covered, Match, cover
-from tunemerge.runtime.logged_calls import Installed
-from tunemerge.runtime.requests import Offer, Request
+from tunemerge.runtime.logged_calls import LibraryOnGpu
+from tunemerge.runtime.requests import Request, ServedProblem
 from tunemerge.runtime.select import architectures_at
 from tunemerge.runtime.workspace import PYTORCH_WORKSPACE
 from tunemerge.util.errors import InputError
@@ -35,15 +35,15 @@ def _only_architecture(library: str) -> str:
     return architectures[0]
 
 
-def read_and_cover(args: Namespace, is_for_tuning: bool = False) -> tuple[Installed, list[Covered], list[str]]:
+def read_and_cover(args: Namespace, is_for_tuning: bool = False) -> tuple[LibraryOnGpu, list[Covered], list[str]]:
     """The library, what it makes of the workload, and notes on both. Tuning assumes PyTorch's workspace."""
-    installed = Installed.open(args.library, gpu_request(args))
+    installed = LibraryOnGpu.open(args.library, gpu_request(args))
     workload = read_workload(*args.workloads)
     installed.require_defaults_for(workload.calls)
     lines = cover(installed, workload)
     if is_for_tuning and args.workspace is None and installed.dialect == "tensilelite":
         limited = cover(
-            Installed(installed.selector, installed.defaults._replace(workspace=PYTORCH_WORKSPACE)), workload
+            LibraryOnGpu(installed.selector, installed.defaults._replace(workspace=PYTORCH_WORKSPACE)), workload
         )
         # A split that the runtime works out for each size needs an unknown workspace.
         lines = [free if own.match == Match.UNKNOWN else own for own, free in zip(limited, lines, strict=True)]
@@ -54,7 +54,7 @@ def read_and_cover(args: Namespace, is_for_tuning: bool = False) -> tuple[Instal
     return installed, lines, notes
 
 
-def notes_on_gpu(installed: Installed, used: Iterable[Offer]) -> Iterator[str]:
+def notes_on_gpu(installed: LibraryOnGpu, used: Iterable[ServedProblem]) -> Iterator[str]:
     """What else may decide the choice for calls of these offers."""
     request = installed.defaults
     own = [each for each in installed.offers if each.architecture == request.architecture]

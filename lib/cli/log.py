@@ -12,7 +12,7 @@ from tunemerge.cli.messages import tell
 from tunemerge.cli.tables import print_table
 from tunemerge.config.choice import choose_config
 from tunemerge.config.schema import Config
-from tunemerge.edits.git.log import Change, Tuned, history
+from tunemerge.edits.git.log import RowChange, Tuned, history
 from tunemerge.gemm.size import spell_size
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import is_measured
@@ -115,7 +115,7 @@ def _print_commits(args: Namespace) -> None:
     print_table(_COLUMNS, (line for change in found.changes for line in _lines(change)))
 
 
-def _lines(change: Change) -> Iterator[tuple[str, ...]]:
+def _lines(change: RowChange) -> Iterator[tuple[str, ...]]:
     revision = change.revision
     gone = [row for row in change.before if row not in change.after]
     come = [row for row in change.after if row not in change.before]

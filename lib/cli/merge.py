@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tunemerge.cli import merge_since
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings, read_partials, source_settings
-from tunemerge.cli.staging import Draft, Output
+from tunemerge.cli.staging import Output, Staging
 from tunemerge.logic import tree
 from tunemerge.measurements.benchmark_data import with_data_beside
 from tunemerge.measurements.calibration import weigh
@@ -39,7 +39,7 @@ from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import counted
 
 
-class _Done(NamedTuple):
+class _Totals(NamedTuple):
     """What merging one file, or all of them, came to."""
 
     outcomes: Counter[Outcome]
@@ -50,7 +50,7 @@ class _Done(NamedTuple):
     kernels_removed: int
 
     @classmethod
-    def total(cls, each: Sequence["_Done"]) -> "_Done":
+    def total(cls, each: Sequence["_Totals"]) -> "_Totals":
         outcomes: Counter[Outcome] = sum((done.outcomes for done in each), Counter())
         return cls(outcomes, *(sum(getattr(done, name) for done in each) for name in cls._fields[1:]))
 
@@ -79,9 +79,9 @@ class _Done(NamedTuple):
             yield f"Written, but not picked by the runtime: {counted(self.unserved, 'row')}. -v2 lists them."
 
 
-class _Result(NamedTuple):
+class _FileOutcome(NamedTuple):
     path: str
-    done: _Done
+    done: _Totals
     lines: list[str]
     skipped: list[str]
     notes: list[str]
@@ -97,7 +97,7 @@ class _Rivals(NamedTuple):
 
 
 _Pooled = Mapping[str, Mapping[str, Factor]]  # by file and partial
-_Merge = Callable[[Collection[str], _Pooled, _Rivals], list[_Result]]
+_Merge = Callable[[Collection[str], _Pooled, _Rivals], list[_FileOutcome]]
 
 
 def run(args: Namespace) -> None:
@@ -124,7 +124,7 @@ def run(args: Namespace) -> None:
     for result in results:
         for line in result.lines:
             print(line)
-    total = _Done.total([result.done for result in results])
+    total = _Totals.total([result.done for result in results])
     tell("note", notes_on_gaps(gap for result in results for gap in result.gaps))
     tell("note", notes_on_reuse([settings], [loss for result in results for loss in result.losses_by_reuse]))
     tell("note", Noise.joined([result.noise for result in results]).notes())
@@ -132,8 +132,8 @@ def run(args: Namespace) -> None:
     print(f"{counted(len(results), 'file')}: {total}")
 
 
-def _merge_all(groups: list[_Rivals], machines: Machines, merge: _Merge, fatal: Faults) -> list[_Result]:
-    def run_all(own: list[_Rivals], pooled: _Pooled) -> dict[str, _Result]:
+def _merge_all(groups: list[_Rivals], machines: Machines, merge: _Merge, fatal: Faults) -> list[_FileOutcome]:
+    def run_all(own: list[_Rivals], pooled: _Pooled) -> dict[str, _FileOutcome]:
         weight = sum(each.size for group in own for each in group.pairs)
         by_group = run_each(partial(merge, machines.paths, pooled), own, weight, "merging", fatal)
         return {result.path: result for _, found in by_group for result in found}
@@ -202,12 +202,12 @@ def _is_a_tuning_run(output: str, sources: list[str]) -> bool:
 
 def _merge_rivals(
     settings: MergeSettings,
-    output: Draft,
+    output: Staging,
     verbosity: int,
     need_overlap: Collection[str],
     pooled: _Pooled,
     rivals: _Rivals,
-) -> list[_Result]:
+) -> list[_FileOutcome]:
     faults = Faults()
     drafts = []
     for each in rivals.pairs:
@@ -225,13 +225,13 @@ def _merge_rivals(
     return results
 
 
-def _save(each: Pair, merged: Merged, output: Draft, verbosity: int) -> _Result:
+def _save(each: Pair, merged: Merged, output: Staging, verbosity: int) -> _FileOutcome:
     logic = prune(merged.logic) if merged.is_touched else merged.logic
     if len(merged.skipped) < len(each.partials):
         output.save(each.path, logic)
     before = len(logic.origin.logic.solutions) if logic.origin else 0
     written = [decision.entry(with_ids=False) for decision in merged.decisions if decision.outcome in WINNING]
-    done = _Done(
+    done = _Totals(
         outcomes=Counter(decision.outcome for decision in merged.decisions),
         slower=sum((entry.gain_percent or 0) < 0 for entry in written),
         unproven=sum(entry.is_unproven for entry in written),
@@ -244,7 +244,7 @@ def _save(each: Pair, merged: Merged, output: Draft, verbosity: int) -> _Result:
         lines.append(f"{each.path}: {done}" if each.base else f"{each.path} (new): {done}")
         lines += [_spell(decision) for decision in merged.decisions if verbosity > 1 or decision.type_clashes]
     faults = [fault for found in merged.skipped.values() for fault in found]
-    return _Result(each.path, done, lines, faults, merged.notes, merged.gaps, merged.losses_by_reuse, merged.noise)
+    return _FileOutcome(each.path, done, lines, faults, merged.notes, merged.gaps, merged.losses_by_reuse, merged.noise)
 
 
 def _spell(decision: Decision) -> str:

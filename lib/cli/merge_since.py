@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import source_settings
-from tunemerge.cli.staging import Draft, Output
+from tunemerge.cli.staging import Output, Staging
 from tunemerge.edits.conflicts import OnConflict
 from tunemerge.edits.entries import contested, spell_entry
 from tunemerge.edits.pairing import FileEdit, find_edits
@@ -26,7 +26,7 @@ REMOVED_LIST = "removed-files.txt"
 _SHOWN = 10  # lines of one sort for one file, short of -v2
 
 
-class _Result(NamedTuple):
+class _EditOutcome(NamedTuple):
     path: str
     status: Status
     outcomes: Counter[Outcome]
@@ -77,7 +77,9 @@ def _require_sense(args: Namespace) -> None:
         )
 
 
-def _merge(settings: MergeSettings, on_conflict: OnConflict, draft: Draft, verbosity: int, edit: FileEdit) -> _Result:
+def _merge(
+    settings: MergeSettings, on_conflict: OnConflict, draft: Staging, verbosity: int, edit: FileEdit
+) -> _EditOutcome:
     result = merge_file(edit, settings, on_conflict, "")
     if result.logic:
         draft.save(result.path, result.logic)
@@ -88,7 +90,9 @@ def _merge(settings: MergeSettings, on_conflict: OnConflict, draft: Draft, verbo
         rows = first_few(rows, _SHOWN, "{} more sizes that both changed (-v2 lists them)")
         conflicts = first_few(conflicts, _SHOWN, "{} more conflicts in that file (-v2 lists them).")
     outcomes = Counter(entry.outcome for entry in result.ledger)
-    return _Result(result.path, result.status, outcomes, _besides_rows(edit, result), rows, conflicts, result.notes)
+    return _EditOutcome(
+        result.path, result.status, outcomes, _besides_rows(edit, result), rows, conflicts, result.notes
+    )
 
 
 def _besides_rows(edit: FileEdit, result: EditedFile) -> str:
@@ -100,7 +104,7 @@ def _besides_rows(edit: FileEdit, result: EditedFile) -> str:
     return solutions + ("; the header changed" if logic.header != edit.base.header else "")
 
 
-def _commit(output: Output, done: list[tuple[FileEdit, _Result]], args: Namespace) -> list[str]:
+def _commit(output: Output, done: list[tuple[FileEdit, _EditOutcome]], args: Namespace) -> list[str]:
     """A file that goes is deleted from OUTPUT. Where OUTPUT never had it, a list there names it."""
     written = {result.path for _, result in done if result.status != Status.REMOVED}
     inputs = [edit.base for edit, _ in done if edit.base]

@@ -13,7 +13,7 @@ from tunemerge.cli.tables import print_table
 from tunemerge.compiler.outputs import choose_files
 from tunemerge.gemm.workload import LIBRARY_NAMES
 from tunemerge.installed.install import Install
-from tunemerge.planning.configs import Config, configs_for
+from tunemerge.planning.configs import TensileConfig, configs_for
 from tunemerge.planning.folder import Plan, plan_files
 from tunemerge.planning.record import FORMAT, LEFT_OUT, RECORD, TASKS, PlanRecord, results_in
 from tunemerge.planning.scripts import ARRAY_SCRIPT, SHARD_SCRIPT
@@ -21,7 +21,7 @@ from tunemerge.planning.tasks import Omission, Task, choose_tasks, in_shards
 from tunemerge.release.applied import AppliedFolder, install_of
 from tunemerge.report.coverage import remarks
 from tunemerge.runtime.coverage import Covered, total_of
-from tunemerge.runtime.logged_calls import Installed
+from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
@@ -57,7 +57,9 @@ def run(args: Namespace) -> None:
     tell("note", [*notes, *_notes_on_results(tasks, output.path)])
 
 
-def _configs(args: Namespace, installed: Installed, shards: list[list[Task]], notes: list[str]) -> list[Config]:
+def _configs(
+    args: Namespace, installed: LibraryOnGpu, shards: list[list[Task]], notes: list[str]
+) -> list[TensileConfig]:
     faults, architecture, dialect = Faults(), installed.defaults.architecture, installed.dialect
     found_files = scan_logic(args.logic, faults)
     tree = [file for file in found_files if (file.header.architecture, file.header.dialect) == (architecture, dialect)]
@@ -87,7 +89,7 @@ def _named(tasks: Sequence[Task]) -> str:
     return f"{counted(len(tasks), 'task')} ({listed([task.name for task in tasks], _NAMED)})"
 
 
-def _write(plan: Plan, installed: Installed, install: str, output: Output, args: Namespace) -> None:
+def _write(plan: Plan, installed: LibraryOnGpu, install: str, output: Output, args: Namespace) -> None:
     """No name of a plan's file is that of a result, so no result is ever replaced or removed.
 
     The searches run in the install, whose indices stay while a tuned folder of it changes.
@@ -146,7 +148,7 @@ def _notes_on_results(tasks: Sequence[Task], folder: Path) -> Iterator[str]:
         yield f"{folder} keeps its {counted(len(results), 'result')}; the scripts pass over {counted(done, 'task')}"
 
 
-def _print(plan: Plan, installed: Installed, args: Namespace) -> None:
+def _print(plan: Plan, installed: LibraryOnGpu, args: Namespace) -> None:
     groups: dict[str, list[Covered]] = {"planned": [line for task in plan.tasks for line in task.lines]}
     for omission in Omission:
         if own := [each.line for each in plan.left_out if each.omission == omission]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tunemerge.cli.messages import scan_logic, tell
-from tunemerge.cli.staging import Draft, Output
+from tunemerge.cli.staging import Output, Staging
 from tunemerge.compiler.unit import has_empty_table
 from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.workload import WorkloadCall
@@ -28,7 +28,7 @@ from tunemerge.util.wording import counted
 _Job = tuple[tree.LogicFile, Bans]
 
 
-class _Done(NamedTuple):
+class _Pruned(NamedTuple):
     solutions: int  # removed
     rows: int
     calls_found: set[WorkloadCall]
@@ -75,7 +75,11 @@ def _read_bans(args: Namespace) -> list[Ban]:
 
 
 def _finish_bans(
-    root: str, before: list[tree.LogicFile], bans: list[Ban], results: dict[str, _Done], work: Callable[[_Job], _Done]
+    root: str,
+    before: list[tree.LogicFile],
+    bans: list[Ban],
+    results: dict[str, _Pruned],
+    work: Callable[[_Job], _Pruned],
 ) -> None:
     """Takes the banned kernels' twins out too, and tells each removed row what serves its size now."""
     from tunemerge.cli.banning import aftermaths, followers
@@ -97,7 +101,7 @@ def _finish_bans(
         raise InputError(*faults.messages, f"Nothing was written.{hint}")
 
 
-def _report(results: Mapping[str, _Done]) -> None:
+def _report(results: Mapping[str, _Pruned]) -> None:
     for path, done in results.items():
         if done.solutions or done.rows:
             banned = f" (banned: {', '.join(sorted(done.banned))})" if done.banned else ""
@@ -115,7 +119,7 @@ def _not_found(call: WorkloadCall) -> str:
     return f"no file {'of its type and transposes ' if call.is_typed else ''}has the size {list(call.size)}"
 
 
-def _prune_one(draft: Draft, is_trimmed: bool, calls: frozenset[WorkloadCall], job: _Job) -> _Done:
+def _prune_one(draft: Staging, is_trimmed: bool, calls: frozenset[WorkloadCall], job: _Job) -> _Pruned:
     file, bans = job
     old = file.load()
     logic, removals, banned = take_out(old, bans, file.location)
@@ -133,7 +137,7 @@ def _prune_one(draft: Draft, is_trimmed: bool, calls: frozenset[WorkloadCall], j
         written = replace(
             file, location=str(location), digest=files.file_digest(location), size=location.stat().st_size
         )
-    return _Done(
+    return _Pruned(
         len(old.solutions) - len(logic.solutions), len(old.rows) - len(logic.rows), found, banned, removals, written
     )
 

@@ -16,7 +16,7 @@ from tunemerge.gemm.workload import Epilogue, WorkloadCall
 from tunemerge.library.reader import well_formed
 from tunemerge.logic.text.read import load
 from tunemerge.runtime.calls import call_for
-from tunemerge.runtime.logged_calls import Installed, choices_for
+from tunemerge.runtime.logged_calls import LibraryOnGpu, choices_for
 from tunemerge.runtime.requests import Ambiguous, NotOffered, Request
 from tunemerge.runtime.select import Choice, Selector
 from tunemerge.targets.base import NotCompilableError
@@ -97,7 +97,7 @@ def _ask_as_options(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selecto
         allows_atomics=not args.no_atomics,
         bias_has_m_elements=args.bias_length == "m",
     )
-    installed = Installed.open(args.library, request)
+    installed = LibraryOnGpu.open(args.library, request)
     overruled: dict[str, Any] = {"library": None} if args.types else {}
     if args.activation or request.epilogue != Epilogue():
         overruled["epilogue"] = None

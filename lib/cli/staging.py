@@ -29,7 +29,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _FILES_NAMED = 3
 
 
-class Written:
+class WrittenFiles:
     def __init__(self) -> None:
         state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
         self._store = Path(state, "tunemerge", "written")
@@ -64,7 +64,7 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-class Draft(NamedTuple):
+class Staging(NamedTuple):
     """Where a command's processes leave their files until all are written."""
 
     folder: Path
@@ -96,10 +96,10 @@ class Output:
             raise InputError(f"{path}: is a file. Give a folder as OUTPUT.")
         self._folder = self.path.parent if self._is_file else self.path
         scratch = self._folder / f"{SCRATCH_PREFIX}-{os.urandom(4).hex()}"
-        self._draft = Draft(scratch, self.path.name if self._is_file else None)
+        self._draft = Staging(scratch, self.path.name if self._is_file else None)
         self._made_folders: list[Path] = []
         self._scratch_files: list[Path] = []
-        self._written = Written()
+        self._written = WrittenFiles()
         self._on_exit = ExitStack()
         self._is_locked = False
         self.is_in_place = source is not None and self._names(source)
@@ -126,7 +126,7 @@ class Output:
         for path in self._folder.glob(f"{SCRATCH_PREFIX}-{'[0-9a-f]' * 8}"):
             shutil.rmtree(path, ignore_errors=True)
 
-    def draft(self) -> Draft:
+    def draft(self) -> Staging:
         self._make_folder(self._draft.folder)
         return self._draft
 

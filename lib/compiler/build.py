@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tunemerge.compiler import writer
 from tunemerge.compiler.clashes import require_no_clash
 from tunemerge.compiler.names import varying_keys
-from tunemerge.compiler.outputs import Output, choose_files, plan_outputs
+from tunemerge.compiler.outputs import PlannedFile, choose_files, plan_outputs
 from tunemerge.compiler.read_back import verify
 from tunemerge.compiler.unit import Summary, Unit, empty_table_note, translate
 from tunemerge.gemm.hardware import FALLBACK
@@ -126,17 +126,17 @@ class Compiler(Struct, frozen=True):
     def unit(self, file: LogicFile) -> Unit:
         return self.cache.get(self._key(_UnitKey, file), Unit) or self._translate(file)[0]
 
-    def plan(self, chosen: Sequence[LogicFile], summaries: Mapping[str, Summary]) -> list[Output]:
+    def plan(self, chosen: Sequence[LogicFile], summaries: Mapping[str, Summary]) -> list[PlannedFile]:
         return plan_outputs(chosen, summaries, self.target, self.layout, self.architectures, self.compress)
 
-    def output_key(self, output: Output, varying: Collection[str]) -> OutputKey:
+    def output_key(self, output: PlannedFile, varying: Collection[str]) -> OutputKey:
         members = [(member.file.digest, member.indices, member.part) for member in output.members]
         return OutputKey(
             output.path, output.role, members, sorted(varying), self.target_name, self.custom_kernels.digest
         )
 
     def write(
-        self, folder: str | Path, varying: Collection[str], planned_paths: Collection[str], output: Output
+        self, folder: str | Path, varying: Collection[str], planned_paths: Collection[str], output: PlannedFile
     ) -> str:
         """Writes one file and reads it back. Returns its digest."""
         unit_of = self._remembering_units() if output.role == "part" else self.unit
@@ -167,7 +167,7 @@ class Compiler(Struct, frozen=True):
 
     def compile(
         self, chosen: Sequence[LogicFile], folder: str | Path, faults: Faults, notes: list[str] | None = None
-    ) -> list[Output]:
+    ) -> list[PlannedFile]:
         """The whole build, on all cores. Raises if `faults` holds or gains any. What is left out goes to `notes`."""
         self.require_sure_target()
         with faults.collect():

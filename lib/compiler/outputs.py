@@ -28,7 +28,7 @@ class Member(Struct):
     part: str = ""
 
 
-class Output(Struct):
+class PlannedFile(Struct):
     """One file of the library."""
 
     path: str
@@ -106,22 +106,22 @@ def plan_outputs(
     layout: Layout,
     architectures: Sequence[str] | None,
     compress: bool,
-) -> list[Output]:
+) -> list[PlannedFile]:
     ending = file_names.ending(compress)
     members = [Member(file, [], part_name(file, target) if layout == "lazy" else "") for file in chosen]
     if layout in ("merged", "benchmark"):
         _number_as_merged(members, summaries, root_of=lambda member: "")
-        return [Output(file_names.MERGED_STEM + ending, "whole" if layout == "merged" else "benchmark", members)]
-    outputs: dict[str, Output] = {}  # by path, since architectures may share their fallback parts
+        return [PlannedFile(file_names.MERGED_STEM + ending, "whole" if layout == "merged" else "benchmark", members)]
+    outputs: dict[str, PlannedFile] = {}  # by path, since architectures may share their fallback parts
     roots = _numbered_roots(members, summaries, target, architectures)
     for architecture, own in roots.items():
         folder = f"{architecture}/" if target.folder_per_architecture else ""
         for stem, role, inside in _files_of(architecture, own, target, layout):
             path = folder + stem + ending
-            outputs[path] = Output(path, role, inside)
+            outputs[path] = PlannedFile(path, role, inside)
     if layout == "lazy" and roots and target.has_mapping_file and not target.folder_per_architecture:
         path = _SHARED_MAPPING_STEM + ending
-        outputs[path] = Output(path, "mapping", [member for own in roots.values() for member in own])
+        outputs[path] = PlannedFile(path, "mapping", [member for own in roots.values() for member in own])
     return [outputs[path] for path in sorted(outputs)]
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import itemgetter
 
-from tunemerge.compiler.outputs import Output
+from tunemerge.compiler.outputs import PlannedFile
 from tunemerge.compiler.unit import Unit
 from tunemerge.gemm.size import Size
 from tunemerge.library import file_names, nodes, reader
@@ -12,7 +12,9 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.util.errors import InputError
 
 
-def verify(path: str, output: Output, planned_paths: Collection[str], unit_of: Callable[[LogicFile], Unit]) -> None:
+def verify(
+    path: str, output: PlannedFile, planned_paths: Collection[str], unit_of: Callable[[LogicFile], Unit]
+) -> None:
     """Every index resolves, every placeholder has its file, and every row of the logic is there."""
     if fault := _first_fault(path, output, planned_paths, unit_of):
         raise InputError(
@@ -21,7 +23,7 @@ def verify(path: str, output: Output, planned_paths: Collection[str], unit_of: C
 
 
 def _first_fault(
-    path: str, output: Output, planned_paths: Collection[str], unit_of: Callable[[LogicFile], Unit]
+    path: str, output: PlannedFile, planned_paths: Collection[str], unit_of: Callable[[LogicFile], Unit]
 ) -> str | None:
     if output.role == "mapping":
         parts = list(reader.read_mapping(path).values())
@@ -43,7 +45,7 @@ def _first_fault(
     return None
 
 
-def _has_planned_rows(leaves: Sequence[nodes.Node], output: Output, unit_of: Callable[[LogicFile], Unit]) -> bool:
+def _has_planned_rows(leaves: Sequence[nodes.Node], output: PlannedFile, unit_of: Callable[[LogicFile], Unit]) -> bool:
     rows = [row for leaf in leaves if nodes.is_table(leaf) for row in leaf["table"]]
     written = _checksum(map(tuple, map(itemgetter("key"), rows)), map(itemgetter("index"), rows))
     planned = 0

@@ -8,7 +8,7 @@ import msgspec
 
 from tunemerge.compiler import branches
 from tunemerge.compiler.names import join_names
-from tunemerge.compiler.outputs import Member, Output
+from tunemerge.compiler.outputs import Member, PlannedFile
 from tunemerge.compiler.pieces import array_header, map_header, pack_entries
 from tunemerge.compiler.unit import COUNT_AFTER_INDEX, Unit
 from tunemerge.library.nodes import BranchRow, Node, NodeType, RowsNode, single_node
@@ -21,7 +21,7 @@ _INDEX = pack("index")
 
 
 def encode(
-    output: Output, target: Target, varying: Collection[str], unit_of: Callable[[LogicFile], Unit]
+    output: PlannedFile, target: Target, varying: Collection[str], unit_of: Callable[[LogicFile], Unit]
 ) -> Iterator[bytes]:
     """Yields the file in pieces, so that only one unit's records are in memory at a time."""
     if output.role == "mapping":

@@ -16,15 +16,15 @@ OnConflict = Literal["stop", "base", "edited"]
 ABSENT: Any = object()  # the value of a key that a mapping lacks
 
 
-class Versions(NamedTuple, Generic[T]):
+class ThreeVersions(NamedTuple, Generic[T]):
     """One thing, as each of the three versions of a file has it."""
 
     base: T
     edited: T
     old: T
 
-    def map(self, function: Callable[[T], R]) -> "Versions[R]":
-        return Versions(function(self.base), function(self.edited), function(self.old))
+    def map(self, function: Callable[[T], R]) -> "ThreeVersions[R]":
+        return ThreeVersions(function(self.base), function(self.edited), function(self.old))
 
 
 class Conflict(Struct, frozen=True):
@@ -50,13 +50,13 @@ class Conflicts:
     def add(self, subject: str, base: str, edited: str, size: Size | None = None) -> None:
         self.found.append(Conflict(self.path, subject, base, edited, size))
 
-    def side(self, values: Versions[T]) -> T:
+    def side(self, values: ThreeVersions[T]) -> T:
         return values.edited if self.takes_edit else values.base
 
-    def merged(self, subject: str, values: Versions[Any]) -> Any:
+    def merged(self, subject: str, values: ThreeVersions[Any]) -> Any:
         """The value with the changes of both sides."""
 
-        def settle(keys: tuple[Any, ...], clash: Versions[Any]) -> Any:
+        def settle(keys: tuple[Any, ...], clash: ThreeVersions[Any]) -> Any:
             self.add(" ".join([subject, *map(str, keys)]), spell_value(clash.base), spell_value(clash.edited))
             return self.side(clash)
 
@@ -75,7 +75,7 @@ def is_same(first: Any, second: Any) -> bool:
 
 
 def merge_values(
-    values: Versions[Any], settle: Callable[[tuple[Any, ...], Versions[Any]], Any], keys: tuple[Any, ...] = ()
+    values: ThreeVersions[Any], settle: Callable[[tuple[Any, ...], ThreeVersions[Any]], Any], keys: tuple[Any, ...] = ()
 ) -> Any:
     """Mappings are merged key by key. `settle` gets the keys that lead to a clash, and gives the value to take."""
     base, edited, old = values
@@ -86,7 +86,7 @@ def merge_values(
     merged = dict(base)
     for key in {**old, **edited}:
         if edited.get(key, ABSENT) is not old.get(key, ABSENT):  # the reader shares equal values, so few get further
-            own = Versions(*(value.get(key, ABSENT) for value in values))
+            own = ThreeVersions(*(value.get(key, ABSENT) for value in values))
             merged[key] = merge_values(own, settle, (*keys, key))
     return FrozenMap({key: value for key, value in merged.items() if value is not ABSENT})
 

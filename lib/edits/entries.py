@@ -21,7 +21,7 @@ _UNCONTESTED = (
 )
 
 
-class Run(NamedTuple):
+class KernelRow(NamedTuple):
     """A row with the kernel that it runs."""
 
     row: Row
@@ -32,13 +32,13 @@ class Run(NamedTuple):
         return self.row.size, self.kernel.identity, repr(float(self.row.efficiency))
 
 
-class Cause(NamedTuple):
+class EditCause(NamedTuple):
     source: str
     reason: Reason | None = None  # None where the edit is simply taken
     detail: str = ""
 
 
-def changes(size: Size, before: Sequence[Run], after: Sequence[Run], cause: Cause) -> Iterator[Entry]:
+def changes(size: Size, before: Sequence[KernelRow], after: Sequence[KernelRow], cause: EditCause) -> Iterator[Entry]:
     source, reason, detail = cause
     for old, new in _differences(before, after):
         if old and not new:
@@ -49,7 +49,7 @@ def changes(size: Size, before: Sequence[Run], after: Sequence[Run], cause: Caus
             yield _entry(size, Outcome.ADDED, old, new).because(reason or Reason.NEW_SIZE, source, detail)
 
 
-def refusals(size: Size, kept: Sequence[Run], offered: Sequence[Run], cause: Cause) -> Iterator[Entry]:
+def refusals(size: Size, kept: Sequence[KernelRow], offered: Sequence[KernelRow], cause: EditCause) -> Iterator[Entry]:
     """For a size that the edit changes, and the merge does not. Without a reason, the base has that change."""
     source, reason, detail = cause
     if reason is None:
@@ -59,14 +59,14 @@ def refusals(size: Size, kept: Sequence[Run], offered: Sequence[Run], cause: Cau
         yield _entry(size, Outcome.REJECTED, old, new).because(reason, source, detail)
 
 
-def whole_file_entries(before: Logic | None, after: Logic | None, cause: Cause) -> list[Entry]:
+def whole_file_entries(before: Logic | None, after: Logic | None, cause: EditCause) -> list[Entry]:
     """For a file that is added, replaced or removed as a whole."""
-    runs: dict[Size, tuple[list[Run], list[Run]]] = defaultdict(lambda: ([], []))
+    runs: dict[Size, tuple[list[KernelRow], list[KernelRow]]] = defaultdict(lambda: ([], []))
     for side, logic in enumerate((before, after)):
         if logic:
             kernels = kernels_of(logic)
             for row in logic.rows:
-                runs[row.size[: logic.header.size_length]][side].append(Run(row, kernels[row.position]))
+                runs[row.size[: logic.header.size_length]][side].append(KernelRow(row, kernels[row.position]))
     return [entry for size in sorted(runs) for entry in changes(size, *runs[size], cause)]
 
 
@@ -81,11 +81,13 @@ def spell_entry(entry: Entry) -> str:
     return f"size {spell_size(entry.size)} {entry.outcome}: {old} -> {new}, {entry.reason}"
 
 
-def _differences(first: Sequence[Run], second: Sequence[Run]) -> Iterator[tuple[Run | None, Run | None]]:
+def _differences(
+    first: Sequence[KernelRow], second: Sequence[KernelRow]
+) -> Iterator[tuple[KernelRow | None, KernelRow | None]]:
     return zip_longest(_without(first, second), _without(second, first))
 
 
-def _without(runs: Sequence[Run], others: Sequence[Run]) -> Iterator[Run]:
+def _without(runs: Sequence[KernelRow], others: Sequence[KernelRow]) -> Iterator[KernelRow]:
     if not (runs and others):
         yield from runs
         return
@@ -96,7 +98,7 @@ def _without(runs: Sequence[Run], others: Sequence[Run]) -> Iterator[Run]:
             yield run
 
 
-def _entry(size: Size, outcome: Outcome, old: Run | None, new: Run | None) -> Entry:
+def _entry(size: Size, outcome: Outcome, old: KernelRow | None, new: KernelRow | None) -> Entry:
     proof = Proof.of(old.kernel.is_same(new.kernel), old.row.efficiency, new.row.efficiency) if old and new else None
     figures = (old.row.efficiency if old else None, new.row.efficiency if new else None)
     ids = (old.kernel.id if old else "", new.kernel.id if new else "")

@@ -6,11 +6,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from tunemerge.edits.conflicts import ABSENT, Conflict, Conflicts, OnConflict, Versions, is_same, merge_values
-from tunemerge.edits.entries import Cause, whole_file_entries
-from tunemerge.edits.lineage import Copy, Sweep, Version, trace
+from tunemerge.edits.conflicts import ABSENT, Conflict, Conflicts, OnConflict, ThreeVersions, is_same, merge_values
+from tunemerge.edits.entries import EditCause, whole_file_entries
+from tunemerge.edits.lineage import Copy, FileVersion, Sweep, trace
 from tunemerge.edits.solutions import Solutions
-from tunemerge.edits.table import Table
+from tunemerge.edits.table import TableMerge
 from tunemerge.gemm.kind import MODEL_KINDS, TABLE_KINDS, TABLELESS_KINDS, Kind
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import other_references, renumber
@@ -32,7 +32,7 @@ _DEFINING = ("dialect", "architecture", "kind", "OperationType", "TransposeA", "
 _KERNELS_NAMED = 3
 
 
-def merge_frame(logics: Versions[Logic], conflicts: Conflicts) -> Logic:
+def merge_frame(logics: ThreeVersions[Logic], conflicts: Conflicts) -> Logic:
     """The base with its own solutions and rows, and all else merged."""
     header = _merge_header(logics.map(lambda logic: logic.header), conflicts)
     # Each solution has its defaults filled in and is merged key by key, so either side's default will do.
@@ -46,7 +46,7 @@ def merge_frame(logics: Versions[Logic], conflicts: Conflicts) -> Logic:
     return replace(frame, header=header, defaults=defaults, path=logics.base.path)
 
 
-def _merge_header(headers: Versions[Header], conflicts: Conflicts) -> Header:
+def _merge_header(headers: ThreeVersions[Header], conflicts: Conflicts) -> Header:
     fields = headers.map(asdict)
     base, edited, old = headers
     if old.version not in (base.version, edited.version):
@@ -58,7 +58,7 @@ def _merge_header(headers: Versions[Header], conflicts: Conflicts) -> Header:
     return Header(**conflicts.merged("the header's", fields))
 
 
-def _changed_sections(logics: Versions[Logic], conflicts: Conflicts) -> dict[Any, Section | None]:
+def _changed_sections(logics: ThreeVersions[Logic], conflicts: Conflicts) -> dict[Any, Section | None]:
     """Where only the edit changed a section, its text comes along, with its comments."""
     found = logics.map(sections.header_sections)
     is_one_format = len({logic.header.format for logic in logics}) == 1
@@ -73,7 +73,7 @@ def _changed_sections(logics: Versions[Logic], conflicts: Conflicts) -> dict[Any
         if stands_alone and base == old:
             changes[place] = edited
         elif is_unknown(place):
-            values = Versions(base, edited, old).map(lambda section: section.value if section else ABSENT)
+            values = ThreeVersions(base, edited, old).map(lambda section: section.value if section else ABSENT)
             merged = conflicts.merged(f"the key {place}", values)
             if merged is not values.base:
                 changes[place] = None if merged is ABSENT else Section(merged, None)
@@ -83,10 +83,10 @@ def _changed_sections(logics: Versions[Logic], conflicts: Conflicts) -> dict[Any
 class References:
     """The range rules and the tile selection. Each is taken whole from the side that changed it."""
 
-    def __init__(self, versions: Versions[Version], conflicts: Conflicts) -> None:
+    def __init__(self, versions: ThreeVersions[FileVersion], conflicts: Conflicts) -> None:
         self._owners = {}
         for attribute, name in _NAMES.items():
-            by_lineage = Versions(*(_renumbered(version, attribute, version.lineages) for version in versions))
+            by_lineage = ThreeVersions(*(_renumbered(version, attribute, version.lineages) for version in versions))
             self._owners[attribute] = _owner(name, versions, by_lineage, conflicts)
 
     def used(self) -> set[Copy]:
@@ -104,21 +104,23 @@ class References:
         }
 
 
-def _only(version: Version, attribute: str) -> Logic:
+def _only(version: FileVersion, attribute: str) -> Logic:
     header = replace(version.logic.header, kind=Kind.EUCLIDEAN)  # a kind with no model
     return Logic(header=header, **{attribute: getattr(version.logic, attribute)})
 
 
-def _renumbered(version: Version, attribute: str, numbers: list[int]) -> Any:
+def _renumbered(version: FileVersion, attribute: str, numbers: list[int]) -> Any:
     return getattr(renumber(_only(version, attribute), numbers), attribute)
 
 
-def owner_of_model(versions: Versions[Version], conflicts: Conflicts) -> Version:
+def owner_of_model(versions: ThreeVersions[FileVersion], conflicts: Conflicts) -> FileVersion:
     """A model was trained on its list of solutions, so the two go together."""
     return _owner("the model", versions, versions.map(lambda each: (each.logic.model, each.lineages)), conflicts)
 
 
-def _owner(name: str, versions: Versions[Version], values: Versions[Any], conflicts: Conflicts) -> Version:
+def _owner(
+    name: str, versions: ThreeVersions[FileVersion], values: ThreeVersions[Any], conflicts: Conflicts
+) -> FileVersion:
     if values.edited in (values.old, values.base):
         return versions.base
     if values.base == values.old:
@@ -151,14 +153,14 @@ def merge_edit(
     """
     if on_conflict not in ("stop", "base", "edited"):
         raise InputError(f"on_conflict is {on_conflict!r}. Write stop, base or edited.")
-    result = merge_versions(Versions(base, edited, since), settings, on_conflict, edited.path)
+    result = merge_versions(ThreeVersions(base, edited, since), settings, on_conflict, edited.path)
     if result.conflicts and on_conflict == "stop":
         raise InputError(*map(str, result.conflicts), "To take one side, give on_conflict as base or edited.")
     return result
 
 
 def merge_versions(
-    logics: Versions[Logic],
+    logics: ThreeVersions[Logic],
     settings: MergeSettings,
     on_conflict: OnConflict,
     source: str,
@@ -168,11 +170,11 @@ def merge_versions(
     conflicts = Conflicts(logics.base.path, on_conflict)
     versions = trace(logics, held)
     if (side := _side_taken_whole(versions, conflicts)) is not None:
-        ledger = whole_file_entries(logics.base, side, Cause(source, conflicts.reason if conflicts.found else None))
+        ledger = whole_file_entries(logics.base, side, EditCause(source, conflicts.reason if conflicts.found else None))
         return Edited(side, ledger, conflicts.found, [])
     frame = merge_frame(logics, conflicts)
     solutions = Solutions(versions, frame, conflicts)
-    table = Table(versions, solutions, conflicts, settings, held)
+    table = TableMerge(versions, solutions, conflicts, settings, held)
     rows = table.rows()
     logic = _assemble(frame, versions, solutions, rows, conflicts)
     ledger = list(table.entries(source))
@@ -200,15 +202,15 @@ def merge_additions(
         conflicts = Conflicts(base.path, on_conflict)
         _add_whole_file(differences, conflicts)
         side = edited if conflicts.takes_edit else base
-        return Edited(side, whole_file_entries(base, side, Cause(source, conflicts.reason)), conflicts.found, [])
+        return Edited(side, whole_file_entries(base, side, EditCause(source, conflicts.reason)), conflicts.found, [])
     shared_devices = tuple(name for name in base.header.devices if name in edited.header.devices)
     lower = edited if highest_version([base.header, edited.header]) == base.header.version else base
     header = replace(edited.header, version=lower.header.version, devices=shared_devices)
     empty = Logic(header=header, defaults=edited.defaults)
-    return merge_versions(Versions(base, edited, empty), settings, on_conflict, source, held)
+    return merge_versions(ThreeVersions(base, edited, empty), settings, on_conflict, source, held)
 
 
-def _side_taken_whole(versions: Versions[Version], conflicts: Conflicts) -> Logic | None:
+def _side_taken_whole(versions: ThreeVersions[FileVersion], conflicts: Conflicts) -> Logic | None:
     """None, unless one side has made it another file, to which the other side's kernels and rows do not belong."""
     base, edited, old = logics = versions.map(lambda version: version.logic)
     if states_no_kind(edited) and not states_no_kind(old) and not states_no_kind(base):
@@ -249,11 +251,11 @@ def _defining_differences(first: Logic, second: Logic) -> dict[str, tuple[object
     return {name: values for name, values in differences.items() if name in _DEFINING}
 
 
-def _adds_tuning(version: Version, old: Version) -> bool:
+def _adds_tuning(version: FileVersion, old: FileVersion) -> bool:
     return not (set(version.lineages) <= set(old.lineages) and _assignments(version) <= _assignments(old))
 
 
-def _assignments(version: Version) -> set[tuple[Size, int]]:
+def _assignments(version: FileVersion) -> set[tuple[Size, int]]:
     return {(row.size, version.lineages[row.position]) for row in version.logic.rows}
 
 
@@ -268,7 +270,11 @@ def have_same_content(first: Logic, second: Logic) -> bool:
 
 
 def _assemble(
-    frame: Logic, versions: Versions[Version], solutions: Solutions, rows: list[tuple[Row, Copy]], conflicts: Conflicts
+    frame: Logic,
+    versions: ThreeVersions[FileVersion],
+    solutions: Solutions,
+    rows: list[tuple[Row, Copy]],
+    conflicts: Conflicts,
 ) -> Logic:
     references = References(versions, conflicts)
     stand_ins = solutions.stand_ins(sorted({copy for _, copy in rows} | references.used()))
@@ -299,7 +305,7 @@ def notes_on_kind(logic: Logic | None) -> Iterator[str]:
         yield "states no kind, so it is from 2023 or has lost its last line. Other commands will refuse it."
 
 
-def _notes_on_removals(versions: Versions[Version], rows: list[tuple[Row, Copy]]) -> Iterator[str]:
+def _notes_on_removals(versions: ThreeVersions[FileVersion], rows: list[tuple[Row, Copy]]) -> Iterator[str]:
     """Whoever removed a kernel may have wanted it gone for good."""
     base, edited, old = versions
     used = {copy.lineage for _, copy in rows}
@@ -312,7 +318,7 @@ def _notes_on_removals(versions: Versions[Version], rows: list[tuple[Row, Copy]]
             yield words.format(listed(sorted(ids), _KERNELS_NAMED))
 
 
-def _notes_on_sweeps(versions: Versions[Version], sweeps: Versions[Sweep]) -> Iterator[str]:
+def _notes_on_sweeps(versions: ThreeVersions[FileVersion], sweeps: ThreeVersions[Sweep]) -> Iterator[str]:
     base, edited, old = versions
     for name, sweep, side, other in (("edit", sweeps.edited, edited, base), ("base", sweeps.base, base, edited)):
         missed = set(other.lineages).difference(old.lineages, side.lineages)

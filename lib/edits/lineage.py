@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable
 from typing import NamedTuple
 
-from tunemerge.edits.conflicts import Versions
+from tunemerge.edits.conflicts import ThreeVersions
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import used_positions
 from tunemerge.logic.kernels import Identity, Kernel, kernels_of
@@ -27,7 +27,7 @@ class Sweep(NamedTuple):
     lineages: set[int]  # those that have no other change
 
 
-class Version:
+class FileVersion:
     """One version of a file, with what each of its solutions is."""
 
     def __init__(self, logic: Logic, kernels: list[Kernel], identities: list[int], lineages: list[int]) -> None:
@@ -46,7 +46,7 @@ class Version:
         position = self.positions.get(copy, self.positions.get(Copy(copy.lineage, 0)))
         return None if position is None else self.kernels[position]
 
-    def sweep(self, old: "Version") -> "Sweep":
+    def sweep(self, old: "FileVersion") -> "Sweep":
         """What this version has done to most of the old kernels that it has kept."""
         kept = [
             (copy.lineage, self.kernels[at], old.kernel(copy)) for copy, at in self.positions.items() if not copy.number
@@ -63,24 +63,24 @@ class Version:
         return {copy for position, copy in enumerate(self.copies) if position not in used}
 
 
-def trace(logics: Versions[Logic], held: Collection[Size] = ()) -> Versions[Version]:
+def trace(logics: ThreeVersions[Logic], held: Collection[Size] = ()) -> ThreeVersions[FileVersion]:
     """The kernel of a `held` size must stay as it is, so what the edit makes of it counts as another kernel."""
     numbers: dict[Identity, int] = {}
     old_kernels = kernels_of(logics.old)
 
-    def version(logic: Logic, fixed: Collection[Identity] = ()) -> Version:
+    def version(logic: Logic, fixed: Collection[Identity] = ()) -> FileVersion:
         kernels = old_kernels if logic is logics.old else kernels_of(logic)
         identities = [numbers.setdefault(kernel.identity, len(numbers)) for kernel in kernels]
         ancestors = edits_in_place(logics.old, old_kernels, logic, kernels)
         ancestors = {new: old for new, old in ancestors.items() if old not in fixed}
         lineages = [numbers[ancestors.get(kernel.identity, kernel.identity)] for kernel in kernels]
-        return Version(logic, kernels, identities, lineages)
+        return FileVersion(logic, kernels, identities, lineages)
 
     old = version(logics.old)
     base = version(logics.base)
     length = logics.base.header.size_length
     rows = [row for row in logics.base.rows if row.size[:length] in held] if held else []
-    return Versions(base, version(logics.edited, {base.kernels[row.position].identity for row in rows}), old)
+    return ThreeVersions(base, version(logics.edited, {base.kernels[row.position].identity for row in rows}), old)
 
 
 def edits_in_place(

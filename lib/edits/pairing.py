@@ -100,7 +100,7 @@ def pair_edits(base: Sequence[LogicFile], edited: Sequence[LogicFile], old: Sequ
     in_base = _follow_within(prefix, old, base)
     taken = {file.path for file in in_base.values()}
     others = [file for file in base if file.path not in taken]
-    places = _Places(prefix, in_base)
+    places = _PathMap(prefix, in_base)
     edits = []
     for file in old:
         successor, own = successors.get(file.path), in_base.get(file.path)
@@ -144,7 +144,7 @@ def _follow_within(
     return found | _follow(rest, (file for file in base if file.path not in taken), signs)
 
 
-class _Places:
+class _PathMap:
     """Where a path of the edited copy lies in the base, which may have moved whole folders since."""
 
     def __init__(self, prefix: str, in_base: dict[str, LogicFile]) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from tunemerge.edits.conflicts import Conflicts, Versions, is_same, merge_values, spell_kernel, spell_value
-from tunemerge.edits.lineage import Copy, Version
+from tunemerge.edits.conflicts import Conflicts, ThreeVersions, is_same, merge_values, spell_kernel, spell_value
+from tunemerge.edits.lineage import Copy, FileVersion
 from tunemerge.gemm.size import spell_size
 from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.kernels import Kernel, parameter_changes
@@ -33,7 +33,7 @@ def interleaved(first: Sequence[T], second: Sequence[T]) -> list[T]:
 class Solutions:
     """Makes each solution of the merged file, when it is first asked for. `frame` is that file so far."""
 
-    def __init__(self, versions: Versions[Version], frame: Logic, conflicts: Conflicts) -> None:
+    def __init__(self, versions: ThreeVersions[FileVersion], frame: Logic, conflicts: Conflicts) -> None:
         self._versions, self._frame, self._conflicts = versions, frame, conflicts
         self.in_conflict: set[int] = set()  # the lineages that both sides edited, in ways that clash
         self.sweeps = versions.map(lambda version: version.sweep(versions.old))
@@ -57,8 +57,8 @@ class Solutions:
             solution = adopt(solution, side.logic, self._frame)
         if not (base and edited and old):
             return self._with_merged_problem(solution, side.logic)
-        stated = Versions(base, edited, old).map(self._params)
-        merged = self._merge_params(copy, Versions(base, edited, old), stated)
+        stated = ThreeVersions(base, edited, old).map(self._params)
+        merged = self._merge_params(copy, ThreeVersions(base, edited, old), stated)
         if merged is stated.base:
             return solution
         changes = {key: value for key, value in merged.items() if not is_same(value, solution.params.get(key, ...))}
@@ -76,13 +76,13 @@ class Solutions:
         return params
 
     def _merge_params(
-        self, copy: Copy, kernels: Versions[Kernel], stated: Versions[dict[str, Any]]
+        self, copy: Copy, kernels: ThreeVersions[Kernel], stated: ThreeVersions[dict[str, Any]]
     ) -> Mapping[str, Any]:
         base, edited, old = kernels
         is_edit_of_meaning = not edited.is_same(old)
         clashing: list[str] = []
 
-        def settle(keys: tuple[Any, ...], clash: Versions[Any]) -> Any:
+        def settle(keys: tuple[Any, ...], clash: ThreeVersions[Any]) -> Any:
             clashing.append(keys[0])
             return clash.edited if is_edit_of_meaning else clash.base
 
@@ -114,7 +114,7 @@ class Solutions:
         if not isinstance(own, FrozenMap) or is_same(source.header.problem, frame.header.problem):
             return solution
         if (id(own), id(source)) not in self._problems:  # the solutions of a file nearly always share one
-            values = Versions(own, frame.header.problem, source.header.problem)
+            values = ThreeVersions(own, frame.header.problem, source.header.problem)
             self._problems[id(own), id(source)] = merge_values(values, lambda _, clash: clash.edited)
         return edit_solution(solution, {_PROBLEM: self._problems[id(own), id(source)]})
 
@@ -155,7 +155,7 @@ class Solutions:
         wanted |= {copy for copy in self._versions.old.copies if copy not in wanted and self._stays_in_conflict(copy)}
         base, edited, old = self._versions.map(lambda version: version.copies)
         common = set(base) & set(edited) & set(old)
-        orders = Versions(base, edited, old).map(lambda copies: [copy for copy in copies if copy in common])
+        orders = ThreeVersions(base, edited, old).map(lambda copies: [copy for copy in copies if copy in common])
         follows_edit = orders.edited not in (orders.old, orders.base)
         if follows_edit and orders.base != orders.old:
             self._conflicts.add("the order of the solutions", "changed it", "changed it in another way")

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tunemerge.edits.conflicts import Conflicts, Versions, spell_kernel
-from tunemerge.edits.entries import Cause, Run, changes, refusals
-from tunemerge.edits.lineage import Copy, Sweep, Version
+from tunemerge.edits.conflicts import Conflicts, ThreeVersions, spell_kernel
+from tunemerge.edits.entries import EditCause, KernelRow, changes, refusals
+from tunemerge.edits.lineage import Copy, FileVersion, Sweep
 from tunemerge.edits.solutions import Solutions, interleaved
 from tunemerge.gemm.size import Size, spell_size
 from tunemerge.logic.kernels import Kernel
@@ -17,11 +17,11 @@ from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason
 
 
-class Line(NamedTuple):
+class VersionRow(NamedTuple):
     """A row of one version."""
 
     row: Row
-    version: Version
+    version: FileVersion
     number: int
 
     @property
@@ -46,21 +46,21 @@ class Line(NamedTuple):
         return self.row.size, self.version.identities[self.row.position], self.figure
 
 
-Lines = list[Line]
+Lines = list[VersionRow]
 
 
-class _Verdict(NamedTuple):
+class _SizeOutcome(NamedTuple):
     lines: Lines  # the size's rows in the merged file
     reason: Reason | None = None  # None where the edit's rows are simply taken
     detail: str = ""
 
 
-class Table:
+class TableMerge:
     """Decides each size that the edit touches. All other rows of the base stay as they are."""
 
     def __init__(
         self,
-        versions: Versions[Version],
+        versions: ThreeVersions[FileVersion],
         solutions: Solutions,
         conflicts: Conflicts,
         settings: MergeSettings,
@@ -71,37 +71,39 @@ class Table:
         length = short if settings.trim else None
         self._keys = versions.map(lambda version: [row.size[:length] for row in version.logic.rows])
         touched = _touched_sizes(versions, self._keys)
-        found = Versions(*map(_lines_by_size, versions, self._keys, [touched] * 3))
-        self._lines = {size: Versions(*(own.get(size, []) for own in found)) for size in sorted(touched)}
+        found = ThreeVersions(*map(_lines_by_size, versions, self._keys, [touched] * 3))
+        self._lines = {size: ThreeVersions(*(own.get(size, []) for own in found)) for size in sorted(touched)}
         self._verdicts = {
-            size: _Verdict(lines.base, Reason.HELD, held[size[:short]]) if size[:short] in held else self._decide(lines)
+            size: _SizeOutcome(lines.base, Reason.HELD, held[size[:short]])
+            if size[:short] in held
+            else self._decide(lines)
             for size, lines in self._lines.items()
         }
 
-    def _decide(self, lines: Versions[Lines]) -> _Verdict:
+    def _decide(self, lines: ThreeVersions[Lines]) -> _SizeOutcome:
         meanings = lines.map(lambda own: [line.meaning for line in own])
         if meanings.edited in (meanings.old, meanings.base):
-            return _Verdict(lines.base)
+            return _SizeOutcome(lines.base)
         if meanings.base == meanings.old:
-            return _Verdict(lines.edited)
+            return _SizeOutcome(lines.edited)
         descents = lines.map(lambda own: [line.descent for line in own])
         if descents.base == descents.edited:  # both edited the kernel, which is for `Solutions` to merge
-            return _Verdict(lines.base)
+            return _SizeOutcome(lines.base)
         if _have_same_slots(lines):
             verdicts = [
-                self._decide(Versions([base], [edited], [old])) for base, edited, old in zip(*lines, strict=True)
+                self._decide(ThreeVersions([base], [edited], [old])) for base, edited, old in zip(*lines, strict=True)
             ]
             telling = next((verdict for verdict in verdicts if verdict.reason), verdicts[0])
             return telling._replace(lines=[line for verdict in verdicts for line in verdict.lines])
         sweeps = self._solutions.sweeps
         if descents.edited == descents.old and _gives_way(sweeps.edited, lines.base, lines.old):
             keeps_kernel = {line.copy.lineage for line in lines.base} == {line.copy.lineage for line in lines.old}
-            return _Verdict(lines.base, None if keeps_kernel else Reason.BASE_MOVED_ON)
+            return _SizeOutcome(lines.base, None if keeps_kernel else Reason.BASE_MOVED_ON)
         if descents.base == descents.old and _gives_way(sweeps.base, lines.edited, lines.old):
-            return _Verdict(lines.edited)
+            return _SizeOutcome(lines.edited)
         return self._by_policy(lines) or self._conflict(lines)
 
-    def _by_policy(self, lines: Versions[Lines]) -> _Verdict | None:
+    def _by_policy(self, lines: ThreeVersions[Lines]) -> _SizeOutcome | None:
         """None unless figures can settle it."""
         base, edited, old = lines.map(lambda own: {line.meaning for line in own})
         offered = [line for line in lines.edited if line.meaning not in old and line.meaning not in base]
@@ -121,12 +123,12 @@ class Table:
         evicted = {offer for decision in decisions for offer in decision.evicted}
         kept = [line for offer, line in standing.items() if offer not in evicted]
         kept += [offers[decision.offer] for decision in decisions if decision.outcome in WINNING]
-        return _Verdict(kept, decisions[0].reason, decisions[0].detail)
+        return _SizeOutcome(kept, decisions[0].reason, decisions[0].detail)
 
-    def _conflict(self, lines: Versions[Lines]) -> _Verdict:
+    def _conflict(self, lines: ThreeVersions[Lines]) -> _SizeOutcome:
         size = (lines.base or lines.edited)[0].row.size
         self._conflicts.add(f"size {spell_size(size)}", _spell(lines.base), _spell(lines.edited), size)
-        return _Verdict(self._conflicts.side(lines), self._conflicts.reason)
+        return _SizeOutcome(self._conflicts.side(lines), self._conflicts.reason)
 
     def rows(self) -> list[tuple[Row, Copy]]:
         """A changed row takes its forerunner's place, and a new one goes where the edit has it."""
@@ -152,27 +154,27 @@ class Table:
         slots += new.values()
         return [row for number in order for row in slots[number]]
 
-    def _new_row(self, line: Line) -> Row:
+    def _new_row(self, line: VersionRow) -> Row:
         """It gets its position once the solutions are settled."""
         return Row(line.row.size, -1, line.row.efficiency if self._settings.keep_efficiency else 0.0)
 
     def entries(self, source: str) -> Iterator[Entry]:
         for size, verdict in self._verdicts.items():
             lines = self._lines[size]
-            base, edited, _ = lines.map(lambda own: [Run(line.row, line.kernel) for line in own])
-            after = [Run(line.row, self._solutions.kernel(line.copy)) for line in verdict.lines]
-            cause = Cause(source, verdict.reason, verdict.detail)
+            base, edited, _ = lines.map(lambda own: [KernelRow(line.row, line.kernel) for line in own])
+            after = [KernelRow(line.row, self._solutions.kernel(line.copy)) for line in verdict.lines]
+            cause = EditCause(source, verdict.reason, verdict.detail)
             if any(line.copy.lineage in self._solutions.in_conflict for line in verdict.lines):
-                cause = Cause(source, self._conflicts.reason)
+                cause = EditCause(source, self._conflicts.reason)
             is_in_place = [line.descent for line in verdict.lines] == [line.descent for line in lines.base]
-            in_place = Cause(source, Reason.KERNEL_EDITED) if is_in_place and not cause.reason else cause
+            in_place = EditCause(source, Reason.KERNEL_EDITED) if is_in_place and not cause.reason else cause
             if found := list(changes(size, base, after, in_place)):
                 yield from found
             elif lines.edited or lines.old:
                 yield from refusals(size, base, edited, cause)
 
 
-def _touched_sizes(versions: Versions[Version], keys: Versions[list[Size]]) -> set[Size]:
+def _touched_sizes(versions: ThreeVersions[FileVersion], keys: ThreeVersions[list[Size]]) -> set[Size]:
     """The sizes that the edit changed, and those that the base has given a kernel which the edit changed."""
     base, edited, old = versions
     after, before = _meanings(edited, keys.edited), _meanings(old, keys.old)
@@ -186,7 +188,7 @@ def _touched_sizes(versions: Versions[Version], keys: Versions[list[Size]]) -> s
     return touched
 
 
-def _meanings(version: Version, keys: Sequence[Size]) -> dict[Size, list[object]]:
+def _meanings(version: FileVersion, keys: Sequence[Size]) -> dict[Size, list[object]]:
     """What `Line.meaning` tells of each size's rows, at a fraction of the cost."""
     identities = version.identities
     found: dict[Size, list[object]] = {}
@@ -196,15 +198,15 @@ def _meanings(version: Version, keys: Sequence[Size]) -> dict[Size, list[object]
     return found
 
 
-def _lines_by_size(version: Version, keys: Sequence[Size], wanted: set[Size]) -> dict[Size, Lines]:
+def _lines_by_size(version: FileVersion, keys: Sequence[Size], wanted: set[Size]) -> dict[Size, Lines]:
     found = defaultdict(list)
     for number, size in enumerate(keys):
         if size in wanted:
-            found[size].append(Line(version.logic.rows[number], version, number))
+            found[size].append(VersionRow(version.logic.rows[number], version, number))
     return found
 
 
-def _have_same_slots(lines: Versions[Lines]) -> bool:
+def _have_same_slots(lines: ThreeVersions[Lines]) -> bool:
     """Whether the size has several rows, for other calls or leading dimensions, and all versions have the same ones."""
     base, edited, old = lines.map(lambda own: [(line.row.size, line.kernel.needs) for line in own])
     return len(old) > 1 and base == edited == old

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.edits.conflicts import Conflict, Conflicts, OnConflict, Versions
-from tunemerge.edits.entries import Cause, whole_file_entries
+from tunemerge.edits.conflicts import Conflict, Conflicts, OnConflict, ThreeVersions
+from tunemerge.edits.entries import EditCause, whole_file_entries
 from tunemerge.edits.file import merge_additions, merge_versions, notes_on_kind
 from tunemerge.edits.pairing import FileEdit
 from tunemerge.gemm.size import Size
@@ -40,15 +40,15 @@ def merge_file(
         if not is_as_it_was:
             raise
         note = f"The edit is taken whole, since it mends or removes a damaged file. {error.faults[0]}"
-        ledger = whole_file_entries(None, edited, Cause(source))
+        ledger = whole_file_entries(None, edited, EditCause(source))
         return EditedFile(edit.path, Status.CHANGED if edited else Status.REMOVED, edited, ledger, [], [note])
     old = base if is_as_it_was else _load(edit.old)
-    return merge_logic(edit, Versions(base, edited, old), settings, on_conflict, source, held)
+    return merge_logic(edit, ThreeVersions(base, edited, old), settings, on_conflict, source, held)
 
 
 def merge_logic(
     edit: FileEdit,
-    logics: Versions[Logic | None],
+    logics: ThreeVersions[Logic | None],
     settings: MergeSettings,
     on_conflict: OnConflict,
     source: str,
@@ -64,15 +64,15 @@ def merge_logic(
     if base and edited:
         base = replace(base, path=conflicts.path)
         if old:
-            result = merge_versions(Versions(base, edited, old), settings, on_conflict, source, held)
+            result = merge_versions(ThreeVersions(base, edited, old), settings, on_conflict, source, held)
         else:
             result = merge_additions(base, edited, settings, on_conflict, source, held)
         status = Status.UNCHANGED if result.logic is base and path == conflicts.path else Status.CHANGED
         return EditedFile(path, status, result.logic, result.ledger, conflicts.found + result.conflicts, result.notes)
-    logic = _one_side(Versions(base, edited, old), conflicts)
+    logic = _one_side(ThreeVersions(base, edited, old), conflicts)
     if logic is base:
         return EditedFile(path, Status.UNCHANGED, base, [], conflicts.found, [])
-    ledger = whole_file_entries(base, logic, Cause(source, conflicts.reason if conflicts.found else None))
+    ledger = whole_file_entries(base, logic, EditCause(source, conflicts.reason if conflicts.found else None))
     notes = [f"{path}: {note}" for note in notes_on_kind(logic)]
     return EditedFile(path, Status.NEW if logic else Status.REMOVED, logic, ledger, conflicts.found, notes)
 
@@ -81,13 +81,13 @@ def _load(file: LogicFile | None) -> Logic | None:
     return file.load(allow_retired=True) if file else None
 
 
-def _one_side(logics: Versions[Logic | None], conflicts: Conflicts) -> Logic | None:
+def _one_side(logics: ThreeVersions[Logic | None], conflicts: Conflicts) -> Logic | None:
     """For a file that the base or the edit lacks."""
     base, edited, old = logics
     left = base or edited
     if old is None or left is None:
         return edited
-    own_changes = merge_versions(Versions(old, left, old), MergeSettings(), "edited", "")
+    own_changes = merge_versions(ThreeVersions(old, left, old), MergeSettings(), "edited", "")
     if own_changes.logic is old:
         return None
     change = f"changed it ({counted(len(own_changes.ledger), 'row')})"

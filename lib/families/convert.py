@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tunemerge.families.table import Family, Types
+from tunemerge.families.table import Family, MemberTypes
 from tunemerge.gemm import datatypes
 from tunemerge.gemm.datatypes import BFLOAT16, FNUZ_CODES, HALF, OCP_CODES, halves_of
 from tunemerge.gemm.problem import resolve
@@ -47,7 +47,7 @@ def _codes_of(problem: Mapping[str, Any]) -> _Codes:
     return _Codes(*(problem[key] for key in _ROLE_KEYS))
 
 
-def types_of(header: Header) -> Types | None:
+def types_of(header: Header) -> MemberTypes | None:
     """None where A or B is stored in another type than it is multiplied in."""
     problem, letters = resolve(header.problem, header.dialect), _letters(header)
     codes = _codes_of(problem)
@@ -59,13 +59,13 @@ def types_of(header: Header) -> Types | None:
             stored, multiplied = problem[f"DataType{side}"], problem.get(f"MacDataType{side}", half)
             if stored not in (half, codes.input) or multiplied not in (half, codes.input):
                 return None
-    return Types(*(letters[code] for code in codes))
+    return MemberTypes(*(letters[code] for code in codes))
 
 
 class Conversion:
     """The edits that turn a file with this header into the member `to`."""
 
-    def __init__(self, header: Header, to: Types) -> None:
+    def __init__(self, header: Header, to: MemberTypes) -> None:
         self.source, self.to = header, to
         letters = _letters(header)
         self._old = _codes_of(resolve(header.problem, header.dialect))
@@ -74,7 +74,7 @@ class Conversion:
         self._swaps_halves = any({old, new} == {HALF, BFLOAT16} for old, new in zip(self._old, self._new, strict=True))
         self._problems: dict[int, FrozenMap] = {}  # by the id of the old one, which many solutions share
         self.header = replace(header, problem=self._problem(header.problem))
-        old_types = Types(*(letters[code] for code in self._old))
+        old_types = MemberTypes(*(letters[code] for code in self._old))
         self._spellings = {str(old_types): str(to)}
         if header.dialect == "tensilelite" and self._old.input in FNUZ_CODES:
             self._spellings[_fnuz_spelling(old_types)] = _fnuz_spelling(to)
@@ -192,7 +192,7 @@ def _code_for(letter: str, letters: list[str], is_ocp: bool) -> int:
     return letters.index(letter)
 
 
-def _fnuz_spelling(types: Types) -> str:
+def _fnuz_spelling(types: MemberTypes) -> str:
     return "".join(f"{letter}N" if _is_fp8(letter) else letter for letter in types)
 
 

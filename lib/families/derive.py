@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tunemerge.families.convert import Conversion, RefusedError, types_of
-from tunemerge.families.table import Family, Types, families_for, member_names, parse_member
+from tunemerge.families.table import Family, MemberTypes, families_for, member_names, parse_member
 from tunemerge.logic.headers import header_key
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic
@@ -37,7 +37,7 @@ class ConvertSettings(Struct, frozen=True, kw_only=True):
             wanted.add(str(member))
         return wanted
 
-    def without_effect(self, derived: Collection[Types], refusals: Sequence[str]) -> list[str]:
+    def without_effect(self, derived: Collection[MemberTypes], refusals: Sequence[str]) -> list[str]:
         """A note on the members that `create` names and that are not among `derived`, if there is need of one."""
         if self.create == "all":
             return []  # `all` asks only for what can be derived
@@ -55,7 +55,7 @@ class Derivation(Struct, frozen=True):
 
     reference: LogicFile
     family: Family
-    to: Types
+    to: MemberTypes
     path: str
     existing: LogicFile | None
 
@@ -146,13 +146,13 @@ class _MemberFinder:
                     seen.add(member.to)
                     yield member
 
-    def _families_of(self, header: Header, types: Types) -> list[Family]:
+    def _families_of(self, header: Header, types: MemberTypes) -> list[Family]:
         own = [family for family in families_for(header.dialect, self._extra_families) if str(types) in family.members]
         holding = [family for family in own if family.holds_on(header.architecture)]
         # Where none holds on this architecture, one is still tried, so that its refusal tells the user why.
         return holding or own[:1]
 
-    def _is_reference(self, types: Types, family: Family, others: Sequence[Derivation]) -> bool:
+    def _is_reference(self, types: MemberTypes, family: Family, others: Sequence[Derivation]) -> bool:
         if str(types) == _RELUCTANT_SOURCE and not self._is_specific_request:
             return False
         if family.mutual:
@@ -160,7 +160,7 @@ class _MemberFinder:
         earlier = family.members[: family.members.index(str(types))]
         return not any(other.existing and str(other.to) in earlier for other in others)
 
-    def _other_members(self, file: LogicFile, types: Types, family: Family) -> Iterator[Derivation]:
+    def _other_members(self, file: LogicFile, types: MemberTypes, family: Family) -> Iterator[Derivation]:
         for name in family.members:
             to = parse_member(name)
             if to is None or to == types:

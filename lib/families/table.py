@@ -15,7 +15,7 @@ _IGNORED_IN_A_NAME = re.compile(r"(?<=8)N|_SR$")  # the marks of FNUZ and of sto
 MemberName = Annotated[str, Meta(pattern=f"^{_MEMBER.pattern}$", description="Input, output and compute type: F8HS")]
 
 
-class Types(NamedTuple):
+class MemberTypes(NamedTuple):
     """A member's letters. F8 and B8 stand for FNUZ or OCP, whichever the file at hand uses."""
 
     input: str
@@ -26,9 +26,9 @@ class Types(NamedTuple):
         return "".join(self)
 
 
-def parse_member(name: str) -> Types | None:
+def parse_member(name: str) -> MemberTypes | None:
     match = _MEMBER.fullmatch(_IGNORED_IN_A_NAME.sub("", name.upper()))
-    return Types(*match.groups()) if match else None
+    return MemberTypes(*match.groups()) if match else None
 
 
 class Family(Struct, frozen=True, kw_only=True):

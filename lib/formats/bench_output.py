@@ -7,17 +7,17 @@ from msgspec.structs import replace
 
 from tunemerge.formats.call_fields import Fields, first_of
 from tunemerge.formats.cells import Unreadable, figure, whole_number
-from tunemerge.formats.index_results import Candidate, Flaw, IndexResult, Numbering, Origin, Tool, gflops_of
-from tunemerge.formats.tool_tables import Source
+from tunemerge.formats.index_results import Candidate, Flaw, IndexResult, Numbering, Producer, Tool, gflops_of
+from tunemerge.formats.tool_tables import TableKind
 from tunemerge.gemm.datatypes import REDUCED_FLOAT, without_fnuz
 from tunemerge.gemm.hardware import architectures_in
 from tunemerge.gemm.workload import WorkloadCall
 
 _TOOLS = {
-    Source.HIPBLASLT_BENCH: (Tool.HIPBLASLT_BENCH, Numbering.HIPBLASLT),
-    Source.TUNING_FILE: (Tool.TUNING_FILE, Numbering.HIPBLASLT),
-    Source.GEMM_TUNE: (Tool.GEMM_TUNE, Numbering.ROCBLAS_OVERRIDE),
-    Source.AITER: (Tool.AITER, Numbering.OTHER),
+    TableKind.HIPBLASLT_BENCH: (Tool.HIPBLASLT_BENCH, Numbering.HIPBLASLT),
+    TableKind.TUNING_FILE: (Tool.TUNING_FILE, Numbering.HIPBLASLT),
+    TableKind.GEMM_TUNE: (Tool.GEMM_TUNE, Numbering.ROCBLAS_OVERRIDE),
+    TableKind.AITER: (Tool.AITER, Numbering.OTHER),
 }
 _AITER_NUMBERINGS = {"hipblaslt": Numbering.HIPBLASLT, "rocblas": Numbering.ROCBLAS, "torch": Numbering.DEFAULT}
 _DETAIL = re.compile(r"--(Solution index|Solution name|kernel name): *([\w.-]*)")
@@ -50,7 +50,7 @@ _NORM_TOLERANCES = {
 _WIDEST_TOLERANCE = 0.5  # for narrower types, and for inputs that are rounded before they are multiplied
 
 
-def origin_after(line: str, origin: Origin) -> Origin | None:
+def origin_after(line: str, origin: Producer) -> Producer | None:
     """None unless the line is a validator, or one of a banner."""
     found = _STATEMENT.search(line) if "ersion" in line or "Validator" in line or "Device ID" in line else None
     if not found:
@@ -62,19 +62,19 @@ def origin_after(line: str, origin: Origin) -> Origin | None:
 
 
 def result_of(
-    source: Source, fields: Fields, call: WorkloadCall, origin: Origin, path: str, line: int
+    source: TableKind, fields: Fields, call: WorkloadCall, origin: Producer, path: str, line: int
 ) -> IndexResult | None:
     """None for a row that is only a call. A row of hipblaslt-bench may get its number from the lines below it."""
-    if source not in _TOOLS or (source == Source.AITER and "solidx" not in fields):
+    if source not in _TOOLS or (source == TableKind.AITER and "solidx" not in fields):
         return None
     tool, numbering = _TOOLS[source]
     backend = ""
-    if source == Source.AITER:
+    if source == TableKind.AITER:
         backend = fields.get("libtype", "").lower()
         numbering = _AITER_NUMBERINGS.get(backend, numbering)
     cell = first_of(fields, "solutionindex", "solidx")
     number = whole_number(cell.removeprefix("-"))
-    if number is None and source != Source.HIPBLASLT_BENCH and numbering not in (Numbering.OTHER, Numbering.DEFAULT):
+    if number is None and source != TableKind.HIPBLASLT_BENCH and numbering not in (Numbering.OTHER, Numbering.DEFAULT):
         raise Unreadable(f"has {cell[:40]!r} for the solution. Write its number in plain digits.")
     architecture = next(iter(architectures_in(first_of(fields, "gcnarchname", "gfx"))), origin.architecture)
     gflops = figure(fields.get("hipblasltgflops", "")) or gflops_of(call, figure(first_of(fields, "us", "soltimes")))
@@ -114,7 +114,7 @@ def _norm_tolerance(call: WorkloadCall) -> float:
     return _NORM_TOLERANCES.get(without_fnuz(types.output), _WIDEST_TOLERANCE)
 
 
-class Search:
+class BenchSearch:
     """One problem in the output of hipblaslt-bench. Its result is the fastest row without a flaw."""
 
     def __init__(self, keep: Callable[[IndexResult], None]) -> None:

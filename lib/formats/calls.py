@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import TextIO
 
 from tunemerge.formats import log_lines, tensile_files, tunableop
-from tunemerge.formats.bench_output import Search, origin_after, result_of
+from tunemerge.formats.bench_output import BenchSearch, origin_after, result_of
 from tunemerge.formats.call_fields import Fields, call_of, count_of
 from tunemerge.formats.cells import Unreadable, is_rule
-from tunemerge.formats.index_results import Flaw, IndexResult, Origin, Tool, gflops_of
-from tunemerge.formats.log_lines import CUT_OFF, Ending, Logged, Ran
+from tunemerge.formats.index_results import Flaw, IndexResult, Producer, Tool, gflops_of
+from tunemerge.formats.log_lines import CUT_OFF, LineEnding, Logged, Ran
 from tunemerge.formats.tables import table_rows
-from tunemerge.formats.tool_tables import Header, Source, header_in, row_in
+from tunemerge.formats.tool_tables import ColumnHeader, TableKind, header_in, row_in
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.util import files
 from tunemerge.util.errors import InputError, describe_os_error
@@ -47,7 +47,7 @@ def read_workload(*paths: str | Path, keep_order: bool = False) -> Workload:
         try:
             # A program's other output need not be text, and must not refuse the log.
             with open(path, encoding="utf-8-sig", errors="replace") as stream:
-                _Reader(str(path), workload, keep_order).read(_lines_of(stream, path))
+                _CallReader(str(path), workload, keep_order).read(_lines_of(stream, path))
         except OSError as error:
             raise InputError(describe_os_error(error)) from None
     return workload
@@ -64,7 +64,7 @@ def _lines_of(stream: TextIO, path: str | Path) -> Iterator[str]:
 
 
 @dataclass(eq=False, slots=True)
-class _Entry:
+class _DistinctLine:
     """A command, a record or a row, with the number of lines that are equal to it."""
 
     logged: Logged
@@ -72,17 +72,17 @@ class _Entry:
     repeats: int = 0
 
 
-class _Reader:
+class _CallReader:
     def __init__(self, path: str, workload: Workload, keep_order: bool) -> None:
         self._path, self._workload = path, workload
-        self._entries: list[_Entry] = []
-        self._order: list[_Entry] | None = [] if keep_order else None
-        self._known: dict[str, list[_Entry]] = {}
+        self._entries: list[_DistinctLine] = []
+        self._order: list[_DistinctLine] | None = [] if keep_order else None
+        self._known: dict[str, list[_DistinctLine]] = {}
         self._remembered = 0
-        self._last: _Entry | None = None  # the command that a printed result may belong to
-        self._header: Header | None = None
-        self._origin = Origin()
-        self._search = Search(workload.results.append)
+        self._last: _DistinctLine | None = None  # the command that a printed result may belong to
+        self._header: ColumnHeader | None = None
+        self._origin = Producer()
+        self._search = BenchSearch(workload.results.append)
         self._tuned: dict[WorkloadCall, bool] = {}  # TunableOp's results, and whether each has a time
         self._unread: list[tuple[int, str]] = []  # the first few
         self._unread_count = self._other_lines = 0
@@ -99,7 +99,7 @@ class _Reader:
         if head and tensile_files.starts_tensile_file(head[-1]):
             files.require_within_limit(self._path, os.path.getsize(self._path))
             self._read_tensile_file(head[-1], "".join([*head, *lines]))
-        elif header and header.source == Source.OWN and header.separator != "|":
+        elif header and header.source == TableKind.OWN and header.separator != "|":
             self._read_table([*head, *lines])  # whose cells may quote a command
         else:
             self._read_lines(chain(head, lines))
@@ -124,7 +124,7 @@ class _Reader:
 
     def _read_table(self, lines: list[str]) -> None:
         """People type these, so a bad row is refused."""
-        known: dict[int, list[_Entry]] = {}
+        known: dict[int, list[_DistinctLine]] = {}
         for row in table_rows(lines, self._path):
             if row.first_line in known:
                 self._count(known[row.first_line])
@@ -166,7 +166,7 @@ class _Reader:
         is_cell = self._header is not None and self._header.separator == "|" and "|" in line
         return "" if is_cell or line.lstrip().startswith("#") else log_lines.logged_part(line)
 
-    def _count(self, entries: list[_Entry]) -> None:
+    def _count(self, entries: list[_DistinctLine]) -> None:
         for entry in entries:
             entry.repeats += 1
             self._last = entry
@@ -174,7 +174,7 @@ class _Reader:
             self._order += entries
 
     def _add(self, logged: Logged, number: int) -> None:
-        self._entries.append(_Entry(logged, number))
+        self._entries.append(_DistinctLine(logged, number))
         self._count(self._entries[-1:])
         self._last = None
 
@@ -188,7 +188,7 @@ class _Reader:
             entries, pieces = [], log_lines.pieces_of(part)
             for piece in pieces:
                 try:
-                    entries.append(_Entry(log_lines.read_piece(piece), number))
+                    entries.append(_DistinctLine(log_lines.read_piece(piece), number))
                 except Unreadable as error:
                     self._pass_over(number, str(error))
             self._entries += entries
@@ -197,7 +197,7 @@ class _Reader:
                 self._remember(part, line, entries)
         self._count(entries)
 
-    def _remember(self, part: str, line: str, entries: list[_Entry]) -> None:
+    def _remember(self, part: str, line: str, entries: list[_DistinctLine]) -> None:
         """The whole line too, since most logs put the same text before each call, or none."""
         self._remembered += len(part) + len(line)
         if self._remembered > _REMEMBERED_CHARACTERS:
@@ -222,7 +222,7 @@ class _Reader:
         elif header := header_in(line):
             self._header = header
         elif not (self._header and is_rule(line)) and not self._search.read(line):
-            if self._header and self._header.source == Source.OWN and self._header.separator in "| ":
+            if self._header and self._header.source == TableKind.OWN and self._header.separator in "| ":
                 self._header = None  # other text ends such a table
             return False
         return True
@@ -259,11 +259,11 @@ class _Reader:
         if found is None:
             return False
         header, fields = found
-        self._is_log |= header.source != Source.OWN
+        self._is_log |= header.source != TableKind.OWN
         call = header.call(fields)
         result = result_of(header.source, fields, call, self._origin, self._path, number)
         is_new = True
-        if result and header.source == Source.HIPBLASLT_BENCH:
+        if result and header.source == TableKind.HIPBLASLT_BENCH:
             is_new = self._search.add(result, header.position)
         elif result:
             self._workload.results.append(result)
@@ -309,9 +309,9 @@ class _Reader:
         if others := other_functions + self._other_lines:
             workload.notes.append(f"{path}: passed over {counted(others, 'line')} with no GEMM call.")
 
-    def _cut_off(self) -> set[_Entry]:
+    def _cut_off(self) -> set[_DistinctLine]:
         """A short command may have been typed so. Among a runtime's whole lines, it has lost its end."""
-        whole = {entry.logged.options for entry in self._entries if entry.logged.ending == Ending.WHOLE}
+        whole = {entry.logged.options for entry in self._entries if entry.logged.ending == LineEnding.WHOLE}
         if not whole:
             return set()
         # In hipBLASLt's lines the solution and the activation come after the types.
@@ -324,6 +324,6 @@ class _Reader:
         return {
             entry
             for entry in self._entries
-            if entry.logged.ending == Ending.EARLY
-            or (entry.logged.ending == Ending.WHOLE and entry.logged.options[:-1] in starts)
+            if entry.logged.ending == LineEnding.EARLY
+            or (entry.logged.ending == LineEnding.WHOLE and entry.logged.options[:-1] in starts)
         }

@@ -48,7 +48,7 @@ class Candidate(Struct, frozen=True, array_like=True, gc=False):
     workgroup_mapping: int = 0
 
 
-class Origin(Struct, frozen=True):
+class Producer(Struct, frozen=True):
     """What a file says of where it was made."""
 
     architecture: str | None = None  # without its features
@@ -73,7 +73,7 @@ class IndexResult(Struct, frozen=True, kw_only=True):
     split_k: int = 0  # above 0, the run overrode the solution's own setting
     workgroup_mapping: int = 0  # likewise
     flaw: Flaw | None = None
-    origin: Origin = Origin()
+    origin: Producer = Producer()
     packed_candidates: bytes = b""  # where the tool prints more than its winner
 
     @property

@@ -39,7 +39,7 @@ class Ran(NamedTuple):
     name: str = ""
 
 
-class Ending(Enum):
+class LineEnding(Enum):
     TYPED = auto()  # the line is not as a runtime starts one, so nothing says how it should end
     WHOLE = auto()
     EARLY = auto()  # it starts as a runtime's line does, and lacks what they all have
@@ -51,7 +51,7 @@ class Logged(NamedTuple):
     calls: list[WorkloadCall]  # several for a grouped call, and none for another function
     times: int = 1
     ran: Ran | None = None
-    ending: Ending = Ending.TYPED
+    ending: LineEnding = LineEnding.TYPED
     options: tuple[str, ...] = ()
 
 
@@ -133,17 +133,17 @@ def _members(pairs: list[tuple[str, str]]) -> list[dict[str, str]]:
     return [{name: own[min(at, len(own) - 1)] for name, own in values.items()} for at in range(count)]
 
 
-def _ending(options: tuple[str, ...], fields: Fields, library: Dialect) -> Ending:
+def _ending(options: tuple[str, ...], fields: Fields, library: Dialect) -> LineEnding:
     function = function_of(fields)
     last = "computetype" if library == "tensilelite" or "_ex" in function else "ldc"
     if last in fields and ("batched" not in function or first_of(fields, "batchcount", "batch")):
         is_logged = any(list(options[: len(start)]) == start for start in _LOGGED_STARTS)
-        return Ending.WHOLE if is_logged else Ending.TYPED
+        return LineEnding.WHOLE if is_logged else LineEnding.TYPED
     whole = options[:-1]  # the last may have lost its end
     is_logged = any(all(own == usual for own, usual in zip(whole, start, strict=False)) for start in _LOGGED_STARTS)
     if is_logged and library == "tensilelite" and "stridea" in fields:
         raise Unreadable(CUT_OFF)
-    return Ending.EARLY if is_logged else Ending.TYPED
+    return LineEnding.EARLY if is_logged else LineEnding.TYPED
 
 
 def _ran(fields: Fields, library: Dialect) -> Ran | None:

@@ -18,13 +18,13 @@ _REMEMBERED_ROWS = 50_000  # a list of calls repeats most of its lines
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/?[AVD]|[A-Z][A-Z/0]*[!?]|#{3,})")
 
 
-class Row(NamedTuple):
+class CellRow(NamedTuple):
     line: int
     fields: dict[str, str]  # by the plain name of the column; those of the size are m, n, batch and k
     first_line: int  # with the same text
 
 
-class _Layout(NamedTuple):
+class _TableStart(NamedTuple):
     start: int  # how many lines come before the rows
     separator: str
     names: list[str]
@@ -34,7 +34,7 @@ def has_column(path: str | Path, name: str) -> bool:
     return plain_name(name) in _find_header(as_plain_table(_lines(path)), str(path), ()).names
 
 
-def rows_of(path: str | Path, extra: Sequence[str]) -> Iterator[Row]:
+def rows_of(path: str | Path, extra: Sequence[str]) -> Iterator[CellRow]:
     return table_rows(_lines(path), str(path), extra)
 
 
@@ -62,17 +62,17 @@ def _lower_end(cell: str) -> str:
     return "1" if is_range and not low else low
 
 
-def table_rows(lines: list[str], path: str, extra: Sequence[str] = ()) -> Iterator[Row]:
+def table_rows(lines: list[str], path: str, extra: Sequence[str] = ()) -> Iterator[CellRow]:
     lines = as_plain_table(lines)
     start, separator, names = _find_header(lines, path, extra)
     remaining = islice(lines, start, None)
     next_number = start + 1
-    known: dict[str, Row] = {}
+    known: dict[str, CellRow] = {}
     for line in remaining:
         number = next_number
         if first := known.get(line):
             next_number += 1
-            yield Row(number, first.fields, first.line)
+            yield CellRow(number, first.fields, first.line)
             continue
         place = f"{path}: line {number}"
         try:
@@ -89,7 +89,7 @@ def table_rows(lines: list[str], path: str, extra: Sequence[str] = ()) -> Iterat
         if any(cells[len(names) :]):
             raise InputError(f"{place} has more cells than there are columns. Check its separators.")
         cells += [""] * (len(names) - len(cells))
-        row = Row(number, dict(zip(names, cells, strict=False)), number)
+        row = CellRow(number, dict(zip(names, cells, strict=False)), number)
         if line_count == 1 and len(known) < _REMEMBERED_ROWS:
             known[line] = row
         yield row
@@ -135,7 +135,7 @@ def _column_names(cells: list[str], place: str, extra: Sequence[str]) -> list[st
     return names
 
 
-def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> _Layout:
+def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> _TableStart:
     filled = (at for at, line in enumerate(lines) if line.strip())
     if any("\0" in line for line in lines[:2]):
         raise InputError(f"{path}: line 1 is not UTF-8 text. Unpack the file, or save it as UTF-8.")
@@ -143,12 +143,12 @@ def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> _Layout:
         for separator in SEPARATORS:
             cells, line_count = _cells_if_any(lines[at : at + _HEADER_LINES], separator)
             if names := _column_names(cells, f"{path}: line {at + 1}", extra):
-                return _Layout(at + line_count, separator, names)
+                return _TableStart(at + line_count, separator, names)
     first = next((line for line in lines if line.strip(SEPARATORS + "\r\n") and not line.startswith("#")), "")
     for separator in SEPARATORS:
         cells, _ = _cells_if_any([first], separator)
         if len(cells) == 4 and all(cell.isdigit() for cell in cells) and not extra:
-            return _Layout(0, separator, list(SIZE_COLUMNS))
+            return _TableStart(0, separator, list(SIZE_COLUMNS))
     raise InputError(
         f"{path}: has no GEMM call, and no header with the columns m, n and k. "
         "Give a log, or start the table with the line m,n,batch,k."

@@ -28,7 +28,7 @@ _BENCHMARK_SIZE = {"sizei": "m", "sizej": "n", "sizek": "batch", "sizel": "k"}
 _STARTS_WITH_TRANSPOSES = re.compile(r"\s*\"?[NTC]\"? *([,;\t]) *\"?[NTC]\"? *\1")
 
 
-class Source(Enum):
+class TableKind(Enum):
     OWN = auto()  # a table of the user's
     HIPBLASLT_BENCH = auto()
     ROCBLAS_BENCH = auto()
@@ -38,8 +38,8 @@ class Source(Enum):
     BENCHMARK_DATA = auto()  # Tensile's, with a column for each kernel
 
 
-class Header(NamedTuple):
-    source: Source
+class ColumnHeader(NamedTuple):
+    source: TableKind
     names: list[str]
     separator: str
     position: int | None = None  # of a candidate in hipblaslt-bench's list
@@ -47,13 +47,13 @@ class Header(NamedTuple):
     kernel: str = ""  # in benchmark data, whose longest column names are those of kernels
 
     def call(self, fields: Fields) -> WorkloadCall:
-        if self.source == Source.AITER:
+        if self.source == TableKind.AITER:
             return aiter_call(fields)
-        if self.source == Source.OWN:
+        if self.source == TableKind.OWN:
             return call_of(fields, None)
-        if self.source == Source.BENCHMARK_DATA:
+        if self.source == TableKind.BENCHMARK_DATA:
             return call_of({name: fields[name] for name in SIZE_COLUMNS} | fields_of_kernel(self.kernel), None)
-        is_rocblas = self.source in (Source.ROCBLAS_BENCH, Source.GEMM_TUNE)
+        is_rocblas = self.source in (TableKind.ROCBLAS_BENCH, TableKind.GEMM_TUNE)
         return call_of(fields, "tensile" if is_rocblas else "tensilelite")
 
 
@@ -67,9 +67,9 @@ _TUNING_FILE = (
 _BY_FIELD_COUNT = {
     len(names.split()): (source, names.split())
     for source, names in (
-        (Source.GEMM_TUNE, _GEMM_TUNE.format("")),
-        (Source.GEMM_TUNE, _GEMM_TUNE.format("stridea strideb stridec")),
-        (Source.TUNING_FILE, _TUNING_FILE),
+        (TableKind.GEMM_TUNE, _GEMM_TUNE.format("")),
+        (TableKind.GEMM_TUNE, _GEMM_TUNE.format("stridea strideb stridec")),
+        (TableKind.TUNING_FILE, _TUNING_FILE),
     )
 }
 
@@ -94,7 +94,7 @@ def _without_padding(cells: list[str]) -> list[str]:
     return cells
 
 
-def header_in(line: str) -> Header | None:
+def header_in(line: str) -> ColumnHeader | None:
     if not _MAY_NAME_K.search(line):
         return None
     position = _POSITION.match(line)
@@ -106,32 +106,32 @@ def header_in(line: str) -> Header | None:
         names = [plain_name(cell).replace("soulution", "solution") for cell in cells]
         if _BENCHMARK_SIZE.keys() <= set(names):
             names = [_BENCHMARK_SIZE.get(name, name) for name in names]
-            return Header(Source.BENCHMARK_DATA, names, separator, kernel=max(cells, key=len))
+            return ColumnHeader(TableKind.BENCHMARK_DATA, names, separator, kernel=max(cells, key=len))
         if all(any(name in names for name in SIZE_COLUMNS[key]) for key in "mnk"):
             source = _source(frozenset(names), is_candidate=bool(position))
-            return Header(source, names, separator, int(position[1]) if position else None, joined)
+            return ColumnHeader(source, names, separator, int(position[1]) if position else None, joined)
     return None
 
 
-def _source(names: frozenset[str], *, is_candidate: bool) -> Source:
+def _source(names: frozenset[str], *, is_candidate: bool) -> TableKind:
     if is_aiter(names) and "transa" not in names:
-        return Source.AITER
+        return TableKind.AITER
     if {"solutionindex", "gcnarchname"} <= names:
-        return Source.TUNING_FILE
+        return TableKind.TUNING_FILE
     if {"solutionindex", "inputtype", "transa"} <= names:
-        return Source.GEMM_TUNE
+        return TableKind.GEMM_TUNE
     if "rocblasgflops" in names:
-        return Source.ROCBLAS_BENCH
-    return Source.HIPBLASLT_BENCH if is_candidate or "hipblasltgflops" in names else Source.OWN
+        return TableKind.ROCBLAS_BENCH
+    return TableKind.HIPBLASLT_BENCH if is_candidate or "hipblasltgflops" in names else TableKind.OWN
 
 
-def row_in(line: str, header: Header | None) -> tuple[Header, Fields] | None:
+def row_in(line: str, header: ColumnHeader | None) -> tuple[ColumnHeader, Fields] | None:
     """The cells of a row by their names, with the header that it follows. None for a line that is no row."""
     start = _STARTS_WITH_TRANSPOSES.match(line)
-    if start and (header is None or header.source in (Source.GEMM_TUNE, Source.TUNING_FILE)):
+    if start and (header is None or header.source in (TableKind.GEMM_TUNE, TableKind.TUNING_FILE)):
         cells = _without_padding(_cells(line, start[1]))
         if len(cells) in _BY_FIELD_COUNT and not (header and len(header.names) == len(cells)):
-            header = Header(*_BY_FIELD_COUNT[len(cells)], start[1])
+            header = ColumnHeader(*_BY_FIELD_COUNT[len(cells)], start[1])
         elif header is None:
             raise Unreadable(f"has {len(cells)} fields and no header. It may be cut off; restore it.")
     if header is None or header.separator not in line:
@@ -144,6 +144,6 @@ def row_in(line: str, header: Header | None) -> tuple[Header, Fields] | None:
         return None
     if any(cells[len(names) :]):
         raise Unreadable("has more cells than there are columns. Check its separators.")
-    if len(cells) < len(names) and header.source != Source.OWN and names[len(cells) :] != ["kernelname"]:
+    if len(cells) < len(names) and header.source != TableKind.OWN and names[len(cells) :] != ["kernelname"]:
         raise Unreadable(CUT_OFF)
     return header, dict.fromkeys(names, "") | fields

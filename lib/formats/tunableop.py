@@ -21,7 +21,7 @@ _SCALED_TYPE = re.compile(r"Float\d_[a-z]\w+?(?:_x2)?(?=_[A-Zfd]|$)|[^_]+")
 _SOLUTION = re.compile(r"Gemm_(Rocblas|Hipblaslt)_(?:[NTC]{2}_)?(-?\d{1,18})")
 
 
-class Row(NamedTuple):
+class TunableOpRow(NamedTuple):
     call: WorkloadCall
     numbering: Numbering | None = None  # None in a file of untuned calls
     number: int | None = None
@@ -30,7 +30,7 @@ class Row(NamedTuple):
     microseconds: float | None = None
 
 
-def read_row(line: str) -> Row | None:
+def read_row(line: str) -> TunableOpRow | None:
     operator = _OPERATOR.search(line)
     if not operator:
         return None
@@ -40,15 +40,15 @@ def read_row(line: str) -> Row | None:
     call = _call(operator[1], {name: value for name, value in found.groupdict().items() if value})
     solution = found["solution"]
     if not solution:
-        return Row(call)
+        return TunableOpRow(call)
     milliseconds = figure(found["time"] or "")
-    row = Row(call, has_time=bool(found["time"]), microseconds=milliseconds and milliseconds * 1e3)
+    row = TunableOpRow(call, has_time=bool(found["time"]), microseconds=milliseconds and milliseconds * 1e3)
     if numbered := _SOLUTION.fullmatch(solution):
         numbering = Numbering.ROCBLAS if numbered[1] == "Rocblas" else Numbering.HIPBLASLT
         return row._replace(numbering=numbering, number=int(numbered[2]))
     if solution == "Default":
         return row._replace(numbering=Numbering.DEFAULT)
-    return row._replace(numbering=Numbering.OTHER, backend=solution) if row.has_time else Row(call)
+    return row._replace(numbering=Numbering.OTHER, backend=solution) if row.has_time else TunableOpRow(call)
 
 
 def _call(operator: str, fields: dict[str, str]) -> WorkloadCall:

@@ -14,9 +14,9 @@ from tunemerge.compiler.build import Compiler
 from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.installed.install import Install
 from tunemerge.installed.match import match
-from tunemerge.installed.parts import Homes
+from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.recognise import BuiltAs
-from tunemerge.installed.refit import Change, Fitting, Refit, all_held
+from tunemerge.installed.refit import Fitting, LogicChange, Refit, all_held
 from tunemerge.library import file_names, reader
 from tunemerge.logic.headers import header_key
 from tunemerge.logic.kernels import Kernel, kernels_of
@@ -33,13 +33,13 @@ from tunemerge.util.parallel import run_each
 _Indices = dict[str, list[int]]  # for the path of each logic file, the installed index of each of its solutions
 
 
-class _Versions(NamedTuple):
+class _OldAndNew(NamedTuple):
     file: LogicFile  # the new version, if there is one
     old: LogicFile | None
     new: LogicFile | None
 
 
-class _Part(Struct, frozen=True):
+class _PartAndLogic(Struct, frozen=True):
     """An installed file that holds solutions, and the logic that it should have been built from."""
 
     location: str
@@ -65,11 +65,11 @@ def fit(
     `bans` has those of each file, by its path. A size that waits for a rebuild does not keep a banned kernel.
     """
     install = Install(str(library))
-    homes = Homes(install, compiler.target)
+    homes = PartFinder(install, compiler.target)
     old = {file.path: file for file in homes.built(built_from)}
     new = {file.path: file for file in homes.built(tree)}
-    changes: dict[str, list[_Versions]] = defaultdict(list)
-    results: dict[_Versions, Fitted] = {}
+    changes: dict[str, list[_OldAndNew]] = defaultdict(list)
+    results: dict[_OldAndNew, Fitted] = {}
     for versions in _changed_files(old, new, compiler.architectures):
         names = homes.of(versions.file.header)
         for name in names:
@@ -77,7 +77,7 @@ def fit(
         if not names and versions.new:
             results[versions] = all_held(versions.new.path, versions.new.load())
 
-    parts = {name: _Part(install.files[name], []) for name in sorted(changes)}
+    parts = {name: _PartAndLogic(install.files[name], []) for name in sorted(changes)}
     for file in old.values():
         for name in parts.keys() & homes.installed(file.header):
             parts[name].logic.append(file)
@@ -89,7 +89,7 @@ def fit(
     return _one_for_each_path(results.values()), _copy_the_rest(install, fitting.digests, folder)
 
 
-def _match_all(parts: Mapping[str, _Part], compiler: Compiler) -> dict[str, _Indices]:
+def _match_all(parts: Mapping[str, _PartAndLogic], compiler: Compiler) -> dict[str, _Indices]:
     faults = Faults()
     weight = sum(file.size for part in parts.values() for file in part.logic)
     results = list(run_each(partial(_match_one, compiler), list(parts.values()), weight, "matching", faults))
@@ -98,7 +98,7 @@ def _match_all(parts: Mapping[str, _Part], compiler: Compiler) -> dict[str, _Ind
     return {name: indices for name, (_, indices) in zip(parts, results, strict=True)}
 
 
-def _match_one(compiler: Compiler, part: _Part) -> _Indices:
+def _match_one(compiler: Compiler, part: _PartAndLogic) -> _Indices:
     logic = {file.path: file.digest for file in part.logic}
     key = _MatchKey(files.file_digest(part.location), logic, compiler.target_name)
     with reader.well_formed(part.location):
@@ -119,29 +119,29 @@ def _built_as(old: Mapping[str, LogicFile], indices: _Indices) -> BuiltAs:
     return kernel_of
 
 
-def _apply(refit: Refit, versions: _Versions, indices: _Indices, bans: Mapping[str, Bans]) -> Fitted:
+def _apply(refit: Refit, versions: _OldAndNew, indices: _Indices, bans: Mapping[str, Bans]) -> Fitted:
     """An old file that the library was built without has no rows in it, so all of the new file's are new."""
     path, empty = versions.file.path, Logic(header=versions.file.header)
     new = replace(versions.new.load(), header=empty.header) if versions.new else empty
     if versions.old and path in indices:
-        return refit.apply(Change(path, versions.old.load(), indices[path], new, bans.get(path, Bans())))
-    return refit.apply(Change(path, empty, [], new))
+        return refit.apply(LogicChange(path, versions.old.load(), indices[path], new, bans.get(path, Bans())))
+    return refit.apply(LogicChange(path, empty, [], new))
 
 
 def _changed_files(
     old: Mapping[str, LogicFile], new: Mapping[str, LogicFile], architectures: Sequence[str] | None
-) -> Iterator[_Versions]:
+) -> Iterator[_OldAndNew]:
     for path, file in sorted({**old, **new}.items()):
         if architectures and file.header.architecture not in (*architectures, FALLBACK):
             continue
         before, after = old.get(path), new.get(path)
         if before is None or after is None:
-            yield _Versions(file, before, after)
+            yield _OldAndNew(file, before, after)
         elif header_key(before.header) != header_key(after.header):  # the file now belongs in another place
-            yield _Versions(before, old=before, new=None)
-            yield _Versions(after, old=None, new=after)
+            yield _OldAndNew(before, old=before, new=None)
+            yield _OldAndNew(after, old=None, new=after)
         elif before.digest != after.digest:
-            yield _Versions(file, before, after)
+            yield _OldAndNew(file, before, after)
 
 
 def _one_for_each_path(results: Iterable[Fitted]) -> list[Fitted]:

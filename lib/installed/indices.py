@@ -13,7 +13,7 @@ from tunemerge.installed.install import Install
 from tunemerge.installed.recognise import Record
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.nodes import NodeType, Route
-from tunemerge.runtime.requests import Offer, offer_on
+from tunemerge.runtime.requests import ServedProblem, problem_on
 from tunemerge.util.packing import unpack
 
 _PARTS_KEPT = 8  # the candidates of one search lie in a few, and a part may have 12 MB
@@ -38,8 +38,8 @@ class Place:
         return next(iter(nodes.architectures_on(self.route)), root.architecture if root else None)
 
     @cached_property
-    def offer(self) -> Offer | None:
-        return offer_on(self.route)
+    def offer(self) -> ServedProblem | None:
+        return problem_on(self.route)
 
 
 class Located(NamedTuple):
@@ -67,7 +67,7 @@ def unpacked(record: bytes) -> Record:
     return unpack(record, Record)
 
 
-class _Part:
+class _PartSolutions:
     """A file that holds solutions."""
 
     def __init__(self, location: str) -> None:
@@ -87,7 +87,7 @@ class _Part:
 class Indices:
     def __init__(self, install: Install) -> None:
         self.install = install
-        self._part = lru_cache(_PARTS_KEPT)(lambda home: _Part(install.files[home]))
+        self._part = lru_cache(_PARTS_KEPT)(lambda home: _PartSolutions(install.files[home]))
         self._with_tree = lru_cache(1)(lambda home: reader.read_library(install.files[home]))
 
     @cached_property

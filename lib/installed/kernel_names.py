@@ -75,7 +75,7 @@ class KernelName(Struct, frozen=True):
         return msgspec.structs.replace(self, settings=words)
 
 
-class Kernels:
+class KernelFinder:
     """The solutions of an install."""
 
     def __init__(self, indices: Indices) -> None:

@@ -10,7 +10,7 @@ from tunemerge.compiler.keys import key_function
 from tunemerge.compiler.unit import has_empty_table
 from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS, Kind
 from tunemerge.gemm.size import Size
-from tunemerge.installed.routes import Places, leaf_for, problem_test
+from tunemerge.installed.routes import Routes, leaf_for, problem_test
 from tunemerge.library import nodes
 from tunemerge.library.reader import Library
 from tunemerge.logic.model import Logic
@@ -67,7 +67,7 @@ def match(library: Library, logic_files: Iterable[LogicFile], target: Target) ->
     A file that the library was built without is left out, since distributions drop some.
     """
     unclaimed = _records_by_uses(library)
-    places = Places(library.tree)
+    places = Routes(library.tree)
     indices = {}
     differences = []
     for file in logic_files:

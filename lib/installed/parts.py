@@ -10,7 +10,7 @@ from tunemerge.compiler.outputs import choose_files
 from tunemerge.gemm.hardware import FALLBACK, FALLBACK_CHIP, device_name
 from tunemerge.installed.install import Install
 from tunemerge.installed.match import NotBuiltFromError
-from tunemerge.installed.routes import Places
+from tunemerge.installed.routes import Routes
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
@@ -24,11 +24,11 @@ _USER_ARGUMENTS = "SupportUserArgs"
 
 class _RootFile(NamedTuple):
     location: str
-    places: Places
+    places: Routes
     architectures: set[str]  # those whose logic it holds
 
 
-class Homes:
+class PartFinder:
     def __init__(self, install: Install, target: Target) -> None:
         self._install, self._target = install, target
         roots = {name: root for name in install.files if (root := file_names.as_root(name))}
@@ -102,13 +102,13 @@ def _layout_of(roots: Collection[file_names.Root]) -> Layout:
 
 def _read_root(location: str, root: file_names.Root) -> _RootFile:
     with reader.well_formed(location):
-        places = Places(reader.read_library(location).tree)
+        places = Routes(reader.read_library(location).tree)
     architectures = {root.architecture} if root.architecture else places.architectures
     return _RootFile(location, places, {*architectures, FALLBACK})
 
 
 def with_their_hardware(
-    partials: Sequence[Incoming], homes: Homes, target: Target, faults: Faults, notes: list[str]
+    partials: Sequence[Incoming], homes: PartFinder, target: Target, faults: Faults, notes: list[str]
 ) -> list[Incoming]:
     """The partials with the hardware of the part that they go to. Those in doubt go to `faults`."""
     partials = [_as_the_build_routes(partial, homes) for partial in partials]
@@ -132,7 +132,7 @@ def with_their_hardware(
     return settled
 
 
-def _as_the_build_routes(partial: Incoming, homes: Homes) -> Incoming:
+def _as_the_build_routes(partial: Incoming, homes: PartFinder) -> Incoming:
     """Tuning always states SupportUserArgs. Older logic omits it, and its equal kernels lie in a part of their own."""
     header = partial.file.header
     if not header.problem.get(_USER_ARGUMENTS) or homes.variants(header):

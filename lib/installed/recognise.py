@@ -65,7 +65,7 @@ class Name(NamedTuple):
         return keys if at == len(name) and name.startswith(self.stem) else None
 
 
-class Written(NamedTuple):
+class SpeltSolution(NamedTuple):
     kernel: Kernel
     values: Mapping[str, Any]  # the parameters, as the build derives them
     fields: dict[str, Any]  # of the record
@@ -84,7 +84,7 @@ class Writer:
         self._target, self._custom_kernels = target, custom_kernels
         self._problems: dict[Header, Problem] = {}
 
-    def write(self, kernel: Kernel) -> Written:
+    def write(self, kernel: Kernel) -> SpeltSolution:
         """Raises one of `SOLUTION_ERRORS` for a solution that does not compile."""
         target = self._target
         header = header_as_tuned(Logic(header=kernel.header, solutions=(kernel.solution,)))
@@ -100,7 +100,7 @@ class Writer:
                 in_name[column.key] = token
             if token and column.in_kernel_name and not translation.whole_names[-1]:
                 in_symbol[column.key] = token
-        return Written(
+        return SpeltSolution(
             kernel,
             translation.state,
             msgspec.msgpack.decode(pack(translation.fields)),
@@ -113,7 +113,7 @@ class Writer:
 # The parameters of a solution that leave no trace in an installed library. Two kernels that differ only in such a
 # parameter have one name and one record. So without the install's logic, a solution can be told to be an installed
 # one only if all of them are at their default.
-def unspelt_choices(written: Written, spelt: Collection[str], target: Target) -> dict[str, Any]:
+def invisible_choices(written: SpeltSolution, spelt: Collection[str], target: Target) -> dict[str, Any]:
     """The parameters that are off their default, and that neither the record nor a name with these keys shows."""
     if not written.symbol.tokens:  # a custom kernel's name stands for its whole source
         return {}
@@ -154,7 +154,7 @@ def _is_from_a_later_release(key: str, target: Target) -> bool:
     return may_be_a_choice(key, target.dialect)
 
 
-def is_record_of(written: Written, record: Record) -> bool:
+def is_record_of(written: SpeltSolution, record: Record) -> bool:
     """Whether the two launch alike, for the same calls. The hardware is not compared."""
     ours = written.fields
     return all(agree(without_generated(ours.get(key, {})), record.get(key, {})) for key in _SETTINGS) and all(
@@ -173,7 +173,7 @@ def _are_same(first: Predicate, second: Predicate) -> bool:
     return ours == theirs or (all(each in theirs for each in ours) and all(each in ours for each in theirs))
 
 
-def launch_settings(record: Record, like: Written, target: Target) -> dict[str, Any]:
+def launch_settings(record: Record, like: SpeltSolution, target: Target) -> dict[str, Any]:
     """The parameters that a record passes to its kernel at launch. `like` has the same kernel."""
     mapping = record["sizeMapping"]
     fields = {key: key[0].lower() + key[1:] for key in launch_keys(target)}
@@ -185,7 +185,7 @@ def launch_settings(record: Record, like: Written, target: Target) -> dict[str, 
     return settings
 
 
-def grafted(twin: Record, as_twin: Written, written: Written, spelt: Collection[str]) -> Record:
+def grafted(twin: Record, as_twin: SpeltSolution, written: SpeltSolution, spelt: Collection[str]) -> Record:
     """A record for a solution that has the twin's kernel, whose name spells the keys `spelt`.
 
     `as_twin` is the solution with the twin's launch settings. Whatever the target writes differently for the two
@@ -206,7 +206,7 @@ def grafted(twin: Record, as_twin: Written, written: Written, spelt: Collection[
     return record
 
 
-class Installed(NamedTuple):
+class SameSolution(NamedTuple):
     """The library has this very solution."""
 
     solution_index: int
@@ -224,7 +224,7 @@ class Waiting(NamedTuple):
     reason: str
 
 
-Recognition = Installed | Twinned | Waiting
+Recognition = SameSolution | Twinned | Waiting
 _NOT_INSTALLED = Waiting("its kernel is not installed")
 
 
@@ -252,7 +252,7 @@ class Recogniser:
                 self._known[key] = Waiting(f"its solution {describe_fault(error)}")
         return self._known[key]
 
-    def _search(self, written: Written) -> Recognition:
+    def _search(self, written: SpeltSolution) -> Recognition:
         result: Recognition = _NOT_INSTALLED
         namesakes = []
         for index, spelt in self._namesakes(written.symbol):
@@ -261,7 +261,7 @@ class Recogniser:
                 continue
             record = self._record(index)
             if record["hardwarePredicate"] == written.fields["hardwarePredicate"] and is_record_of(written, record):
-                return Installed(index)
+                return SameSolution(index)
             namesakes.append((record, spelt))
         for record, spelt in namesakes:
             as_twin = self._launched_like(record, written)
@@ -289,16 +289,16 @@ class Recogniser:
             if self._words(symbol) <= our_words and (spelt := ours.keys_spelt_in(symbol)) is not None:
                 yield from ((index, spelt) for index in self._indices_by_symbol[symbol])
 
-    def _unseen_differences(self, written: Written, spelt: list[str], index: int) -> dict[str, Any]:
-        ours, theirs = unspelt_choices(written, spelt, self._target), {}
+    def _unseen_differences(self, written: SpeltSolution, spelt: list[str], index: int) -> dict[str, Any]:
+        ours, theirs = invisible_choices(written, spelt, self._target), {}
         if self._built_as:
-            theirs = unspelt_choices(self._writer.write(self._built_as(index)), spelt, self._target)
+            theirs = invisible_choices(self._writer.write(self._built_as(index)), spelt, self._target)
         differing = [
             key for key in sorted(ours | theirs) if (key in ours, ours.get(key)) != (key in theirs, theirs.get(key))
         ]
         return {key: written.values.get(key) for key in differing}
 
-    def _launched_like(self, record: Record, written: Written) -> Written:
+    def _launched_like(self, record: Record, written: SpeltSolution) -> SpeltSolution:
         """Our solution with the record's launch settings. If it then has that record, it has that kernel."""
         settings = launch_settings(record, written, self._target)
         if not settings:

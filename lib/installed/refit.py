@@ -15,8 +15,8 @@ from tunemerge.gemm.call import Call
 from tunemerge.gemm.kind import MODEL_KINDS, TABLE_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.installed.install import Install
-from tunemerge.installed.recognise import BuiltAs, Installed, Recogniser, Record, Waiting
-from tunemerge.installed.routes import Places
+from tunemerge.installed.recognise import BuiltAs, Recogniser, Record, SameSolution, Waiting
+from tunemerge.installed.routes import Routes
 from tunemerge.installed.tables import TableEditor
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.nodes import TableRow
@@ -38,7 +38,7 @@ _MOST_ROUNDS = 8
 _UNMEASURED = 0.0
 
 
-class Held(NamedTuple):
+class WaitingSizes(NamedTuple):
     """The sizes of one logic file that wait for a rebuild."""
 
     header: Header
@@ -46,7 +46,9 @@ class Held(NamedTuple):
     sizes: list[Size]
 
 
-def pin(held: Sequence[Held], installed: Library, edited: Library, target: Target, banned: Collection[int]) -> None:
+def pin(
+    held: Sequence[WaitingSizes], installed: Library, edited: Library, target: Target, banned: Collection[int]
+) -> None:
     """Adds a row for each held size whose choice in `edited` is not the installed one, unless that is `banned`."""
     calls = [with_default_workspace(call_for(each.header, target)) for each in held]
     unpinned = [_chosen(installed, call, each.sizes) for each, call in zip(held, calls, strict=True)]
@@ -91,7 +93,7 @@ def _chosen(library: Library, call: Call, sizes: Sequence[Size]) -> dict[Size, i
     return {size: choice.index for size, choice in zip(sizes, choices, strict=True) if choice.index is not None}
 
 
-class Change(NamedTuple):
+class LogicChange(NamedTuple):
     """Of one logic file. A file that comes or goes has empty logic on the other side."""
 
     path: str
@@ -101,7 +103,7 @@ class Change(NamedTuple):
     bans: Bans = Bans()
 
 
-class _Version:
+class _IndexedLogic:
     """A logic file before or after a change."""
 
     def __init__(self, logic: Logic, indices: Mapping[int, int]) -> None:
@@ -153,19 +155,19 @@ class Refit:
         self._data = reader.read_packed(location)
         self.library = reader.load_library(self._data, location)  # its tree is edited in place
         self._installed_tree = pack(self.library.tree)
-        self.places = Places(self.library.tree)
+        self.places = Routes(self.library.tree)
         self.recogniser = Recogniser(self.library, target, custom_kernels, built_as)
         self._free_indices, self._target = free_indices, target
-        self._held: list[Held] = []
+        self._held: list[WaitingSizes] = []
         self._banned: set[int] = set()  # indices
         self._bereft: list[tuple[Header, list[Size]]] = []  # the sizes that had their rows
         self._new_indices: dict[bytes, int] = {}  # by record, since several solutions may come to one
         self.added: dict[int, bytes] = {}  # the packed records of new solutions, by index
         self.removed: set[int] = set()  # the solutions that go, which no table may name any more
 
-    def apply(self, change: Change) -> Fitted:
+    def apply(self, change: LogicChange) -> Fitted:
         header = change.new.header
-        old, new = _Version(change.old, dict(enumerate(change.old_indices))), _Version(change.new, {})
+        old, new = _IndexedLogic(change.old, dict(enumerate(change.old_indices))), _IndexedLogic(change.new, {})
         kinds = self.places.rows_by_kind(header, self._target)
         editor = None
         if kinds and header.kind not in MODEL_KINDS:
@@ -176,7 +178,7 @@ class Refit:
         if header.kind in TABLE_KINDS:
             live, held = _edit_table(editor, old, new)
             if editor and held and header.size_length == len(nodes.SIZE_PROPERTIES):  # so not a range
-                self._held.append(Held(header, editor, held))
+                self._held.append(WaitingSizes(header, editor, held))
             if editor and change.bans:
                 self._take_out_banned(change.bans, old, held, editor)
         elif editor:
@@ -186,7 +188,7 @@ class Refit:
             waiting.append(f"the retrained {header.kind}")
         return Fitted(change.path, live, held, reused, waiting)
 
-    def _take_out_banned(self, bans: Bans, old: _Version, held: list[Size], editor: TableEditor) -> None:
+    def _take_out_banned(self, bans: Bans, old: _IndexedLogic, held: list[Size], editor: TableEditor) -> None:
         """The sizes that are not held have lost these rows already."""
         positions = bans.reasons(old.kernels, bans.hits(old.kernels))
         self._banned.update(old.indices[position] for position in positions)
@@ -198,7 +200,7 @@ class Refit:
             sizes = {row.size[: header.size_length] for row in old.logic.rows if row.position in positions}
             self._bereft.append((header, sorted(sizes)))
 
-    def _give_indices(self, old: _Version, new: _Version, may_add: bool) -> int:
+    def _give_indices(self, old: _IndexedLogic, new: _IndexedLogic, may_add: bool) -> int:
         """A solution keeps its index, or gets one if its kernel is installed. Returns how many got one."""
         old_positions = first_positions(old.kernels)
         reused = 0
@@ -217,7 +219,7 @@ class Refit:
         found = self.recogniser.recognise(kernel)
         if isinstance(found, Waiting):
             return None
-        if isinstance(found, Installed):
+        if isinstance(found, SameSolution):
             return found.solution_index
         return self.add(found.record)
 
@@ -252,7 +254,7 @@ class Refit:
         return pack(root)
 
 
-def _edit_table(editor: TableEditor | None, old: _Version, new: _Version) -> tuple[list[Size], list[Size]]:
+def _edit_table(editor: TableEditor | None, old: _IndexedLogic, new: _IndexedLogic) -> tuple[list[Size], list[Size]]:
     """A size changes whole or not at all. Returns the sizes whose new tuning is live, and those that are held."""
     differing = {size for (size, _, _), _ in old.entries().items() ^ new.entries().items()}
     old.look_at(differing)

@@ -84,7 +84,7 @@ def _describe(route: Sequence[Turn]) -> tuple[_Address, dict[str, Any]]:
     return _Address(frozenset(condition for turn in above for condition in conditions_of(turn)), types), settings
 
 
-class Places:
+class Routes:
     """The nodes of a tree that lie below the type predicates: placeholders, or rows by kind of table."""
 
     def __init__(self, tree: Node) -> None:

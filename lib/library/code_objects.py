@@ -122,7 +122,7 @@ class Image(NamedTuple):
     kernels: frozenset[str]
 
 
-class _Section(NamedTuple):
+class _ElfSection(NamedTuple):
     type: int
     offset: int
     size: int
@@ -192,7 +192,7 @@ def _read_elf(elf: _Span) -> Image:
     if machine != AMDGPU_MACHINE:
         raise Damaged("it is not for an AMD GPU")
     headers = elf.read(sections_offset, count * _SECTION.size)
-    sections = [_Section(*fields) for fields in _SECTION.iter_unpack(headers)]
+    sections = [_ElfSection(*fields) for fields in _SECTION.iter_unpack(headers)]
     table = next((section for section in sections if section.type == _DYNAMIC_SYMBOLS), None)
     if table is None or table.link >= count or table.size % _SYMBOL.size:
         raise Damaged("it has no sound table of dynamic symbols")

@@ -19,7 +19,7 @@ _Meaning = tuple[bytes | str, ...]  # the digest of a solution's record, and the
 _Place = tuple[bytes, Size]  # a table's packed route, and a key in it
 
 
-class Status(StrEnum):
+class PartStatus(StrEnum):
     NEW = "new"
     REMOVED = "removed"
     CHANGED = "changed"
@@ -27,7 +27,7 @@ class Status(StrEnum):
 
 class LibraryChange(NamedTuple):
     file: str
-    status: Status
+    status: PartStatus
     added: list[Size]  # the keys of rows
     removed: list[Size]
     moved: list[Size]
@@ -41,7 +41,7 @@ class LibraryChange(NamedTuple):
     def is_difference(self) -> bool:
         rows = (self.added, self.removed, self.moved, self.retimed)
         solutions = (self.solutions_added, self.solutions_removed, self.kernels_renamed)
-        return self.status != Status.CHANGED or any(rows) or any(solutions) or self.are_routes_changed
+        return self.status != PartStatus.CHANGED or any(rows) or any(solutions) or self.are_routes_changed
 
 
 def compare_libraries(old: str | Path, new: str | Path) -> Iterator[LibraryChange]:
@@ -50,9 +50,9 @@ def compare_libraries(old: str | Path, new: str | Path) -> Iterator[LibraryChang
         old_paths = dict(zip(new_paths, old_paths.values(), strict=False))
     for name in sorted({*old_paths, *new_paths}):
         if name not in old_paths:
-            yield _compare(name, Status.NEW, None, reader.read_library(new_paths[name]))
+            yield _compare(name, PartStatus.NEW, None, reader.read_library(new_paths[name]))
         elif name not in new_paths:
-            yield _compare(name, Status.REMOVED, reader.read_library(old_paths[name]), None)
+            yield _compare(name, PartStatus.REMOVED, reader.read_library(old_paths[name]), None)
         elif change := _compare_files(name, old_paths[name], new_paths[name]):
             yield change
 
@@ -66,7 +66,7 @@ def _compare_files(name: str, old: str, new: str) -> LibraryChange | None:
     old_data, new_data = reader.read_packed(old), reader.read_packed(new)
     if old_data == new_data:
         return None
-    change = _compare(name, Status.CHANGED, reader.load_library(old_data, old), reader.load_library(new_data, new))
+    change = _compare(name, PartStatus.CHANGED, reader.load_library(old_data, old), reader.load_library(new_data, new))
     return change if change.is_difference else None
 
 
@@ -117,10 +117,10 @@ class _Contents:
         return [key for route, key in self.rows if (route, key) not in other.rows]
 
 
-def _compare(name: str, status: Status, old_library: Library | None, new_library: Library | None) -> LibraryChange:
+def _compare(name: str, status: PartStatus, old_library: Library | None, new_library: Library | None) -> LibraryChange:
     old_tokens, new_tokens = _name_tokens(old_library), _name_tokens(new_library)
     old_keys, new_keys = _keys_spelt(old_tokens), _keys_spelt(new_tokens)
-    keys_that_count = old_keys & new_keys if status == Status.CHANGED else old_keys | new_keys
+    keys_that_count = old_keys & new_keys if status == PartStatus.CHANGED else old_keys | new_keys
     old = _Contents(old_library, old_tokens, keys_that_count)
     new = _Contents(new_library, new_tokens, keys_that_count)
     moved, retimed = [], []
@@ -142,5 +142,5 @@ def _compare(name: str, status: Status, old_library: Library | None, new_library
         solutions_added=len(new.symbols.keys() - old.symbols.keys()),
         solutions_removed=len(old.symbols.keys() - new.symbols.keys()),
         kernels_renamed=sum(new.symbols.get(meaning, symbol) != symbol for meaning, symbol in old.symbols.items()),
-        are_routes_changed=status == Status.CHANGED and old.routes != new.routes,
+        are_routes_changed=status == PartStatus.CHANGED and old.routes != new.routes,
     )

@@ -102,7 +102,7 @@ def well_formed(path: str | Path) -> Iterator[None]:
         raise InputError(f"{path}: is not laid out as a solution library ({error!r}). Give a whole build.") from None
 
 
-class _Root(msgspec.Struct):
+class _LibraryFile(msgspec.Struct):
     library: msgspec.Raw
     solutions: list[msgspec.Raw] = []
     solutions_index: list[int] = []  # the indexed format: index, offset and length of each solution in the blob
@@ -126,7 +126,7 @@ class _Index(msgspec.Struct, gc=False):
     index: int
 
 
-class _Indices(msgspec.Struct):
+class _IndexList(msgspec.Struct):
     solutions: list[_Index] = []
     solutions_index: list[int] = []
 
@@ -157,7 +157,7 @@ def read_mapping(path: str | Path) -> dict[int, str]:
 
 def read_indices(path: str | Path) -> set[int]:
     """Those of a file's solutions. It is quicker than reading the whole file."""
-    found = decode(read_packed(path), _Indices, path)
+    found = decode(read_packed(path), _IndexList, path)
     return {*(each.index for each in found.solutions), *found.solutions_index[::3]}
 
 
@@ -171,7 +171,7 @@ def read_solutions(path: str | Path) -> Library:
 
 
 def load_library(data: bytes, path: str | Path, with_tree: bool = True) -> Library:
-    root = decode(data, _Root, path)
+    root = decode(data, _LibraryFile, path)
     # Decoding it as a `Node` would drop the keys that that does not name.
     tree = decode(root.library, dict[str, Any], path) if with_tree else {"type": nodes.NodeType.PROBLEM, "rows": []}
     packed = root.packed_solutions()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.model import Logic, Row, Solution, Written
+from tunemerge.logic.model import Logic, Row, Solution, SolutionText
 from tunemerge.logic.text.layout import (
     entry_end,
     has_quoted_keys,
@@ -89,10 +89,10 @@ def edit_solution(solution: Solution, changes: Mapping[str, Any], remove: Collec
     if written is None or written.params is not old:
         return Solution(params, written)  # `written_for` catches up with all changes at once
     text = _edit_text(written, changes, remove)
-    return Solution(params, Written(params, written.defaults, text, written.indent, written.heading))
+    return Solution(params, SolutionText(params, written.defaults, text, written.indent, written.heading))
 
 
-def _edit_text(written: Written, changes: Mapping[str, Any], remove: Collection[str]) -> str | None:
+def _edit_text(written: SolutionText, changes: Mapping[str, Any], remove: Collection[str]) -> str | None:
     if written.text is None:
         return None
     lead, mapping, column = split_item(written.text, written.indent)
@@ -100,11 +100,11 @@ def _edit_text(written: Written, changes: Mapping[str, Any], remove: Collection[
     return text and lead + text
 
 
-def written_for(solution: Solution, home: Logic) -> Written:
+def written_for(solution: Solution, home: Logic) -> SolutionText:
     """The solution's text as far as it is true in `home`, whatever was replaced in either since it was read."""
     params, written, defaults = solution.params, solution.written, home.defaults
     if written is None:
-        return Written(params, defaults, None, 0)
+        return SolutionText(params, defaults, None, 0)
     has_same_defaults = identical(written.defaults, defaults)
     if written.params is params and has_same_defaults:
         return written
@@ -114,7 +114,7 @@ def written_for(solution: Solution, home: Logic) -> Written:
         old = written.params
         changes = {key: value for key, value in params.items() if key not in old or not identical(old[key], value)}
         text = _edit_text(written, changes, old.keys() - params.keys())
-    return Written(params, defaults, text, written.indent, written.heading)
+    return SolutionText(params, defaults, text, written.indent, written.heading)
 
 
 def _with_program_defaults(params: Mapping[str, Any], defaults: FrozenMap, dialect: Dialect) -> FrozenMap:
@@ -189,7 +189,7 @@ def adopt(solution: Solution, source: Logic, home: Logic) -> Solution:
         text = written.text
     if not identical(source.defaults, home.defaults):
         params, text = _with_program_defaults(params, home.defaults, home.header.dialect), None
-    moved = Solution(params, Written(params, home.defaults, text, written.indent))
+    moved = Solution(params, SolutionText(params, home.defaults, text, written.indent))
     if home.header.format == "list":
         has_own_type = isinstance(params.get("ProblemType"), dict)
         is_as_usual = has_own_type or source.header.format == "list"

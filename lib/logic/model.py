@@ -70,7 +70,7 @@ class Header(Struct, frozen=True, kw_only=True):
         return 8 if self.kind == Kind.RANGE else int(self.problem.get("TotalIndices", 4))
 
 
-class Written(Struct, frozen=True, eq=False):
+class SolutionText(Struct, frozen=True, eq=False):
     """A solution's YAML, with what it means. It outlives a `replace`, so its user must check that it still applies."""
 
     params: Mapping[str, Any]
@@ -84,7 +84,7 @@ class Solution(Struct, frozen=True, eq=False):
     """One kernel with its launch settings."""
 
     params: Mapping[str, Any]  # with the file's DefaultSolution filled in, but not the program's defaults
-    written: Written | None = None
+    written: SolutionText | None = None
 
     def __post_init__(self) -> None:
         if type(self.params) is not FrozenMap:

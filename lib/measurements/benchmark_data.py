@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.logic.model import Logic
 from tunemerge.merging.partials import Partial
-from tunemerge.merging.runs import LOGIC_FOLDER, Gap, Run
+from tunemerge.merging.runs import LOGIC_FOLDER, BenchmarkRun, Gap
 from tunemerge.util import files
 
 _DATA_FOLDER = "2_BenchmarkData"
@@ -54,7 +54,7 @@ def with_data(partial: Partial, base: Logic, paths: Sequence[str] | None) -> Par
     from tunemerge.measurements.benchmark_run import read_run  # NumPy is slow to import
 
     found = read_run(paths, partial.logic, base)
-    return partial.with_run(found) if isinstance(found, Run) else replace(partial, gap=found)
+    return partial.with_run(found) if isinstance(found, BenchmarkRun) else replace(partial, gap=found)
 
 
 def with_data_beside(partial: Partial, base: Logic) -> Partial:

@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from tunemerge.gemm.size import Size
-from tunemerge.logic.model import Solution, Written
+from tunemerge.logic.model import Solution, SolutionText
 from tunemerge.logic.text.pieces import parse_solutions
 from tunemerge.logic.text.yaml_text import YamlError, parse
 from tunemerge.merging.runs import UNTIMED
@@ -36,18 +36,18 @@ class DamagedError(ValueError):
     """The file is not as Tensile writes it."""
 
 
-class Line(NamedTuple):
+class SpeedLine(NamedTuple):
     size: Size  # with its leading dimensions
     speeds: "array[float]"  # one for each kernel
 
 
-class Table(NamedTuple):
+class SpeedTable(NamedTuple):
     names: list[str]  # of the columns after the last that is known to be no kernel's
-    lines: list[Line]
+    lines: list[SpeedLine]
     has_line_end: bool  # without one, the last number may have lost digits
 
 
-def read_table(path: str) -> Table:
+def read_table(path: str) -> SpeedTable:
     with open(path, encoding="utf-8-sig") as stream:
         text = stream.readline()
         if not (start := _FIRST_CELL.match(text)):
@@ -65,8 +65,8 @@ def read_table(path: str) -> Table:
             cells = _cells(text, separator)
             if len(cells) != len(header):
                 raise DamagedError
-            lines.append(Line(tuple(map(int, cells[1:size_end])), _speeds(cells[first:])))
-    return Table(header[first:], lines, text.endswith("\n"))
+            lines.append(SpeedLine(tuple(map(int, cells[1:size_end])), _speeds(cells[first:])))
+    return SpeedTable(header[first:], lines, text.endswith("\n"))
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -124,7 +124,7 @@ def parse_each(texts: list[str]) -> list[Solution]:
         params = parse_solutions(texts, 0, {})
     except YamlError:
         return [Solution(_mapping(text)) for text in texts]
-    return [Solution(values, Written(values, EMPTY, text, 0)) for values, text in zip(params, texts, strict=True)]
+    return [Solution(values, SolutionText(values, EMPTY, text, 0)) for values, text in zip(params, texts, strict=True)]
 
 
 def _mapping(text: str) -> FrozenMap:

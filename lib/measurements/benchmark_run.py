@@ -24,13 +24,13 @@ from tunemerge.logic.kernels import NAME_KEYS, Kernel, kernel_id
 from tunemerge.logic.model import Header, Logic, Solution, is_measured
 from tunemerge.measurements.benchmark_files import (
     DamagedError,
-    Table,
+    SpeedTable,
     exact_sizes,
     parse_each,
     read_table,
     solution_texts,
 )
-from tunemerge.merging.runs import FAILED, UNTIMED, Gap, Run, Timings
+from tunemerge.merging.runs import FAILED, UNTIMED, BenchmarkRun, Gap, Timings
 from tunemerge.targets.base import MALFORMED, NotCompilableError
 from tunemerge.targets.choices import FOLLOWING_FROM_OTHERS, may_be_a_choice
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -108,16 +108,16 @@ def _counts(key: str, dialect: Dialect) -> bool:
     return is_choice and key not in _NOT_TELLING and key not in FOLLOWING_FROM_OTHERS
 
 
-class _Group(NamedTuple):
+class _BenchmarkGroup(NamedTuple):
     solutions_path: str
     kernels: list[str]  # the id of each column
-    table: Table
+    table: SpeedTable
 
 
-def read_run(paths: Sequence[str], partial: Logic, base: Logic) -> Run | Gap:
+def read_run(paths: Sequence[str], partial: Logic, base: Logic) -> BenchmarkRun | Gap:
     """`paths` are the groups' files. Kernels get the ids that they would have in `base`."""
     by_name = {path.lower(): path for path in paths}
-    reader = _Reader(partial, base)
+    reader = _RunReader(partial, base)
     groups = []
     try:
         for stem in sorted({os.path.splitext(name)[0] for name in by_name}):
@@ -137,7 +137,7 @@ def read_run(paths: Sequence[str], partial: Logic, base: Logic) -> Run | Gap:
 
 def timed_solutions(paths: Sequence[str], partial: Logic) -> Iterator[Solution]:
     """All that a run tried, one at a time. `read_run` must have found its files whole."""
-    reader = _Reader(partial, partial)
+    reader = _RunReader(partial, partial)
     for path in filter(files.is_yaml, paths):
         if reader.is_of_this_problem(path):
             for texts in _batches(path):
@@ -160,7 +160,7 @@ def _known_solutions(_dialect: Dialect, _defaults: FrozenMap) -> dict[bytes, tup
     return {}
 
 
-class _Reader:
+class _RunReader:
     def __init__(self, partial: Logic, base: Logic) -> None:
         self._partial, self._base = partial, base
         self._of_data = Logic(header=partial.header)  # the data has no DefaultSolution
@@ -189,7 +189,7 @@ class _Reader:
         first = parse_each(list(islice(solution_texts(path), 1)))
         return not foreign_solutions(Logic(header=self._partial.header, solutions=tuple(first)))
 
-    def group(self, table_path: str, solutions_path: str) -> _Group:
+    def group(self, table_path: str, solutions_path: str) -> _BenchmarkGroup:
         kernels: list[str] = []
         texts: list[str] = []
         for texts in _batches(solutions_path):
@@ -202,13 +202,13 @@ class _Reader:
         timed = {line.size[:length] for line in table.lines}
         if not timed or any(size[:length] not in timed for size in exact_sizes(solutions_path)):
             raise DamagedError
-        return _Group(solutions_path, kernels, table)
+        return _BenchmarkGroup(solutions_path, kernels, table)
 
     def _ends_early(self, solution: Solution) -> bool:
         """Tensile sorts a solution's keys, so one that is cut off ends before those of the logic do."""
         return _last_key(solution) < min(map(_last_key, self._partial.solutions))
 
-    def run(self, groups: Sequence[_Group]) -> Run | Gap:
+    def run(self, groups: Sequence[_BenchmarkGroup]) -> BenchmarkRun | Gap:
         timings, spreads = _timings(groups, self._timed)
         if any(_has_lost_digits(group, timings) for group in groups):
             return Gap.CUT_OFF
@@ -220,7 +220,7 @@ class _Reader:
         for size in sorted(timings):
             by_size[size[:length]].append(timings[size])
         noise = median(spreads) if spreads else None
-        run = Run({size: tuple(own) for size, own in by_size.items()}, None, noise)
+        run = BenchmarkRun({size: tuple(own) for size, own in by_size.items()}, None, noise)
         kernels = [self._kernel(solution, partial) for solution in partial.solutions]
         timed = ((row, each) for row in partial.rows for each in run.at(row.size, length))
         rows = [(row, each.id_of(kernels[row.position]), each) for row, each in timed]
@@ -231,7 +231,7 @@ class _Reader:
         missed = {row.size: each for row, kernel, each in rows if _has_missed_the_fastest(kernel, each)}
         solutions = dict(_solutions(groups, {each.fastest for each in missed.values()}))
         fastest = {size: (solutions[each.fastest], each.speed(each.fastest)) for size, each in missed.items()}
-        return Run(run.timings, unit, noise, fastest)
+        return BenchmarkRun(run.timings, unit, noise, fastest)
 
 
 def _as_in_logic(solution: Solution) -> Solution:
@@ -242,18 +242,18 @@ def _last_key(solution: Solution) -> str:
     return max(solution.params.keys() - _ADDED_BY_ANALYSIS, default="")
 
 
-def _timings(groups: Sequence[_Group], timed: TimedKernels) -> tuple[dict[Size, Timings], list[float]]:
+def _timings(groups: Sequence[_BenchmarkGroup], timed: TimedKernels) -> tuple[dict[Size, Timings], list[float]]:
     """With the typical difference between the repeats of each size that has any."""
     lines: dict[Size, list[tuple[int, array[float]]]] = defaultdict(list)
     for number, group in enumerate(groups):
         for line in group.table.lines:
             lines[line.size].append((number, line.speeds))
-    layouts: dict[tuple[int, ...], _Layout] = {}
+    layouts: dict[tuple[int, ...], _CellGrid] = {}
     timings, spreads = {}, []
     for size, own in lines.items():
         numbers = tuple(number for number, _ in own)
         if numbers not in layouts:
-            layouts[numbers] = _Layout([groups[number].kernels for number in numbers])
+            layouts[numbers] = _CellGrid([groups[number].kernels for number in numbers])
         layout = layouts[numbers]
         speeds, spread = layout.medians([speeds for _, speeds in own])
         leaders = {}
@@ -268,7 +268,7 @@ def _timings(groups: Sequence[_Group], timed: TimedKernels) -> tuple[dict[Size, 
     return timings, spreads
 
 
-class _Layout:
+class _CellGrid:
     """Where the cells of a size's lines go, in a grid with a column for each kernel and a row for each repeat."""
 
     def __init__(self, lines: Sequence[Sequence[str]]) -> None:
@@ -301,7 +301,7 @@ class _Layout:
         return np.where(grid[0] < UNTIMED, FAILED, middle).astype(np.float32), spread
 
 
-def _has_lost_digits(group: _Group, timings: Mapping[Size, Timings]) -> bool:
+def _has_lost_digits(group: _BenchmarkGroup, timings: Mapping[Size, Timings]) -> bool:
     """An editor may drop the last line end too, so that alone does not show a cut."""
     size, speeds = group.table.lines[-1]
     best = max(timings[size].leaders.values(), default=0)
@@ -337,7 +337,7 @@ def _has_missed_the_fastest(kernel: str, timings: Timings) -> bool:
     return is_slower and (kernel in timings.leaders or timings.speed(kernel) < UNTIMED)
 
 
-def _solutions(groups: Sequence[_Group], wanted: set[str]) -> Iterator[tuple[str, Solution]]:
+def _solutions(groups: Sequence[_BenchmarkGroup], wanted: set[str]) -> Iterator[tuple[str, Solution]]:
     for group in groups:
         if not wanted.isdisjoint(group.kernels):
             for kernel, text in zip(group.kernels, solution_texts(group.solutions_path), strict=True):

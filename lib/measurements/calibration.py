@@ -24,7 +24,7 @@ from tunemerge.measurements.noise import (
     margin_for,
 )
 from tunemerge.merging.evidence import MergeSettings
-from tunemerge.merging.partials import Correction, Kernels, Partial
+from tunemerge.merging.partials import Correction, KernelsOfMerge, Partial
 from tunemerge.util.frozen import EMPTY
 
 Key = tuple[Size, str]  # a size as its rows compete, and a kernel's id
@@ -42,7 +42,7 @@ class Reading(NamedTuple):
 class Readings:
     """Of each kernel that has a row, in the base or in a partial. A figure that repeats the base's is no reading."""
 
-    def __init__(self, kernels: Kernels, partials: Sequence[Partial], trim: bool, *, only_shared: bool) -> None:
+    def __init__(self, kernels: KernelsOfMerge, partials: Sequence[Partial], trim: bool, *, only_shared: bool) -> None:
         """To save time and memory, `only_shared` leaves out the sizes and the kernels that nobody else has."""
         base = kernels.base
         self._short = base.header.size_length
@@ -153,15 +153,15 @@ class Weighed(Struct, frozen=True):
     settled: list[str] = []  # the partials that share enough sizes with those
 
 
-Weigh = Callable[[Kernels, list[Partial], MergeSettings], Weighed]
+Weigh = Callable[[KernelsOfMerge, list[Partial], MergeSettings], Weighed]
 
 
-def as_they_are(_kernels: Kernels, partials: list[Partial], _settings: MergeSettings) -> Weighed:
+def as_they_are(_kernels: KernelsOfMerge, partials: list[Partial], _settings: MergeSettings) -> Weighed:
     return Weighed(partials)
 
 
 def weigh(
-    kernels: Kernels,
+    kernels: KernelsOfMerge,
     partials: list[Partial],
     settings: MergeSettings,
     *,

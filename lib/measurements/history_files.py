@@ -75,7 +75,7 @@ class Texts(NamedTuple):
         return [self.texts[index] for index in self.indices[rows].tolist()]
 
 
-class Block(NamedTuple):
+class MeasurementBlock(NamedTuple):
     """Measurements in one unit."""
 
     sizes: Texts
@@ -85,8 +85,8 @@ class Block(NamedTuple):
     figures: NDArray[np.float64]
 
 
-def dump(topic: Topic, source: str, run: str, blocks: Iterable[Block]) -> bytes:
-    def as_table(block: Block) -> Any:
+def dump(topic: Topic, source: str, run: str, blocks: Iterable[MeasurementBlock]) -> bytes:
+    def as_table(block: MeasurementBlock) -> Any:
         first = np.zeros(len(block.values), np.int32)
         constants = topic._asdict() | {"unit": block.unit, "source": source, "run": run}
         columns = {name: _text_array(Texts([text], first)) for name, text in constants.items()}
@@ -217,12 +217,12 @@ def new_files(weighed: Weighed, topic: Topic, runs: Mapping[str, tuple[str, str]
 
 def _blocks(
     partial: Partial, rows: Mapping[Key, Reading], timed: Mapping[Key, Reading], readings: Readings
-) -> Iterator[Block]:
+) -> Iterator[MeasurementBlock]:
     factor = partial.correction.factor if partial.correction else None
     listed = sorted(rows.items())
     for start in range(0, len(listed), GROUP_ROWS):
         own = listed[start : start + GROUP_ROWS]
-        yield Block(
+        yield MeasurementBlock(
             sizes=Texts.of(spell_size(size) for (size, _), _ in own),
             kernels=Texts.of(kernel for (_, kernel), _ in own),
             values=np.array([each.value for _, each in own], np.float64),
@@ -245,7 +245,7 @@ def _blocks(
         yield _timed(waiting, ids, readings.length, partial)
 
 
-def _timed(timings: list[Timings], ids: Mapping[str, str], length: int | None, partial: Partial) -> Block:
+def _timed(timings: list[Timings], ids: Mapping[str, str], length: int | None, partial: Partial) -> MeasurementBlock:
     """`ids` has the id in logic of a kernel that the data knows by another. A kernel that failed is left out."""
     numbers: dict[str, int] = {}
     layouts: dict[int, tuple[NDArray[np.int32], NDArray[np.intp]]] = {}  # sizes share their columns
@@ -263,7 +263,7 @@ def _timed(timings: list[Timings], ids: Mapping[str, str], length: int | None, p
     values = _seven_digits(cells[is_timed])
     unit = partial.run.unit if partial.run and partial.run.unit else math.nan
     factor = (partial.efficiency_scale or 1) * (partial.correction.factor if partial.correction else 1)
-    return Block(
+    return MeasurementBlock(
         sizes=Texts(sizes.texts, np.repeat(sizes.indices, list(map(len, speeds)))[is_timed]),
         kernels=Texts(list(numbers), np.concatenate(kernels)[is_timed]),
         values=values,

@@ -93,7 +93,7 @@ def _correction(ratios: Collection[float]) -> _Shift:
     return _Shift(1 / middle, doubt / middle) if abs(middle - 1) > doubt else _Shift()
 
 
-class _Group(Struct):
+class _SourceGroup(Struct):
     """Sources on one scale."""
 
     members: dict[Any, tuple[_Shift, Collection[Place]]] = {}  # each with its factor, and the sizes behind that
@@ -117,7 +117,7 @@ class _Group(Struct):
         return own | _by_size((key, figure / known[figure]) for key, figure, known in shared if figure in known)
 
 
-def _groups(sources: Mapping[Name, Figures]) -> Iterator[_Group]:
+def _groups(sources: Mapping[Name, Figures]) -> Iterator[_SourceGroup]:
     """Each grows from its most typical source. In each round all join that share enough sizes with it."""
     measured_by = defaultdict(list)
     for name, figures in sources.items():
@@ -127,7 +127,7 @@ def _groups(sources: Mapping[Name, Figures]) -> Iterator[_Group]:
     for first in list(waiting):
         if first not in waiting:
             continue
-        group = _Group()
+        group = _SourceGroup()
         joining: dict[Name, _Ratios] = {first: {}}
         while joining:
             for name, ratios in joining.items():

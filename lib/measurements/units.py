@@ -15,7 +15,7 @@ from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.merging.ledger import MAX_RATIO
 from tunemerge.merging.partials import UNIT_RATIO, Partial, best_speeds, speeds_of, typical_speeds
-from tunemerge.merging.runs import Run
+from tunemerge.merging.runs import BenchmarkRun
 from tunemerge.util.wording import counted, listed
 
 _GFLOPS = 1.0
@@ -52,7 +52,7 @@ def notes_on_units(path: str, partials: Iterable[Partial]) -> list[str]:
     ]
 
 
-def _row_speeds(partial: Partial, run: Run) -> dict[Row, float]:
+def _row_speeds(partial: Partial, run: BenchmarkRun) -> dict[Row, float]:
     """In GFLOPS. The data comes first, since a figure for each MHz has only two decimals."""
     logic = partial.logic
     kernels = kernels_of(logic)
@@ -79,7 +79,7 @@ class _Figures:
     def shares_sizes(self, speeds: Mapping[Row, float]) -> bool:
         return any(row.size[: self._length] in self._in_base for row in speeds)
 
-    def unit_for(self, run: Run, speeds: Mapping[Row, float]) -> float | None:
+    def unit_for(self, run: BenchmarkRun, speeds: Mapping[Row, float]) -> float | None:
         """The unit in which the run's rows belong in the file. None if nothing shows it."""
         by_size = best_speeds(((row.size, speed) for row, speed in speeds.items()), self._length)
         shared = _seeming_unit(self._in_base, by_size) or _seeming_unit(self._of_others, by_size)
@@ -106,7 +106,7 @@ class _Figures:
                 rows[row.size[: self._length]].append(row)
         return rows
 
-    def _unit_of_retimed_rows(self, run: Run) -> float | None:
+    def _unit_of_retimed_rows(self, run: BenchmarkRun) -> float | None:
         return _middle(
             row.efficiency / speed
             for size, own in run.timings.items()
@@ -115,7 +115,7 @@ class _Figures:
             if (speed := timings.speed_of(self._kernels[row.position])) > 0
         )
 
-    def _unit_of_retimed_partials(self, run: Run) -> float | None:
+    def _unit_of_retimed_partials(self, run: BenchmarkRun) -> float | None:
         """A run of `retune` times the kernels of other partials, where the base may have no figure at all."""
         return _middle(
             figure / speed
@@ -175,7 +175,7 @@ def _common_unit(settled: Sequence[float], own: Sequence[float]) -> float | None
     return _GFLOPS if own and not _agree(max(own) / min(own)) else None
 
 
-def _in_unit(partial: Partial, run: Run, speeds: Mapping[Row, float], unit: float) -> Partial:
+def _in_unit(partial: Partial, run: BenchmarkRun, speeds: Mapping[Row, float], unit: float) -> Partial:
     if unit == run.unit:
         return replace(partial, efficiency_scale=1)
     rows = tuple(

@@ -19,13 +19,13 @@ from tunemerge.measurements.units import in_one_unit, notes_on_units
 from tunemerge.merging.bans import Bans, Hits, joined
 from tunemerge.merging.contest import Decision, best_offers, challenge, decide, disputes, ranked, stored_efficiency
 from tunemerge.merging.evidence import MergeSettings, Offer
-from tunemerge.merging.holds import Held
+from tunemerge.merging.holds import HeldRows
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Proof, Reason
 from tunemerge.merging.offers import Evidence, gather_offers
 from tunemerge.merging.open_rows import contested_logic, numbered
 from tunemerge.merging.open_rows import listing_of as listing_of
 from tunemerge.merging.pairing import Pair
-from tunemerge.merging.partials import Kernels, Partial, unusable
+from tunemerge.merging.partials import KernelsOfMerge, Partial, unusable
 from tunemerge.merging.prune import remove_solutions
 from tunemerge.merging.reuse import with_fewer_kernels
 from tunemerge.merging.runs import Gap
@@ -104,7 +104,7 @@ class Draft:
             self.skipped.setdefault(partial.source, []).extend(found)
         self.doubt = ""  # why it is not known what the runtime picks
         self.banned: Hits = {}  # the partials' kernels that were left out
-        kernels = Kernels(base)
+        kernels = KernelsOfMerge(base)
         self.kernels = kernels.in_base
         self.weighed = weigh(kernels, [partial for partial in partials if partial not in faults], settings)
         self.partials, self.evidence = self.weighed.partials, Evidence(self.weighed, base.header.size_length)
@@ -167,7 +167,7 @@ class Draft:
 
     def finish(self) -> Merged:
         """Solutions that lose their rows stay until `prune`."""
-        base, pool, decisions = self.base, _Pool(self.kernels), self.decisions
+        base, pool, decisions = self.base, _Solutions(self.kernels), self.decisions
         winners = [decision for decision in decisions if decision.outcome in WINNING]
         rows = tuple(self.table(pool.position)) if winners else base.rows
         for decision in winners:
@@ -238,7 +238,7 @@ def combined(first: Logic, second: Logic, trim: bool, unable: Callable[[Draft], 
 def draft_pair(
     pair: Pair,
     settings: MergeSettings,
-    held: Mapping[str, Held] = EMPTY,
+    held: Mapping[str, HeldRows] = EMPTY,
     vet: Callable[[Logic], object] | None = None,
     bans: Bans = _NO_BANS,
     with_data: Callable[[Partial, Logic], Partial] | None = None,
@@ -261,7 +261,7 @@ def draft_pair(
         base_faults = list(error.faults)
     for incoming in pair.partials:
         file, source = incoming.file, incoming.settings
-        whole, sizes = held.get(file.path, Held())
+        whole, sizes = held.get(file.path, HeldRows())
         try:
             logic = _without_bulk(replace(file.load(), header=file.header), seen)
             partial = Partial(logic, file.path, source.efficiency_scale, whole, sizes, source.policy)
@@ -311,7 +311,7 @@ def _all_kernels(base: Logic, partials: Iterable[Partial]) -> list[Kernel]:
     return sorted(kernels, key=lambda kernel: (kernel.id, kernel.spelling))
 
 
-class _Pool:
+class _Solutions:
     """The base's kernels, and after them each new one."""
 
     def __init__(self, kernels: list[Kernel]) -> None:

@@ -12,7 +12,7 @@ from tunemerge.logic.model import Header
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.draft import Draft
 from tunemerge.merging.evidence import MergeSettings, Offer, Speeds, beats, has_same_kernel, objection, same_run
-from tunemerge.merging.guard_library import Pick, Runtime, Table
+from tunemerge.merging.guard_library import FileInLibrary, Pick, Runtime
 from tunemerge.merging.ledger import WINNING, Outcome, Reason, Served
 from tunemerge.merging.neighbours import Surroundings, rivalry_of
 from tunemerge.runtime.select import Choices
@@ -26,7 +26,7 @@ _ROUND = 256  # a multiple of all that kernels ask of a size
 @np.errstate(divide="ignore")  # a hand-edited kernel may ask for a multiple of 0
 def settle(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
     """Overrules the rows that would make a tuned size worse, and tells each row whether it is served."""
-    _Referee(Runtime(drafts, surroundings)).settle()
+    _Guard(Runtime(drafts, surroundings)).settle()
 
 
 def unable_to_run(draft: Draft, surroundings: Surroundings) -> set[Offer]:
@@ -46,7 +46,7 @@ def probes(size: Size) -> list[Size]:
     return list(dict.fromkeys([inside, *product(*ends)]))
 
 
-def _unable(table: Table, offers: Collection[Offer]) -> set[Offer]:
+def _unable(table: FileInLibrary, offers: Collection[Offer]) -> set[Offer]:
     return table.unable_to_run({offer: probes(table.size_of(offer)) for offer in offers})
 
 
@@ -91,19 +91,19 @@ class _Subject:
         changed = set(compress(self._places, self._before.differ_from(self._after).tolist()))
         return [size for size in self.tuned if size in changed or len(size) == _RANGE_LENGTH]
 
-    def decisions(self, *outcomes: Outcome) -> Iterator[tuple[Table, Decision]]:
+    def decisions(self, *outcomes: Outcome) -> Iterator[tuple[FileInLibrary, Decision]]:
         for table in self.tables:
             for decision in table.draft.decisions if table.draft else ():
                 if decision.outcome in outcomes:
                     yield table, decision
 
-    def winners_sharing(self, table: Table, key: Size) -> list[tuple[Table, Decision]]:
+    def winners_sharing(self, table: FileInLibrary, key: Size) -> list[tuple[FileInLibrary, Decision]]:
         """The new rows with this key of other problems, whose files go into the same table of the library."""
         place = (table.part, table.header.kind)
         sharing = [other for other in self._runtime.drafted if (other.part, other.header.kind) == place]
         return [(other, each) for other in sharing for each in other.winners_at(key)]
 
-    def not_plainly_served(self, *outcomes: Outcome) -> list[tuple[Table, Decision]]:
+    def not_plainly_served(self, *outcomes: Outcome) -> list[tuple[FileInLibrary, Decision]]:
         """Most rows are plainly picked, and those are told apart at once. `served` knows about the rest."""
         others = []
         for table in self.tables:
@@ -116,7 +116,7 @@ class _Subject:
             others += [(table, each) for each, is_picked in zip(decisions, are_picked, strict=True) if not is_picked]
         return others
 
-    def served(self, table: Table, decision: Decision) -> tuple[Served, str]:
+    def served(self, table: FileInLibrary, decision: Decision) -> tuple[Served, str]:
         """With the reason, where it is not known."""
         picks = [self.after(probe) for probe in probes(table.size_of(decision.offer))]
         own = [pick for pick in picks if table.is_picked(decision.offer, pick)]
@@ -128,7 +128,7 @@ class _Subject:
         return Served.UNKNOWN, max(doubts)
 
 
-class _Referee:
+class _Guard:
     def __init__(self, runtime: Runtime) -> None:
         headers = {subject_of(header): header for header in runtime.affected_headers()}
         self._runtime = runtime
@@ -238,7 +238,13 @@ class _Round:
         return same_run(Offer(size, new.table.kernels[new.position], 0), rival)
 
     def _meet_rivals(
-        self, size: Size, table: Table, settings: MergeSettings, decision: Decision, old: Pick, incumbent: Offer | None
+        self,
+        size: Size,
+        table: FileInLibrary,
+        settings: MergeSettings,
+        decision: Decision,
+        old: Pick,
+        incumbent: Offer | None,
     ) -> None:
         """The row serves its size. It has met the rows of its own table and kind of kernel, and now meets the rest."""
         offer = decision.offer
@@ -259,7 +265,7 @@ class _Round:
             if rival is incumbent and decision.outcome == Outcome.ADDED and home is not table:
                 decision.reason, decision.detail = Reason.TAKES_OVER, home.path
 
-    def _culprits(self, old: Pick, new: Pick) -> list[tuple[Table, Decision]]:
+    def _culprits(self, old: Pick, new: Pick) -> list[tuple[FileInLibrary, Decision]]:
         """The new rows that move a size: the one that it gets, or else those that displace the one that it had."""
         if table := new.table:
             with_its_kernel = [each for each in table.winners_at(new.key) if table.is_picked(each.offer, new)]
@@ -272,7 +278,9 @@ class _Round:
         # A grid's search can change course at a row that it does not pick.
         return [(table, each) for table, each in self._subject.decisions(*WINNING) if table in (old.table, new.table)]
 
-    def _next_in_line(self, size: Size, old: Pick, new: Pick, incumbent: Offer | None) -> list[tuple[Table, Decision]]:
+    def _next_in_line(
+        self, size: Size, old: Pick, new: Pick, incumbent: Offer | None
+    ) -> list[tuple[FileInLibrary, Decision]]:
         """Other batches with the size's key that would take it in turn. Asking once for each would be quadratic."""
         table = old.table
         if not (table and incumbent and table is new.table and old.key == new.key) or table.winners_of(size):

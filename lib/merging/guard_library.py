@@ -45,7 +45,7 @@ _INDICES_PER_TABLE = 1 << 32  # so an index tells its table and its position the
 class Pick(msgspec.Struct, frozen=True, gc=False):
     """What the runtime picks for a call. Without a table it finds nothing, or cannot be followed."""
 
-    table: "Table | None" = None
+    table: "FileInLibrary | None" = None
     position: int = -1
     key: Size = ()
     doubt: str = ""  # why this is not certain
@@ -60,7 +60,7 @@ class Pick(msgspec.Struct, frozen=True, gc=False):
         return self.table.kernels[self.position].is_same(other.table.kernels[other.position])
 
 
-class Table:
+class FileInLibrary:
     """One logic file. Its kernels are the base's and then all that are on offer, so their positions never change."""
 
     def __init__(self, file: LogicFile, draft: Draft | None, number: int, surroundings: Surroundings) -> None:
@@ -221,12 +221,13 @@ class Runtime:
             problem_of(draft.base.header, surroundings.target, draft.path)  # raises if the target has no such problem
         self._surroundings = surroundings
         self._tables = [
-            Table(files[path], by_path.get(path), number, surroundings) for number, path in enumerate(sorted(files))
+            FileInLibrary(files[path], by_path.get(path), number, surroundings)
+            for number, path in enumerate(sorted(files))
         ]
         self.drafted = [table for table in self._tables if table.draft]
         self._selector = Selector(self._master, partial(_part, self._tables, is_merged=False))
 
-    def tables_for(self, header: Header) -> list[Table]:
+    def tables_for(self, header: Header) -> list[FileInLibrary]:
         """Those with rows for this problem and hardware."""
         subject = subject_of(header)
         return [
@@ -267,7 +268,7 @@ class Runtime:
         return Library("master", writer.master_tree(members, self._surroundings.target), {}, {}, {}, None)
 
 
-def _part(tables: Sequence[Table], name: str, *, is_merged: bool) -> Library:
+def _part(tables: Sequence[FileInLibrary], name: str, *, is_merged: bool) -> Library:
     """No method, since a runtime and its selector would then keep each other in memory."""
     root = branches.Branch(NodeType.PROBLEM)
     records: dict[int, bytes] = {}

@@ -44,7 +44,7 @@ def _fits(path: str, pattern: str | None) -> bool:
     return pattern is None or fnmatchcase(f"/{path}/", f"*/{pattern.removeprefix('./').strip('/')}/*")
 
 
-class Held(NamedTuple):
+class HeldRows(NamedTuple):
     """The reasons for which rows of one partial are held back."""
 
     whole: str | None = None
@@ -65,10 +65,10 @@ class Holds:
             for source, numbers in by_source.items()
         }
 
-    def held(self) -> dict[str, Held]:
+    def held(self) -> dict[str, HeldRows]:
         """By the path of the partial."""
         return {
-            path: Held(
+            path: HeldRows(
                 whole=next((hold.reason for hold in own.values() if hold.size is None), None),
                 sizes={hold.size[: self._length]: hold.reason for hold in own.values() if hold.size},
             )

@@ -10,7 +10,7 @@ from tunemerge.measurements.calibration import Median, Weighed
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import MergeSettings, Offer, has_failed
 from tunemerge.merging.ledger import Outcome, Reason
-from tunemerge.merging.partials import Kernels, Partial
+from tunemerge.merging.partials import KernelsOfMerge, Partial
 from tunemerge.merging.runs import Timings
 
 _UNKNOWN = Median(0, 0)
@@ -45,7 +45,7 @@ class Evidence:
 
 
 def gather_offers(
-    all_kernels: Kernels, partials: Iterable[Partial], settings: MergeSettings, evidence: Evidence
+    all_kernels: KernelsOfMerge, partials: Iterable[Partial], settings: MergeSettings, evidence: Evidence
 ) -> tuple[dict[Size, list[Offer]], list[Decision]]:
     """The incoming rows by size, and the decisions on those that take no part."""
     base = all_kernels.base

@@ -16,7 +16,7 @@ from tunemerge.logic.headers import foreign_solutions, header_differences
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.merging.evidence import MergeSettings, Policy
-from tunemerge.merging.runs import Gap, Run
+from tunemerge.merging.runs import BenchmarkRun, Gap
 
 UNIT_RATIO = 10
 _FROM_DATA = "the fastest in the run's benchmark data, though its logic names another kernel"
@@ -40,7 +40,7 @@ class Partial(Struct, frozen=True, eq=False):
     held_sizes: Mapping[Size, str] = {}
     policy: Policy | None = None  # in place of the merge's own
     banned: Mapping[int, str] = {}  # by position, the reason for which a solution is banned
-    run: Run | None = None
+    run: BenchmarkRun | None = None
     gap: Gap | None = None  # why it has no run, though it comes from one
     from_data: frozenset[tuple[Size, int]] = frozenset()  # the size and position of each row that its file lacks
     conversion: str = ""  # what was done to bring its figures into the base's unit
@@ -77,7 +77,7 @@ class Partial(Struct, frozen=True, eq=False):
         words = (_FROM_DATA if is_from_data else "", self.conversion, correction.words if correction else "")
         return "; ".join(filter(None, words))
 
-    def with_run(self, run: Run) -> "Partial":
+    def with_run(self, run: BenchmarkRun) -> "Partial":
         """Also with a row for each kernel that its logic passed over."""
         logic = self.logic
         solutions, rows = list(logic.solutions), []
@@ -91,11 +91,11 @@ class Partial(Struct, frozen=True, eq=False):
         return replace(self, logic=logic, run=run, from_data=frozenset((row.size, row.position) for row in rows))
 
 
-def _in_unit(gflops: float, run: Run | None) -> float:
+def _in_unit(gflops: float, run: BenchmarkRun | None) -> float:
     return float(f"{gflops * run.unit:.7g}") if run and run.unit else 0.0
 
 
-class Kernels:
+class KernelsOfMerge:
     """Those of a base, and those of its partials' rows as they would be in it. Each is made once, with its id."""
 
     def __init__(self, base: Logic) -> None:

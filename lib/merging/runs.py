@@ -54,7 +54,7 @@ class Timings(Struct, frozen=True, eq=False):
         return ((kernel, speed) for kernel in self.columns if (speed := self.speed(kernel)) > 0)
 
 
-class Run(Struct, frozen=True, eq=False):
+class BenchmarkRun(Struct, frozen=True, eq=False):
     """All groups of one problem type in one `2_BenchmarkData` folder."""
 
     timings: Mapping[Size, tuple[Timings, ...]]  # by the size without its leading dimensions
@@ -68,7 +68,7 @@ class Run(Struct, frozen=True, eq=False):
 
 
 class Gap(StrEnum):
-    """Why a partial of a tuning run has no `Run`. The values complete "Benchmark data ..."."""
+    """Why a partial of a tuning run has no `BenchmarkRun`. The values complete "Benchmark data ..."."""
 
     ABSENT = "is absent"
     NO_SOLUTIONS = "lacks its solutions file (.yaml)"

@@ -34,7 +34,7 @@ _MERGE_MEMORY = "gathered/memory_mb.txt"
 _NAMES_SHOWN = 3
 
 
-class Run:
+class WorkflowRun:
     """One start of Snakemake. A job on a cluster starts it again, and finds the plan by `variable`."""
 
     night: Night

@@ -50,7 +50,7 @@ def find_partials(
     A folder that `is_left_out`, such as the base or a release of the output, counts only if a source spells its name.
     `is_also_wanted` is asked about each file that is not named as logic.
     """
-    search = _Search(is_left_out, is_also_wanted)
+    search = _SourceWalk(is_left_out, is_also_wanted)
     matches: list[tuple[str, int]] = []
     anchors, notes = [], []
     for number, pattern in enumerate(map(os.path.expanduser, patterns)):
@@ -81,7 +81,7 @@ def _narrowest_first(path: str) -> tuple[int, str]:
     return -len(os.path.abspath(path)), os.path.abspath(path)
 
 
-class _Search:
+class _SourceWalk:
     """The `glob` module takes a folder that it cannot read for an empty one, so the patterns are walked here."""
 
     def __init__(self, is_left_out: Callable[[str], bool], is_also_wanted: Callable[[str], bool]) -> None:

@@ -107,7 +107,7 @@ class Share(Struct):
     machines: Machines = Machines()  # those of the whole night. The files of one lie in one share
 
 
-class Translated(Struct):
+class TranslatedShare(Struct):
     summaries: dict[str, Summary]  # by path, each without its variation
     changed: Variation  # of the files that tonight changes, together
     unchanged: Variation
@@ -118,13 +118,13 @@ class Build(Struct):
     """The whole merged tree, as the stages after `translate` see it."""
 
     shares: list[Share]
-    translated: list[Translated]
+    translated: list[TranslatedShare]
     remarks: Remarks
 
     @classmethod
     def read(cls, shares: Sequence[str], translated: Sequence[str] = ()) -> "Build":
         own = [read(path, Share) for path in shares]
-        more = [read(path, Translated) for path in translated]
+        more = [read(path, TranslatedShare) for path in translated]
         return cls(own, more, Remarks.joined([each.remarks for each in own] + [each.remarks for each in more]))
 
     @property
@@ -169,7 +169,7 @@ class Text(Struct):
         return LogicFile(path, str(location), files.digest(self.data), len(self.data), self.header)
 
 
-class Update(Struct):
+class FileUpdate(Struct):
     """What a ban, prune or convert makes of one file. It is cached."""
 
     text: Text | None = None  # None where the file stays as it is
@@ -184,6 +184,6 @@ def digest_of(file: LogicFile | None) -> str | None:
     return file.digest if file else None
 
 
-class Verdict(Struct):
+class GateResult(Struct):
     failed_gates: list[str]
     headline: list[str]  # for the terminal

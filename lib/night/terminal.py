@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge.night.state import VERDICT, Verdict
+from tunemerge.night.state import VERDICT, GateResult
 from tunemerge.util import packing
 from tunemerge.util.parallel import JobBar
 from tunemerge.util.wording import counted
@@ -130,7 +130,7 @@ class Terminal:
             return lines if lines or self._shown else ["Nothing was left to do."]
         work = Path(next(iter(logs.values()))).parents[1]
         if "reports" in logs:
-            lines += packing.read(self._root / work / VERDICT, Verdict).headline
+            lines += packing.read(self._root / work / VERDICT, GateResult).headline
             lines.append(f"Report: {self._directory / work / 'reports' / 'report.html'}")
         return [*lines, f"{counted(len(self._jobs), 'job')} wrote to {self._directory / work}. {_UNPUBLISHED}"]
 

@@ -10,7 +10,7 @@ from tunemerge.gemm.datatypes import REDUCED_FLOAT
 from tunemerge.gemm.workload import Epilogue, WorkloadCall
 from tunemerge.planning.extract import TIMED_CALLS, WARM_UP_CALLS
 from tunemerge.runtime.logged_calls import class_of, with_strides
-from tunemerge.runtime.requests import Offer
+from tunemerge.runtime.requests import ServedProblem
 
 _ROTATING_MIB = 512  # of copies of the matrices, so that no call finds its input in a cache
 _SKIP_RATIO = 0.5  # a kernel that warms up at less than half the best speed is not timed
@@ -44,7 +44,7 @@ class CannotSearch(Exception):
     """The bench program cannot make this call. The message says what it lacks."""
 
 
-def search_arguments(logged: WorkloadCall, offer: Offer, call: Call) -> list[str]:
+def search_arguments(logged: WorkloadCall, offer: ServedProblem, call: Call) -> list[str]:
     """The options of hipblaslt-bench, or the one line of YAML that rocblas-gemm-tune reads."""
     if logged.is_grouped:
         raise CannotSearch("one kernel serves a whole grouped call")
@@ -75,12 +75,12 @@ def _operands(logged: WorkloadCall, call: Call) -> _Options:
     return operands
 
 
-def _matrix_types(words: dict[str, str], offer: Offer) -> _Options:
+def _matrix_types(words: dict[str, str], offer: ServedProblem) -> _Options:
     a, b, output, _ = ("Float" if name == REDUCED_FLOAT else name for name in offer.types)
     return {f"{matrix}_type": _word(words, name) for matrix, name in zip("abcd", (a, b, output, output), strict=True)}
 
 
-def _gemm_tune_record(logged: WorkloadCall, offer: Offer, call: Call) -> str:
+def _gemm_tune_record(logged: WorkloadCall, offer: ServedProblem, call: Call) -> str:
     """The keys are the `Arguments` of rocBLAS's rocblas_common.yaml."""
     if flags := set(logged.flags) - {_NO_ATOMICS}:
         raise CannotSearch(f"rocblas-gemm-tune cannot set {min(flags)}")
@@ -105,7 +105,7 @@ def _gemm_tune_record(logged: WorkloadCall, offer: Offer, call: Call) -> str:
     return f"- {json.dumps(fields)}"
 
 
-def _hipblaslt_bench_options(logged: WorkloadCall, offer: Offer, call: Call) -> list[str]:
+def _hipblaslt_bench_options(logged: WorkloadCall, offer: ServedProblem, call: Call) -> list[str]:
     """They are those of `main` in hipBLASLt's client.cpp."""
     m, n, _, k = logged.size
     operands = _operands(logged, call)
@@ -138,7 +138,7 @@ def _hipblaslt_bench_options(logged: WorkloadCall, offer: Offer, call: Call) -> 
     return words
 
 
-def _compute_options(offer: Offer) -> _Options:
+def _compute_options(offer: ServedProblem) -> _Options:
     if offer.types.a == REDUCED_FLOAT:
         return {"compute_type": "xf32_r"}
     options: _Options = {"compute_type": _word(_HIPBLASLT_TYPES, offer.types.compute)}

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tunemerge.compiler.unit import SOLUTION_ERRORS
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
-from tunemerge.installed.recognise import Record, Writer, Written, is_record_of
+from tunemerge.installed.recognise import Record, SpeltSolution, Writer, is_record_of
 from tunemerge.installed.routes import agree
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel, canonical, kernels_of
@@ -32,7 +32,7 @@ from tunemerge.util.errors import InputError
 _NEAREST_ROWS = 2000  # that are looked at for the kernels of one size
 
 
-class Config(NamedTuple):
+class TensileConfig(NamedTuple):
     shard: int
     name: str  # of its file
     text: str
@@ -44,7 +44,7 @@ class Config(NamedTuple):
 
 
 class Configs(NamedTuple):
-    configs: list[Config]
+    configs: list[TensileConfig]
     without_config: list[Task]
     without_present_kernel: list[Task]  # of those that have a config
 
@@ -68,11 +68,13 @@ def configs_for(
                 by_subject[subject].append((shard, task))
     for subject, own in by_subject.items():
         name = subjects.config_name(subject)
-        _add_configs(found, own, name, _Pool(subjects.files[subject], target, custom_kernels), neighbours)
+        _add_configs(found, own, name, _Candidates(subjects.files[subject], target, custom_kernels), neighbours)
     return found
 
 
-def _add_configs(found: Configs, tasks: Sequence[tuple[int, Task]], name: str, pool: "_Pool", neighbours: int) -> None:
+def _add_configs(
+    found: Configs, tasks: Sequence[tuple[int, Task]], name: str, pool: "_Candidates", neighbours: int
+) -> None:
     """`tasks` are those of one problem, each with its shard."""
     sizes: dict[int, dict[Kernel, list[Size]]] = defaultdict(lambda: defaultdict(list))
     served: dict[int, list[Task]] = defaultdict(list)
@@ -85,7 +87,7 @@ def _add_configs(found: Configs, tasks: Sequence[tuple[int, Task]], name: str, p
         (served[shard] if candidates else found.without_config).append(task)
         if candidates and not present:
             found.without_present_kernel.append(task)
-    found.configs.extend(Config(shard, name, pool.config(sizes[shard]), own) for shard, own in served.items())
+    found.configs.extend(TensileConfig(shard, name, pool.config(sizes[shard]), own) for shard, own in served.items())
 
 
 class _Takers:
@@ -96,7 +98,7 @@ class _Takers:
         self._sizes = np.array(list(self._rows), np.int64)
         self._verdicts: dict[tuple[Kernel, int], Mask] = {}
 
-    def takes(self, written: Written, task: Task) -> bool:
+    def takes(self, written: SpeltSolution, task: Task) -> bool:
         key = (written.kernel, id(task.call))  # tasks of one kind share their `Call`
         if key not in self._verdicts:
             verdicts = can_run(written.fields, task.call, self._sizes)
@@ -151,7 +153,7 @@ class _Subjects:
         return f"{self._target.problem_name(self._target.problem(header))}-{subject_digest}.yaml"
 
 
-class _Pool:
+class _Candidates:
     """The kernels and the tuned sizes of one problem on one sort of hardware."""
 
     def __init__(self, files: Sequence[LogicFile], target: Target, custom_kernels: CustomKernels) -> None:
@@ -170,7 +172,7 @@ class _Pool:
                 self._row_kernels += [kernels[row.position] for row in logic.rows]
         self._logarithms = np.log2(np.array(sizes, np.float32).reshape(-1, 4).clip(1))
         self._present: dict[int, Kernel | None] = {}
-        self._written: dict[Kernel, Written | None] = {}
+        self._written: dict[Kernel, SpeltSolution | None] = {}
         self._stated: dict[Kernel, bool] = {}
 
     def present(self, choice: Choice) -> Kernel | None:
@@ -214,7 +216,7 @@ class _Pool:
         rows = rows[np.argsort(distances[rows], kind="stable")]
         return list(dict.fromkeys(self._row_kernels[row] for row in rows.tolist()))
 
-    def _write(self, kernel: Kernel) -> Written | None:
+    def _write(self, kernel: Kernel) -> SpeltSolution | None:
         """None for a solution that does not compile."""
         if kernel not in self._written:
             self._written[kernel] = None

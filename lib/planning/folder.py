@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tunemerge.installed.install import Install
-from tunemerge.planning.configs import Config
+from tunemerge.planning.configs import TensileConfig
 from tunemerge.planning.record import CHECKSUMS, LEFT_OUT, RESULTS, TASKS
 from tunemerge.planning.scripts import ARRAY_SCRIPT, CONFIGS, SHARD_SCRIPT, array_script, shard_script
 from tunemerge.planning.tasks import LeftOut, Task
@@ -19,13 +19,13 @@ _CALL_COLUMNS = ("m", "n", "batch", "k", "transposes", "types", "features", "cal
 class Plan(NamedTuple):
     shards: list[list[Task]]
     left_out: list[LeftOut]
-    configs: list[Config]
+    configs: list[TensileConfig]
 
     @property
     def tasks(self) -> list[Task]:
         return [task for tasks in self.shards for task in tasks]
 
-    def configs_of(self, shard: int) -> list[Config]:
+    def configs_of(self, shard: int) -> list[TensileConfig]:
         return [config for config in self.configs if config.shard == shard]
 
 
@@ -47,7 +47,7 @@ def plan_files(plan: Plan, library: Install, folder: str, results: Mapping[str, 
         yield ARRAY_SCRIPT, array_script(len(plan.shards), folder)
 
 
-def _path_of(config: Config) -> str:
+def _path_of(config: TensileConfig) -> str:
     return f"{config.shard}/{CONFIGS}/{config.name}"
 
 

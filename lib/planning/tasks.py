@@ -12,7 +12,7 @@ from tunemerge.gemm.call import Call
 from tunemerge.planning.bench_options import CannotSearch, search_arguments
 from tunemerge.planning.extract import TIMED_CALLS, WARM_UP_CALLS
 from tunemerge.runtime.coverage import Covered, Match
-from tunemerge.runtime.requests import Offer
+from tunemerge.runtime.requests import ServedProblem
 from tunemerge.runtime.workspace import with_usual_workspace
 from tunemerge.util import files
 
@@ -42,7 +42,7 @@ class Task(NamedTuple):
     """One search, for the calls that one row of the library would serve."""
 
     lines: list[Covered]  # the first has the most work, and is the one that is timed
-    offer: Offer
+    offer: ServedProblem
     call: Call
     arguments: list[str]
     search_id: str  # a digest of them, without a workspace that the user did not state
@@ -110,7 +110,7 @@ def choose_tasks(
     return tasks[:count], left_out
 
 
-def _task(line: Covered, offer: Offer, call: Call) -> Task:
+def _task(line: Covered, offer: ServedProblem, call: Call) -> Task:
     stated = search_arguments(line.call, offer, call)
     call = with_usual_workspace(call)
     return Task([], offer, call, search_arguments(line.call, offer, call), short_digest(" ".join(stated)))

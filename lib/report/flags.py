@@ -15,7 +15,7 @@ _ROWS_NAMED = 3
 _HOLD_REASON = "draws untuned sizes to a poor kernel"
 
 
-class Cause(NamedTuple):
+class FlagCause(NamedTuple):
     """A changed row or, without entries, the changes of a file together."""
 
     change: FileChange
@@ -50,7 +50,7 @@ class Cause(NamedTuple):
 _Place = tuple[str, Size]  # a file, and the key of a row in it
 
 
-def flag_causes(review: Review) -> list[Cause]:
+def flag_causes(review: Review) -> list[FlagCause]:
     """Those that reach the workload come first, and then those with the most sizes."""
     flagged = [(impact.path, move) for impact in review.impacts for move in impact.moves if move.flag]
     changes = {change.path: change for change in review.changes}
@@ -62,7 +62,7 @@ def flag_causes(review: Review) -> list[Cause]:
         place = _own_place(path, move, rows) or found.get(move, (path, ()))
         groups[_origin(place, rows)].append((path, move))
     causes = [
-        Cause(changes[place[0]], rows.get(place, []), sorted(own, key=lambda each: not each[1].in_workload))
+        FlagCause(changes[place[0]], rows.get(place, []), sorted(own, key=lambda each: not each[1].in_workload))
         for place, own in groups.items()
     ]
     return sorted(causes, key=lambda cause: (-cause.workload_sizes, -len(cause.flagged)))

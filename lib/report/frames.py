@@ -14,7 +14,7 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import spell_size
 from tunemerge.merging.ledger import WINNING, FileChange, Outcome, Reason, Served, Status
 from tunemerge.report.cells import machines, size_cells
-from tunemerge.report.flags import Cause, flag_causes
+from tunemerge.report.flags import FlagCause, flag_causes
 from tunemerge.review.records import Review
 from tunemerge.util.frozen import thaw
 
@@ -119,7 +119,7 @@ class Frames:
         return self.ledger[self.groups["slower"]].sort_values("delta_percent", kind="stable")
 
     @cached_property
-    def flag_causes(self) -> list[Cause]:
+    def flag_causes(self) -> list[FlagCause]:
         return flag_causes(self.review)
 
     @cached_property

@@ -26,27 +26,27 @@ _FEW = 10
 _EXTREMES = ["file", "size", "delta_percent", "old_efficiency", "new_efficiency", "source"]
 
 
-class _Row(NamedTuple):
+class _PageRow(NamedTuple):
     number: int  # its label in its frame, which for the ledger is its place there
     cells: dict[str, str]
 
 
-class _Table(NamedTuple):
+class _PageTable(NamedTuple):
     columns: dict[str, bool]  # whether each holds numbers
-    rows: list[_Row]
+    rows: list[_PageRow]
     more: int
 
 
-def _table(frame: pd.DataFrame, columns: Sequence[str] = (), most: int = _MOST_LINES) -> _Table:
+def _table(frame: pd.DataFrame, columns: Sequence[str] = (), most: int = _MOST_LINES) -> _PageTable:
     if frame.empty:
-        return _Table({}, [], 0)
+        return _PageTable({}, [], 0)
     shown = with_size(frame.head(most)) if "size" in columns else frame.head(most)
     shown = shown[list(columns or frame.columns)]
     rows = [
-        _Row(number, {str(name): cells.cell(str(name), value) for name, value in row.items()})
+        _PageRow(number, {str(name): cells.cell(str(name), value) for name, value in row.items()})
         for number, row in zip(shown.index, shown.to_dict("records"), strict=True)
     ]
-    return _Table({name: shown[name].dtype.kind in "iuf" for name in shown.columns}, rows, len(frame) - len(rows))
+    return _PageTable({name: shown[name].dtype.kind in "iuf" for name in shown.columns}, rows, len(frame) - len(rows))
 
 
 def _short_paths(frames: Frames) -> dict[str, str]:

@@ -86,7 +86,7 @@ GROUP_TITLES = {
 EXPLAINED = ("undecided", "unproven", *_WITH_ONE_REASON, "removed", "rejected")  # the groups, the most urgent first
 
 
-class Total(NamedTuple):
+class ReasonTotal(NamedTuple):
     """The rows of one group that have one reason."""
 
     name: str
@@ -99,17 +99,17 @@ class Total(NamedTuple):
         return int(self.rows.sum())
 
 
-def totals(frames: Frames, group: str) -> list[Total]:
+def totals(frames: Frames, group: str) -> list[ReasonTotal]:
     """The commonest reason comes first."""
     rows = frames.groups[group]
     if group in _WITH_ONE_REASON:
-        return [Total(group, *_WITH_ONE_REASON[group], rows)] if rows.any() else []
+        return [ReasonTotal(group, *_WITH_ONE_REASON[group], rows)] if rows.any() else []
     found = []
     for text in frames.ledger["cause"][rows].unique():
         cause = Reason(text) if text else None
         reason, remedy = _explain(group, cause)
         name = group_name(group, cause)
-        found.append(Total(name, reason, worded_for(frames.review, remedy), rows & frames.has("cause", text)))
+        found.append(ReasonTotal(name, reason, worded_for(frames.review, remedy), rows & frames.has("cause", text)))
     return sorted(found, key=lambda total: -total.row_count)
 
 

@@ -16,7 +16,7 @@ _NAMED = 3
 _MINOR = 3
 
 
-class Line(NamedTuple):
+class Statement(NamedTuple):
     text: str
     link: str = ""  # the place in the page that says more
     rank: float = 0  # where there is no room for all lines, the highest ranks go first
@@ -25,7 +25,7 @@ class Line(NamedTuple):
 class Verdict(NamedTuple):
     level: Literal["good", "check", "stop"]
     sentence: str
-    concerns: list[Line]
+    concerns: list[Statement]
 
     def __str__(self) -> str:
         found = "; ".join(concern.text for concern in self.concerns)
@@ -37,7 +37,7 @@ def ledger_link(group: str) -> str:
 
 
 def verdict(frames: Frames) -> Verdict:
-    concerns = [Line(f"{what}: {count:,}", link) for what, count, link in _concerns(frames) if count]
+    concerns = [Statement(f"{what}: {count:,}", link) for what, count, link in _concerns(frames) if count]
     concerns[:1] = [first._replace(text=first.text.capitalize()) for first in concerns[:1]]
     if frames.review.failed_gates:
         return Verdict("stop", "Not published: a gate failed.", concerns)
@@ -91,50 +91,52 @@ def beyond_rows(frames: Frames) -> list[str]:
     return lines + [f"Conflict: {conflict}" for conflict in review.settled_conflicts]
 
 
-def in_turn(texts: Iterable[str], link: str = "", step: float = 1) -> list[Line]:
+def in_turn(texts: Iterable[str], link: str = "", step: float = 1) -> list[Statement]:
     """Lines of one kind. Each ranks after the one before, so that a long list leaves room for the other kinds."""
-    return [Line(text, link, at * step) for at, text in enumerate(texts)]
+    return [Statement(text, link, at * step) for at, text in enumerate(texts)]
 
 
 def first_lines(lines: list[str]) -> list[str]:
     return first_few(lines, _LINES_OF_A_KIND, "{} more are in report.html.")
 
 
-def facts(frames: Frames) -> list[Line]:
+def facts(frames: Frames) -> list[Statement]:
     review, files = frames.review, frames.files
     kernels = (
         f"Kernels: {files['kernels_added'].sum():,} added, {files['kernels_removed'].sum():,} removed. "
         f"Files changed: {(files['status'] != Status.UNCHANGED).sum():,}."
     )
     return [
-        Line(f"Rows: {', '.join(f'{frames.count(outcome):,} {outcome}' for outcome in frames.outcomes)}.", "totals"),
+        Statement(
+            f"Rows: {', '.join(f'{frames.count(outcome):,} {outcome}' for outcome in frames.outcomes)}.", "totals"
+        ),
         *_refusals(frames),
         *in_turn(_bans(frames)),
         *in_turn(first_lines(beyond_rows(frames)), "whole-files"),
-        Line(kernels, "kernels", _MINOR),
+        Statement(kernels, "kernels", _MINOR),
         *_efficiency(frames),
         *in_turn(review.noise.summary(frames.entries), "corrections" if review.noise.corrections else ""),
         *_selection(frames),
         *in_turn(coverage_sentence(review.coverage), "coverage" if review.coverage else ""),
         *_library(frames),
-        *([Line(f"Base: {review.base_commit}.", rank=_MINOR)] if review.base_commit else []),
+        *([Statement(f"Base: {review.base_commit}.", rank=_MINOR)] if review.base_commit else []),
     ]
 
 
-def _refusals(frames: Frames) -> Iterator[Line]:
+def _refusals(frames: Frames) -> Iterator[Statement]:
     """Why rows were not taken or are gone, and how to settle those that are open."""
     for outcome in (Outcome.REJECTED, Outcome.UNDECIDED, Outcome.REMOVED):
         if own := totals(frames, outcome):
             reasons = "; ".join(f"{total.row_count:,} {total.reason}" for total in own)
-            yield Line(f"{outcome.capitalize()} rows: {reasons}.", outcome, _MINOR * (outcome == Outcome.REJECTED))
+            yield Statement(f"{outcome.capitalize()} rows: {reasons}.", outcome, _MINOR * (outcome == Outcome.REJECTED))
     undecided, unproven = frames.count("undecided"), frames.count("unproven")
     if unproven:
         text = f"Unproven: {counted(unproven, 'row')} took a tuned size from its kernel, with no figures to compare."
-        yield Line(text, "unproven")
+        yield Statement(text, "unproven")
     if undecided or unproven:
         remedy = "To settle undecided and unproven rows, {time}."
         remedy += " To take undecided rows on trust, {force}." if undecided else ""
-        yield Line(worded_for(frames.review, remedy), rank=_MINOR)
+        yield Statement(worded_for(frames.review, remedy), rank=_MINOR)
 
 
 def _bans(frames: Frames) -> list[str]:
@@ -162,9 +164,9 @@ def _successor(entry: Entry) -> str:
     return f"its kernel is banned, and it takes the row of {entry.new_kernel} from {entry.source}"
 
 
-def _efficiency(frames: Frames) -> Iterator[Line]:
+def _efficiency(frames: Frames) -> Iterator[Statement]:
     if len(deltas := frames.measured["delta_percent"]):
-        yield Line(
+        yield Statement(
             f"Efficiency of the {counted(len(deltas), 'row')} measured against another kernel: "
             f"{percent(geometric_mean(deltas))} (geometric mean), "
             f"from {percent(deltas.min())} to {percent(deltas.max())}.",
@@ -172,7 +174,7 @@ def _efficiency(frames: Frames) -> Iterator[Line]:
         )
 
 
-def _selection(frames: Frames) -> Iterator[Line]:
+def _selection(frames: Frames) -> Iterator[Statement]:
     if not frames.review.impacts:
         return
     sums = frames.impacts.sum(numeric_only=True)
@@ -181,16 +183,16 @@ def _selection(frames: Frames) -> Iterator[Line]:
         text += f", among them {sums['workload_sizes_moved']:,} of the workload's {sums['workload_sizes']:,}"
     if causes := frames.flag_causes:
         text += f". Flagged: {counted(sums['sizes_flagged'], 'size')}, with {counted(len(causes), 'cause')}"
-    yield Line(f"{text}.", "flags" if causes else "selection")
+    yield Statement(f"{text}.", "flags" if causes else "selection")
 
 
-def _library(frames: Frames) -> Iterator[Line]:
+def _library(frames: Frames) -> Iterator[Statement]:
     review = frames.review
     if review.library_for:
-        yield Line(f"The library is for {review.library_for}.")
+        yield Statement(f"The library is for {review.library_for}.")
     if review.fitted is not None:
         sums = frames.fitted[["sizes_live", "sizes_held", "kernels_waiting"]].sum().astype(int)
-        yield Line(
+        yield Statement(
             f"Fitted to the installed code objects: {counted(sums['sizes_live'], 'size')} live now; "
             f"{counted(sums['sizes_held'], 'size')} and {counted(sums['kernels_waiting'], 'kernel')} "
             "wait for a rebuild.",
@@ -199,6 +201,6 @@ def _library(frames: Frames) -> Iterator[Line]:
     elif review.rebuild_reasons:
         first, *others = review.rebuild_reasons
         more = f" ({counted(len(others), 'more reason')}.)" if others else ""
-        yield Line(f"The library needs new code objects. {first}{more}", "kernels")
+        yield Statement(f"The library needs new code objects. {first}{more}", "kernels")
     elif review.rebuild_reasons is not None:
-        yield Line("The library needs no new code objects: it names only kernels that a build of the base has.")
+        yield Statement("The library needs no new code objects: it names only kernels that a build of the base has.")

@@ -6,7 +6,7 @@ from itertools import count, product
 
 from tunemerge.compiler import writer
 from tunemerge.compiler.build import Compiler
-from tunemerge.compiler.outputs import Member, Output
+from tunemerge.compiler.outputs import Member, PlannedFile
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
@@ -70,7 +70,7 @@ def selector_of(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
     members = [Member(file, [], target.part_name(file.header)) for file in tree]
     every_key = {column.key for column in target.name_columns}
 
-    def build(output: Output) -> Library:
+    def build(output: PlannedFile) -> Library:
         return load_library(b"".join(writer.encode(output, target, every_key, compiler.unit)), output.path)
 
     def build_part(name: str) -> Library:
@@ -78,13 +78,13 @@ def selector_of(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
         free_indices = count()
         for member in inside:
             member.indices = [next(free_indices) for _ in compiler.summary(member.file).stored_indices]
-        part = build(Output(name, "part", inside))
+        part = build(PlannedFile(name, "part", inside))
         for leaf in nodes.leaves(part.tree):
             if nodes.is_table(leaf) and leaf["table"]:
                 put_in_place(leaf)
         return part
 
-    return Selector(build(Output("master", "master", members)), build_part)
+    return Selector(build(PlannedFile("master", "master", members)), build_part)
 
 
 def _impact(

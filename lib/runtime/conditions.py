@@ -15,7 +15,7 @@ from tunemerge.gemm.call import Call, Predicate
 from tunemerge.library.reader import Library
 from tunemerge.runtime.predicates import Mask, Sizes, UnknownPredicateError, Verdict, holds
 from tunemerge.runtime.tables import Rows
-from tunemerge.runtime.workspace import SizeMapping, Task, fits_task
+from tunemerge.runtime.workspace import SizeMapping, TaskRecord, fits_task
 from tunemerge.util.packing import pack, unpack
 
 _Condition = bytes | SizeMapping  # a packed predicate, or the buffers that must fit the workspace
@@ -30,15 +30,15 @@ OF_THE_SIZE = frozenset(
 )
 
 
-class _Predicate(msgspec.Struct):
+class _PackedPredicate(msgspec.Struct):
     type: str
     value: msgspec.Raw = msgspec.Raw()
 
 
-_decode_predicate = msgspec.msgpack.Decoder(_Predicate).decode
+_decode_predicate = msgspec.msgpack.Decoder(_PackedPredicate).decode
 
 
-class _Record(Task, rename="camel", kw_only=True):
+class _Record(TaskRecord, rename="camel", kw_only=True):
     problem_predicate: msgspec.Raw
     hardware_predicate: msgspec.Raw
 
@@ -105,7 +105,7 @@ def can_run(record: Mapping[str, Any], call: Call, sizes: Sizes) -> Mask:
 def checked_mapping(packed_record: bytes) -> SizeMapping | None:
     """The size mapping of a solution whose task predicate limits its buffers."""
     try:
-        task = unpack(packed_record, Task)
+        task = unpack(packed_record, TaskRecord)
     except msgspec.ValidationError:  # a hand-edited kernel may have any value
         return None
     return task.size_mapping if task.checks_workspace else None

@@ -15,8 +15,8 @@ from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.library.nodes import NodeType, RowsNode
 from tunemerge.library.reader import Library, well_formed
 from tunemerge.runtime.coverage_records import Match as Match
-from tunemerge.runtime.logged_calls import Installed, OtherLibrary, choices_for
-from tunemerge.runtime.requests import Ambiguous, NotOffered, Offer
+from tunemerge.runtime.logged_calls import LibraryOnGpu, OtherLibrary, choices_for
+from tunemerge.runtime.requests import Ambiguous, NotOffered, ServedProblem
 from tunemerge.runtime.select import Choice, Selector
 
 _NO_TREE: RowsNode = {"type": NodeType.HARDWARE, "rows": []}
@@ -32,7 +32,7 @@ class Covered(Struct, kw_only=True, gc=False):
     match: Match
     choice: Choice
     reason: str = ""  # why there is no kernel, or it is not known
-    offer: Offer | None = None
+    offer: ServedProblem | None = None
     runtime_call: Call | None = None
     tile: Size = ()
     ran: Counter[int]  # the indices that the log says ran, with their counts
@@ -61,7 +61,7 @@ class Covered(Struct, kw_only=True, gc=False):
         return set(self.ran) == {self.choice.index}
 
 
-class Total(Struct, frozen=True):
+class CallTotal(Struct, frozen=True):
     distinct: int
     calls: int
     share: float
@@ -75,7 +75,7 @@ class _Record(Struct, rename="camel"):
     size_mapping: _Shape
 
 
-def cover(installed: Installed, workload: Workload) -> list[Covered]:
+def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
     """With the most work first."""
     lines: dict[tuple[object, ...], Covered] = {}
     for own in each_covered(installed, [logged for logged, _ in workload.calls.most_common()]):
@@ -91,7 +91,7 @@ def cover(installed: Installed, workload: Workload) -> list[Covered]:
     return sorted(lines.values(), key=lambda line: (-line.work, line.call.size, line.problem))
 
 
-def each_covered(installed: Installed, calls: Sequence[WorkloadCall]) -> Iterator[Covered]:
+def each_covered(installed: LibraryOnGpu, calls: Sequence[WorkloadCall]) -> Iterator[Covered]:
     """One for each of the calls, in their order, and not yet counted."""
     found = [(logged, installed.look_up(logged)) for logged in calls]
     choices = _choices(installed.selector, found)
@@ -117,7 +117,7 @@ def each_covered(installed: Installed, calls: Sequence[WorkloadCall]) -> Iterato
 
 
 def _choices(
-    selector: Selector, found: Iterable[tuple[WorkloadCall, tuple[Offer, Call] | NotOffered]]
+    selector: Selector, found: Iterable[tuple[WorkloadCall, tuple[ServedProblem, Call] | NotOffered]]
 ) -> dict[WorkloadCall, Choice]:
     """One problem at a time, since its tables can take 100 MiB. A choice keeps only the solutions of its part."""
     by_problem = defaultdict(list)
@@ -136,7 +136,7 @@ def _choices(
     return choices
 
 
-def _problem(kind: WorkloadCall, installed: Installed) -> str:
+def _problem(kind: WorkloadCall, installed: LibraryOnGpu) -> str:
     found = installed.look_up(kind)
     if isinstance(found, NotOffered):
         return kind.problem
@@ -176,9 +176,9 @@ def fill_of(size: Size, tile: Size) -> float | None:
     return m * n / (ceil(m / tile_m) * tile_m * ceil(n / tile_n) * tile_n)
 
 
-def total_of(lines: Iterable[Covered]) -> Total:
+def total_of(lines: Iterable[Covered]) -> CallTotal:
     lines = list(lines)
-    return Total(len(lines), sum(line.calls for line in lines), sum(line.share for line in lines))
+    return CallTotal(len(lines), sum(line.calls for line in lines), sum(line.share for line in lines))
 
 
 def mean_fill(weighted: Iterable[tuple[float, float | None]]) -> float | None:

@@ -9,7 +9,15 @@ from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.size import MAX_NUMBER, Size
 from tunemerge.gemm.workload import LIBRARY_NAMES, Epilogue, Operands, WorkloadCall
 from tunemerge.library.reader import well_formed
-from tunemerge.runtime.requests import Ambiguous, NotOffered, Offer, Request, call_from, offer_for, offers_in
+from tunemerge.runtime.requests import (
+    Ambiguous,
+    NotOffered,
+    Request,
+    ServedProblem,
+    call_from,
+    problem_for,
+    problems_in,
+)
 from tunemerge.runtime.select import Choice, Selector
 from tunemerge.util.errors import InputError
 
@@ -18,17 +26,17 @@ class OtherLibrary(NotOffered):
     """The call was made to rocBLAS and this is hipBLASLt's library, or the reverse."""
 
 
-class Installed:
+class LibraryOnGpu:
     """A library on one GPU. `defaults` names the GPU, and gives what a call leaves open."""
 
     def __init__(self, selector: Selector, defaults: Request) -> None:
         self.selector, self.defaults = selector, defaults
-        self.offers = offers_in(selector.root)
+        self.offers = problems_in(selector.root)
         self.dialect: Dialect = self.offers[0].dialect
-        self._resolved: dict[WorkloadCall, tuple[Offer, Call] | NotOffered] = {}
+        self._resolved: dict[WorkloadCall, tuple[ServedProblem, Call] | NotOffered] = {}
 
     @classmethod
-    def open(cls, location: str | Path, defaults: Request) -> "Installed":
+    def open(cls, location: str | Path, defaults: Request) -> "LibraryOnGpu":
         with well_formed(str(location)):
             return cls(Selector.open(location, defaults.architecture), defaults)
 
@@ -42,14 +50,14 @@ class Installed:
             is_strided=defaults.is_strided if logged.is_strided is None else logged.is_strided,
         )
 
-    def resolve(self, logged: WorkloadCall) -> tuple[Offer, Call]:
+    def resolve(self, logged: WorkloadCall) -> tuple[ServedProblem, Call]:
         """Raises `NotOffered`, with a message that goes after the library's name."""
         found = self.look_up(logged)
         if isinstance(found, NotOffered):
             raise type(found)(*found.args)
         return found
 
-    def look_up(self, logged: WorkloadCall) -> tuple[Offer, Call] | NotOffered:
+    def look_up(self, logged: WorkloadCall) -> tuple[ServedProblem, Call] | NotOffered:
         """As `resolve`, but it returns what that raises."""
         kind = logged.kind
         if kind not in self._resolved:
@@ -65,13 +73,13 @@ class Installed:
         if bare and isinstance(found := self.look_up(bare), Ambiguous):
             raise InputError(f"{self.selector.root.path}: {found} Use --types, --transposes and --cu-count.")
 
-    def _resolve(self, logged: WorkloadCall) -> tuple[Offer, Call]:
+    def _resolve(self, logged: WorkloadCall) -> tuple[ServedProblem, Call]:
         request = self.request_for(logged)
         called = logged.library or ("tensilelite" if logged.epilogue not in (None, Epilogue()) else self.dialect)
         if called != self.dialect:
             own, other = LIBRARY_NAMES[self.dialect], LIBRARY_NAMES[called]
             raise OtherLibrary(f"is a {own} library, and the call is to {other}. Give {other}'s library.")
-        offer = offer_for(request, self.offers)
+        offer = problem_for(request, self.offers)
         return offer, _with_switches(call_from(request, offer), logged)
 
 

@@ -41,7 +41,7 @@ _SWITCHED_OFF = dict.fromkeys(
 )
 
 
-class Offer(NamedTuple):
+class ServedProblem(NamedTuple):
     dialect: Dialect
     transposes: str  # such as NT
     types: Types
@@ -69,16 +69,16 @@ class Offer(NamedTuple):
         return f"{self.types} (compute input {letters_of(*dict.fromkeys(self.compute_inputs))})"
 
 
-def offers_in(root: Library) -> list[Offer]:
+def problems_in(root: Library) -> list[ServedProblem]:
     """The GEMMs of a master, or of a library without parts."""
     with well_formed(root.path):
-        offers = [offer for route, _ in nodes.walk(root.tree) if (offer := offer_on(route))]
+        offers = [offer for route, _ in nodes.walk(root.tree) if (offer := problem_on(route))]
     if not offers:
         raise InputError(f"{root.path}: has no GEMM, or is only a part of a library. Give the library's folder.")
     return offers
 
 
-def offer_on(route: nodes.Route) -> Offer | None:
+def problem_on(route: nodes.Route) -> ServedProblem | None:
     """None unless the route is that of a GEMM."""
     conditions: dict[str, Any] = {each["type"]: each.get("value") for each in nodes.conditions_on(route)}
     transposes = [_TRANSPOSES[turn] for turn in route if isinstance(turn, str) and turn in _TRANSPOSES]
@@ -86,7 +86,7 @@ def offer_on(route: nodes.Route) -> Offer | None:
     if not (transposes and target):
         return None
     fields = types_by_field(conditions["TypesEqual"])
-    return Offer(target.dialect, transposes[0], _types(fields, conditions), _compute_inputs(fields), conditions)
+    return ServedProblem(target.dialect, transposes[0], _types(fields, conditions), _compute_inputs(fields), conditions)
 
 
 def _types(fields: Mapping[str, str], conditions: Mapping[str, Any]) -> Types:
@@ -132,7 +132,7 @@ class Ambiguous(NotOffered):
     """The library has more than one thing for a request."""
 
 
-def offer_for(request: Request, offers: Sequence[Offer]) -> Offer:
+def problem_for(request: Request, offers: Sequence[ServedProblem]) -> ServedProblem:
     """One of the offers that have the request's GPU, types and transposes."""
     gpu = request.architecture
     on_architecture = [offer for offer in offers if offer.architecture in (gpu, None)]
@@ -164,7 +164,7 @@ def _either(choices: Iterable[Any]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def _with_types(offers: Sequence[Offer], request: Request) -> list[Offer]:
+def _with_types(offers: Sequence[ServedProblem], request: Request) -> list[ServedProblem]:
     wanted = request.types
     if request.compute_inputs:
         inputs = tuple(map(without_fnuz, request.compute_inputs))
@@ -180,7 +180,7 @@ def _with_types(offers: Sequence[Offer], request: Request) -> list[Offer]:
     return fitting
 
 
-def _with_transposes(offers: Sequence[Offer], request: Request) -> Offer:
+def _with_transposes(offers: Sequence[ServedProblem], request: Request) -> ServedProblem:
     by_transposes = {offer.transposes: offer for offer in offers}
     subject = f"{offers[0].type_label} on {request.architecture}"
     wanted = request.transposes
@@ -195,7 +195,7 @@ def _with_transposes(offers: Sequence[Offer], request: Request) -> Offer:
     return by_transposes[wanted]
 
 
-def call_from(request: Request, offer: Offer) -> Call:
+def call_from(request: Request, offer: ServedProblem) -> Call:
     """`offer` is the `offer_for` the request. It settles what the request leaves open."""
     compared = offer.conditions["TypesEqual"]
     types = types_by_field(compared)
@@ -230,7 +230,7 @@ def call_from(request: Request, offer: Offer) -> Call:
     )
 
 
-def _epilogue_fields(epilogue: Epilogue, offer: Offer) -> dict[str, Any]:
+def _epilogue_fields(epilogue: Epilogue, offer: ServedProblem) -> dict[str, Any]:
     return {
         "useBias": int(epilogue.bias is not None),
         "biasDataTypeWhiteList": [epilogue.bias],

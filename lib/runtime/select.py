@@ -20,7 +20,7 @@ from tunemerge.library.reader import Library
 from tunemerge.logic.model import Header
 from tunemerge.runtime.conditions import Conditions
 from tunemerge.runtime.predicates import Mask, Sizes, UnknownPredicateError, holds
-from tunemerge.runtime.tables import NO_ROW, SEARCHES, Rows, Table, first_tries
+from tunemerge.runtime.tables import NO_ROW, SEARCHES, LoadedTable, Rows, first_tries
 from tunemerge.targets.base import Target
 from tunemerge.targets.registry import target_of_record, target_of_types
 from tunemerge.util.errors import InputError
@@ -45,7 +45,7 @@ class Choice(msgspec.Struct, frozen=True, gc=False):
         return self.library.names[self.index] if self.library and self.index is not None else ""
 
 
-class _Ending(msgspec.Struct, frozen=True):
+class _Course(msgspec.Struct, frozen=True):
     """All that the sizes share whose searches took one course."""
 
     library: Library | None = None
@@ -59,7 +59,7 @@ class Choices:
     """A `Choice` for each size, by its position. At first nothing is found for any."""
 
     def __init__(self, count: int) -> None:
-        self._endings = [_Ending()]
+        self._endings = [_Course()]
         self._ending_numbers = np.zeros(count, np.intp)
         self._indices = np.full(count, _NO_INDEX, np.int64)
         self._rows = np.zeros(count, np.intp)
@@ -76,21 +76,21 @@ class Choices:
 
     def take_single(self, positions: Rows, library: Library, index: int) -> None:
         self._indices[positions] = index
-        self._end(positions, _Ending(library, NodeType.SINGLE))
+        self._end(positions, _Course(library, NodeType.SINGLE))
 
     def take_rows(self, positions: Rows, library: Library, kind: Kind, keys: Sizes, rows: Rows, indices: Rows) -> None:
         self._indices[positions], self._rows[positions] = indices, rows
         for own, earlier in self._by_ending(positions):
-            self._end(own, _Ending(library, kind, keys, passed=earlier.passed))
+            self._end(own, _Course(library, kind, keys, passed=earlier.passed))
 
     def pass_table(self, positions: Rows, kind: Kind) -> None:
         for own, earlier in self._by_ending(positions):
-            self._end(own, _Ending(passed=(*earlier.passed, kind)))
+            self._end(own, _Course(passed=(*earlier.passed, kind)))
 
     def give_up(self, positions: Rows, reason: str) -> None:
         """Those that have an answer keep it."""
         for own, earlier in self._by_ending(positions[self._indices[positions] == _NO_INDEX]):
-            self._end(own, _Ending(unknown=reason, passed=earlier.passed))
+            self._end(own, _Course(unknown=reason, passed=earlier.passed))
 
     def differ_from(self, later: "Choices") -> Mask:
         """For each size, whether its index or its row's key is another in `later`, which may go on with more sizes."""
@@ -116,11 +116,11 @@ class Choices:
                 matches[own] = (table_keys[self._rows[positions[own]]] == keys[own]).all(axis=1)
         return matches
 
-    def _by_ending(self, positions: Rows) -> list[tuple[Rows, _Ending]]:
+    def _by_ending(self, positions: Rows) -> list[tuple[Rows, _Course]]:
         numbers = self._ending_numbers[positions]
         return [(positions[numbers == number], self._endings[number]) for number in _distinct(numbers)]
 
-    def _end(self, positions: Rows, ending: _Ending) -> None:
+    def _end(self, positions: Rows, ending: _Course) -> None:
         self._ending_numbers[positions] = len(self._endings)
         self._endings.append(ending)
 
@@ -134,7 +134,7 @@ class Selector:
     def __init__(self, root: Library, open_part: Callable[[str], Library]) -> None:
         self.root = root
         self._open_part = cache(open_part)
-        self._tables: dict[int, tuple[Table, Conditions]] = {}
+        self._tables: dict[int, tuple[LoadedTable, Conditions]] = {}
 
     @classmethod
     def open(cls, location: str | Path, architecture: str) -> "Selector":
@@ -171,14 +171,14 @@ class Selector:
         return list(self.choices(call, np.array(sizes, np.int64)))
 
     def choices(self, call: Call, sizes: Sizes) -> Choices:
-        search = _Search(self, call, sizes)
+        search = _LibraryWalk(self, call, sizes)
         if len(sizes):
             search.visit(self.root.tree, self.root, np.arange(len(sizes)))
         return search.choices
 
-    def table(self, node: TableNode, library: Library) -> tuple[Table, Conditions]:
+    def table(self, node: TableNode, library: Library) -> tuple[LoadedTable, Conditions]:
         if id(node) not in self._tables:
-            table = Table.of(node)
+            table = LoadedTable.of(node)
             self._tables[id(node)] = table, Conditions(library, table.indices.tolist())
         return self._tables[id(node)]
 
@@ -220,7 +220,7 @@ def _types_compared(tree: Node) -> Iterator[list[str]]:
         yield from (each["value"] for each in nodes.conditions_on(route) if each["type"] == "TypesEqual")
 
 
-class _Search:
+class _LibraryWalk:
     """One walk of a library. Each visit settles what it can of the sizes at `pending`, and returns the rest.
 
     The rule for a node is `findBestSolution` of the class that is named with it.
@@ -301,7 +301,7 @@ class _Search:
         self.choices.pass_table(pending[~is_found], kind)
         return pending[~is_found]
 
-    def _rows_for(self, pending: Rows, table: Table, conditions: Conditions, kind: Kind) -> Rows:
+    def _rows_for(self, pending: Rows, table: LoadedTable, conditions: Conditions, kind: Kind) -> Rows:
         """A tuned size is most often served by its own row, so only that row's solution is asked at first."""
         search, rows = SEARCHES[self.call.dialect][kind], np.full(len(pending), NO_ROW)
         for chunk in _chunks(np.arange(len(pending)), _FIRST_TRY_CHUNK):

@@ -53,7 +53,7 @@ class Columns(Struct):
         return cls(keys[order], speeds[order], indices[order])
 
 
-class Table(NamedTuple):
+class LoadedTable(NamedTuple):
     """A table in the order that the runtime gives it on loading: by key, then fastest first.
 
     A library that is made in memory may have one in place of a node's list of rows.
@@ -66,12 +66,12 @@ class Table(NamedTuple):
     indices: NDArray[np.int64]
 
     @classmethod
-    def of(cls, node: TableNode) -> "Table":
-        rows: Table | list[TableRow] = node["table"]
-        return rows if isinstance(rows, Table) else cls.loaded(node, Columns.of(rows, len(node["properties"])))
+    def of(cls, node: TableNode) -> "LoadedTable":
+        rows: LoadedTable | list[TableRow] = node["table"]
+        return rows if isinstance(rows, LoadedTable) else cls.loaded(node, Columns.of(rows, len(node["properties"])))
 
     @classmethod
-    def loaded(cls, node: TableNode, rows: Columns) -> "Table":
+    def loaded(cls, node: TableNode, rows: Columns) -> "LoadedTable":
         keys, speeds, chosen = astuple(rows)
         order = load_order(keys, speeds, chosen)
         indices, solutions = np.unique(chosen[order], return_inverse=True)
@@ -80,27 +80,27 @@ class Table(NamedTuple):
 
 
 def put_in_place(node: TableNode, rows: Columns | None = None) -> None:
-    """Gives a node of a library in memory its `Table`, which is far smaller than a list of rows."""
-    cast(dict[str, object], node)["table"] = Table.loaded(node, rows) if rows else Table.of(node)
+    """Gives a node of a library in memory its `LoadedTable`, which is far smaller than a list of rows."""
+    cast(dict[str, object], node)["table"] = LoadedTable.loaded(node, rows) if rows else LoadedTable.of(node)
 
 
-def _if_usable(table: Table, rows: Rows, usable: Mask) -> Rows:
+def _if_usable(table: LoadedTable, rows: Rows, usable: Mask) -> Rows:
     can_serve = usable[np.arange(len(rows)), table.solutions[rows]]
     return np.where(can_serve, rows, NO_ROW)
 
 
-def equality(table: Table, wanted: Sizes, usable: Mask) -> Rows:
+def equality(table: LoadedTable, wanted: Sizes, usable: Mask) -> Rows:
     """Only the first row with the very key is tried. Follows `findBestKeyMatch` for `Equality`."""
     return _if_usable(table, _first_with_key(table, wanted), usable)
 
 
-def _first_with_key(table: Table, wanted: Sizes) -> Rows:
+def _first_with_key(table: LoadedTable, wanted: Sizes) -> Rows:
     keys, sought = _as_text(table.keys), _as_text(wanted)
     rows = np.minimum(np.searchsorted(keys, sought), len(keys) - 1)
     return np.where(keys[rows] == sought, rows, NO_ROW)
 
 
-def _last_with_key(table: Table, wanted: Sizes) -> Rows:
+def _last_with_key(table: LoadedTable, wanted: Sizes) -> Rows:
     keys, sought = _as_text(table.keys), _as_text(wanted)
     rows = np.searchsorted(keys, sought, side="right") - 1
     return np.where(keys[rows] == sought, rows, NO_ROW)
@@ -111,7 +111,7 @@ def _as_text(keys: Sizes) -> NDArray[Any]:
     return np.ascontiguousarray(keys, ">i8").view(np.dtype((np.bytes_, keys.shape[1] * keys.itemsize))).ravel()
 
 
-def ranges(table: Table, wanted: Sizes, usable: Mask) -> Rows:
+def ranges(table: LoadedTable, wanted: Sizes, usable: Mask) -> Rows:
     """Only the first row that covers the size is tried. Follows `findBestKeyMatch` for `Range` (rocm-libraries)."""
     sizes = wanted[:, ::2]  # a key has each number twice, once for either end
     rows = np.full(len(wanted), NO_ROW)
@@ -122,7 +122,7 @@ def ranges(table: Table, wanted: Sizes, usable: Mask) -> Rows:
     return _if_usable(table, rows, usable)
 
 
-def euclidean(table: Table, wanted: Sizes, usable: Mask) -> Rows:
+def euclidean(table: LoadedTable, wanted: Sizes, usable: Mask) -> Rows:
     """The nearest usable row. Gives the answer of `findBestKeyMatch_BinSearch`, from a few neighbours of each key."""
     rows = equality(table, wanted, usable)  # nothing is nearer than the very key, nor faster than its first row
     others = np.flatnonzero(np.equal(rows, NO_ROW))
@@ -150,7 +150,7 @@ def _grouped_by_usable(positions: Rows, usable: Mask) -> list[Rows]:
     return [np.array(group) for group in groups.values()]
 
 
-def _neighbours(table: Table, candidates: Rows, wanted: Sizes, count: int) -> Rows:
+def _neighbours(table: LoadedTable, candidates: Rows, wanted: Sizes, count: int) -> Rows:
     """For each key, the `count` nearest candidates, in any order."""
     if count >= len(candidates):
         return np.broadcast_to(candidates, (len(wanted), len(candidates)))
@@ -164,7 +164,7 @@ def _neighbours(table: Table, candidates: Rows, wanted: Sizes, count: int) -> Ro
     return candidates[np.asarray(positions, np.intp)]
 
 
-def _nearest(table: Table, candidates: Rows, wanted: Sizes, usable: Mask, count: int) -> tuple[Rows, Mask]:
+def _nearest(table: LoadedTable, candidates: Rows, wanted: Sizes, usable: Mask, count: int) -> tuple[Rows, Mask]:
     """The runtime's choice among the `count` nearest candidates, and whether a farther one could not change it."""
     near = _neighbours(table, candidates, wanted, count)
     gaps = (table.keys[near] - wanted[:, None, :]).astype(np.float64)  # by key, neighbour and dimension
@@ -193,12 +193,12 @@ def _scan_turns(near: Rows, gaps: NDArray[np.float64], row_count: int) -> Rows:
     return np.where(is_upwards, near, 2 * row_count - near)
 
 
-def grid(table: Table, wanted: Sizes, usable: Mask) -> Rows:
+def grid(table: LoadedTable, wanted: Sizes, usable: Mask) -> Rows:
     """Follows `findBestKeyMatch_GridBased` in TensileLite, when it is asked for one solution and has no k-d tree."""
     return _one_by_one(_Grid(table).row_for, wanted, usable)
 
 
-def tensile_grid(table: Table, wanted: Sizes, usable: Mask) -> Rows:
+def tensile_grid(table: LoadedTable, wanted: Sizes, usable: Mask) -> Rows:
     """Follows `findBestKeyMatch_GridBased` in Tensile, which knows no batch and weighs the gap in K by its size."""
     return _one_by_one(_TensileGrid(table).row_for, wanted, usable)
 
@@ -211,7 +211,7 @@ def _one_by_one(row_for: Callable[[list[int], bytes], int], wanted: Sizes, usabl
 class _Grid:
     """A table as lists, for one key at a time. A cell is the rows that share M, N and batch."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: LoadedTable) -> None:
         columns: list[list[int]] = table.keys.T.tolist()
         self._cell_columns = list(enumerate(columns[: _BATCH + 1]))
         self._columns = columns
@@ -260,7 +260,7 @@ def _as_one_product(key: list[int]) -> list[int]:
 class _TensileGrid:
     """A table as lists, for one key at a time. A cell is the rows that share M and N."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: LoadedTable) -> None:
         self._columns: list[list[int]] = table.keys.T.tolist()
         self._keys: list[list[int]] = table.keys.tolist()
         self._solutions: list[int] = table.solutions.tolist()
@@ -301,10 +301,10 @@ def _grid_distance(key: list[int], row: list[int]) -> float:
     return math.floor(across + 0.5) + abs(row_k - k) / (row_k + 8 * k)
 
 
-_Search = Callable[[Table, Sizes, Mask], Rows]
+_Search = Callable[[LoadedTable, Sizes, Mask], Rows]
 
 
-def first_tries(search: _Search, table: Table, wanted: Sizes) -> Rows:
+def first_tries(search: _Search, table: LoadedTable, wanted: Sizes) -> Rows:
     """For each key, a row that the search is sure to give if that row's solution is usable, or else `NO_ROW`."""
     if search in (equality, euclidean):
         return _first_with_key(table, wanted)

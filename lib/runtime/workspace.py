@@ -32,7 +32,7 @@ class SizeMapping(msgspec.Struct, frozen=True, rename="camel"):
     workspace_size_per_elem_bias: int = 0
 
 
-class Task(msgspec.Struct, rename="camel"):
+class TaskRecord(msgspec.Struct, rename="camel"):
     """The part of a solution's record that says whether its workspace is checked apart from its problem."""
 
     task_predicate: dict[str, Any] = {}

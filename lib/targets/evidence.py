@@ -37,7 +37,7 @@ def checkout_version(logic: str | Path) -> str | None:
     return None
 
 
-class Choice(NamedTuple):
+class TargetChoice(NamedTuple):
     """With a question, the target only serves to build in memory, where any target that knows the logic will do."""
 
     target: Target
@@ -45,25 +45,25 @@ class Choice(NamedTuple):
     warning: str | None = None  # the logic is all the evidence, and other releases can build it too
 
 
-def weigh_evidence(name: str, headers: Mapping[str, Header], checkout_version: str | None) -> Choice:
+def weigh_evidence(name: str, headers: Mapping[str, Header], checkout_version: str | None) -> TargetChoice:
     """The target for these files (path -> header), which may lie in a hipBLASLt checkout of this version."""
     by_logic = choose_target(name, headers)
     candidates = targets_of(by_logic.dialect)
     if name != AUTO or len(candidates) == 1:
-        return Choice(by_logic)
+        return TargetChoice(by_logic)
     possible = [target for target in candidates if all(map(target.knows, headers.values()))]
     if checkout_version:
         return _by_checkout(checkout_version, by_logic, possible, headers)
     if len(possible) == 1:
-        return Choice(by_logic)
+        return TargetChoice(by_logic)
     if by_logic is candidates[0]:
-        return Choice(
+        return TargetChoice(
             by_logic,
             warning=f"The target is {by_logic.name}, since the logic shows no sign of a later release and "
             "lies in no hipBLASLt checkout. The runtime of a later release crashes on this library: for that, "
             f"choose {_offer(possible[1:])} {_NAME_ONE}.",
         )
-    return Choice(
+    return TargetChoice(
         by_logic,
         question=f"{_first_unknown(candidates[0], headers)}: is logic from after {candidates[0].releases}, and lies in "
         "no hipBLASLt checkout that tells the release. A runtime crashes on a library for another one. "
@@ -71,18 +71,18 @@ def weigh_evidence(name: str, headers: Mapping[str, Header], checkout_version: s
     )
 
 
-def _by_checkout(version: str, by_logic: Target, possible: list[Target], headers: Mapping[str, Header]) -> Choice:
+def _by_checkout(version: str, by_logic: Target, possible: list[Target], headers: Mapping[str, Header]) -> TargetChoice:
     numbers = tuple(map(int, version.split(".")))
     own = next((target for target in targets_of(by_logic.dialect) if target.is_for_checkout(numbers)), None)
     if own and own in possible:
-        return Choice(own)
+        return TargetChoice(own)
     if own:
-        return Choice(
+        return TargetChoice(
             by_logic,
             question=f"{_first_unknown(own, headers)}: is logic from after {own.releases}, but lies in a checkout of "
             f"hipBLASLt {version}. Choose {_offer([own, *possible])} {_NAME_ONE}.",
         )
-    return Choice(
+    return TargetChoice(
         by_logic,
         question=f"The logic lies in a checkout of hipBLASLt {version}, for which there is no target, and its runtime "
         "may crash on a library for another release. Fit the installed library with --fit or compile.fit, "

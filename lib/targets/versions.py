@@ -26,7 +26,7 @@ _ROCM_RELEASES: dict[Dialect, dict[Minor, Minor]] = {
 _FIRST_WITH_SFC = (1, 2)  # of hipBLASLt, whose records then have `useSFC`
 
 
-class Version(NamedTuple):
+class LibraryVersion(NamedTuple):
     """Of one library. A result may state only a part of it."""
 
     dialect: Dialect
@@ -34,7 +34,7 @@ class Version(NamedTuple):
     revision: str = ""  # in git
 
     @classmethod
-    def parse(cls, dialect: Dialect, text: str, revision: str = "", rocm: str = "") -> "Version":
+    def parse(cls, dialect: Dialect, text: str, revision: str = "", rocm: str = "") -> "LibraryVersion":
         """From texts such as 0.6.0-592518e7, 100201-5b515cf1bc and 5.2.0.5b515cf1bc, or else from ROCm's version."""
         if found := re.search(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})\b[-.]?([0-9a-f]*)", text):
             return cls(dialect, tuple(map(int, found.groups()[:3])), found[4] or revision)
@@ -46,12 +46,12 @@ class Version(NamedTuple):
         return cls(dialect, next((own for own, of in _ROCM_RELEASES[dialect].items() if of == release), ()), revision)
 
     @classmethod
-    def from_words(cls, dialect: Dialect, words: str) -> "Version":
+    def from_words(cls, dialect: Dialect, words: str) -> "LibraryVersion":
         """The reverse of `str`."""
         numbers, revision = re.match(r"\w* ?((?:\d{1,4}\.)+\d{1,4})?-?(\w*)", words).groups("")  # type: ignore[union-attr]
         return cls(dialect, tuple(map(int, filter(None, numbers.split(".")))), revision)
 
-    def contradicts(self, other: "Version") -> bool:
+    def contradicts(self, other: "LibraryVersion") -> bool:
         """Whether the two differ in something that both state."""
         pairs = (*zip(self.numbers, other.numbers, strict=False), *zip(self.revision, other.revision, strict=False))
         return any(ours != theirs for ours, theirs in pairs)
@@ -64,7 +64,7 @@ class Version(NamedTuple):
         return f"{own} (ROCm {_dotted(release)})" if release else own
 
 
-class Versions(NamedTuple):
+class VersionRange(NamedTuple):
     """Those that an install may be of."""
 
     dialect: Dialect
@@ -72,7 +72,7 @@ class Versions(NamedTuple):
     is_open_ended: bool
 
     @classmethod
-    def of(cls, folder: str, target: Target, record: Mapping[str, Any]) -> "Versions":
+    def of(cls, folder: str, target: Target, record: Mapping[str, Any]) -> "VersionRange":
         """By one of its records, and by the name of the runtime beside it where that agrees."""
         versions = cls(target.dialect, *target.library_versions)
         if field_at(record, "internalArgsSupport.useSFC") is not None:
@@ -84,7 +84,7 @@ class Versions(NamedTuple):
         return not numbers or numbers[:2] == self.oldest or (self.is_open_ended and numbers[:2] > self.oldest)
 
     def __str__(self) -> str:
-        return f"{Version(self.dialect, self.oldest)}{' or later' if self.is_open_ended else ''}"
+        return f"{LibraryVersion(self.dialect, self.oldest)}{' or later' if self.is_open_ended else ''}"
 
 
 def _runtimes_beside(folder: str, dialect: Dialect) -> list[Minor]:

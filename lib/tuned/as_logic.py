@@ -10,8 +10,8 @@ from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import problem_key
 from tunemerge.installed.install import Install
-from tunemerge.installed.parts import Homes
-from tunemerge.installed.recognise import Installed, Recogniser, Record
+from tunemerge.installed.parts import PartFinder
+from tunemerge.installed.recognise import Recogniser, Record, SameSolution
 from tunemerge.library import reader
 from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.kernels import kernels_of
@@ -81,7 +81,7 @@ def _solutions(
     wanted = defaultdict(set)
     for each in named:
         wanted[each.solution.place.home].add(_content(each.solution.record))
-    homes, by_home = Homes(install, target), defaultdict(list)
+    homes, by_home = PartFinder(install, target), defaultdict(list)
     for file in base:
         if file.header.dialect == target.dialect:
             for home in wanted.keys() & homes.installed(file.header):
@@ -93,7 +93,7 @@ def _solutions(
             logic = file.load() if contents else Logic(header=file.header)
             for kernel in kernels_of(logic):
                 found = recogniser.recognise(kernel) if contents else None
-                if isinstance(found, Installed):
+                if isinstance(found, SameSolution):
                     content = _content(library.solution(found.solution_index))
                     if content in contents:
                         contents.remove(content)

@@ -19,9 +19,9 @@ from tunemerge.review.records import Aftermath
 from tunemerge.runtime.conditions import Conditions
 from tunemerge.runtime.predicates import Mask, UnknownPredicateError, holds
 from tunemerge.tuned import record
-from tunemerge.tuned.index_results import Searched
+from tunemerge.tuned.index_results import SearchedLibrary
 from tunemerge.tuned.partials import BAN_WORDS
-from tunemerge.tuned.placing import Placer, picks_for, whole_size
+from tunemerge.tuned.placing import Placer, answers_for, whole_size
 from tunemerge.tuned.record import Line
 from tunemerge.tuned.searches import Decided
 from tunemerge.util.errors import InputError
@@ -32,14 +32,14 @@ _SIDES = (1, 3, 8, 64, 129, 1024, 4096, 8191)
 _PROBES = [(m, n, batch, k) for m, n, batch, k in product(_SIDES, _SIDES, (1, 3), _SIDES)]
 
 
-def ban_lines(text: str, searched: Searched, architectures: Collection[str]) -> list[Line]:
+def ban_lines(text: str, searched: SearchedLibrary, architectures: Collection[str]) -> list[Line]:
     """`text` is an index, or a pattern for the name of a solution or of its kernel."""
     wanted = text.strip().removeprefix("index").strip()
     is_index = wanted.isdecimal() and len(wanted) < 19
     solutions = searched.meanings(int(wanted)) if is_index else _fitting(wanted, searched.placer.indices, architectures)
     lines = {
         Line(
-            entry=record.Entry.BAN,
+            entry=record.LineKind.BAN,
             architecture=each.place.architecture or FALLBACK,
             transposes=each.place.offer.transposes,
             types=each.place.offer.types,
@@ -73,7 +73,7 @@ def rows_taken_out(placer: Placer, ban: Line, tuned: Install) -> Iterator[Decide
     for solution in placer.banned[ban]:
         rows = _rows_of(placer, solution)
         call = placer.calls(ban, solution)[0]
-        picks = picks_for(tuned.selector(solution.place.root), call, [size for size, _ in rows]) if rows else []
+        picks = answers_for(tuned.selector(solution.place.root), call, [size for size, _ in rows]) if rows else []
         for (size, speed), pick in zip(rows, picks, strict=True):
             entry = Entry.removal(size, speed, f"index {solution.solution_index}", Reason.BANNED, BAN_WORDS)
             now = f"it now gets {pick.kernel}" if pick.record else "no table serves it now"
@@ -105,7 +105,7 @@ def require_every_call_served(placer: Placer, tuned: Install) -> None:
 
 
 def _without_a_kernel(library: Indices, root: str, call: Call, sizes: Sequence[Size]) -> list[Size]:
-    picks = picks_for(library.install.selector(root), call, sizes) if sizes else []
+    picks = answers_for(library.install.selector(root), call, sizes) if sizes else []
     bare = [size for size, pick in zip(sizes, picks, strict=True) if not (pick.record or pick.unknown)]
     if bare and call.dialect == "tensilelite":
         is_found = _accepted_by_any(library, root, call, bare)

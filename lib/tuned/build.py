@@ -21,8 +21,8 @@ from tunemerge.library.reader import Library
 from tunemerge.merging.ledger import are_comparable
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.tuned.placing import Obstacle, Pick, Placer
-from tunemerge.tuned.record import Entry, Line, by_subject
+from tunemerge.tuned.placing import Answer, Obstacle, Placer
+from tunemerge.tuned.record import Line, LineKind, by_subject
 from tunemerge.util.packing import pack
 
 _MOST_ROUNDS = 3  # a shortcut can come in front of another result's row, which then needs one too
@@ -34,8 +34,8 @@ class Built(NamedTuple):
     live: dict[Line, Located]
     obstacles: dict[Line, Obstacle]  # of each other line that is no ban
     rivals: dict[Line, Line]  # for one that gives way, the line that has its row
-    installed_picks: dict[Line, list[Pick]]  # what the install gives the calls of each live line
-    picks: dict[Line, list[Pick]]  # and what they get now
+    installed_picks: dict[Line, list[Answer]]  # what the install gives the calls of each live line
+    picks: dict[Line, list[Answer]]  # and what they get now
 
 
 def build(placer: Placer, target: Target, lines: Sequence[Line], folder: Path, is_trial: bool = False) -> Built:
@@ -43,11 +43,11 @@ def build(placer: Placer, target: Target, lines: Sequence[Line], folder: Path, i
 
     A trial is only for asking. It keeps the records of banned kernels, so that they can still be recognised.
     """
-    live, obstacles, rivals = _choose(placer, target, [line for line in lines if line.entry != Entry.BAN])
+    live, obstacles, rivals = _choose(placer, target, [line for line in lines if line.entry != LineKind.BAN])
     installed_picks = dict(zip(live, placer.picks(placer.install, list(live.items())), strict=True))
     by_home: dict[str, list[Line]] = defaultdict(list)
     for line, solution in live.items():
-        if line.entry == Entry.ROW or not has_its_row(solution, installed_picks[line]):
+        if line.entry == LineKind.ROW or not has_its_row(solution, installed_picks[line]):
             by_home[solution.place.home].append(line)
     banned = defaultdict(set)
     for solution in (each for own in placer.banned.values() for each in own):
@@ -64,11 +64,11 @@ def build(placer: Placer, target: Target, lines: Sequence[Line], folder: Path, i
     return Built(fitting.edited, fitting.digests, live, obstacles, rivals, installed_picks, picks)
 
 
-def is_picked(solution: Located, picks: Sequence[Pick]) -> bool:
+def is_picked(solution: Located, picks: Sequence[Answer]) -> bool:
     return all(pick.is_of(solution) for pick in picks)
 
 
-def has_its_row(solution: Located, picks: Sequence[Pick]) -> bool:
+def has_its_row(solution: Located, picks: Sequence[Answer]) -> bool:
     return is_picked(solution, picks) and all(pick.has_own_row for pick in picks)
 
 
@@ -100,7 +100,7 @@ def _choose(
     holders: dict[object, list[Line]] = defaultdict(list)  # of each row, and of each call
     for line in sorted((line for line in lines if line in found), key=lambda line: -line.revision):
         claims: list[object] = [] if line.table in TABLELESS_KINDS else [row_of(line, found[line])]
-        claims += [(line.problem, line.sides, line.call)] if line.entry == Entry.SEARCH else []
+        claims += [(line.problem, line.sides, line.call)] if line.entry == LineKind.SEARCH else []
         others = (other for claim in claims for other in holders[claim])
         if rival := next((other for other in others if _exclude_each_other(line, other, found)), None):
             obstacles[line], rivals[line] = Obstacle.GIVES_WAY, rival
@@ -112,7 +112,7 @@ def _choose(
 
 def _exclude_each_other(first: Line, second: Line, found: dict[Line, Located]) -> bool:
     """They have one row or one call. A key may have several rows of one merge, and a call runs on several GPUs."""
-    if first.entry == second.entry == Entry.ROW:
+    if first.entry == second.entry == LineKind.ROW:
         return False
     if first.entry == second.entry and is_same_kernel(found[first].record, found[second].record):
         return False
@@ -123,7 +123,7 @@ def _exclude_each_other(first: Line, second: Line, found: dict[Line, Located]) -
 def _obstacle_in_table(placer: Placer, target: Target, group: dict[Line, Located]) -> Obstacle | None:
     """For the lines of one key. A row from another build must still be no slower than the installed ones."""
     line, solution = next(iter(group.items()))
-    if line.entry == Entry.SEARCH:
+    if line.entry == LineKind.SEARCH:
         return None
     library, kinds = placer.indices.library(solution.place.home), placer.indices.tables(solution.place)
     if not takes_rows(kinds, line.table, _properties(line), target):
@@ -167,7 +167,7 @@ def _put(refit: Refit, target: Target, placed: Sequence[tuple[Line, Located]]) -
             put_listed(kinds, kind, [solution.solution_index for _, solution in own], library, target)
         else:
             # Searches of several calls may have found one kernel for the row that they share.
-            rows = {line.size if line.entry == Entry.SEARCH else line: _row(line, each) for line, each in own}
+            rows = {line.size if line.entry == LineKind.SEARCH else line: _row(line, each) for line, each in own}
             table = nodes.table_node(kind, _properties(own[0][0]), list(rows.values()))
             put_rows(kinds, table, library, target, own[0][1].record["problemType"])
 
@@ -175,11 +175,11 @@ def _put(refit: Refit, target: Target, placed: Sequence[tuple[Line, Located]]) -
 def _row(line: Line, solution: Located) -> TableRow:
     row = TableRow(key=list(line.size), index=solution.solution_index)
     if line.table != Kind.GRID_BASED:
-        row["speed"] = (line.entry == Entry.ROW and line.efficiency) or UNMEASURED
+        row["speed"] = (line.entry == LineKind.ROW and line.efficiency) or UNMEASURED
     return row
 
 
-def _with_shortcuts(placer: Placer, fitting: Fitting, live: dict[Line, Located]) -> dict[Line, list[Pick]]:
+def _with_shortcuts(placer: Placer, fitting: Fitting, live: dict[Line, Located]) -> dict[Line, list[Answer]]:
     """Leads each search's call to its row. Returns what the calls of every line get in the end."""
     tried: set[Line] = set()
     for rounds_left in reversed(range(_MOST_ROUNDS + 1)):
@@ -187,7 +187,7 @@ def _with_shortcuts(placer: Placer, fitting: Fitting, live: dict[Line, Located])
         passed = [
             line
             for line, solution in live.items()
-            if line.entry == Entry.SEARCH and line not in tried and not has_its_row(solution, picks[line])
+            if line.entry == LineKind.SEARCH and line not in tried and not has_its_row(solution, picks[line])
         ]
         if not (passed and rounds_left):
             break

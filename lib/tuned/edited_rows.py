@@ -19,14 +19,14 @@ from tunemerge.library import nodes, reader
 from tunemerge.library.nodes import Property
 from tunemerge.runtime.requests import NotOffered
 from tunemerge.tuned.placing import Placer, refusing_condition
-from tunemerge.tuned.record import EARLIER_BUILD, NO_SIDES, Entry, Line, Sides
+from tunemerge.tuned.record import EARLIER_BUILD, NO_SIDES, Line, LineKind, Sides
 from tunemerge.util.errors import InputError
 from tunemerge.util.packing import pack
 
 _ANY_WORKSPACE = 1 << 40
 
 
-class _Row(NamedTuple):
+class _InstalledRow(NamedTuple):
     table: Kind
     key: Size  # a list's rows have none
     solution: int
@@ -55,19 +55,22 @@ def _places_in(placer: Placer, home: str, architectures: Collection[str]) -> lis
     return [next((place for place in places if place.architecture in architectures), places[0])]
 
 
-def _rows(place: Place, library: reader.Library) -> list[_Row]:
+def _rows(place: Place, library: reader.Library) -> list[_InstalledRow]:
     rows = []
     for leaf in nodes.leaves(tables_at(place, library)):
         if nodes.is_table(leaf):
             kind = Kind(leaf["distance"])
-            rows += [_Row(kind, tuple(row["key"]), row["index"], row.get("speed", UNMEASURED)) for row in leaf["table"]]
+            rows += [
+                _InstalledRow(kind, tuple(row["key"]), row["index"], row.get("speed", UNMEASURED))
+                for row in leaf["table"]
+            ]
         elif str(leaf["type"]) in TABLELESS_KINDS:
-            rows += [_Row(Kind(leaf["type"]), (), index, UNMEASURED) for index in nodes.indices_in(leaf)]
+            rows += [_InstalledRow(Kind(leaf["type"]), (), index, UNMEASURED) for index in nodes.indices_in(leaf)]
     return rows
 
 
 def _rows_with_changed_keys(
-    placer: Placer, place: Place, old_rows: Sequence[_Row], library: reader.Library, may_graft: bool = True
+    placer: Placer, place: Place, old_rows: Sequence[_InstalledRow], library: reader.Library, may_graft: bool = True
 ) -> Iterator[EditedRow]:
     """All rows of a problem type with a key that has changed for it, since its lines take the place of them all."""
     if not (offer := place.offer):
@@ -88,7 +91,7 @@ def _rows_with_changed_keys(
             is_new = repr(row) in arrived
             if problem(row.solution) in problem_types and (row.key or is_new):
                 line = Line(
-                    entry=Entry.ROW,
+                    entry=LineKind.ROW,
                     architecture=place.architecture or FALLBACK,
                     cu_count=place.hardware.get("CUCount"),
                     transposes=offer.transposes,
@@ -136,7 +139,7 @@ def _as_searches(placer: Placer, folder: Install, rows: Sequence[EditedRow]) -> 
     for line, solution, _ in rows:
         if line.table == Kind.EQUALITY and not line.efficiency:
             for call in dict.fromkeys(_calls_for(solution.record["problemType"])):
-                search = replace(line, entry=Entry.SEARCH, call=call, workspace=_ANY_WORKSPACE)
+                search = replace(line, entry=LineKind.SEARCH, call=call, workspace=_ANY_WORKSPACE)
                 with suppress(NotOffered):
                     if not refusing_condition(solution.record, placer.calls(search, solution)[0], line.size):
                         trials.append((line, search, solution))

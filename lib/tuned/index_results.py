@@ -16,7 +16,7 @@ from tunemerge.installed.kernel_names import KernelName, is_same_kernel, symbol_
 from tunemerge.installed.recognise import Record
 from tunemerge.runtime.requests import NotOffered, Request
 from tunemerge.tuned.placing import Obstacle, Placer, refusing_condition
-from tunemerge.tuned.record import EARLIER_BUILD, Entry, Line, sides_of
+from tunemerge.tuned.record import EARLIER_BUILD, Line, LineKind, sides_of
 from tunemerge.tuned.result_files import Provenance, ResultFile, version_of
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted, first_few
@@ -38,7 +38,7 @@ class StatedGpu(NamedTuple):
     workspace: int | None = None
 
 
-class Searched(NamedTuple):
+class SearchedLibrary(NamedTuple):
     """The library in which indices are read."""
 
     placer: Placer
@@ -50,7 +50,7 @@ class Searched(NamedTuple):
         return self.placer.indices.meanings(index) or (self.tuned.meanings(index) if self.tuned else [])
 
 
-class Named(NamedTuple):
+class SearchResult(NamedTuple):
     """A search, with the fastest of its candidates that its call can have."""
 
     result: IndexResult
@@ -70,12 +70,12 @@ class Named(NamedTuple):
 
 
 class Resolver:
-    def __init__(self, placer: Placer, searched: Searched, dialect: Dialect, gpu: StatedGpu) -> None:
+    def __init__(self, placer: Placer, searched: SearchedLibrary, dialect: Dialect, gpu: StatedGpu) -> None:
         self._placer, self._searched, self._dialect, self._gpu = placer, searched, dialect, gpu
         self.defaults: list[Line] = []  # the searches that the library's own choice won; they have no kernel
         self.notes: list[str] = []
 
-    def resolve(self, files: Sequence[ResultFile]) -> list[Named]:
+    def resolve(self, files: Sequence[ResultFile]) -> list[SearchResult]:
         """Raises `InputError` for each result that this library cannot have given, and that names no kernel."""
         wanted, faults, by_name = [], [], defaultdict(list)
         for file in sorted(files, key=lambda file: file.label):
@@ -146,7 +146,7 @@ class Resolver:
 
     def _fastest_that_fits(
         self, result: IndexResult, index: int, source: str, gpu: StatedGpu, is_foreign: bool
-    ) -> Named:
+    ) -> SearchResult:
         winner, *others = result.candidates()
         name = result.as_candidate().name
         if name and not any(name in _names(each.record) for each in self._searched.meanings(index)):
@@ -163,7 +163,7 @@ class Resolver:
 
     def _named(
         self, result: IndexResult, candidate: Candidate, index: int | None, source: str, gpu: StatedGpu
-    ) -> Named:
+    ) -> SearchResult:
         """Without an index, the candidate is looked up by its name."""
         stated, chosen = result.origin.architecture, gpu.architectures
         if stated and chosen and stated not in chosen:
@@ -180,7 +180,7 @@ class Resolver:
         line = replace(
             line, kernel=kernel if named else line.kernel, efficiency=candidate.gflops, workspace=gpu.workspace
         )
-        return Named(result, line, candidate, named, self._placer.place(line) if named else self._why_not(line))
+        return SearchResult(result, line, candidate, named, self._placer.place(line) if named else self._why_not(line))
 
     def _why_not(self, line: Line) -> Obstacle:
         found = self._placer.place(line)
@@ -269,7 +269,7 @@ class Resolver:
             raise _NotOfThisLibrary("does not state its types and transposes. Give what the tuning tool wrote.")
         call = logged._replace(size=(), transposes=None, types=None, library=None, unusual="", operands=Operands())
         return Line(
-            entry=Entry.SEARCH,
+            entry=LineKind.SEARCH,
             architecture=gpu.architecture,
             cu_count=gpu.cu_count,
             transposes=transposes,

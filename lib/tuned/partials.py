@@ -14,9 +14,9 @@ from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
 from tunemerge.installed.install import Install
-from tunemerge.installed.parts import Homes
-from tunemerge.installed.recognise import Installed, Record, Waiting
-from tunemerge.installed.refit import Change, Fitting, Refit, all_held
+from tunemerge.installed.parts import PartFinder
+from tunemerge.installed.recognise import Record, SameSolution, Waiting
+from tunemerge.installed.refit import Fitting, LogicChange, Refit, all_held
 from tunemerge.installed.routes import leaf_for, problem_test
 from tunemerge.installed.stand_ins import (
     Figures,
@@ -110,7 +110,9 @@ def tunings_of(partials: Sequence[Incoming], target: Target) -> list[Tuning]:
 
 
 class Applier:
-    def __init__(self, homes: Homes, target: Target, custom_kernels: CustomKernels, settings: MergeSettings) -> None:
+    def __init__(
+        self, homes: PartFinder, target: Target, custom_kernels: CustomKernels, settings: MergeSettings
+    ) -> None:
         self._homes, self._target, self._custom_kernels, self._settings = homes, target, custom_kernels, settings
 
     def apply(self, tunings: Sequence[Tuning], fitting: Fitting, recorded: Recorded, faults: Faults) -> list[Applied]:
@@ -125,7 +127,7 @@ class Applier:
                     results[tuning.path] = self._without_a_home(tuning)
         for name in sorted(by_home):
             with faults.collect(), fitting.editing(name) as refit:
-                file = _OneFile(refit, self._target, self._custom_kernels, self._settings, recorded.figures)
+                file = _PartMerge(refit, self._target, self._custom_kernels, self._settings, recorded.figures)
                 for applied in file.apply(by_home[name], functools.partial(recorded.is_banned, name)):
                     results.setdefault(applied.change.path, applied).homes.append(name)
         fitting.extend_mappings()
@@ -151,7 +153,7 @@ def _load(tuning: Tuning) -> list[Partial]:
     return partials
 
 
-class _OneFile:
+class _PartMerge:
     """The merges into one installed file."""
 
     def __init__(
@@ -183,7 +185,7 @@ class _OneFile:
             judge([drafts[tuning.path] for tuning in group], surroundings)
         for tuning in tunings:
             base, merged = bases[tuning.path], drafts[tuning.path].finish()
-            fitted = self._refit.apply(Change(tuning.path, base.logic, base.indices, merged.logic))
+            fitted = self._refit.apply(LogicChange(tuning.path, base.logic, base.indices, merged.logic))
             held = set(fitted.held)
             entries = [self._entry(decision, held) for decision in merged.decisions]
             applied = _applied(tuning, base.logic, merged, entries, fitted)
@@ -209,8 +211,8 @@ class _OneFile:
 
     def _record(self, kernel: Kernel) -> Record | None:
         index = index_of(kernel.solution)
-        found = self._refit.recogniser.recognise(kernel) if index is None else Installed(index)
-        if isinstance(found, Installed):
+        found = self._refit.recogniser.recognise(kernel) if index is None else SameSolution(index)
+        if isinstance(found, SameSolution):
             return self._refit.library.solution(found.solution_index)
         return None if isinstance(found, Waiting) else found.record
 
@@ -220,7 +222,7 @@ class _OneFile:
         kernels = [Kernel(solution, logic.header) for logic in files for solution in _in_use(logic)]
         chosen = {}
         for kernel in sorted(kernels, key=lambda kernel: kernel.id):  # so that the order of the partials never shows
-            if isinstance(found := self._refit.recogniser.recognise(kernel), Installed):
+            if isinstance(found := self._refit.recogniser.recognise(kernel), SameSolution):
                 chosen[kernel.solution] = self._stand_ins.know(found.solution_index, kernel.solution)
         self._know_timed_kernels([partial.logic for own in partials.values() for partial in own if partial.run])
 
@@ -238,7 +240,7 @@ class _OneFile:
                 kernel = Kernel(solution, logic.header)
                 if (key := (subject_of(logic.header), kernel.id)) not in seen:
                     seen.add(key)
-                    if isinstance(found := self._refit.recogniser.recognise(kernel), Installed):
+                    if isinstance(found := self._refit.recogniser.recognise(kernel), SameSolution):
                         self._stand_ins.know(found.solution_index, solution)
 
     def _with_exact_rows(
@@ -355,7 +357,7 @@ def _applied(tuning: Tuning, base: Logic, merged: Merged, entries: list[Entry], 
 
 
 def with_true_service(
-    results: Sequence[Applied], library: Install, homes: Homes, target: Target, workspace: int | None
+    results: Sequence[Applied], library: Install, homes: PartFinder, target: Target, workspace: int | None
 ) -> list[Applied]:
     """A part that the runtime tries earlier may answer for a size. Only a size whose new row is picked is live."""
     by_index = [entry for applied in results if not applied.header for entry in applied.change.entries]

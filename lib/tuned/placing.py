@@ -13,17 +13,17 @@ from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.installed.indices import Indices, Located, unpacked
 from tunemerge.installed.install import Install
-from tunemerge.installed.kernel_names import Kernels, is_for_its_hardware, is_same_kernel, symbol_of
+from tunemerge.installed.kernel_names import KernelFinder, is_for_its_hardware, is_same_kernel, symbol_of
 from tunemerge.installed.recognise import Record
 from tunemerge.library import nodes
 from tunemerge.runtime.conditions import OF_THE_SIZE, can_run
 from tunemerge.runtime.coverage import Match, match_of
-from tunemerge.runtime.logged_calls import Installed
+from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.predicates import UnknownPredicateError, holds
 from tunemerge.runtime.requests import NotOffered, Request, call_from
 from tunemerge.runtime.select import Selector
 from tunemerge.runtime.workspace import with_usual_workspace
-from tunemerge.tuned.record import Entry, Line
+from tunemerge.tuned.record import Line, LineKind
 
 # These depend on the caller's scalars and strides, of which a result says too little.
 _OF_THE_CALLER = frozenset(
@@ -46,7 +46,7 @@ class Obstacle(StrEnum):
     SLOWER = "this library has a faster row for its size"
 
 
-class Pick(NamedTuple):
+class Answer(NamedTuple):
     """What a library gives one call."""
 
     packed: bytes | None  # the solution
@@ -69,10 +69,10 @@ class Pick(NamedTuple):
 class Placer:
     def __init__(self, install: Install, bans: Iterable[Line] = ()) -> None:
         self.install, self.indices = install, Indices(install)
-        self.kernels = Kernels(self.indices)
+        self.kernels = KernelFinder(self.indices)
         self.banned: dict[Line, list[Located]] = {}
         self._banned_symbols: set[tuple[str, str]] = set()  # each with its file
-        self._installed: dict[Request, Installed] = {}
+        self._installed: dict[Request, LibraryOnGpu] = {}
         self.ban(bans)
 
     @property
@@ -94,7 +94,7 @@ class Placer:
     def place(self, line: Line) -> Located | Obstacle:
         """The solution that the line means here, if its size can have it."""
         found = self.find(line)
-        if line.entry == Entry.ROW:
+        if line.entry == LineKind.ROW:
             found = [each for each in found if is_for_its_hardware(each, line.kernel)]
         else:
             found = [each for each in found if self._is_for_the_call(each, line)]
@@ -104,7 +104,7 @@ class Placer:
             return Obstacle.SEVERAL
         if self.is_banned(found[0].place.home, found[0].record):
             return Obstacle.BANNED
-        return found[0] if line.entry == Entry.ROW else self._one_that_can_run(line, found)
+        return found[0] if line.entry == LineKind.ROW else self._one_that_can_run(line, found)
 
     def _is_for_the_call(self, solution: Located, line: Line) -> bool:
         if line.cu_count and solution.place.hardware.get("CUCount") not in (None, line.cu_count):
@@ -132,7 +132,7 @@ class Placer:
         hardware, offer = solution.place.hardware, solution.place.offer
         cu_count = line.cu_count or hardware.get("CUCount")
         request = Request(line.architecture, cu_count=cu_count, workspace=line.workspace, **_other_details(hardware))
-        if line.entry != Entry.SEARCH and offer:
+        if line.entry != LineKind.SEARCH and offer:
             return [with_usual_workspace(call_from(request, offer)._replace(problem=solution.record["problemType"]))]
         requests = [request]
         if cu_count is None:
@@ -144,27 +144,27 @@ class Placer:
         """Raises `NotOffered`."""
         return self.installed(request).resolve(logged._replace(library=None))[1]
 
-    def installed(self, request: Request) -> Installed:
+    def installed(self, request: Request) -> LibraryOnGpu:
         """Only for its offers, which no tuning changes."""
         if request not in self._installed:
             selector = self.install.selector(self.install.root_for(request.architecture))
-            self._installed[request] = Installed(selector, request)
+            self._installed[request] = LibraryOnGpu(selector, request)
         return self._installed[request]
 
-    def picks(self, library: Install, placed: Sequence[tuple[Line, Located]]) -> list[list[Pick]]:
+    def picks(self, library: Install, placed: Sequence[tuple[Line, Located]]) -> list[list[Answer]]:
         """What a library, which is the install or an edit of it, gives each line's calls."""
         groups: dict[tuple[str, object], dict[str, tuple[Call, list[tuple[int, int]]]]] = defaultdict(dict)
-        picks: list[list[Pick]] = []
+        picks: list[list[Answer]] = []
         for at, (line, solution) in enumerate(placed):
             calls = self.calls(line, solution) if len(line.size) in (3, 4) else []
-            picks.append([Pick(None, False, "")] * len(calls))
+            picks.append([Answer(None, False, "")] * len(calls))
             for number, call in enumerate(calls):
                 groups[solution.place.root, line.problem].setdefault(repr(call), (call, []))[1].append((at, number))
         for (root, _), calls_of_a_problem in groups.items():
             selector = library.selector(root)  # a new one for each problem, so that its parts are let go
             for call, places in calls_of_a_problem.values():
                 sizes = [whole_size(placed[at][0].size) for at, _ in places]
-                for (at, number), pick in zip(places, picks_for(selector, call, sizes), strict=True):
+                for (at, number), pick in zip(places, answers_for(selector, call, sizes), strict=True):
                     picks[at][number] = pick
         return picks
 
@@ -174,13 +174,13 @@ def whole_size(key: Size) -> Size:
     return key if len(key) == 4 else (key[0], key[1], 1, key[2])
 
 
-def picks_for(selector: Selector, call: Call, sizes: Sequence[Size]) -> list[Pick]:
+def answers_for(selector: Selector, call: Call, sizes: Sequence[Size]) -> list[Answer]:
     choices = selector.select(call, sizes)
     if any(choice.unknown for choice in choices):  # a split that the runtime works out needs an unknown workspace
         unlimited = selector.select(call._replace(workspace=None), sizes)
         choices = [other if choice.unknown else choice for choice, other in zip(choices, unlimited, strict=True)]
     return [
-        Pick(
+        Answer(
             bytes(choice.library.packed[choice.index]) if choice.library and choice.index is not None else None,
             match_of(size, choice) == Match.EXACT,
             choice.unknown,

@@ -38,14 +38,14 @@ _SNIFFED_BYTES = 16 << 10
 _OPEN_END = -1  # of a range
 
 
-class Entry(StrEnum):
+class LineKind(StrEnum):
     SEARCH = "search"  # the winner for one call, which gets an exact row and a way to it
     ROW = "row"  # a row of one table. The lines with its key take the place of the installed rows with it
     BAN = "ban"
 
 
 class Line(Struct, frozen=True, kw_only=True):
-    entry: Entry
+    entry: LineKind
     architecture: str
     cu_count: int | None = None
     transposes: str
@@ -80,9 +80,9 @@ class Line(Struct, frozen=True, kw_only=True):
     @property
     def subject(self) -> tuple[object, ...]:
         """Equal for lines of which a newer one replaces an older."""
-        if self.entry == Entry.SEARCH:
+        if self.entry == LineKind.SEARCH:
             return self.entry, self.problem, self.sides, self.cu_count, self.call
-        if self.entry == Entry.BAN or self.table in TABLELESS_KINDS:
+        if self.entry == LineKind.BAN or self.table in TABLELESS_KINDS:
             return self.entry, self.problem, self.table, self.kernel
         return self.entry, self.problem, self.sides, self.table, self.kernel.hardware, self.kernel.problem
 
@@ -148,7 +148,7 @@ def _cells(line: Line) -> dict[str, object]:
         **{name: getattr(line, name) for name in COLUMNS if name in line.__struct_fields__},
         **dict(zip(SIZE_COLUMNS, sides, strict=True)),
         "call": _call_words(line.call),
-        "table": line.table if line.entry == Entry.ROW else None,
+        "table": line.table if line.entry == LineKind.ROW else None,
         "kernel": kernel.name,
         "settings": kernel.settings,
         "kernel_hardware": kernel.hardware,
@@ -205,8 +205,8 @@ def _line(cells: Mapping[str, str]) -> Line:
     def optional(name: str, parse: Callable[[str], T | None], remedy: str) -> T | None:
         return read(name, parse, f"{remedy}, or nothing") if cells[name] else None
 
-    entry = read("entry", lambda cell: Entry(cell.lower()), "search, row or ban")
-    table = read("table", _table, "a kind of table, such as GridBased") if entry == Entry.ROW else Kind.EQUALITY
+    entry = read("entry", lambda cell: LineKind(cell.lower()), "search, row or ban")
+    table = read("table", _table, "a kind of table, such as GridBased") if entry == LineKind.ROW else Kind.EQUALITY
     optional("graft", lambda cell: msgspec.json.decode(cell, type=Graft), "what `apply` wrote")
     line = Line(
         entry=entry,
@@ -263,8 +263,8 @@ def _call(cell: str) -> WorkloadCall:
 
 def _has_the_sides_of_its_table(line: Line) -> bool:
     lengths = [len(side) for side in line.sides]
-    if line.entry == Entry.BAN or line.table in TABLELESS_KINDS:
+    if line.entry == LineKind.BAN or line.table in TABLELESS_KINDS:
         return not any(lengths)
     if line.table == Kind.RANGE:
         return lengths == [2, 2, 2, 2]
-    return lengths == [1, 1, 1, 1] or (lengths == [1, 1, 0, 1] and line.entry == Entry.ROW)
+    return lengths == [1, 1, 1, 1] or (lengths == [1, 1, 0, 1] and line.entry == LineKind.ROW)

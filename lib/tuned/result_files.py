@@ -14,7 +14,7 @@ from tunemerge.installed.install import Install
 from tunemerge.logic.tree import is_json_logic
 from tunemerge.planning.record import OWN_TABLES, PlanRecord, plan_around
 from tunemerge.targets.registry import target_of_record
-from tunemerge.targets.versions import Version, Versions
+from tunemerge.targets.versions import LibraryVersion, VersionRange
 from tunemerge.tuned.record import Line
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
@@ -110,11 +110,11 @@ def _may_have_been_a_result(location: str, error: InputError) -> bool:
     return not start or has_no_line_end or any(sign in start for sign in _SIGNS_OF_A_RESULT)
 
 
-def version_of(result: IndexResult, dialect: Dialect) -> Version:
+def version_of(result: IndexResult, dialect: Dialect) -> LibraryVersion:
     origin = result.origin
     if dialect == "tensile":
-        return Version.parse(dialect, origin.rocblas_version, rocm=origin.rocm_version)
-    return Version.parse(dialect, origin.hipblaslt_version, origin.hipblaslt_revision, origin.rocm_version)
+        return LibraryVersion.parse(dialect, origin.rocblas_version, rocm=origin.rocm_version)
+    return LibraryVersion.parse(dialect, origin.hipblaslt_version, origin.hipblaslt_revision, origin.rocm_version)
 
 
 class Provenance:
@@ -132,7 +132,7 @@ class Provenance:
         self._library, self._name, self._read_in, self._alias = library, name, read_in, alias
         sample = sample_record(library.folder)
         target = sample and target_of_record(sample)
-        self._versions = Versions.of(library.folder, target, sample) if sample and target else None
+        self._versions = VersionRange.of(library.folder, target, sample) if sample and target else None
         self._plans: dict[str, bool] = {}
         self._witnesses: dict[str, str] = {}  # each version that results state of this build, with their source
         for line in record:
@@ -152,7 +152,7 @@ class Provenance:
                 return f"is from {version}, and {self._name} from {self._versions}"
         for version in filter(str, versions):
             for words, source in self._witnesses.items():
-                if version.contradicts(Version.from_words(dialect, words)):
+                if version.contradicts(LibraryVersion.from_words(dialect, words)):
                     return f"is from {version}, and {source} from {words}. One library cannot have given both"
             self._witnesses.setdefault(str(version), file.label)
         return ""

@@ -10,9 +10,9 @@ from tunemerge.installed.indices import Located
 from tunemerge.installed.kernel_names import is_same_kernel
 from tunemerge.merging.ledger import Entry, Outcome, Proof, Reason, Served
 from tunemerge.tuned.build import Built, is_picked, row_of
-from tunemerge.tuned.index_results import UNFIT, Named
+from tunemerge.tuned.index_results import UNFIT, SearchResult
 from tunemerge.tuned.partials import BAN_WORDS
-from tunemerge.tuned.placing import Obstacle, Pick, Placer
+from tunemerge.tuned.placing import Answer, Obstacle, Placer
 from tunemerge.tuned.record import Line
 
 # A default that was timed in a tuned folder is the tuned kernel itself, so it must lead by more than noise can.
@@ -28,11 +28,11 @@ class Decided(NamedTuple):
 
 
 class Winner(NamedTuple):
-    named: Named
+    named: SearchResult
     line: Line  # with the figure of the kernel that it beat, if that was timed
     solution: Located
     proof: Proof | None = None
-    present: Sequence[Pick] = ()  # what its calls had until now
+    present: Sequence[Answer] = ()  # what its calls had until now
 
 
 def entry_for(line: Line, solution: Located | None, outcome: Outcome, reason: Reason, detail: str = "") -> Entry:
@@ -58,7 +58,7 @@ def refusal(line: Line, obstacle: Obstacle, solution: Located | None = None) -> 
     return _decided(line, solution, Reason.CANNOT_RUN)
 
 
-def contest(named: Sequence[Named], defaults: Sequence[Line]) -> tuple[list[Winner], list[Decided]]:
+def contest(named: Sequence[SearchResult], defaults: Sequence[Line]) -> tuple[list[Winner], list[Decided]]:
     """One winner for each call, unless the default is faster. Each search has its solution, or an unfit one."""
     by_subject, losers = defaultdict(list), []
     for each in named:

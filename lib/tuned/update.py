@@ -21,9 +21,9 @@ from tunemerge.tuned import record
 from tunemerge.tuned.bans import require_every_call_served, rows_taken_out
 from tunemerge.tuned.build import Built, build, has_its_row, is_picked
 from tunemerge.tuned.edited_rows import EditedRow, edited_rows
-from tunemerge.tuned.index_results import UNFIT, Named
+from tunemerge.tuned.index_results import UNFIT, SearchResult
 from tunemerge.tuned.partials import Applied, Applier, Recorded, Tuning
-from tunemerge.tuned.placing import Obstacle, Pick, Placer, depends_on_the_caller, whole_size
+from tunemerge.tuned.placing import Answer, Obstacle, Placer, depends_on_the_caller, whole_size
 from tunemerge.tuned.record import Line, as_newest, by_subject, in_order, joined
 from tunemerge.tuned.searches import (
     Decided,
@@ -48,7 +48,7 @@ class Finished(NamedTuple):
     to_tune_again: dict[Line, Obstacle]
 
 
-class Update:
+class RecordUpdate:
     """The record of one run of `apply`. `placer` knows its bans, and `scratch` is a folder for trials."""
 
     def __init__(self, placer: Placer, target: Target, lines: Sequence[Line], scratch: Path) -> None:
@@ -96,7 +96,7 @@ class Update:
             for entry in table.change.entries
         }
         contested = (line for line in present.live if (line.architecture, _without_batch(line.size)) in offered)
-        self._of_partials = {*self._add(lines), *(line for line in contested if line.entry == record.Entry.ROW)}
+        self._of_partials = {*self._add(lines), *(line for line in contested if line.entry == record.LineKind.ROW)}
         return tables
 
     def _with_evidence(self, row: EditedRow, entries: Sequence[tuple[Applied, Entry]]) -> Line:
@@ -116,7 +116,7 @@ class Update:
                 return replace(line, source=entry.source, efficiency=efficiency, efficiency_before=old)
         return replace(line, source="logic" if line.table in TABLELESS_KINDS else "the library")
 
-    def add_searches(self, named: Sequence[Named], defaults: Sequence[Line], min_gain: float) -> None:
+    def add_searches(self, named: Sequence[SearchResult], defaults: Sequence[Line], min_gain: float) -> None:
         present = self._present
         winners, losers = contest(named, defaults)
         winners, behind = against_the_present(winners, self._placer, present, min_gain)
@@ -171,7 +171,7 @@ class Update:
 
     def _outcomes(self, built: Built, known: Collection[Line]) -> Iterator[Decided]:
         for line in self.lines:
-            if line.entry == record.Entry.BAN or not line.size or line in self._of_partials:
+            if line.entry == record.LineKind.BAN or not line.size or line in self._of_partials:
                 continue
             if (obstacle := built.obstacles.get(line)) is None:
                 solution, winner = built.live[line], self._winners.get(line)
@@ -192,9 +192,9 @@ class Update:
             elif obstacle == Obstacle.SLOWER:
                 yield Decided(line, None, entry_for(line, None, Outcome.REJECTED, Reason.SLOWER))
 
-    def _entry(self, line: Line, solution: Located, before: Sequence[Pick]) -> Entry:
+    def _entry(self, line: Line, solution: Located, before: Sequence[Answer]) -> Entry:
         """For a live line, against what its calls had."""
-        winner, old = self._winners.get(line), before[0] if before else Pick(None, False, "")
+        winner, old = self._winners.get(line), before[0] if before else Answer(None, False, "")
         is_carried = line.build != self._placer.install.build(line.architecture)
         proof = winner.proof if winner else Proof.FIGURES if line.efficiency and line.efficiency_before else None
         line = winner.line if winner else line
@@ -229,7 +229,7 @@ def _waiting(line: Line, obstacle: Obstacle) -> Entry:
     return replace(entry_for(line, None, Outcome.ADDED, Reason.NEW_SIZE), reason=f"must be tuned again: {obstacle}")
 
 
-def _with_service(entry: Entry, solution: Located, picks: Sequence[Pick]) -> Entry:
+def _with_service(entry: Entry, solution: Located, picks: Sequence[Answer]) -> Entry:
     if not picks or any(pick.unknown for pick in picks):
         return replace(entry, served=Served.UNKNOWN)
     if is_picked(solution, picks):

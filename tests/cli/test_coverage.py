@@ -13,7 +13,7 @@ from tunemerge.api import load
 from tunemerge.formats.calls import read_workload
 from tunemerge.library.nodes import is_table, leaves, parts_in
 from tunemerge.runtime.coverage import cover
-from tunemerge.runtime.logged_calls import Installed
+from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.requests import Request
 
 TN = {"TransposeA": True, "IndexAssignmentsA": [3, 0, 2]}
@@ -142,7 +142,7 @@ def test_an_epilogue_makes_another_call(site):
 
 def test_the_tables_of_a_problem_are_let_go(rocblas):
     rocblas.calls.write_text(rocblas_line(cube(64)))
-    installed = Installed.open(rocblas.library, Request("gfx942"))
+    installed = LibraryOnGpu.open(rocblas.library, Request("gfx942"))
     (name, *_) = parts_in(installed.selector.root.tree)
     earlier = installed.selector.part(name)
     (line,) = cover(installed, read_workload(rocblas.calls))

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from helpers import NAME, contents, fill, put, sides, small_disk, tuned
-from tunemerge.cli.staging import Draft
+from tunemerge.cli.staging import Staging
 from tunemerge.util import files
 from tunemerge.util.locking import locked
 
@@ -94,11 +94,11 @@ def test_two_merges_in_place_both_keep_their_rows(site):
 
 
 def test_a_file_that_someone_else_changed_meanwhile_is_not_replaced(cli, site, monkeypatch):
-    def save_after_an_edit(self, name, logic, save=Draft.save):
+    def save_after_an_edit(self, name, logic, save=Staging.save):
         put(tuned(7), site / "base" / NAME)
         save(self, name, logic)
 
-    monkeypatch.setattr(Draft, "save", save_after_an_edit)
+    monkeypatch.setattr(Staging, "save", save_after_an_edit)
     assert "changed while tunemerge ran" in cli("merge", "base", "node1", "base", status=1)
     assert sides(site / "base" / NAME) == [7]
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 import example_data as made
 from helpers import CLASSIC, LITE, cube, labels, table, toy
 from tunemerge.api import InputError, MergeSettings, dumps, loads, merge_edit
-from tunemerge.edits.conflicts import Versions
+from tunemerge.edits.conflicts import ThreeVersions
 from tunemerge.edits.file import merge_versions
 from tunemerge.logic.headers import foreign_solutions
 from tunemerge.logic.kernels import kernels_of
@@ -370,7 +370,7 @@ def test_logic_that_has_its_rounding_flag_where_the_kind_now_stands():
 
 def test_a_held_size_keeps_its_row_and_its_kernel():
     old, edited = toy(ROWS, {"a": {"DepthU": 16}}), toy(ROWS, {"a": {"DepthU": 32}})
-    result = merge_versions(Versions(old, edited, old), MergeSettings(), "stop", "", {cube(1): "why"})
+    result = merge_versions(ThreeVersions(old, edited, old), MergeSettings(), "stop", "", {cube(1): "why"})
     assert [result.logic.solutions[row.position].params["DepthU"] for row in result.logic.rows[:2]] == [16, 32]
     assert result.ledger[0].reason == "held back: why"
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import example_data as made
 from helpers import CLASSIC, LITE, contents, cube, put, tuned
 from tunemerge.installed.match import NotBuiltFromError, match
-from tunemerge.installed.routes import Places
+from tunemerge.installed.routes import Routes
 from tunemerge.library import nodes, reader
 from tunemerge.logic import tree
 from tunemerge.targets.registry import target_for
@@ -209,4 +209,4 @@ def test_a_mixed_type_is_found_under_its_two_halves_and_chips_under_their_own_id
     assert "b.yaml: 1 size live" in printed
     assert "c.yaml: 0 sizes live, 1 held" in printed
     (master,) = site.library.rglob("TensileLibrary_lazy_gfx942*")
-    assert Places(reader.read_library(master).tree).find(mixed, target_for(mixed))["type"] == "Placeholder"
+    assert Routes(reader.read_library(master).tree).find(mixed, target_for(mixed))["type"] == "Placeholder"

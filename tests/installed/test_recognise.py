@@ -8,7 +8,7 @@ from msgspec.structs import replace
 import example_data as made
 from helpers import CLASSIC, LITE, REAL, needs_real_data, put, tuned
 from tunemerge.api import load
-from tunemerge.installed.recognise import Installed, Recogniser, Twinned, Waiting
+from tunemerge.installed.recognise import Recogniser, SameSolution, Twinned, Waiting
 from tunemerge.library import reader
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -48,7 +48,7 @@ def recognised(part, header, target, changes, has_logic=None):
     ],
 )
 def test_stale_and_derived_keys_do_not_count(built, changes):
-    assert recognised(built(LITE, SEVEN, {"DepthU": 32}, {}), LITE, SEVEN, changes) == Installed(1)
+    assert recognised(built(LITE, SEVEN, {"DepthU": 32}, {}), LITE, SEVEN, changes) == SameSolution(1)
 
 
 @pytest.mark.parametrize(
@@ -77,14 +77,14 @@ def test_a_record_with_another_condition_is_another_solution(built):
     part = built(CLASSIC, ROCBLAS, stale, {})
     assert len(set(part.kernel_names.values())) == 1
     first = min(part.packed)
-    assert recognised(part, CLASSIC, ROCBLAS, stale, has_logic={}) == Installed(first)
-    assert recognised(part, CLASSIC, ROCBLAS, {}, has_logic={}) == Installed(first + 1)
+    assert recognised(part, CLASSIC, ROCBLAS, stale, has_logic={}) == SameSolution(first)
+    assert recognised(part, CLASSIC, ROCBLAS, {}, has_logic={}) == SameSolution(first + 1)
 
 
 def test_one_token_for_two_parameters_of_one_abbreviation_settles_neither(built):
     part = built(CLASSIC, ROCBLAS, {"MinVgprNumber": 256}, {"MinVgprNumber": 0})
     as_built = {"MinVgprNumber": 256}  # MVN256, as the default MaxVgprNumber would be spelt
-    assert isinstance(recognised(part, CLASSIC, ROCBLAS, as_built, has_logic=as_built), Installed)
+    assert isinstance(recognised(part, CLASSIC, ROCBLAS, as_built, has_logic=as_built), SameSolution)
     assert isinstance(recognised(part, CLASSIC, ROCBLAS, {"MinVgprNumber": 7}, has_logic=as_built), Waiting)
     part = built(CLASSIC, ROCBLAS, {"MinVgprNumber": 128}, {"MinVgprNumber": 0})
     both = {"MinVgprNumber": 128, "MaxVgprNumber": 128}
@@ -94,7 +94,7 @@ def test_one_token_for_two_parameters_of_one_abbreviation_settles_neither(built)
 def test_a_condition_on_several_dimensions_is_spelt_whole(built):
     limits = {"AssertSizeLessThan": {1: 64, 3: 64}}
     assert isinstance(
-        recognised(built(CLASSIC, ROCBLAS, limits, {}), CLASSIC, ROCBLAS, limits, has_logic={}), Installed
+        recognised(built(CLASSIC, ROCBLAS, limits, {}), CLASSIC, ROCBLAS, limits, has_logic={}), SameSolution
     )
 
 
@@ -129,7 +129,7 @@ def test_a_kernel_serves_other_hardware_under_a_new_record(built):
 
 def test_a_name_that_leaves_out_plain_values_is_recognised_without_logic(built):
     part = built(NEW, "tensilelite-2026", {})
-    assert recognised(part, NEW, "tensilelite-2026", {}) == Installed(0)
+    assert recognised(part, NEW, "tensilelite-2026", {}) == SameSolution(0)
     assert isinstance(recognised(part, NEW, "tensilelite-2026", {"ScheduleGlobalRead": 0}), Waiting)
 
 
@@ -140,14 +140,14 @@ def test_real_logic_of_2026_is_recognised_in_its_own_build(cli, tmp_path, path):
     (part,) = tmp_path.rglob("*Contraction*")
     recogniser = Recogniser(reader.read_library(part), target_named("tensilelite-2026"), CustomKernels())
     found = [recogniser.recognise(kernel) for kernel in kernels_of(load(path))]
-    assert [each for each in found if not isinstance(each, Installed)] == []
+    assert [each for each in found if not isinstance(each, SameSolution)] == []
 
 
 @pytest.mark.parametrize("changes", [{"NoReject": True, "MACInstruction": "MAD"}, {"MACInstruction": "MAD"}])
 def test_a_kernel_that_tensile_timed_again_is_the_shipped_one(built, changes):
     part = built(CLASSIC, ROCBLAS, {"MACInstruction": "MAC"}, {"MACInstruction": "MAD", "DepthU": 32})
     found = recognised(part, CLASSIC, ROCBLAS, changes, has_logic={"MACInstruction": "MAC"})
-    assert isinstance(found, Installed)
+    assert isinstance(found, SameSolution)
     assert part.solution(found.solution_index)["sizeMapping"]["depthU"] == 64
     fused = changes | {"MACInstruction": "FMA"}
     assert isinstance(recognised(part, CLASSIC, ROCBLAS, fused, has_logic={"MACInstruction": "MAC"}), Waiting)

@@ -257,7 +257,7 @@ def test_small_files_give_the_same_when_the_cache_joins_them_and_a_bad_one_spoil
     topic, one, history = history_files.Topic("a", "b", "c"), np.ones(1), []
     for number in range(6):
         run = f"{number % 2}{number:015}"
-        block = history_files.Block(
+        block = history_files.MeasurementBlock(
             history_files.Texts.of(["1x1x1x1"]), history_files.Texts.of([f"k{number % 3}"]), one * number, "", one
         )
         data = history_files.dump(topic, "node", run, [block]) if number < 5 else b"PAR1"
@@ -332,7 +332,7 @@ def test_log_lists_the_measurements_of_a_size_even_outside_git(site, cli, monkey
     ):
         subprocess.run(["git", *words], check=True, capture_output=True)
     cli("log", f"base/{NAME}", "--size", "64x64x1x64")
-    commits, remembered = (history_files.splitlines()[1:] for table in cli.out.split("\n\n"))
+    commits, remembered = (table.splitlines()[1:] for table in cli.out.split("\n\n"))
     assert commits[0].split()[-2:] == ["added", "old"]
     assert (remembered[2].split()[2], remembered[2].endswith("(held)")) == ("86", True)
     assert "no such folder" in cli("log", f"base/{NAME}", "--kernel", IDS["a"], "--history", "lost", status=1)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from helpers import CLASSIC, LITE, cube, outcomes, table, toy
 from tunemerge.api import MergeSettings, Partial, merge
-from tunemerge.merging.holds import Held, Hold, Holds
+from tunemerge.merging.holds import HeldRows, Hold, Holds
 
 PATH = "aqua/gfx942/Equality/x_HHS_BH.yaml"
 LONG = (*cube(1), 8, 8, 8, 8)
@@ -72,7 +72,7 @@ def test_only_an_absolute_pattern_sees_the_working_directory(tmp_path, monkeypat
 )
 def test_a_file_is_held_when_it_fits_everything_that_is_given(holds, given, fits):
     held = holds(Hold(reason="noisy", **given)).held()
-    assert held == dict.fromkeys(["node01", "node02"], Held("noisy") if fits else Held())
+    assert held == dict.fromkeys(["node01", "node02"], HeldRows("noisy") if fits else HeldRows())
 
 
 def test_each_partial_gets_the_holds_of_its_own_source(holds):
@@ -82,8 +82,8 @@ def test_each_partial_gets_the_holds_of_its_own_source(holds):
         Hold(reason="wrong results", size=cube(2), source="node01"),
     ).held()
     assert held == {
-        "node01": Held(None, {cube(1): "slower in the model", cube(2): "wrong results"}),
-        "node02": Held("throttled", {cube(1): "slower in the model"}),
+        "node01": HeldRows(None, {cube(1): "slower in the model", cube(2): "wrong results"}),
+        "node02": HeldRows("throttled", {cube(1): "slower in the model"}),
     }
 
 

@@ -7,7 +7,7 @@ from helpers import CLASSIC, LITE, cube, labels, put, table, toy
 from tunemerge.api import InputError, MergeSettings, dumps, load, loads, merge
 from tunemerge.logic.tree import scan
 from tunemerge.merging.draft import draft_pair
-from tunemerge.merging.holds import Held
+from tunemerge.merging.holds import HeldRows
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.source import Incoming, SourceSettings
 from tunemerge.util.errors import Faults
@@ -80,11 +80,11 @@ def test_a_bad_base_is_an_error_that_names_the_bad_partials_too(saved, tmp_path)
 @pytest.mark.parametrize(
     ("partial", "held", "reasons", "is_touched"),
     [
-        (toy([(1, "new", 4.0)]), Held(), ["slower"], True),
-        (toy([(1, "new", 6.0)]), Held("throttled"), ["held back: throttled"], False),
-        (toy([(1, "new", 6.0)]), Held(sizes={cube(1): "noisy"}), ["held back: noisy"], False),
-        (toy(), Held(), [], False),
-        (DANGLING, Held(), [], False),
+        (toy([(1, "new", 4.0)]), HeldRows(), ["slower"], True),
+        (toy([(1, "new", 6.0)]), HeldRows("throttled"), ["held back: throttled"], False),
+        (toy([(1, "new", 6.0)]), HeldRows(sizes={cube(1): "noisy"}), ["held back: noisy"], False),
+        (toy(), HeldRows(), [], False),
+        (DANGLING, HeldRows(), [], False),
     ],
     ids=["loses", "held", "size held", "empty", "bad"],
 )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import example_data as made
 from helpers import NAME, contents, cube, night_here, put, tuned
 from tunemerge.families.convert import Conversion
-from tunemerge.families.table import FAMILIES, Types
+from tunemerge.families.table import FAMILIES, MemberTypes
 from tunemerge.night.plan import Shares
 
 NIGHTS = int(os.environ.get("TUNEMERGE_NIGHTS", "4"))
@@ -45,7 +45,7 @@ def write_base(chance, folder):
         put(random_logic(chance, header, {}), folder / path)
     put(tuned(8, header=made.header("fallback")), folder / "hip/hip.yaml")
     fp8 = tuned(64, header=made.header(types="F8SS", TransposeB=True))
-    int8 = Conversion(fp8.header, Types("I8", "I", "I")).apply(fp8, FAMILIES[0])
+    int8 = Conversion(fp8.header, MemberTypes("I8", "I", "I")).apply(fp8, FAMILIES[0])
     put(int8, folder / "a" / NAME.replace("Bljk_HHS", "Bjlk_I8II"))  # alone in its family, and so in a share
 
 

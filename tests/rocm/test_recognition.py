@@ -8,8 +8,8 @@ from real_rocm import HIPBLASLT, ROCBLAS, installed, whole_logic
 from tunemerge.compiler.installed_target import installed_target
 from tunemerge.installed.install import Install
 from tunemerge.installed.match import NotBuiltFromError, match
-from tunemerge.installed.parts import Homes
-from tunemerge.installed.recognise import Installed, Recogniser, Waiting
+from tunemerge.installed.parts import PartFinder
+from tunemerge.installed.recognise import Recogniser, SameSolution, Waiting
 from tunemerge.library import reader
 from tunemerge.logic import tree
 from tunemerge.logic.kernels import kernels_of
@@ -27,7 +27,7 @@ def content(library, index):
 @pytest.mark.parametrize("build", [ROCBLAS, HIPBLASLT])
 def test_nearly_every_solution_is_found_and_none_is_mistaken(build):
     install, target = Install(str(installed(build))), installed_target(installed(build))
-    homes, by_part = Homes(install, target), defaultdict(list)
+    homes, by_part = PartFinder(install, target), defaultdict(list)
     for file in homes.built(tree.scan(whole_logic(build), Faults())):
         for name in homes.installed(file.header):
             by_part[name].append(file)
@@ -47,7 +47,7 @@ def test_nearly_every_solution_is_found_and_none_is_mistaken(build):
                 if isinstance(found, Waiting):
                     counts["not found"] += 1
                     misses[found.reason, name] += 1
-                elif isinstance(found, Installed):
+                elif isinstance(found, SameSolution):
                     is_right = content(library, found.solution_index) == content(library, index)
                     counts["right" if is_right else "wrong"] += 1
                 else:

@@ -13,7 +13,7 @@ from tunemerge.runtime import select
 from tunemerge.runtime.calls import call_for
 from tunemerge.runtime.predicates import holds
 from tunemerge.runtime.select import Selector
-from tunemerge.runtime.tables import NO_ROW, SEARCHES, Table
+from tunemerge.runtime.tables import NO_ROW, SEARCHES, LoadedTable
 from tunemerge.targets.base import ALWAYS, predicate
 from tunemerge.targets.registry import target_for
 from tunemerge.util.packing import pack
@@ -57,7 +57,7 @@ def test_trying_the_own_row_first_gives_what_asking_every_solution_gives(monkeyp
     chance, call = random.Random(kind), call_for(header, target_for(header))
     for _ in range(60):
         node, demands = random_table(chance, kind), random_demands(chance)
-        table = Table.of(node)
+        table = LoadedTable.of(node)
         verdicts = [np.broadcast_to(holds(demands[index], call, SIZES), len(SIZES)) for index in table.indices]
         rows = SEARCHES[header.dialect][kind](table, SIZES[:, table.columns], np.column_stack(verdicts))
         plain = [

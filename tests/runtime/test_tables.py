@@ -9,7 +9,7 @@ import pytest
 
 from tunemerge.runtime import tables
 from tunemerge.runtime.load_order import load_order
-from tunemerge.runtime.tables import NO_ROW, Table, equality, euclidean, grid, ranges, tensile_grid
+from tunemerge.runtime.tables import NO_ROW, LoadedTable, equality, euclidean, grid, ranges, tensile_grid
 
 _, *RECORDED_SORTS = Path(__file__).with_name("std_sort.txt").read_text().splitlines()
 
@@ -19,7 +19,7 @@ def table_of(keys, speeds=None, indices=None):
     rows = [{"key": key, "index": indices[at] if indices else at} for at, key in enumerate(keys)]
     for row, speed in zip(rows, speeds or (), strict=False):
         row["speed"] = speed
-    return Table.of({"table": rows, "properties": [{"type": "FreeSizeA"}] * len(keys[0])})
+    return LoadedTable.of({"table": rows, "properties": [{"type": "FreeSizeA"}] * len(keys[0])})
 
 
 def pick(search, table, key, unusable=()):

@@ -9,7 +9,7 @@ from installs import DEEP, SHALLOW, Site, logic
 import example_data as made
 from helpers import REAL, ledger_of, needs_real_data, night_here
 from tunemerge.formats import calls
-from tunemerge.targets.versions import Version
+from tunemerge.targets.versions import LibraryVersion
 from tunemerge.util.errors import InputError
 
 GRID = made.header(dialect="tensilelite", kind="GridBased", TransposeA=True)
@@ -46,8 +46,8 @@ def tunableop(number, microseconds=5.0, size=SIZE, **versions):
     ],
 )
 def test_versions_are_read_as_each_release_states_them(dialect, text, rocm, words):
-    version = Version.parse(dialect, text, rocm=rocm)
-    assert (str(version), Version.from_words(dialect, words)) == (words, version)
+    version = LibraryVersion.parse(dialect, text, rocm=rocm)
+    assert (str(version), LibraryVersion.from_words(dialect, words)) == (words, version)
 
 
 @pytest.mark.parametrize("versions", [{"HIPBLASLT_VERSION": "800-aa"}, {"ROCM_VERSION": "6.2.0.0-66"}])

@@ -16,7 +16,7 @@ _COMMANDS = (
 )
 
 
-class _Version(argparse.Action):
+class _PrintVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         from importlib.metadata import version
 
@@ -30,7 +30,7 @@ def parser() -> argparse.ArgumentParser:
         description="Merge GEMM tuning results into rocBLAS and hipBLASLt library logic, and compile it.",
         epilog="Exit status: 0 done, 1 bad input or a failed check, 2 wrong usage.",
     )
-    root.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    root.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_arguments in _COMMANDS.items():
         description = " ".join((add_arguments.__doc__ or "").split())

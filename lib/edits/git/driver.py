@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tunemerge.edits.conflicts import OnConflict, Versions
+from tunemerge.edits.conflicts import OnConflict, ThreeVersions
 from tunemerge.edits.entries import contested
 from tunemerge.edits.file import Edited, have_same_content, merge_additions, merge_versions
 from tunemerge.edits.git import markers
@@ -24,12 +24,12 @@ _SIDES: dict[str, OnConflict] = {"stop": "stop", "ours": "base", "base": "base",
 _POLICIES: dict[str, Policy] = {"winner": "winner", "forced": "forced"}
 
 
-class Choices(NamedTuple):
+class DriverSettings(NamedTuple):
     settings: MergeSettings
     on_conflict: OnConflict
 
     @classmethod
-    def of(cls, repository: Repository) -> "Choices":
+    def of(cls, repository: Repository) -> "DriverSettings":
         """From git's config, which `git -c` reaches too."""
         listing = repository.attempt("config", "--null", "--get-regexp", r"^tunemerge\.").stdout.decode(
             errors="replace"
@@ -45,7 +45,7 @@ class Choices(NamedTuple):
         return cls(MergeSettings(policy=_POLICIES[policy]), _SIDES[side])
 
 
-class Result(NamedTuple):
+class DriverResult(NamedTuple):
     data: bytes
     is_clean: bool
     faults: tuple[str, ...] = ()  # why a version cannot be read
@@ -53,43 +53,45 @@ class Result(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def merge(texts: Versions[bytes], path: str, choices: Choices, marker_size: int) -> Result:
+def merge(texts: ThreeVersions[bytes], path: str, choices: DriverSettings, marker_size: int) -> DriverResult:
     """An empty ancestor is git's word for a file that both sides added."""
     faults = Faults()
     logics = []
-    for text, name in zip(texts, Versions("ours", "theirs", "the common ancestor"), strict=True):
+    for text, name in zip(texts, ThreeVersions("ours", "theirs", "the common ancestor"), strict=True):
         with faults.collect():
             if text or name != "the common ancestor":
                 logics.append(replace(loads(text, f"{path} ({name})", allow_retired=True), path=path))
     if faults.messages:
         by_lines = markers.merge_text(texts, marker_size)
         if any(map(looks_like_logic, texts)):
-            return Result(by_lines.data, False, tuple(faults.messages))
-        return Result(*by_lines)
+            return DriverResult(by_lines.data, False, tuple(faults.messages))
+        return DriverResult(*by_lines)
     result = _merge(logics, choices.settings, choices.on_conflict)
     conflicts = tuple(map(str, result.conflicts))
     notes = tuple(f"{path}: {line}" for line in contested(result.ledger))
     if conflicts and choices.on_conflict == "stop":
         theirs = _merge(logics, choices.settings, "edited").logic
-        return Result(_with_markers(result.logic, theirs, marker_size), False, (), conflicts, (*notes, *result.notes))
+        return DriverResult(
+            _with_markers(result.logic, theirs, marker_size), False, (), conflicts, (*notes, *result.notes)
+        )
     if (result.lost_comments or result.logic is logics[0]) and (data := _by_lines_if_alike(texts, result.logic)):
-        return Result(data, True, (), conflicts, notes)
-    return Result(dumps(result.logic), True, (), conflicts, (*notes, *result.notes))
+        return DriverResult(data, True, (), conflicts, notes)
+    return DriverResult(dumps(result.logic), True, (), conflicts, (*notes, *result.notes))
 
 
-def merge_ancestors(texts: Versions[bytes], path: str, choices: Choices, marker_size: int) -> Result:
+def merge_ancestors(texts: ThreeVersions[bytes], path: str, choices: DriverSettings, marker_size: int) -> DriverResult:
     """Git makes one ancestor of several. Markers would leave it unreadable, so a conflict gives their own ancestor."""
     result = merge(texts, path, choices._replace(on_conflict="stop"), marker_size)
-    return Result(texts.old if result.conflicts else result.data, result.is_clean)
+    return DriverResult(texts.old if result.conflicts else result.data, result.is_clean)
 
 
 def _merge(logics: list[Logic], settings: MergeSettings, on_conflict: OnConflict) -> Edited:
     if len(logics) == 2:
         return merge_additions(logics[0], logics[1], settings, on_conflict, "theirs")
-    return merge_versions(Versions(*logics), settings, on_conflict, "theirs")
+    return merge_versions(ThreeVersions(*logics), settings, on_conflict, "theirs")
 
 
-def _by_lines_if_alike(texts: Versions[bytes], merged: Logic) -> bytes | None:
+def _by_lines_if_alike(texts: ThreeVersions[bytes], merged: Logic) -> bytes | None:
     """Git's own result, if it is the right one. It keeps changes of comments and layout."""
     by_lines = markers.merge_text(texts, markers.USUAL_SIZE)
     with suppress(InputError):

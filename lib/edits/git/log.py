@@ -133,7 +133,7 @@ class Tuned(NamedTuple):
     efficiency: float | None = None
 
 
-class Change(NamedTuple):
+class RowChange(NamedTuple):
     revision: Revision
     size: Size | None  # None where the kernel itself comes or goes
     before: tuple[Tuned, ...]
@@ -141,11 +141,11 @@ class Change(NamedTuple):
 
 
 class History(NamedTuple):
-    changes: list[Change]  # newest first
+    changes: list[RowChange]  # newest first
     notes: list[str]
 
 
-class _Version(Struct, frozen=True):
+class _Blob(Struct, frozen=True):
     """What is remembered of one blob. Its table is text, in which a search finds a size without decoding the rest."""
 
     kernels: list[KnownKernel] = []
@@ -200,14 +200,14 @@ def history(file: str, size: Size | None, kernel: str | None, cache: Cache) -> H
         raise InputError(f"{file}: is in no commit of this branch. Check the path, or commit the file.")
     if place.is_file() and repository.text("hash-object", "--", path) != found[0].blob:
         notes.append(f"{file}: has changes that are not committed, which are not shown.")
-    versions = _Versions(repository, found, cache)
+    versions = _Blobs(repository, found, cache)
     notes += versions.notes()
     kernel_id = kernel and versions.id_of(kernel, file)
     changes = [change for revision in found for change in versions.changes(revision, size, kernel_id)]
     return History(changes, notes)
 
 
-class _Versions:
+class _Blobs:
     def __init__(self, repository: Repository, found: list[Revision], cache: Cache) -> None:
         self._revisions = {revision.blob: revision for revision in found if revision.blob}
         self._cache, self._repository = cache, repository
@@ -229,14 +229,14 @@ class _Versions:
                     return kernel.id
         raise InputError(f"{file}: has never had the kernel {given}. `tunemerge show --solutions` lists the ids.")
 
-    def _last_readable(self, blob: str | None) -> _Version:
+    def _last_readable(self, blob: str | None) -> _Blob:
         seen = set()
         while blob and self._read[blob].fault and blob in self._revisions and blob not in seen:
             seen.add(blob)
             blob = self._revisions[blob].parents[0]
-        return self._read[blob] if blob else _Version()
+        return self._read[blob] if blob else _Blob()
 
-    def changes(self, revision: Revision, size: Size | None, kernel_id: str | None) -> Iterator[Change]:
+    def changes(self, revision: Revision, size: Size | None, kernel_id: str | None) -> Iterator[RowChange]:
         """A merge changes only what differs from each of its parents."""
         if revision.blob and self._read[revision.blob].fault:
             return
@@ -253,25 +253,25 @@ class _Versions:
         for subject, (after, *before) in states.items():
             is_new = all(_meaning(after) != _meaning(rows) for rows in before)
             if is_new and (not kernel_id or any(row.kernel.id == kernel_id for row in (*before[0], *after))):
-                yield Change(revision, subject, before[0], after)
+                yield RowChange(revision, subject, before[0], after)
 
 
 def _meaning(rows: tuple[Tuned, ...]) -> list[tuple[str, str]]:
     return sorted((row.kernel.id, repr(row.efficiency)) for row in rows)
 
 
-def _read(repository: Repository, cache: Cache, blob: str) -> _Version:
+def _read(repository: Repository, cache: Cache, blob: str) -> _Blob:
     try:
-        return cache.memo(VersionKey(blob), _Version, lambda: _summary(repository.blob(blob)))
+        return cache.memo(VersionKey(blob), _Blob, lambda: _summary(repository.blob(blob)))
     except InputError as error:  # the blob may be fetched later, so this is not remembered
-        return _Version(fault=error.faults[0])
+        return _Blob(fault=error.faults[0])
 
 
-def _summary(data: bytes) -> _Version:
+def _summary(data: bytes) -> _Blob:
     try:
         logic = loads(data, "the file", allow_retired=True)
     except InputError as error:
-        return _Version(fault=error.faults[0])
+        return _Blob(fault=error.faults[0])
     length = logic.header.size_length
     table = "".join([f"\n{spell_size(row.size[:length])} {row.position} {row.efficiency}" for row in logic.rows])
-    return _Version([KnownKernel(kernel.ids, kernel.tile) for kernel in kernels_of(logic)], table)
+    return _Blob([KnownKernel(kernel.ids, kernel.tile) for kernel in kernels_of(logic)], table)

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from tunemerge.edits.conflicts import Versions
+from tunemerge.edits.conflicts import ThreeVersions
 from tunemerge.edits.git.repository import Repository
 
 USUAL_SIZE = 7
@@ -18,9 +18,9 @@ class TextMerge(NamedTuple):
     is_clean: bool
 
 
-def merge_text(texts: Versions[bytes], marker_size: int, *git_options: str) -> TextMerge:
+def merge_text(texts: ThreeVersions[bytes], marker_size: int, *git_options: str) -> TextMerge:
     with TemporaryDirectory() as folder:
-        paths = Versions("ours", "theirs", "base").map(lambda name: Path(folder, name))
+        paths = ThreeVersions("ours", "theirs", "base").map(lambda name: Path(folder, name))
         for path, text in zip(paths, texts, strict=True):
             path.write_bytes(text)
         order = (paths.base, paths.old, paths.edited)
@@ -34,7 +34,7 @@ def merge_text(texts: Versions[bytes], marker_size: int, *git_options: str) -> T
 
 def marked(ours: bytes, theirs: bytes, marker_size: int = USUAL_SIZE) -> bytes:
     """One text, with markers round each place where the two differ."""
-    return merge_text(Versions(ours, theirs, b""), marker_size, "-c", "merge.conflictStyle=merge").data
+    return merge_text(ThreeVersions(ours, theirs, b""), marker_size, "-c", "merge.conflictStyle=merge").data
 
 
 def marked_as_one(ours: bytes, theirs: bytes, marker_size: int) -> bytes:

@@ -17,7 +17,7 @@ from tunemerge.util.packing import pack
 Fields = Mapping[Any, Any]
 
 
-class Places(NamedTuple):
+class FieldPositions(NamedTuple):
     """Where a format keeps each part of a file."""
 
     version: Any
@@ -34,8 +34,8 @@ class Places(NamedTuple):
     defaults: Any
 
 
-LIST = Places(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12)
-DICT = Places(
+LIST = FieldPositions(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12)
+DICT = FieldPositions(
     version="MinimumRequiredVersion",
     schedule="ScheduleName",
     architecture="ArchitectureName",
@@ -66,7 +66,7 @@ MARKS = (*DICT, "LibraryType")  # the keys that tell logic from other documents
 _COPY_AGAIN = "The file may be cut off: copy it again, or rerun the task that wrote it."
 
 
-def places(fields: Fields) -> Places:
+def places(fields: Fields) -> FieldPositions:
     return LIST if 0 in fields else DICT
 
 

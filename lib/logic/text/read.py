@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import MAX_NUMBER, is_valid_size
 from tunemerge.logic.edit import other_references
-from tunemerge.logic.model import Header, Logic, Origin, Row, Solution, Written
+from tunemerge.logic.model import Header, Logic, Origin, Row, Solution, SolutionText
 from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text import json_text, whole
 from tunemerge.logic.text.layout import (
@@ -192,10 +192,10 @@ class _Reader:
                 params = [FrozenMap({key: parameter(value) for key, value in each.items()}) for each in params]
         if block and len(texts) == len(params):
             return tuple(
-                Solution(values, Written(values, defaults, text, block.indent, heading))
+                Solution(values, SolutionText(values, defaults, text, block.indent, heading))
                 for values, text, heading in zip(params, texts, headings, strict=True)
             )
-        return tuple(Solution(values, Written(values, defaults, None, 0)) for values in params)
+        return tuple(Solution(values, SolutionText(values, defaults, None, 0)) for values in params)
 
     def rows(self, kind: Kind) -> tuple[Row, ...]:
         block = self.blocks.get(self.at.table)

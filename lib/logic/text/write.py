@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tunemerge.gemm.kind import TABLE_KINDS
 from tunemerge.logic.edit import edit_block_mapping, edit_entry, written_for
-from tunemerge.logic.model import Logic, Origin, Row, Solution, Written
+from tunemerge.logic.model import Logic, Origin, Row, Solution, SolutionText
 from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text.json_text import is_json_name, render_json
 from tunemerge.logic.text.layout import (
@@ -98,7 +98,7 @@ def _dump_json(logic: Logic) -> bytes:
     return origin.document.encode_text(text) if origin else text.encode()
 
 
-def _own_params(solution: Written, logic: Logic) -> dict[str, Any]:
+def _own_params(solution: SolutionText, logic: Logic) -> dict[str, Any]:
     defaults = logic.defaults
     return {k: v for k, v in solution.params.items() if k not in defaults or not identical(defaults[k], v)}
 
@@ -201,7 +201,7 @@ def _write_solutions(sections: dict[Any, str], logic: Logic, *, anchors: bool) -
     sections[place] = block.join(texts, [each.heading for each in solutions])
 
 
-def _solution_text(solution: Written, logic: Logic, dash_column: int, gap: str, *, anchors: bool) -> str:
+def _solution_text(solution: SolutionText, logic: Logic, dash_column: int, gap: str, *, anchors: bool) -> str:
     text = solution.text
     column = dash_column + 1 + len(gap)
     if text is not None and (anchors or ("&" not in text and "*" not in text)):
@@ -214,7 +214,7 @@ def _solution_text(solution: Written, logic: Logic, dash_column: int, gap: str, 
     return gap + render({key: own[key] for key in order}, column)
 
 
-def _mend_anchors(text: str, solution: Written, dash_column: int, defined: set[str]) -> str:
+def _mend_anchors(text: str, solution: SolutionText, dash_column: int, defined: set[str]) -> str:
     """Has the first user of an anchor define it, now that solutions have moved or gone."""
     if "&" not in text and "*" not in text:
         return text

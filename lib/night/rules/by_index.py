@@ -16,7 +16,7 @@ from tunemerge.merging.ledger import Outcome
 from tunemerge.merging.source import ANY, Incoming, SourceSettings
 from tunemerge.night.plan import Night, library_group
 from tunemerge.tuned.as_logic import Converted, as_logic
-from tunemerge.tuned.index_results import Named, Resolver, Searched, StatedGpu
+from tunemerge.tuned.index_results import Resolver, SearchedLibrary, SearchResult, StatedGpu
 from tunemerge.tuned.placing import Obstacle, Placer
 from tunemerge.tuned.record import Line
 from tunemerge.tuned.result_files import Provenance, is_named_as_logic, read_results
@@ -52,7 +52,7 @@ def _of_source(
         if getattr(source, name) is not None:
             notes.append(f"Source {number + 1}: {name} has no effect on results that name an index.")
     placer = Placer(install)
-    resolver = Resolver(placer, Searched(placer, Provenance(install, title), title), target.dialect, gpu)
+    resolver = Resolver(placer, SearchedLibrary(placer, Provenance(install, title), title), target.dialect, gpu)
     named = []
     for file in results:  # one at a time, since a bad file may be skipped
         with bad_input.collect():
@@ -66,7 +66,7 @@ def _of_source(
     return [_saved(night, source, each, at, each.source in is_stated) for at, each in enumerate(converted)]
 
 
-def _with_solutions(named: Sequence[Named], library: str) -> list[Named]:
+def _with_solutions(named: Sequence[SearchResult], library: str) -> list[SearchResult]:
     """Logic can hold the launch settings that a search overrode, though the library has no such solution."""
     if lacking := [each for each in named if each.named is None]:
         raise InputError(
@@ -77,7 +77,7 @@ def _with_solutions(named: Sequence[Named], library: str) -> list[Named]:
     ]
 
 
-def _contenders(named: Sequence[Named], defaults: Sequence[Line], notes: list[str]) -> list[Winner]:
+def _contenders(named: Sequence[SearchResult], defaults: Sequence[Line], notes: list[str]) -> list[Winner]:
     """The rows carry no figures, so what one tool's timings settle is settled here. The merge sees the rest."""
     winners, losers = contest(named, defaults)
     disputing = {each.line for each in losers if each.entry.outcome == Outcome.UNDECIDED}

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tunemerge.compiler.unit import has_empty_table
 from tunemerge.families.convert import RefusedError
 from tunemerge.families.derive import Derivation, bans_of_follower, derivations
-from tunemerge.families.table import Family, Types
+from tunemerge.families.table import Family, MemberTypes
 from tunemerge.logic.model import Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
@@ -19,7 +19,7 @@ from tunemerge.merging.ledger import Entry, Outcome, Reason, Served
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.ban import bans_for
-from tunemerge.night.state import Build, Item, Share, Text, Update, digest_of
+from tunemerge.night.state import Build, FileUpdate, Item, Share, Text, digest_of
 from tunemerge.review.diff import compare
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import Faults
@@ -32,7 +32,7 @@ class _ConvertKey(Key, frozen=True):
     path: str
     old_member: str | None
     family: Family
-    to: Types
+    to: MemberTypes
     bans: Bans
     banned_in_reference: Hits
 
@@ -64,7 +64,7 @@ def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Pa
                 bans=bans_for(night, derivation.path, derivation.reference.header.architecture),
                 banned_in_reference=reference.banned,
             )
-            result = night.cache.memo(key, Update, partial(_derive, derivation, key, old_reference, old, load))
+            result = night.cache.memo(key, FileUpdate, partial(_derive, derivation, key, old_reference, old, load))
             share.remarks.notes += result.remarks
             if result.text:
                 member = items.setdefault(derivation.path, Item(derivation.path, None, None, result.text.header))
@@ -111,23 +111,23 @@ def _derive(
     old_reference: LogicFile | None,
     old_member: LogicFile | None,
     load: Callable[[LogicFile], Logic],
-) -> Update:
+) -> FileUpdate:
     path, bans, before = derivation.path, key.bans, old_member.load() if old_member else None
     if before and old_reference:
         own_bans = bans_of_follower(derivation, load(old_reference), key.banned_in_reference, before, bans)
         if own_bans is None:
-            return Update()
+            return FileUpdate()
         bans = own_bans
     try:
         new_reference = load(derivation.reference)
         derived = derivation.follow(new_reference, before) if before else derivation.convert(new_reference)
     except RefusedError as reason:
-        return Update(remarks=[derivation.refusal(reason)])
+        return FileUpdate(remarks=[derivation.refusal(reason)])
     derived, _, kept_out = take_out(derived, bans, path)
     rest, removals, taken_out = take_out(before, bans, path) if before else (None, [], {})
     entries = with_replacements(removals + _derived_entries(derivation, rest, derived), derived.header.size_length)
     is_emptied = bool(kept_out or taken_out or key.banned_in_reference) and has_empty_table(derived)
-    return Update(Text(dumps(derived, path), derived.header), entries, [], taken_out, kept_out, is_emptied)
+    return FileUpdate(Text(dumps(derived, path), derived.header), entries, [], taken_out, kept_out, is_emptied)
 
 
 def _derived_entries(derivation: Derivation, before: Logic | None, derived: Logic) -> list[Entry]:

@@ -37,7 +37,7 @@ class _DescribeKey(Key, frozen=True):
     contested: str
 
 
-class _OneFile(Struct):
+class _FileDescription(Struct):
     change: FileChange
     findings: list[Finding]
     patch: bytes
@@ -53,7 +53,7 @@ def describe_share(night: Night, build: Build, number: int, folder: Path) -> Des
         if not (item.is_changed or item.entries):
             continue
         key = _key(item)
-        described = night.cache.memo(key, _OneFile, partial(_describe, item, key.moves))
+        described = night.cache.memo(key, _FileDescription, partial(_describe, item, key.moves))
         status = Status.DERIVED if item.derived_from and item.file else described.change.status
         result.changes.append(replace(described.change, status=status))
         result.findings += described.findings
@@ -70,12 +70,12 @@ def _key(item: Item) -> _DescribeKey:
     return _DescribeKey(item.path, digest_of(item.base), digest_of(item.file), header, moves, item.contested)
 
 
-def _describe(item: Item, moves: Moves) -> _OneFile:
+def _describe(item: Item, moves: Moves) -> _FileDescription:
     old_data, new_data = (file.read() if file else None for file in (item.base, item.file))
     if old_data is None and new_data is None:  # every row of a new file was held back
         change = outline(None, Logic(header=item.header), item.path, [], [])
-        return _OneFile(replace(change, status=Status.UNCHANGED), [], b"")
-    return _OneFile(*_read(item, old_data, new_data, moves), file_patch(item.path, old_data, new_data))
+        return _FileDescription(replace(change, status=Status.UNCHANGED), [], b"")
+    return _FileDescription(*_read(item, old_data, new_data, moves), file_patch(item.path, old_data, new_data))
 
 
 def _read(item: Item, old_data: bytes | None, new_data: bytes | None, moves: Moves) -> tuple[FileChange, list[Finding]]:

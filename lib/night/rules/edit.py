@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.edits.conflicts import OnConflict, Versions
+from tunemerge.edits.conflicts import OnConflict, ThreeVersions
 from tunemerge.edits.pairing import FileEdit, pair_edits
 from tunemerge.edits.tree import EditedFile, merge_logic
 from tunemerge.gemm.size import Size
@@ -17,7 +17,7 @@ from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile, identify
 from tunemerge.merging.bans import Bans, Hits, joined
 from tunemerge.merging.evidence import MergeSettings
-from tunemerge.merging.holds import Held, Holds
+from tunemerge.merging.holds import HeldRows, Holds
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason, Served, Status
 from tunemerge.merging.open_rows import listing_of
 from tunemerge.merging.prune import prune, remove_sizes
@@ -33,18 +33,18 @@ from tunemerge.util.wording import counted
 _CHANGING = (*WINNING, Outcome.REMOVED)
 
 
-class _Job(Key, frozen=True):
+class _EditInputs(Key, frozen=True):
     paths: tuple[str, str | None]  # where the edit puts the file, and where the base has it
     digests: tuple[str | None, ...]
     is_renamed_by_both: bool
     settings: MergeSettings
     on_conflict: OnConflict
     source: str
-    held: Held
+    held: HeldRows
     bans: Bans
 
 
-class _Result(Struct):
+class _CachedEdit(Struct):
     path: str
     header: Header
     status: Status
@@ -100,13 +100,13 @@ def _any_version(edit: FileEdit) -> LogicFile:
     return next(file for file in (edit.edited, edit.old) if file)
 
 
-def _merge(night: Night, edit: Edit, file_edit: FileEdit) -> tuple[_Result, list[int]]:
+def _merge(night: Night, edit: Edit, file_edit: FileEdit) -> tuple[_CachedEdit, list[int]]:
     """With the numbers of the holds that kept something back."""
     source, own = night.config.sources[edit.source], _any_version(file_edit)
     label, architecture = f"{edit.label}/{own.path}", own.header.architecture
     settings = night.config.for_architecture(architecture).merge
     holds = Holds(night.config.hold, file_edit.path, own.header, {label: edit.holds.get(own.path, ())})
-    job = _Job(
+    job = _EditInputs(
         paths=(file_edit.path, file_edit.base.path if file_edit.base else None),
         digests=tuple(map(digest_of, (file_edit.base, file_edit.edited, file_edit.old))),
         is_renamed_by_both=file_edit.is_renamed_by_both,
@@ -116,12 +116,12 @@ def _merge(night: Night, edit: Edit, file_edit: FileEdit) -> tuple[_Result, list
         held=holds.held()[label],
         bans=bans_for(night, file_edit.path, architecture),
     )
-    result = night.cache.memo(job, _Result, partial(_result, file_edit, job))
+    result = night.cache.memo(job, _CachedEdit, partial(_result, file_edit, job))
     return result, holds.used(result.entries)
 
 
-def _result(edit: FileEdit, job: _Job) -> _Result:
-    files = Versions(edit.base, edit.edited, edit.old)
+def _result(edit: FileEdit, job: _EditInputs) -> _CachedEdit:
+    files = ThreeVersions(edit.base, edit.edited, edit.old)
     logics = files.map(lambda file: file.load(allow_retired=True) if file else None)
     merged = _merge_without(edit, logics, job, job.held)
     hits = job.bans.hits(kernel for logic in (logics.base, merged.logic) if logic for kernel in kernels_of(logic))
@@ -135,7 +135,7 @@ def _result(edit: FileEdit, job: _Job) -> _Result:
     entries = [_told_of_bans(entry, job.bans, hits) for entry in merged.ledger]
     involved = {kernel for entry in entries for kernel in (entry.old_kernel, entry.new_kernel)}
     logic = None if merged.status == Status.UNCHANGED else merged.logic
-    return _Result(
+    return _CachedEdit(
         path=merged.path,
         header=_any_version(edit).header,
         status=merged.status,
@@ -157,7 +157,7 @@ def _told_of_bans(entry: Entry, bans: Bans, hits: Hits) -> Entry:
     return entry
 
 
-def _merge_without(edit: FileEdit, logics: Versions[Logic | None], job: _Job, held: Held) -> EditedFile:
+def _merge_without(edit: FileEdit, logics: ThreeVersions[Logic | None], job: _EditInputs, held: HeldRows) -> EditedFile:
     merged = merge_logic(edit, logics, job.settings, job.on_conflict, job.source, held.sizes)
     length = _any_version(edit).header.size_length
     # A file that comes or goes as a whole has passed over the held sizes.
@@ -192,7 +192,7 @@ def _contested(base: Logic | None, ledger: Sequence[Entry], path: str) -> str:
     return dumps(listing_of(base.header, [kernel for kernel in kernels_of(base) if kernel.id in ids]), path).decode()
 
 
-def _record(night: Night, edit: Edit, result: _Result, holds_used: list[int], items: dict[str, Item]) -> None:
+def _record(night: Night, edit: Edit, result: _CachedEdit, holds_used: list[int], items: dict[str, Item]) -> None:
     item = items.setdefault(result.path, Item(result.path, None, None, result.header))
     if result.text:
         item.take_edit(result.text.store(night.edited_folder / str(edit.source), result.path))

@@ -23,7 +23,7 @@ from tunemerge.merge import judge
 from tunemerge.merging.bans import Bans, Hits, joined, with_replacements
 from tunemerge.merging.draft import Draft, draft_pair
 from tunemerge.merging.evidence import MergeSettings
-from tunemerge.merging.holds import Held, Holds
+from tunemerge.merging.holds import HeldRows, Holds
 from tunemerge.merging.ledger import Entry
 from tunemerge.merging.neighbours import Surroundings, rival_groups
 from tunemerge.merging.pairing import Pair
@@ -47,11 +47,11 @@ _Data = Mapping[str, Sequence[File]]  # by partial, its benchmark data
 _Pooled = Mapping[str, dict[str, Factor]]  # by file and partial
 
 
-class _Inputs(Struct, frozen=True):
+class _MergeInputs(Struct, frozen=True):
     path: str
     base: str | None
     partials: list[tuple[str, str, Header, SourceSettings]]  # the path and the digest come first
-    held: dict[str, Held]
+    held: dict[str, HeldRows]
     bans: Bans
     is_vetted: bool
     data: dict[str, list[tuple[str, str]]]  # by partial, the path and the digest of each file of benchmark data
@@ -61,14 +61,14 @@ class _Inputs(Struct, frozen=True):
 
 
 class _MergeKey(Key, frozen=True):
-    files: list[_Inputs]
+    files: list[_MergeInputs]
     settings: MergeSettings
     neighbours: list[tuple[str, str]]  # the path and the digest of each
     target: str
     custom_kernels: str
 
 
-class _Result(Struct):
+class _CachedMerge(Struct):
     text: Text | None  # None where the file stays as it is
     entries: list[Entry]
     is_touched: bool
@@ -135,7 +135,7 @@ class _Merger:
         }
         return machines.factors(overlaps)
 
-    def merge(self, pairs: list[Pair], pooled: _Pooled, faults: Faults) -> dict[str, _Result]:
+    def merge(self, pairs: list[Pair], pooled: _Pooled, faults: Faults) -> dict[str, _CachedMerge]:
         """The pairs are rivals."""
         night, header, compiler = self._night, pairs[0].header, self._share.compiler
         settings = night.config.for_architecture(header.architecture).merge
@@ -145,7 +145,7 @@ class _Merger:
         inputs = [self._inputs(pair, pooled.get(pair.path, {})) for pair in pairs]
         neighbours = [(file.path, file.digest) for file in shipping]
         key = _MergeKey(inputs, settings, neighbours, target_name, night.custom_kernels.digest)
-        if cached := night.cache.get(key, dict[str, _Result]):
+        if cached := night.cache.get(key, dict[str, _CachedMerge]):
             return cached
         drafts = []
         for pair, own in zip(pairs, inputs, strict=True):
@@ -166,13 +166,13 @@ class _Merger:
             night.cache.put(key, results)
         return results
 
-    def _inputs(self, pair: Pair, pooled: dict[str, Factor]) -> _Inputs:
+    def _inputs(self, pair: Pair, pooled: dict[str, Factor]) -> _MergeInputs:
         night, compiler, data = self._night, self._share.compiler, self._data
         is_vetted = False
         if compiler and not night.config.compile.fit:
             is_vetted = bool(compiler.choose([replace(pair.partials[0].file, path=pair.path)])[0])
         partials = [(each.file.path, each.file.digest, each.file.header, each.settings) for each in pair.partials]
-        return _Inputs(
+        return _MergeInputs(
             path=pair.path,
             base=digest_of(pair.base),
             partials=partials,
@@ -230,11 +230,11 @@ def _with_data(data: _Data, incoming: Partial, base: Logic) -> Partial:
     return read
 
 
-def _result(draft: Draft, inputs: _Inputs, recaller: Recaller | None) -> _Result:
+def _result(draft: Draft, inputs: _MergeInputs, recaller: Recaller | None) -> _CachedMerge:
     merged, path = draft.finish(), draft.path
     is_written = merged.is_touched and (inputs.base or merged.logic.solutions)
     contested = merged.contested()
-    return _Result(
+    return _CachedMerge(
         text=Text(dumps(merged.logic, path), merged.logic.header) if is_written else None,
         entries=merged.ledger,
         is_touched=merged.is_touched,

@@ -8,7 +8,7 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.prune import prune
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.state import Share, Text, Update
+from tunemerge.night.state import FileUpdate, Share, Text
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import Faults
 
@@ -25,7 +25,7 @@ def prune_share(night: Night, share: Share, folder: Path) -> Share:
             scope = night.config.for_architecture(file.header.architecture).prune
             if scope == "all" or (scope == "touched" and item.is_touched):
                 with faults.collect():
-                    result = night.cache.memo(_PruneKey(file.path, file.digest), Update, partial(_prune_file, file))
+                    result = night.cache.memo(_PruneKey(file.path, file.digest), FileUpdate, partial(_prune_file, file))
                     item.file = result.text.store(folder, item.path) if result.text else file
                     say(f"{item.path}: {'pruned' if result.text else 'nothing to prune'}.")
     say(*faults.messages[len(share.remarks.bad_input) :])
@@ -33,7 +33,7 @@ def prune_share(night: Night, share: Share, folder: Path) -> Share:
     return share
 
 
-def _prune_file(file: LogicFile) -> Update:
+def _prune_file(file: LogicFile) -> FileUpdate:
     logic = file.load()
     pruned = prune(logic)
-    return Update(None if pruned is logic else Text(dumps(pruned, file.path), pruned.header))
+    return FileUpdate(None if pruned is logic else Text(dumps(pruned, file.path), pruned.header))

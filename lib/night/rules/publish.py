@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tunemerge.night.history import remember
 from tunemerge.night.job import say, take_over
 from tunemerge.night.plan import Night, portable_settings
-from tunemerge.night.state import Verdict
+from tunemerge.night.state import GateResult
 from tunemerge.release import manifest as release
 from tunemerge.util.cache import code_digest, versions
 from tunemerge.util.digests import File
@@ -18,7 +18,7 @@ from tunemerge.util.errors import InputError
 _MIN_CACHE_BYTES = 1 << 30
 
 
-class Part(NamedTuple):
+class ReleasePart(NamedTuple):
     """Files of the release, as an earlier rule left them."""
 
     place: str  # its folder in the release
@@ -26,7 +26,7 @@ class Part(NamedTuple):
     listing: str
 
 
-def publish(night: Night, verdict: Verdict, parts: Sequence[Part]) -> None:
+def publish(night: Night, verdict: GateResult, parts: Sequence[ReleasePart]) -> None:
     output = night.output
     night.cache.trim(max(_MIN_CACHE_BYTES, 2 * night.input_bytes))
     if verdict.failed_gates:

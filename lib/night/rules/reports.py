@@ -15,7 +15,7 @@ from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.assess import Assessed
 from tunemerge.night.rules.describe import Described
-from tunemerge.night.state import Build, Item, Verdict
+from tunemerge.night.state import Build, GateResult, Item
 from tunemerge.night.unused_settings import idle_holds, notes_on_benchmark_data
 from tunemerge.release import manifest as release
 from tunemerge.report.write import write_reports
@@ -33,7 +33,7 @@ def report(
     descriptions: Sequence[Described],
     assessments: Sequence[Assessed],
     fitted: list[Fitted] | None,
-) -> Verdict:
+) -> GateResult:
     """Writes reports/ and the patch into the night's folder."""
     remarks = build.remarks
     renames = sorted({reason for each in assessments for reason in each.renames})
@@ -81,7 +81,7 @@ def report(
             with open(patches[path], "rb") as patch:
                 shutil.copyfileobj(patch, joined)
     say(*headline)
-    return Verdict(review.failed_gates, headline)
+    return GateResult(review.failed_gates, headline)
 
 
 def _base_name(night: Night) -> str:

@@ -4,12 +4,12 @@ from tunemerge.compiler.names import Variation, condense
 from tunemerge.compiler.unit import Summary, empty_table_note
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.state import Build, Remarks, Translated
+from tunemerge.night.state import Build, Remarks, TranslatedShare
 from tunemerge.util.errors import Faults
 from tunemerge.util.parallel import share_out
 
 
-def translate_share(night: Night, build: Build, number: int) -> Translated:
+def translate_share(night: Night, build: Build, number: int) -> TranslatedShare:
     compiler, faults = build.compiler, Faults()
     summaries: dict[str, Summary] = {}
     variations: dict[str, Variation] = {}
@@ -27,7 +27,7 @@ def translate_share(night: Night, build: Build, number: int) -> Translated:
             questions.append(compiler.question)  # the faults may only come of the wrong target
     say(f"{len(summaries)} files are translated.", *faults.messages)
     changed = {item.path for item in build.items if item.is_changed}
-    return Translated(
+    return TranslatedShare(
         summaries=summaries,
         changed=condense(variation for path, variation in variations.items() if path in changed),
         unchanged=condense(variation for path, variation in variations.items() if path not in changed),

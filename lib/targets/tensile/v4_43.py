@@ -45,7 +45,7 @@ _MIXED_PRECISION = frozenset(
 )
 
 
-class _Shared(NamedTuple):
+class _FileFields(NamedTuple):
     """What all the solutions of a file have in common. It is built and packed once, for speed."""
 
     name: str
@@ -179,11 +179,11 @@ class Tensile(Target):
             return Translation(fields, (state["CustomKernelName"],), (WHOLE,), state)
         return Translation(fields, (_name_stem(shared.name, state),), (STEM,), state)
 
-    def _shared(self, problem: Problem) -> _Shared:
-        if not isinstance(problem.shared, _Shared):
+    def _shared(self, problem: Problem) -> _FileFields:
+        if not isinstance(problem.shared, _FileFields):
             name, fields = self.problem_name(problem), self.problem_fields(problem)
             predicates = self.problem_predicates(problem)
-            problem.shared = _Shared(name, Raw(pack(fields)), [Raw(pack(each)) for each in predicates])
+            problem.shared = _FileFields(name, Raw(pack(fields)), [Raw(pack(each)) for each in predicates])
         return problem.shared
 
 

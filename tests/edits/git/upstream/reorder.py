@@ -11,7 +11,7 @@ import sys
 from history import History
 from meaning import differences
 
-from tunemerge.edits.conflicts import Versions
+from tunemerge.edits.conflicts import ThreeVersions
 from tunemerge.edits.git import driver, markers
 from tunemerge.merging.evidence import MergeSettings
 
@@ -33,13 +33,13 @@ def by_lines(texts):
 
 
 def by_meaning(texts):
-    return driver.merge(texts, "logic.yaml", driver.Choices(MergeSettings(), "stop"), markers.USUAL_SIZE)
+    return driver.merge(texts, "logic.yaml", driver.DriverSettings(MergeSettings(), "stop"), markers.USUAL_SIZE)
 
 
 def reordered(merge, start, middle, end):
     """The parts in which the result is not AMD's. None after a conflict."""
-    first = merge(Versions(base=start, edited=end, old=middle))
-    second = merge(Versions(base=first.data, edited=middle, old=start)) if first.is_clean else first
+    first = merge(ThreeVersions(base=start, edited=end, old=middle))
+    second = merge(ThreeVersions(base=first.data, edited=middle, old=start)) if first.is_clean else first
     return differences(second.data, end) if second.is_clean else None
 
 
