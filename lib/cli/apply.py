@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tunemerge.cli.apply_inputs import ApplyInputs, joined_records, read_inputs, record_of
 from tunemerge.cli.messages import tell
-from tunemerge.cli.partials import merge_settings
+from tunemerge.cli.partials import merge_settings, options_for_partials
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.installed_target import required_target
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
@@ -38,6 +38,7 @@ from tunemerge.tuned.update import Finished, RecordUpdate
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted, listed
 
 _SOURCES_NAMED = 3
@@ -97,7 +98,7 @@ class _ApplyCommand:
         tables = with_true_service(
             [*merged, *finished.tables], finished.built.library, self.homes, self.target, args.workspace
         )
-        notes += self._idle_options(inputs, update)
+        notes += self._unused_options(inputs, update)
         files.write_atomically(draft / RECORD, record.dumps(update.lines))
         headline = self._write_reports(tables, finished, inputs, draft / REPORTS)
         manifest = AppliedFolder(
@@ -196,29 +197,17 @@ class _ApplyCommand:
         had = self.earlier.copied if self.earlier and not self.args.fresh else None
         return sorted({*had, *self.architectures}) if had else had
 
-    def _idle_options(self, inputs: ApplyInputs, update: RecordUpdate) -> Iterator[str]:
+    def _unused_options(self, inputs: ApplyInputs, update: RecordUpdate) -> Iterator[str]:
         args = self.args
-        if args.old_library and not (inputs.by_index or args.ban):
-            yield "--from has no effect, since no result names a solution by its index."
+        if not inputs.by_index:
+            yield from Unused.NO_INDEX.notes({"--from": args.old_library and not args.ban})
         if not (inputs.by_index or inputs.partials):
-            given = {"--workspace": args.workspace is not None, "--cu-count": args.cu_count}
-            yield from (f"{option} has no effect on the lines of a record." for option, on in given.items() if on)
-        for_partials = {
-            "--force_merge": args.force_merge,
-            "--reuse-within": args.reuse_within,
-            "--unproven": args.unproven == "keep",
-            "--kind": args.kind,
-            "--efficiency-scale": args.efficiency_scale,
-            "--apu": args.apu is not None,
-            "--chip-ids": args.chip_ids,
-            "--custom-kernels": args.custom_kernels,
-        }
-        if not inputs.partials:
-            yield from (
-                f"{option} has no effect, since no result is logic." for option, on in for_partials.items() if on
+            yield from Unused.ONLY_RECORDS.notes(
+                {"--workspace": args.workspace is not None, "--cu-count": args.cu_count}
             )
-            if args.min_gain and not update.has_compared_times:
-                yield "--min-gain has no effect, since no result has the time of the present kernel."
+        if not inputs.partials:
+            yield from Unused.NO_LOGIC.notes({"--force_merge": args.force_merge} | options_for_partials(args))
+            yield from Unused.PRESENT_UNTIMED.notes({"--min-gain": args.min_gain and not update.has_compared_times})
 
     def _write_reports(
         self, tables: Sequence[Applied], finished: Finished, inputs: ApplyInputs, folder: Path

@@ -23,6 +23,7 @@ from tunemerge.targets.evidence import checkout_version, weigh_evidence
 from tunemerge.targets.registry import target_named
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
 
 _STOP_A_TRANSLATION = (Code.DANGLING_ROW, Code.FOREIGN_SOLUTION)
@@ -58,8 +59,8 @@ def run(args: Namespace) -> int:
         findings += check_tree(logic_files, args.target, checkout_version(args.logic))
         findings += repeated_uids(uid for each in checked for uid in each.uids)
         unreadable.messages += [fault for each in checked for fault in each.unreadable]
-    elif args.fix:
-        tell("note", ["--fix has no effect on a compiled library."])
+    else:
+        tell("note", Unused.COMPILED.notes({"--fix": args.fix}))
     findings.sort(key=lambda finding: (finding.breaks_build, finding.path))
     for finding in fixed:
         print(f"fixed: {finding.path}: [{finding.code}] {finding.message}")

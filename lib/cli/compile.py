@@ -17,6 +17,7 @@ from tunemerge.targets.evidence import checkout_version
 from tunemerge.util import files
 from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted, listed
 
 _SIZES_SHOWN = 5
@@ -26,8 +27,8 @@ _FILES_SHOWN = 3
 def run(args: Namespace) -> None:
     if bool(args.fit) != bool(args.fit_logic):
         args.usage_error("--fit and --fit-logic go together")
-    if args.fit and (args.layout != "lazy" or args.compress is not None):
-        tell("note", ["--layout and --compress have no effect, since a fitted library keeps the installed form."])
+    if args.fit:
+        tell("note", Unused.FITTED.notes({"--layout": args.layout != "lazy", "--compress": args.compress is not None}))
     cache, faults = Cache.for_commands(), Faults()
     logic_files = scan_logic(args.logic, faults, cache)
     if not logic_files:

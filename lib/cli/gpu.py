@@ -11,6 +11,7 @@ from tunemerge.runtime.requests import Request, ServedProblem
 from tunemerge.runtime.select import architectures_at
 from tunemerge.runtime.workspace import PYTORCH_WORKSPACE
 from tunemerge.util.errors import InputError
+from tunemerge.util.unused import Unused
 
 _HANDED_TO_HIPBLASLT = ("gfx950", "gfx1200", "gfx1201")  # `isDefaultHipBLASLtArch` in rocBLAS's handle.hpp
 
@@ -49,8 +50,10 @@ def read_and_cover(args: Namespace, is_for_tuning: bool = False) -> tuple[Librar
         lines = [free if own.match == Match.UNKNOWN else own for own, free in zip(limited, lines, strict=True)]
     notes = [*workload.notes, *notes_on_gpu(installed, filter(None, (line.offer for line in lines)))]
     for option in ("types", "transposes"):
-        if getattr(args, option) and all(getattr(call, option) for call in workload.calls):
-            notes.append(f"--{option} has no effect, since every call states its own")
+        if getattr(args, option):
+            notes += Unused.STATED_BY_CALLS.notes(
+                {f"--{option}": all(getattr(call, option) for call in workload.calls)}
+            )
     return installed, lines, notes
 
 
@@ -64,7 +67,7 @@ def notes_on_gpu(installed: LibraryOnGpu, used: Iterable[ServedProblem]) -> Iter
     counts = sorted({each.cu_count for each in own if each.cu_count and (each.types, each.transposes) in problems})
     if counts and request.cu_count is None:
         yield f"a GPU with {' or '.join(map(str, counts))} CUs has tables of its own; give --cu-count for those"
-    if request.chip_id and not is_selected_by_chip(request.architecture):
-        yield f"--chip-id has no effect on {request.architecture}"
+    if not is_selected_by_chip(request.architecture):
+        yield from Unused.NO_CHIP_IDS.notes({"--chip-id": request.chip_id}, f"kernels for {request.architecture}")
     if installed.dialect == "tensile" and request.architecture in _HANDED_TO_HIPBLASLT:
         yield f"on {request.architecture}, rocBLAS may hand calls to hipBLASLt unless ROCBLAS_USE_HIPBLASLT is 0"

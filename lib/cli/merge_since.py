@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tunemerge.cli.messages import tell
-from tunemerge.cli.partials import source_settings
+from tunemerge.cli.partials import options_for_partials
 from tunemerge.cli.staging import Output, Staging
 from tunemerge.edits.conflicts import OnConflict
 from tunemerge.edits.entries import contested, spell_entry
@@ -16,10 +16,10 @@ from tunemerge.edits.pairing import FileEdit, find_edits
 from tunemerge.edits.tree import EditedFile, merge_file
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import Outcome, Status
-from tunemerge.merging.source import SourceSettings
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted, first_few
 
 REMOVED_LIST = "removed-files.txt"
@@ -69,12 +69,9 @@ def run(args: Namespace, settings: MergeSettings) -> None:
 def _require_sense(args: Namespace) -> None:
     if len(args.incremental) > 1:
         args.usage_error("--since takes one edited copy: merge BASE EDITED OUTPUT --since OLD")
-    is_for_partials = args.custom_kernels or args.on_bad_input == "skip" or args.unproven == "keep" or args.reuse_within
-    if is_for_partials or source_settings(args) != SourceSettings():
-        args.usage_error(
-            "--cu-count, --apu, --chip-ids, --kind, --efficiency-scale, --custom-kernels, --unproven, "
-            "--reuse-within and --on-bad-input have no effect with --since, where the edited copy is taken as it is"
-        )
+    given = options_for_partials(args) | {"--cu-count": args.cu_count, "--on-bad-input": args.on_bad_input == "skip"}
+    if unused := Unused.IS_AN_EDIT.notes(given):
+        args.usage_error(f"{' '.join(unused)} Leave that out with --since.")
 
 
 def _merge(

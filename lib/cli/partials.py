@@ -22,6 +22,19 @@ def merge_settings(args: Namespace) -> MergeSettings:
     )
 
 
+def options_for_partials(args: Namespace) -> dict[str, object]:
+    """Those that mean something only for logic from a tuning run, each with whether it is given."""
+    return {
+        "--reuse-within": args.reuse_within,
+        "--unproven": args.unproven == "keep",
+        "--kind": args.kind,
+        "--efficiency-scale": args.efficiency_scale,
+        "--apu": args.apu is not None,
+        "--chip-ids": args.chip_ids,
+        "--custom-kernels": args.custom_kernels,
+    }
+
+
 def source_settings(args: Namespace) -> SourceSettings:
     settings = SourceSettings(
         cu_count=args.cu_count,
@@ -54,8 +67,8 @@ def read_partials(
     if not fatal.messages and len(bad_input.messages) == known_faults:
         labels = {each.file.path for each in incoming}
         busy = {*otherwise_busy, *(found.source for found in sources.files if found.label in labels)}
-        idle = [source for number, source in enumerate(patterns) if number not in busy]
+        empty = [source for number, source in enumerate(patterns) if number not in busy]
         if not busy and all(map(os.path.isfile, patterns)):
             raise InputError(f"{patterns[0]}: is not a logic file. Give a file from a 3_LibraryLogic folder.")
-        tell("note", (f"{source}: matches nothing to merge; it holds no logic files of its own." for source in idle))
+        tell("note", (f"{source}: matches nothing to merge; it holds no logic files of its own." for source in empty))
     return incoming

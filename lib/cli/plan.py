@@ -27,6 +27,7 @@ from tunemerge.util import files
 from tunemerge.util.cache import Cache
 from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted, listed
 
 _NEIGHBOURS = 8
@@ -48,8 +49,9 @@ def run(args: Namespace) -> None:
     if 0 < len(shards) < args.shards:
         notes.append(f"with {counted(len(tasks), 'task')}, there are fewer shards than {args.shards}")
     if not args.logic:
-        given = [name for name in ("neighbours", "custom_kernels") if getattr(args, name)]
-        notes += [f"--{name.replace('_', '-')} has no effect without --logic" for name in given]
+        notes += Unused.NEEDS_OTHER.notes(
+            {"--neighbours": args.neighbours, "--custom-kernels": args.custom_kernels}, "--logic"
+        )
     plan = Plan(shards, left_out, _configs(args, installed, shards, notes) if args.logic else [])
     with output:
         _write(plan, installed, install, output, args)

@@ -103,4 +103,4 @@ def _entry(size: Size, outcome: Outcome, old: KernelRow | None, new: KernelRow |
     figures = (old.row.efficiency if old else None, new.row.efficiency if new else None)
     ids = (old.kernel.id if old else "", new.kernel.id if new else "")
     served = Served.NO if outcome == Outcome.REJECTED else Served.UNKNOWN
-    return Entry(size, outcome, "", "", *figures, *ids, proof, served)
+    return Entry(size, outcome, None, "", *figures, *ids, proof, served)

@@ -193,7 +193,7 @@ def weigh(
 
     def corrected(partial: Partial) -> Partial:
         factor, copied = corrections[partial], frozenset(readings.copied[partial])
-        return replace(partial, correction=Correction(factor.value, told[partial].words, factor.margin, copied))
+        return replace(partial, correction=Correction(factor.value, told[partial].remark, factor.margin, copied))
 
     return Weighed(
         partials=[corrected(each) if each in corrections else each for each in partials],

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from tunemerge.merging.ledger import Entry
+from tunemerge.merging.ledger import Entry, MadeRemark, Remark
 from tunemerge.merging.partials import UNIT_RATIO
 from tunemerge.util.wording import counted, first_few, listed
 
@@ -177,8 +177,8 @@ class Corrected(Struct, frozen=True, order=True):
     sizes: int  # that the factor rests on
 
     @property
-    def words(self) -> str:
-        return f"corrected by {self.factor:g}, from {counted(self.sizes, 'size')}"
+    def remark(self) -> MadeRemark:
+        return Remark.CORRECTED.made(f"{self.factor:g}", counted(self.sizes, "size"))
 
     @property
     def reads_percent(self) -> float:
@@ -188,7 +188,7 @@ class Corrected(Struct, frozen=True, order=True):
     def __str__(self) -> str:
         return (
             f"{self.source}: reads {abs(self.reads_percent):.1f}% {'high' if self.factor < 1 else 'low'} "
-            f"on the same kernels and sizes, so its figures were {self.words}."
+            f"on the same kernels and sizes, so its figures were {self.remark}."
         )
 
 
@@ -219,6 +219,6 @@ class Noise(Struct, frozen=True):
             count = f"; replacements within that: {within:,} of {len(gains):,}" if gains else ""
             sentences.append(f"Noise: {noise:.2f}%, from {len(self.differences):,} repeated measurements{count}.")
         if self.corrections:
-            named = listed([f"{each.source} ({each.words})" for each in self.corrections], _NAMED_IN_A_SENTENCE)
+            named = listed([f"{each.source} ({each.remark})" for each in self.corrections], _NAMED_IN_A_SENTENCE)
             sentences.append(f"Reading high or low: {named}.")
         return [" ".join(sentences)] if sentences else []

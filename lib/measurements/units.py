@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Logic, Row, is_measured
-from tunemerge.merging.ledger import MAX_RATIO
+from tunemerge.merging.ledger import MAX_RATIO, Remark
 from tunemerge.merging.partials import UNIT_RATIO, Partial, best_speeds, speeds_of, typical_speeds
 from tunemerge.merging.runs import BenchmarkRun
 from tunemerge.util.wording import counted, listed
@@ -44,7 +44,7 @@ def notes_on_units(path: str, partials: Iterable[Partial]) -> list[str]:
     sources = defaultdict(list)
     for partial in partials:
         if partial.conversion:
-            sources[partial.conversion].append(partial.source)
+            sources[str(partial.conversion)].append(partial.source)
     return [
         f"{path}: by their benchmark data, the figures of {counted(len(own), 'partial')} were {conversion}: "
         f"{listed(sorted(own), _SOURCES_NAMED)}."
@@ -182,13 +182,17 @@ def _in_unit(partial: Partial, run: BenchmarkRun, speeds: Mapping[Row, float], u
         replace(row, efficiency=float(f"{speeds[row] * unit:.7g}")) if row in speeds else row
         for row in partial.logic.rows
     )
-    how = f"converted from {_spell(run.unit)} to" if run.unit else "filled in, as"
+    how = (
+        Remark.UNIT_CONVERTED.made(_spell(run.unit), _spell(unit))
+        if run.unit
+        else Remark.UNIT_FILLED_IN.made(_spell(unit))
+    )
     return replace(
         partial,
         logic=replace(partial.logic, rows=rows),
         run=replace(run, unit=unit),
         efficiency_scale=1,
-        conversion=f"{how} {_spell(unit)}",
+        conversion=how,
     )
 
 

@@ -205,7 +205,8 @@ def _in_place_of(removal: Entry, entry: Entry) -> Entry:
     return replace(
         entry,
         outcome=Outcome.REPLACED if entry.outcome == Outcome.ADDED else entry.outcome,
-        reason=Reason.REPLACES_BANNED.format(removal.reason),
+        detail=removal.reason,
+        remarks=(),
         old_efficiency=removal.old_efficiency,
         old_kernel=removal.old_kernel,
         cause=Reason.REPLACES_BANNED,

@@ -22,7 +22,7 @@ from tunemerge.merging.evidence import (
     proof_of,
     same_run,
 )
-from tunemerge.merging.ledger import WINNING, Entry, Outcome, Proof, Reason, Served, are_comparable
+from tunemerge.merging.ledger import WINNING, Entry, MadeRemark, Outcome, Proof, Reason, Remark, Served, are_comparable
 from tunemerge.util.wording import counted, listed
 
 # In these tables the runtime tries one row for a size, and gives the table up if that kernel cannot serve the call.
@@ -55,29 +55,25 @@ class Decision(Struct, eq=False, gc=False):
             return proof_of(self.offer, self.rival)
         return Proof.SAME_RUN if self.victor and same_run(self.offer, self.victor) else None
 
-    def explain(self) -> str:
-        text = self.reason.format(self.detail)
-        opponent = self.victor or self.rival
-        if opponent and (timed := same_run(self.offer, opponent)) and all(timed):
-            text += f"; {timed.new:.7g} against {timed.old:.7g} GFLOPS in one run"
-        elif opponent and _is_by_medians(self.offer, opponent):
-            text += f"; by the history, {_spell_median(self.offer)} against {_spell_median(opponent)}"
+    def _remarks(self) -> Iterator[MadeRemark]:
+        offer, opponent = self.offer, self.victor or self.rival
+        if opponent and (timed := same_run(offer, opponent)) and all(timed):
+            yield Remark.TIMED_IN_ONE_RUN.made(f"{timed.new:.7g}", f"{timed.old:.7g}")
+        elif opponent and _is_by_medians(offer, opponent):
+            yield Remark.BY_THE_HISTORY.made(_spell_median(offer), _spell_median(opponent))
         elif self.reason == Reason.TAKES_OVER and self.proof == Proof.SAME_RUN:
-            text += f"; {Reason.BASE_FAILED}"
-        if self.offer.remark:
-            text += f"; {self.offer.remark}"
+            yield Remark.BASE_FAILED.made()
+        yield from offer.remarks
         if self.rival_file and self.outcome not in WINNING:
-            text += f"; the size has a row in {self.rival_file}"
+            yield Remark.RIVAL_ELSEWHERE.made(self.rival_file)
         if self.served == Served.NO and self.outcome in WINNING:
-            text += "; the runtime does not pick it"
+            yield Remark.NOT_PICKED.made()
         if self.captured:
-            text += f"; also takes {listed([list(size) for size in self.captured], _SIZES_NAMED)} from its kernel"
+            yield Remark.CAPTURES.made(listed([list(size) for size in self.captured], _SIZES_NAMED))
         if len(self.evicted) > 1:
-            text += f"; also removes {counted(len(self.evicted) - 1, 'repeated row')} that would hide it"
+            yield Remark.REMOVES_REPEATS.made(counted(len(self.evicted) - 1, "repeated row"))
         if self.type_clashes:
-            keys = ", ".join(self.type_clashes)
-            text += f"; keeps the base's copy of the kernel, where {keys} has another type (true against 1)"
-        return text
+            yield Remark.KEEPS_BASE_COPY.made(", ".join(self.type_clashes))
 
     def entry(self, *, with_ids: bool = True) -> Entry:
         """A kernel's id is costly, so who only counts can do without."""
@@ -88,7 +84,7 @@ class Decision(Struct, eq=False, gc=False):
         return Entry(
             size=offer.size,
             outcome=self.outcome,
-            reason=self.explain(),
+            cause=self.reason,
             source=offer.source,
             old_efficiency=rival.efficiency if rival else None,
             new_efficiency=offer.efficiency,
@@ -96,7 +92,8 @@ class Decision(Struct, eq=False, gc=False):
             new_kernel=offer.kernel.id if with_ids else "",
             proof=proof,
             served=Served.NO if is_left_out else self.served,
-            cause=self.reason,
+            detail=self.detail,
+            remarks=tuple(self._remarks()),
             captured=len(self.captured),
             compared=compared(offer, rival) if rival and is_by_other_figures else None,
             given_up=offer.given_up,

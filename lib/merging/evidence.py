@@ -10,8 +10,9 @@ from msgspec import Meta, Struct
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import is_measured
-from tunemerge.merging.ledger import Outcome, Proof, Reason, are_comparable
+from tunemerge.merging.ledger import MadeRemark, Outcome, Proof, Reason, are_comparable
 from tunemerge.merging.runs import FAILED, Timings
+from tunemerge.util.unused import Unused
 
 Fraction = Annotated[float, Meta(ge=0, le=1, description="A fraction: 0.02 is 2%")]
 Policy = Literal["winner", "forced"]
@@ -31,8 +32,7 @@ class MergeSettings(Struct, frozen=True, kw_only=True):
         """`policies` has each source's own policy, or None for one that follows the merge's."""
         is_forced = all((policy or self.policy) == "forced" for policy in policies or [None])
         given = {"min_gain": self.min_gain, "unproven": self.unproven == "keep", "reuse_within": self.reuse_within}
-        idle = [name for name, is_set in given.items() if is_set]
-        return [f"{name} has no effect, since the policy is forced." for name in idle if is_forced]
+        return Unused.FORCED.notes(given) if is_forced else []
 
 
 class Offer(Struct, frozen=True, eq=False, gc=False):
@@ -48,7 +48,7 @@ class Offer(Struct, frozen=True, eq=False, gc=False):
     remembered: float = 0  # a better figure to compare by than its own
     measurements: int = 0  # of how many that figure is the median
     margin: float = 0  # a lead up to this fraction may be luck, by the scatter of its correction and of the history
-    remark: str = ""  # what the ledger adds to its reason
+    remarks: tuple[MadeRemark, ...] = ()  # what the ledger adds to its reason
     given_up: float | None = None  # where its kernel stands in for a faster one, the fraction that is lost
 
     @property

@@ -101,6 +101,11 @@ class Reason(StrEnum):
     REPLACES_BANNED = "takes the place of a row that goes, since {}"
     REFERENCE_LOST_IT = "its reference no longer has the row"
     IN_RECORD = "the folder has this row"
+    NAMED = "named by {}"
+    LACKS_ITS_KERNEL = "must be tuned again: {}"
+    TOOLS_DISAGREE = "{} names another solution, and no timings of one tool compare the two"
+    DEFAULT_UNTIMED = "the default wins in {}, and no timings compare the two"
+    SHARES_A_ROW = "{} names another solution for this size, and the library has one row for both calls"
     DEFAULT_WON = "slower than the library's default in {}"
     WORKSPACE = "its kernel needs more workspace than the call has"
     GIVES_WAY = "gives way to the result from {}, since the library has one row for both"
@@ -119,6 +124,10 @@ _IN_GENERAL = {
     Reason.HELD_IN_BASE: "held back, which the base has and still ships",
     Reason.BANNED: "with a banned kernel",
     Reason.NO_TABLE: "for logic that has no table",
+    Reason.NAMED: "named by a search that did not time the size's kernel",
+    Reason.TOOLS_DISAGREE: "for which two tools name different solutions",
+    Reason.DEFAULT_UNTIMED: "for which the default wins elsewhere, with no time",
+    Reason.SHARES_A_ROW: "for which two calls want different solutions in one row",
     Reason.DEFAULT_WON: "slower than the library's default",
     Reason.WORKSPACE: "with a kernel that needs too much workspace",
     Reason.GIVES_WAY: "that share their row with another result",
@@ -127,12 +136,54 @@ WINNING = (Outcome.ADDED, Outcome.REPLACED)  # the incoming row is written
 MAX_RATIO = 50  # figures that lie further apart are in different units, such as GFLOPS and GFLOPS per MHz
 
 
+class Remark(StrEnum):
+    """What the ledger may say after a reason. The values are its words, with {} for each detail."""
+
+    TIMED_IN_ONE_RUN = "{} against {} GFLOPS in one run"
+    BY_THE_HISTORY = "by the history, {} against {}"
+    BASE_FAILED = Reason.BASE_FAILED.value
+    MADE_UP = "its run's timings are made up"
+    FROM_DATA = "the fastest in the run's benchmark data, though its logic names another kernel"
+    UNIT_CONVERTED = "converted from {} to {}"
+    UNIT_FILLED_IN = "filled in, as {}"
+    CORRECTED = "corrected by {}, from {}"
+    REUSES = "reuses this kernel in place of {}, and gives up {}"
+    RIVAL_ELSEWHERE = "the size has a row in {}"
+    NOT_PICKED = "the runtime does not pick it"
+    CAPTURES = "also takes {} from its kernel"
+    REMOVES_REPEATS = "also removes {} that would hide it"
+    KEEPS_BASE_COPY = "keeps the base's copy of the kernel, where {} has another type (true against 1)"
+    SUCCESSOR = "{}"  # what a size gets once its row is gone
+    OTHER_EFFICIENCY = "same kernel, other efficiency"
+    OTHER_KERNEL = "moved to another kernel"
+    CONVERTED = "converted to {}"
+    WAITS = "waits for a rebuild: {}"
+    TAKEN_BY_A_SEARCH = "a result by index takes the size"
+    NOT_FOLLOWED = "but {}"
+    EARLIER_PART = "the runtime takes a row of {} first"
+    NEEDS_WORKSPACE = "picked only where the caller gives the library more workspace"
+    SOME_CALLS_ONLY = "its kernel serves only some scalars or strides"
+    OTHER_LIBRARY = "timed with another library"
+    WINNER_PASSED_OVER = "the search's own winner is passed over, since {}"
+
+    def made(self, *details: str) -> "MadeRemark":
+        return MadeRemark(self, details)
+
+
+class MadeRemark(Struct, frozen=True, array_like=True, gc=False):
+    remark: Remark
+    details: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.remark.format(*self.details)
+
+
 class Entry(Struct, frozen=True, array_like=True, gc=False):
     """One incoming row, one row that an edit or a ban takes away, or one that differs between two trees."""
 
     size: Size
     outcome: Outcome
-    reason: str
+    cause: Reason | None  # None for a mere difference
     source: str
     old_efficiency: int | float | None  # of the row that it competed with
     new_efficiency: int | float | None
@@ -140,7 +191,8 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     new_kernel: str
     proof: Proof | None = None  # None where there was no row to compare with
     served: Served = Served.UNKNOWN
-    cause: Reason | None = None  # of an incoming row: `reason` without its details
+    detail: str = ""  # of the cause
+    remarks: tuple[MadeRemark, ...] = ()
     captured: int = 0  # how many other tuned sizes a forced row takes from their kernels
     compared: tuple[float, float] | None = None  # the old and the new figure that decided, if not the two above
     given_up: float | None = None  # the fraction that `reuse_within` cost its size
@@ -150,12 +202,20 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
         cls, size: Size, efficiency: int | float, kernel: str, cause: Reason, detail: str = "", source: str = ""
     ) -> "Entry":
         """For a row that goes, with none in its place."""
-        reason = cause.format(detail)
-        return cls(size, Outcome.REMOVED, reason, source, efficiency, None, kernel, "", served=Served.NO, cause=cause)
+        return cls(size, Outcome.REMOVED, cause, source, efficiency, None, kernel, "", None, Served.NO, detail)
 
     def because(self, cause: Reason, source: str, detail: str = "") -> "Entry":
         """A difference between two versions of a file, as the doing of a source."""
-        return replace(self, reason=cause.format(detail), source=source, cause=cause)
+        return replace(self, cause=cause, source=source, detail=detail, remarks=())
+
+    def remarking(self, remark: Remark, *details: str, served: Served | None = None) -> "Entry":
+        return replace(self, remarks=(*self.remarks, remark.made(*details)), served=served or self.served)
+
+    @property
+    def reason(self) -> str:
+        """The cause and the remarks in words. Only output needs these."""
+        words = self.cause.format(self.detail) if self.cause else ""
+        return "; ".join(filter(None, (words, *map(str, self.remarks)))) if self.remarks else words
 
     @property
     def is_banned_row(self) -> bool:

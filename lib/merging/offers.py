@@ -69,7 +69,7 @@ def gather_offers(
                 remembered=figure,
                 measurements=count,
                 margin=margin,
-                remark=partial.remark(row),
+                remarks=partial.remarks(row),
             )
             held = partial.held or partial.held_sizes.get(size[:short])
             if has_no_table:

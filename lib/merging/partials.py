@@ -16,10 +16,10 @@ from tunemerge.logic.headers import foreign_solutions, header_differences
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.merging.evidence import MergeSettings, Policy
+from tunemerge.merging.ledger import MadeRemark, Remark
 from tunemerge.merging.runs import BenchmarkRun, Gap
 
 UNIT_RATIO = 10
-_FROM_DATA = "the fastest in the run's benchmark data, though its logic names another kernel"
 _Speeds = dict[Size, float]
 
 
@@ -27,7 +27,7 @@ class Correction(Struct, frozen=True):
     """By rule 9."""
 
     factor: float
-    words: str  # for the ledger
+    remark: MadeRemark
     margin: float  # the fraction by which a corrected figure may still be wrong
     copied: frozenset[Row] = frozenset()  # these have the base's figures, and stay as they are
 
@@ -43,7 +43,7 @@ class Partial(Struct, frozen=True, eq=False):
     run: BenchmarkRun | None = None
     gap: Gap | None = None  # why it has no run, though it comes from one
     from_data: frozenset[tuple[Size, int]] = frozenset()  # the size and position of each row that its file lacks
-    conversion: str = ""  # what was done to bring its figures into the base's unit
+    conversion: MadeRemark | None = None  # what was done to bring its figures into the base's unit
     correction: Correction | None = None
 
     def is_forced(self, settings: MergeSettings) -> bool:
@@ -66,16 +66,15 @@ class Partial(Struct, frozen=True, eq=False):
             return float(f"{figure * scale * correction.factor:.6g}")
         return figure if scale == 1 else float(f"{figure * scale:.12g}")  # without the noise of binary fractions
 
-    def remark(self, row: Row) -> str:
+    def remarks(self, row: Row) -> tuple[MadeRemark, ...]:
         """What the ledger adds to its reason."""
         if self.gap == Gap.MADE_UP:
-            return "its run's timings are made up"
+            return (Remark.MADE_UP.made(),)
         if not (self.from_data or self.conversion or self.correction):
-            return ""
-        is_from_data = (row.size, row.position) in self.from_data
+            return ()
+        from_data = Remark.FROM_DATA.made() if (row.size, row.position) in self.from_data else None
         correction = self._correction_of(row)
-        words = (_FROM_DATA if is_from_data else "", self.conversion, correction.words if correction else "")
-        return "; ".join(filter(None, words))
+        return tuple(filter(None, (from_data, self.conversion, correction.remark if correction else None)))
 
     def with_run(self, run: BenchmarkRun) -> "Partial":
         """Also with a row for each kernel that its logic passed over."""

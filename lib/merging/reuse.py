@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from tunemerge.logic.kernels import Kernel
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import MergeSettings, Offer, has_failed, same_run
-from tunemerge.merging.ledger import WINNING, Proof
+from tunemerge.merging.ledger import WINNING, Proof, Remark
 from tunemerge.merging.runs import Timings
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
 
 _ROUNDING = 1e-9  # so that 98 against 100 is within 2%
@@ -91,12 +92,12 @@ class _Finder:
 
 
 def _scaled(stand_in: Offer, share: float, winner: Offer) -> Offer:
-    remark = f"reuses this kernel in place of {winner.kernel.id}, and gives up {max(1 - share, 0):.2%}"
+    remark = Remark.REUSES.made(winner.kernel.id, f"{max(1 - share, 0):.2%}")
     return replace(
         stand_in,
         efficiency=float(f"{winner.efficiency * share:.7g}"),
         remembered=winner.remembered * share,
-        remark="; ".join(filter(None, (winner.remark, remark))),
+        remarks=(*winner.remarks, remark),
         given_up=1 - share,
     )
 
@@ -107,5 +108,5 @@ def notes_on_reuse(settings: Iterable[MergeSettings], given_up: Iterable[float])
         return []
     losses = list(given_up)
     if not losses:
-        return ["reuse_within had no effect: no benchmark data shows another kernel that close to a new one."]
+        return Unused.NOTHING_TO_REUSE.notes({"reuse_within": True})
     return [f"reuse_within gave {counted(len(losses), 'row')} another kernel, at most {max(0, *losses):.2%} slower."]

@@ -16,6 +16,7 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.evidence import Policy
 from tunemerge.merging.folders import Folders, cu_count_in, folders_of, yaml_name
 from tunemerge.util.errors import InputError
+from tunemerge.util.unused import Unused
 
 ANY = "any"
 # The setting that states each field of a header.
@@ -68,13 +69,14 @@ class SourceSettings(Struct, frozen=True, kw_only=True):
 
     def without_effect(self, headers: Sequence[Header]) -> list[str]:
         """A sentence on each setting that applies to none of a source's partials."""
-        notes = []
+        if not headers:
+            return []
         by_chip = any(is_selected_by_chip(header.architecture) for header in headers)
-        if headers and self.chip_ids is not None and not by_chip:
-            notes.append("chip_ids has no effect, since the runtime does not select these partials by chip id.")
-        if headers and self.kind and not any(header.kind == self.kind for header in headers):
-            notes.append(f"kind has no effect, since these partials are {headers[0].kind} logic.")
-        return notes
+        has_no_such_kind = self.kind and not any(header.kind == self.kind for header in headers)
+        return [
+            *Unused.NO_CHIP_IDS.notes({"chip_ids": self.chip_ids is not None and not by_chip}, "these partials"),
+            *Unused.OTHER_KIND.notes({"kind": has_no_such_kind}, headers[0].kind),
+        ]
 
 
 class Incoming(Struct, frozen=True):

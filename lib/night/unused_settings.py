@@ -9,28 +9,32 @@ from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import notes_on_gaps
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Item
+from tunemerge.util.unused import Unused
 
 _STILL_SHIPS = "A row that the base already has still ships; to take its kernel out, use `ban`."
 
 
-def idle_settings(night: Night, compiler: Compiler | None) -> Iterator[str]:
+def notes_on_unused_settings(night: Night, compiler: Compiler | None) -> Iterator[str]:
     config = night.config
     policies = [source.policy for source in config.sources]
     for settings in config.variants():
         yield from settings.merge.without_effect(policies)
-    for number, source in enumerate(config.sources):
-        if source.on_conflict != "stop" and not source.since:
-            yield f"Source {number + 1}: on_conflict has no effect, since it has no `since`."
-    for name in config.overrides:
-        if not config.includes(plain_architecture(name)):
-            yield f"overrides.{name} has no effect, since `architectures` leaves it out."
-    if config.compile.fit and (config.compile.layout != "lazy" or config.compile.compress is not None):
-        yield "compile.layout and compile.compress have no effect, since a fitted library keeps the installed form."
-    if compiler and compiler.target.dialect == "tensile" and night.custom_kernels.digest:
-        yield "compile.custom_kernels has no effect, since rocBLAS logic holds its custom kernels' settings."
+    for number, source in enumerate(config.sources, 1):
+        is_unused = source.on_conflict != "stop" and not source.since
+        yield from Unused.NEEDS_OTHER.notes({f"Source {number}: on_conflict": is_unused}, "its `since`")
+    overrides = {f"overrides.{name}": not config.includes(plain_architecture(name)) for name in config.overrides}
+    yield from Unused.LEFT_OUT.notes(overrides)
+    if config.compile.fit:
+        form = {
+            "compile.layout": config.compile.layout != "lazy",
+            "compile.compress": config.compile.compress is not None,
+        }
+        yield from Unused.FITTED.notes(form)
+    if compiler and compiler.target.dialect == "tensile":
+        yield from Unused.SETTINGS_IN_LOGIC.notes({"compile.custom_kernels": night.custom_kernels.digest})
 
 
-def idle_holds(night: Night, items: Sequence[Item]) -> Iterator[str]:
+def notes_on_unused_holds(night: Night, items: Sequence[Item]) -> Iterator[str]:
     used = {number for item in items for number in item.holds_used}
     for number, hold in enumerate(night.config.hold):
         if number not in used:

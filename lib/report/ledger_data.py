@@ -52,9 +52,9 @@ def _most_telling(frames: Frames) -> _Rows:
     """Losses, then the rows that someone must settle, then the largest changes."""
     groups = frames.groups
     is_open = np.logical_or.reduce([groups[name] for name in EXPLAINED if name != "rejected"])
-    is_idle = groups["rejected"] | groups["unchanged"]
+    changes_nothing = groups["rejected"] | groups["unchanged"]
     change = frames.ledger["delta_percent"].abs().fillna(0)
-    return np.lexsort((-change, is_idle, ~is_open, ~groups["slower"]))[:MOST_DETAILED_ROWS]
+    return np.lexsort((-change, changes_nothing, ~is_open, ~groups["slower"]))[:MOST_DETAILED_ROWS]
 
 
 def _speller(column: str) -> Callable[[Any], str]:

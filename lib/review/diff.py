@@ -15,7 +15,7 @@ from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.headers import header_differences
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of, parameter_changes
 from tunemerge.logic.model import Header, Logic, Row, is_measured
-from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Outcome, Proof, Status, Swap
+from tunemerge.merging.ledger import Entry, FileChange, KernelNote, Outcome, Proof, Remark, Status, Swap
 from tunemerge.util.frozen import thaw
 
 Moves = list[tuple[str, str, int]]  # the ids of an old and a new kernel, and how many rows go from one to the other
@@ -143,11 +143,11 @@ def _row_changes(before: _Side, after: _Side) -> Iterator[Entry]:
             new_id = after.kernels[new.position].id if new else ""
             efficiencies = (old.efficiency if old else None, new.efficiency if new else None)
             if old and new:
-                reason = "same kernel, other efficiency" if old_id == new_id else "moved to another kernel"
+                remark = Remark.OTHER_EFFICIENCY if old_id == new_id else Remark.OTHER_KERNEL
                 proof = Proof.of(old_id == new_id, old.efficiency, new.efficiency)
-                yield Entry(size, Outcome.REPLACED, reason, "", *efficiencies, old_id, new_id, proof)
+                yield Entry(size, Outcome.REPLACED, None, "", *efficiencies, old_id, new_id, proof).remarking(remark)
             else:
-                yield Entry(size, Outcome.ADDED if new else Outcome.REMOVED, "", "", *efficiencies, old_id, new_id)
+                yield Entry(size, Outcome.ADDED if new else Outcome.REMOVED, None, "", *efficiencies, old_id, new_id)
 
 
 def _swaps(moves: Moves, kernels: Sequence[Kernel]) -> list[Swap]:

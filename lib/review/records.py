@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tunemerge.checks.findings import Finding
 from tunemerge.gemm.size import Size
 from tunemerge.measurements.noise import Noise
-from tunemerge.merging.ledger import Entry, FileChange, Fitted, Outcome, Served
+from tunemerge.merging.ledger import Entry, FileChange, Fitted, Outcome, Remark, Served
 from tunemerge.runtime.coverage_records import GpuCoverage
 from tunemerge.util.wording import counted, listed
 
@@ -69,7 +69,7 @@ class Aftermath(Struct):
         def told(entry: Entry) -> Entry:
             now = by_size[entry.size]
             if entry.outcome == Outcome.REMOVED:
-                return replace(entry, new_kernel=now.kernel, reason=f"{entry.reason}; {now.words}")
+                return replace(entry, new_kernel=now.kernel).remarking(Remark.SUCCESSOR, now.words)
             if not now.is_certain:
                 return entry
             return replace(entry, served=Served.YES if now.kernel == entry.new_kernel else Served.NO)

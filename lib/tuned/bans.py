@@ -14,7 +14,7 @@ from tunemerge.installed.indices import Indices, Located
 from tunemerge.installed.install import Install
 from tunemerge.installed.kernel_names import KernelName, symbol_of
 from tunemerge.library import nodes
-from tunemerge.merging.ledger import Entry, Reason
+from tunemerge.merging.ledger import Entry, Reason, Remark
 from tunemerge.review.records import Aftermath
 from tunemerge.runtime.conditions import Conditions
 from tunemerge.runtime.predicates import Mask, UnknownPredicateError, holds
@@ -77,7 +77,7 @@ def rows_taken_out(placer: Placer, ban: Line, tuned: Install) -> Iterator[Decide
         for (size, speed), pick in zip(rows, picks, strict=True):
             entry = Entry.removal(size, speed, f"index {solution.solution_index}", Reason.BANNED, BAN_WORDS)
             now = f"it now gets {pick.kernel}" if pick.record else "no table serves it now"
-            yield Decided(ban, solution, replace(entry, new_kernel=pick.kernel, reason=f"{entry.reason}; {now}"))
+            yield Decided(ban, solution, replace(entry, new_kernel=pick.kernel).remarking(Remark.SUCCESSOR, now))
 
 
 def _rows_of(placer: Placer, solution: Located) -> list[tuple[Size, float]]:

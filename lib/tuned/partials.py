@@ -40,7 +40,7 @@ from tunemerge.merge import judge
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.draft import Draft, Merged
 from tunemerge.merging.evidence import MergeSettings
-from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Reason, Served, Status, Swap
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Reason, Remark, Served, Status, Swap
 from tunemerge.merging.neighbours import Surroundings, rivalry_of
 from tunemerge.merging.partials import Partial, unusable
 from tunemerge.merging.runs import Gap
@@ -339,7 +339,7 @@ def _with_problem(header: Header, **changes: object) -> Header:
 
 
 def _waiting(entry: Entry, why: str) -> Entry:
-    return replace(entry, reason=f"{entry.reason}; waits for a rebuild: {why}", served=Served.NO)
+    return entry.remarking(Remark.WAITS, why, served=Served.NO)
 
 
 def _applied(tuning: Tuning, base: Logic, merged: Merged, entries: list[Entry], fitted: Fitted) -> Applied:
@@ -400,7 +400,7 @@ def _checked_entries(
     for at, choice, usual_choice in zip(served, choices, usual_choices, strict=True):
         entry = entries[at]
         if (entry.size, f"index {choice.index}") in named:
-            entries[at] = replace(entry, served=Served.NO, reason=f"{entry.reason}; a result by index takes the size")
+            entries[at] = entry.remarking(Remark.TAKEN_BY_A_SEARCH, served=Served.NO)
         else:
             entries[at] = _entry(entry, choice, usual_choice, homes)
     return entries
@@ -408,11 +408,10 @@ def _checked_entries(
 
 def _entry(entry: Entry, choice: Choice, usual_choice: Choice, homes: set[str]) -> Entry:
     if choice.unknown:
-        return replace(entry, served=Served.UNKNOWN, reason=f"{entry.reason}; but {choice.unknown}")
+        return entry.remarking(Remark.NOT_FOLLOWED, choice.unknown, served=Served.UNKNOWN)
     if choice.library and file_names.base_stem(choice.library.path) not in homes:
         earlier = os.path.basename(choice.library.path)
-        return replace(entry, served=Served.NO, reason=f"{entry.reason}; the runtime takes a row of {earlier} first")
+        return entry.remarking(Remark.EARLIER_PART, earlier, served=Served.NO)
     if usual_choice.index != choice.index and not usual_choice.unknown:
-        reason = f"{entry.reason}; picked only where the caller gives the library more workspace"
-        return replace(entry, served=Served.NO, reason=reason)
+        return entry.remarking(Remark.NEEDS_WORKSPACE, served=Served.NO)
     return entry

@@ -17,6 +17,7 @@ from tunemerge.tuned.record import Line
 
 # A default that was timed in a tuned folder is the tuned kernel itself, so it must lead by more than noise can.
 _LEAD_OVER_THE_RECORD = 0.1
+_UNDECIDED = (Reason.DEFAULT_UNTIMED, Reason.TOOLS_DISAGREE, Reason.SHARES_A_ROW)
 
 
 class Decided(NamedTuple):
@@ -36,17 +37,15 @@ class Winner(NamedTuple):
 
 
 def entry_for(line: Line, solution: Located | None, outcome: Outcome, reason: Reason, detail: str = "") -> Entry:
-    kernel, words = f"index {solution.solution_index}" if solution else "", reason.format(detail)
-    figures = (line.efficiency_before, line.efficiency)
-    return Entry(line.size, outcome, words, line.source, *figures, "", kernel, None, Served.NO, reason)
+    kernel, figures = f"index {solution.solution_index}" if solution else "", (line.efficiency_before, line.efficiency)
+    return Entry(line.size, outcome, reason, line.source, *figures, "", kernel, None, Served.NO, detail)
 
 
 def _decided(
     line: Line, solution: Located | None, reason: Reason, detail: str = "", proof: Proof | None = None
 ) -> Decided:
-    outcome = Outcome.UNDECIDED if reason == Reason.DISPUTED else Outcome.REJECTED
-    entry = replace(entry_for(line, solution, outcome, reason, detail), proof=proof)
-    return Decided(line, solution, replace(entry, reason=detail) if reason == Reason.DISPUTED else entry)
+    outcome = Outcome.UNDECIDED if reason in _UNDECIDED else Outcome.REJECTED
+    return Decided(line, solution, replace(entry_for(line, solution, outcome, reason, detail), proof=proof))
 
 
 def refusal(line: Line, obstacle: Obstacle, solution: Located | None = None) -> Decided:
@@ -100,8 +99,7 @@ def _against_the_default(winner: Winner, default: Line | None) -> Winner | Decid
     if default is None or (default.cu_count and line.cu_count and default.cu_count != line.cu_count):
         return winner
     if not (default.efficiency and line.efficiency):
-        words = f"the default wins in {default.source}, and no timings compare the two"
-        return _decided(line, winner.solution, Reason.DISPUTED, words)
+        return _decided(line, winner.solution, Reason.DEFAULT_UNTIMED, default.source)
     line = replace(line, efficiency_before=default.efficiency)
     if default.efficiency >= (line.efficiency or 0):
         return _decided(line, winner.solution, Reason.DEFAULT_WON, default.source, Proof.FIGURES)
@@ -118,8 +116,7 @@ def _lost(loser: Winner, winner: Winner) -> Decided:
     if ours.tool == theirs.tool and ours.efficiency and theirs.efficiency:
         reason = Reason.TIED_WITH_PARTIAL if ours.efficiency == theirs.efficiency else Reason.SLOWER_THAN_PARTIAL
         return _decided(ours, loser.solution, reason, theirs.source)
-    words = f"{theirs.source} names another solution, and no timings of one tool compare the two"
-    return _decided(ours, loser.solution, Reason.DISPUTED, words)
+    return _decided(ours, loser.solution, Reason.TOOLS_DISAGREE, theirs.source)
 
 
 def against_the_present(
@@ -139,10 +136,7 @@ def against_the_present(
         if is_same_kernel(first.solution.record, solution.record):
             kept.append(winner)
         else:
-            words = (
-                f"{first.line.source} names another solution for this size, and the library has one row for both calls"
-            )
-            losers.append(_decided(line, solution, Reason.DISPUTED, words))
+            losers.append(_decided(line, solution, Reason.SHARES_A_ROW, first.line.source))
     return kept, losers
 
 

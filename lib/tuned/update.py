@@ -13,7 +13,7 @@ from tunemerge.installed.indices import Located
 from tunemerge.installed.refit import Fitting
 from tunemerge.installed.routes import problem_test
 from tunemerge.library import file_names
-from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Served, Status
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Remark, Served, Status
 from tunemerge.review.records import BanEffect
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -184,7 +184,7 @@ class RecordUpdate:
             elif obstacle in UNFIT:
                 yield refusal(line, obstacle)
             elif obstacle in _LACKS_ITS_KERNEL:
-                yield Decided(line, None, _waiting(line, obstacle))
+                yield Decided(line, None, entry_for(line, None, Outcome.ADDED, Reason.LACKS_ITS_KERNEL, obstacle))
             elif obstacle == Obstacle.GIVES_WAY:
                 yield Decided(
                     line, None, entry_for(line, None, Outcome.REJECTED, Reason.GIVES_WAY, built.rivals[line].source)
@@ -207,14 +207,15 @@ class RecordUpdate:
         elif proof in (Proof.SAME_RUN, Proof.FIGURES):
             entry = entry_for(line, solution, Outcome.REPLACED, Reason.FASTER)
         else:
-            entry = entry_for(line, solution, Outcome.REPLACED, Reason.FORCED)
-            entry, proof = replace(entry, reason=f"named by {line.tool or 'the record'}"), Proof.NONE
-        remarks = ["timed with another library"] if is_carried and entry.outcome in WINNING else []
+            entry = entry_for(line, solution, Outcome.REPLACED, Reason.NAMED, line.tool or "the record")
+            proof = Proof.NONE
+        if is_carried and entry.outcome in WINNING:
+            entry = entry.remarking(Remark.OTHER_LIBRARY)
         if winner and winner.named.passed_over:
-            remarks.append(f"the search's own winner is passed over, since {winner.named.passed_over}")
+            entry = entry.remarking(Remark.WINNER_PASSED_OVER, winner.named.passed_over)
         if before and is_picked(solution, before):
             proof = Proof.SAME_KERNEL
-        return replace(entry, reason="; ".join([entry.reason, *remarks]), proof=proof, old_kernel=old.kernel)
+        return replace(entry, proof=proof, old_kernel=old.kernel)
 
 
 def _shortened(name: str) -> str:
@@ -225,19 +226,14 @@ def _without_batch(size: Sequence[int]) -> tuple[int, ...]:
     return (size[0], size[1], size[3]) if len(size) == 4 else tuple(size)
 
 
-def _waiting(line: Line, obstacle: Obstacle) -> Entry:
-    return replace(entry_for(line, None, Outcome.ADDED, Reason.NEW_SIZE), reason=f"must be tuned again: {obstacle}")
-
-
 def _with_service(entry: Entry, solution: Located, picks: Sequence[Answer]) -> Entry:
     if not picks or any(pick.unknown for pick in picks):
         return replace(entry, served=Served.UNKNOWN)
     if is_picked(solution, picks):
         return replace(entry, served=Served.YES)
     if depends_on_the_caller(solution.record):
-        reason = f"{entry.reason}; its kernel serves only some scalars or strides"
-        return replace(entry, reason=reason, served=Served.UNKNOWN)
-    return replace(entry, reason=f"{entry.reason}; the runtime does not pick it", served=Served.NO)
+        return entry.remarking(Remark.SOME_CALLS_ONLY, served=Served.UNKNOWN)
+    return entry.remarking(Remark.NOT_PICKED, served=Served.NO)
 
 
 def _by_table(decided: Sequence[Decided]) -> Iterator[Applied]:

@@ -36,7 +36,7 @@ def entry(row, outcome, reason, rival=None, source="node1"):
 
 def told(merged):
     """Each entry, from its size to its kernels."""
-    return [astuple(each)[:8] for each in merged.ledger]
+    return [(each.size, each.outcome, each.reason, *astuple(each)[3:8]) for each in merged.ledger]
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_reuse_keeps_a_kernel_that_is_nearly_as_fast(tmp_path, header, merged, r
     prepare(tmp_path, header, [(128, OLD, 100.0)], [(128, [495, 500])])
     depths, told = merged(0.02)
     if "apply" in request.node.name:  # there the faster kernel is installed too
-        assert depths == [NEW] and "reuse_within had no effect" in told
+        assert depths == [NEW] and "reuse_within has no effect" in told
     else:
         assert depths == [OLD] and "reuse_within gave 1 row another kernel, at most 1.00% slower" in told
 

@@ -13,7 +13,7 @@ from reviews import change, entry
 
 import example_data as made
 from helpers import CLASSIC, LITE, NAME, cube, ledger_of, night_here, put, tuned
-from tunemerge.merging.ledger import KernelNote, Reason, Swap
+from tunemerge.merging.ledger import KernelNote, Reason, Remark, Swap
 from tunemerge.report.write import write_reports
 from tunemerge.review.records import Review
 from tunemerge.util.errors import InputError
@@ -100,7 +100,7 @@ def test_a_size_is_found_as_people_type_it(tmp_path, open_report):
 def test_back_restores_the_filter_with_its_rows(tmp_path, open_report):
     long_name = "Equality/aquavanjaram_Cijk_Ailk_Bljk_F8NB8NS_BH_BiasSHB_HAS_SAB_SABV_SCD_SAV_UserArgs.yaml"
     rows = [entry(side, "replaced", 50, 40 + side) if side % 2 else entry(side) for side in range(1, 251)]
-    rows[0] = replace(rows[0], reason=f"slower than the row from some/other/folder/{long_name}")
+    rows[0] = replace(rows[0], remarks=(Remark.RIVAL_ELSEWHERE.made(f"some/other/folder/{long_name}"),))
     write_reports(Review(changes=[change(rows, long_name)]), tmp_path)
     page = open_report(tmp_path)
     assert_is_in_order(page)

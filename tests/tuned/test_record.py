@@ -8,6 +8,7 @@ import shutil
 import signal
 
 import index_results as written
+import msgspec
 import pytest
 from installs import ABSENT, DEEP, SHALLOW, Site, logic
 from msgspec.structs import replace
@@ -132,6 +133,27 @@ def test_the_record_names_no_index_and_is_carried_over_an_update(site):
     site.update(logic(GRID, *ROWS[::-1]))
     site.cli("apply", site.output, site.output)
     assert site.depths(GRID, FIRST, SECOND) == [128, 32]
+
+
+def test_launch_settings_are_not_grafted_onto_a_kernel_with_other_conditions(site):
+    site.apply(logic(EXACT, (256, {"GlobalSplitU": 2}, 9.0)))
+    (part,) = site.library.glob("*Contraction*.dat")
+    root = msgspec.msgpack.decode(part.read_bytes())
+    for record in root["solutions"]:  # as a later release may add one that depends on the split
+        record["problemPredicate"]["value"].insert(0, {"type": "TruePred"})
+    part.write_bytes(msgspec.msgpack.encode(root))
+    assert "To tune again: 1 size" in site.cli("apply", site.library, site.output)
+
+
+def test_a_kernel_is_not_taken_for_its_namesake_of_another_problem(site):
+    gradients = [
+        made.header(dialect="tensilelite", UseBias=1, BiasDataTypeList=[0], Gradient=True, BiasSrc=side)
+        for side in "AB"
+    ]
+    site.update(*(logic(header, *ROWS) for header in gradients))
+    site.apply(logic(gradients[0], (512, DEEP, 60.0)))
+    site.update(logic(gradients[1], *ROWS))
+    assert "To tune again: 1 size" in site.cli("apply", site.library, site.output)
 
 
 def test_rocblas_rows_without_a_batch_and_for_other_problems_are_recorded(site):

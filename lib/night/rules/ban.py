@@ -1,14 +1,19 @@
 """Taking the banned kernels out of a night's files. `merge` does it first, and `convert` for what it derives."""
 
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from tunemerge.compiler.unit import has_empty_table
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.bans import Bans, take_out
+from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.state import FileUpdate, Text
+from tunemerge.night.state import FileUpdate, Item, Remarks, Text
 from tunemerge.util.cache import Key
+from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.wording import counted
 
 
 class _BanKey(Key, frozen=True):
@@ -33,3 +38,33 @@ def _take_out(file: LogicFile, bans: Bans) -> FileUpdate:
     return FileUpdate(
         Text(dumps(logic, file.path), logic.header), removals, banned=hits, is_empty=has_empty_table(logic)
     )
+
+
+def take_out_banned(night: Night, item: Item, remarks: Remarks, faults: Faults, folder: Path) -> None:
+    file, architecture = item.file, item.header.architecture
+    is_needed = night.config.includes(architecture)
+    has_banned = False
+    with faults.collect() if is_needed else suppress(InputError):
+        has_banned = file is not None and bans_for(night, item.path, architecture).are_in(file, night.cache)
+    if not (file and has_banned):
+        return
+    if not is_needed:
+        remarks.notes.append(f"{item.path} keeps a banned kernel, since `architectures` leaves it out.")
+        return
+    try:
+        update = without_banned(night, file)
+    except InputError as error:  # skipping the file would ship the kernel
+        remarks.fatal += error.faults
+        return
+    if update.text:
+        item.file, item.entries = update.text.store(folder, item.path), item.entries + update.entries
+        item.banned, item.is_emptied = update.banned, update.is_empty
+        say(f"{item.path}: {counted(len(update.banned), 'banned kernel')} taken out.")
+
+
+def as_it_will_ship(night: Night, neighbour: LogicFile, folder: Path) -> LogicFile:
+    """A neighbour may be another share's, so each job takes the banned kernels out for itself."""
+    with suppress(InputError):  # its own share reports that
+        if text := without_banned(night, neighbour).text:
+            return text.store(folder, neighbour.path)
+    return neighbour

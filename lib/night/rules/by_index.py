@@ -23,6 +23,7 @@ from tunemerge.tuned.result_files import Provenance, is_named_as_logic, read_res
 from tunemerge.tuned.searches import Winner, contest
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
 
 
@@ -42,15 +43,16 @@ def _of_source(
     own = [each.file for each in night.partials if each.source == number and not is_named_as_logic(each.file.location)]
     results = read_results({file.path: file.location for file in own}, [source.path], bad_input, notes, notes)
     if not results:
-        notes.append(f"Source {number + 1}: library has no effect, since it holds no results that name an index.")
+        notes += Unused.NO_INDEX.notes({f"Source {number + 1}: library": True})
         return []
     install, target, title = Install(library), required_target(library), f"the library of source {number + 1}"
     gpu = StatedGpu(
         night.config.chosen_architectures or (), source.cu_count if isinstance(source.cu_count, int) else None
     )
-    for name in ("apu", "chip_ids", "kind", "efficiency_scale"):
-        if getattr(source, name) is not None:
-            notes.append(f"Source {number + 1}: {name} has no effect on results that name an index.")
+    for_logic = ("apu", "chip_ids", "kind", "efficiency_scale")
+    notes += Unused.NO_LOGIC.notes(
+        {f"Source {number + 1}: {name}": getattr(source, name) is not None for name in for_logic}
+    )
     placer = Placer(install)
     resolver = Resolver(placer, SearchedLibrary(placer, Provenance(install, title), title), target.dialect, gpu)
     named = []

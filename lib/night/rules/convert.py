@@ -15,7 +15,7 @@ from tunemerge.logic.model import Logic
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.bans import Bans, Hits, joined, take_out, with_replacements
-from tunemerge.merging.ledger import Entry, Outcome, Reason, Served
+from tunemerge.merging.ledger import Entry, Outcome, Reason, Remark, Served
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.ban import bans_for
@@ -131,12 +131,12 @@ def _derive(
 
 
 def _derived_entries(derivation: Derivation, before: Logic | None, derived: Logic) -> list[Entry]:
-    source, reason = derivation.reference.path, f"converted to {derivation.to}"
+    source, remarks = derivation.reference.path, (Remark.CONVERTED.made(str(derivation.to)),)
     sizes = {row.size[: derived.header.size_length] for row in derived.rows}
     entries = []
     for entry in compare(before, derived, derivation.path).entries:
         if entry.outcome != Outcome.REMOVED:
-            entries.append(replace(entry, outcome=Outcome.DERIVED, reason=reason, source=source, proof=None))
+            entries.append(replace(entry, outcome=Outcome.DERIVED, remarks=remarks, source=source, proof=None))
         elif entry.size not in sizes:
             entries.append(replace(entry.because(Reason.REFERENCE_LOST_IT, source), served=Served.NO))
     return entries

@@ -28,6 +28,7 @@ from tunemerge.night.state import Item, Remarks, Text, digest_of
 from tunemerge.util.cache import Key
 from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
 
 _CHANGING = (*WINNING, Outcome.REMOVED)
@@ -73,8 +74,7 @@ def bring_over(night: Night, edit: Edit, items: dict[str, Item], remarks: Remark
     if faults.messages:
         return
     name = f"Source {edit.source + 1}"
-    if not file_edits:
-        remarks.notes.append(f"{name} has no effect, since its logic does not differ from its `since`.")
+    remarks.notes += Unused.NOT_EDITED.notes({name: not file_edits})
     if left_out := len(file_edits) - len(wanted):
         remarks.notes.append(f"{name}: {counted(left_out, 'file')} not edited, since `architectures` leaves them out.")
     for each, result, _ in done:  # first, since one file may take the path that another leaves

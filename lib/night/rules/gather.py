@@ -19,7 +19,7 @@ from tunemerge.night.plan import Night
 from tunemerge.night.rules.edit import bring_over
 from tunemerge.night.shares import merge_memory_mb
 from tunemerge.night.state import Item, Remarks, Share
-from tunemerge.night.unused_settings import idle_settings
+from tunemerge.night.unused_settings import notes_on_unused_settings
 from tunemerge.tuned.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
@@ -80,7 +80,7 @@ def gather(night: Night) -> Gathered:
     with fatal.collect():
         if config.workload:
             read_workload(config.workload)
-    remarks = Remarks(bad_input.messages, fatal.messages, [*notes, *idle_settings(night, compiler)])
+    remarks = Remarks(bad_input.messages, fatal.messages, [*notes, *notes_on_unused_settings(night, compiler)])
     remarks = Remarks.joined([remarks, of_edits])
     say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
     say(*remarks.fatal, *remarks.bad_input, *remarks.notes)

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.unit import has_empty_table, translate
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
-from tunemerge.logic.tree import LogicFile
 from tunemerge.measurements.benchmark_data import with_data
 from tunemerge.measurements.calibration import weigh
 from tunemerge.measurements.history import Recaller
@@ -33,14 +31,13 @@ from tunemerge.merging.source import SourceSettings
 from tunemerge.night.history import Past, Pasts, stage
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.rules.ban import bans_for, without_banned
-from tunemerge.night.state import Item, Remarks, Share, Text, digest_of
+from tunemerge.night.rules.ban import as_it_will_ship, bans_for, take_out_banned
+from tunemerge.night.state import Item, Share, Text, digest_of
 from tunemerge.targets.registry import target_for
 from tunemerge.util import files
 from tunemerge.util.cache import Key
 from tunemerge.util.digests import File
-from tunemerge.util.errors import Faults, InputError
-from tunemerge.util.wording import counted
+from tunemerge.util.errors import Faults
 
 _BANNED = ".banned"  # hidden, so that no logic file has this path
 _Data = Mapping[str, Sequence[File]]  # by partial, its benchmark data
@@ -87,7 +84,7 @@ class _CachedMerge(Struct):
 def merge_share(night: Night, share: Share, folder: Path) -> Share:
     faults = Faults(share.remarks.bad_input)
     for item in share.items:
-        _ban(night, item, share.remarks, faults, folder / _BANNED)
+        take_out_banned(night, item, share.remarks, faults, folder / _BANNED)
     items = {item.path: item for item in share.items if item.partials}
     groups = rival_groups(Pair(item.path, item.file, item.partials) for item in items.values())
     merger = _Merger(night, share, items, folder / _BANNED)
@@ -141,7 +138,7 @@ class _Merger:
         settings = night.config.for_architecture(header.architecture).merge
         target_name = compiler.target_name if compiler else target_for(header).name
         surroundings = Surroundings(target_name, night.custom_kernels).among(self._share.neighbours, header)
-        shipping = [_as_it_will_ship(night, file, self._banned_folder) for file in surroundings.files]
+        shipping = [as_it_will_ship(night, file, self._banned_folder) for file in surroundings.files]
         inputs = [self._inputs(pair, pooled.get(pair.path, {})) for pair in pairs]
         neighbours = [(file.path, file.digest) for file in shipping]
         key = _MergeKey(inputs, settings, neighbours, target_name, night.custom_kernels.digest)
@@ -189,36 +186,6 @@ class _Merger:
 def _holds(night: Night, pair: Pair, by_source: Mapping[str, Sequence[int]]) -> Holds:
     own = {each.file.path: by_source[each.file.path] for each in pair.partials}
     return Holds(night.config.hold, pair.path, pair.header, own)
-
-
-def _ban(night: Night, item: Item, remarks: Remarks, faults: Faults, folder: Path) -> None:
-    file, architecture = item.file, item.header.architecture
-    is_needed = night.config.includes(architecture)
-    has_banned = False
-    with faults.collect() if is_needed else suppress(InputError):
-        has_banned = file is not None and bans_for(night, item.path, architecture).are_in(file, night.cache)
-    if not (file and has_banned):
-        return
-    if not is_needed:
-        remarks.notes.append(f"{item.path} keeps a banned kernel, since `architectures` leaves it out.")
-        return
-    try:
-        update = without_banned(night, file)
-    except InputError as error:  # skipping the file would ship the kernel
-        remarks.fatal += error.faults
-        return
-    if update.text:
-        item.file, item.entries = update.text.store(folder, item.path), item.entries + update.entries
-        item.banned, item.is_emptied = update.banned, update.is_empty
-        say(f"{item.path}: {counted(len(update.banned), 'banned kernel')} taken out.")
-
-
-def _as_it_will_ship(night: Night, neighbour: LogicFile, folder: Path) -> LogicFile:
-    """A neighbour may be another share's, so each job takes the banned kernels out for itself."""
-    with suppress(InputError):  # its own share reports that
-        if text := without_banned(night, neighbour).text:
-            return text.store(folder, neighbour.path)
-    return neighbour
 
 
 def _with_data(data: _Data, incoming: Partial, base: Logic) -> Partial:

@@ -16,7 +16,7 @@ from tunemerge.night.plan import Night
 from tunemerge.night.rules.assess import Assessed
 from tunemerge.night.rules.describe import Described
 from tunemerge.night.state import Build, GateResult, Item
-from tunemerge.night.unused_settings import idle_holds, notes_on_benchmark_data
+from tunemerge.night.unused_settings import notes_on_benchmark_data, notes_on_unused_holds
 from tunemerge.release import manifest as release
 from tunemerge.report.write import write_reports
 from tunemerge.review.gates import failed_gates
@@ -40,7 +40,7 @@ def report(
     missing_kernels = sorted({reason for each in assessments for reason in each.missing_kernels})
     aftermaths = {aftermath.path: aftermath for each in assessments for aftermath in each.aftermaths}
     notes = [  # first, since they may unpack the ledger too, and two copies of a long one take much memory
-        *idle_holds(night, build.items),
+        *notes_on_unused_holds(night, build.items),
         *notes_on_benchmark_data(night, build.items),
         *(_portable(night, note) for note in remarks.notes),
         *sorted({note for each in assessments for note in each.notes}),
