@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
-from itertools import count
+from functools import cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -11,21 +10,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from tunemerge.checks.findings import Code, Finding
-from tunemerge.compiler import branches, writer
+from tunemerge.compiler import branches
 from tunemerge.compiler.keys import key_function
-from tunemerge.compiler.outputs import Member, PlannedFile, choose_files
-from tunemerge.compiler.pieces import map_header
+from tunemerge.compiler.outputs import Member, choose_files
 from tunemerge.compiler.unit import Unit, translate
 from tunemerge.gemm.call import Call, Predicate
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH
 from tunemerge.library.nodes import NodeType
-from tunemerge.library.reader import load_library
 from tunemerge.logic.headers import header_as_tuned
 from tunemerge.logic.model import Logic, Row
 from tunemerge.logic.tree import LogicFile
 from tunemerge.runtime.calls import ordinary_call
 from tunemerge.runtime.conditions import OF_THE_SIZE, can_hold_buffers, checked_mapping, tag_of
+from tunemerge.runtime.in_memory import FileInMemory, build_part, contents_of, index_of
 from tunemerge.runtime.predicates import UnknownPredicateError, holds
 from tunemerge.runtime.select import Selector
 from tunemerge.runtime.workspace import SizeMapping
@@ -61,8 +59,7 @@ def row_findings(part: Sequence[TranslatedFile], target: Target) -> Iterator[Fin
     tables = [each for each in part if _has_plain_table(each.logic)]
     contested = _contested_rows(tables, target)
     selector = _selector(tables, target) if contested else None
-    first_index = 0
-    for file, logic, unit in tables:
+    for file_number, (file, logic, unit) in enumerate(tables):
         call = ordinary_call(header_as_tuned(logic), target)
         unrunnable, unsure = _verdicts(logic, unit, call)
         if unrunnable:
@@ -75,13 +72,12 @@ def row_findings(part: Sequence[TranslatedFile], target: Target) -> Iterator[Fin
         numbers = [
             number for number in contested.get(file.path, ()) if number not in unrunnable and number not in unsure
         ]
-        if selector and (hidden := _never_picked(logic, numbers, call, selector, first_index)):
+        if selector and (hidden := _never_picked(logic, numbers, call, selector, file_number)):
             message = (
                 f"{_describe(logic, hidden[0])} is never picked for its size, since another row with the same key "
                 f"comes first{_why_same_key(logic, target)}. Remove the row that is not wanted."
             )
             yield _finding(file, Code.SHADOWED_ROW, message, len(hidden))
-        first_index += len(logic.solutions)
 
 
 def _has_plain_table(logic: Logic) -> bool:
@@ -114,11 +110,10 @@ def _verdicts(logic: Logic, unit: Unit, call: Call) -> _Verdicts:
     """Each distinct predicate is asked once, for all the rows of the solutions that have it."""
     holders: dict[bytes, list[int]] = defaultdict(list)
     tasks: dict[SizeMapping, list[int]] = defaultdict(list)
-    header = map_header(unit.count_before_index)
-    for position, fields in enumerate(unit.before_index):
-        for packed in msgspec.msgpack.decode(header + fields, type=_Record).problem_predicate.value:
+    for position, record in enumerate(map(unit.record, range(len(logic.solutions)))):
+        for packed in msgspec.msgpack.decode(record, type=_Record).problem_predicate.value:
             holders[bytes(packed)].append(position)
-        if mapping := checked_mapping(header + fields):
+        if mapping := checked_mapping(record):
             tasks[mapping].append(position)
     sizes = np.array(_sizes(logic.rows), np.int64)
     positions = np.array([row.position for row in logic.rows])
@@ -167,18 +162,17 @@ def _contested_rows(tables: Sequence[TranslatedFile], target: Target) -> dict[st
 
 
 def _selector(tables: Sequence[TranslatedFile], target: Target) -> Selector:
-    """The part, built in memory. Its solutions are numbered in order, and their names spell every parameter."""
-    indices = count()
-    members = [Member(file, [next(indices) for _ in logic.solutions]) for file, logic, _ in tables]
-    units = {file.path: unit for file, _, unit in tables}
-    every_key = {column.key for column in target.name_columns}
-    pieces = writer.encode(PlannedFile("part", "part", members), target, every_key, lambda file: units[file.path])
-    library = load_library(b"".join(pieces), "part")
+    """A selector that starts in the part, so that every call reaches its tables."""
+    files = [
+        FileInMemory(file.location, file.header, partial(contents_of, unit, file.header, target))
+        for file, _, unit in tables
+    ]
+    library = build_part("part", enumerate(files), target)
     return Selector(library, lambda _: library)
 
 
 @np.errstate(divide="ignore")
-def _never_picked(logic: Logic, numbers: list[int], call: Call, selector: Selector, first_index: int) -> list[int]:
+def _never_picked(logic: Logic, numbers: list[int], call: Call, selector: Selector, file_number: int) -> list[int]:
     """Of these rows, those whose kernel gets no call of their size."""
     kind, library = logic.header.kind, selector.root
 
@@ -195,7 +189,7 @@ def _never_picked(logic: Logic, numbers: list[int], call: Call, selector: Select
         return []
     hidden = []
     for number, row, choice in zip(numbers, rows, choices, strict=True):
-        own = first_index + row.position
+        own = index_of(file_number, row.position)
         if kind in choice.passed:
             hidden.append(number)
         elif choice.index is not None and choice.table == kind and choice.name != library.names[own]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tunemerge.compiler.keys import key_function
 from tunemerge.compiler.names import NameParts, Variation, split_names
-from tunemerge.compiler.pieces import pack_entries
+from tunemerge.compiler.pieces import map_header, pack_entries
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.problem import Problem
 from tunemerge.gemm.size import Size
@@ -38,6 +38,10 @@ class Unit(Struct, array_like=True):
     speeds: list[int | float]
     model: Any
     is_empty: bool  # it gets no table, since an empty one can crash the runtime
+
+    def record(self, position: int) -> bytes:
+        """A solution's packed record as far as the runtime's choice reads it, so without its names and index."""
+        return map_header(self.count_before_index) + self.before_index[position]
 
 
 class Summary(Struct, array_like=True):

@@ -2,24 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
-from itertools import chain
+from functools import cached_property
 from operator import attrgetter
-from typing import cast
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from tunemerge.compiler import branches, writer
 from tunemerge.compiler.keys import key_function
-from tunemerge.compiler.outputs import Member
-from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of, translate
+from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.problem import Problem
 from tunemerge.gemm.size import Size
-from tunemerge.library.nodes import NodeType, RowsNode, TableNode
-from tunemerge.library.reader import Library
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Header, Logic, Row
@@ -31,15 +25,15 @@ from tunemerge.merging.ledger import WINNING
 from tunemerge.merging.neighbours import Surroundings, rivalry_of
 from tunemerge.runtime.calls import ordinary_call
 from tunemerge.runtime.conditions import can_run
+from tunemerge.runtime.in_memory import Contents, FileInMemory, columns_of, index_of, place_of, selector_of
 from tunemerge.runtime.predicates import Mask, Sizes
-from tunemerge.runtime.select import Choice, Choices, Selector
-from tunemerge.runtime.tables import Columns, Rows, put_in_place
-from tunemerge.targets.base import ALWAYS, Step
+from tunemerge.runtime.select import Choice, Choices
+from tunemerge.runtime.tables import Rows
+from tunemerge.targets.base import ALWAYS
 from tunemerge.util.packing import pack
 
 _CONDITIONS = ("hardwarePredicate", "problemPredicate", "taskPredicate")
 _READ_BY_THE_CHOICE = (*_CONDITIONS, "sizeMapping")  # a task's WorkspaceCheck has no value of its own
-_INDICES_PER_TABLE = 1 << 32  # so an index tells its table and its position there
 
 
 class Pick(msgspec.Struct, frozen=True, gc=False):
@@ -66,11 +60,12 @@ class FileInLibrary:
     def __init__(self, file: LogicFile, draft: Draft | None, number: int, surroundings: Surroundings) -> None:
         self.path, self.header, self.draft = file.path, file.header, draft
         self.part = surroundings.target.part_name(file.header)
-        self.first_index = number * _INDICES_PER_TABLE
+        self.first_index = index_of(number, 0)
         self.file = file
         self.length = file.header.size_length
         self._surroundings = surroundings
         self._key_of = key_function(file.header, surroundings.target)
+        self._is_merged = False
         self._winners: list[Decision] = []
         self._by_key: dict[Size, list[Decision]] | None = None  # few merges ask by key
         self._by_size: dict[Size, list[Decision]] | None = None
@@ -115,30 +110,17 @@ class FileInLibrary:
             self._records[position] = pack({key: fields[key] for key in _READ_BY_THE_CHOICE if key in fields})
         return self._records[position]
 
-    def rows(self, *, is_merged: bool) -> Sequence[Row]:
-        if self.header.kind not in TABLE_KINDS:
-            return ()
-        return self.draft.table(self._positions.__getitem__) if self.draft and is_merged else self.base.rows
-
-    def leaves(self, rows: Sequence[Row]) -> list[tuple[Step, branches.Leaf]]:
-        """As the compiler makes them, but with one row only. `columns` has them all, and is far cheaper."""
-        target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
-        unit, _ = translate(replace(self.base, solutions=(), rows=tuple(rows[:1])), target, custom_kernels)
-        if self.header.kind not in TABLE_KINDS:
-            unit.is_empty = not self.kernels
-        member = Member(self.file, list(range(self.first_index, self.first_index + len(self.kernels))))
-        return branches.leaves(member, unit, target)
-
-    def columns(self, rows: Sequence[Row]) -> Columns:
-        numbers = chain.from_iterable(map(self._key_of, map(attrgetter("size"), rows)))
-        keys = np.fromiter(numbers, np.int64).reshape(len(rows), -1)
-        speeds = np.fromiter(map(attrgetter("efficiency"), rows), np.float64)
-        positions = np.fromiter(map(attrgetter("position"), rows), np.int64)
-        has_speeds = self.header.kind != Kind.GRID_BASED
-        return Columns(keys, speeds if has_speeds else np.zeros(len(rows)), self.first_index + positions)
+    def contents(self) -> Contents:
+        """What the file puts into the library: the base's rows, until `update` is called."""
+        rows: Sequence[Row] = self.base.rows
+        if self.draft and self._is_merged and self.header.kind in TABLE_KINDS:
+            rows = self.draft.table(self._positions.__getitem__)
+        columns = columns_of(rows, self.header, self._surroundings.target)
+        return Contents(columns, len(self.kernels), self.record, model=self.base.model)
 
     def update(self) -> None:
         """Takes in the draft's present decisions."""
+        self._is_merged = True
         self._winners = [each for each in self.draft.decisions if each.outcome in WINNING] if self.draft else []
         self._by_key = self._by_size = None
 
@@ -152,10 +134,10 @@ class FileInLibrary:
             self._by_size = self._winners_by(self.size_of)
         return self._by_size.get(size, ())
 
-    def _winners_by(self, place_of: Callable[[Offer], Size]) -> dict[Size, list[Decision]]:
+    def _winners_by(self, locate: Callable[[Offer], Size]) -> dict[Size, list[Decision]]:
         found: dict[Size, list[Decision]] = {}
         for decision in self._winners:
-            if (place := place_of(decision.offer)) in found:
+            if (place := locate(decision.offer)) in found:
                 found[place].append(decision)
             else:
                 found[place] = [decision]  # smaller than a list that has grown
@@ -225,7 +207,8 @@ class Runtime:
             for number, path in enumerate(sorted(files))
         ]
         self.drafted = [table for table in self._tables if table.draft]
-        self._selector = Selector(self._master, partial(_part, self._tables, is_merged=False))
+        in_memory = [FileInMemory(table.file.location, table.header, table.contents) for table in self._tables]
+        self._selector = selector_of(in_memory, surroundings.target)
 
     def tables_for(self, header: Header) -> list[FileInLibrary]:
         """Those with rows for this problem and hardware."""
@@ -246,7 +229,7 @@ class Runtime:
         """Takes in the drafts' present decisions."""
         for table in self.drafted:
             table.update()
-        self._selector = Selector(self._master, partial(_part, self._tables, is_merged=True))
+        self._selector.forget_parts()
 
     def choices(self, header: Header, sizes: Sizes) -> Choices:
         """In the base's library, until `update` is called."""
@@ -258,32 +241,6 @@ class Runtime:
     def pick(self, choice: Choice) -> Pick:
         if choice.index is None:
             return Pick(doubt=choice.unknown and f"In its place {choice.unknown}.")
-        number, position = divmod(choice.index, _INDICES_PER_TABLE)
+        number, position = place_of(choice.index)
         table = self._tables[number]
         return Pick(table, position, choice.row, table.doubts.get(position, ""))
-
-    @cached_property
-    def _master(self) -> Library:
-        members = [Member(table.file, [], table.part) for table in self._tables]
-        return Library("master", writer.master_tree(members, self._surroundings.target), {}, {}, {}, None)
-
-
-def _part(tables: Sequence[FileInLibrary], name: str, *, is_merged: bool) -> Library:
-    """No method, since a runtime and its selector would then keep each other in memory."""
-    root = branches.Branch(NodeType.PROBLEM)
-    records: dict[int, bytes] = {}
-    columns: dict[bytes, list[Columns]] = defaultdict(list)  # by the row of the root that leads to them
-    for table in tables:
-        if table.part == name:
-            rows = table.rows(is_merged=is_merged)
-            records |= {table.first_index + at: table.record(at) for at in set(map(attrgetter("position"), rows))}
-            for step, leaf in table.leaves(rows):
-                root.add([step], leaf)
-                if rows:
-                    columns[pack(step.choice)].append(table.columns(rows))
-            del rows  # a merged table's are new, and the sorting below needs the memory
-    tree = cast(RowsNode, root.node())
-    for row in tree["rows"]:
-        if (place := pack(row["predicate"])) in columns:
-            put_in_place(cast(TableNode, row["library"]), Columns.joined(columns.pop(place)))
-    return Library(name, tree, records, {}, {}, None)

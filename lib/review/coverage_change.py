@@ -10,7 +10,7 @@ from tunemerge.gemm.hardware import FALLBACK, without_revision
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
-from tunemerge.review.impact import selector_of
+from tunemerge.review.impact import tree_selector
 from tunemerge.runtime.coverage import each_covered
 from tunemerge.runtime.coverage_records import CallChange, GpuCoverage, Match, Service
 from tunemerge.runtime.logged_calls import LibraryOnGpu
@@ -105,7 +105,7 @@ class CoverageChange:
         changed = {file.path: file for file in (*old, *new) if (file.path, file.digest) not in unchanged}
         calls = Counter({call: count for call, count in self._calls.items() if call.types and call.transposes})
         bare = {call: count for call, count in self._calls.items() if call not in calls}
-        offers = problems_in(selector_of(self._compiler, list(changed.values())).root) if changed and bare else []
+        offers = problems_in(tree_selector(self._compiler, list(changed.values())).root) if changed and bare else []
         problems = list(dict.fromkeys((offer.types, offer.transposes) for offer in offers))
         for call, count in bare.items():
             for types, transposes in problems:
@@ -123,7 +123,7 @@ class CoverageChange:
                 line.choice.name,
                 line.problem if line.offer else "",
             )
-            for line in each_covered(LibraryOnGpu(selector_of(self._compiler, tree), gpu.request), calls)
+            for line in each_covered(LibraryOnGpu(tree_selector(self._compiler, tree), gpu.request), calls)
         ]
 
 

@@ -2,23 +2,19 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from itertools import count, product
+from itertools import product
 
-from tunemerge.compiler import writer
 from tunemerge.compiler.build import Compiler
-from tunemerge.compiler.outputs import Member, PlannedFile
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
-from tunemerge.library import nodes
-from tunemerge.library.reader import Library, load_library
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.neighbours import may_answer_for
 from tunemerge.review.records import Impact, Move
 from tunemerge.runtime.calls import ordinary_call
 from tunemerge.runtime.coverage import tile_finder
+from tunemerge.runtime.in_memory import Contents, FileInMemory, contents_of, selector_of
 from tunemerge.runtime.select import Choice, Selector
-from tunemerge.runtime.tables import put_in_place
 from tunemerge.util.cache import Key
 
 _SIDES = (1, 8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384)
@@ -64,33 +60,20 @@ class Impacts:
         return impacts
 
 
-def selector_of(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
-    """A library that is built in memory as far as a search reaches. Names spell every parameter."""
-    target = compiler.target
-    members = [Member(file, [], target.part_name(file.header)) for file in tree]
-    every_key = {column.key for column in target.name_columns}
+def tree_selector(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
+    """A selector for the library that these files would give."""
 
-    def build(output: PlannedFile) -> Library:
-        return load_library(b"".join(writer.encode(output, target, every_key, compiler.unit)), output.path)
+    def read(file: LogicFile) -> Contents:
+        return contents_of(compiler.unit(file), file.header, compiler.target)
 
-    def build_part(name: str) -> Library:
-        inside = [member for member in members if member.part == name]
-        free_indices = count()
-        for member in inside:
-            member.indices = [next(free_indices) for _ in compiler.summary(member.file).stored_indices]
-        part = build(PlannedFile(name, "part", inside))
-        for leaf in nodes.leaves(part.tree):
-            if nodes.is_table(leaf) and leaf["table"]:
-                put_in_place(leaf)
-        return part
-
-    return Selector(build(PlannedFile("master", "master", members)), build_part)
+    files = [FileInMemory(file.location, file.header, partial(read, file)) for file in tree]
+    return selector_of(files, compiler.target)
 
 
 def _impact(
     file: LogicFile, trees: Sequence[Sequence[LogicFile]], compiler: Compiler, workload: Sequence[WorkloadCall]
 ) -> Impact:
-    old, new = (selector_of(compiler, tree) for tree in trees)
+    old, new = (tree_selector(compiler, tree) for tree in trees)
     call = ordinary_call(file.header, compiler.target)
     own = dict.fromkeys(each.size for each in workload if each.is_for(call))
     sizes = list(own | dict.fromkeys(SWEEP))

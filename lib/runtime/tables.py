@@ -79,9 +79,9 @@ class LoadedTable(NamedTuple):
         return cls(columns, keys[order], speeds[order], solutions, indices)
 
 
-def put_in_place(node: TableNode, rows: Columns | None = None) -> None:
+def put_in_place(node: TableNode, rows: Columns) -> None:
     """Gives a node of a library in memory its `LoadedTable`, which is far smaller than a list of rows."""
-    cast(dict[str, object], node)["table"] = LoadedTable.loaded(node, rows) if rows else LoadedTable.of(node)
+    cast(dict[str, object], node)["table"] = LoadedTable.loaded(node, rows)
 
 
 def _if_usable(table: LoadedTable, rows: Rows, usable: Mask) -> Rows:
