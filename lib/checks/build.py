@@ -18,6 +18,7 @@ from tunemerge.gemm.call import Call, Predicate
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH
 from tunemerge.library.nodes import NodeType
+from tunemerge.library.record import RecordView, SizeMapping
 from tunemerge.logic.headers import header_as_tuned
 from tunemerge.logic.model import Logic, Row
 from tunemerge.logic.tree import LogicFile
@@ -26,10 +27,10 @@ from tunemerge.runtime.conditions import OF_THE_SIZE, can_hold_buffers, checked_
 from tunemerge.runtime.in_memory import FileInMemory, build_part, contents_of, index_of
 from tunemerge.runtime.predicates import UnknownPredicateError, holds
 from tunemerge.runtime.select import Selector
-from tunemerge.runtime.workspace import SizeMapping
 from tunemerge.targets.base import MALFORMED, NotCompilableError, Target
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.errors import InputError
+from tunemerge.util.packing import unpack
 from tunemerge.util.wording import counted
 
 
@@ -37,14 +38,6 @@ class TranslatedFile(NamedTuple):
     file: LogicFile
     logic: Logic
     unit: Unit
-
-
-class _And(msgspec.Struct):
-    value: list[msgspec.Raw]
-
-
-class _Record(msgspec.Struct, rename="camel"):
-    problem_predicate: _And
 
 
 class _Verdicts(NamedTuple):
@@ -110,9 +103,10 @@ def _verdicts(logic: Logic, unit: Unit, call: Call) -> _Verdicts:
     """Each distinct predicate is asked once, for all the rows of the solutions that have it."""
     holders: dict[bytes, list[int]] = defaultdict(list)
     tasks: dict[SizeMapping, list[int]] = defaultdict(list)
-    for position, record in enumerate(map(unit.record, range(len(logic.solutions)))):
-        for packed in msgspec.msgpack.decode(record, type=_Record).problem_predicate.value:
-            holders[bytes(packed)].append(position)
+    for position in range(len(logic.solutions)):
+        record = unpack(unit.record(position), RecordView)
+        for condition in record.problem_conditions():
+            holders[condition].append(position)
         if mapping := checked_mapping(record):
             tasks[mapping].append(position)
     sizes = np.array(_sizes(logic.rows), np.int64)
@@ -179,7 +173,7 @@ def _never_picked(logic: Logic, numbers: list[int], call: Call, selector: Select
     @cache
     def demands(index: int) -> frozenset[bytes]:
         """What a solution asks of a call besides its size."""
-        conditions = map(bytes, library.solution_as(index, _Record).problem_predicate.value)
+        conditions = library.record(index).problem_conditions()
         return frozenset(each for each in conditions if tag_of(msgspec.msgpack.decode(each)) not in OF_THE_SIZE)
 
     rows = [logic.rows[number] for number in numbers]

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -160,10 +160,6 @@ class LibraryFindings(NamedTuple):
     without_code_objects: list[Path]  # the folders whose kernels could not be looked up
 
 
-class _Record(msgspec.Struct, rename="camel"):
-    size_mapping: dict[str, Any] = {}
-
-
 def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults) -> LibraryFindings:
     """`paths` are the `library_files` of `root`."""
     folders = sorted({Path(path).parent for path in paths.values()})
@@ -217,7 +213,7 @@ def _facts_of(name: str, library: reader.Library) -> Facts:
     facts = Facts(name, library.path, nodes.parts_in(library.tree), list(library.packed))
     for index in facts.indices:
         record = library.solution_as(index, dict[str, msgspec.Raw])
-        size_mapping = library.solution_as(index, _Record).size_mapping
+        size_mapping = library.record(index).settings()
         facts.key_sets.add(frozenset((*record, *size_mapping)))
         facts.splits_k |= size_mapping.get("globalSplitU", 1) != 1
     if facts.indices and (target := target_of_record(library.solution(facts.indices[0]))):

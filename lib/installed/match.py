@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import msgspec
-
 from tunemerge.compiler.keys import key_function
 from tunemerge.compiler.unit import has_empty_table
 from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS, Kind
@@ -13,6 +11,7 @@ from tunemerge.gemm.size import Size
 from tunemerge.installed.routes import Routes, leaf_for, problem_test
 from tunemerge.library import nodes
 from tunemerge.library.reader import Library
+from tunemerge.library.record import RecordView
 from tunemerge.logic.model import Logic
 from tunemerge.logic.tree import LogicFile
 from tunemerge.targets.base import Target, capitals
@@ -36,6 +35,7 @@ _NO_RECORD = "has no record"
 
 _Use = tuple[int, Size, str]  # a row: the `id` of its table, its key and its speed. A list's row has only the first.
 _Uses = tuple[_Use, ...]  # a solution's rows, sorted
+_Unclaimed = dict[_Uses, dict[int, RecordView]]  # records by their rows, and then by their place in the file
 
 
 class NotBuiltFromError(InputError):
@@ -48,17 +48,6 @@ class NotBuiltFromError(InputError):
     def __reduce__(self) -> tuple[Any, ...]:
         """It passes between processes as a plain `InputError`, since its own arguments are not kept."""
         return InputError, self.faults
-
-
-class _Record(msgspec.Struct, rename="camel"):
-    index: int
-    name: str
-    problem_type: msgspec.Raw
-    size_mapping: dict[str, Any]
-    library_logic_index: int | None = None
-
-
-_Unclaimed = dict[_Uses, dict[int, _Record]]  # records by their rows, and then by their place in the file
 
 
 def match(library: Library, logic_files: Iterable[LogicFile], target: Target) -> dict[str, list[int]]:
@@ -107,7 +96,7 @@ def _records_by_uses(library: Library) -> _Unclaimed:
                 uses[index].append(_listed_in(id(leaf)))
     records: _Unclaimed = defaultdict(dict)
     for place, index in enumerate(library.packed):
-        records[tuple(sorted(uses[index]))][place] = library.solution_as(index, _Record)
+        records[tuple(sorted(uses[index]))][place] = library.record(index)
     return records
 
 
@@ -126,7 +115,7 @@ def _logic_uses(logic: Logic, leaf_id: int, target: Target) -> list[_Uses]:
 
 def _claim(
     library: Library, file: LogicFile, logic: Logic, uses: list[_Uses], unclaimed: _Unclaimed, target: Target
-) -> list[_Record]:
+) -> list[RecordView]:
     """Takes the records of one file's solutions out of `unclaimed`. A position is in the logic, a place in the file."""
     is_our_problem = problem_test(file.header, target)
     candidates = [unclaimed[own] for own in uses]  # looked up once, since hashing a solution's rows reads them all
@@ -154,7 +143,7 @@ def _claim(
             why = _row_difference(uses[position], unclaimed)
         raise NotBuiltFromError(library.path, f"solution {position} of {file.path} {why}")
 
-    claimed: list[tuple[int, _Record]] = []
+    claimed: list[tuple[int, RecordView]] = []
     place = None
     try:
         for position in range(len(uses)):
@@ -181,13 +170,13 @@ def _row_difference(own: _Uses, unclaimed: _Unclaimed) -> str:
     return _NO_RECORD
 
 
-def _difference(params: Mapping[str, Any], record: _Record) -> str | None:
+def _difference(params: Mapping[str, Any], record: RecordView) -> str | None:
     """Why a record cannot be this solution's, if it cannot."""
     if record.library_logic_index not in (None, params.get("SolutionIndex", -1)):
         return f"has SolutionIndex {params.get('SolutionIndex')}, against {record.library_logic_index} installed"
     if name := params.get("CustomKernelName"):  # its other settings come from its source
         return None if name == record.name else f"is the custom kernel {name}, against {record.name} installed"
-    for key, stored, installed in _settings_to_compare(params, record.size_mapping):
+    for key, stored, installed in _settings_to_compare(params, record.settings()):
         as_in_logic = tuple(installed) if isinstance(installed, list) else installed
         if stored is not None and installed is not None and stored != as_in_logic:
             return f"has {key} {stored}, against {installed} installed"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import msgspec
 
 from tunemerge.library import file_names, nodes
+from tunemerge.library.record import RecordView
 from tunemerge.util import files
 from tunemerge.util.errors import InputError, describe_os_error
 
@@ -143,6 +144,9 @@ class Library(NamedTuple):
 
     def solution(self, index: int) -> dict[str, Any]:
         return self.solution_as(index, dict[str, Any])
+
+    def record(self, index: int) -> RecordView:
+        return self.solution_as(index, RecordView)
 
     def solution_as(self, index: int, kind: type[T]) -> T:
         if index not in self.packed:

@@ -11,8 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from tunemerge.gemm.hardware import FALLBACK, architectures_in, without_revision
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.code_objects import Image, read_code_object
@@ -40,14 +38,6 @@ class MissingKernel(NamedTuple):
         if self.built_for:
             return f"{self.code_object} is built for {self.built_for}, so {self.architecture} lacks {self.kernel}"
         return f"{self.code_object} lacks the kernel {self.kernel}"
-
-
-class _SizeMapping(msgspec.Struct, rename="camel"):
-    source_kernel: bool = False
-
-
-class _Record(msgspec.Struct, rename="camel"):
-    size_mapping: _SizeMapping = msgspec.field(default_factory=_SizeMapping)
 
 
 def has_code_objects(folder: str | Path) -> bool:
@@ -78,7 +68,7 @@ class CodeObjects:
         with reader.well_formed(library.path):
             for architectures, indices in self._named_indices(library).items():
                 for index in indices & library.packed.keys():
-                    is_source = library.solution_as(index, _Record).size_mapping.source_kernel
+                    is_source = library.record(index).settings().get("sourceKernel", False)
                     for architecture in architectures:
                         name = _code_object_name(stem, architecture, is_source)
                         needs[Need(name, architecture)].add(library.kernel_names[index])

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-import msgspec
-
 from tunemerge.gemm.call import Call
 from tunemerge.planning.bench_options import CannotSearch, search_arguments
 from tunemerge.planning.extract import TIMED_CALLS, WARM_UP_CALLS
@@ -77,10 +75,6 @@ class Task(NamedTuple):
         return _START_SECONDS + kernels * (WARM_UP_CALLS + TIMED_CALLS) * one_call
 
 
-class _Record(msgspec.Struct, rename="camel"):
-    problem_type: msgspec.Raw
-
-
 def short_digest(text: str) -> str:
     return files.digest(text.encode())[:8]
 
@@ -121,7 +115,7 @@ def _row_of(line: Covered) -> object:
     choice = line.choice
     if choice.library is None or choice.index is None:
         return line.call.size, line.types, line.transposes, line.call.features
-    return line.call.size, bytes(choice.library.solution_as(choice.index, _Record).problem_type)
+    return line.call.size, bytes(choice.library.record(choice.index).problem_type)
 
 
 def _count_holding(share: float, amounts: Sequence[int]) -> int:

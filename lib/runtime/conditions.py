@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 
 from tunemerge.gemm.call import Call, Predicate
-from tunemerge.library.reader import Library
+from tunemerge.library.reader import Library, well_formed
+from tunemerge.library.record import RecordView, SizeMapping
 from tunemerge.runtime.predicates import Mask, Sizes, UnknownPredicateError, Verdict, holds
 from tunemerge.runtime.tables import Rows
-from tunemerge.runtime.workspace import SizeMapping, TaskRecord, fits_task
+from tunemerge.runtime.workspace import fits_task
 from tunemerge.util.packing import pack, unpack
 
 _Condition = bytes | SizeMapping  # a packed predicate, or the buffers that must fit the workspace
-_decode_members = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 # The predicates that the size and the GPU settle. Any other may hold for one call of a size and fail for the next.
 OF_THE_SIZE = frozenset(
     "AIGreaterThanEqual AILessThanEqual BatchSizeEqual BoundSizeMultiple BufferLoadOffsetLimitCheck "
@@ -30,34 +30,16 @@ OF_THE_SIZE = frozenset(
 )
 
 
-class _PackedPredicate(msgspec.Struct):
-    type: str
-    value: msgspec.Raw = msgspec.Raw()
-
-
-_decode_predicate = msgspec.msgpack.Decoder(_PackedPredicate).decode
-
-
-class _Record(TaskRecord, rename="camel", kw_only=True):
-    problem_predicate: msgspec.Raw
-    hardware_predicate: msgspec.Raw
-
-    def conditions(self) -> list[_Condition]:
-        of_problem = _decode_predicate(self.problem_predicate)
-        members = _decode_members(of_problem.value) if of_problem.type == "And" else [self.problem_predicate]
-        packed = map(bytes, (self.hardware_predicate, *members))
-        return [*packed, self.size_mapping] if self.checks_workspace else [*packed]
-
-
 class Conditions:
     """Those of some solutions, which are named by their positions. Most recur in many, and are asked once."""
 
     def __init__(self, library: Library, indices: Sequence[int]) -> None:
         self._count = len(indices)
         self._holders: dict[_Condition, list[int]] = defaultdict(list)
-        for position, index in enumerate(indices):
-            for condition in library.solution_as(index, _Record).conditions():
-                self._holders[condition].append(position)
+        with well_formed(library.path):
+            for position, index in enumerate(indices):
+                for condition in _conditions_of(library.record(index)):
+                    self._holders[condition].append(position)
 
     def usable(self, call: Call, sizes: Sizes) -> Mask:
         """For each size, which of the solutions accept it."""
@@ -81,6 +63,14 @@ class Conditions:
         return accepted
 
 
+def _conditions_of(record: RecordView) -> list[_Condition]:
+    if not record.hardware_predicate:
+        raise KeyError("hardwarePredicate")
+    mapping = record.mapping()
+    predicates = [bytes(record.hardware_predicate), *record.problem_conditions()]
+    return [*predicates, mapping] if record.checks_workspace() else [*predicates]
+
+
 def _verdict(condition: _Condition, call: Call, sizes: Sizes) -> Verdict:
     if isinstance(condition, bytes):
         return holds(msgspec.msgpack.decode(condition), call, sizes)
@@ -93,7 +83,7 @@ def _verdict(condition: _Condition, call: Call, sizes: Sizes) -> Verdict:
 def can_run(record: Mapping[str, Any], call: Call, sizes: Sizes) -> Mask:
     """A condition that is not modelled is taken to hold, so a False is certain."""
     verdicts = np.ones(len(sizes), np.bool_)
-    if mapping := checked_mapping(pack(record)):
+    if mapping := checked_mapping(unpack(pack(record), RecordView)):
         verdicts = can_hold_buffers(mapping, call, sizes)
     for condition in record["problemPredicate"].get("value", ()):
         if tag_of(condition) in OF_THE_SIZE:
@@ -102,13 +92,12 @@ def can_run(record: Mapping[str, Any], call: Call, sizes: Sizes) -> Mask:
     return verdicts
 
 
-def checked_mapping(packed_record: bytes) -> SizeMapping | None:
+def checked_mapping(record: RecordView) -> SizeMapping | None:
     """The size mapping of a solution whose task predicate limits its buffers."""
     try:
-        task = unpack(packed_record, TaskRecord)
+        return record.mapping() if record.checks_workspace() else None
     except msgspec.ValidationError:  # a hand-edited kernel may have any value
         return None
-    return task.size_mapping if task.checks_workspace else None
 
 
 def can_hold_buffers(mapping: SizeMapping, call: Call, sizes: Sizes) -> Mask:

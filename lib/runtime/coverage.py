@@ -67,14 +67,6 @@ class CallTotal(Struct, frozen=True):
     share: float
 
 
-class _Shape(Struct, rename="camel"):
-    macro_tile: tuple[int, ...]
-
-
-class _Record(Struct, rename="camel"):
-    size_mapping: _Shape
-
-
 def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
     """With the most work first."""
     lines: dict[tuple[object, ...], Covered] = {}
@@ -162,7 +154,7 @@ def tile_finder() -> Callable[[Choice], Size]:
         key = (id(choice.library), choice.index)
         if key not in tiles:
             with well_formed(choice.library.path):
-                tiles[key] = choice.library.solution_as(choice.index, _Record).size_mapping.macro_tile[:2]
+                tiles[key] = choice.library.record(choice.index).mapping().macro_tile[:2]
         return tiles[key]
 
     return tile_of

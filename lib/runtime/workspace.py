@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from tunemerge.gemm.call import Call
+from tunemerge.library.record import SizeMapping
 
 _Sizes = NDArray[np.int64]
 _Verdict = bool | NDArray[np.bool_]
@@ -19,30 +19,6 @@ _FLAG_BYTES = 4
 _AUTOMATIC = -1
 _TENSOR_A, _TENSOR_B, _TENSOR_D = 0, 1, 3
 _COMPUTE_BYTES = {"Half": 2, "Double": 8}  # any other has 4
-
-
-class SizeMapping(msgspec.Struct, frozen=True, rename="camel"):
-    """The part of a solution's record that its workspace depends on."""
-
-    macro_tile: tuple[int, ...] = (1, 1, 1)
-    global_split_u: int = 1
-    stream_k: int = 0
-    stream_k_atomic: int = 0
-    workspace_size_per_elem_c: int = 0
-    workspace_size_per_elem_bias: int = 0
-
-
-class TaskRecord(msgspec.Struct, rename="camel"):
-    """The part of a solution's record that says whether its workspace is checked apart from its problem."""
-
-    task_predicate: dict[str, Any] = {}
-    size_mapping: SizeMapping = SizeMapping()
-
-    @property
-    def checks_workspace(self) -> bool:
-        task = self.task_predicate
-        members = task["value"] if task.get("type") == "And" else [task]
-        return any(member.get("type") == "WorkspaceCheck" for member in members)
 
 
 def rocblas_workspace(architecture: str) -> int:

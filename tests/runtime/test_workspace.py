@@ -5,9 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from helpers import CLASSIC, LITE, put, tuned
+from tunemerge.library.record import SizeMapping
 from tunemerge.runtime.calls import call_for
 from tunemerge.runtime.conditions import can_run
-from tunemerge.runtime.workspace import SizeMapping, fits_as_listed, fits_task
+from tunemerge.runtime.workspace import fits_as_listed, fits_task
 from tunemerge.targets.registry import target_for
 
 ROCBLAS, HIPBLASLT = (call_for(header, target_for(header)) for header in (CLASSIC, LITE))
