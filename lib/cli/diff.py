@@ -142,8 +142,7 @@ def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], c
     from tunemerge.compiler.build import Compiler
     from tunemerge.formats.calls import Workload, read_workload
     from tunemerge.report.write import write_reports
-    from tunemerge.review.coverage_change import CoverageChange
-    from tunemerge.review.impact import Impacts
+    from tunemerge.review.impact import assess_change
     from tunemerge.review.records import Review
     from tunemerge.targets.custom_kernels import CustomKernels
     from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
@@ -154,10 +153,9 @@ def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], c
     with faults.collect():
         compiler = Compiler.for_tree([*old, *new], cache, custom_kernels=custom_kernels)
         old, new = (compiler.choose(tree)[0] for tree in (old, new))
-        review.impacts = Impacts(compiler, old, new, list(workload.calls)).of({change.path for change in changes})
-        if workload.calls:
-            coverage = CoverageChange(compiler, old, new, workload.calls)
-            review.coverage = coverage.on(coverage.gpus)
+        changed = {change.path for change in changes}
+        review.impacts, coverage = assess_change(compiler, old, new, changed, workload.calls)
+        review.coverage = coverage if workload.calls else None
     cache.trim(COMMAND_CACHE_BYTES)
     review.notes = [*workload.notes, *(f"No selection impact: {fault}" for fault in faults.messages)]
     tell("note", review.notes)

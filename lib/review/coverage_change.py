@@ -10,9 +10,9 @@ from tunemerge.gemm.hardware import FALLBACK, without_revision
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.model import Header
 from tunemerge.logic.tree import LogicFile
-from tunemerge.review.impact import tree_selector
 from tunemerge.runtime.coverage import each_covered
 from tunemerge.runtime.coverage_records import CallChange, GpuCoverage, Match, Service
+from tunemerge.runtime.in_memory import selector_of_tree
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.requests import Request, problems_in
 from tunemerge.targets.base import MALFORMED
@@ -55,7 +55,9 @@ class _CoverageKey(Key, frozen=True):
     custom_kernels: str
 
 
-class _Answer(NamedTuple):
+class _ServedCall(NamedTuple):
+    """What one version of a tree gives a call."""
+
     service: Service
     kernel: str = ""  # its name, which spells every parameter
     problem: str = ""
@@ -84,10 +86,10 @@ class CoverageChange:
     def _on(self, gpu: Gpu, old: list[LogicFile], new: list[LogicFile]) -> GpuCoverage:
         try:
             calls = self._with_problems(gpu, old, new)
-            before, after = (self._answers(gpu, tree, list(calls)) for tree in (old, new))
+            before, after = (self._served_calls(gpu, tree, list(calls)) for tree in (old, new))
         except (InputError, *MALFORMED):  # an installed release may hold what no target can compile
             return GpuCoverage(str(gpu), [], f"its logic is beyond {self._compiler.target_name}")
-        if not any(answer.problem for answer in (*before, *after)):
+        if not any(served.problem for served in (*before, *after)):
             return GpuCoverage(str(gpu), [])
         lines: dict[tuple[object, ...], CallChange] = {}
         for (call, count), was, now in zip(calls.items(), before, after, strict=True):
@@ -105,7 +107,9 @@ class CoverageChange:
         changed = {file.path: file for file in (*old, *new) if (file.path, file.digest) not in unchanged}
         calls = Counter({call: count for call, count in self._calls.items() if call.types and call.transposes})
         bare = {call: count for call, count in self._calls.items() if call not in calls}
-        offers = problems_in(tree_selector(self._compiler, list(changed.values())).root) if changed and bare else []
+        offers = []
+        if changed and bare:
+            offers = problems_in(selector_of_tree(self._compiler, list(changed.values())).root)
         problems = list(dict.fromkeys((offer.types, offer.transposes) for offer in offers))
         for call, count in bare.items():
             for types, transposes in problems:
@@ -113,17 +117,17 @@ class CoverageChange:
                     calls[call._replace(types=types, transposes=transposes)] += count
         return calls
 
-    def _answers(self, gpu: Gpu, tree: list[LogicFile], calls: list[WorkloadCall]) -> list[_Answer]:
+    def _served_calls(self, gpu: Gpu, tree: list[LogicFile], calls: list[WorkloadCall]) -> list[_ServedCall]:
         """They hold on to no library, so that only one version is in memory."""
         if not tree or not calls:
-            return [_Answer(Service(Match.NONE))] * len(calls)
+            return [_ServedCall(Service(Match.NONE))] * len(calls)
         return [
-            _Answer(
+            _ServedCall(
                 Service(line.match, line.choice.row, line.tile, line.fill),
                 line.choice.name,
                 line.problem if line.offer else "",
             )
-            for line in each_covered(LibraryOnGpu(tree_selector(self._compiler, tree), gpu.request), calls)
+            for line in each_covered(LibraryOnGpu(selector_of_tree(self._compiler, tree), gpu.request), calls)
         ]
 
 

@@ -1,21 +1,24 @@
-"""What a change to a table does to the sizes that nobody tuned."""
+"""What a change to a tree does to the sizes that nobody tuned, and to a workload's coverage."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from itertools import product
 
 from tunemerge.compiler.build import Compiler
 from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.size import Size
+from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.neighbours import may_answer_for
+from tunemerge.review.coverage_change import CoverageChange
 from tunemerge.review.records import Impact, Move
 from tunemerge.runtime.calls import ordinary_call
 from tunemerge.runtime.coverage import tile_finder
-from tunemerge.runtime.in_memory import Contents, FileInMemory, contents_of, selector_of
-from tunemerge.runtime.select import Choice, Selector
+from tunemerge.runtime.coverage_records import GpuCoverage
+from tunemerge.runtime.in_memory import selector_of_tree
+from tunemerge.runtime.select import Choice
 from tunemerge.util.cache import Key
+from tunemerge.util.errors import InputError
 
 _SIDES = (1, 8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384)
 SWEEP: list[Size] = [
@@ -36,44 +39,50 @@ class _ImpactKey(Key, frozen=True):
     custom_kernels: str
 
 
-class Impacts:
-    """Compares selection in two versions of a tree, given the files that each builds."""
+def assess_change(
+    compiler: Compiler,
+    old: Sequence[LogicFile],
+    new: Sequence[LogicFile],
+    changed: Collection[str],
+    calls: Mapping[WorkloadCall, int],
+    *,
+    share_of_gpus: slice = slice(None),
+    may_not_compile: bool = False,
+) -> tuple[list[Impact], list[GpuCoverage]]:
+    """The impact of each changed file that can change a choice, and the coverage of the calls on each GPU.
 
-    def __init__(
-        self, compiler: Compiler, old: Sequence[LogicFile], new: Sequence[LogicFile], workload: Sequence[WorkloadCall]
-    ) -> None:
-        self._compiler, self._trees, self._workload = compiler, (old, new), workload
-
-    def of(self, changed: Collection[str]) -> list[Impact]:
-        """For each changed file that can change a choice."""
-        by_path = {file.path: file for tree in self._trees for file in tree if file.path in changed}
-        tables = [
-            file for file in by_path.values() if file.header.kind != Kind.FREE_SIZE and file.header.size_length >= 4
-        ]
-        compiler = self._compiler
-        impacts = []
-        for file in sorted(tables, key=lambda file: file.path):
-            trees = [[each for each in tree if may_answer_for(each.header, file.header)] for tree in self._trees]
-            digests = [[each.digest for each in tree] for tree in trees]
-            key = _ImpactKey(file.path, digests, self._workload, compiler.target_name, compiler.custom_kernels.digest)
-            impacts.append(compiler.cache.memo(key, Impact, partial(_impact, file, trees, compiler, self._workload)))
-        return impacts
+    `old` and `new` are the files that each version builds. With `may_not_compile`, as for the logic of an installed
+    release, a file that does not compile is no fault, and its impact is unknown.
+    """
+    impacts = []
+    for _, file in sorted({file.path: file for file in (*old, *new) if file.path in changed}.items()):
+        if file.header.kind == Kind.FREE_SIZE or file.header.size_length < GEMM_SIZE_LENGTH:
+            continue
+        try:
+            impacts.append(_cached_impact(file, (old, new), compiler, list(calls)))
+        except InputError:
+            if not may_not_compile:
+                raise
+            impacts.append(Impact(file.path, 0, 0, [], f"its logic is beyond {compiler.target_name}"))
+    if not calls:
+        return impacts, []
+    coverage = CoverageChange(compiler, old, new, calls)
+    return impacts, coverage.on(coverage.gpus[share_of_gpus])
 
 
-def tree_selector(compiler: Compiler, tree: Sequence[LogicFile]) -> Selector:
-    """A selector for the library that these files would give."""
-
-    def read(file: LogicFile) -> Contents:
-        return contents_of(compiler.unit(file), file.header, compiler.target)
-
-    files = [FileInMemory(file.location, file.header, partial(read, file)) for file in tree]
-    return selector_of(files, compiler.target)
+def _cached_impact(
+    file: LogicFile, trees: Sequence[Sequence[LogicFile]], compiler: Compiler, workload: Sequence[WorkloadCall]
+) -> Impact:
+    near = [[each for each in tree if may_answer_for(each.header, file.header)] for tree in trees]
+    digests = [[each.digest for each in tree] for tree in near]
+    key = _ImpactKey(file.path, digests, workload, compiler.target_name, compiler.custom_kernels.digest)
+    return compiler.cache.memo(key, Impact, partial(_impact, file, near, compiler, workload))
 
 
 def _impact(
     file: LogicFile, trees: Sequence[Sequence[LogicFile]], compiler: Compiler, workload: Sequence[WorkloadCall]
 ) -> Impact:
-    old, new = (tree_selector(compiler, tree) for tree in trees)
+    old, new = (selector_of_tree(compiler, tree) for tree in trees)
     call = ordinary_call(file.header, compiler.target)
     own = dict.fromkeys(each.size for each in workload if each.is_for(call))
     sizes = list(own | dict.fromkeys(SWEEP))

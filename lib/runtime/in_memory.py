@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -24,6 +25,9 @@ from tunemerge.runtime.tables import Columns, put_in_place
 from tunemerge.targets.base import Step, Target
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.packing import pack
+
+if TYPE_CHECKING:  # a merge does without it
+    from tunemerge.compiler.build import Compiler
 
 _INDICES_PER_FILE = 1 << 32  # so an index tells its file and its kernel's position there
 
@@ -91,6 +95,16 @@ def selector_of(files: Sequence[FileInMemory], target: Target) -> Selector:
         return build_part(name, inside, target)
 
     return Selector(Library("master", writer.master_tree(members, target), {}, {}, {}, None), open_part)
+
+
+def selector_of_tree(compiler: "Compiler", tree: Sequence[LogicFile]) -> Selector:
+    """A selector for the library that these logic files would give. The compiler's cache spares translating them."""
+
+    def read(file: LogicFile) -> Contents:
+        return contents_of(compiler.unit(file), file.header, compiler.target)
+
+    files = [FileInMemory(file.location, file.header, partial(read, file)) for file in tree]
+    return selector_of(files, compiler.target)
 
 
 def build_part(name: str, numbered_files: Iterable[tuple[int, FileInMemory]], target: Target) -> Library:

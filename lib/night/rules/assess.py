@@ -19,10 +19,7 @@ from tunemerge.review.records import Aftermath, Impact
 from tunemerge.runtime.coverage_records import GpuCoverage
 from tunemerge.targets.base import Target
 from tunemerge.util import files
-from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted
-
-_Trees = tuple[list[LogicFile], list[LogicFile]]
 
 
 class Assessed(Struct):
@@ -36,28 +33,41 @@ class Assessed(Struct):
 
 
 def assess_share(night: Night, build: Build, number: int) -> Assessed:
-    assessed = Assessed()
     changed = {item.path for item in build.shares[number].items if item.is_changed}
-    compiler = build.compiler
-    if compiler and (changed or night.config.workload) and not build.remarks.blocking(night):
-        workload = Workload()
-        for file in night.other_inputs.get("workload", ()):
-            workload = read_workload(file.location)
-            file.require(files.file_digest(file.location))
-            assessed.notes = [f"workload{note.removeprefix(file.location)}" for note in workload.notes]
-        trees = _trees(night, build, compiler)
-        if changed:
-            _assess(night, build, compiler, trees, changed, list(workload.calls), assessed)
-        if workload.calls:
-            from tunemerge.review.coverage_change import CoverageChange
+    compiler, is_fitted = build.compiler, bool(night.config.compile.fit)
+    if not compiler or not (changed or night.config.workload) or build.remarks.blocking(night):
+        return Assessed()
+    from tunemerge.review.impact import assess_change  # NumPy is slow to import
 
-            change = CoverageChange(compiler, *trees, workload.calls)
-            assessed.coverage = change.on(change.gpus[number :: len(build.shares)])
+    workload, notes = _read_workload(night)
+    assessed = Assessed(notes=notes)
+    old, new = _trees(night, build, compiler)
+    share = slice(number, None, len(build.shares))
+    assessed.impacts, assessed.coverage = assess_change(
+        compiler, old, new, changed, workload.calls, share_of_gpus=share, may_not_compile=is_fitted
+    )
+    if changed:
+        items = [item for item in build.items if item.path in changed]
+        assessed.aftermaths = list(_aftermaths(night, items, compiler, (old, new), list(workload.calls)))
+    if changed and not is_fitted:
+        changed_files = [file for file in new if file.path in changed]
+        assessed.renames = list(_renames(build, compiler, old))
+        assessed.missing_kernels = list(_missing_kernels(build, compiler, old, changed_files))
     say(*(f"{each.path}: {len(each.moves)} of {each.sizes} sizes get another kernel." for each in assessed.impacts))
     return assessed
 
 
-def _trees(night: Night, build: Build, compiler: Compiler) -> _Trees:
+def _read_workload(night: Night) -> tuple[Workload, list[str]]:
+    """The night's workload, and notes on it that name no location."""
+    workload, notes = Workload(), []
+    for file in night.other_inputs.get("workload", ()):
+        workload = read_workload(file.location)
+        file.require(files.file_digest(file.location))
+        notes = [f"workload{note.removeprefix(file.location)}" for note in workload.notes]
+    return workload, notes
+
+
+def _trees(night: Night, build: Build, compiler: Compiler) -> tuple[list[LogicFile], list[LogicFile]]:
     """The files that a build reads, before and after."""
     old, chosen = (compiler.choose(tree)[0] for tree in (build.base_tree, build.tree))
     if night.config.compile.fit:
@@ -65,33 +75,6 @@ def _trees(night: Night, build: Build, compiler: Compiler) -> _Trees:
     new = build.built_files(compiler, build.tree)
     skipped = {file.path for file in chosen} - {file.path for file in new}
     return [file for file in old if file.path not in skipped], new
-
-
-def _assess(
-    night: Night,
-    build: Build,
-    compiler: Compiler,
-    trees: _Trees,
-    changed: set[str],
-    workload: Sequence[WorkloadCall],
-    assessed: Assessed,
-) -> None:
-    from tunemerge.review.impact import Impacts
-
-    old, new = trees
-    if night.config.compile.fit:
-        for path in sorted(changed):
-            try:
-                assessed.impacts += Impacts(compiler, old, new, workload).of({path})
-            except InputError:  # an installed release may hold what no target can compile
-                assessed.impacts.append(Impact(path, 0, 0, [], f"its logic is beyond {compiler.target_name}"))
-    else:
-        changed_files = [file for file in new if file.path in changed]
-        assessed.renames = list(_renames(build, compiler, old))
-        assessed.missing_kernels = list(_missing_kernels(build, compiler, old, changed_files))
-        assessed.impacts = Impacts(compiler, old, new, workload).of(changed)
-    items = [item for item in build.items if item.path in changed]
-    assessed.aftermaths = list(_aftermaths(night, items, compiler, trees, workload))
 
 
 def _aftermaths(
