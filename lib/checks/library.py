@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -155,13 +154,8 @@ def _mixed_records(files: Sequence[Facts]) -> Iterator[Finding]:
             yield Finding(file.name, Code.MIXED_TARGETS, message)
 
 
-class LibraryFindings(NamedTuple):
-    findings: list[Finding]
-    without_code_objects: list[Path]  # the folders whose kernels could not be looked up
-
-
-def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults) -> LibraryFindings:
-    """`paths` are the `library_files` of `root`."""
+def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults) -> tuple[list[Finding], list[Path]]:
+    """The findings in `paths`, the `library_files` of `root`, and the folders that have no code objects."""
     folders = sorted({Path(path).parent for path in paths.values()})
     code_objects = {folder: CodeObjects(folder) for folder in folders if has_code_objects(_build_of(folder, root))}
     weight = sum(map(os.path.getsize, paths.values()))
@@ -173,7 +167,7 @@ def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults
         by_folder[Path(facts.path).parent].append(facts)
     for folder, files in by_folder.items():
         findings += folder_findings(folder, files, code_objects.get(folder))
-    return LibraryFindings(findings, [folder for folder in folders if folder not in code_objects])
+    return findings, [folder for folder in folders if folder not in code_objects]
 
 
 def _build_of(folder: Path, root: str | Path) -> Path:

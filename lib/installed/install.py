@@ -45,10 +45,8 @@ class Install:
 
     def root_for(self, architecture: str) -> str:
         """The file that a GPU starts from."""
-        by_stem = {file_names.base_stem(name): name for name in self.files}
-        for stem in file_names.root_stems(architecture):
-            if stem in by_stem:
-                return by_stem[stem]
+        if root := file_names.root_among(self.files, architecture):
+            return root
         raise InputError(f"{self.folder}: has no library for {architecture}. Give one for that GPU.")
 
     def checksums(self, architecture: str) -> str:

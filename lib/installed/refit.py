@@ -17,11 +17,11 @@ from tunemerge.gemm.size import Size
 from tunemerge.installed.install import Install
 from tunemerge.installed.recognise import BuiltAs, Recogniser, Record, SameSolution, Waiting
 from tunemerge.installed.routes import Routes
-from tunemerge.installed.tables import TableEditor
+from tunemerge.installed.tables import UNMEASURED, TableEditor
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.nodes import TableRow
 from tunemerge.library.reader import Library, read_library
-from tunemerge.library.symbols import has_code_objects, missing_kernels
+from tunemerge.library.symbols import CodeObjects, has_code_objects
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
 from tunemerge.logic.model import Header, Logic, Row
 from tunemerge.merging.bans import Bans
@@ -35,7 +35,6 @@ from tunemerge.util.packing import pack
 from tunemerge.util.wording import counted
 
 _MOST_ROUNDS = 8
-_UNMEASURED = 0.0
 
 
 class WaitingSizes(NamedTuple):
@@ -50,7 +49,7 @@ def pin(
     held: Sequence[WaitingSizes], installed: Library, edited: Library, target: Target, banned: Collection[int]
 ) -> None:
     """Adds a row for each held size whose choice in `edited` is not the installed one, unless that is `banned`."""
-    calls = [with_default_workspace(call_for(each.header, target)) for each in held]
+    calls = [_call_with_workspace(each.header, target) for each in held]
     unpinned = [_chosen(installed, call, each.sizes) for each, call in zip(held, calls, strict=True)]
     unpinned = [{size: index for size, index in own.items() if index not in banned} for own in unpinned]
     for _ in range(_MOST_ROUNDS):  # a pin is a new row, which can capture another held size in its turn
@@ -59,7 +58,7 @@ def pin(
             chosen = _chosen(edited, call, list(wanted))
             captured = [size for size, index in wanted.items() if chosen.get(size) != index]
             if captured:
-                pins = [each.editor.row(size, wanted.pop(size), _UNMEASURED) for size in captured]
+                pins = [each.editor.row(size, wanted.pop(size), UNMEASURED) for size in captured]
                 each.editor.replace_rows([], pins)
                 is_settled = False
         if is_settled:
@@ -70,7 +69,7 @@ def require_still_served(
     header: Header, sizes: Sequence[Size], installed: Library, edited: Library, target: Target
 ) -> None:
     """For the sizes of a banned kernel. The logic may have another kernel for them that is not installed."""
-    call = with_default_workspace(call_for(header, target))
+    call = _call_with_workspace(header, target)
     if lost := sorted(_chosen(installed, call, sizes).keys() - _chosen(edited, call, sizes).keys()):
         raise InputError(
             f"{installed.path}: the ban leaves {counted(len(lost), 'size')}, such as {list(lost[0])}, with no kernel "
@@ -78,10 +77,11 @@ def require_still_served(
         )
 
 
-def with_default_workspace(call: Call) -> Call:
-    """rocBLAS has a workspace of its own. hipBLASLt's callers bring theirs."""
+def _call_with_workspace(header: Header, target: Target) -> Call:
+    """The header's call, with rocBLAS's own workspace. hipBLASLt's callers bring theirs."""
     from tunemerge.runtime.workspace import rocblas_workspace  # it brings NumPy too
 
+    call = call_for(header, target)
     return call._replace(workspace=rocblas_workspace(call.architecture)) if call.dialect == "tensile" else call
 
 
@@ -332,7 +332,7 @@ class Fitting:
         library = reader.load_library(data, location)
         if (dangling := reader.first_dangling(library)) is not None:
             raise InputError(f"{location}: when edited, a table names solution {dangling}, which it lacks.")
-        if self._looks_up_kernels and (missing := missing_kernels(library, os.path.dirname(location))):
+        if self._looks_up_kernels and (missing := CodeObjects(os.path.dirname(location)).missing_kernels(library)):
             raise InputError(
                 f"{location}: {counted(len(missing), 'kernel')} would not be found: {missing[0]}. Nothing was written. "
                 f"Run `tunemerge check {self._install.folder}`, and install the library again if it is damaged."

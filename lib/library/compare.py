@@ -14,6 +14,7 @@ from tunemerge.library.reader import Library
 from tunemerge.util.packing import pack
 
 _NOT_CONTENT = ("name", "kernelName", "index", "libraryLogicIndex")
+_ABSENT = Library("", nodes.empty_tree(), {}, {}, {}, None)  # stands for a file that only the other side has
 
 _Meaning = tuple[bytes | str, ...]  # the digest of a solution's record, and the tokens of its name that count
 _Place = tuple[bytes, Size]  # a table's packed route, and a key in it
@@ -50,9 +51,9 @@ def compare_libraries(old: str | Path, new: str | Path) -> Iterator[LibraryChang
         old_paths = dict(zip(new_paths, old_paths.values(), strict=False))
     for name in sorted({*old_paths, *new_paths}):
         if name not in old_paths:
-            yield _compare(name, PartStatus.NEW, None, reader.read_library(new_paths[name]))
+            yield _compare(name, PartStatus.NEW, _ABSENT, reader.read_library(new_paths[name]))
         elif name not in new_paths:
-            yield _compare(name, PartStatus.REMOVED, reader.read_library(old_paths[name]), None)
+            yield _compare(name, PartStatus.REMOVED, reader.read_library(old_paths[name]), _ABSENT)
         elif change := _compare_files(name, old_paths[name], new_paths[name]):
             yield change
 
@@ -74,9 +75,7 @@ def _digest(record: object) -> bytes:
     return hashlib.sha256(pack(record)).digest()
 
 
-def _name_tokens(library: Library | None) -> dict[int, list[str]]:
-    if library is None:
-        return {}
+def _name_tokens(library: Library) -> dict[int, list[str]]:
     return {index: tokens_of(name) for index, name in library.names.items()}
 
 
@@ -85,14 +84,12 @@ def _keys_spelt(tokens: Mapping[int, list[str]]) -> set[str]:
 
 
 class _Contents:
-    """What a file says, without its indices. A file that is absent says nothing."""
+    """What a file says, without its indices."""
 
-    def __init__(self, library: Library | None, tokens: Mapping[int, list[str]], keys_that_count: set[str]) -> None:
+    def __init__(self, library: Library, tokens: Mapping[int, list[str]], keys_that_count: set[str]) -> None:
         self.symbols: dict[_Meaning, str] = {}
         self.routes: set[bytes] = set()
         self.rows: dict[_Place, list[tuple[_Meaning | None, str]]] = defaultdict(list)
-        if library is None:
-            return
         meanings: dict[int, _Meaning] = {}
         for index, symbol in library.kernel_names.items():
             record = {key: value for key, value in library.solution(index).items() if key not in _NOT_CONTENT}
@@ -117,7 +114,7 @@ class _Contents:
         return [key for route, key in self.rows if (route, key) not in other.rows]
 
 
-def _compare(name: str, status: PartStatus, old_library: Library | None, new_library: Library | None) -> LibraryChange:
+def _compare(name: str, status: PartStatus, old_library: Library, new_library: Library) -> LibraryChange:
     old_tokens, new_tokens = _name_tokens(old_library), _name_tokens(new_library)
     old_keys, new_keys = _keys_spelt(old_tokens), _keys_spelt(new_tokens)
     keys_that_count = old_keys & new_keys if status == PartStatus.CHANGED else old_keys | new_keys

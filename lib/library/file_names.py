@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -82,9 +83,11 @@ def helper_object(architecture: str) -> str:
     return f"Kernels.so-000-{architecture}{SOURCE_ENDING}"
 
 
-def root_stems(architecture: str) -> tuple[str, ...]:
-    """The roots that can serve an architecture, in the order of `initialize` in rocBLAS's tensile_host.cpp."""
-    return master_stem(architecture), per_architecture_stem(architecture), MERGED_STEM
+def root_among(names: Iterable[str], architecture: str) -> str | None:
+    """The file that a GPU starts from. Follows the order of `initialize` in rocBLAS's tensile_host.cpp."""
+    by_stem = {base_stem(name): name for name in names}
+    stems = (master_stem(architecture), per_architecture_stem(architecture), MERGED_STEM)
+    return next((by_stem[each] for each in stems if each in by_stem), None)
 
 
 def as_root(name: str) -> Root | None:

@@ -137,6 +137,10 @@ def kind_of(leaf: Node) -> Kind | NodeType:
     return leaf["distance"] if is_table(leaf) else leaf["type"]
 
 
+def empty_tree() -> RowsNode:
+    return {"type": NodeType.PROBLEM, "rows": []}
+
+
 def single_node(index: int) -> SingleNode:
     return {"type": NodeType.SINGLE, "index": index}
 

@@ -177,7 +177,7 @@ def read_solutions(path: str | Path) -> Library:
 def load_library(data: bytes, path: str | Path, with_tree: bool = True) -> Library:
     root = decode(data, _LibraryFile, path)
     # Decoding it as a `Node` would drop the keys that that does not name.
-    tree = decode(root.library, dict[str, Any], path) if with_tree else {"type": nodes.NodeType.PROBLEM, "rows": []}
+    tree = decode(root.library, dict[str, Any], path) if with_tree else nodes.empty_tree()
     packed = root.packed_solutions()
     identities = [decode(record, _Identity, path) for record in packed]
     return Library(

@@ -6,7 +6,6 @@ tensile_host.cpp of rocBLAS and of hipBLASLt.
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -46,14 +45,6 @@ def has_code_objects(folder: str | Path) -> bool:
     return any(file_names.is_code_object(name) for each in folders for name in os.listdir(each))
 
 
-def missing_kernels(library: reader.Library, folder: str | Path) -> list[MissingKernel]:
-    """Each kernel that a table names, and that the runtime would not find if the file were installed in `folder`.
-
-    Raises `InputError` for a code object that cannot be read.
-    """
-    return CodeObjects(folder).missing_kernels(library)
-
-
 class CodeObjects:
     """Those of one folder."""
 
@@ -75,6 +66,10 @@ class CodeObjects:
         return dict(sorted(needs.items()))
 
     def missing_kernels(self, library: reader.Library) -> list[MissingKernel]:
+        """Each kernel that a table names, and that the runtime would not find if the file were installed here.
+
+        Raises `InputError` for a code object that cannot be read.
+        """
         is_root = file_names.as_root(library.path) is not None
         missing = []
         for need, kernels in self.needs(library).items():
@@ -140,17 +135,14 @@ class CodeObjects:
     def _architectures_by_part(self) -> dict[str, set[str]]:
         """A fallback part names no architecture, and serves each one whose master leads to it."""
         by_part = defaultdict(set)
-        for architecture, master in self._masters():
-            with reader.well_formed(master.path):
-                for part in nodes.parts_in(master.tree):
-                    by_part[part].add(without_revision(architecture))
-        return by_part
-
-    def _masters(self) -> Iterator[tuple[str, reader.Library]]:
         for name in sorted(filter(file_names.is_library_file, self._names)):
             root = file_names.as_root(name)
             if root and root.is_master and root.architecture:
-                yield root.architecture, reader.read_library(self.folder / name)
+                master = reader.read_library(self.folder / name)
+                with reader.well_formed(master.path):
+                    for part in nodes.parts_in(master.tree):
+                        by_part[part].add(without_revision(root.architecture))
+        return by_part
 
 
 def _code_object_name(stem: str, architecture: str, is_source: bool) -> str:

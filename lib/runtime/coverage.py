@@ -12,14 +12,12 @@ from tunemerge.gemm.call import Call
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
-from tunemerge.library.nodes import NodeType, RowsNode
+from tunemerge.library.nodes import empty_tree
 from tunemerge.library.reader import Library, well_formed
 from tunemerge.runtime.coverage_records import Match as Match
 from tunemerge.runtime.logged_calls import LibraryOnGpu, OtherLibrary, choices_for
 from tunemerge.runtime.requests import Ambiguous, NotOffered, ServedProblem
 from tunemerge.runtime.select import Choice, Selector
-
-_NO_TREE: RowsNode = {"type": NodeType.HARDWARE, "rows": []}
 
 
 class Covered(Struct, kw_only=True, gc=False):
@@ -122,7 +120,7 @@ def _choices(
     for asked in by_problem.values():
         for (logged, _), choice in zip(asked, choices_for(selector, asked), strict=True):
             if choice.library and choice.library.path not in parts:
-                parts[choice.library.path] = choice.library._replace(tree=_NO_TREE)
+                parts[choice.library.path] = choice.library._replace(tree=empty_tree())
             choices[logged] = replace(choice, library=choice.library and parts[choice.library.path])
         selector.forget_parts()
     return choices

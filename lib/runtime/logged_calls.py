@@ -40,7 +40,7 @@ class LibraryOnGpu:
         with well_formed(str(location)):
             return cls(Selector.open(location, defaults.architecture), defaults)
 
-    def request_for(self, logged: WorkloadCall) -> Request:
+    def _request_for(self, logged: WorkloadCall) -> Request:
         defaults = self.defaults
         return defaults._replace(
             types=logged.types or defaults.types,
@@ -74,7 +74,7 @@ class LibraryOnGpu:
             raise InputError(f"{self.selector.root.path}: {found} Use --types, --transposes and --cu-count.")
 
     def _resolve(self, logged: WorkloadCall) -> tuple[ServedProblem, Call]:
-        request = self.request_for(logged)
+        request = self._request_for(logged)
         called = logged.library or ("tensilelite" if logged.epilogue not in (None, Epilogue()) else self.dialect)
         if called != self.dialect:
             own, other = LIBRARY_NAMES[self.dialect], LIBRARY_NAMES[called]

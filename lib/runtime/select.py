@@ -192,10 +192,9 @@ class Selector:
 
 
 def _root_in(folder: str | Path, architecture: str) -> str:
-    paths = {file_names.base_stem(name): path for name, path in reader.list_library(folder).items()}
-    for stem in file_names.root_stems(architecture):
-        if stem in paths:
-            return paths[stem]
+    paths = reader.list_library(folder)
+    if root := file_names.root_among(paths, architecture):
+        return paths[root]
     others = ", ".join(architectures_at(folder))
     remedy = f"It has {others}." if others else "Compile that architecture."
     raise InputError(f"{folder}: has no library for {architecture}. {remedy}")

@@ -174,12 +174,12 @@ def test_only_kernels_that_a_table_names_are_needed(rocblas):
     library = reader.read_library(folder / f"{PART}_gfx90a.dat")
     kept, dropped = library.kernel_names.values()
     add_code_objects(folder, without=[dropped])
-    (missing,) = symbols.missing_kernels(library, folder)
+    (missing,) = symbols.CodeObjects(folder).missing_kernels(library)
     assert str(missing) == f"{PART}_gfx90a.co lacks the kernel {dropped}"
     edited = library._replace(
         path=f"elsewhere/{PART}_gfx90a.dat", tree={"type": "Single", "index": min(library.packed)}
     )
-    assert kept != dropped and symbols.missing_kernels(edited, folder) == []
+    assert kept != dropped and symbols.CodeObjects(folder).missing_kernels(edited) == []
 
 
 def test_the_mapping_must_lead_to_each_solution(cli, hipblaslt):
