@@ -48,7 +48,7 @@ class _Verdicts(NamedTuple):
 
 
 def row_findings(part: Sequence[TranslatedFile], target: Target) -> Iterator[Finding]:
-    """For the files of one part of a library, whose tables are joined."""
+    """The rows that cannot run or are never picked, in the files of one part, whose tables are joined."""
     tables = [each for each in part if _has_plain_table(each.logic)]
     contested = _contested_rows(tables, target)
     selector = _selector(tables, target) if contested else None
@@ -142,7 +142,7 @@ def _spell(predicate: Predicate) -> str:
 
 
 def _contested_rows(tables: Sequence[TranslatedFile], target: Target) -> dict[str, list[int]]:
-    """By path, the rows whose key stands twice in a table. Any other row is the nearest to its own size."""
+    """The rows whose key stands twice in a table, by path. Any other row is the nearest to its own size."""
     keys: dict[Kind, list[tuple[int, ...]]] = defaultdict(list)
     for _, logic, unit in tables:
         keys[logic.header.kind] += unit.keys
@@ -167,7 +167,7 @@ def _selector(tables: Sequence[TranslatedFile], target: Target) -> Selector:
 
 @np.errstate(divide="ignore")
 def _never_picked(logic: Logic, numbers: list[int], call: Call, selector: Selector, file_number: int) -> list[int]:
-    """Of these rows, those whose kernel gets no call of their size."""
+    """The rows among these whose kernel gets no call of their size."""
     kind, library = logic.header.kind, selector.root
 
     @cache
@@ -209,7 +209,7 @@ def by_part(tree: Sequence[LogicFile], target: Target) -> list[list[LogicFile]]:
 def build_findings(
     part: Sequence[tuple[LogicFile, Logic]], target: Target, custom_kernels: CustomKernels
 ) -> Iterator[Finding]:
-    """For one group of `by_part`, whose rows all have their solutions."""
+    """The faults that building one group of `by_part` shows. Its rows must all have their solutions."""
     translated = []
     root = branches.Branch(NodeType.PROBLEM)
     for file, logic in part:

@@ -31,7 +31,7 @@ _OPTIONAL_KEYS = frozenset(
 _KERNELS_SHOWN = 3
 
 
-class Facts(Struct):
+class _FileFacts(Struct):
     """What is kept of a file once it has been checked alone."""
 
     name: str  # as findings give it
@@ -48,8 +48,11 @@ class Facts(Struct):
         return file_names.base_stem(self.name)
 
 
-def folder_findings(folder: Path, files: Sequence[Facts], code_objects: CodeObjects | None) -> Iterator[Finding]:
-    """`files` may be only some of those in the folder, as when one cannot be read or one is checked alone."""
+def folder_findings(folder: Path, files: Sequence[_FileFacts], code_objects: CodeObjects | None) -> Iterator[Finding]:
+    """The faults that lie between the files of a folder.
+
+    `files` may be only some of those in the folder, as when one cannot be read or one is checked alone.
+    """
     installed = {file_names.stem(name) for name in os.listdir(folder) if file_names.is_library_file(name)}
     has_mapping = any(map(file_names.is_mapping, installed))
     by_stem = {file.stem: file for file in files}
@@ -75,18 +78,18 @@ def _has_its_master(part: str, installed: set[str]) -> bool:
     return any(file_names.master_stem(name) in installed for name in architectures_in(part))
 
 
-def _missing_parts(file: Facts, parts: Sequence[str], installed: set[str]) -> Iterator[Finding]:
+def _missing_parts(file: _FileFacts, parts: Sequence[str], installed: set[str]) -> Iterator[Finding]:
     for part in sorted(set(parts) - installed):
         message = f"names the part {part}, which is not beside it. The runtime fails on the first call that needs it."
         yield Finding(file.name, Code.MISSING_PART, f"{message} {_REMEDY}")
 
 
-def _missing_mapping(master: Facts, by_stem: Mapping[str, Facts]) -> Iterator[Finding]:
+def _missing_mapping(master: _FileFacts, by_stem: Mapping[str, _FileFacts]) -> Iterator[Finding]:
     if any(by_stem[part].needs_mapping for part in master.parts if part in by_stem):
         yield Finding(master.name, Code.MISSING_MAPPING, f"has no Mapping file, so calls by index fail. {_REMEDY}")
 
 
-def _unused_parts(files: Sequence[Facts]) -> Iterator[Finding]:
+def _unused_parts(files: Sequence[_FileFacts]) -> Iterator[Finding]:
     roots = [file for file in files if file_names.as_root(file.name)]
     used = {part for root in roots for part in root.parts}
     served = {name for root in roots for name in architectures_in(root.stem)}
@@ -102,9 +105,9 @@ def _unused_parts(files: Sequence[Facts]) -> Iterator[Finding]:
         reported |= lost
 
 
-def _shared_indices(parts: Sequence[Facts]) -> Iterator[Finding]:
-    """The runtime keeps the solutions of all the parts that it has loaded in one map."""
-    owners: dict[int, Facts] = {}
+def _shared_indices(parts: Sequence[_FileFacts]) -> Iterator[Finding]:
+    """The indices that two parts have. The runtime keeps the solutions of all loaded parts in one map."""
+    owners: dict[int, _FileFacts] = {}
     for part in parts:
         shared = [index for index in part.indices if owners.setdefault(index, part) is not part]
         if shared:
@@ -114,8 +117,13 @@ def _shared_indices(parts: Sequence[Facts]) -> Iterator[Finding]:
             yield Finding(part.name, Code.SHARED_INDEX, f"{message} {_REMEDY}", len(shared))
 
 
-def _mapping_findings(file: Facts, mapping: Mapping[int, str], by_stem: Mapping[str, Facts]) -> Iterator[Finding]:
-    """An index leads to the last entry at or below it. Follows `loadLibrary` in MasterSolutionLibrary.hpp."""
+def _mapping_findings(
+    file: _FileFacts, mapping: Mapping[int, str], by_stem: Mapping[str, _FileFacts]
+) -> Iterator[Finding]:
+    """The indices that a Mapping file leads astray.
+
+    An index leads to the last entry at or below it. Follows `loadLibrary` in MasterSolutionLibrary.hpp.
+    """
     starts = sorted(mapping)
     leads_to = ["no part", *(mapping[start] for start in starts)]
     own = architectures_in(file.stem)  # none for a file that serves all architectures
@@ -128,7 +136,9 @@ def _mapping_findings(file: Facts, mapping: Mapping[int, str], by_stem: Mapping[
             yield Finding(file.name, Code.WRONG_MAPPING, f"{message} {_REMEDY}", len(astray))
 
 
-def _missing_helpers(root: Facts, by_stem: Mapping[str, Facts], code_objects: CodeObjects) -> Iterator[Finding]:
+def _missing_helpers(
+    root: _FileFacts, by_stem: Mapping[str, _FileFacts], code_objects: CodeObjects
+) -> Iterator[Finding]:
     is_needed = root.splits_k or any(by_stem[part].splits_k for part in root.parts if part in by_stem)
     for architecture in code_objects.architectures_served(root.name):
         helpers = file_names.helper_object(architecture)
@@ -137,8 +147,11 @@ def _missing_helpers(root: Facts, by_stem: Mapping[str, Facts], code_objects: Co
             yield Finding(root.name, Code.MISSING_HELPERS, message, is_harmful=is_needed)
 
 
-def _mixed_records(files: Sequence[Facts]) -> Iterator[Finding]:
-    """The runtime crashes, with no message, on a record that lacks a key which its version requires."""
+def _mixed_records(files: Sequence[_FileFacts]) -> Iterator[Finding]:
+    """The files whose records have other keys than the rest.
+
+    The runtime crashes, with no message, on a record that lacks a key which its version requires.
+    """
     counts = Counter(keys - _OPTIONAL_KEYS for file in files for keys in file.key_sets)
     usual = max(counts, key=lambda keys: (counts[keys], len(keys)), default=frozenset()) | _REQUIRED_KEYS
     for file in files:
@@ -160,7 +173,7 @@ def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults
     code_objects = {folder: CodeObjects(folder) for folder in folders if has_code_objects(_build_of(folder, root))}
     weight = sum(map(os.path.getsize, paths.values()))
     findings: list[Finding] = []
-    by_folder: dict[Path, list[Facts]] = defaultdict(list)
+    by_folder: dict[Path, list[_FileFacts]] = defaultdict(list)
     work = partial(_check_file, code_objects)
     for _, (own, facts) in run_each(work, list(paths.items()), weight, "checking", unreadable):
         findings += own
@@ -171,14 +184,14 @@ def check_library(root: str | Path, paths: Mapping[str, str], unreadable: Faults
 
 
 def _build_of(folder: Path, root: str | Path) -> Path:
-    """The folder of one architecture is expected to have code objects if the others have."""
+    """The folder in which to look for any code object. One architecture should have some if the others have."""
     return folder.parent if is_architecture(folder.name) and Path(root) in folder.parents else folder
 
 
-def _check_file(code_objects: Mapping[Path, CodeObjects], entry: tuple[str, str]) -> tuple[list[Finding], Facts]:
+def _check_file(code_objects: Mapping[Path, CodeObjects], entry: tuple[str, str]) -> tuple[list[Finding], _FileFacts]:
     name, path = entry
     if file_names.is_mapping(name):
-        return [], Facts(name, path, mapping=reader.read_mapping(path))
+        return [], _FileFacts(name, path, mapping=reader.read_mapping(path))
     library = reader.read_library(path)
     with reader.well_formed(path):
         findings = list(_table_findings(name, library))
@@ -203,8 +216,8 @@ def _table_findings(name: str, library: reader.Library) -> Iterator[Finding]:
             yield Finding(name, Code.EMPTY_TABLE, f"its {kind} table is empty, {effect}.", is_harmful=is_harmful)
 
 
-def _facts_of(name: str, library: reader.Library) -> Facts:
-    facts = Facts(name, library.path, nodes.parts_in(library.tree), list(library.packed))
+def _facts_of(name: str, library: reader.Library) -> _FileFacts:
+    facts = _FileFacts(name, library.path, nodes.parts_in(library.tree), list(library.packed))
     for index in facts.indices:
         record = library.solution_as(index, dict[str, msgspec.Raw])
         size_mapping = library.record(index).settings()

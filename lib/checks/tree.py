@@ -43,7 +43,7 @@ def check_tree(
 
 
 def repeated_uids(uids: Iterable[tuple[str, int, str]]) -> list[Finding]:
-    """`uids` has the path, the position and the SolutionUID of solutions."""
+    """The SolutionUIDs that stand twice. `uids` has the path, the position and the UID of solutions."""
     firsts: dict[str, str] = {}
     repeats = defaultdict(list)
     for path, position, uid in sorted(uids):

@@ -110,7 +110,7 @@ def _check_logic_files(args: Namespace, unreadable: Faults) -> tuple[list[tree.L
 def _check_part(
     draft: Staging | None, target_name: str | None, custom_kernels: CustomKernels, part: list[tree.LogicFile]
 ) -> _FileFindings:
-    """Without a target, as for a tree of both dialects, nothing is built."""
+    """Checks the files of one part. Without a target, as for a tree of both dialects, nothing is built."""
     target = target_named(target_name) if target_name else None
     checked, faults, whole = _FileFindings(), Faults(), []
     for file in part:

@@ -66,7 +66,7 @@ def _compile(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compi
 
 
 def _commit_library(output: Output, names: Collection[str], overwrite: bool) -> None:
-    """The runtime loads what it finds by name, so a file of an earlier build must not stay beside the new ones."""
+    """Puts the new files in place, and removes an earlier build's, since the runtime loads what it finds by name."""
     built_for = {architecture for name in names for architecture in architectures_in(name)}
     folders = {output.path, *((output.path / name).parent for name in names), *output.path.glob(file_names.FOLDER_GLOB)}
     found = sorted(path for folder in folders for path in folder.glob(file_names.FILE_GLOB))

@@ -92,7 +92,7 @@ def _named(tasks: Sequence[Task]) -> str:
 
 
 def _write(plan: Plan, installed: LibraryOnGpu, install: str, output: Output, args: Namespace) -> None:
-    """No name of a plan's file is that of a result, so no result is ever replaced or removed.
+    """Writes the plan. None of its files has the name of a result, so no result is ever replaced or removed.
 
     The searches run in the install, whose indices stay while a tuned folder of it changes.
     """

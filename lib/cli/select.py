@@ -89,7 +89,10 @@ def _call_of_logic(args: Namespace) -> tuple[Selector, Call]:
 
 
 def _ask_as_options(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selector, _Asked]:
-    """Types and transposes pick among the calls that state theirs. Other options overrule what a call states."""
+    """The library, and the call that the options make of each logged one.
+
+    Types and transposes pick among the calls that state theirs. Other options overrule what a call states.
+    """
     request = gpu_request(args)._replace(
         compute_inputs=(args.compute_input, args.compute_input) if args.compute_input else None,
         epilogue=_epilogue(args),

@@ -65,13 +65,13 @@ def fit(
     `bans` has those of each file, by its path. A size that waits for a rebuild does not keep a banned kernel.
     """
     install = Install(str(library))
-    homes = PartFinder(install, compiler.target)
-    old = {file.path: file for file in homes.built(built_from)}
-    new = {file.path: file for file in homes.built(tree)}
+    part_finder = PartFinder(install, compiler.target)
+    old = {file.path: file for file in part_finder.built(built_from)}
+    new = {file.path: file for file in part_finder.built(tree)}
     changes: dict[str, list[_OldAndNew]] = defaultdict(list)
     results: dict[_OldAndNew, Fitted] = {}
     for versions in _changed_files(old, new, compiler.architectures):
-        names = homes.of(versions.file.header)
+        names = part_finder.of(versions.file.header)
         for name in names:
             changes[name].append(versions)
         if not names and versions.new:
@@ -79,7 +79,7 @@ def fit(
 
     parts = {name: _PartAndLogic(install.files[name], []) for name in sorted(changes)}
     for file in old.values():
-        for name in parts.keys() & homes.installed(file.header):
+        for name in parts.keys() & part_finder.installed(file.header):
             parts[name].logic.append(file)
     fitting = Fitting(install, compiler.target, compiler.custom_kernels, folder)
     for name, indices in _match_all(parts, compiler).items():
@@ -108,7 +108,7 @@ def _match_one(compiler: Compiler, part: _PartAndLogic) -> _Indices:
 
 
 def _built_as(old: Mapping[str, LogicFile], indices: _Indices) -> BuiltAs:
-    """A logic file is read only when one of its solutions is asked for."""
+    """Tells which kernel an index was built from. A logic file is read only when one of its solutions is asked for."""
     places = {index: (path, position) for path, own in indices.items() for position, index in enumerate(own)}
     kernels_in = cache(lambda path: kernels_of(old[path].load()))
 
@@ -120,7 +120,7 @@ def _built_as(old: Mapping[str, LogicFile], indices: _Indices) -> BuiltAs:
 
 
 def _apply(refit: Refit, versions: _OldAndNew, indices: _Indices, bans: Mapping[str, Bans]) -> Fitted:
-    """An old file that the library was built without has no rows in it, so all of the new file's are new."""
+    """Fits one file. If the library was built without the old version, all of the new one's rows are new."""
     path, empty = versions.file.path, Logic(header=versions.file.header)
     new = replace(versions.new.load(), header=empty.header) if versions.new else empty
     if versions.old and path in indices:
@@ -145,7 +145,7 @@ def _changed_files(
 
 
 def _one_for_each_path(results: Iterable[Fitted]) -> list[Fitted]:
-    """A file whose header changed has a result for the place that it left, and one for the place that it went to."""
+    """Joins the results of a file whose header changed: that of the place it left, and that of the place it went to."""
     by_path: dict[str, Fitted] = {}
     for result in results:
         other = by_path.get(result.path, Fitted(result.path, [], [], 0, []))
@@ -161,7 +161,7 @@ def _one_for_each_path(results: Iterable[Fitted]) -> list[Fitted]:
 
 
 def _copy_the_rest(install: Install, written: Mapping[str, str], folder: str | Path) -> dict[str, str]:
-    """Returns the digest of every file. Those that are no solution library are copied too."""
+    """Copies the .dat files that were not edited, solution libraries or not. Returns the digest of every file."""
     digests = {}
     for name, location in install.all_files().items():
         if name in written:

@@ -33,7 +33,7 @@ class Place:
 
     @cached_property
     def architecture(self) -> str | None:
-        """None for fallback logic in a library of several architectures."""
+        """The architecture that it serves, or None for fallback logic in a library of several."""
         root = file_names.as_root(self.root)
         return next(iter(nodes.architectures_on(self.route)), root.architecture if root else None)
 
@@ -63,7 +63,7 @@ class Located(NamedTuple):
 
 @lru_cache(maxsize=256)
 def unpacked(record: bytes) -> Record:
-    """Thousands of solutions may be held, and each takes ten times its bytes once it is unpacked."""
+    """A record as a dict. Few are kept so, since each takes ten times its bytes and thousands may be held."""
     return unpack(record, Record)
 
 
@@ -76,7 +76,7 @@ class _PartSolutions:
 
     @cached_property
     def by_name(self) -> dict[str, list[int]]:
-        """By the name of the solution, and by that of its kernel."""
+        """The indices, by the name of the solution and by that of its kernel."""
         found = defaultdict(list)
         for index, name in sorted(self.library.names.items()):
             for each in {name, self.library.kernel_names[index]}:
@@ -92,7 +92,7 @@ class Indices:
 
     @cached_property
     def places(self) -> list[Place]:
-        """Those of parts that are not installed are left out."""
+        """All places of the library, but for those of parts that are not installed."""
         places: list[Place] = []
         for name, location in self.install.files.items():
             if file_names.as_root(name):
@@ -115,7 +115,7 @@ class Indices:
         return dict(by_home)
 
     def library(self, home: str) -> reader.Library:
-        """Only its solutions."""
+        """A file's solutions, without its tree."""
         return self._part(home).library
 
     def tables(self, place: Place) -> nodes.RowsNode:
@@ -126,7 +126,7 @@ class Indices:
             return {index for leaf in nodes.leaves(self.tables(place)) for index in nodes.indices_in(leaf)}
 
     def at(self, place: Place) -> set[int]:
-        """All of a part's solutions, since the runtime offers each of them. In a whole library, those of the tables."""
+        """The indices that the runtime offers at a place: all of a part's, or those of a whole library's tables."""
         part = self._part(place.home)
         if place not in part.indices:
             part.indices[place] = set(part.library.packed) if place.home != place.root else self.in_tables(place)
@@ -136,12 +136,12 @@ class Indices:
         return [index for index in self._part(place.home).by_name.get(name, ()) if index in self.at(place)]
 
     def meanings(self, index: int) -> list[Located]:
-        """An index can have several, where a library numbers each architecture from the start."""
+        """The solutions with an index. There are several where a library numbers each architecture from the start."""
         places = (place for home in self._homes_of(index) for place in self.places_by_home.get(home, ()))
         return [Located.at(place, self.library(place.home), index) for place in places if index in self.at(place)]
 
     def _homes_of(self, index: int) -> Iterator[str]:
-        """A Mapping file spares reading them all."""
+        """The files that may hold an index. A Mapping file spares reading them all."""
         if not self.install.mappings:
             yield from (home for home, own in self._indices_by_home.items() if index in own)
         for name, (starts, parts) in self._mappings.items():
@@ -159,7 +159,10 @@ class Indices:
 
 
 def _children(node: nodes.Node) -> Iterator[tuple[nodes.Turn, nodes.Node]]:
-    """Without the shortcuts of a tuned folder. In a build, a map of operations follows each row for a GPU."""
+    """The nodes below a node, without the shortcuts of a tuned folder.
+
+    In a build, a map of operations follows each row for a GPU.
+    """
     is_hardware = node["type"] == NodeType.HARDWARE
     return (each for each in nodes.children(node) if not (is_hardware and each[1]["type"] == NodeType.PROBLEM))
 

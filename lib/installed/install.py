@@ -50,19 +50,19 @@ class Install:
         raise InputError(f"{self.folder}: has no library for {architecture}. Give one for that GPU.")
 
     def checksums(self, architecture: str) -> str:
-        """Of the files that give an index its meaning on a GPU, as `sha256sum` prints them in their folder."""
+        """The digests of the files that give an index its meaning on a GPU, as `sha256sum` prints them there."""
         own = {name: path for name, path in self.files.items() if file_names.is_needed_on(architecture, name)}
         digests = digests_of({name: path for name, path in own.items() if name not in self.mappings}, self._cache)
         return "".join(f"{digest}  {posixpath.basename(name)}\n" for name, digest in digests.items())
 
     def build(self, architecture: str) -> str:
-        """A short name for those files. The letter keeps a spreadsheet from taking it for a number."""
+        """A short name for the `checksums`. The letter keeps a spreadsheet from taking it for a number."""
         if architecture not in self._builds:
             self._builds[architecture] = f"b{files.digest(os.fsencode(self.checksums(architecture)))[:16]}"
         return self._builds[architecture]
 
     def all_files(self) -> dict[str, str]:
-        """Code objects and whatever else lies in the folder too."""
+        """Every file in the folder, with the code objects and whatever else lies there."""
         return _without_hidden(files.list_files(self.folder))
 
     def part_beside(self, name: str, stem: str) -> str | None:
@@ -70,7 +70,7 @@ class Install:
         return self._by_stem.get(posixpath.join(posixpath.dirname(name), stem))
 
     def free_indices(self) -> Iterator[int]:
-        """From above the indices of every architecture. Nothing is read until the first is asked for."""
+        """The indices above those of every architecture. Nothing is read until the first is asked for."""
         yield from count(max(self._highest_indices(), default=-1) + 1)
 
     def _highest_indices(self) -> Iterator[int]:
@@ -85,7 +85,7 @@ class Install:
 
 
 def _without_hidden(found: dict[str, str]) -> dict[str, str]:
-    """A compressed file hides a plain one of the same stem."""
+    """The files that count. A compressed file hides a plain one of the same stem."""
     return {
         name: location
         for name, location in found.items()

@@ -76,7 +76,7 @@ class KernelName(Struct, frozen=True):
 
 
 class KernelFinder:
-    """The solutions of an install."""
+    """Names the solutions of an install, and finds them by name."""
 
     def __init__(self, indices: Indices) -> None:
         self.indices = indices
@@ -84,7 +84,7 @@ class KernelFinder:
         self._places: dict[tuple[object, ...], list[Place]] = {}
 
     def name_of(self, solution: Located, *, may_graft: bool = True) -> KernelName:
-        """The solution may lie in an edited copy of the install. Without `may_graft` it may be of another build."""
+        """Names a solution, which may lie in an edited install or, without `may_graft`, in another build."""
         record, place = solution.record, solution.place
         graft = self._graft_for(solution) if may_graft else None
         settings = without_generated(record["sizeMapping"])
@@ -99,7 +99,7 @@ class KernelFinder:
         )
 
     def _copies_of(self, solution: Located) -> list[int]:
-        """A part may have one solution several times, and in rocBLAS with other conditions on the size."""
+        """The indices of a solution's copies in its part. In rocBLAS they may have other conditions on the size."""
         record, library = solution.record, self.indices.library(solution.place.home)
         namesakes = map(library.solution, self.indices.named(solution.place, record["name"]))
         return [
@@ -153,7 +153,7 @@ class KernelFinder:
         return found
 
     def _spelt_alike(self, place: Place, kernel: KernelName) -> Iterator[int]:
-        """Builds differ in which parameters their names spell."""
+        """The solutions whose names agree with the kernel's. Builds differ in which parameters they spell."""
         ours, names = _parameters(kernel.name), self.indices.library(place.home).names
         tile = ours["MT"][0]
         for index in sorted(self.indices.at(place)):
@@ -222,7 +222,7 @@ def _hardware_words(place: Place) -> str:
 
 
 def _route_words(place: Place) -> list[str]:
-    """Only what is switched on, since each release adds switches. A condition without a value is one."""
+    """The switches that are on along a route, since each release adds others. A condition without a value is one."""
     return [
         tag if value is None or value is True else f"{tag}={value}"
         for turn in place.route[1:]
@@ -232,7 +232,7 @@ def _route_words(place: Place) -> list[str]:
 
 
 def _problem_words(solution: Located) -> str:
-    """One part may hold several problem types, which only their records tell apart."""
+    """A solution's problem type in words. One part may hold several, which only their records tell apart."""
     problem = solution.record["problemType"]
     words = _route_words(solution.place)
     if not problem["stridedBatched"]:
@@ -248,7 +248,10 @@ def _problem_words(solution: Located) -> str:
 
 @lru_cache(maxsize=4096)
 def _parameters(name: str) -> _Tokens:
-    """Less the part for the problem, which releases spell differently. A custom kernel's name counts whole."""
+    """The tokens of a name, by key.
+
+    The part for the problem is left out, since releases spell it differently. A custom kernel's name counts whole.
+    """
     tokens = defaultdict(list)
     for token in dropwhile(lambda token: key_of(token) != "MT", tokens_of(name)):
         tokens[key_of(token)].append(token)

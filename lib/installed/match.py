@@ -46,12 +46,12 @@ class NotBuiltFromError(InputError):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It passes between processes as a plain `InputError`, since its own arguments are not kept."""
+        """Passes it between processes as a plain `InputError`, since its own arguments are not kept."""
         return InputError, self.faults
 
 
 def match(library: Library, logic_files: Iterable[LogicFile], target: Target) -> dict[str, list[int]]:
-    """For each logic file, the installed index of each solution. Raises unless this logic has all of the library.
+    """The installed index of each solution, for each logic file. Raises unless this logic has all of the library.
 
     A file that the library was built without is left out, since distributions drop some.
     """
@@ -203,7 +203,7 @@ def _settings_to_compare(params: Mapping[str, Any], mapping: Mapping[str, Any]) 
 
 
 def _magnitude(setting: int | None) -> int | None:
-    """A build may switch a launch setting off, or drop its sign."""
+    """A launch setting in a form to compare. A build may switch it off, or drop its sign."""
     return abs(setting) if setting else None
 
 

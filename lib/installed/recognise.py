@@ -65,7 +65,7 @@ class Name(NamedTuple):
         return keys if at == len(name) and name.startswith(self.stem) else None
 
 
-class SpeltSolution(NamedTuple):
+class WrittenSolution(NamedTuple):
     kernel: Kernel
     values: Mapping[str, Any]  # the parameters, as the build derives them
     fields: dict[str, Any]  # of the record
@@ -79,13 +79,13 @@ def launch_keys(target: Target) -> frozenset[str]:
     return LAUNCH_SETTINGS if target.dialect == "tensilelite" else frozenset()
 
 
-class Writer:
+class RecordWriter:
     def __init__(self, target: Target, custom_kernels: CustomKernels) -> None:
         self._target, self._custom_kernels = target, custom_kernels
         self._problems: dict[Header, Problem] = {}
 
-    def write(self, kernel: Kernel) -> SpeltSolution:
-        """Raises one of `SOLUTION_ERRORS` for a solution that does not compile."""
+    def write(self, kernel: Kernel) -> WrittenSolution:
+        """A solution as a build writes it. Raises one of `SOLUTION_ERRORS` if it does not compile."""
         target = self._target
         header = header_as_tuned(Logic(header=kernel.header, solutions=(kernel.solution,)))
         if header not in self._problems:
@@ -100,7 +100,7 @@ class Writer:
                 in_name[column.key] = token
             if token and column.in_kernel_name and not translation.whole_names[-1]:
                 in_symbol[column.key] = token
-        return SpeltSolution(
+        return WrittenSolution(
             kernel,
             translation.state,
             msgspec.msgpack.decode(pack(translation.fields)),
@@ -113,7 +113,7 @@ class Writer:
 # The parameters of a solution that leave no trace in an installed library. Two kernels that differ only in such a
 # parameter have one name and one record. So without the install's logic, a solution can be told to be an installed
 # one only if all of them are at their default.
-def invisible_choices(written: SpeltSolution, spelt: Collection[str], target: Target) -> dict[str, Any]:
+def invisible_choices(written: WrittenSolution, spelt: Collection[str], target: Target) -> dict[str, Any]:
     """The parameters that are off their default, and that neither the record nor a name with these keys shows."""
     if not written.symbol.tokens:  # a custom kernel's name stands for its whole source
         return {}
@@ -154,7 +154,7 @@ def _is_from_a_later_release(key: str, target: Target) -> bool:
     return may_be_a_choice(key, target.dialect)
 
 
-def is_record_of(written: SpeltSolution, record: Record) -> bool:
+def is_record_of(written: WrittenSolution, record: Record) -> bool:
     """Whether the two launch alike, for the same calls. The hardware is not compared."""
     ours = written.fields
     return all(agree(without_generated(ours.get(key, {})), record.get(key, {})) for key in _SETTINGS) and all(
@@ -173,7 +173,7 @@ def _are_same(first: Predicate, second: Predicate) -> bool:
     return ours == theirs or (all(each in theirs for each in ours) and all(each in ours for each in theirs))
 
 
-def launch_settings(record: Record, like: SpeltSolution, target: Target) -> dict[str, Any]:
+def launch_settings(record: Record, like: WrittenSolution, target: Target) -> dict[str, Any]:
     """The parameters that a record passes to its kernel at launch. `like` has the same kernel."""
     mapping = record["sizeMapping"]
     fields = {key: key[0].lower() + key[1:] for key in launch_keys(target)}
@@ -185,7 +185,7 @@ def launch_settings(record: Record, like: SpeltSolution, target: Target) -> dict
     return settings
 
 
-def grafted(twin: Record, as_twin: SpeltSolution, written: SpeltSolution, spelt: Collection[str]) -> Record:
+def grafted(twin: Record, as_twin: WrittenSolution, written: WrittenSolution, spelt: Collection[str]) -> Record:
     """A record for a solution that has the twin's kernel, whose name spells the keys `spelt`.
 
     `as_twin` is the solution with the twin's launch settings. Whatever the target writes differently for the two
@@ -207,19 +207,19 @@ def grafted(twin: Record, as_twin: SpeltSolution, written: SpeltSolution, spelt:
 
 
 class SameSolution(NamedTuple):
-    """The library has this very solution."""
+    """A solution that the library has as it is."""
 
     solution_index: int
 
 
 class Twinned(NamedTuple):
-    """The library has its kernel, with other launch settings or for other hardware."""
+    """A solution whose kernel the library has, with other launch settings or for other hardware."""
 
     record: Record  # a new one, whose index is still the twin's
 
 
 class Waiting(NamedTuple):
-    """It needs a rebuild."""
+    """A solution that needs a rebuild."""
 
     reason: str
 
@@ -229,12 +229,16 @@ _NOT_INSTALLED = Waiting("its kernel is not installed")
 
 
 class Recogniser:
+    """Finds solutions in one installed file.
+
+    Without `built_as`, what an installed name does not spell is taken to be at its default.
+    """
+
     def __init__(
         self, library: Library, target: Target, custom_kernels: CustomKernels, built_as: BuiltAs | None = None
     ) -> None:
-        """Without `built_as`, what an installed name does not spell is taken to be at its default."""
         self._library, self._target, self._built_as = library, target, built_as
-        self._writer = Writer(target, custom_kernels)
+        self._writer = RecordWriter(target, custom_kernels)
         self._record = cache(library.solution)
         self._words = cache(lambda symbol: frozenset(symbol.split("_")))
         self._known: dict[object, Recognition] = {}
@@ -252,7 +256,7 @@ class Recogniser:
                 self._known[key] = Waiting(f"its solution {describe_fault(error)}")
         return self._known[key]
 
-    def _search(self, written: SpeltSolution) -> Recognition:
+    def _search(self, written: WrittenSolution) -> Recognition:
         result: Recognition = _NOT_INSTALLED
         namesakes = []
         for index, spelt in self._namesakes(written.symbol):
@@ -289,7 +293,7 @@ class Recogniser:
             if self._words(symbol) <= our_words and (spelt := ours.keys_spelt_in(symbol)) is not None:
                 yield from ((index, spelt) for index in self._indices_by_symbol[symbol])
 
-    def _unseen_differences(self, written: SpeltSolution, spelt: list[str], index: int) -> dict[str, Any]:
+    def _unseen_differences(self, written: WrittenSolution, spelt: list[str], index: int) -> dict[str, Any]:
         ours, theirs = invisible_choices(written, spelt, self._target), {}
         if self._built_as:
             theirs = invisible_choices(self._writer.write(self._built_as(index)), spelt, self._target)
@@ -298,7 +302,7 @@ class Recogniser:
         ]
         return {key: written.values.get(key) for key in differing}
 
-    def _launched_like(self, record: Record, written: SpeltSolution) -> SpeltSolution:
+    def _launched_like(self, record: Record, written: WrittenSolution) -> WrittenSolution:
         """Our solution with the record's launch settings. If it then has that record, it has that kernel."""
         settings = launch_settings(record, written, self._target)
         if not settings:

@@ -45,7 +45,7 @@ class WaitingSizes(NamedTuple):
     sizes: list[Size]
 
 
-def pin(
+def _pin_sizes(
     held: Sequence[WaitingSizes], installed: Library, edited: Library, target: Target, banned: Collection[int]
 ) -> None:
     """Adds a row for each held size whose choice in `edited` is not the installed one, unless that is `banned`."""
@@ -68,7 +68,7 @@ def pin(
 def require_still_served(
     header: Header, sizes: Sequence[Size], installed: Library, edited: Library, target: Target
 ) -> None:
-    """For the sizes of a banned kernel. The logic may have another kernel for them that is not installed."""
+    """Refuses a ban that leaves sizes with no kernel. The logic may have one for them that is not installed."""
     call = _call_with_workspace(header, target)
     if lost := sorted(_chosen(installed, call, sizes).keys() - _chosen(edited, call, sizes).keys()):
         raise InputError(
@@ -94,7 +94,7 @@ def _chosen(library: Library, call: Call, sizes: Sequence[Size]) -> dict[Size, i
 
 
 class LogicChange(NamedTuple):
-    """Of one logic file. A file that comes or goes has empty logic on the other side."""
+    """The change to one logic file. A file that comes or goes has empty logic on the other side."""
 
     path: str
     old: Logic
@@ -131,7 +131,7 @@ class _IndexedLogic:
         return Counter(zip(self._sizes, indices, speeds, strict=True))
 
     def tuning(self, size: Size) -> Counter[tuple[str, str]]:
-        """As the `entries` of a size, but by kernel, so that equal solutions are not told apart."""
+        """The `entries` of a size by kernel, so that equal solutions are not told apart."""
         return Counter((self.kernels[row.position].id, repr(row.efficiency)) for row in self.rows[size])
 
     def is_in_library(self, size: Size) -> bool:
@@ -160,7 +160,7 @@ class Refit:
         self._free_indices, self._target = free_indices, target
         self._held: list[WaitingSizes] = []
         self._banned: set[int] = set()  # indices
-        self._bereft: list[tuple[Header, list[Size]]] = []  # the sizes that had their rows
+        self._sizes_of_banned: list[tuple[Header, list[Size]]] = []  # by the header of their file
         self._new_indices: dict[bytes, int] = {}  # by record, since several solutions may come to one
         self.added: dict[int, bytes] = {}  # the packed records of new solutions, by index
         self.removed: set[int] = set()  # the solutions that go, which no table may name any more
@@ -189,7 +189,7 @@ class Refit:
         return Fitted(change.path, live, held, reused, waiting)
 
     def _take_out_banned(self, bans: Bans, old: _IndexedLogic, held: list[Size], editor: TableEditor) -> None:
-        """The sizes that are not held have lost these rows already."""
+        """Removes the banned kernels' rows from the held sizes. The other sizes have lost them already."""
         positions = bans.reasons(old.kernels, bans.hits(old.kernels))
         self._banned.update(old.indices[position] for position in positions)
         left = [(size, row) for size in held for row in old.rows[size] if row.position in positions]
@@ -198,10 +198,10 @@ class Refit:
         header = old.logic.header
         if header.size_length == len(nodes.SIZE_PROPERTIES):
             sizes = {row.size[: header.size_length] for row in old.logic.rows if row.position in positions}
-            self._bereft.append((header, sorted(sizes)))
+            self._sizes_of_banned.append((header, sorted(sizes)))
 
     def _give_indices(self, old: _IndexedLogic, new: _IndexedLogic, may_add: bool) -> int:
-        """A solution keeps its index, or gets one if its kernel is installed. Returns how many got one."""
+        """Lets each solution keep its index, or gives it one if its kernel is installed. Returns how many got one."""
         old_positions = first_positions(old.kernels)
         reused = 0
         for position in new.positions_in_use():
@@ -224,7 +224,7 @@ class Refit:
         return self.add(found.record)
 
     def add(self, record: Record) -> int:
-        """Returns its index."""
+        """Adds a record, unless an equal one was added before. Returns its index."""
         content = pack(record | {"index": None, "libraryLogicIndex": None})
         if content not in self._new_indices:
             self._new_indices[content] = index = next(self._free_indices)
@@ -235,8 +235,8 @@ class Refit:
         if self._held:
             installed = reader.load_library(self._data, self.library.path)
             edited = self.library._replace(packed=self.library.packed | self.added)
-            pin(self._held, installed, edited, self._target, self._banned)
-            for header, sizes in self._bereft:
+            _pin_sizes(self._held, installed, edited, self._target, self._banned)
+            for header, sizes in self._sizes_of_banned:
                 require_still_served(header, sizes, installed, edited, self._target)
 
     def encode(self) -> bytes | None:
@@ -255,7 +255,7 @@ class Refit:
 
 
 def _edit_table(editor: TableEditor | None, old: _IndexedLogic, new: _IndexedLogic) -> tuple[list[Size], list[Size]]:
-    """A size changes whole or not at all. Returns the sizes whose new tuning is live, and those that are held."""
+    """Changes each size whole or not at all. Returns the sizes whose new tuning is live, and those that are held."""
     differing = {size for (size, _, _), _ in old.entries().items() ^ new.entries().items()}
     old.look_at(differing)
     new.look_at(differing)
@@ -273,7 +273,7 @@ def _edit_table(editor: TableEditor | None, old: _IndexedLogic, new: _IndexedLog
 
 
 def _edited_blob(root: Mapping[str, msgspec.Raw], added: Mapping[int, bytes], removed: Set[int]) -> dict[str, Any]:
-    """For the indexed format, which lists the index, the offset and the length of each record in one blob."""
+    """The solutions in the indexed format, which lists the index, offset and length of each record in one blob."""
     listed = msgspec.msgpack.decode(root["solutions_index"])
     spans = [number for at in range(0, len(listed), 3) if listed[at] not in removed for number in listed[at : at + 3]]
     blob = msgspec.msgpack.decode(root["solutions_blob"])
@@ -285,7 +285,7 @@ def _edited_blob(root: Mapping[str, msgspec.Raw], added: Mapping[int, bytes], re
 
 
 class Fitting:
-    """Only the files that change are written into `folder`, each in its installed form."""
+    """The edits of one install. Only the files that change are written into `folder`, each in its installed form."""
 
     def __init__(
         self,
@@ -295,10 +295,10 @@ class Fitting:
         folder: str | Path,
         is_trial: bool = False,
     ) -> None:
-        """No runtime will load the files of a trial, so their kernels are not looked up in the code objects."""
         self._install, self._target, self._custom_kernels, self._folder = install, target, custom_kernels, folder
         self._free_indices = install.free_indices()
         self._new_runs: dict[int, str] = {}  # the first of each run of new indices, and the stem of its part
+        # No runtime will load the files of a trial, so their kernels are not looked up in the code objects.
         self._looks_up_kernels = not is_trial and has_code_objects(install.folder)
         self.digests: dict[str, str] = {}  # of what is written
 
@@ -322,7 +322,7 @@ class Fitting:
             self._new_runs[min(refit.added)] = file_names.base_stem(name)
 
     def extend_mappings(self) -> None:
-        """A Mapping file leads from an index to its part, so each run of new indices needs an entry."""
+        """Gives each run of new indices an entry in the Mapping files, which lead from an index to its part."""
         for name in self._install.mappings if self._new_runs else ():
             mapping = reader.read_mapping(self._install.files[name])
             if own_runs := {index: part for index, part in self._new_runs.items() if part in mapping.values()}:
@@ -346,6 +346,6 @@ class Fitting:
 
 
 def all_held(path: str, logic: Logic) -> Fitted:
-    """For logic that the library has no place for."""
+    """The result for logic that the library has no place for."""
     sizes = sorted({row.size[: logic.header.size_length] for row in logic.rows})
     return Fitted(path, [], sizes, 0, [kernel.id for kernel in kernels_of(logic)])

@@ -69,7 +69,7 @@ def conditions_of(turn: Turn) -> Iterator[tuple[str, Any]]:
 
 
 def _comparable_types(listed: Sequence[str]) -> tuple[str, ...]:
-    """Some targets give the multiplied type once, and others for A and for B. Here it is always given twice."""
+    """The types, with the multiplied one given for A and for B, though some targets give it only once."""
     by_field = {field: without_fnuz(name) for field, name in types_by_field(listed).items()}
     if multiplied := by_field.pop("computeInputType", None):
         return *by_field.values(), *half_names(multiplied)
@@ -117,5 +117,5 @@ class Routes:
 
 
 def leaf_for(kinds: RowsNode, kind: Kind | str) -> Node | None:
-    """The table of one kind under a node of rows by kind. `add_rows` may have put small ones in front of it."""
+    """The table of one kind under a node of rows by kind. `put_rows` may have put small ones in front of it."""
     return next((row["library"] for row in reversed(kinds["rows"]) if nodes.kind_of(row["library"]) == kind), None)

@@ -23,7 +23,7 @@ UNMEASURED = 0.0  # another tool's timing must never compete with a later tuning
 
 
 class TableEditor:
-    """The table is made when it is first needed, and is dropped when it is left empty."""
+    """Edits one table, which is made when it is first needed, and dropped when it is left empty."""
 
     def __init__(self, kinds: RowsNode, header: Header, target: Target, location: str) -> None:
         self._kinds, self._header, self._target, self._location = kinds, header, target, location
@@ -36,7 +36,7 @@ class TableEditor:
         return {"key": key, "index": index, "speed": speed}
 
     def replace_rows(self, leaving: Iterable[TableRow], arriving: Iterable[TableRow]) -> None:
-        """Other files may share the table, and may have equal rows, so each row that leaves takes only one with it."""
+        """Removes and adds rows. Each that leaves takes only one with it, since other files may have equal rows."""
         leaf = cast(TableNode, self._leaf())
         to_remove = Counter(map(_identify, leaving))
         keys = {key for key, _, _ in to_remove}
@@ -50,7 +50,7 @@ class TableEditor:
         self._drop_if_empty(leaf)
 
     def replace_listed(self, old_indices: Collection[int], new_indices: Collection[int]) -> None:
-        """For a kind of logic that lists solutions without sizes. Another file of the list may have the same ones."""
+        """Replaces solutions in a list without sizes. Another file of the list may have the same ones."""
         leaving, arriving = set(old_indices) - set(new_indices), set(new_indices) - set(old_indices)
         if not (leaving or arriving):
             return
@@ -124,7 +124,7 @@ def put_rows(kinds: RowsNode, table: TableNode, home: Library, target: Target, p
 
 
 def put_listed(kinds: RowsNode, kind: Kind, indices: Sequence[int], home: Library, target: Target) -> None:
-    """For a kind of logic that lists solutions without sizes."""
+    """Adds solutions to a kind of logic that lists them without sizes."""
     leaf = cast(ListNode, leaf_with_keys(kinds, kind, [], target, home.path))
     leaf["table"] = nodes.list_node(kind, dict.fromkeys([*nodes.indices_in(leaf), *indices]))["table"]
 
@@ -152,7 +152,7 @@ def take_out(node: nodes.Node, indices: Collection[int], location: str) -> bool:
 
 
 def _take_out_of_leaf(leaf: nodes.Node, indices: Collection[int], location: str) -> bool:
-    """The runtime reads past the end of an empty table, so that must go."""
+    """Does `take_out` for a leaf. The runtime reads past the end of an empty table, so that must go."""
     if leaf["type"] == NodeType.MLP_CLASSIFICATION:
         raise InputError(
             f"{location}: has the banned kernel in a trained model, which cannot do without it. Lift the ban."
@@ -202,7 +202,7 @@ def _hardware(row: NamedRow) -> Predicate:
 
 
 def _calls(rows: Sequence[NamedRow]) -> Predicate:
-    """Holds for the calls of these sizes that their one solution accepts."""
+    """A predicate for the calls of these sizes that their one solution accepts."""
     sizes = [
         join("And", [predicate("SizeEqual", number, index=axis) for axis, number in enumerate(row.size)])
         for row in rows

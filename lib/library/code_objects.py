@@ -202,7 +202,7 @@ def _read_elf(elf: _Span) -> Image:
 
 
 def _kernel_names(symbols: bytes, names: bytes) -> Iterator[str]:
-    """The runtime finds a kernel by the symbol of its descriptor."""
+    """The kernels that the symbols define. The runtime finds one by the symbol of its descriptor."""
     total = 0
     for start, section in _SYMBOL.iter_unpack(symbols):
         end = names.find(b"\0", start)

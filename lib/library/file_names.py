@@ -35,7 +35,7 @@ def is_code_object(name: str) -> bool:
 
 
 def is_needed_on(architecture: str, name: str) -> bool:
-    """A file that names no architecture serves them all."""
+    """Whether a file serves an architecture. One that names none serves them all."""
     return architecture in (architectures_in(name) or [architecture])
 
 
@@ -91,6 +91,6 @@ def root_among(names: Iterable[str], architecture: str) -> str | None:
 
 
 def as_root(name: str) -> Root | None:
-    """None for a part or a Mapping file."""
+    """What a name says of a root, or None for a part or a Mapping file."""
     found = _ROOT_STEM.fullmatch(base_stem(name))
     return Root(bool(found["lazy"]), found["architecture"]) if found else None

@@ -14,6 +14,6 @@ def tokens_of(name: str) -> list[str]:
 
 @cache
 def key_of(token: str) -> str:
-    """PGR for PGR2. A token whose value is letters, such as KLA, is its own key."""
+    """A token's key, such as PGR for PGR2. A token whose value is letters, such as KLA, is its own key."""
     match = _TOKEN_KEY.match(token)
     return match[0] if match else token

@@ -202,7 +202,7 @@ def conditions_on(route: Route) -> list[Predicate]:
 
 
 def architectures_on(route: Route) -> list[str]:
-    """Those that a route asks for. Fallback logic asks for none."""
+    """The architectures that a route asks for. Fallback logic asks for none."""
     return [condition["value"] for condition in conditions_on(route) if condition["type"] == "Processor"]
 
 

@@ -39,7 +39,7 @@ def foreign_files(root: str | Path) -> dict[str, str]:
 
 
 def list_library(folder: str | Path) -> dict[str, str]:
-    """As `library_files`, where there must be some."""
+    """The `library_files` of a folder that must have some."""
     found = library_files(folder)
     if not found:
         raise InputError(
@@ -71,7 +71,7 @@ def _too_large(path: str | Path) -> InputError:
 
 
 def _unpack(data: bytes, path: str | Path) -> bytes:
-    """A large file is measured before it is kept, so that refusing one takes little memory."""
+    """Decompresses a file. A large one is measured before it is kept, so that refusing it takes little memory."""
     stream = zlib.decompressobj()
     piece = stream.decompress(data, _PIECE_BYTES)
     first, size = piece, len(piece)
@@ -96,7 +96,7 @@ def decode(data: bytes | msgspec.Raw, kind: type[T], path: str | Path) -> T:
 
 @contextmanager
 def well_formed(path: str | Path) -> Iterator[None]:
-    """Around code that walks a library from elsewhere, whose nodes may lack anything."""
+    """Turns errors into an `InputError`, around code that walks a library whose nodes may lack anything."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -155,12 +155,12 @@ class Library(NamedTuple):
 
 
 def read_mapping(path: str | Path) -> dict[int, str]:
-    """A Mapping file: the part in which each run of indices starts."""
+    """Reads a Mapping file: the part in which each run of indices starts."""
     return decode(read_packed(path), dict[int, str], path)
 
 
 def read_indices(path: str | Path) -> set[int]:
-    """Those of a file's solutions. It is quicker than reading the whole file."""
+    """The indices of a file's solutions. It is quicker than reading the whole file."""
     found = decode(read_packed(path), _IndexList, path)
     return {*(each.index for each in found.solutions), *found.solutions_index[::3]}
 
@@ -170,7 +170,7 @@ def read_library(path: str | Path) -> Library:
 
 
 def read_solutions(path: str | Path) -> Library:
-    """With an empty tree. A large table takes ten times its bytes to hold."""
+    """Reads a file without its tree. A large table takes ten times its bytes to hold."""
     return load_library(read_packed(path), path, with_tree=False)
 
 

@@ -17,7 +17,7 @@ from tunemerge.library.code_objects import Image, read_code_object
 _XNACK_MODES = ("-xnack-", "-xnack+")  # a GPU is in one of them, and refuses code that was built for the other
 
 
-class Need(NamedTuple):
+class NeededObject(NamedTuple):
     """A code object that a library file needs. Its name leaves out the xnack mode."""
 
     code_object: str
@@ -40,19 +40,19 @@ class MissingKernel(NamedTuple):
 
 
 def has_code_objects(folder: str | Path) -> bool:
-    """Folders for each architecture count, and so does a link whose code object is gone."""
+    """Whether a folder, or an architecture's in it, has any. A link whose code object is gone counts."""
     folders = [Path(folder), *Path(folder).glob(file_names.FOLDER_GLOB)]
     return any(file_names.is_code_object(name) for each in folders for name in os.listdir(each))
 
 
 class CodeObjects:
-    """Those of one folder."""
+    """The code objects of one folder."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self._names = {entry.name for entry in os.scandir(folder) if entry.is_file()}
 
-    def needs(self, library: reader.Library) -> dict[Need, set[str]]:
+    def needs(self, library: reader.Library) -> dict[NeededObject, set[str]]:
         """The kernels that the tables name, by the code object into which a build puts them."""
         stem = file_names.base_stem(library.path)
         needs = defaultdict(set)
@@ -62,7 +62,7 @@ class CodeObjects:
                     is_source = library.record(index).settings().get("sourceKernel", False)
                     for architecture in architectures:
                         name = _code_object_name(stem, architecture, is_source)
-                        needs[Need(name, architecture)].add(library.kernel_names[index])
+                        needs[NeededObject(name, architecture)].add(library.kernel_names[index])
         return dict(sorted(needs.items()))
 
     def missing_kernels(self, library: reader.Library) -> list[MissingKernel]:
@@ -97,7 +97,7 @@ class CodeObjects:
         return read_code_object(self.folder / name)
 
     def _loaded_with(self, name: str, architecture: str, is_root: bool) -> list[str]:
-        """The runtime looks for a kernel in all that it has loaded.
+        """The code objects that are loaded beside this one. The runtime looks for a kernel in them all.
 
         That is always the helper kernels, and for a library without parts each code object that names the architecture.
         """
@@ -133,7 +133,7 @@ class CodeObjects:
 
     @cached_property
     def _architectures_by_part(self) -> dict[str, set[str]]:
-        """A fallback part names no architecture, and serves each one whose master leads to it."""
+        """The architectures whose masters lead to each part. A fallback part's name has none."""
         by_part = defaultdict(set)
         for name in sorted(filter(file_names.is_library_file, self._names)):
             root = file_names.as_root(name)
@@ -160,6 +160,6 @@ def _fitting(architecture: str, images: list[Image]) -> list[Image]:
 
 
 def _kernels_for(architecture: str, images: list[Image]) -> set[str]:
-    """A bundle may hold an image for each xnack mode. A kernel must then be in both."""
+    """The kernels that an architecture can load. With an image for each xnack mode, a kernel must be in both."""
     kernel_sets = [set(image.kernels) for image in _fitting(architecture, images)]
     return set.intersection(*kernel_sets) if kernel_sets else set()

@@ -41,7 +41,7 @@ _Options = dict[str, str | float | None]  # True is a switch, and False and None
 
 
 class CannotSearch(Exception):
-    """The bench program cannot make this call. The message says what it lacks."""
+    """A call that the bench program cannot make. The message says what it lacks."""
 
 
 def search_arguments(logged: WorkloadCall, offer: ServedProblem, call: Call) -> list[str]:
@@ -64,7 +64,7 @@ def _word(words: dict[str, str], name: str | None) -> str:
 
 
 def _operands(logged: WorkloadCall, call: Call) -> _Options:
-    """Both programs have these names for them."""
+    """The batch, the scalars and the strides, under the names that both programs have for them."""
     _, _, batch, _, *layout = with_strides(logged, call)
     # Only the class of a scalar affects a kernel. Files that state no beta come from PyTorch, whose beta is 0.
     alpha, beta = int(class_of(logged.operands.alpha)), int(class_of(logged.operands.beta or 0))
@@ -81,7 +81,7 @@ def _matrix_types(words: dict[str, str], offer: ServedProblem) -> _Options:
 
 
 def _gemm_tune_record(logged: WorkloadCall, offer: ServedProblem, call: Call) -> str:
-    """The keys are the `Arguments` of rocBLAS's rocblas_common.yaml."""
+    """The line for rocblas-gemm-tune, whose keys are the `Arguments` of rocBLAS's rocblas_common.yaml."""
     if flags := set(logged.flags) - {_NO_ATOMICS}:
         raise CannotSearch(f"rocblas-gemm-tune cannot set {min(flags)}")
     if offer.types.a == REDUCED_FLOAT:
@@ -106,7 +106,7 @@ def _gemm_tune_record(logged: WorkloadCall, offer: ServedProblem, call: Call) ->
 
 
 def _hipblaslt_bench_options(logged: WorkloadCall, offer: ServedProblem, call: Call) -> list[str]:
-    """They are those of `main` in hipBLASLt's client.cpp."""
+    """The options for hipblaslt-bench, which are those of `main` in hipBLASLt's client.cpp."""
     m, n, _, k = logged.size
     operands = _operands(logged, call)
     options: _Options = {

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tunemerge.compiler.unit import SOLUTION_ERRORS
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
-from tunemerge.installed.recognise import Record, SpeltSolution, Writer, is_record_of
+from tunemerge.installed.recognise import Record, RecordWriter, WrittenSolution, is_record_of
 from tunemerge.installed.routes import agree
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel, canonical, kernels_of
@@ -75,13 +75,13 @@ def configs_for(
 def _add_configs(
     found: Configs, tasks: Sequence[tuple[int, Task]], name: str, pool: "_Candidates", neighbours: int
 ) -> None:
-    """`tasks` are those of one problem, each with its shard."""
+    """Adds the configs of one problem. `tasks` has its tasks, each with its shard."""
     sizes: dict[int, dict[Kernel, list[Size]]] = defaultdict(lambda: defaultdict(list))
     served: dict[int, list[Task]] = defaultdict(list)
-    takers = _Takers(task for _, task in tasks)
+    runnable = _KernelsThatRun(task for _, task in tasks)
     for shard, task in tasks:
         present = pool.present(task.line.choice)
-        candidates = [*filter(None, [present]), *islice(pool.nearest(task, present, takers), neighbours)]
+        candidates = [*filter(None, [present]), *islice(pool.nearest(task, present, runnable), neighbours)]
         for kernel in candidates:
             sizes[shard][kernel].append(task.line.call.size)
         (served[shard] if candidates else found.without_config).append(task)
@@ -90,7 +90,7 @@ def _add_configs(
     found.configs.extend(TensileConfig(shard, name, pool.config(sizes[shard]), own) for shard, own in served.items())
 
 
-class _Takers:
+class _KernelsThatRun:
     """Which kernels can run which tasks. Each kernel is asked about all their sizes at once."""
 
     def __init__(self, tasks: Iterable[Task]) -> None:
@@ -98,7 +98,7 @@ class _Takers:
         self._sizes = np.array(list(self._rows), np.int64)
         self._verdicts: dict[tuple[Kernel, int], Mask] = {}
 
-    def takes(self, written: SpeltSolution, task: Task) -> bool:
+    def can_run_task(self, written: WrittenSolution, task: Task) -> bool:
         key = (written.kernel, id(task.call))  # tasks of one kind share their `Call`
         if key not in self._verdicts:
             verdicts = can_run(written.fields, task.call, self._sizes)
@@ -141,7 +141,7 @@ class _Subjects:
         )
 
     def _rank(self, subject: int, choice: Choice) -> tuple[bool, ...]:
-        """The problem of the present kernel comes first, and then the hardware that the runtime asks first."""
+        """How well a subject suits a choice: by its kernel's problem, then by the hardware that is asked first."""
         header, problem = self.files[subject][0].header, self._calls[subject].problem
         record = choice.library.solution(choice.index) if choice.library and choice.index is not None else None
         is_present = record is not None and agree(problem, record["problemType"])
@@ -157,7 +157,7 @@ class _Candidates:
     """The kernels and the tuned sizes of one problem on one sort of hardware."""
 
     def __init__(self, files: Sequence[LogicFile], target: Target, custom_kernels: CustomKernels) -> None:
-        self._writer, self._custom_kernels = Writer(target, custom_kernels), custom_kernels
+        self._writer, self._custom_kernels = RecordWriter(target, custom_kernels), custom_kernels
         self._header: Header = replace(files[0].header, kind=Kind.EQUALITY)  # so that no other size changes
         self._places: dict[Kernel, tuple[Logic, int]] = {}
         self._row_kernels: list[Kernel] = []
@@ -172,7 +172,7 @@ class _Candidates:
                 self._row_kernels += [kernels[row.position] for row in logic.rows]
         self._logarithms = np.log2(np.array(sizes, np.float32).reshape(-1, 4).clip(1))
         self._present: dict[int, Kernel | None] = {}
-        self._written: dict[Kernel, SpeltSolution | None] = {}
+        self._written: dict[Kernel, WrittenSolution | None] = {}
         self._stated: dict[Kernel, bool] = {}
 
     def present(self, choice: Choice) -> Kernel | None:
@@ -185,7 +185,7 @@ class _Candidates:
         return self._present[index]
 
     def _built_as(self, record: Record, symbol: str, key: Size) -> Kernel | None:
-        """It is most likely at the row that gave the choice, whose key may lack the batch.
+        """The kernel of a record. It is most likely at the row that gave the choice, whose key may lack the batch.
 
         That row also settles the parameters that neither a symbol nor a record shows.
         """
@@ -196,18 +196,18 @@ class _Candidates:
                 return kernel if self._can_be_stated(kernel) else None
         return None
 
-    def nearest(self, task: Task, besides: Kernel | None, takers: _Takers) -> Iterator[Kernel]:
+    def nearest(self, task: Task, besides: Kernel | None, runnable: _KernelsThatRun) -> Iterator[Kernel]:
         """The kernels that can run the call, by the nearest size of each.
 
         One run has the same scalars for all its sizes, so kernels that ask for certain scalars or strides are left out.
         """
         for kernel in self._by_distance(task.line.call.size):
             written = None if kernel is besides or kernel.needs.conditions else self._write(kernel)
-            if written and takers.takes(written, task) and self._can_be_stated(kernel):
+            if written and runnable.can_run_task(written, task) and self._can_be_stated(kernel):
                 yield kernel
 
     def _by_distance(self, size: Size) -> list[Kernel]:
-        """Sizes are near where their sides have ratios near 1."""
+        """The kernels of the nearest rows, nearest first. Sizes are near where their sides have ratios near 1."""
         offsets = self._logarithms - np.log2(np.array(size, np.float32).clip(1))
         distances = np.einsum("ij,ij->i", offsets, offsets)
         rows = np.arange(len(distances))
@@ -216,8 +216,8 @@ class _Candidates:
         rows = rows[np.argsort(distances[rows], kind="stable")]
         return list(dict.fromkeys(self._row_kernels[row] for row in rows.tolist()))
 
-    def _write(self, kernel: Kernel) -> SpeltSolution | None:
-        """None for a solution that does not compile."""
+    def _write(self, kernel: Kernel) -> WrittenSolution | None:
+        """A solution as a build writes it, or None if it does not compile."""
         if kernel not in self._written:
             self._written[kernel] = None
             with suppress(*SOLUTION_ERRORS):

@@ -52,7 +52,10 @@ _STAND_IN_SIZE = (1024, 1024, 1, 1024)  # a config needs one, and some solutions
 
 
 def fork_parameters(params: Mapping[str, Any], logic: Logic, skip_mi: bool) -> dict[str, Any]:
-    """Raises `KeyError` for a parameter that is missing, and `ValueError` where the stored ones disagree."""
+    """The parameters that a config must state to give this solution.
+
+    Raises `KeyError` for a parameter that is missing, and `ValueError` where the stored ones disagree.
+    """
     header = logic.header
     chosen = {key: params[key] for key in _EXECUTION_KEYS if key in params}
     chosen |= _changed_from_defaults(params, logic)
@@ -80,7 +83,7 @@ def fork_parameters(params: Mapping[str, Any], logic: Logic, skip_mi: bool) -> d
 
 
 def _changed_from_defaults(params: Mapping[str, Any], logic: Logic) -> dict[str, Any]:
-    """The program that reads the config may have the target's defaults or the file's, so both count."""
+    """The parameters that are off a default. The config's reader may have the target's or the file's: both count."""
     known = target_for(logic.header).solution_defaults
     changed = {}
     for key, value in params.items():
@@ -93,7 +96,7 @@ def _changed_from_defaults(params: Mapping[str, Any], logic: Logic) -> dict[str,
 
 
 def _typed_like(default: object, key: str, value: Any) -> Any:
-    """Logic mixes 0 and 1 with false and true. A flag gets the spelling of its default."""
+    """A flag in the spelling of its default, since logic mixes 0 and 1 with false and true."""
     if value not in (0, 1) or key.startswith("Assert"):
         return value
     if type(default) is bool:
@@ -145,7 +148,7 @@ def _gives_same_waves(group: tuple[int, int], params: Mapping[str, Any]) -> bool
 
 
 def positions_for(logic: Logic, choice: str) -> list[int]:
-    """`choice` is `all`, or a comma-separated list of positions, kernel ids and sizes (MxNxBATCHxK)."""
+    """The solutions that `choice` names: `all`, or positions, kernel ids and sizes (MxNxBATCHxK), with commas."""
     if choice.lower() == "all" and logic.solutions:
         return list(range(len(logic.solutions)))
     positions = []
@@ -284,7 +287,7 @@ def _group(benchmark: Benchmark, problem: Mapping[str, Any], skip_mi: bool) -> d
 
 
 def handwritten_kernel(params: Mapping[str, Any]) -> str | None:
-    """Its name, if the solution is one."""
+    """The name of a solution's handwritten kernel, if it has one."""
     name: str | None = params.get("CustomKernelName")
     inline = params.get("CustomKernel")
     if not name and inline and not inline.get("generated"):

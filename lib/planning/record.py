@@ -74,12 +74,12 @@ def plan_around(location: str) -> Path | None:
 
 
 def results_in(folder: str | Path) -> dict[str, str]:
-    """Their paths in it, by name. A task that a later plan gives to another shard keeps its result where it is."""
+    """The paths of a plan's results, by name. A result stays where it is when its task goes to another shard."""
     return {path.name: path.relative_to(folder).as_posix() for path in sorted(Path(folder).glob(f"*/{RESULTS}/*"))}
 
 
 def notes_on_unfinished(sources: Iterable[str], damaged: Collection[str] = ()) -> Iterator[str]:
-    """For those sources that are plans. A user may run only the searches, or only the configs."""
+    """Notes on the sources that are unfinished plans. A user may run only the searches, or only the configs."""
     for folder in sources:
         if not (record := PlanRecord.load(folder)):
             continue

@@ -39,7 +39,7 @@ class LedgerRow(NamedTuple):
 
 
 def read_ledger(path: str | Path) -> list[LedgerRow]:
-    """A release's sizes.csv, or any choice of its rows."""
+    """Reads a release's sizes.csv, or any choice of its rows."""
     rows = []
     has_proof = has_column(path, "proof")  # since format 2
     for size, cells in read_table(path, (*_COLUMNS, "proof") if has_proof else _COLUMNS):
@@ -55,7 +55,7 @@ def read_ledger(path: str | Path) -> list[LedgerRow]:
 
 
 def read_contested(path: Path) -> dict[str, str]:
-    """By file, logic with the kernels that lost or were replaced. A release of format 1 has none."""
+    """Reads the logic with the kernels that lost or were replaced, by file. A release of format 1 has none."""
     if not path.exists():
         return {}
     try:
@@ -65,7 +65,7 @@ def read_contested(path: Path) -> dict[str, str]:
 
 
 def _is_negative(cell: str) -> bool:
-    """Reads the text, since a spreadsheet may have saved the number with a decimal comma or a percent sign."""
+    """Whether a cell is below zero. A spreadsheet may have saved it with a decimal comma or a percent sign."""
     is_zero = not cell.strip("-\N{MINUS SIGN}0.,%")
     return cell.startswith(("-", "\N{MINUS SIGN}")) and not is_zero
 
@@ -77,7 +77,7 @@ def retune_configs(
     others: Sequence[LogicFile],
     faults: Faults,
 ) -> Iterator[tuple[str, str]]:
-    """For each file of the ledger, its path and a config. Kernels are looked for in that order of places."""
+    """The path and a config for each file of the ledger. Kernels are looked for in the order of the arguments."""
     by_path = {file.path: file for file in merged}
     by_file = defaultdict(list)
     for row in rows:
@@ -92,13 +92,13 @@ def retune_configs(
                     "A rejected night keeps only the kernels of its undecided, unproven and slower rows."
                 )
             sizes: dict[str, dict[Size, None]] = defaultdict(dict)
-            for size, kernel in _duels(own_rows, kept):
+            for size, kernel in _kernels_to_time(own_rows, kept):
                 sizes[kernel][size] = None
             found = _find_kernels(set(sizes), path, own, others)
             yield path, timed_config([Benchmark(*found[kernel], list(sizes[kernel])) for kernel in sizes])
 
 
-def _duels(rows: Sequence[LedgerRow], contested: Logic | None) -> Iterator[tuple[Size, str]]:
+def _kernels_to_time(rows: Sequence[LedgerRow], contested: Logic | None) -> Iterator[tuple[Size, str]]:
     """Each size with each kernel to time on it. What else stands in a row's way is in the rows of `contested`."""
     yield from ((row.size, kernel) for row in rows for kernel in row.kernels)
     if contested and contested.header.kind != Kind.RANGE:
@@ -115,7 +115,10 @@ def timed_config(benchmarks: Sequence[Benchmark]) -> str:
 
 
 def _accepted(benchmark: Benchmark) -> Benchmark:
-    """Tensile's tuning refuses many older kernels that its build still ships, and one refusal ends a whole run."""
+    """The benchmark in a form that Tensile does not refuse.
+
+    Tensile's tuning refuses many older kernels that its build still ships, and one refusal ends a whole run.
+    """
     logic, position, sizes = benchmark
     solution = logic.solutions[position]
     if logic.header.dialect != "tensile" or solution_defaults("tensile").keys() <= solution.params.keys():
@@ -124,7 +127,10 @@ def _accepted(benchmark: Benchmark) -> Benchmark:
 
 
 def _settings(benchmarks: Sequence[Benchmark]) -> dict[str, Any]:
-    """The call must be one that narrow kernels take too. A kernel that fails must not keep logic from being written."""
+    """The global parameters of a timed run.
+
+    The call must be one that narrow kernels take too. A kernel that fails must not keep logic from being written.
+    """
     header = benchmarks[0].logic.header
     settings: dict[str, Any] = {**TIMING, "ExitOnFails": 0}
     if header.dialect == "tensilelite":

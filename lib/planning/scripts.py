@@ -226,7 +226,7 @@ exit 1
 
 
 def shard_script(tasks: Sequence[Task], configs: dict[str, str], library: str) -> str:
-    """`configs` has the name of each config's result, by the name of its file."""
+    """The script of one shard. `configs` has the name of each config's result, by the name of its file."""
     searches = [["search", task.result_name, *task.arguments] for task in tasks]
     runs = [["tensile", *names] for names in configs.items()] or [["echo", "This shard has no Tensile config."]]
     call = tasks[0].call

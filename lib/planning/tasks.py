@@ -55,7 +55,7 @@ class Task(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The same in every plan that has this very search, so that its result is found again."""
+        """A name that is the same in every plan with this very search, so that its result is found again."""
         size = "x".join(map(str, self.line.call.size))
         return f"{size}-{self.offer.types}-{self.offer.transposes}-{self.search_id}"
 
@@ -111,7 +111,7 @@ def _task(line: Covered, offer: ServedProblem, call: Call) -> Task:
 
 
 def _row_of(line: Covered) -> object:
-    """Equal for calls that would compete for one row, such as the same size with and without a bias."""
+    """A key that calls share if they would compete for one row, such as one size with and without a bias."""
     choice = line.choice
     if choice.library is None or choice.index is None:
         return line.call.size, line.types, line.transposes, line.call.features

@@ -64,7 +64,7 @@ class _ServedCall(NamedTuple):
 
 
 class CoverageChange:
-    """`old` and `new` are the files that each version builds."""
+    """Compares a workload's coverage in two versions of a tree, given the files that each builds."""
 
     def __init__(
         self, compiler: Compiler, old: Sequence[LogicFile], new: Sequence[LogicFile], calls: Mapping[WorkloadCall, int]
@@ -73,7 +73,7 @@ class CoverageChange:
         self.gpus = sorted({Gpu.of(file.header) for file in (*old, *new) if file.header.architecture != FALLBACK})
 
     def on(self, gpus: Iterable[Gpu]) -> list[GpuCoverage]:
-        """Without the GPUs that have a kernel for no call."""
+        """The coverage on each of these GPUs, but for those that have a kernel for no call."""
         compiler, found = self._compiler, []
         for gpu in gpus:
             old, new = ([file for file in tree if gpu.may_use(file.header)] for tree in self._trees)
@@ -102,7 +102,7 @@ class CoverageChange:
         return GpuCoverage(str(gpu), sorted(lines.values(), key=lambda line: (-line.work, line.size, line.problem)))
 
     def _with_problems(self, gpu: Gpu, old: list[LogicFile], new: list[LogicFile]) -> Counter[WorkloadCall]:
-        """A call that states no types or no transposes counts once for each changed problem that it fits."""
+        """The calls. One that states no types or no transposes counts for each changed problem that it fits."""
         unchanged = set(_versions(old)) & set(_versions(new))
         changed = {file.path: file for file in (*old, *new) if (file.path, file.digest) not in unchanged}
         calls = Counter({call: count for call, count in self._calls.items() if call.types and call.transposes})
@@ -118,7 +118,7 @@ class CoverageChange:
         return calls
 
     def _served_calls(self, gpu: Gpu, tree: list[LogicFile], calls: list[WorkloadCall]) -> list[_ServedCall]:
-        """They hold on to no library, so that only one version is in memory."""
+        """What a tree gives each call. The results hold on to no library, so that only one version is in memory."""
         if not tree or not calls:
             return [_ServedCall(Service(Match.NONE))] * len(calls)
         return [

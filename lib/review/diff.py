@@ -52,7 +52,7 @@ def compare(old: Logic | None, new: Logic | None, path: str) -> FileChange:
 
 
 def outline(old: Logic | None, new: Logic | None, path: str, moves: Moves, others: Sequence[Kernel]) -> FileChange:
-    """As `compare`, for who has a ledger already: without entries, and with the swaps of that ledger's `moves`.
+    """What changed in a file that has a ledger already: no entries, and the swaps of that ledger's `moves`.
 
     `others` has the kernels of those moves that neither version has.
     """
@@ -162,7 +162,7 @@ def _swap(old: Kernel, new: Kernel, sizes: int) -> Swap:
 
 
 def installed_swap(move: tuple[str, str, int], old: Mapping[str, Any], new: Mapping[str, Any]) -> Swap:
-    """Between two records of a library. They keep a kernel's launch settings, and its name spells the rest."""
+    """The swap between two records of a library. They keep the launch settings, and a name spells the rest."""
     before, after = (
         {**own["sizeMapping"], "in the name": _words_only_in(own["name"], other["name"])}
         for own, other in ((old, new), (new, old))

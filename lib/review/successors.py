@@ -43,7 +43,7 @@ class _AftermathKey(Key, frozen=True):
 def aftermath(
     loss: Loss, before: Surroundings, after: Surroundings, workload: Sequence[WorkloadCall], cache: Cache
 ) -> Aftermath:
-    """`before` and `after` hold the whole tree."""
+    """What follows from one file's loss. `before` and `after` hold the whole tree."""
     file = loss.file
     before, after = (each.among(each.files, file.header) for each in (before, after))
     trees = [[(other.path, other.digest) for other in each.files] for each in (before, after)]

@@ -7,7 +7,7 @@ from tunemerge.targets.base import Target
 
 
 def call_for(header: Header, target: Target, cu_count: int | None = None, is_apu: bool | None = None) -> Call:
-    """`cu_count` and `is_apu` describe the GPU where it is not the header's."""
+    """The call that a header was tuned for. `cu_count` and `is_apu` describe the GPU where it is not the header's."""
     problem = target.problem(header)
     fields = target.problem_fields(problem)
     # Logic with placeholder devices still runs on a real chip.

@@ -31,7 +31,7 @@ OF_THE_SIZE = frozenset(
 
 
 class Conditions:
-    """Those of some solutions, which are named by their positions. Most recur in many, and are asked once."""
+    """The conditions of some solutions, which are known by position. Most recur in many, and are asked once."""
 
     def __init__(self, library: Library, indices: Sequence[int]) -> None:
         self._count = len(indices)
@@ -42,7 +42,7 @@ class Conditions:
                     self._holders[condition].append(position)
 
     def usable(self, call: Call, sizes: Sizes) -> Mask:
-        """For each size, which of the solutions accept it."""
+        """Which of the solutions accept each size."""
         sizes = np.asfortranarray(sizes)  # predicates read columns
         by_solution = np.ones((self._count, len(sizes)), np.bool_)
         for condition, holders in self._holders.items():
@@ -53,7 +53,7 @@ class Conditions:
         return np.ascontiguousarray(by_solution.T)
 
     def accept(self, call: Call, sizes: Sizes, solutions: Rows) -> Mask:
-        """For each size, whether the one solution that is given for it accepts it."""
+        """Whether each size is accepted by the one solution that is given for it."""
         order = np.argsort(solutions)
         by_solution = np.split(order, np.searchsorted(solutions[order], np.arange(1, self._count)))
         accepted = np.ones(len(sizes), np.bool_)
@@ -81,7 +81,7 @@ def _verdict(condition: _Condition, call: Call, sizes: Sizes) -> Verdict:
 
 
 def can_run(record: Mapping[str, Any], call: Call, sizes: Sizes) -> Mask:
-    """A condition that is not modelled is taken to hold, so a False is certain."""
+    """Whether a solution can run each size. What is not modelled is taken to hold, so a False is certain."""
     verdicts = np.ones(len(sizes), np.bool_)
     if mapping := checked_mapping(unpack(pack(record), RecordView)):
         verdicts = can_hold_buffers(mapping, call, sizes)
@@ -101,11 +101,11 @@ def checked_mapping(record: RecordView) -> SizeMapping | None:
 
 
 def can_hold_buffers(mapping: SizeMapping, call: Call, sizes: Sizes) -> Mask:
-    """As `can_run`, for a `checked_mapping` alone."""
+    """Whether the workspace holds the buffers of a `checked_mapping` at each size. True where that is not known."""
     verdict = fits_task(mapping, call, sizes)
     return np.full(len(sizes), True if verdict is None else verdict)
 
 
 def tag_of(predicate: Predicate) -> str:
-    """An `And` here joins predicates of one sort, one for each dimension."""
+    """A predicate's tag. An `And` here joins predicates of one sort, one for each dimension, and has theirs."""
     return tag_of(predicate["value"][0]) if predicate["type"] == "And" else predicate["type"]

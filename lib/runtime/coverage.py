@@ -21,7 +21,7 @@ from tunemerge.runtime.select import Choice, Selector
 
 
 class Covered(Struct, kw_only=True, gc=False):
-    """Calls that differ only in their operands, such as leading dimensions, are one where they get one kernel."""
+    """A call and its kernel. Calls with one kernel are one if only operands, such as leading dimensions, differ."""
 
     call: WorkloadCall  # the most frequent of them
     problem: str  # in words, with what the library settles
@@ -53,7 +53,7 @@ class Covered(Struct, kw_only=True, gc=False):
 
     @property
     def agrees(self) -> bool | None:
-        """None unless both the log and the library name a solution."""
+        """Whether the log's solution is the library's choice. None unless both name one."""
         if not self.ran or self.match == Match.UNKNOWN:
             return None
         return set(self.ran) == {self.choice.index}
@@ -66,7 +66,7 @@ class CallTotal(Struct, frozen=True):
 
 
 def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
-    """With the most work first."""
+    """What the library makes of each call of a workload, with the most work first."""
     lines: dict[tuple[object, ...], Covered] = {}
     for own in each_covered(installed, [logged for logged, _ in workload.calls.most_common()]):
         logged = own.call
@@ -82,7 +82,7 @@ def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
 
 
 def each_covered(installed: LibraryOnGpu, calls: Sequence[WorkloadCall]) -> Iterator[Covered]:
-    """One for each of the calls, in their order, and not yet counted."""
+    """What the library makes of each of the calls, in their order, and not yet counted."""
     found = [(logged, installed.look_up(logged)) for logged in calls]
     choices = _choices(installed.selector, found)
     tile_of = tile_finder()
@@ -109,7 +109,10 @@ def each_covered(installed: LibraryOnGpu, calls: Sequence[WorkloadCall]) -> Iter
 def _choices(
     selector: Selector, found: Iterable[tuple[WorkloadCall, tuple[ServedProblem, Call] | NotOffered]]
 ) -> dict[WorkloadCall, Choice]:
-    """One problem at a time, since its tables can take 100 MiB. A choice keeps only the solutions of its part."""
+    """The runtime's choice for each call.
+
+    It takes one problem at a time, whose tables can fill 100 MiB. A choice keeps only the solutions of its part.
+    """
     by_problem = defaultdict(list)
     for logged, resolved in found:
         if not isinstance(resolved, NotOffered):
@@ -143,7 +146,7 @@ def match_of(size: Size, choice: Choice) -> Match:
 
 
 def tile_finder() -> Callable[[Choice], Size]:
-    """The macro tile of a choice, or (). For the choices of one library, each of whose records it reads once."""
+    """A function that gives a choice's macro tile, or (). It serves one library, and reads each record once."""
     tiles: dict[tuple[int, int], Size] = {}
 
     def tile_of(choice: Choice) -> Size:
@@ -172,7 +175,7 @@ def total_of(lines: Iterable[Covered]) -> CallTotal:
 
 
 def mean_fill(weighted: Iterable[tuple[float, float | None]]) -> float | None:
-    """From the work and the fill of each call."""
+    """The mean fill, weighted by work, from the work and the fill of each call."""
     filled = [(work, fill) for work, fill in weighted if fill]
     weight = sum(work for work, _ in filled)
     return sum(work * fill for work, fill in filled) / weight if weight else None

@@ -142,5 +142,5 @@ def _leaves_without_rows(
 
 
 def _as_logic_file(file: FileInMemory) -> LogicFile:
-    """The compiler reads only the header and the location of a member's file."""
+    """A file as the compiler's `Member` holds it. Only its header and its location are read."""
     return LogicFile(file.location, file.location, "", 0, file.header)

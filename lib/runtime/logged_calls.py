@@ -23,7 +23,7 @@ from tunemerge.util.errors import InputError
 
 
 class OtherLibrary(NotOffered):
-    """The call was made to rocBLAS and this is hipBLASLt's library, or the reverse."""
+    """A call to rocBLAS that is put to hipBLASLt's library, or the reverse."""
 
 
 class LibraryOnGpu:
@@ -51,14 +51,14 @@ class LibraryOnGpu:
         )
 
     def resolve(self, logged: WorkloadCall) -> tuple[ServedProblem, Call]:
-        """Raises `NotOffered`, with a message that goes after the library's name."""
+        """A logged call's problem and `Call`. Raises `NotOffered`, whose message goes after the library's name."""
         found = self.look_up(logged)
         if isinstance(found, NotOffered):
             raise type(found)(*found.args)
         return found
 
     def look_up(self, logged: WorkloadCall) -> tuple[ServedProblem, Call] | NotOffered:
-        """As `resolve`, but it returns what that raises."""
+        """Does as `resolve`, but returns what that raises."""
         kind = logged.kind
         if kind not in self._resolved:
             try:
@@ -113,7 +113,7 @@ def _beyond_selection(logged: WorkloadCall) -> str:
 
 
 def class_of(scalar: float | None) -> float:
-    """Kernels tell only these values from the rest. One that is not logged is taken for 1."""
+    """A scalar as far as kernels tell it from others: -1, 0, 1 or else 2. One that is not logged is taken for 1."""
     return 1 if scalar is None else scalar if scalar in (-1, 0, 1) else 2
 
 

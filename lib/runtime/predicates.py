@@ -63,7 +63,7 @@ _METRICS = frozenset({"CUEfficiency", "Experimental", "ExperimentalGrid", "Exper
 
 
 class UnknownPredicateError(Exception):
-    """The library has a predicate that is not modelled here."""
+    """A predicate of the library that is not modelled here."""
 
 
 def holds(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict:
@@ -248,7 +248,7 @@ def _of_memory(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict | None
 
 
 def _stride(call: Call, sizes: Sizes, matrix: int, dimension: int) -> Any:
-    """Of A, B, C or D, which are 0 to 3."""
+    """The stride of a matrix along a dimension. A, B, C and D are 0 to 3."""
     if dimension == 0:
         return 1
     if sizes.shape[1] > 4:

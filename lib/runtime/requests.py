@@ -50,7 +50,7 @@ class ServedProblem(NamedTuple):
 
     @property
     def architecture(self) -> str | None:
-        """None for fallback logic."""
+        """The architecture that it is for, or None for fallback logic."""
         return self.conditions.get("Processor")
 
     @property
@@ -79,7 +79,7 @@ def problems_in(root: Library) -> list[ServedProblem]:
 
 
 def problem_on(route: nodes.Route) -> ServedProblem | None:
-    """None unless the route is that of a GEMM."""
+    """The GEMM that a route leads to, or None if it leads to another operation."""
     conditions: dict[str, Any] = {each["type"]: each.get("value") for each in nodes.conditions_on(route)}
     transposes = [_TRANSPOSES[turn] for turn in route if isinstance(turn, str) and turn in _TRANSPOSES]
     target = target_of_types(conditions.get("TypesEqual", ()))
@@ -90,7 +90,7 @@ def problem_on(route: nodes.Route) -> ServedProblem | None:
 
 
 def _types(fields: Mapping[str, str], conditions: Mapping[str, Any]) -> Types:
-    """No condition gives the compute type. One says whether it is wider than the input."""
+    """A problem's types. No condition gives the compute type, but one says whether it is wider than the input."""
     types = Types.of_problem(fields, conditions.get("HighPrecisionAccumulate"), conditions.get("F32XdlMathOp"))
     if types.a.startswith("Int"):
         return types._replace(compute=conditions.get("ActivationComputeType", types.compute))
@@ -105,7 +105,7 @@ def _compute_inputs(fields: Mapping[str, str]) -> tuple[str, str]:
 
 
 class Request(NamedTuple):
-    """Types and transposes may be left open where the library has only one choice."""
+    """A call as a program states it. Types and transposes may be left open where the library has only one choice."""
 
     architecture: str
     types: Types | None = None
@@ -122,14 +122,14 @@ class Request(NamedTuple):
 
 
 class NotOffered(Exception):
-    """The library has nothing for a request, or more than one thing. It is raised with the fault and the remedy."""
+    """A request for which the library has nothing, or several things. It is raised with the fault and the remedy."""
 
     def __str__(self) -> str:
         return ". ".join(self.args)
 
 
 class Ambiguous(NotOffered):
-    """The library has more than one thing for a request."""
+    """A request for which the library has more than one thing."""
 
 
 def problem_for(request: Request, offers: Sequence[ServedProblem]) -> ServedProblem:
@@ -196,7 +196,7 @@ def _with_transposes(offers: Sequence[ServedProblem], request: Request) -> Serve
 
 
 def call_from(request: Request, offer: ServedProblem) -> Call:
-    """`offer` is the `offer_for` the request. It settles what the request leaves open."""
+    """The call that a request makes. `offer` is its `problem_for`, and settles what it leaves open."""
     compared = offer.conditions["TypesEqual"]
     types = types_by_field(compared)
     problem = {

@@ -45,7 +45,7 @@ class Choice(msgspec.Struct, frozen=True, gc=False):
         return self.library.names[self.index] if self.library and self.index is not None else ""
 
 
-class _Course(msgspec.Struct, frozen=True):
+class _Ending(msgspec.Struct, frozen=True):
     """All that the sizes share whose searches took one course."""
 
     library: Library | None = None
@@ -59,7 +59,7 @@ class Choices:
     """A `Choice` for each size, by its position. At first nothing is found for any."""
 
     def __init__(self, count: int) -> None:
-        self._endings = [_Course()]
+        self._endings = [_Ending()]
         self._ending_numbers = np.zeros(count, np.intp)
         self._indices = np.full(count, _NO_INDEX, np.int64)
         self._rows = np.zeros(count, np.intp)
@@ -76,24 +76,24 @@ class Choices:
 
     def take_single(self, positions: Rows, library: Library, index: int) -> None:
         self._indices[positions] = index
-        self._end(positions, _Course(library, NodeType.SINGLE))
+        self._end(positions, _Ending(library, NodeType.SINGLE))
 
     def take_rows(self, positions: Rows, library: Library, kind: Kind, keys: Sizes, rows: Rows, indices: Rows) -> None:
         self._indices[positions], self._rows[positions] = indices, rows
         for own, earlier in self._by_ending(positions):
-            self._end(own, _Course(library, kind, keys, passed=earlier.passed))
+            self._end(own, _Ending(library, kind, keys, passed=earlier.passed))
 
     def pass_table(self, positions: Rows, kind: Kind) -> None:
         for own, earlier in self._by_ending(positions):
-            self._end(own, _Course(passed=(*earlier.passed, kind)))
+            self._end(own, _Ending(passed=(*earlier.passed, kind)))
 
     def give_up(self, positions: Rows, reason: str) -> None:
-        """Those that have an answer keep it."""
+        """Marks the sizes as unknown. Those that have an answer keep it."""
         for own, earlier in self._by_ending(positions[self._indices[positions] == _NO_INDEX]):
-            self._end(own, _Course(unknown=reason, passed=earlier.passed))
+            self._end(own, _Ending(unknown=reason, passed=earlier.passed))
 
     def differ_from(self, later: "Choices") -> Mask:
-        """For each size, whether its index or its row's key is another in `later`, which may go on with more sizes."""
+        """Whether each size has another index or another row's key in `later`, which may go on with more sizes."""
         count = len(self._indices)
         differs: Mask = self._indices != later._indices[:count]
         for with_ending, ending in self._by_ending(np.flatnonzero(~differs)):
@@ -105,7 +105,7 @@ class Choices:
         return differs
 
     def are_rows(self, positions: Rows, indices: Rows, keys: Sizes) -> Mask:
-        """For each position, whether its choice is a row with that index and that key."""
+        """Whether the choice at each position is a row with that index and that key."""
         matches: Mask = self._indices[positions] == indices
         numbers = self._ending_numbers[positions]
         for number in _distinct(numbers[matches]):
@@ -116,17 +116,17 @@ class Choices:
                 matches[own] = (table_keys[self._rows[positions[own]]] == keys[own]).all(axis=1)
         return matches
 
-    def _by_ending(self, positions: Rows) -> list[tuple[Rows, _Course]]:
+    def _by_ending(self, positions: Rows) -> list[tuple[Rows, _Ending]]:
         numbers = self._ending_numbers[positions]
         return [(positions[numbers == number], self._endings[number]) for number in _distinct(numbers)]
 
-    def _end(self, positions: Rows, ending: _Course) -> None:
+    def _end(self, positions: Rows, ending: _Ending) -> None:
         self._ending_numbers[positions] = len(self._endings)
         self._endings.append(ending)
 
 
 def _distinct(numbers: Rows) -> list[int]:
-    """They are small. `np.unique` would sort them, and import NumPy's masked arrays."""
+    """The distinct ones among small numbers. `np.unique` would sort them, and import NumPy's masked arrays."""
     return [int(number) for number in np.flatnonzero(np.bincount(numbers))]
 
 
@@ -186,7 +186,7 @@ class Selector:
         return self._open_part(name)
 
     def forget_parts(self) -> None:
-        """Frees their memory. A part is read again when a search next reaches it."""
+        """Frees the parts' memory. A part is read again when a search next reaches it."""
         self._open_part.cache_clear()
         self._tables.clear()
 
@@ -201,7 +201,7 @@ def _root_in(folder: str | Path, architecture: str) -> str:
 
 
 def architectures_at(location: str | Path) -> list[str]:
-    """Those that a library has a root for, or that the tree of a merged one asks for."""
+    """The architectures that a library has a root for, or that the tree of a merged one asks for."""
     found = set()
     for name, path in reader.list_library(location).items():
         root = file_names.as_root(name)
@@ -257,7 +257,7 @@ class _LibraryWalk:
         return pending[:0]
 
     def _visit_rows(self, node: RowsNode, library: Library, pending: Rows) -> Rows:
-        """`ExactLogicLibrary` in ExactLogicLibrary.hpp: the first row that holds and has an answer."""
+        """Takes the first row that holds and has an answer. Follows `ExactLogicLibrary` in ExactLogicLibrary.hpp."""
         sizes = self.sizes[pending]
         for row in node["rows"]:
             if not len(pending):
@@ -271,20 +271,20 @@ class _LibraryWalk:
         return pending
 
     def _visit_as_fallback_chip(self, node: RowsNode, library: Library, pending: Rows) -> Rows:
-        """`ExactLogicLibrary` in rocm-libraries: rows that are an `isFallbackMatch` count only if no other answers."""
+        """Tries the `isFallbackMatch` rows, once no other answers. Follows `ExactLogicLibrary` in rocm-libraries."""
         if self.call.chip in (None, FALLBACK_CHIP):
             return pending
         self.call = self.call._replace(chip_ids=(f"{FALLBACK_CHIP:x}",))
         return self._visit_rows(node, library, pending)
 
     def _visit_single(self, node: SingleNode, library: Library, pending: Rows) -> Rows:
-        """`SingleSolutionLibrary` in SingleSolutionLibrary.hpp."""
+        """Follows `SingleSolutionLibrary` in SingleSolutionLibrary.hpp."""
         fits = Conditions(library, [node["index"]]).usable(self.call, self.sizes[pending])[:, 0]
         self.choices.take_single(pending[fits], library, node["index"])
         return pending[~fits]
 
     def _visit_table(self, node: TableNode, library: Library, pending: Rows) -> Rows:
-        """`ProblemMatchingLibrary` in MatchingLibrary.hpp."""
+        """Follows `ProblemMatchingLibrary` in MatchingLibrary.hpp."""
         if node.get("useKdTree"):
             return self._give_up(pending, "k-d tree logic decides")
         searches = SEARCHES[self.call.dialect]
@@ -301,7 +301,7 @@ class _LibraryWalk:
         return pending[~is_found]
 
     def _rows_for(self, pending: Rows, table: LoadedTable, conditions: Conditions, kind: Kind) -> Rows:
-        """A tuned size is most often served by its own row, so only that row's solution is asked at first."""
+        """The row for each size. A tuned size most often gets its own, so only that row's solution is asked first."""
         search, rows = SEARCHES[self.call.dialect][kind], np.full(len(pending), NO_ROW)
         for chunk in _chunks(np.arange(len(pending)), _FIRST_TRY_CHUNK):
             sizes = self.sizes[pending[chunk]]

@@ -47,7 +47,7 @@ class Columns(Struct):
 
     @classmethod
     def joined(cls, parts: Sequence["Columns"]) -> "Columns":
-        """In the order of a library's file: by key, and else as they come."""
+        """The rows of several tables in the order of a library's file: by key, and else as they come."""
         keys, speeds, indices = map(np.concatenate, zip(*map(astuple, parts), strict=True))
         order = np.lexsort(keys.T[::-1])
         return cls(keys[order], speeds[order], indices[order])
@@ -90,7 +90,7 @@ def _if_usable(table: LoadedTable, rows: Rows, usable: Mask) -> Rows:
 
 
 def equality(table: LoadedTable, wanted: Sizes, usable: Mask) -> Rows:
-    """Only the first row with the very key is tried. Follows `findBestKeyMatch` for `Equality`."""
+    """Tries only the first row with the very key. Follows `findBestKeyMatch` for `Equality`."""
     return _if_usable(table, _first_with_key(table, wanted), usable)
 
 
@@ -107,12 +107,12 @@ def _last_with_key(table: LoadedTable, wanted: Sizes) -> Rows:
 
 
 def _as_text(keys: Sizes) -> NDArray[Any]:
-    """As big-endian bytes, keys sort as the table does, so NumPy can search them whole."""
+    """The keys as big-endian bytes, which sort as the table does, so NumPy can search them whole."""
     return np.ascontiguousarray(keys, ">i8").view(np.dtype((np.bytes_, keys.shape[1] * keys.itemsize))).ravel()
 
 
 def ranges(table: LoadedTable, wanted: Sizes, usable: Mask) -> Rows:
-    """Only the first row that covers the size is tried. Follows `findBestKeyMatch` for `Range` (rocm-libraries)."""
+    """Tries only the first row that covers the size. Follows `findBestKeyMatch` for `Range` (rocm-libraries)."""
     sizes = wanted[:, ::2]  # a key has each number twice, once for either end
     rows = np.full(len(wanted), NO_ROW)
     for row in reversed(range(len(table.keys))):  # so that an earlier row overwrites a later one
@@ -151,7 +151,7 @@ def _grouped_by_usable(positions: Rows, usable: Mask) -> list[Rows]:
 
 
 def _neighbours(table: LoadedTable, candidates: Rows, wanted: Sizes, count: int) -> Rows:
-    """For each key, the `count` nearest candidates, in any order."""
+    """The `count` nearest candidates of each key, in any order."""
     if count >= len(candidates):
         return np.broadcast_to(candidates, (len(wanted), len(candidates)))
     keys = table.keys[candidates].astype(np.float64)
@@ -218,7 +218,7 @@ class _Grid:
         self._solutions: list[int] = table.solutions.tolist()
 
     def row_for(self, key: list[int], usable: bytes) -> int:
-        """The search tries the key's own cell, then later cells, and then the rows before the last cell it tried."""
+        """Tries the key's own cell, then later cells, and then the rows before the last cell that it tried."""
         found, cell_start, next_start = self._search_cell(key, usable, 0)
         if len(key) == len(SIZE_PROPERTIES) and key[_BATCH] != 1:
             key = _as_one_product(key)
@@ -266,7 +266,7 @@ class _TensileGrid:
         self._solutions: list[int] = table.solutions.tolist()
 
     def row_for(self, key: list[int], usable: bytes) -> int:
-        """The search tries the key's own cell, then later cells, and then the rows before the last cell it tried."""
+        """Tries the key's own cell, then later cells, and then the rows before the last cell that it tried."""
         cell = range(0)
         while cell.stop < len(self._keys):
             cell = self._cell(key, cell.stop)
@@ -305,7 +305,7 @@ _Search = Callable[[LoadedTable, Sizes, Mask], Rows]
 
 
 def first_tries(search: _Search, table: LoadedTable, wanted: Sizes) -> Rows:
-    """For each key, a row that the search is sure to give if that row's solution is usable, or else `NO_ROW`."""
+    """The row that the search is sure to give each key if that row's solution is usable, or else `NO_ROW`."""
     if search in (equality, euclidean):
         return _first_with_key(table, wanted)
     if search is grid:

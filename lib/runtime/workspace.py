@@ -27,7 +27,7 @@ def rocblas_workspace(architecture: str) -> int:
 
 
 def with_usual_workspace(call: Call) -> Call:
-    """A call that states none has rocBLAS's own, or what most callers give hipBLASLt."""
+    """The call with a workspace: if it states none, rocBLAS's own, or what most callers give hipBLASLt."""
     if call.workspace is not None:
         return call
     return call._replace(
@@ -46,7 +46,7 @@ def fits_as_listed(value: int | Sequence[int], call: Call, sizes: _Sizes) -> _Ve
 
 
 def fits_task(mapping: SizeMapping, call: Call, sizes: _Sizes) -> _Verdict | None:
-    """For the `WorkspaceCheck` of a record's task predicate, which has no value. None where it cannot be told."""
+    """Whether the `WorkspaceCheck` of a task predicate, which has no value, holds. None where it cannot be told."""
     if call.dialect == "tensile":
         return _fits_in_tensile(mapping, call, sizes)
     return _fits_in_tensilelite(mapping, call, sizes)
@@ -96,7 +96,7 @@ def _elements(sizes: _Sizes) -> Any:
 
 
 def tile_count(sizes: _Sizes, tile_m: int, tile_n: int) -> Any:
-    """In one matrix of the batch."""
+    """How many tiles cover one matrix of the batch."""
     return np.ceil(sizes[:, 0] / tile_m) * np.ceil(sizes[:, 1] / tile_n)
 
 

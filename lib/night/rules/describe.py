@@ -79,7 +79,7 @@ def _describe(item: Item, moves: Moves) -> _FileDescription:
 
 
 def _read(item: Item, old_data: bytes | None, new_data: bytes | None, moves: Moves) -> tuple[FileChange, list[Finding]]:
-    """Apart from the patch, so that the two do not need their memory at once."""
+    """Compares and checks a file, apart from its patch, so that the two do not need their memory at once."""
     old = loads(old_data, item.path) if old_data else None
     new = old if new_data == old_data else loads(new_data, item.path) if new_data else None
     contested = kernels_of(loads(item.contested.encode(), item.path)) if item.contested else []
