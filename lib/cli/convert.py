@@ -3,16 +3,18 @@
 from argparse import Namespace
 from collections import defaultdict
 from enum import Enum, auto
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output, Staging
 from tunemerge.families.convert import RefusedError
 from tunemerge.families.derive import ConvertSettings, Derivation, derivations, same_tuning
+from tunemerge.families.members import Following, derive
 from tunemerge.logic.headers import header_key
 from tunemerge.logic.model import Logic
 from tunemerge.logic.text.read import load
+from tunemerge.logic.tree import LogicFile
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
 
@@ -53,21 +55,21 @@ def run(args: Namespace) -> int:
 
 
 def _convert_group(draft: Staging, output: Path, group: list[Derivation]) -> list[tuple[_Fate, str]]:
-    reference = group[0].reference.load()
+    load_reference = cache(LogicFile.load)
     results = []
     for each in group:
         try:
-            derived = each.convert(reference)
+            derived = derive(each, Following(each.existing, each.reference) if each.existing else None, load_reference)
         except RefusedError as reason:
-            results.append((_Fate.KEPT, _kept(each.path)) if each.existing else (_Fate.REFUSED, each.refusal(reason)))
+            results.append((_Fate.REFUSED, each.refusal(reason)))
             continue
-        if each.existing and not same_tuning(derived, each.existing.load()):
+        if derived is None:
             results.append((_Fate.KEPT, _kept(each.path)))
-        elif (output / each.path).exists() and not _holds_the_same(output / each.path, derived):
+        elif (output / each.path).exists() and not _holds_the_same(output / each.path, derived.new.logic):
             results.append((_Fate.KEPT, _kept(output / each.path)))
         else:
             if not (output / each.path).exists():
-                draft.save(each.path, derived)
+                draft.save(each.path, derived.new.logic)
             results.append((_Fate.WRITTEN, f"{each.path}: from {each.reference.path}"))
     return results
 

@@ -1,6 +1,7 @@
 """`tunemerge prune`."""
 
 import os
+import re
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,21 +11,25 @@ from msgspec.structs import replace
 
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output, Staging
-from tunemerge.compiler.unit import has_empty_table
 from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic import tree
-from tunemerge.merging.bans import Ban, Bans, Hits, take_out
+from tunemerge.merging.bans import Ban, Bans, Hits, is_kernel_id, parameter_value, take_out
 from tunemerge.merging.ledger import Entry
+from tunemerge.merging.neighbours import Surroundings
 from tunemerge.merging.prune import prune, remove_sizes, trim
+from tunemerge.review.records import Aftermath
 from tunemerge.runtime.calls import call_for
 from tunemerge.targets.base import NotCompilableError
+from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_for
 from tunemerge.util import files
+from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import counted
 
+_NEXT_PARAMETER = re.compile(r"[,;\s]+(?=\w+\s*=)")
 _Job = tuple[tree.LogicFile, Bans]
 
 
@@ -65,13 +70,23 @@ def run(args: Namespace) -> None:
 
 
 def _read_bans(args: Namespace) -> list[Ban]:
-    if not args.ban:
-        if args.ban_file or args.ban_architecture:
-            raise InputError("--ban-file and --ban-architecture narrow a ban, and there is none. Give --ban.")
-        return []
-    from tunemerge.cli.banning import read_ban  # NumPy is slow to import
+    if not args.ban and (args.ban_file or args.ban_architecture):
+        raise InputError("--ban-file and --ban-architecture narrow a ban, and there is none. Give --ban.")
+    return [_read_ban(text, args) for text in args.ban]
 
-    return [read_ban(text, args) for text in args.ban]
+
+def _read_ban(text: str, args: Namespace) -> Ban:
+    make = partial(Ban, reason=text, file=args.ban_file, architecture=args.ban_architecture)
+    if is_kernel_id(text):
+        return make(kernel=text)
+    if text.strip() and "=" not in text:
+        return make(name=text.strip())
+    pairs = [[word.strip() for word in part.split("=")] for part in _NEXT_PARAMETER.split(text.strip())]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise InputError(
+            f"--ban {text!r} is not understood. Write an id, a name pattern, or values such as DepthU=32,StaggerU=0."
+        )
+    return make(where={key: parameter_value(value) for key, value in pairs})
 
 
 def _finish_bans(
@@ -82,23 +97,37 @@ def _finish_bans(
     work: Callable[[_Job], _Pruned],
 ) -> None:
     """Takes the banned kernels' twins out too, and tells each removed row what serves its size now."""
-    from tunemerge.cli.banning import aftermaths, followers
-    from tunemerge.review.successors import Loss
+    from tunemerge.families.members import followers_with_twins  # only a ban needs it
 
-    for job in followers(before, bans, {path: done.banned for path, done in results.items() if done.banned}):
-        results[job[0].path] = work(job)
-    losses = [
-        Loss(file, sorted({entry.size for entry in done.removals}), sorted(done.banned))
-        for file in before
-        if (done := results[file.path]).banned
-    ]
+    banned = {path: done.banned for path, done in results.items() if done.banned}
+    for member, own_bans in followers_with_twins(before, bans, banned):
+        results[member.path] = work((member, own_bans))
+    after = [done.written for done in results.values() if done.written]
+    ask = partial(_aftermath, before, after, CustomKernels.find(None, root), Cache.for_commands())
+    jobs = [(file, results[file.path]) for file in before if results[file.path].banned]
     faults = Faults()
-    for each in aftermaths(losses, before, [done.written for done in results.values() if done.written], root, faults):
+    for _, each in list(run_each(ask, jobs, sum(file.size for file, _ in jobs), "selecting", faults)):
         results[each.path] = results[each.path]._replace(removals=each.applied_to(results[each.path].removals))
         faults.messages += filter(None, [each.failure()])
     if faults.messages:
         hint = " If other files serve those calls, give the whole tree as LOGIC." if os.path.isfile(root) else ""
         raise InputError(*faults.messages, f"Nothing was written.{hint}")
+
+
+def _aftermath(
+    before: list[tree.LogicFile],
+    after: list[tree.LogicFile],
+    custom_kernels: CustomKernels,
+    cache: Cache,
+    job: tuple[tree.LogicFile, _Pruned],
+) -> Aftermath:
+    from tunemerge.review.successors import Loss, aftermath  # NumPy is slow to import
+
+    file, done = job
+    target = target_for(*(other.header for other in before if other.header.dialect == file.header.dialect))
+    old, new = (Surroundings(target.name, custom_kernels, each) for each in (before, after))
+    loss = Loss(file, sorted({entry.size for entry in done.removals}), sorted(done.banned))
+    return aftermath(loss, old, new, [], cache)
 
 
 def _report(results: Mapping[str, _Pruned]) -> None:
@@ -122,15 +151,15 @@ def _not_found(call: WorkloadCall) -> str:
 def _prune_one(draft: Staging, is_trimmed: bool, calls: frozenset[WorkloadCall], job: _Job) -> _Pruned:
     file, bans = job
     old = file.load()
-    logic, removals, banned = take_out(old, bans, file.location)
-    is_emptied = bool(banned) and has_empty_table(logic)
+    left = take_out(old, bans, file.location)
+    logic, removals, banned = left
     present = {row.size[: old.header.size_length] for row in old.rows} if calls else set()
     found = _meant_for(file, {call for call in calls if call.size in present})
     if found:
         logic = remove_sizes(logic, {call.size for call in found})
     logic = prune(trim(logic) if is_trimmed else logic)
     location, written = draft.location(file.path), None
-    if is_emptied:
+    if left.is_emptied:
         location.unlink(missing_ok=True)
     else:
         draft.save(file.path, logic)

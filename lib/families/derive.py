@@ -1,11 +1,10 @@
-"""Which members of a tree are written from which reference, which are left alone, and what a ban means for them."""
+"""Which members of a tree are written from which reference."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from tunemerge.families.convert import Conversion, RefusedError, types_of
 from tunemerge.families.table import Family, MemberTypes, families_for, member_names, parse_member
@@ -13,7 +12,6 @@ from tunemerge.logic.headers import header_key
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.bans import Bans, Hits, take_out
 from tunemerge.util.errors import InputError
 
 # Shipped int8 logic is derived from fp8, but int8 tuning is no evidence for fp8. It is a source only on request.
@@ -62,14 +60,6 @@ class Derivation(Struct, frozen=True):
     def convert(self, logic: Logic) -> Logic:
         """Raises `RefusedError` with the reason."""
         return Conversion(logic.header, self.to).apply(logic, self.family)
-
-    def follow(self, reference: Logic, member: Logic) -> Logic:
-        """The reference's new tuning, for a member that keeps what its header says of its own hardware."""
-        derived, own = self.convert(reference), member.header
-        header = replace(
-            derived.header, schedule=own.schedule, devices=own.devices, quoted_architecture=own.quoted_architecture
-        )
-        return replace(derived, header=header)
 
     def refusal(self, reason: object) -> str:
         return f"{self.reference.path}: not converted to {self.to}: {reason}."
@@ -182,19 +172,3 @@ class _MemberFinder:
             if file.path == usual_path:
                 return file
         return alike[0] if alike else None
-
-
-def bans_of_follower(derivation: Derivation, reference: Logic, banned: Hits, member: Logic, bans: Bans) -> Bans | None:
-    """The member's `bans`, with the twins of the kernels that are `banned` in the reference. They may have other ids.
-
-    None if the member has tuning of its own. It still follows where a ban is all that sets it apart.
-    """
-    try:
-        converted = derivation.convert(reference)
-    except RefusedError:
-        return None
-    without_banned = (take_out(each, bans, derivation.path)[0] for each in (converted, member))
-    if not (same_tuning(converted, member) or same_tuning(*without_banned)):
-        return None
-    pairs = zip(kernels_of(reference), kernels_of(converted), strict=True) if banned else ()
-    return bans.knowing({twin.id: banned[kernel.id] for kernel, twin in pairs if kernel.id in banned})

@@ -8,12 +8,13 @@ from fnmatch import fnmatchcase
 from functools import cache, partial
 from itertools import chain
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from tunemerge.compiler.unit import has_empty_table
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.defaults import solution_defaults
@@ -163,12 +164,24 @@ def joined(first: Hits, second: Hits) -> Hits:
     return {kernel: tuple(sorted({*first.get(kernel, ()), *second.get(kernel, ())})) for kernel in first | second}
 
 
-def take_out(logic: Logic, bans: Bans, path: str) -> tuple[Logic, list[Entry], Hits]:
-    """The logic without its banned kernels, an entry for each row that goes, and those kernels."""
-    kernels = kernels_of(logic)
+class AfterBans(NamedTuple):
+    """Logic without its banned kernels, an entry for each row that went, and those kernels."""
+
+    logic: Logic
+    removals: list[Entry]
+    hits: Hits
+
+    @property
+    def is_emptied(self) -> bool:
+        """Whether the file must go. Upstream's build would write its empty table, and that can crash the runtime."""
+        return bool(self.hits) and has_empty_table(self.logic)
+
+
+def take_out(logic: Logic, bans: Bans, path: str) -> AfterBans:
+    kernels = kernels_of(logic) if bans else []
     hits = bans.hits(kernels)
     if not hits:
-        return logic, [], hits
+        return AfterBans(logic, [], hits)
     if logic.header.kind in MODEL_KINDS:
         raise InputError(
             f"{path}: has the banned kernel {min(hits)}, which cannot be taken out of a trained {logic.header.kind}. "
@@ -180,7 +193,7 @@ def take_out(logic: Logic, bans: Bans, path: str) -> tuple[Logic, list[Entry], H
         for row in logic.rows
         if row.position in reasons
     ]
-    return remove_solutions(logic, reasons), sorted(removals, key=lambda entry: entry.size), hits
+    return AfterBans(remove_solutions(logic, reasons), sorted(removals, key=lambda entry: entry.size), hits)
 
 
 def with_replacements(entries: Iterable[Entry], length: int) -> list[Entry]:

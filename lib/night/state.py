@@ -11,7 +11,7 @@ from msgspec import Struct
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.names import Variation
 from tunemerge.compiler.unit import Summary
-from tunemerge.logic.model import Header
+from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.read import loads
 from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
@@ -162,6 +162,10 @@ class Text(Struct):
 
     data: bytes
     header: Header
+
+    @classmethod
+    def of(cls, logic: Logic, path: str) -> "Text":
+        return cls(dumps(logic, path), logic.header)
 
     def store(self, folder: Path, path: str) -> LogicFile:
         location = folder / path

@@ -4,8 +4,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from tunemerge.compiler.unit import has_empty_table
-from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.bans import Bans, take_out
 from tunemerge.night.job import say
@@ -34,10 +32,8 @@ def without_banned(night: Night, file: LogicFile) -> FileUpdate:
 
 
 def _take_out(file: LogicFile, bans: Bans) -> FileUpdate:
-    logic, removals, hits = take_out(file.load(), bans, file.path)
-    return FileUpdate(
-        Text(dumps(logic, file.path), logic.header), removals, banned=hits, is_empty=has_empty_table(logic)
-    )
+    left = take_out(file.load(), bans, file.path)
+    return FileUpdate(Text.of(left.logic, file.path), left.removals, banned=left.hits, is_empty=left.is_emptied)
 
 
 def take_out_banned(night: Night, item: Item, remarks: Remarks, faults: Faults, folder: Path) -> None:

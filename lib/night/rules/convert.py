@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from tunemerge.compiler.unit import has_empty_table
 from tunemerge.families.convert import RefusedError
-from tunemerge.families.derive import Derivation, bans_of_follower, derivations
+from tunemerge.families.derive import Derivation, derivations
+from tunemerge.families.members import Following, derive
 from tunemerge.families.table import Family, MemberTypes
 from tunemerge.logic.model import Logic
-from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.bans import Bans, Hits, joined, take_out, with_replacements
+from tunemerge.merging.bans import Bans, Hits, joined, with_replacements
 from tunemerge.merging.ledger import Entry, Outcome, Reason, Remark, Served
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
@@ -64,7 +64,8 @@ def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Pa
                 bans=bans_for(night, derivation.path, derivation.reference.header.architecture),
                 banned_in_reference=reference.banned,
             )
-            result = night.cache.memo(key, FileUpdate, partial(_derive, derivation, key, old_reference, old, load))
+            following = Following(old, old_reference) if old and old_reference else None
+            result = night.cache.memo(key, FileUpdate, partial(_derive, derivation, following, key, load))
             share.remarks.notes += result.remarks
             if result.text:
                 member = items.setdefault(derivation.path, Item(derivation.path, None, None, result.text.header))
@@ -75,7 +76,7 @@ def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Pa
                 member.banned_on_offer = joined(member.banned_on_offer, result.banned_on_offer)
                 say(f"{member.path}: derived from {reference.path}.")
     for item in items.values():
-        if item.is_emptied:  # upstream's build would write its empty table, and that can crash the runtime
+        if item.is_emptied:
             item.file = None
             share.remarks.notes += [f"{item.path} is removed, since a ban leaves it empty."] if item.base else []
     say(*faults.messages[len(share.remarks.bad_input) :])
@@ -106,28 +107,19 @@ def _derivations(night: Night, items: Sequence[Item], notes: list[str]) -> list[
 
 
 def _derive(
-    derivation: Derivation,
-    key: _ConvertKey,
-    old_reference: LogicFile | None,
-    old_member: LogicFile | None,
-    load: Callable[[LogicFile], Logic],
+    derivation: Derivation, following: Following | None, key: _ConvertKey, load: Callable[[LogicFile], Logic]
 ) -> FileUpdate:
-    path, bans, before = derivation.path, key.bans, old_member.load() if old_member else None
-    if before and old_reference:
-        own_bans = bans_of_follower(derivation, load(old_reference), key.banned_in_reference, before, bans)
-        if own_bans is None:
-            return FileUpdate()
-        bans = own_bans
     try:
-        new_reference = load(derivation.reference)
-        derived = derivation.follow(new_reference, before) if before else derivation.convert(new_reference)
+        derived = derive(derivation, following, load, key.bans, key.banned_in_reference)
     except RefusedError as reason:
         return FileUpdate(remarks=[derivation.refusal(reason)])
-    derived, _, kept_out = take_out(derived, bans, path)
-    rest, removals, taken_out = take_out(before, bans, path) if before else (None, [], {})
-    entries = with_replacements(removals + _derived_entries(derivation, rest, derived), derived.header.size_length)
-    is_emptied = bool(kept_out or taken_out or key.banned_in_reference) and has_empty_table(derived)
-    return FileUpdate(Text(dumps(derived, path), derived.header), entries, [], taken_out, kept_out, is_emptied)
+    if derived is None:
+        return FileUpdate()
+    logic, kept_out = derived.with_own_hardware(), derived.new.hits
+    before, removals, taken_out = derived.old or (None, [], {})
+    entries = with_replacements(removals + _derived_entries(derivation, before, logic), logic.header.size_length)
+    is_emptied = bool(kept_out or taken_out or key.banned_in_reference) and has_empty_table(logic)
+    return FileUpdate(Text.of(logic, derivation.path), entries, [], taken_out, kept_out, is_emptied)
 
 
 def _derived_entries(derivation: Derivation, before: Logic | None, derived: Logic) -> list[Entry]:

@@ -139,7 +139,7 @@ def _result(edit: FileEdit, job: _EditInputs) -> _CachedEdit:
         path=merged.path,
         header=_any_version(edit).header,
         status=merged.status,
-        text=Text(dumps(logic, merged.path), logic.header) if logic else None,
+        text=Text.of(logic, merged.path) if logic else None,
         entries=entries,
         conflicts=list(map(str, merged.conflicts)),
         notes=merged.notes,

@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.prune import prune
 from tunemerge.night.job import say
@@ -36,4 +35,4 @@ def prune_share(night: Night, share: Share, folder: Path) -> Share:
 def _prune_file(file: LogicFile) -> FileUpdate:
     logic = file.load()
     pruned = prune(logic)
-    return FileUpdate(None if pruned is logic else Text(dumps(pruned, file.path), pruned.header))
+    return FileUpdate(None if pruned is logic else Text.of(pruned, file.path))
