@@ -164,7 +164,7 @@ def _require_no_lookalike(file: LogicFile, others: Sequence[LogicFile]) -> None:
     alike = [other.path for other in others if _name_and_header(other) == _name_and_header(file)]
     if alike:
         raise InputError(
-            f"{file.location}: fits {listed(alike, _FILES_NAMED)} in the base, and so may another file. "
+            f"{file.name}: fits {listed(alike, _FILES_NAMED)} in the base, and so may another file. "
             "Give the edited copy and its ancestor the folders that they have in the base."
         )
 
@@ -180,7 +180,7 @@ def _require_free_paths(edits: Sequence[FileEdit], base: Sequence[LogicFile]) ->
     for edit in edits:
         if edit.edited and edit.path in taken:
             raise InputError(
-                f"{edit.edited.location}: belongs at {edit.path}, where the base has another file. Rename one of them."
+                f"{edit.edited.name}: belongs at {edit.path}, where the base has another file. Rename one of them."
             )
         if edit.edited:
             taken.add(edit.path)

@@ -22,11 +22,19 @@ _SURELY_LOGIC = re.compile(r"(^|/)3_LibraryLogic/")
 _HEADER_BYTES = 1000  # the architecture comes first or third in a logic file, however it is saved
 
 
-class LogicFile(File, frozen=True):
+class _NamedFile(File, frozen=True, kw_only=True):
+    alias: str = ""  # what messages call it in place of its location
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.location
+
+
+class LogicFile(_NamedFile, frozen=True):
     header: Header
 
     def load(self, *, allow_retired: bool = False) -> Logic:
-        return loads(self.read(), self.location, allow_retired=allow_retired)
+        return loads(self.read(), self.name, allow_retired=allow_retired)
 
 
 class HeaderKey(Key, frozen=True):
@@ -83,21 +91,21 @@ def is_folded_copy(folder: Path) -> bool:
 
 
 def identify(
-    file: File, cache: Cache | None, data: bytes | None = None, *, allow_retired: bool = False
+    file: File, cache: Cache | None, data: bytes | None = None, *, allow_retired: bool = False, alias: str = ""
 ) -> LogicFile | None:
-    """The file with its header. None if it is YAML of another sort, such as a tuning config."""
+    """The file with its header, or None if it is YAML of another sort, such as a tuning config."""
     key = HeaderKey(file.digest)
     header = cache.get(key, Header) if cache else None
     if header is None:
         data = file.read() if data is None else data
-        header = peek(data, file.location, allow_retired=allow_retired)
+        header = peek(data, alias or file.location, allow_retired=allow_retired)
         if header is None:
             if is_surely_logic(file.location):
-                loads(data, file.location)  # raises, and says what is wrong
+                loads(data, alias or file.location)  # raises, and says what is wrong
             return None
         if cache and not allow_retired:
             cache.put(key, header)
-    return LogicFile(file.path, file.location, file.digest, file.size, header)
+    return LogicFile(file.path, file.location, file.digest, file.size, header, alias=alias)
 
 
 def scan(

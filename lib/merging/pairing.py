@@ -97,7 +97,7 @@ def pair(
             faults |= {partial.file.path: [_path_taken(partial.file, path, other)] for partial in group}
         elif blocked := [other for other in other_paths if posixpath.basename(other) == posixpath.basename(path)]:
             fault = f"may belong to {blocked[0]}, which is not readable logic. Mend that file first."
-            faults |= {partial.file.path: [f"{partial.file.location}: {fault}"] for partial in group}
+            faults |= {partial.file.path: [f"{partial.file.name}: {fault}"] for partial in group}
         else:
             taken[path.lower()] = group[0].file
             pairs[path] = Pair(path, None, group)
@@ -144,7 +144,7 @@ def _require_a_place_beside(partial: Incoming, closest: list[LogicFile], folders
     file = partial.file
     if yaml_name(closest[0].path) == yaml_name(file.path) or folders.home(partial.folders, file.header) is None:
         raise InputError(
-            f"{file.location}: fits {len(closest)} base files with the same header "
+            f"{file.name}: fits {len(closest)} base files with the same header "
             f"({', '.join(other.path for other in closest[:4])}). Give it the name and the folder of the one it is for."
         )
 
@@ -152,14 +152,14 @@ def _require_a_place_beside(partial: Incoming, closest: list[LogicFile], folders
 def _require_same_dialect(partial: LogicFile, base: Sequence[LogicFile]) -> None:
     if base and all(file.header.dialect != partial.header.dialect for file in base):
         raise InputError(
-            f"{partial.location}: is {partial.header.dialect} logic, and the base is {base[0].header.dialect} logic. "
+            f"{partial.name}: is {partial.header.dialect} logic, and the base is {base[0].header.dialect} logic. "
             "Merge it into the tree of its own library."
         )
 
 
 def _path_taken(partial: LogicFile, path: str, other: LogicFile) -> str:
     return (
-        f"{partial.location}: belongs to no base file, and its place {path} is taken by a file with another header "
+        f"{partial.name}: belongs to no base file, and its place {path} is taken by a file with another header "
         f"({describe(header_differences(partial.header, other.header))}). If the two are meant to be merged, correct "
         "the header or state `kind` for its source; if not, rename the partial."
     )

@@ -55,7 +55,7 @@ class SourceSettings(Struct, frozen=True, kw_only=True):
             value, own = None if stated == ANY else stated, getattr(header, field)
             if stated is not None and own not in (None, value):
                 raise InputError(
-                    f"{file.location}: its header has {SETTING_FOR[field]} {own}, but its source states {stated}. "
+                    f"{file.name}: its header has {SETTING_FOR[field]} {own}, but its source states {stated}. "
                     "Correct the setting, or give the file a source of its own."
                 )
             if stated is not None:
@@ -212,7 +212,7 @@ def _question(partial: LogicFile, fields: Sequence[str], rivals: Sequence[LogicF
     if "real_chips" in fields and header.chip_ids:
         placeholders = f" Its devices ({', '.join(header.chip_ids)}) are no {header.architecture} ids."
     return (
-        f"{partial.location}: does not state its hardware, and the base tells {header.architecture} logic like it "
+        f"{partial.name}: does not state its hardware, and the base tells {header.architecture} logic like it "
         f"apart by {' and '.join(settings)}.{placeholders} Give its source the hardware that it was tuned for: "
         f"{'; '.join(choices)}. Other values make a new file."
     )

@@ -1,14 +1,15 @@
 """The plan of one night: its inputs by content, the name of its release, and how its work is shared out."""
 
 import os
+import posixpath
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from tunemerge.config.schema import Config
+from tunemerge.logic.tree import LogicFile, identify
 from tunemerge.release.manifest import BaseCommit
 from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -84,16 +85,25 @@ class Night(Struct, frozen=True, kw_only=True):
 
     @property
     def logic_files(self) -> list[File]:
-        of_edits = [
-            replace(file, path=f"{edit.label}/{file.path}")
-            for edit in self.edits
-            for file in (*edit.since, *edit.edited)
-        ]
+        of_edits = [file for edit in self.edits for file in (*edit.since, *edit.edited)]
         return [*of_edits, *self.base, *(partial.file for partial in self.partials)]
 
     @property
     def input_bytes(self) -> int:
         return sum(file.size for file in self.logic_files)
+
+    @property
+    def publishes_faults(self) -> bool:
+        """Whether a release can tell of a bad file: of one that was skipped, or that fitting need not compile."""
+        return self.config.on_bad_input == "skip" or bool(self.config.compile.fit)
+
+    def identify(self, file: File, tree: str = "") -> LogicFile | None:
+        """Reads an input's header, and settles what messages call the file. `tree` is the label of its edit.
+
+        A release is the same wherever it is made, so a message that can reach one has the file's name there.
+        Any other ends the night, and has the location.
+        """
+        return identify(file, self.cache, alias=posixpath.join(tree, file.path) if self.publishes_faults else "")
 
     def benchmark_data(self) -> dict[str, list[File]]:
         """By the path of each partial that lies in a tuning run."""

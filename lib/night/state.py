@@ -170,7 +170,7 @@ class Text(Struct):
     def store(self, folder: Path, path: str) -> LogicFile:
         location = folder / path
         files.write_atomically(location, self.data)
-        return LogicFile(path, str(location), files.digest(self.data), len(self.data), self.header)
+        return LogicFile(path, str(location), files.digest(self.data), len(self.data), self.header, alias=path)
 
 
 class FileUpdate(Struct):

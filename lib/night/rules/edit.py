@@ -14,7 +14,7 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.write import dumps
-from tunemerge.logic.tree import LogicFile, identify
+from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.bans import Bans, Hits, joined
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import HeldRows, Holds
@@ -62,7 +62,8 @@ def bring_over(night: Night, edit: Edit, items: dict[str, Item], remarks: Remark
     faults = Faults()
     done = []
     file_edits: list[FileEdit] = []
-    edited, old = _identify(night, edit.edited, edit.since, faults), _identify(night, edit.since, edit.edited, faults)
+    edited = _identify(night, edit.label, edit.edited, edit.since, faults)
+    old = _identify(night, edit.label, edit.since, edit.edited, faults)
     if not faults.messages:
         with faults.collect():
             file_edits = pair_edits([item.file for item in items.values() if item.file], edited, old)
@@ -86,13 +87,15 @@ def bring_over(night: Night, edit: Edit, items: dict[str, Item], remarks: Remark
         _report_conflicts(result.conflicts, night.config.sources[edit.source].on_conflict, name, remarks)
 
 
-def _identify(night: Night, own: Sequence[File], other_side: Sequence[File], faults: Faults) -> list[LogicFile]:
+def _identify(
+    night: Night, label: str, own: Sequence[File], other_side: Sequence[File], faults: Faults
+) -> list[LogicFile]:
     """A damaged file that the edit leaves alone is none of its business."""
     unchanged = {(file.path, file.digest) for file in other_side}
     found = []
     for file in own:
         with suppress(InputError) if (file.path, file.digest) in unchanged else faults.collect():
-            found.append(identify(file, night.cache))
+            found.append(night.identify(file, label))
     return [file for file in found if file]
 
 

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.clashes import require_no_clash
 from tunemerge.compiler.installed_target import name_for_fitting
@@ -10,7 +12,7 @@ from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.gemm.problem import resolve
 from tunemerge.logic.model import Header
-from tunemerge.logic.tree import LogicFile, identify, may_be_logic, named_architectures, notes_on_json
+from tunemerge.logic.tree import LogicFile, may_be_logic, named_architectures, notes_on_json
 from tunemerge.measurements.machines import Machines
 from tunemerge.merging.pairing import pair
 from tunemerge.merging.source import Incoming
@@ -45,9 +47,7 @@ def gather(night: Night) -> Gathered:
     base = [item.file for item in items.values() if item.file]
     incoming = _incoming(night, bad_input, notes)
     if any(source.library for source in config.sources):
-        from tunemerge.night.rules.by_index import partials_by_index  # it brings NumPy
-
-        incoming += partials_by_index(night, base, bad_input, notes)
+        incoming += _incoming_by_index(night, base, bad_input, notes)
     pairs, homeless = pair(base, incoming, unreadable)
     bad_input.messages += [fault for faults in homeless.values() for fault in faults]
     for each in pairs:
@@ -93,7 +93,7 @@ def gather(night: Night) -> Gathered:
 
 def _identify(night: Night, file: File, bad_input: Faults, notes: list[str]) -> LogicFile | None:
     try:
-        return identify(file, night.cache)
+        return night.identify(file)
     except InputError as error:
         named = named_architectures(file)
         if named and not any(map(night.config.includes, named)):
@@ -133,6 +133,24 @@ def _incoming(night: Night, bad_input: Faults, notes: list[str]) -> list[Incomin
             notes.append(f"Source {number + 1} matches nothing to merge; it holds no logic files of its own.")
         notes += [f"Source {number + 1}: {note}" for note in source.without_effect(headers[number])]
     return incoming
+
+
+def _incoming_by_index(night: Night, base: list[LogicFile], bad_input: Faults, notes: list[str]) -> list[Incoming]:
+    from tunemerge.night.rules.by_index import partials_by_index  # it brings NumPy
+
+    own_faults, own_notes = Faults(), list[str]()
+    made = partials_by_index(night, base, own_faults, own_notes)
+    results = [each.file for each in night.partials if not is_named_as_logic(each.file.location)]
+
+    def by_path(message: str) -> str:
+        """The readers of results know a file by its location alone."""
+        for file in results:
+            message = message.replace(file.location, file.path)
+        return message
+
+    notes += map(by_path, own_notes)
+    bad_input.messages += map(by_path, own_faults.messages) if night.publishes_faults else own_faults.messages
+    return [replace(each, file=replace(each.file, alias=each.file.path)) for each in made]
 
 
 def _neighbours(items: list[Item], base: list[LogicFile]) -> list[LogicFile]:

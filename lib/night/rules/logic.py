@@ -32,6 +32,9 @@ def copy_files(night: Night, tree: Collection[File], folder: Path) -> dict[str, 
 def assemble_logic(night: Night, build: Build, base_copy: str, base_listing: str, folder: Path) -> dict[str, str]:
     """Bad input ends the night here, once all the stages that read it have had their say."""
     if faults := build.remarks.blocking(night):
+        if night.publishes_faults and night.config.on_bad_input == "stop" and build.remarks.bad_input:
+            folders = ", ".join([night.config.base, *night.source_folders])
+            faults.append(f"Those files are named by their paths below {folders}.")
         raise InputError(*faults)
     changed = copy_files(night, [item.file for item in build.items if item.file and item.is_changed], folder)
     outdated = {item.path for item in build.items if item.is_changed}

@@ -1,7 +1,6 @@
 """The rule `reports`: join what was described and assessed, apply the gates, and write the reports and the patch."""
 
 import os
-import re
 import shutil
 from collections.abc import Sequence
 
@@ -42,7 +41,7 @@ def report(
     notes = [  # first, since they may unpack the ledger too, and two copies of a long one take much memory
         *notes_on_unused_holds(night, build.items),
         *notes_on_benchmark_data(night, build.items),
-        *(_portable(night, note) for note in remarks.notes),
+        *(_without_kernels_folder(night, note) for note in remarks.notes),
         *sorted({note for each in assessments for note in each.notes}),
     ]
     ledgers = {item.path: item.entries for item in build.items}
@@ -54,7 +53,7 @@ def report(
         bans=bans,
         settled_conflicts=remarks.settled_conflicts,
         base_commit=str(night.base_commit or ""),
-        skipped=sorted({_portable(night, fault) for fault in remarks.bad_input}),
+        skipped=sorted({_without_kernels_folder(night, fault) for fault in remarks.bad_input}),
         notes=notes,
         findings=sorted(
             (finding for each in descriptions for finding in each.findings),
@@ -104,13 +103,7 @@ def _ban_effect(number: int, ban: Ban, items: Sequence[Item]) -> BanEffect:
     )
 
 
-def _portable(night: Night, message: str) -> str:
-    """The message with each file under its name in the release, since a release is the same wherever it is made."""
-    message = re.sub(re.escape(str(night.folder)) + r"/\w+/(\d+/(\.\w+/)?)?", "", message)
-    names = {file.location: file.path for file in night.logic_files if file.location in message}
-    if names:  # in one pass, since one file's name may be another's location
-        locations = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        message = re.sub(rf"(?<![\w/])(?:{locations})", lambda found: names[found[0]], message)
-    if folder := night.custom_kernels.folder:
-        message = message.replace(folder, os.path.basename(folder))
-    return message
+def _without_kernels_folder(night: Night, message: str) -> str:
+    """A target names the folder of custom kernels by its location, which a release must not hold."""
+    folder = night.custom_kernels.folder
+    return message.replace(folder, os.path.basename(folder)) if folder else message
