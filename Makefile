@@ -1,10 +1,11 @@
-# Needs only Python 3.11+ and make. uv lives in .venv too, and installs exactly what uv.lock names.
+# Needs only Python 3.11+ and make. uv lives in .venv too, and installs the versions in constraints.txt.
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 READY := .venv/.ready
+INSTALL := .ci/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: install run test lint test-slurm test-rocm mutation dag schema
+.PHONY: install run test lint test-slurm test-rocm mutation dag schema pins
 
 install: $(READY)
 
@@ -29,7 +30,7 @@ test-rocm: $(READY)
 	$(BIN)/pytest -m rocm $(ARGS)
 
 mutation: $(READY)
-	$(BIN)/uv sync --quiet --frozen --inexact --group mutation --python $(BIN)/python
+	$(INSTALL) --group mutation
 	tests/mutation/run $(ARGS)
 
 # Needs Graphviz. `tred` leaves out each edge that a longer path implies.
@@ -39,9 +40,17 @@ dag: $(READY)
 schema: $(READY)
 	$(BIN)/python -c "import json, tunemerge.config.reader as c; print(json.dumps(c.json_schema(), indent=1))" > config/config.schema.json
 
-$(READY): pyproject.toml uv.lock
+# Keeps each version that pyproject.toml still allows. ARGS=--upgrade takes the newest.
+pins: | $(BIN)/uv
+	.ci/uv pip compile --quiet --universal --python $(BIN)/python --python-version 3.11 --no-annotate \
+		--custom-compile-command "make pins" --group dev --group mutation pyproject.toml --output-file constraints.txt $(ARGS)
+
+$(BIN)/uv:
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet uv
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing into .venv"
-	@test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }
-	@$(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode --python $(BIN)/python
+	@$(INSTALL) --compile-bytecode --editable . --group dev
 	@$(BIN)/python -m compileall -q lib
 	@touch $@
