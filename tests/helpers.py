@@ -8,27 +8,15 @@ import pandas as pd
 import pytest
 import yaml
 from msgspec.structs import replace
+from workflow_here import run_rules
 
 import example_data as made
 from tunemerge.api import Logic, dumps, load, loads, save
 from tunemerge.cli import main
 from tunemerge.config.reader import read_config
-from tunemerge.night.job import write_listing
-from tunemerge.night.rules.assess import assess_share
-from tunemerge.night.rules.convert import convert_share
-from tunemerge.night.rules.describe import describe_share
-from tunemerge.night.rules.gather import gather
-from tunemerge.night.rules.link import link_share
-from tunemerge.night.rules.logic import assemble_logic, copy_files
-from tunemerge.night.rules.merge import merge_share
-from tunemerge.night.rules.prune import prune_share
-from tunemerge.night.rules.publish import ReleasePart, publish
-from tunemerge.night.rules.reports import report
-from tunemerge.night.rules.translate import translate_share
 from tunemerge.night.run import inspect_current
-from tunemerge.night.state import Build, Remarks, Share
+from tunemerge.night.state import VERDICT, GateResult
 from tunemerge.night.survey import survey
-from tunemerge.release import manifest as release
 from tunemerge.release.output import PLAN, OutputFolder
 from tunemerge.util import files, packing
 from tunemerge.util.cache import Cache
@@ -169,24 +157,5 @@ def night_here(folder, shares=None, adjust=None, **settings):
         night.output.discard_work(night.digest)
         packing.write(night.folder / PLAN, night)
         current.save(night.folder)
-        return _run_rules(adjust(night) if adjust else night)
-
-
-def _run_rules(night):
-    work, numbers = night.folder, range(night.shares.update)
-    shares = packing.unpack(packing.pack(gather(night).shares), list[Share])
-    shares = [merge_share(night, shares[at], work / f"merged/{at}") for at in numbers]
-    pruned = packing.pack([prune_share(night, shares[at], work / f"pruned/{at}") for at in numbers])
-    shares = [convert_share(night, packing.unpack(pruned, list[Share]), at, work / f"derived/{at}") for at in numbers]
-    translated = [translate_share(night, Build(shares, [], Remarks()), at) for at in range(night.shares.translate)]
-    build = Build(shares, translated, Remarks.joined(each.remarks for each in (*shares, *translated)))
-    write_listing(work / "base.json", copy_files(night, night.base, work / "base"))
-    write_listing(work / "logic.json", assemble_logic(night, build, work / "base", work / "base.json", work / "logic"))
-    links = [link_share(night, build, at, work / "library") for at in range(night.shares.link)]
-    write_listing(work / "library.json", {name: digest for link in links for name, digest in link.digests.items()})
-    descriptions = [describe_share(night, build, at, work / f"described/{at}") for at in numbers]
-    verdict = report(night, build, descriptions, [assess_share(night, build, at) for at in numbers], links[0].fitted)
-    write_listing(work / "reports.json", {name: files.file_digest(work / name) for name in release.REVIEW_FILES})
-    parts = [ReleasePart(name, work / name, work / f"{name}.json") for name in ("logic", "library")]
-    publish(night, verdict, [*parts, ReleasePart("", work, work / "reports.json")])
-    return "\n".join(verdict.headline)
+        run_rules(adjust(night) if adjust else night)
+        return "\n".join(packing.read(night.folder / VERDICT, GateResult).headline)
