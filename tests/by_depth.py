@@ -13,7 +13,7 @@ BY_VALUE = [{"where": BAD, "reason": "wrong results"}]
 BF16 = NAME.replace("HHS", "BBS")
 
 
-def logic(*rows, header=CLASSIC, spare=()):
+def logic_by_params(*rows, header=CLASSIC, spare=()):
     """A row is (side, parameters, efficiency)."""
     kernels = []
     for params in (*(row[1] for row in rows), *spare):
@@ -23,7 +23,7 @@ def logic(*rows, header=CLASSIC, spare=()):
 
 
 def kernel(params, header=CLASSIC):
-    return kernels_of(logic((1, params, 1), header=header))[0]
+    return kernels_of(logic_by_params((1, params, 1), header=header))[0]
 
 
 def depths(path):

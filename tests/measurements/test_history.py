@@ -25,7 +25,7 @@ IDS = dict(zip("abc", (each.id for each in kernels_of(made.logic(CLASSIC, list(K
 STORED = ROOT / "tests/stored/history-1"
 
 
-def logic(*rows):
+def logic_by_label(*rows):
     """A row is a side, a kernel's label and a figure."""
     labels = sorted({label for _, label, _ in rows})
     table = [(cube(side), labels.index(label), figure) for side, label, figure in rows]
@@ -35,11 +35,11 @@ def logic(*rows):
 class Site:
     def __init__(self, folder):
         self.folder, self.history = folder, folder / "history"
-        put(logic((64, "a", 100.0), (128, "a", 0.0)), folder / "base" / NAME)
+        put(logic_by_label((64, "a", 100.0), (128, "a", 0.0)), folder / "base" / NAME)
 
     def send(self, source, *rows):
         shutil.rmtree(self.folder / "night", ignore_errors=True)
-        return put(logic(*rows), self.folder / "night" / source / NAME)
+        return put(logic_by_label(*rows), self.folder / "night" / source / NAME)
 
     def night(self, source=None, *rows, **settings):
         if source:
@@ -216,14 +216,14 @@ def test_benchmark_data_is_remembered_whole_but_for_failures(site, monkeypatch):
 
 def test_made_up_timings_and_bad_partials_are_not_remembered(site):
     write_run(site.folder / "night/node1", (list(KERNELS.values()), [(64, [7, 7, 7]), (256, [7, 7, 7])]))
-    put(logic((64, "b", 1e6)), site.folder / "night/node2" / NAME)
+    put(logic_by_label((64, "b", 1e6)), site.folder / "night/node2" / NAME)
     site.night(on_bad_input="skip")
     assert site.values() == []
 
 
 def test_a_figure_in_another_unit_is_passed_over(site):
     site.night("node1", (256, "b", 90000.0))
-    put(logic((256, "a", 50.0)), site.folder / "base" / NAME)
+    put(logic_by_label((256, "a", 50.0)), site.folder / "base" / NAME)
     site.night("node2", (256, "b", 45.0))
     assert (site.kernel(256), ledger_of(site.release)["reason"][0]) == ("a", "slower")
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from benchmark_runs import write_run
-from by_depth import logic
+from by_depth import logic_by_params
 from installs import Site
 from msgspec.structs import replace
 
@@ -23,7 +23,7 @@ BY_FIGURES = [OLD, OLD, OLD, NEW]
 
 
 def stored(header, rows):
-    return logic(*((side, {"DepthU": depth}, speed) for side, depth, speed in rows), header=header)
+    return logic_by_params(*((side, {"DepthU": depth}, speed) for side, depth, speed in rows), header=header)
 
 
 def depths_in(merged):

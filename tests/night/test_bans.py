@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from by_depth import BAD, BF16, BY_VALUE, GOOD, OTHER, TN, as_bf16, depths, kernel, logic
+from by_depth import BAD, BF16, BY_VALUE, GOOD, OTHER, TN, as_bf16, depths, kernel, logic_by_params
 from msgspec.structs import replace
 
 import example_data as made
@@ -24,7 +24,7 @@ USUAL = ((64, GOOD, 50.0), (128, BAD, 90.0), (512, BAD, 90.0))
 
 @pytest.fixture
 def folder(tmp_path):
-    put(logic(*USUAL), tmp_path / "base" / NAME)
+    put(logic_by_params(*USUAL), tmp_path / "base" / NAME)
     (tmp_path / "night").mkdir()
     return tmp_path
 
@@ -35,7 +35,9 @@ def release(folder):
 
 
 def test_a_size_takes_the_best_other_row_or_is_told_what_serves_it(folder, release, cli):
-    put(logic((128, BAD, 99.0), (128, OTHER, 40.0), (128, GOOD, 30.0), (8, BAD, 9.0)), folder / "night/x.yaml")
+    put(
+        logic_by_params((128, BAD, 99.0), (128, OTHER, 40.0), (128, GOOD, 30.0), (8, BAD, 9.0)), folder / "night/x.yaml"
+    )
     good, bad, other = (kernel(params).id for params in (GOOD, BAD, OTHER))
     printed = run_night(folder, prune="none", ban=[{"kernel": bad, "reason": "wrong results"}])
     assert depths(release / "logic" / NAME) == [16, 64]
@@ -72,7 +74,7 @@ def test_each_way_to_name_a_kernel(folder, release, given):
 
 
 def test_values_go_by_defaults_and_any_is_not_zero():
-    some = logic((1, {"AssertBetaValue": 0}, 1), (2, {"AssertBetaValue": False, "DepthU": 16}, 1))
+    some = logic_by_params((1, {"AssertBetaValue": 0}, 1), (2, {"AssertBetaValue": False, "DepthU": 16}, 1))
     bare = replace(some, solutions=[replace(each, params={"DepthU": 8}) for each in some.solutions[:1]], rows=())
 
     def left(of, **where):
@@ -85,7 +87,7 @@ def test_values_go_by_defaults_and_any_is_not_zero():
 
 def test_every_reference_to_a_banned_kernel_goes():
     rules = ((64, ((8, 0), (-1, 1))), (128, ((-1, 0),)), (-1, 1))
-    old = replace(logic((128, BAD, 1), (64, GOOD, 1)), range_rules=rules, tile_selection=(0, 1))
+    old = replace(logic_by_params((128, BAD, 1), (64, GOOD, 1)), range_rules=rules, tile_selection=(0, 1))
     bans = Bans.for_file([Ban(reason="r", where=BAD)], "x", "gfx942")
     new = take_out(old, bans, "x")[0]
     assert (new.range_rules, new.tile_selection, len(new.solutions)) == (((64, ((-1, 0),)), (-1, 0)), (0,), 1)
@@ -95,8 +97,8 @@ def test_every_reference_to_a_banned_kernel_goes():
 
 def test_an_id_means_every_transpose_and_architecture_until_it_is_narrowed(folder, release):
     paths = [NAME, "tn/x.yaml", "old/x.yaml"]
-    put(logic(*USUAL, header=TN), folder / "base" / paths[1])
-    put(logic(*USUAL, header=made.header("gfx90a")), folder / "base" / paths[2])
+    put(logic_by_params(*USUAL, header=TN), folder / "base" / paths[1])
+    put(logic_by_params(*USUAL, header=made.header("gfx90a")), folder / "base" / paths[2])
 
     def banned_in(settings=None, **narrowed):
         printed = night_here(folder, ban=[{"kernel": kernel(BAD).id, "reason": "r", **narrowed}], **settings or {})
@@ -111,15 +113,15 @@ def test_an_id_means_every_transpose_and_architecture_until_it_is_narrowed(folde
 
 def test_a_name_bans_the_kernel_under_its_other_names_too(folder, release):
     renamed = BAD | {"SolutionNameMin": "other"}
-    put(logic(*USUAL, (256, renamed, 5.0)), folder / "base" / NAME)
-    put(logic((128, renamed, 99.0)), folder / "night/x.yaml")
+    put(logic_by_params(*USUAL, (256, renamed, 5.0)), folder / "base" / NAME)
+    put(logic_by_params((128, renamed, 99.0)), folder / "night/x.yaml")
     night_here(folder, ban=[{"name": "*x32_*", "reason": "r"}])
     assert depths(release / "logic" / NAME) == [64]
 
 
 def test_a_banned_row_of_another_table_is_no_rival(folder, release):
-    put(logic(*USUAL, header=GRID), folder / "base" / NAME)
-    put(logic((128, OTHER, 10.0), header=LITE), folder / "night/equality.yaml")
+    put(logic_by_params(*USUAL, header=GRID), folder / "base" / NAME)
+    put(logic_by_params((128, OTHER, 10.0), header=LITE), folder / "night/equality.yaml")
     night_here(folder, ban=BY_VALUE)
     ledger = ledger_of(release).set_index(["outcome", "m"])
     assert ledger.loc["added", 128]["served"] == "yes"
@@ -127,7 +129,7 @@ def test_a_banned_row_of_another_table_is_no_rival(folder, release):
 
 
 def test_a_ban_that_leaves_a_call_with_no_kernel_fails(folder, release, cli):
-    put(logic(*USUAL, header=LITE), folder / "base" / NAME)
+    put(logic_by_params(*USUAL, header=LITE), folder / "base" / NAME)
     printed = run_night(folder, ban=BY_VALUE, status=1)
     assert "the ban leaves 2 calls ([128, 128, 1, 128], [512, 512, 1, 512]) with no kernel" in printed
     assert not release.exists()
@@ -137,13 +139,13 @@ def test_a_ban_that_leaves_a_call_with_no_kernel_fails(folder, release, cli):
 
 
 def test_an_untuned_call_counts_too(folder, cli):
-    put(logic((64, GOOD | {"AssertFree0ElementMultiple": 8}, 5.0), (128, BAD, 5.0)), folder / "base" / NAME)
+    put(logic_by_params((64, GOOD | {"AssertFree0ElementMultiple": 8}, 5.0), (128, BAD, 5.0)), folder / "base" / NAME)
     assert "([100, 100, 1, 100]" in cli("prune", folder / "base", folder / "out", "--ban", "DepthU=32", status=1)
 
 
 def test_an_emptied_file_goes(folder, release, cli):
-    put(logic((64, GOOD, 5.0), header=GRID), folder / "base" / NAME)
-    put(logic((128, BAD, 5.0), header=LITE), folder / "base/equality/x.yaml")
+    put(logic_by_params((64, GOOD, 5.0), header=GRID), folder / "base" / NAME)
+    put(logic_by_params((128, BAD, 5.0), header=LITE), folder / "base/equality/x.yaml")
     assert "equality/x.yaml is removed" in night_here(folder, ban=BY_VALUE)
     assert list(contents(release / "logic")) == [NAME]
     shutil.copytree(folder / "base", folder / "patched")
@@ -153,23 +155,23 @@ def test_an_emptied_file_goes(folder, release, cli):
 
 
 def test_an_emptied_file_stays_for_a_row_on_offer(folder, release):
-    put(logic((128, BAD, 5.0), header=LITE), folder / "base" / NAME)
-    put(logic((128, GOOD, 1.0), header=LITE), folder / "night/x.yaml")
+    put(logic_by_params((128, BAD, 5.0), header=LITE), folder / "base" / NAME)
+    put(logic_by_params((128, GOOD, 1.0), header=LITE), folder / "night/x.yaml")
     night_here(folder, ban=BY_VALUE, gates={"max_loss": 0})
     assert depths(release / "logic" / NAME) == [64]
 
 
 def test_files_with_no_table(folder, release, cli):
     free = replace(LITE, kind="FreeSize")
-    put(logic(header=free, spare=[GOOD, BAD]), folder / "base" / NAME)
-    put(logic(header=free, spare=[OTHER, BAD | {"StaggerU": 4}]), folder / "night/x.yaml")
+    put(logic_by_params(header=free, spare=[GOOD, BAD]), folder / "base" / NAME)
+    put(logic_by_params(header=free, spare=[OTHER, BAD | {"StaggerU": 4}]), folder / "night/x.yaml")
     assert "Files that lose a banned kernel: 1" in night_here(folder, ban=BY_VALUE)
     assert depths(release / "logic" / NAME) == [16, 64]
     assert "every call of its problem" in cli("prune", folder / "base", folder / "out", "--ban", "*", status=1)
 
 
 def test_a_follower_loses_the_twin_and_a_member_with_its_own_tuning_keeps_it(folder, release, cli):
-    follower = as_bf16(logic(*USUAL))
+    follower = as_bf16(logic_by_params(*USUAL))
     bad = kernel(BAD).id
     assert bad not in [each.id for each in kernels_of(follower)]
     put(follower, folder / "base" / BF16)
@@ -188,7 +190,7 @@ def test_a_member_with_a_ban_of_its_own_goes_on_following(folder, release):
     night_here(folder, **settings)
     assert (depths(release / "logic" / NAME), depths(release / "logic" / BF16)) == ([32, 64], [64])
     shutil.copyfile(release / "logic" / BF16, folder / "base" / BF16)
-    put(logic((1024, OTHER, 5.0)), folder / "night/x.yaml")
+    put(logic_by_params((1024, OTHER, 5.0)), folder / "night/x.yaml")
     night_here(folder, **settings)
     assert sides(release / "logic" / BF16) == [64, 1024]
 
@@ -196,7 +198,7 @@ def test_a_member_with_a_ban_of_its_own_goes_on_following(folder, release):
 def test_a_fitted_library_never_picks_a_banned_kernel(folder, release, cli):
     """The new kernel is not installed, so 128 and 140 wait. One had the banned kernel, and the other was near it."""
     cli("compile", folder / "base", folder / "installed")
-    put(logic((128, OTHER, 40.0), (140, OTHER, 40.0)), folder / "night/x.yaml")
+    put(logic_by_params((128, OTHER, 40.0), (140, OTHER, 40.0)), folder / "night/x.yaml")
     night_here(folder, ban=BY_VALUE, compile={"fit": "installed"})
     assert ledger_of(release)["library"].tolist() == ["held", "held", "live"]
     for library, depth in ((folder / "installed", 32), (release / "library", 64)):
@@ -206,9 +208,9 @@ def test_a_fitted_library_never_picks_a_banned_kernel(folder, release, cli):
 
 
 def test_a_ban_fails_where_the_other_kernel_waits_for_a_rebuild(folder, cli):
-    put(logic(*USUAL[:2], header=LITE), folder / "base" / NAME)
+    put(logic_by_params(*USUAL[:2], header=LITE), folder / "base" / NAME)
     cli("compile", folder / "base", folder / "installed")
-    put(logic((128, OTHER, 40.0), header=LITE), folder / "night/x.yaml")
+    put(logic_by_params((128, OTHER, 40.0), header=LITE), folder / "night/x.yaml")
     with pytest.raises(InputError, match="no kernel until a rebuild"):
         night_here(folder, ban=BY_VALUE, compile={"fit": "installed"})
 
@@ -225,7 +227,7 @@ def test_a_ban_that_makes_no_sense_is_refused(folder, ban, words):
 
 
 def test_a_damaged_file_can_still_be_skipped(folder, release):
-    damaged = put(logic(*USUAL, header=TN), folder / "base/tn.yaml")
+    damaged = put(logic_by_params(*USUAL, header=TN), folder / "base/tn.yaml")
     damaged.write_text(damaged.read_text().replace("DepthU: 64", "DepthU: [64"))
     assert "skipped: tn.yaml" in night_here(folder, ban=BY_VALUE, on_bad_input="skip")
     assert depths(release / "logic" / NAME) == [64]
@@ -245,7 +247,7 @@ def test_the_command(folder, cli):
 
 
 def test_a_hold_on_a_row_of_the_base_says_that_it_still_ships(folder, release):
-    put(logic((128, BAD, 95.0), (512, OTHER, 95.0)), folder / "night/x.yaml")
+    put(logic_by_params((128, BAD, 95.0), (512, OTHER, 95.0)), folder / "night/x.yaml")
     holds = [{"size": list(cube(side)), "reason": "r"} for side in (128, 512, 64)]
     printed = night_here(folder, hold=holds)
     assert ["still ships" in reason and "`ban`" in reason for reason in ledger_of(release)["reason"]] == [True, False]
@@ -264,7 +266,7 @@ def test_a_banned_kernel_is_in_no_output(tmp_path, seed):
     def some(header, *sure):
         rows = [(side, chance.choice([GOOD, BAD, OTHER]), chance.randrange(40, 60)) for side in range(64, 400, 64)]
         rows = [] if header.kind == "FreeSize" else [*sure, *chance.sample(rows, 3)]
-        return logic(*rows, header=header, spare=[GOOD, BAD])
+        return logic_by_params(*rows, header=header, spare=[GOOD, BAD])
 
     for header in headers:
         types = "HHS" if header.problem["DataType"] == 4 else "F8SS"

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from by_depth import BAD, BF16, BY_VALUE, GOOD, OTHER, TN, as_bf16, depths, kernel, logic
+from by_depth import BAD, BF16, BY_VALUE, GOOD, OTHER, TN, as_bf16, depths, kernel, logic_by_params
 
 import example_data as made
 from helpers import NAME, contents, cube, ledger_of, night_here, put, run_night, sides
@@ -25,9 +25,9 @@ def rows(path):
 @pytest.fixture
 def folder(tmp_path):
     """The edit gives 64 another kernel, removes 128 and adds 512. The base has added 1024."""
-    put(logic(*OLD), tmp_path / "old" / NAME)
-    put(logic((64, BAD, 40.0), OLD[2], (512, BAD, 5.0)), tmp_path / "edited" / NAME)
-    put(logic(*OLD, (1024, OTHER, 5.0)), tmp_path / "base" / NAME)
+    put(logic_by_params(*OLD), tmp_path / "old" / NAME)
+    put(logic_by_params((64, BAD, 40.0), OLD[2], (512, BAD, 5.0)), tmp_path / "edited" / NAME)
+    put(logic_by_params(*OLD, (1024, OTHER, 5.0)), tmp_path / "base" / NAME)
     return tmp_path
 
 
@@ -37,14 +37,14 @@ def release(folder):
 
 
 def test_rows_files_and_headers_reach_every_output(folder, release, cli):
-    gone, renamed = logic(*OLD, header=TN), logic(*OLD, header=made.header("gfx90a"))
+    gone, renamed = logic_by_params(*OLD, header=TN), logic_by_params(*OLD, header=made.header("gfx90a"))
     for tree in ("base", "old"):
         put(gone, folder / tree / "gone.yaml")
         put(renamed, folder / tree / "name.yaml")
-        put(logic(*OLD, header=made.header(types="F8SS")), folder / tree / "header.yaml")
+        put(logic_by_params(*OLD, header=made.header(types="F8SS")), folder / tree / "header.yaml")
     put(renamed, folder / "edited/renamed.yaml")
-    put(logic(*OLD, header=made.header(types="F8SS", cu_count=80)), folder / "edited/header.yaml")
-    put(logic(OLD[0], header=made.header(TransposeB=True)), folder / "edited/new.yaml")
+    put(logic_by_params(*OLD, header=made.header(types="F8SS", cu_count=80)), folder / "edited/header.yaml")
+    put(logic_by_params(OLD[0], header=made.header(TransposeB=True)), folder / "edited/new.yaml")
     printed = run_night(folder, partials=[EDIT])
     assert set(contents(release / "logic")) == {NAME, "header.yaml", "new.yaml", "renamed.yaml"}
     assert rows(release / "logic" / NAME) == {64: 32, 256: 64, 512: 32, 1024: 16}
@@ -79,13 +79,13 @@ def test_the_ancestor_is_an_input_and_no_partial(folder, release):
     night_here(folder, partials=[".", EDIT])
     first = release.resolve()
     assert set(ledger_of(release)["source"]) == {f"source-2/{NAME}"}
-    put(logic(OLD[0], OLD[2]), folder / "old" / NAME)
+    put(logic_by_params(OLD[0], OLD[2]), folder / "old" / NAME)
     night_here(folder, partials=[".", EDIT])
     assert release.resolve() != first and 128 in rows(release / "logic" / NAME)
 
 
 def test_a_conflict_fails_the_night_unless_a_side_is_taken(folder, release):
-    put(logic(OLD[0], (128, OTHER, 60.0), OLD[2]), folder / "base" / NAME)
+    put(logic_by_params(OLD[0], (128, OTHER, 60.0), OLD[2]), folder / "base" / NAME)
     printed = run_night(folder, partials=[EDIT], status=1)
     assert f"conflict: {NAME}: size 128x128x1x128: the base has {kernel(OTHER).id}" in printed
     assert not release.exists() and "in conflict" in ledger_of(folder / "results/rejected")["reason"][1]
@@ -96,9 +96,9 @@ def test_a_conflict_fails_the_night_unless_a_side_is_taken(folder, release):
 
 
 def test_partials_meet_the_edited_tree(folder, release, cli):
-    put(logic(OLD[0], header=TN), folder / "edited/new.yaml")
-    put(logic((512, OTHER, 0.0), (64, OTHER, 45.0), (256, OTHER, 45.0)), folder / "night/x.yaml")
-    put(logic((8, OTHER, 45.0), header=TN), folder / "night/y.yaml")
+    put(logic_by_params(OLD[0], header=TN), folder / "edited/new.yaml")
+    put(logic_by_params((512, OTHER, 0.0), (64, OTHER, 45.0), (256, OTHER, 45.0)), folder / "night/x.yaml")
+    put(logic_by_params((8, OTHER, 45.0), header=TN), folder / "night/y.yaml")
     night_here(folder, partials=["night", EDIT])
     assert rows(release / "logic" / NAME) == {64: 16, 256: 64, 512: 32, 1024: 16}
     assert sides(release / "logic/new.yaml") == [8, 64]
@@ -106,7 +106,7 @@ def test_partials_meet_the_edited_tree(folder, release, cli):
 
 
 def test_holds_keep_back_parts_of_an_edit(folder, release):
-    put(logic(*OLD, header=TN), folder / "edited/new.yaml")
+    put(logic_by_params(*OLD, header=TN), folder / "edited/new.yaml")
     printed = night_here(folder, partials=[EDIT], hold=[{"size": list(cube(128)), "reason": "r"}])
     assert (sides(release / "logic" / NAME), sides(release / "logic/new.yaml")) == (
         [64, 128, 256, 512, 1024],
@@ -119,7 +119,7 @@ def test_holds_keep_back_parts_of_an_edit(folder, release):
 
 
 def test_an_edit_cannot_bring_a_banned_kernel(folder, release):
-    put(logic(OLD[0], (8, BAD, 1.0), header=TN), folder / "edited/new.yaml")
+    put(logic_by_params(OLD[0], (8, BAD, 1.0), header=TN), folder / "edited/new.yaml")
     assert "kept out of 2 files" in night_here(folder, partials=[EDIT], ban=BY_VALUE)
     assert rows(release / "logic" / NAME) == {64: 64, 256: 64, 1024: 16}
     assert (depths(release / "logic" / NAME), depths(release / "logic/new.yaml")) == ([16, 64], [64])
@@ -140,7 +140,7 @@ def test_a_member_follows_an_edit_and_what_comes_after_it(folder, release):
     assert "reference no longer has the row; now served" in "".join(ledger_of(release)["reason"])
     for tree in ("old", "edited"):
         put(as_bf16(load(folder / tree / NAME)), folder / tree / BF16)
-    put(logic((8, OTHER, 5.0)), folder / "night/x.yaml")
+    put(logic_by_params((8, OTHER, 5.0)), folder / "night/x.yaml")
     night_here(folder, partials=[EDIT, "night"])
     assert sides(release / "logic" / BF16) == [8, 64, 256, 512, 1024]
     night_here(folder, Shares(3, 2, 2), partials=[EDIT, "night"], output="fresh")
@@ -148,12 +148,12 @@ def test_a_member_follows_an_edit_and_what_comes_after_it(folder, release):
 
 
 def test_one_night_of_a_week_is_undone_with_two_releases(tmp_path):
-    put(logic(*OLD), tmp_path / "base" / NAME)
-    put(as_bf16(logic(*OLD)), tmp_path / "base" / BF16)
+    put(logic_by_params(*OLD), tmp_path / "base" / NAME)
+    put(as_bf16(logic_by_params(*OLD)), tmp_path / "base" / BF16)
     week = [
-        {"x": logic((64, OTHER, 60.0))},
-        {"x": logic((128, BAD, 70.0), (512, BAD, 70.0)), "y": logic(*OLD, header=TN)},
-        {"x": logic((256, OTHER, 80.0), (8, GOOD, 1.0))},
+        {"x": logic_by_params((64, OTHER, 60.0))},
+        {"x": logic_by_params((128, BAD, 70.0), (512, BAD, 70.0)), "y": logic_by_params(*OLD, header=TN)},
+        {"x": logic_by_params((256, OTHER, 80.0), (8, GOOD, 1.0))},
     ]
     current, releases = tmp_path / "results/current", []
     for day, partials in enumerate(week):
@@ -171,7 +171,7 @@ def test_one_night_of_a_week_is_undone_with_two_releases(tmp_path):
 
 
 def test_a_whole_edited_file_is_pointed_to_since(folder):
-    put(logic(*OLD[1:], (64, BAD, 60.0)), folder / "night" / NAME)
+    put(logic_by_params(*OLD[1:], (64, BAD, 60.0)), folder / "night" / NAME)
     assert "give the file that it was copied from as `since`" in night_here(folder)
 
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 from benchmark_runs import run_config
-from by_depth import logic
+from by_depth import logic_by_params
 from msgspec.structs import replace
 
 import example_data as made
@@ -24,7 +24,7 @@ class Loop:
         self.header, self.source, self.settings = header, {"path": "night", **dict(source)}, settings
         for name, rows in [(f"base/{FILE}", base), *((f"night/{at}.yaml", own) for at, own in enumerate(partials))]:
             put(
-                logic(*((side, {"DepthU": depth}, speed) for side, depth, speed in rows), header=header),
+                logic_by_params(*((side, {"DepthU": depth}, speed) for side, depth, speed in rows), header=header),
                 self.folder / name,
             )
         return self.night(partials=[self.source])
@@ -125,7 +125,7 @@ def test_a_kernel_that_fails_validation_loses_its_size(loop):
     "header", [replace(CLASSIC, kind="Equality"), replace(LITE, metric="ExperimentalStreamK"), CLASSIC]
 )
 def test_results_find_their_file_whatever_their_header_fails_to_say(loop, header):
-    put(logic((64, {}, 5.0), header=replace(header, cu_count=80)), loop.folder / "base/80cu/gpu/x.yaml")
+    put(logic_by_params((64, {}, 5.0), header=replace(header, cu_count=80)), loop.folder / "base/80cu/gpu/x.yaml")
     loop.first_night(header, [(256, OLD, 9000.0)], [(256, NEW, 0.0)], source={"cu_count": "any"})
     loop.retune(favouring(NEW))
     assert loop.next_night() == {cube(256): NEW}
@@ -134,12 +134,12 @@ def test_results_find_their_file_whatever_their_header_fails_to_say(loop, header
 
 
 def test_a_folders_name_never_outranks_the_header_or_the_source(cli, tmp_path):
-    put(logic((64, {}, 5.0)), tmp_path / "base/x.yaml")
+    put(logic_by_params((64, {}, 5.0)), tmp_path / "base/x.yaml")
     run = tmp_path / "x_retune/3_LibraryLogic/y.yaml"
-    put(logic((256, {}, 5.0)), run)
+    put(logic_by_params((256, {}, 5.0)), run)
     assert "(new)" in cli("merge", tmp_path / "base", run, tmp_path / "a", "--kind", "Equality")
     for name, header in [("b", replace(CLASSIC, cu_count=80)), ("c", made.header(TransposeA=True))]:
-        put(logic((256, {}, 5.0), header=header), run)
+        put(logic_by_params((256, {}, 5.0), header=header), run)
         assert "(new)" in cli("merge", tmp_path / "base", run, tmp_path / name)
 
 
@@ -147,7 +147,7 @@ def test_the_run_suits_narrow_kernels_and_those_of_an_older_tensile(loop):
     header, narrow = replace(CLASSIC, metric="CUEfficiency"), {"AssertCEqualsD": True, "AssertBetaValue": 1}
     older = {key: value for key, value in made.kernel(header, **narrow).items() if key != "ForceStoreSC1"}
     put(made.logic(header, [older], [(cube(256), 0, 5.0)]), loop.folder / "base" / FILE)
-    put(logic((256, narrow | {"DepthU": NEW}, 0.0), header=header), loop.folder / "night/x.yaml")
+    put(logic_by_params((256, narrow | {"DepthU": NEW}, 0.0), header=header), loop.folder / "night/x.yaml")
     night_here(loop.folder)
     loop.header = header
     config = loop.retune(favouring(NEW))

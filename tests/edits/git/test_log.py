@@ -14,7 +14,7 @@ A, B = kernels_of(toy(kernels=KERNELS))
 OTHER = (2, "b", 2.0)
 
 
-def logic(*rows, **more):
+def toy_version(*rows, **more):
     return toy(rows, {label: KERNELS[label] for _, label, _ in rows}, **more)
 
 
@@ -28,11 +28,15 @@ def log(cli, path, *options):
 @pytest.fixture
 def file(git):
     git.commit(
-        "first", {"old/x.yaml": logic((1, "a", 10.0), OTHER), "old/y.yaml": logic(OTHER, header=made.header("gfx90a"))}
+        "first",
+        {
+            "old/x.yaml": toy_version((1, "a", 10.0), OTHER),
+            "old/y.yaml": toy_version(OTHER, header=made.header("gfx90a")),
+        },
     )
-    git.commit("renumber", {"old/x.yaml": logic(OTHER, (1, "a", 10.0))})
-    git.commit("move", {"old/x.yaml": None, "old/y.yaml": None, "new dir/z.yaml": logic(OTHER, (1, "a", 8.0))})
-    git.commit("retune", {"new dir/z.yaml": logic(OTHER, (1, "b", 12.0))})
+    git.commit("renumber", {"old/x.yaml": toy_version(OTHER, (1, "a", 10.0))})
+    git.commit("move", {"old/x.yaml": None, "old/y.yaml": None, "new dir/z.yaml": toy_version(OTHER, (1, "a", 8.0))})
+    git.commit("retune", {"new dir/z.yaml": toy_version(OTHER, (1, "b", 12.0))})
     return git.top / "new dir/z.yaml"
 
 
@@ -62,17 +66,22 @@ def test_a_name_that_comes_back_and_a_file_that_goes(file, git, cli):
 
 
 def test_a_change_belongs_to_its_own_commit_and_not_to_the_merge(git, cli):
-    git.diverge("x.yaml", logic((1, "a", 1.0), OTHER), logic((1, "a", 5.0), OTHER), logic((1, "a", 1.0), (2, "b", 3.0)))
+    git.diverge(
+        "x.yaml",
+        toy_version((1, "a", 1.0), OTHER),
+        toy_version((1, "a", 5.0), OTHER),
+        toy_version((1, "a", 1.0), (2, "b", 3.0)),
+    )
     git("merge", "--no-commit", "--strategy", "ours", "side")
-    git.commit("merge", {"x.yaml": logic((1, "a", 4.0), (2, "b", 3.0))})
+    git.commit("merge", {"x.yaml": toy_version((1, "a", 4.0), (2, "b", 3.0))})
     assert [line[-1] for line in log(cli, git.top / "x.yaml", "--size", "2x2x1x2")] == ["theirs", "old"]
     assert [line[-1] for line in log(cli, git.top / "x.yaml", "--size", "1x1x1x1")] == ["merge", "ours", "old"]
 
 
 def test_a_damaged_version_and_uncommitted_changes_are_named(file, git, cli):
     git.commit("break", {"new dir/z.yaml": b"- oops\n"})
-    git.commit("mend", {"new dir/z.yaml": logic(OTHER, (1, "b", 6.0))})
-    file.write_bytes(dumps(logic(OTHER)))
+    git.commit("mend", {"new dir/z.yaml": toy_version(OTHER, (1, "b", 6.0))})
+    file.write_bytes(dumps(toy_version(OTHER)))
     assert log(cli, file, "--size", "1x1x1x1")[0][-2:] == ("fell 50.0% from 12.0", "mend")
     assert "Passed over commit" in cli.err and "not committed" in cli.err
 
@@ -92,6 +101,6 @@ def test_questions_with_no_answer(file, cli):
 
 
 def test_a_rename_that_changes_the_header_too(file, git, cli):
-    renamed = logic(OTHER, (1, "b", 12.0), header=made.header(cu_count=80))
+    renamed = toy_version(OTHER, (1, "b", 12.0), header=made.header(cu_count=80))
     git.commit("split", {"new dir/z.yaml": None, "80cu/z.yaml": renamed})
     assert [line[-1] for line in log(cli, git.top / "80cu/z.yaml", "--size", "2x2x1x2")] == ["first"]
