@@ -32,7 +32,23 @@ _NOTES_SHOWN = 5
 _COLUMNS = ("commit", "date", "size", "kernel", "tile", "figure", "change", "subject")
 
 
-def measurements(args: Namespace) -> list[tuple[str, ...]]:
+def run(args: Namespace) -> None:
+    if not (args.size or args.kernel):
+        args.usage_error("give --size, --kernel or both")
+    remembered = _measurements(args)
+    try:
+        _print_commits(args)
+    except InputError as error:
+        if not remembered:
+            raise
+        tell("note", error.faults)
+    else:
+        print(end="\n" if remembered else "")
+    if remembered:
+        print_table(_MEASUREMENT_COLUMNS, remembered, right=("median", "figure", "value"))
+
+
+def _measurements(args: Namespace) -> list[tuple[str, ...]]:
     """The lines of the table, each size's fastest kernel first. There are none without a history."""
     config = _config_here()
     folder = args.history or (config and config.history)
@@ -70,10 +86,6 @@ def measurements(args: Namespace) -> list[tuple[str, ...]]:
     return [cells for _, cells in sorted(lines)]
 
 
-def print_measurements(lines: list[tuple[str, ...]]) -> None:
-    print_table(_MEASUREMENT_COLUMNS, lines, right=("median", "figure", "value"))
-
-
 def _config_here() -> Config | None:
     """Its faults are for `tunemerge run` to tell."""
     with Faults().collect():
@@ -83,22 +95,6 @@ def _config_here() -> Config | None:
 
 def _spell(number: float) -> str:
     return f"{number:.7g}" if is_measured(number) else "-"
-
-
-def run(args: Namespace) -> None:
-    if not (args.size or args.kernel):
-        args.usage_error("give --size, --kernel or both")
-    remembered = measurements(args)
-    try:
-        _print_commits(args)
-    except InputError as error:
-        if not remembered:
-            raise
-        tell("note", error.faults)
-    else:
-        print(end="\n" if remembered else "")
-    if remembered:
-        print_measurements(remembered)
 
 
 def _print_commits(args: Namespace) -> None:

@@ -112,9 +112,13 @@ class Night(Struct, frozen=True, kw_only=True):
             each.file.path: [by_path[path] for path in each.data] for each in self.partials if each.data is not None
         }
 
+    @property
+    def input_locations(self) -> list[str]:
+        return [file.location for group in (self.logic_files, *self.other_inputs.values()) for file in group]
+
     def input_places(self) -> set[Path]:
         """Where the inputs really lie. Nothing that holds one of these may be removed."""
-        locations = [file.location for group in (self.logic_files, *self.other_inputs.values()) for file in group]
+        locations = self.input_locations
         places = {*map(os.path.dirname, locations), *filter(os.path.islink, locations), self.custom_kernels.folder}
         return {Path(place).resolve() for place in places if place is not None}
 

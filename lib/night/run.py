@@ -147,8 +147,7 @@ def _hold_lock(output: Path) -> None:
 
 def inspect_current(night: Night) -> Inspection:
     """Finds what tonight's release may share with the current one, and tells of any edit there."""
-    inputs = [file.location for group in (night.logic_files, *night.other_inputs.values()) for file in group]
-    current = night.output.inspect_current(inputs)
+    current = night.output.inspect_current(night.input_locations)
     if current.altered:
         warning = f"warning: {night.output.current} was edited in {listed(current.altered, _NAMES_SHOWN)}."
         say(" ".join([warning, *describe_spread(current), "Tonight's release is built from its inputs alone."]))

@@ -3,6 +3,7 @@
 import base64
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,7 +13,6 @@ from numpy.typing import NDArray
 
 from tunemerge.merging.ledger import Reason
 from tunemerge.report import cells
-from tunemerge.report.cells import hold, is_brought_in
 from tunemerge.report.frames import SIZE_COLUMNS, Frames, Mask
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
 
@@ -29,7 +29,7 @@ def ledger_data(frames: Frames, short_paths: dict[str, str]) -> str:
     is_detailed[detailed] = True
     columns = {name: _column(ledger[name], str) for name in ("file", "architecture", *SIZE_COLUMNS, "outcome")}
     columns |= {name: _column(ledger[name], str) for name in ("source", "proof", "served", "library")}
-    columns |= {name: _column(ledger[name].where(is_detailed), _speller(name)) for name in _DETAILS}
+    columns |= {name: _column(ledger[name].where(is_detailed), partial(cells.cell, name)) for name in _DETAILS}
     deltas = ledger["delta_percent"].map(cells.percent, na_action="ignore")
     columns["delta_percent"] = _column(deltas, str)
     columns["reason"] = _column(_reasons(frames, is_detailed), str)
@@ -55,10 +55,6 @@ def _most_telling(frames: Frames) -> _Rows:
     changes_nothing = groups["rejected"] | groups["unchanged"]
     change = frames.ledger["delta_percent"].abs().fillna(0)
     return np.lexsort((-change, changes_nothing, ~is_open, ~groups["slower"]))[:MOST_DETAILED_ROWS]
-
-
-def _speller(column: str) -> Callable[[Any], str]:
-    return lambda value: cells.cell(column, value)
 
 
 def _column(values: "pd.Series[Any]", spell: Callable[[Any], str]) -> msgspec.Raw:
@@ -119,7 +115,7 @@ def holds_for_losses(frames: Frames, losses: pd.DataFrame) -> dict[int, str]:
         return {}
     kinds = {change.path: change.kind for change in frames.review.changes}
     return {
-        row: hold(path, "slower than the base", frames.entries[row].size, kinds[path])
+        row: cells.hold(path, "slower than the base", frames.entries[row].size, kinds[path])
         for row, path in zip(losses.index.tolist(), losses["file"], strict=True)
-        if is_brought_in(frames.entries[row])
+        if cells.is_brought_in(frames.entries[row])
     }

@@ -1,19 +1,9 @@
-"""The command line, and its help. A command's description is the docstring of the function that adds its arguments."""
+"""The command line, and its help."""
 
 import argparse
 from typing import Any
 
-from tunemerge.cli.arguments import building, editing, git, inspecting, merging, night, tuning
-
-_COMMANDS = (
-    night.COMMANDS
-    | merging.COMMANDS
-    | editing.COMMANDS
-    | building.COMMANDS
-    | tuning.COMMANDS
-    | inspecting.COMMANDS
-    | git.COMMANDS
-)
+from tunemerge.cli.arguments.commands import COMMANDS
 
 
 class _PrintVersion(argparse.Action):
@@ -32,9 +22,9 @@ def parser() -> argparse.ArgumentParser:
     )
     root.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, add_arguments in _COMMANDS.items():
+    for name, add_arguments in COMMANDS.items():
         description = " ".join((add_arguments.__doc__ or "").split())
-        add_arguments(
-            commands.add_parser(name, help=description.partition(". ")[0].rstrip("."), description=description)
-        )
+        command = commands.add_parser(name, help=description.partition(". ")[0].rstrip("."), description=description)
+        command.set_defaults(usage_error=command.error)
+        add_arguments(command)
     return root

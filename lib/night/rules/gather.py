@@ -1,6 +1,7 @@
 """The rule `gather`: read every header, apply the edits, pair each partial with its file, and share out the work."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,11 +22,11 @@ from tunemerge.night.plan import Night
 from tunemerge.night.rules.edit import bring_over
 from tunemerge.night.shares import merge_memory_mb
 from tunemerge.night.state import Item, Remarks, Share
-from tunemerge.night.unused_settings import notes_on_unused_settings
 from tunemerge.tuned.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import share_out
+from tunemerge.util.unused import Unused
 
 
 class Gathered(NamedTuple):
@@ -80,7 +81,7 @@ def gather(night: Night) -> Gathered:
     with fatal.collect():
         if config.workload:
             read_workload(config.workload)
-    remarks = Remarks(bad_input.messages, fatal.messages, [*notes, *notes_on_unused_settings(night, compiler)])
+    remarks = Remarks(bad_input.messages, fatal.messages, [*notes, *_notes_on_unused_settings(night, compiler)])
     remarks = Remarks.joined([remarks, of_edits])
     say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
     say(*remarks.fatal, *remarks.bad_input, *remarks.notes)
@@ -151,6 +152,26 @@ def _incoming_by_index(night: Night, base: list[LogicFile], bad_input: Faults, n
     notes += map(by_path, own_notes)
     bad_input.messages += map(by_path, own_faults.messages) if night.publishes_faults else own_faults.messages
     return [replace(each, file=replace(each.file, alias=each.file.path)) for each in made]
+
+
+def _notes_on_unused_settings(night: Night, compiler: Compiler | None) -> Iterator[str]:
+    config = night.config
+    policies = [source.policy for source in config.sources]
+    for settings in config.variants():
+        yield from settings.merge.without_effect(policies)
+    for number, source in enumerate(config.sources, 1):
+        is_unused = source.on_conflict != "stop" and not source.since
+        yield from Unused.NEEDS_OTHER.notes({f"Source {number}: on_conflict": is_unused}, "its `since`")
+    overrides = {f"overrides.{name}": not config.includes(plain_architecture(name)) for name in config.overrides}
+    yield from Unused.LEFT_OUT.notes(overrides)
+    if config.compile.fit:
+        form = {
+            "compile.layout": config.compile.layout != "lazy",
+            "compile.compress": config.compile.compress is not None,
+        }
+        yield from Unused.FITTED.notes(form)
+    if compiler and compiler.target.dialect == "tensile":
+        yield from Unused.SETTINGS_IN_LOGIC.notes({"compile.custom_kernels": night.custom_kernels.digest})
 
 
 def _neighbours(items: list[Item], base: list[LogicFile]) -> list[LogicFile]:

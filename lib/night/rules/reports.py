@@ -2,20 +2,22 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from tunemerge.measurements.noise import Noise
 from tunemerge.merging.bans import Ban, Hits
+from tunemerge.merging.holds import Hold
 from tunemerge.merging.ledger import Fitted
+from tunemerge.merging.reuse import notes_on_reuse
+from tunemerge.merging.runs import notes_on_gaps
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.assess import Assessed
 from tunemerge.night.rules.describe import Described
 from tunemerge.night.state import Build, GateResult, Item
-from tunemerge.night.unused_settings import notes_on_benchmark_data, notes_on_unused_holds
 from tunemerge.release import manifest as release
 from tunemerge.report.write import write_reports
 from tunemerge.review.gates import failed_gates
@@ -24,6 +26,7 @@ from tunemerge.util import files
 from tunemerge.util.wording import counted
 
 _DIGITS_SHOWN = 12
+_STILL_SHIPS = "A row that the base already has still ships; to take its kernel out, use `ban`."
 
 
 def report(
@@ -39,8 +42,8 @@ def report(
     missing_kernels = sorted({reason for each in assessments for reason in each.missing_kernels})
     aftermaths = {aftermath.path: aftermath for each in assessments for aftermath in each.aftermaths}
     notes = [  # first, since they may unpack the ledger too, and two copies of a long one take much memory
-        *notes_on_unused_holds(night, build.items),
-        *notes_on_benchmark_data(night, build.items),
+        *_notes_on_unused_holds(night, build.items),
+        *_notes_on_benchmark_data(night, build.items),
         *(_without_kernels_folder(night, note) for note in remarks.notes),
         *sorted({note for each in assessments for note in each.notes}),
     ]
@@ -81,6 +84,25 @@ def report(
                 shutil.copyfileobj(patch, joined)
     say(*headline)
     return GateResult(review.failed_gates, headline)
+
+
+def _notes_on_unused_holds(night: Night, items: Sequence[Item]) -> Iterator[str]:
+    used = {number for item in items for number in item.holds_used}
+    for number, hold in enumerate(night.config.hold):
+        if number not in used:
+            yield f"Hold {number + 1} ({_spell_hold(hold)}) matches nothing: no incoming row fits it. {_STILL_SHIPS}"
+
+
+def _notes_on_benchmark_data(night: Night, items: Sequence[Item]) -> Iterator[str]:
+    yield from notes_on_gaps(gap for item in items for gap in item.gaps)
+    losses = (entry.given_up for item in items for entry in item.entries if entry.given_up is not None)
+    yield from notes_on_reuse([each.merge for each in night.config.variants()], losses)
+
+
+def _spell_hold(hold: Hold) -> str:
+    given = {"size": hold.size and list(hold.size), "source": hold.source, "file": hold.file}
+    given |= {"architecture": hold.architecture, "reason": " ".join(hold.reason.split())}
+    return ", ".join(f"{key} {value}" for key, value in given.items() if value)
 
 
 def _base_name(night: Night) -> str:
