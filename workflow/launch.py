@@ -81,7 +81,7 @@ def main(words: list[str]) -> int:
 
 
 def _lift_rate_limit(parser: ArgumentParser, args: Namespace) -> None:
-    """Snakemake cannot exit until its rate limiter's second has passed, and has no option to turn it off."""
+    """Turns off the rate limiter, for which Snakemake has no option. It delays the exit by up to a second."""
     limit = args.max_jobs_per_timespan
     is_default_limit = f"{limit.max_jobs}/{limit.timespan:g}s" == parser.get_default("max_jobs_per_timespan")
     if args.executor in (None, "local") and is_default_limit:

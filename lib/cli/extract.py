@@ -23,5 +23,5 @@ def run(args: Namespace) -> None:
 
 
 def _may_be_logic(path: str) -> bool:
-    """A damaged logic file counts too, since it may be the only copy."""
+    """Whether a file may be logic. A damaged one counts too, since it may be the only copy."""
     return b"SolutionIndex" in files.read_bytes(path)

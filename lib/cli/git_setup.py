@@ -19,13 +19,13 @@ def run(args: Namespace) -> None:
     if args.undo:
         print(f"{repository.top}: {'git treats logic as text again' if undo(repository) else 'nothing was set up'}.")
         return
-    coverage = set_up(repository)
-    if own := coverage.with_own_attributes:
+    result = set_up(repository)
+    if own := result.with_own_attributes:
         kept = (
             "keeps the `merge` or `diff` attribute that you gave it. Remove that and run git-setup again to use ours."
         )
         tell("note", [f"{listed(own, _FILES_NAMED)}: {kept}"])
     print(
-        f"{repository.top}: git now merges and compares logic by meaning ({counted(coverage.files, 'tracked file')}, "
+        f"{repository.top}: git now merges and compares logic by meaning ({counted(result.files, 'tracked file')}, "
         "and new ones). `tunemerge git-setup --undo` ends that."
     )

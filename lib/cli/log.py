@@ -12,7 +12,7 @@ from tunemerge.cli.messages import tell
 from tunemerge.cli.tables import print_table
 from tunemerge.config.choice import choose_config
 from tunemerge.config.schema import Config
-from tunemerge.edits.git.log import RowChange, Tuned, history
+from tunemerge.edits.git.log import RowChange, SizeRow, history
 from tunemerge.gemm.size import spell_size
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import is_measured
@@ -87,7 +87,7 @@ def _measurements(args: Namespace) -> list[tuple[str, ...]]:
 
 
 def _config_here() -> Config | None:
-    """Its faults are for `tunemerge run` to tell."""
+    """The config in this folder, if there is a sound one. Its faults are for `tunemerge run` to tell."""
     with Faults().collect():
         return choose_config({}, [], Faults()) if os.path.exists(DEFAULT_CONFIG) else None
     return None
@@ -136,7 +136,7 @@ def _lines(change: RowChange) -> Iterator[tuple[str, ...]]:
         )
 
 
-def _words(old: Tuned | None, new: Tuned | None) -> str:
+def _words(old: SizeRow | None, new: SizeRow | None) -> str:
     if old is None or new is None:
         return "added" if new else "removed"
     words = [] if old.kernel.id == new.kernel.id else [f"replaces {old.kernel.id}"]

@@ -102,7 +102,10 @@ def _besides_rows(edit: FileEdit, result: EditedFile) -> str:
 
 
 def _commit(output: Output, done: list[tuple[FileEdit, _EditOutcome]], args: Namespace) -> list[str]:
-    """A file that goes is deleted from OUTPUT. Where OUTPUT never had it, a list there names it."""
+    """Writes the result, and returns notes.
+
+    A file that goes is deleted from OUTPUT. Where OUTPUT never had it, a list there names it.
+    """
     written = {result.path for _, result in done if result.status != Status.REMOVED}
     inputs = [edit.base for edit, _ in done if edit.base]
     gone = [file for file in inputs if file.path not in written]

@@ -31,7 +31,7 @@ def _with_values_apart(options: list[str]) -> list[str]:
 
 
 def _with_nested_settings(options: list[str]) -> list[str]:
-    """Snakemake refuses `--config merge.policy=forced`, and takes `merge={policy: forced}`."""
+    """The options with `merge.policy=forced`, which Snakemake refuses, as `merge={policy: forced}`."""
     words = []
     is_setting = False
     for option in options:

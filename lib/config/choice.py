@@ -59,7 +59,7 @@ def _read_yaml(path: str | Path) -> dict[str, Any]:
 
 
 def _repeated_keys(path: str) -> list[str]:
-    """YAML readers keep the last of two equal keys, and so would drop a whole list of holds."""
+    """A fault for each key that stands twice. YAML readers keep the last, and so would drop a list of holds."""
     try:
         root = yaml.compose(files.read_text(path), yaml.CSafeLoader)
     except yaml.YAMLError:  # JSON with tabs, which Snakemake has read as JSON
@@ -87,7 +87,7 @@ def _mappings(node: yaml.Node | None, seen: set[int]) -> Iterator[yaml.MappingNo
 
 
 def _nested(settings: Settings, name: str) -> dict[str, Any]:
-    """`merge.policy: forced`, as the manual's table spells it, becomes `merge: {policy: forced}`."""
+    """The settings with each dotted key, such as `merge.policy`, as nested mappings."""
     nested = {key: value for key, value in settings.items() if "." not in str(key)}
     for dotted in [key for key in settings if key not in nested]:
         *outer, last = str(dotted).split(".")

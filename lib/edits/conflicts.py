@@ -77,7 +77,10 @@ def is_same(first: Any, second: Any) -> bool:
 def merge_values(
     values: ThreeVersions[Any], settle: Callable[[tuple[Any, ...], ThreeVersions[Any]], Any], keys: tuple[Any, ...] = ()
 ) -> Any:
-    """Mappings are merged key by key. `settle` gets the keys that lead to a clash, and gives the value to take."""
+    """Merges a value, and mappings key by key.
+
+    `settle` gets the keys that lead to a clash, and gives the value to take.
+    """
     base, edited, old = values
     if is_same(edited, old) or is_same(edited, base):
         return base

@@ -50,7 +50,10 @@ def changes(size: Size, before: Sequence[KernelRow], after: Sequence[KernelRow],
 
 
 def refusals(size: Size, kept: Sequence[KernelRow], offered: Sequence[KernelRow], cause: EditCause) -> Iterator[Entry]:
-    """For a size that the edit changes, and the merge does not. Without a reason, the base has that change."""
+    """The entries for a size that the edit changes, and the merge does not.
+
+    Without a reason, the base has that change.
+    """
     source, reason, detail = cause
     if reason is None:
         yield from (_entry(size, Outcome.UNCHANGED, run, run).because(Reason.IN_BASE, source) for run in kept[:1])
@@ -60,7 +63,7 @@ def refusals(size: Size, kept: Sequence[KernelRow], offered: Sequence[KernelRow]
 
 
 def whole_file_entries(before: Logic | None, after: Logic | None, cause: EditCause) -> list[Entry]:
-    """For a file that is added, replaced or removed as a whole."""
+    """The entries for a file that is added, replaced or removed as a whole."""
     runs: dict[Size, tuple[list[KernelRow], list[KernelRow]]] = defaultdict(lambda: ([], []))
     for side, logic in enumerate((before, after)):
         if logic:

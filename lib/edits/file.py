@@ -59,7 +59,7 @@ def _merge_header(headers: ThreeVersions[Header], conflicts: Conflicts) -> Heade
 
 
 def _changed_sections(logics: ThreeVersions[Logic], conflicts: Conflicts) -> dict[Any, Section | None]:
-    """Where only the edit changed a section, its text comes along, with its comments."""
+    """The header's sections that the merge changes. One that only the edit changed brings its text and comments."""
     found = logics.map(sections.header_sections)
     is_one_format = len({logic.header.format for logic in logics}) == 1
     if not (all(found) and is_one_format):
@@ -97,7 +97,7 @@ class References:
         }
 
     def renumbered(self, positions: Mapping[Copy, int]) -> dict[str, Any]:
-        """As attributes of `Logic`."""
+        """The references with their new positions, as attributes of `Logic`."""
         return {
             attribute: _renumbered(owner, attribute, [positions.get(copy, -1) for copy in owner.copies])
             for attribute, owner in self._owners.items()
@@ -114,7 +114,7 @@ def _renumbered(version: FileVersion, attribute: str, numbers: list[int]) -> Any
 
 
 def owner_of_model(versions: ThreeVersions[FileVersion], conflicts: Conflicts) -> FileVersion:
-    """A model was trained on its list of solutions, so the two go together."""
+    """The version whose model is taken. Its solutions come too, since the model was trained on them."""
     return _owner("the model", versions, versions.map(lambda each: (each.logic.model, each.lineages)), conflicts)
 
 
@@ -166,7 +166,10 @@ def merge_versions(
     source: str,
     held: Mapping[Size, str] = EMPTY,
 ) -> Edited:
-    """Never raises for a conflict. `source` names the edit in the ledger, and `held` sizes keep the base's rows."""
+    """Merges three versions of a file, and never raises for a conflict.
+
+    `source` names the edit in the ledger, and `held` sizes keep the base's rows.
+    """
     conflicts = Conflicts(logics.base.path, on_conflict)
     versions = trace(logics, held)
     if (side := _side_taken_whole(versions, conflicts)) is not None:
@@ -197,7 +200,7 @@ def merge_additions(
     source: str,
     held: Mapping[Size, str] = EMPTY,
 ) -> Edited:
-    """For a file that both sides added. With no ancestor, neither side's header is a change of the other's."""
+    """Merges a file that both sides added. With no ancestor, neither side's header is a change of the other's."""
     if differences := header_differences(base.header, edited.header):
         conflicts = Conflicts(base.path, on_conflict)
         _add_whole_file(differences, conflicts)
@@ -211,7 +214,7 @@ def merge_additions(
 
 
 def _side_taken_whole(versions: ThreeVersions[FileVersion], conflicts: Conflicts) -> Logic | None:
-    """None, unless one side has made it another file, to which the other side's kernels and rows do not belong."""
+    """The side to take if one has made it another file, to which the other's kernels and rows do not belong."""
     base, edited, old = logics = versions.map(lambda version: version.logic)
     if states_no_kind(edited) and not states_no_kind(old) and not states_no_kind(base):
         conflicts.add("the kind", base.header.kind, "none, so it is from 2023 or has lost its last line")
@@ -306,7 +309,7 @@ def notes_on_kind(logic: Logic | None) -> Iterator[str]:
 
 
 def _notes_on_removals(versions: ThreeVersions[FileVersion], rows: list[tuple[Row, Copy]]) -> Iterator[str]:
-    """Whoever removed a kernel may have wanted it gone for good."""
+    """Notes on removed kernels that stay. Whoever removed a kernel may have wanted it gone for good."""
     base, edited, old = versions
     used = {copy.lineage for _, copy in rows}
     for side, words in (

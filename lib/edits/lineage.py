@@ -42,7 +42,7 @@ class FileVersion:
         self.positions = {copy: position for position, copy in enumerate(self.copies)}
 
     def kernel(self, copy: Copy) -> Kernel | None:
-        """That very copy or, failing that, the first of its lineage."""
+        """The kernel of that very copy or, failing that, of the first of its lineage."""
         position = self.positions.get(copy, self.positions.get(Copy(copy.lineage, 0)))
         return None if position is None else self.kernels[position]
 
@@ -64,7 +64,10 @@ class FileVersion:
 
 
 def trace(logics: ThreeVersions[Logic], held: Collection[Size] = ()) -> ThreeVersions[FileVersion]:
-    """The kernel of a `held` size must stay as it is, so what the edit makes of it counts as another kernel."""
+    """Follows each solution through the three versions.
+
+    The kernel of a `held` size must stay as it is, so what the edit makes of it counts as another kernel.
+    """
     numbers: dict[Identity, int] = {}
     old_kernels = kernels_of(logics.old)
 

@@ -160,7 +160,7 @@ class _PathMap:
 
 
 def _require_no_lookalike(file: LogicFile, others: Sequence[LogicFile]) -> None:
-    """A file that the base seems to lack may only be one of several that cannot be told apart."""
+    """Refuses a file that the base seems to lack, if it may be one of several that cannot be told apart."""
     alike = [other.path for other in others if _name_and_header(other) == _name_and_header(file)]
     if alike:
         raise InputError(

@@ -18,7 +18,7 @@ _KEYS_NAMED = 3
 
 
 def interleaved(first: Sequence[T], second: Sequence[T]) -> list[T]:
-    """`first`, with each item that only `second` has before the shared one that follows it there, or at the end."""
+    """The items of `first`, with each that only `second` has before the shared one that follows it, or at the end."""
     known = set(first)
     before: dict[T, list[T]] = {}
     waiting: list[T] = []
@@ -109,7 +109,10 @@ class Solutions:
         return f"kernel {kernel.id}" + (f" of size {listed(sizes, _KEYS_NAMED)}" if sizes else "")
 
     def _with_merged_problem(self, solution: Solution, source: Logic) -> Solution:
-        """A solution that only one side has follows what the other side did to the header's problem type."""
+        """The solution with the merged problem type.
+
+        A solution that only one side has follows what the other side did to the header's problem type.
+        """
         frame, own = self._frame, solution.params.get(_PROBLEM)
         if not isinstance(own, FrozenMap) or is_same(source.header.problem, frame.header.problem):
             return solution
@@ -142,7 +145,10 @@ class Solutions:
         return {copy: stand_in(copy) for copy in used}
 
     def beside_a_table(self, used: Collection[Copy]) -> list[Copy]:
-        """Those in use, and those that a side holds with no row. As in pruning, the last move into freed places."""
+        """The solutions in use, and those that a side holds with no row.
+
+        As in pruning, the last move into freed places.
+        """
         base, edited, _ = self._versions
         kept = {*used, *(self.wanted() & (base.unused() | edited.unused()))}
         copies = base.copies + [copy for copy in edited.copies if copy in kept and copy not in base.positions]
@@ -164,7 +170,7 @@ class Solutions:
         return [copy for copy in interleaved(first, second) if copy in wanted]
 
     def _stays_in_conflict(self, copy: Copy) -> bool:
-        """For a solution that a side has removed: whether the other has edited it, and gets its way."""
+        """Whether a solution that one side has removed stays, since the other has edited it and gets its way."""
         kernels = self._versions.map(lambda version: version.kernel(copy))
         base, edited, old = kernels
         left = base or edited
@@ -175,7 +181,7 @@ class Solutions:
         return self._conflicts.side(kernels) is not None
 
     def numbered(self, copies: Sequence[Copy]) -> tuple[Solution, ...]:
-        """Those that keep their place keep their index too, whatever it is."""
+        """The solutions with their indices. Those that keep their place keep their index too, whatever it is."""
         places = self._versions.base.positions
         solutions = (self.kernel(copy).solution for copy in copies)
         return tuple(

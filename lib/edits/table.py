@@ -38,7 +38,7 @@ class VersionRow(NamedTuple):
 
     @property
     def descent(self) -> tuple[Size, int, float | None]:
-        """Equal for rows that differ at most by an edit of their kernel in place."""
+        """A key that is equal for rows that differ at most by an edit of their kernel in place."""
         return self.row.size, self.copy.lineage, self.figure
 
     @property
@@ -104,7 +104,7 @@ class TableMerge:
         return self._by_policy(lines) or self._conflict(lines)
 
     def _by_policy(self, lines: ThreeVersions[Lines]) -> _SizeOutcome | None:
-        """None unless figures can settle it."""
+        """The outcome that the merge policy gives a size, or None unless figures can settle it."""
         base, edited, old = lines.map(lambda own: {line.meaning for line in own})
         offered = [line for line in lines.edited if line.meaning not in old and line.meaning not in base]
         rivals = [line for line in lines.base if line.meaning not in old and line.meaning not in edited]
@@ -131,7 +131,7 @@ class TableMerge:
         return _SizeOutcome(self._conflicts.side(lines), self._conflicts.reason)
 
     def rows(self) -> list[tuple[Row, Copy]]:
-        """A changed row takes its forerunner's place, and a new one goes where the edit has it."""
+        """The merged rows. A changed row takes its forerunner's place, and a new one goes where the edit has it."""
         base = self._versions.base
         slots = [[(row, base.copies[row.position])] for row in base.logic.rows]
         new: dict[Size, list[tuple[Row, Copy]]] = {}
@@ -155,7 +155,7 @@ class TableMerge:
         return [row for number in order for row in slots[number]]
 
     def _new_row(self, line: VersionRow) -> Row:
-        """It gets its position once the solutions are settled."""
+        """The row of a line. It gets its position once the solutions are settled."""
         return Row(line.row.size, -1, line.row.efficiency if self._settings.keep_efficiency else 0.0)
 
     def entries(self, source: str) -> Iterator[Entry]:

@@ -31,7 +31,7 @@ class EditedFile(Struct, frozen=True):
 def merge_file(
     edit: FileEdit, settings: MergeSettings, on_conflict: OnConflict, source: str, held: Mapping[Size, str] = EMPTY
 ) -> EditedFile:
-    """Raises `InputError` for a version that cannot be read, and never for a conflict."""
+    """Loads and merges one file. Raises `InputError` for a version that cannot be read, never for a conflict."""
     edited = _load(edit.edited)
     is_as_it_was = edit.base and edit.old and edit.base.digest == edit.old.digest
     try:
@@ -54,7 +54,7 @@ def merge_logic(
     source: str,
     held: Mapping[Size, str] = EMPTY,
 ) -> EditedFile:
-    """As `merge_file`, for versions that are loaded. `edit` gives only the paths."""
+    """Merges the loaded versions of one file. `edit` gives only the paths."""
     base, edited, old = logics
     conflicts = Conflicts(edit.base.path if edit.base else edit.path, on_conflict)
     path = edit.path
@@ -82,7 +82,7 @@ def _load(file: LogicFile | None) -> Logic | None:
 
 
 def _one_side(logics: ThreeVersions[Logic | None], conflicts: Conflicts) -> Logic | None:
-    """For a file that the base or the edit lacks."""
+    """The logic to keep of a file that the base or the edit lacks."""
     base, edited, old = logics
     left = base or edited
     if old is None or left is None:

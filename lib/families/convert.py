@@ -48,7 +48,7 @@ def _codes_of(problem: Mapping[str, Any]) -> _Codes:
 
 
 def types_of(header: Header) -> MemberTypes | None:
-    """None where A or B is stored in another type than it is multiplied in."""
+    """The member that a file is, or None where A or B is stored in another type than it is multiplied in."""
     problem, letters = resolve(header.problem, header.dialect), _letters(header)
     codes = _codes_of(problem)
     if max(codes) >= len(letters):
@@ -186,7 +186,7 @@ def _is_fp8(letter: str) -> bool:
 
 
 def _code_for(letter: str, letters: list[str], is_ocp: bool) -> int:
-    """`letters` has each fp8 type twice, and the FNUZ ones come first."""
+    """The code of a type's letter. `letters` has each fp8 type twice, and the FNUZ ones come first."""
     if is_ocp and _is_fp8(letter):
         return letters.index(letter, OCP_CODES.start)
     return letters.index(letter)

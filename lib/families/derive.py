@@ -58,7 +58,7 @@ class Derivation(Struct, frozen=True):
     existing: LogicFile | None
 
     def convert(self, logic: Logic) -> Logic:
-        """Raises `RefusedError` with the reason."""
+        """Converts the reference's logic, or raises `RefusedError` with the reason."""
         return Conversion(logic.header, self.to).apply(logic, self.family)
 
     def refusal(self, reason: object) -> str:
@@ -87,11 +87,11 @@ def derivations(
     other_paths: Collection[str] = (),
     is_lone_file: bool = False,
 ) -> Iterator[Derivation]:
-    """For the files at `sources`: each member that the tree has, and each that it lacks and `settings` asks for.
+    """The members of the files at `sources`: each that the tree has, and each that `settings` asks for.
 
     A family's first member in the tree is its reference. `tree` must be whole, and a new member never takes one of
-    `other_paths`. `is_lone_file` says that the user named just this file. Each member that cannot be written adds
-    its reason to `refusals`.
+    `other_paths`. `is_lone_file` says that the user named just this file. Each member that cannot be written adds its
+    reason to `refusals`.
     """
     finder = _MemberFinder(tree, settings, refusals, is_lone_file)
     taken = {path.lower() for path in other_paths} | {file.path.lower() for file in tree}

@@ -45,5 +45,5 @@ class Call(NamedTuple):
         return not self.tlu[0], self.tlu[1]
 
     def shapes(self, m: Any, n: Any, k: Any) -> tuple[tuple[Any, Any], ...]:
-        """For each of A to D, the contiguous dimension and then the other. The sides may be arrays."""
+        """The shapes of A to D, each with its contiguous dimension first. The sides may be arrays."""
         return (m, k) if self.tlu[0] else (k, m), (n, k) if self.tlu[1] else (k, n), (m, n), (m, n)

@@ -90,7 +90,7 @@ def without_fnuz(name: str) -> str:
 
 
 def half_names(name: str) -> tuple[str, str]:
-    """As `halves_of`, for a name in a .dat that has no FNUZ suffix."""
+    """The types of A and B that a name in a .dat stands for. The name has no FNUZ suffix."""
     names = [known.name for known in TENSILE]
     if name not in names:
         return name, name
@@ -121,7 +121,7 @@ _LETTER = re.compile("|".join(sorted(_BY_LETTER, key=len, reverse=True)))
 
 
 class Types(NamedTuple):
-    """By their names in a library. None leaves a type open."""
+    """The types of a call, by their names in a library. None leaves a type open."""
 
     a: str
     b: str
@@ -130,7 +130,7 @@ class Types(NamedTuple):
 
     @classmethod
     def of_problem(cls, fields: Mapping[str, Any], accumulates_wider: object, math: object) -> "Types":
-        """From the types of a library's matrices, its `HighPrecisionAccumulate` and its `F32XdlMathOp`."""
+        """The types that a library's matrices, its `HighPrecisionAccumulate` and its `F32XdlMathOp` give."""
         a, b, output = fields["aType"], fields["bType"], fields["dType"]
         compute = "Int32" if a.startswith("Int") else "Float" if accumulates_wider else output
         if math == REDUCED_FLOAT:
@@ -145,7 +145,7 @@ class Types(NamedTuple):
         )
 
     def __str__(self) -> str:
-        """As in the names of kernels, such as HHS."""
+        """The letters that the names of kernels have, such as HHS."""
         inputs = [self.a] if self.a == self.b else [self.a, self.b]
         return letters_of(*inputs, *filter(None, (self.output, self.compute)))
 

@@ -25,12 +25,12 @@ def architectures_in(text: str) -> list[str]:
 
 
 def plain_architecture(name: str) -> str:
-    """gfx90a for GFX90A:xnack-, since both variants share their logic."""
+    """The name that logic has, such as gfx90a for GFX90A:xnack-. Both variants share their logic."""
     return re.split(r":|[-_](?:xnack|sramecc)", name.strip().lower())[0]
 
 
 def without_revision(architecture: str) -> str:
-    """gfx1250 for gfx1250v0."""
+    """The name without its silicon revision, such as gfx1250 for gfx1250v0."""
     return architecture.partition("v")[0]
 
 
@@ -54,7 +54,7 @@ def chip_ids(architecture: str, devices: Iterable[str]) -> tuple[str, ...]:
 
 
 def plain_chip_id(device: str) -> str:
-    """75a0 for `Device 75A0` or 0x75a0."""
+    """The bare id, such as 75a0 for `Device 75A0` or 0x75a0."""
     return device.lower().removeprefix("device").strip().removeprefix("0x")
 
 

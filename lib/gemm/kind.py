@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Kind(StrEnum):
-    """Each value is the word that logic files and libraries use."""
+    """A kind of logic. Each value is the word that logic files and libraries use."""
 
     EUCLIDEAN = "Euclidean"
     EQUALITY = "Equality"

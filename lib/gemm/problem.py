@@ -45,7 +45,7 @@ _ROLES = {"input": "DataType", "dest": "DestDataType", "compute": "ComputeDataTy
 
 @cache
 def problem_defaults(dialect: Dialect) -> FrozenMap:
-    """Without the data types, whose defaults follow from one another."""
+    """The defaults of a problem type, without the data types, whose defaults follow from one another."""
     path = Path(__file__).with_name("problem_defaults.json")
     return FrozenMap(frozen_table(path, "problem") | frozen_table(path, f"problem-{dialect}"))
 
@@ -148,7 +148,7 @@ def problem_key(problem: FrozenMap, dialect: Dialect) -> FrozenMap:
 
 
 def is_same_setting(first: object, second: object) -> bool:
-    """False, 0, an empty value and None all mean that a setting is off."""
+    """Whether two values mean the same. False, 0, an empty value and None all mean off."""
     return first == second or (not first and not second)
 
 

@@ -16,5 +16,5 @@ def is_valid_size(size: Size, kind: Kind) -> bool:
 
 
 def spell_size(size: Size) -> str:
-    """As users type it, such as 128x128x1x64."""
+    """A size as users type it, such as 128x128x1x64."""
     return "x".join(map(str, size))

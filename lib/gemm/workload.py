@@ -76,7 +76,7 @@ class WorkloadCall(NamedTuple):
 
     @property
     def kind(self) -> "WorkloadCall":
-        """Without its size and its operands, so that it is equal for many calls."""
+        """The call without its size and its operands, which is equal for many calls."""
         return WorkloadCall((), *self[1:-1])
 
     @property
@@ -101,12 +101,12 @@ class WorkloadCall(NamedTuple):
 
     @property
     def problem(self) -> str:
-        """In words."""
+        """The call's problem, in words."""
         return " ".join(filter(None, (str(self.types or ""), self.transposes, self.features)))
 
     @property
     def flops(self) -> int:
-        """Of one call. A complex product takes four times those of a real one."""
+        """The operations of one call. A complex product takes four times those of a real one."""
         return prod(self.size) * (8 if self.types and self.types.a.startswith("Complex") else 2)
 
     def is_for(self, call: Call) -> bool:
@@ -146,7 +146,10 @@ class WorkloadCall(NamedTuple):
         return half_names(without_fnuz(problem["computeInputType"])) in wanted
 
     def _has_epilogue_of(self, call: Call) -> bool:
-        """A kernel that offers a bias, an activation or scales also serves a call that asks for none."""
+        """Whether a kernel's epilogue serves this call.
+
+        A kernel that offers a bias, an activation or scales also serves a call that asks for none.
+        """
         if self.epilogue is None:
             return True
         asked, has = self.epilogue, call.problem.get

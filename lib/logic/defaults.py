@@ -14,7 +14,10 @@ def table(name: str) -> FrozenMap:
 
 @cache
 def solution_defaults(dialect: Dialect) -> FrozenMap:
-    """For TensileLite, each key has the default of the oldest target that knows it."""
+    """The defaults of a solution's parameters.
+
+    For TensileLite, each key has the default of the oldest target that knows it.
+    """
     if dialect == "tensile":
         return table("tensile")
     return FrozenMap(table("tensilelite-added") | table("tensilelite"))

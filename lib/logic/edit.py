@@ -118,7 +118,7 @@ def written_for(solution: Solution, home: Logic) -> SolutionText:
 
 
 def _with_program_defaults(params: Mapping[str, Any], defaults: FrozenMap, dialect: Dialect) -> FrozenMap:
-    """A key that a solution lacks has the program's default, which a file's own default must not change."""
+    """The parameters with the program's default for each absent key that the file's own default would change."""
     known = solution_defaults(dialect)
     return FrozenMap({key: known.get(key, value) for key, value in defaults.items()} | dict(params))
 
@@ -150,7 +150,7 @@ def edit_mapping(
 
 
 def _edit_entry_once(entry: str, indent: int, key: Any, old: Any, new: Any) -> str:
-    """Every solution of a file gets the same new problem type, and has the same text for the old one."""
+    """Edits an entry, and remembers the result: every solution of a file gets the same new problem type."""
     if not isinstance(new, dict):
         return edit_entry(entry, indent, key, old, new)
     if (entry, indent, id(new)) not in _EDITED_MAPPINGS:

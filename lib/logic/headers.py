@@ -20,12 +20,12 @@ _NAMES = {"real_chips": "chip_ids"}  # as users know them
 
 
 def header_key(header: Header) -> tuple[Any, ...]:
-    """Equal for files that hold tuning of the same calls on the same hardware."""
+    """A key that is equal for files that hold tuning of the same calls on the same hardware."""
     return (*(getattr(header, field) for field in _SELECTORS), problem_key(header.problem, header.dialect))
 
 
 def subject_of(header: Header) -> tuple[Any, ...]:
-    """Equal for the tables of one problem on one sort of hardware, whatever their kinds."""
+    """A key that is equal for the tables of one problem on one sort of hardware, whatever their kinds."""
     return header_key(replace(header, kind=Kind.EQUALITY))
 
 

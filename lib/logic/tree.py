@@ -62,12 +62,15 @@ def is_surely_logic(location: str) -> bool:
 
 
 def is_json_logic(location: str) -> bool:
-    """TensileLite writes logic as JSON under `LogicFormat: json`. Other JSON is not opened, since it may be any log."""
+    """Whether a file is logic in JSON, which TensileLite writes under `LogicFormat: json`.
+
+    Other JSON is not opened, since it may be any log.
+    """
     return location.lower().endswith(".json") and (is_surely_logic(location) or "Cijk_" in os.path.basename(location))
 
 
 def notes_on_json(paths: Iterable[str]) -> list[str]:
-    """For the files of a logic tree."""
+    """A note on the files of a logic tree that are logic in JSON, if there are any."""
     if found := sorted(filter(is_json_logic, paths)):
         return [f"Passed over logic in JSON, as upstream's build does: {listed(found, 5)}. Merge it in as a partial."]
     return []
@@ -81,12 +84,12 @@ def named_architectures(file: File) -> set[str]:
 
 
 def may_be_logic(path: str) -> bool:
-    """For a path within a tree: hidden files are version control's or an editor's."""
+    """Whether a path within a tree may be logic. Hidden files are version control's or an editor's."""
     return files.is_yaml(path) and not any(map(files.is_hidden, path.split("/")))
 
 
 def is_folded_copy(folder: Path) -> bool:
-    """Tensile's cluster driver folds its tasks' files, whatever their types, into Results/Final."""
+    """Whether this is Results/Final, into which Tensile's cluster driver folds its tasks' files of all types."""
     return folder.parts[-2:] == ("Results", "Final") and any(folder.parent.glob("*/3_LibraryLogic"))
 
 
@@ -127,7 +130,7 @@ def scan_files(
 
 
 def scan_some(root: str | Path, faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
-    """Like `scan`, where a folder without logic is a mistake."""
+    """The result of `scan`, where a folder without logic is a mistake."""
     known = len(faults.messages)
     found = scan(root, faults, cache)
     if not found and len(faults.messages) == known:

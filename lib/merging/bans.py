@@ -135,7 +135,10 @@ class Bans(Struct, frozen=True):
         return self.listed[numbers[0]].reason
 
     def reasons(self, kernels: Sequence[Kernel], hits: Hits) -> dict[int, str]:
-        """By position. It goes by id, so a copy of a banned kernel under another name is banned too."""
+        """The reason for each banned position.
+
+        It goes by id, so a copy of a banned kernel under another name is banned too.
+        """
         if not hits:
             return {}
         return {at: self.reason(hits[each.id]) for at, each in enumerate(kernels) if each.id in hits}

@@ -44,11 +44,11 @@ def cu_count_in(path: str) -> int | None:
 
 
 def shared_depth(first: Names, second: Names) -> int:
-    """In how many folders two paths end alike."""
+    """The number of folders in which two paths end alike."""
     return len(posixpath.commonprefix([first[::-1], second[::-1]]))
 
 
-def telling_folders(location: str, base_folders: Collection[str]) -> Names:
+def pairing_folders(location: str, base_folders: Collection[str]) -> Names:
     """The end of a partial's path that pairing can make use of. Where the rest lies never matters."""
     folders = folders_of(location)
     outer, run = (folders[:-2], folders[-2:]) if is_in_retune_run(folders) else (folders, ())
@@ -65,7 +65,7 @@ def _is_for_tables(name: str) -> bool:
 
 
 def _hardware_part(folders: Names) -> Names:
-    """gfx942_80cu for gfx942_80cu/Equality."""
+    """The folders that name the hardware, such as gfx942_80cu for gfx942_80cu/Equality."""
     return tuple(dropwhile(_is_for_tables, folders[::-1]))[::-1]
 
 
@@ -99,7 +99,7 @@ class Folders:
 
 
 def _most_alike(folders: Names, candidates: Collection[Names]) -> list[Names]:
-    """Those that end most like `folders`. Folders that only name a sort of table are not enough."""
+    """The candidates that end most like `folders`. Folders that only name a sort of table are not enough."""
     least = len(folders) - len(_hardware_part(folders)) + 1
     likeness = {own: (depth, depth == len(own)) for own in candidates if (depth := shared_depth(folders, own)) >= least}
     return [own for own in likeness if likeness[own] == max(likeness.values())]
@@ -125,7 +125,7 @@ def folder_for(header: Header, schedule: str, base: Sequence[LogicFile]) -> str:
 
 
 def _suits(folder: str, header: Header) -> bool:
-    """A folder named for another kind is no place for a new file, even if the base has strays there."""
+    """Whether a new file may go here. A folder named for another kind is no place for it, even with strays."""
     return folder_kind(folder) in (None, header.kind)
 
 

@@ -72,7 +72,7 @@ def pair(
     for file in base:
         by_key[header_key(file.header)].append(file)
     pairs: dict[str, Pair] = {}
-    homeless = defaultdict(list)
+    unplaced = defaultdict(list)
     hardware = BaseHardware(base)
     settled, faults = _settle(base, hardware, partials)
     for partial in settled:
@@ -84,14 +84,14 @@ def pair(
                 pairs.setdefault(closest[0].path, Pair(closest[0].path, closest[0], [])).partials.append(partial)
             elif closest:
                 _require_a_place_beside(partial, closest, hardware.folders)
-                homeless[key, yaml_name(file.path)].append(partial)
+                unplaced[key, yaml_name(file.path)].append(partial)
             else:
                 _require_same_dialect(file, base)
-                homeless[key, ""].append(partial)
+                unplaced[key, ""].append(partial)
         except InputError as error:
             faults[file.path] = list(error.faults)
     taken = {file.path.lower(): file for file in base}
-    new_files = [(_new_path(group, base, hardware.folders), group) for group in homeless.values()]
+    new_files = [(_new_path(group, base, hardware.folders), group) for group in unplaced.values()]
     for path, group in sorted(new_files, key=_by_path):
         if other := taken.get(path.lower()):
             faults |= {partial.file.path: [_path_taken(partial.file, path, other)] for partial in group}
@@ -105,7 +105,7 @@ def pair(
 
 
 def pair_with(base: LogicFile, partials: Sequence[Incoming]) -> tuple[list[Pair], dict[str, list[str]]]:
-    """Like `pair`, for a base that is one file. The merge itself refuses a partial with another header."""
+    """Pairs the partials with a base that is one file. The merge itself refuses a partial with another header."""
     settled, faults = _settle([base], BaseHardware([base]), partials)
     return [Pair(base.path, base, settled)], faults
 
@@ -127,7 +127,7 @@ def _by_path(entry: tuple[str, list[Incoming]]) -> tuple[str, str]:
 
 
 def _closest(partial: Incoming, candidates: list[LogicFile]) -> list[LogicFile]:
-    """Among files with the partial's header, the name decides, and then the folders from the innermost out."""
+    """The candidates most like the partial: the name decides, and then the folders from the innermost out."""
     name, folders = yaml_name(partial.file.path), folders_of(partial.file.path)
 
     def likeness(file: LogicFile) -> tuple[bool, int, bool]:
@@ -140,7 +140,10 @@ def _closest(partial: Incoming, candidates: list[LogicFile]) -> list[LogicFile]:
 
 
 def _require_a_place_beside(partial: Incoming, closest: list[LogicFile], folders: Folders) -> None:
-    """AMD keeps dozens of FreeSize files with one header in a folder. In a copy of it, a new name is one more."""
+    """Refuses a partial that fits several files, unless it is one more of them.
+
+    AMD keeps dozens of FreeSize files with one header in a folder. In a copy of it, a new name is one more.
+    """
     file = partial.file
     if yaml_name(closest[0].path) == yaml_name(file.path) or folders.home(partial.folders, file.header) is None:
         raise InputError(

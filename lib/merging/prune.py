@@ -13,7 +13,10 @@ from tunemerge.logic.model import Logic, is_measured
 
 
 def prune(logic: Logic) -> Logic:
-    """Every size keeps its kernel. The last solutions move into freed places, so that the others keep theirs."""
+    """Drops unused and duplicate solutions. Every size keeps its kernel.
+
+    The last solutions move into freed places, so that the others keep theirs.
+    """
     if logic.header.kind in MODEL_KINDS:
         return logic
     kernels = kernels_of(logic)
@@ -39,7 +42,7 @@ def _rules_without(rules: Any, positions: Collection[int]) -> tuple[Any, ...]:
 
 
 def _keeping(logic: Logic, stands_for: Mapping[int, int]) -> Logic:
-    """`stands_for` has, for each position that is referred to, the solution that is kept for it."""
+    """The logic with only the solutions that `stands_for` keeps, which has one for each position in use."""
     kept = set(stands_for.values())
     count = len(kept)
     if count == len(logic.solutions):

@@ -93,7 +93,7 @@ class Incoming(Struct, frozen=True):
 
 
 class BaseHardware:
-    """For which hardware the base has each problem, and which hardware its folders stand for."""
+    """The hardware for which the base has each problem, and which its folders stand for."""
 
     def __init__(self, base: Sequence[LogicFile]) -> None:
         self.folders = Folders(base)
@@ -120,7 +120,10 @@ class BaseHardware:
         return partial
 
     def _with_plain_chips(self, partial: Incoming) -> Incoming:
-        """`chip_ids: any` has given the partial the fallback chip. A base file that names no chip is plainer still."""
+        """The partial with the devices of a base file that names no chip.
+
+        `chip_ids: any` has given the partial the fallback chip. A base file that names no chip is plainer still.
+        """
         header = partial.file.header
         if partial.settings.is_for_any_chip and header.real_chips:
             for file in self._by_problem[_problem(header)]:
@@ -178,7 +181,7 @@ def _agreeing(files: Iterable[LogicFile], stated: _Stated) -> list[LogicFile]:
 
 
 def _without_strays(files: list[LogicFile]) -> list[LogicFile]:
-    """AMD's folders for 104 CUs also hold a few files for any count, which are no example for a new file."""
+    """The files without those for any CU count, of which AMD's folders for 104 CUs hold a few."""
     if len({cu_count_in(file.path) for file in files}) > 1:
         return files
     return [file for file in files if file.header.cu_count and file.header.cu_count == cu_count_in(file.path)] or files
@@ -225,7 +228,7 @@ def _spell(value: int | bool | tuple[str, ...] | None) -> str:
 
 
 def _as_settings(settings: Sequence[str], values: Sequence[str]) -> str:
-    """As a config has them, and as options."""
+    """The settings as a config has them, and as options."""
     keys, options = [], []
     for setting, value in zip(settings, values, strict=True):
         is_list = setting == "chip_ids" and value != ANY

@@ -50,7 +50,7 @@ def say(*lines: str) -> None:
 
 
 def write_listing(path: str | Path, digests: Mapping[str, str]) -> None:
-    """`digests` has the SHA-256 of each file, by its path in its folder. The listing is written after them."""
+    """Lists the SHA-256 of each file, by its path in its folder. The listing is written after them."""
     files.write_atomically(path, msgspec.json.format(msgspec.json.encode(digests, order="sorted")))
 
 

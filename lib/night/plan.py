@@ -44,12 +44,12 @@ class Edit(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        """Its name in a release, which holds no locations."""
+        """The edit's name in a release, which holds no locations."""
         return f"source-{self.source + 1}"
 
 
 class Shares(Struct, frozen=True):
-    """Into how many jobs each stage is cut. It never changes the release."""
+    """The number of jobs that each stage is cut into. It never changes the release."""
 
     update: int = 1  # merge, prune, convert, review and impact
     translate: int = 1
@@ -106,7 +106,7 @@ class Night(Struct, frozen=True, kw_only=True):
         return identify(file, self.cache, alias=posixpath.join(tree, file.path) if self.publishes_faults else "")
 
     def benchmark_data(self) -> dict[str, list[File]]:
-        """By the path of each partial that lies in a tuning run."""
+        """The benchmark data of each partial that lies in a tuning run, by the partial's path."""
         by_path = {file.path: file for file in self.other_inputs.get(BENCHMARK_DATA, ())}
         return {
             each.file.path: [by_path[path] for path in each.data] for each in self.partials if each.data is not None

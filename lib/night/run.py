@@ -125,12 +125,15 @@ class WorkflowRun:
         return [] if self._is_current and not self.published.exists() else [str(self.published)]
 
     def current_report(self) -> list[str]:
-        """For `snakemake --report`, which so shows the last release, whatever has changed since."""
+        """The last release's report, which `snakemake --report` shows whatever has changed since."""
         report = self.night.output.current / "reports" / "report.html"
         return [str(report)] if report.exists() else []
 
     def memory_mb(self) -> int:
-        """Snakemake asks again before it starts a job, when `gather` has found out what the merges need."""
+        """A job's memory.
+
+        Snakemake asks again before it starts a job, when `gather` has found out what the merges need.
+        """
         for_merging = int(self.merge_memory.read_text()) if self.merge_memory.exists() else 0
         return shares.memory_mb(self.night) + for_merging
 
@@ -155,7 +158,7 @@ def inspect_current(night: Night) -> Inspection:
 
 
 def _name_empty_sources(night: Night) -> None:
-    """The report knows a source only by its number, since a release holds no paths."""
+    """Tells the terminal which sources are empty. The report knows a source only by its number."""
     busy = {partial.source for partial in night.partials} | {edit.source for edit in night.edits}
     empty = [f"{at + 1}, {source.path}" for at, source in enumerate(night.config.sources) if at not in busy]
     if len(empty) == 1:
@@ -165,7 +168,7 @@ def _name_empty_sources(night: Night) -> None:
 
 
 def _find_more_faults(night: Night, faults: Faults) -> None:
-    """A night that cannot start still reads its logic, so that one run lists every fault."""
+    """Reads the logic of a night that cannot start, so that one run lists every fault."""
     base = [file for file in night.base if may_be_logic(file.path)]
     for file in (*base, *(partial.file for partial in night.partials)):
         with faults.collect():

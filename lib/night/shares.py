@@ -25,7 +25,10 @@ _FILES_PER_MB = 40
 
 
 def count_shares(config: Config, base: Sequence[File], partials: Sequence[File], cache: Cache) -> Shares:
-    """By the bytes that each stage will have to read. Files that the cache has seen cost next to nothing."""
+    """The shares of each stage, by the bytes that it will have to read.
+
+    Files that the cache has seen cost next to nothing.
+    """
     names = {os.path.basename(file.path) for file in partials}
     namesakes = sorted((file.size for file in base if os.path.basename(file.path) in names), reverse=True)
     touched = sum(file.size for file in partials) + sum(namesakes[: len(partials)])
@@ -47,7 +50,7 @@ def minutes(night: Night, shares: int) -> int:
 
 
 def memory_mb(night: Night) -> int:
-    """For a job that holds one file at a time, and the header of every file."""
+    """The memory of a job that holds one file at a time, and the header of every file."""
     largest = max((file.size for file in night.logic_files), default=0)
     return _IDLE_MB + _PER_BYTE_OF_ONE_FILE * largest // _MEGABYTE + len(night.logic_files) // _FILES_PER_MB
 
@@ -63,5 +66,5 @@ def merge_memory_mb(pairs: Iterable[Pair]) -> int:
 
 
 def _rows(file: File) -> int:
-    """An estimate, since a row has two such lists as tuning writes it."""
+    """An estimate of a file's rows. Each has two such lists, as tuning writes it."""
     return Path(file.location).read_bytes().count(b"- [") // 2

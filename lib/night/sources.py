@@ -31,7 +31,7 @@ class Sources(NamedTuple):
     anchors: list[str]  # for each source, the folder in which it lies
 
     def faults_with_base(self, base: str) -> list[str]:
-        """A partial inside the base would be taken for logic of the base, and be merged into itself."""
+        """A fault for each source inside the base, whose partials would be merged into themselves."""
         return [
             f"{match}: lies inside the base {base}, so it counts as part of it. Keep partials outside the base."
             for match in self.folders
@@ -45,7 +45,7 @@ def find_partials(
     is_left_out: Callable[[str], bool],
     is_also_wanted: Callable[[str], bool] = lambda location: False,
 ) -> Sources:
-    """A file that several sources hold belongs to the narrowest.
+    """Finds the files of all sources. One that several sources hold belongs to the narrowest.
 
     A folder that `is_left_out`, such as the base or a release of the output, counts only if a source spells its name.
     `is_also_wanted` is asked about each file that is not named as logic.
@@ -73,7 +73,7 @@ def find_partials(
     partials = sorted(found.values())
     folders = [match for match, _ in matches]
     if not faults.messages:
-        notes += _silent_tasks(folders, partials, root)
+        notes += _notes_on_missing_results(folders, partials, root)
     return Sources(partials, notes, folders, anchors)
 
 
@@ -82,7 +82,7 @@ def _narrowest_first(path: str) -> tuple[int, str]:
 
 
 class _SourceWalk:
-    """The `glob` module takes a folder that it cannot read for an empty one, so the patterns are walked here."""
+    """A search for the patterns. The `glob` module would take a folder that it cannot read for an empty one."""
 
     def __init__(self, is_left_out: Callable[[str], bool], is_also_wanted: Callable[[str], bool]) -> None:
         self._is_left_out, self._is_also_wanted = is_left_out, is_also_wanted
@@ -162,8 +162,8 @@ class _SourceWalk:
         self.passed_over.setdefault(reason, set()).add(os.path.normpath(location))
 
 
-def _silent_tasks(folders: Iterable[str], partials: Sequence[Found], root: str) -> list[str]:
-    """A cluster run lists its tasks in Tasks/, and each should return logic under Results/."""
+def _notes_on_missing_results(folders: Iterable[str], partials: Sequence[Found], root: str) -> list[str]:
+    """Notes on the tasks that a cluster run lists in Tasks/, and that returned no logic under Results/."""
     named = [Path(os.path.abspath(folder)) for folder in folders]
     parents = {parent for partial in partials for parent in Path(root, partial.label).parents}
     runs = {*named, *(folder.parent for folder in {*named, *parents} if folder.name in ("Results", "Tasks"))}

@@ -7,7 +7,7 @@ from tunemerge.library.reader import list_library
 from tunemerge.logic.tree import is_surely_logic, list_yaml
 from tunemerge.measurements.benchmark_data import data_label, find_data
 from tunemerge.measurements.history import run_name
-from tunemerge.merging.folders import folders_of, telling_folders
+from tunemerge.merging.folders import folders_of, pairing_folders
 from tunemerge.night.history import history_input, place_for_holds
 from tunemerge.night.plan import BENCHMARK_DATA, HISTORY, Edit, Night, PartialFile, library_group, portable_settings
 from tunemerge.night.shares import count_shares
@@ -47,7 +47,7 @@ def _edit(config: Config, number: int, source: Source, since: str, digests: Dige
 
 
 def _root(path: str) -> str:
-    """A release stands for its logic."""
+    """The folder or file that a side of an edit names. A release stands for its logic."""
     path = os.path.normpath(os.path.expanduser(path))
     if not os.path.exists(path):
         raise InputError(f"{path}: no such folder or file. With `since`, give one of each, and no glob.")
@@ -89,13 +89,15 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     base_folders = {name for file in base for name in folders_of(file.path)}
     partials = []
     data_files: dict[str, File] = {}
-    for file in digests.describe({label: _lasting(each.location, output) for label, each in found.items()}, faults):
+    for file in digests.describe(
+        {label: _stable_location(each.location, output) for label, each in found.items()}, faults
+    ):
         spelt = found[file.path].location
         holds = [number for number, hold in enumerate(config.hold) if hold.fits_source(spelt)]
         source = list(plain)[found[file.path].source]
         data = _describe_data(file, digests, data_files)
         run = run_name(each.digest for each in (file, *(data_files[path] for path in data or ())))
-        partials.append(PartialFile(file, source, tuple(holds), telling_folders(spelt, base_folders), data, run))
+        partials.append(PartialFile(file, source, tuple(holds), pairing_folders(spelt, base_folders), data, run))
     other: dict[str, list[File]] = {BENCHMARK_DATA: list(data_files.values())} if data_files else {}
     notes = list(sources.notes)
     if config.history:
@@ -164,7 +166,7 @@ def _describe_data(partial: File, digests: Digests, described: dict[str, File]) 
 
 
 def _is_wanted(found: Found, source: Source) -> bool:
-    """Only a source with a `library` is searched for results by index."""
+    """Whether a source takes this file. Only one with a `library` is searched for results by index."""
     return bool(source.library) or is_named_as_logic(found.location) or found.location == os.path.normpath(source.path)
 
 
@@ -174,7 +176,7 @@ def _list_base(base: str) -> dict[str, str]:
     return files.list_files(root, lambda name: name in _NEVER_COPIED or name.startswith(SCRATCH_PREFIX))
 
 
-def _lasting(location: str, output: OutputFolder) -> str:
+def _stable_location(location: str, output: OutputFolder) -> str:
     """A path that still leads to the file once `current` has moved."""
     is_through_current = os.path.abspath(location).startswith(os.path.abspath(output.current) + os.sep)
     return os.path.realpath(location) if is_through_current else location

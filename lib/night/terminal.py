@@ -74,7 +74,7 @@ class Terminal:
             self._bar.reach(jobs_done)
 
     def failed(self, number: int, reason: str | None) -> None:
-        """The reason is the executor's, such as that the cluster refused the job."""
+        """Records a job's failure. The reason is the executor's, such as that the cluster refused the job."""
         if number in self._failed or number not in self._jobs:
             return
         self._failed.add(number)
@@ -88,7 +88,7 @@ class Terminal:
         self._said_of_failures.update(said)
 
     def snakemake_failed(self, message: str) -> None:
-        """Only the first error can be the cause, and the later ones follow from it."""
+        """Keeps Snakemake's first error. The later ones follow from it."""
         self._first_error = self._first_error or message
 
     def hold(self, lines: Iterable[str]) -> None:
@@ -117,7 +117,7 @@ class Terminal:
         return status
 
     def _messages_of(self, job: Job) -> list[str]:
-        """The last line of a job's log only has its time. A job that is killed writes no log."""
+        """The lines of a job's log but the last, which only has its time. A job that is killed writes no log."""
         if job.log:
             with suppress(OSError):
                 return (self._root / job.log).read_text(errors="backslashreplace").splitlines()[:-1]

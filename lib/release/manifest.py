@@ -28,7 +28,7 @@ class BaseCommit(Struct, frozen=True):
 
 
 def commit_of(base: str) -> BaseCommit | None:
-    """None where git has no commit for the base, or cannot be asked."""
+    """The base's commit, or None where git has none or cannot be asked."""
     path = os.path.realpath(base)
     try:
         repository = Repository.around(path)
@@ -98,7 +98,10 @@ def has_its_own_name(folder: Path) -> bool:
 
 
 def _compare(folder: str | Path, *, trusts_mtime: bool = False) -> _Differences:
-    """With `trusts_mtime`, only the files that are newer than the manifest are hashed."""
+    """Compares a folder with the manifest.
+
+    With `trusts_mtime`, only the files that are newer than the manifest are hashed.
+    """
     manifest = Manifest.load(folder)
     found = files.list_files(folder, skip=lambda name: False)
     sealed = os.stat(found.pop(MANIFEST))

@@ -161,7 +161,7 @@ class OutputFolder:
         return notes
 
     def _remove_release(self, folder: Path, digest: str) -> None:
-        """It is moved first, so that releases/ never holds a part of one."""
+        """Removes a release. It is moved first, so that releases/ never holds a part of one."""
         shutil.rmtree(folder.rename(self.work(digest) / f"expired-{os.urandom(4).hex()}"), ignore_errors=True)
 
 

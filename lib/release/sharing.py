@@ -24,7 +24,7 @@ _RECORD = "inspection.bin"
 _MAY_WRITE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
-class _Sound(NamedTuple):
+class _IntactFile(NamedTuple):
     """A file that has the content that its manifest names, and its status when that was last known."""
 
     digest: str
@@ -36,13 +36,13 @@ class Inspection(Struct, frozen=True):
 
     release: str = ""
     is_whole: bool = False
-    sound: dict[str, _Sound] = {}
+    sound: dict[str, _IntactFile] = {}
     altered: list[str] = []
     inputs: frozenset[str] = frozenset()  # sound files that tonight also reads, under whatever name
 
     @classmethod
     def load(cls, work: Path) -> Self:
-        """Without a record, nothing is known and nothing is shared."""
+        """The inspection that a work folder keeps. Without a record, nothing is known and nothing is shared."""
         try:
             return packing.read(work / _RECORD, cls)
         except (OSError, msgspec.DecodeError):
@@ -83,7 +83,10 @@ class Inspection(Struct, frozen=True):
                     raise RunError(f"{self.release}/{path}: was edited while tunemerge ran. Run again.")
 
     def _holds(self, path: str, status: os.stat_result) -> bool:
-        """The number of an inode alone does not tell, since that of a removed file is given out again."""
+        """Whether the release has this very file at `path`.
+
+        The number of an inode alone does not tell, since that of a removed file is given out again.
+        """
         return os.path.samestat(status, os.stat(os.path.join(self.release, path)))
 
 
@@ -97,7 +100,7 @@ def inspect(release: Path, earlier: Inspection, input_locations: Iterable[str]) 
     sound, altered = {}, []
     for path in sorted(found.keys() & published.keys()):
         with suppress(OSError):  # a file that cannot be read counts as missing
-            now = _Sound(published[path], files.Stamp.of(os.stat(found[path])))
+            now = _IntactFile(published[path], files.Stamp.of(os.stat(found[path])))
             if earlier.sound.get(path) == now or files.file_digest(found[path]) == now.digest:
                 sound[path] = now
             else:
@@ -116,7 +119,7 @@ def as_published(release: Path) -> Inspection:
     for path, digest in Manifest.load(release).outputs.items():
         stamp = files.Stamp.of(os.stat(os.path.join(release, path)))
         if stamp.mtime_ns <= published_at:
-            sound[path] = _Sound(digest, stamp)
+            sound[path] = _IntactFile(digest, stamp)
     return Inspection(str(release), sound=sound)
 
 
@@ -149,7 +152,7 @@ def _also_in(release: str, paths: list[str]) -> list[str]:
 
 
 def _is_unwritten(stamp: files.Stamp, status: os.stat_result) -> bool:
-    """It leaves out the ctime, which tonight's own links move."""
+    """Whether a file is as it was stamped. The ctime is left out, since tonight's own links move it."""
     return (stamp.inode, stamp.size, stamp.mtime_ns) == (status.st_ino, status.st_size, status.st_mtime_ns)
 
 

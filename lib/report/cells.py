@@ -56,14 +56,14 @@ def cell(column: str, value: Any) -> str:
 
 
 def short_files(paths: Iterable[str]) -> dict[str, str]:
-    """A file that would then look like another keeps its whole path."""
+    """A short name for each file. One that would then look like another keeps its whole path."""
     short = {path: _short_file(path) for path in paths}
     counts = Counter(short.values())
     return {path: text if counts[text] == 1 else path for path, text in short.items()}
 
 
 def _short_file(path: str) -> str:
-    """Its name after its last folders, which tell its hardware and its kind. What both say is said once."""
+    """A file's name after its last folders, which tell its hardware and its kind. What both say is said once."""
     *folders, name = path.removesuffix(".yaml").split("/")
     folders = [folder for folder in folders[-_FOLDERS_KEPT:] if not name.startswith(folder)]
     if any(map(architectures_in, folders)):
@@ -72,7 +72,7 @@ def _short_file(path: str) -> str:
 
 
 def machines(sources: Iterable[str]) -> dict[str, str]:
-    """For each source, the first folder in which it differs from the others."""
+    """The first folder in which each source differs from the others."""
     parts = {source: source.split("/") for source in sources}
     folders = {tuple(own[:-1]) for own in parts.values()}
     shared = 0 if len(folders) == 1 else len(posixpath.commonprefix(list(folders)))

@@ -89,7 +89,7 @@ def _cells(line: Covered) -> dict[str, str]:
 
 
 def _columns(rows: Sequence[dict[str, str]]) -> list[str]:
-    """Those that have anything in them."""
+    """The columns that have anything in them."""
     return [name for name in rows[0] if any(row[name] for row in rows)] if rows else []
 
 

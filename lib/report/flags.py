@@ -51,7 +51,7 @@ _Place = tuple[str, Size]  # a file, and the key of a row in it
 
 
 def flag_causes(review: Review) -> list[FlagCause]:
-    """Those that reach the workload come first, and then those with the most sizes."""
+    """The causes of flags. Those that reach the workload come first, and then those with the most sizes."""
     flagged = [(impact.path, move) for impact in review.impacts for move in impact.moves if move.flag]
     changes = {change.path: change for change in review.changes}
     rows = _changed_rows(review, {key for _, move in flagged for key in (move.new_row, move.old_row)})
@@ -88,6 +88,6 @@ def _own_place(path: str, move: Move, rows: dict[_Place, list[Entry]]) -> _Place
 
 
 def _origin(place: _Place, rows: dict[_Place, list[Entry]]) -> _Place:
-    """A derived row follows the row of its reference file."""
+    """The row that a place goes back to. A derived row follows the row of its reference file."""
     origins = ((entry.source, place[1]) for entry in rows.get(place, ()) if entry.outcome == Outcome.DERIVED)
     return next((origin for origin in origins if origin in rows), place)

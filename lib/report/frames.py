@@ -29,7 +29,7 @@ LEDGER_COLUMNS = (
 
 
 def with_size(frame: pd.DataFrame) -> pd.DataFrame:
-    """With the four numbers in one column too, as people type them. It is slow, and meant for a few rows."""
+    """The frame with a column that has the size as people type it. It is slow, and meant for a few rows."""
     return frame.assign(size=list(map(spell_size, frame[SIZE_COLUMNS].itertuples(index=False))))
 
 
@@ -45,7 +45,7 @@ def _words(texts: Iterable[str | None]) -> "pd.Categorical[str]":
 
 
 def geometric_mean(deltas: "pd.Series[float]") -> float:
-    """Of changes in percent, as a change in percent. NaN if there is none."""
+    """The mean of changes in percent, as a change in percent. NaN if there is none."""
     return float(np.expm1(np.log1p(deltas.dropna() / 100).mean()) * 100)
 
 
@@ -105,7 +105,7 @@ class Frames:
         return int(self.groups[group].sum())
 
     def sizes_among(self, rows: Mask) -> int:
-        """A size can have several rows in its file."""
+        """The number of sizes in these rows. A size can have several rows in its file."""
         return len(self.ledger.loc[rows, ["file", *SIZE_COLUMNS]].drop_duplicates())
 
     @cached_property
@@ -115,7 +115,7 @@ class Frames:
 
     @cached_property
     def losses(self) -> pd.DataFrame:
-        """The largest comes first."""
+        """The rows that got slower, the largest loss first."""
         return self.ledger[self.groups["slower"]].sort_values("delta_percent", kind="stable")
 
     @cached_property
@@ -124,7 +124,10 @@ class Frames:
 
     @cached_property
     def header_changes(self) -> dict[str, str]:
-        """By file, in words. The minimum version is left out, since any merge may raise it."""
+        """The changes of each file's header, in words.
+
+        The minimum version is left out, since any merge may raise it.
+        """
         by_file = {
             change.path: {key: values for key, values in change.header_changes.items() if key != "version"}
             for change in self.review.changes
@@ -137,7 +140,7 @@ class Frames:
 
     @cached_property
     def outcomes(self) -> list[str]:
-        """Those worth a column."""
+        """The outcomes that are worth a column."""
         return [outcome for outcome in OUTCOMES if self.count(outcome) or outcome in _ALWAYS_SHOWN]
 
     def _counts(self, keys: "pd.Series[Any]", labels: list[str]) -> pd.DataFrame:
@@ -177,7 +180,7 @@ class Frames:
 
     @cached_property
     def _machines(self) -> "pd.Series[Any]":
-        """For each incoming row, the first folder in which its source differs from the others."""
+        """The first folder in which each incoming row's source differs from the others."""
         sources = self.ledger["source"].where(~self.groups[Outcome.DERIVED] & ~self.has("source", ""))
         return sources.map(machines(sources.dropna().unique())).astype("category")
 
@@ -192,7 +195,7 @@ class Frames:
 
     @cached_property
     def disagreements(self) -> pd.DataFrame:
-        """For each size that several sources measured, how far their best results lie apart."""
+        """The spread of the sources' best results, for each size that several measured."""
         keys = ["file", *SIZE_COLUMNS]
         rows = self.ledger[[*keys, "new_efficiency"]].assign(source=self._machines)
         rows = rows[rows["source"].notna() & _is_measured(rows["new_efficiency"]) & rows.duplicated(keys, keep=False)]
@@ -204,7 +207,10 @@ class Frames:
 
     @cached_property
     def moves(self) -> pd.DataFrame:
-        """Flagged ones first, and among those the workload's. Files take turns, so that a short list shows each."""
+        """The sizes that get another kernel: flagged ones first, and among those the workload's.
+
+        Files take turns, so that a short list shows each.
+        """
         rows = [
             (
                 impact.path,

@@ -23,8 +23,8 @@ _Rows = NDArray[np.intp]
 
 
 def ledger_data(frames: Frames, short_paths: dict[str, str]) -> str:
-    """JSON, deflated, in base 64. A column has each of its texts once, and a code for each row."""
-    ledger, detailed = frames.ledger, _most_telling(frames)
+    """The ledger as JSON, deflated, in base 64. A column has each of its texts once, and a code for each row."""
+    ledger, detailed = frames.ledger, _detailed_rows(frames)
     is_detailed = np.zeros(len(ledger), bool)
     is_detailed[detailed] = True
     columns = {name: _column(ledger[name], str) for name in ("file", "architecture", *SIZE_COLUMNS, "outcome")}
@@ -48,8 +48,8 @@ def ledger_data(frames: Frames, short_paths: dict[str, str]) -> str:
     return base64.b64encode(zlib.compress(msgspec.json.encode(data), 4)).decode()
 
 
-def _most_telling(frames: Frames) -> _Rows:
-    """Losses, then the rows that someone must settle, then the largest changes."""
+def _detailed_rows(frames: Frames) -> _Rows:
+    """The rows that get details: losses, then those that someone must settle, then the largest changes."""
     groups = frames.groups
     is_open = np.logical_or.reduce([groups[name] for name in EXPLAINED if name != "rejected"])
     changes_nothing = groups["rejected"] | groups["unchanged"]
@@ -63,7 +63,10 @@ def _column(values: "pd.Series[Any]", spell: Callable[[Any], str]) -> msgspec.Ra
 
 
 def _reasons(frames: Frames, is_detailed: Mask) -> "pd.Series[Any]":
-    """A reason may name a size or a partial, and so differ from row to row. Without details it is cut before that."""
+    """Each row's reason. Without details it is cut before any size or partial, so that rows can share it.
+
+    Without details it is cut before that.
+    """
     causes = frames.ledger["cause"]
     cut = {text: Reason(text).format("…") for text in causes.unique() if text}
     general = causes.astype(object).map(cut)
@@ -110,7 +113,7 @@ def _kernel_pairs(frames: Frames, rows: _Rows) -> dict[str, Any]:
 
 
 def holds_for_losses(frames: Frames, losses: pd.DataFrame) -> dict[int, str]:
-    """By their rows in the ledger."""
+    """The hold that would keep out each loss, by its row in the ledger."""
     if not frames.review.is_release:
         return {}
     kinds = {change.path: change.kind for change in frames.review.changes}

@@ -17,7 +17,7 @@ from tunemerge.report.coverage_change import coverage_calls, coverage_totals
 from tunemerge.report.frames import Frames, with_size
 from tunemerge.report.ledger_data import MOST_DETAILED_ROWS, holds_for_losses, ledger_data
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
-from tunemerge.report.verdict import beyond_rows, facts, ledger_link, verdict
+from tunemerge.report.verdict import facts, ledger_link, verdict, whole_file_changes
 from tunemerge.util.wording import counted
 
 _MOST_LINES = 200
@@ -90,7 +90,7 @@ def page(frames: Frames) -> str:
         review=review,
         verdict=verdict(frames),
         facts=facts(frames),
-        beyond_rows=beyond_rows(frames),
+        whole_file_changes=whole_file_changes(frames),
         most_lines=_MOST_LINES,
         few=_FEW,
         short_paths=short_paths,

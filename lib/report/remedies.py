@@ -9,7 +9,7 @@ from tunemerge.review.records import Review
 _KEEPS_THE_BETTER = "Nothing. The size has a kernel that is at least as fast."
 _NARROWER = "Tune again without the conditions on alpha, beta or strides that the size's present kernel does not have."
 _CONFLICT = "Check that this side is right. `on_conflict` in the source chooses it."
-# `worded_for` fills in {time}, {force} and {keep}.
+# `filled_remedy` fills in {time}, {force} and {keep}.
 _BY_REASON = {
     Reason.SLOWER: "Nothing. If you doubt the stored figure, time both kernels in one run, and merge that run.",
     Reason.TIED: _KEEPS_THE_BETTER,
@@ -100,7 +100,7 @@ class ReasonTotal(NamedTuple):
 
 
 def totals(frames: Frames, group: str) -> list[ReasonTotal]:
-    """The commonest reason comes first."""
+    """A group's rows by reason, the commonest first."""
     rows = frames.groups[group]
     if group in _WITH_ONE_REASON:
         return [ReasonTotal(group, *_WITH_ONE_REASON[group], rows)] if rows.any() else []
@@ -109,7 +109,7 @@ def totals(frames: Frames, group: str) -> list[ReasonTotal]:
         cause = Reason(text) if text else None
         reason, remedy = _explain(group, cause)
         name = group_name(group, cause)
-        found.append(ReasonTotal(name, reason, worded_for(frames.review, remedy), rows & frames.has("cause", text)))
+        found.append(ReasonTotal(name, reason, filled_remedy(frames.review, remedy), rows & frames.has("cause", text)))
     return sorted(found, key=lambda total: -total.row_count)
 
 
@@ -124,8 +124,8 @@ def _explain(group: str, cause: Reason | None) -> tuple[str, str]:
     return reason, _BY_REASON[cause] if cause in _BY_REASON else _BY_OUTCOME[group]
 
 
-def worded_for(review: Review, remedy: str) -> str:
-    """A night has settings where a command has options."""
+def filled_remedy(review: Review, remedy: str) -> str:
+    """A remedy with its blanks filled in. A night has settings where a command has options."""
     if not review.is_release:
         return remedy.format(
             time="time both kernels in one run", force="give `--force_merge true`", keep="give `--unproven keep`"

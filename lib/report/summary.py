@@ -10,7 +10,7 @@ from tunemerge.report.cells import cell, title
 from tunemerge.report.coverage_change import coverage_totals
 from tunemerge.report.frames import Frames, with_size
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
-from tunemerge.report.verdict import facts, first_lines, in_turn, verdict
+from tunemerge.report.verdict import facts, first_lines, ranked, verdict
 from tunemerge.util.wording import counted
 
 HEADLINE_LINES = 15
@@ -24,10 +24,10 @@ def headline(frames: Frames) -> list[str]:
     """The verdict, and as many of the other lines as fit."""
     review = frames.review
     lines = [
-        *in_turn((f"error: {failure}" for failure in review.failed_gates), step=0.1),
-        *in_turn((f"skipped: {fault}" for fault in review.skipped), step=0.5),
+        *ranked((f"error: {failure}" for failure in review.failed_gates), step=0.1),
+        *ranked((f"skipped: {fault}" for fault in review.skipped), step=0.5),
         *facts(frames),
-        *in_turn(f"note: {note}" for note in review.notes),
+        *ranked(f"note: {note}" for note in review.notes),
     ]
     texts = [line.text for line in lines]
     if len(lines) >= HEADLINE_LINES:
@@ -61,7 +61,7 @@ def _bullets(lines: Sequence[str]) -> list[str]:
 
 
 def _remedies(frames: Frames) -> list[str]:
-    """The remedies are our own words, and keep their markup."""
+    """A line for each remedy. They are our own words, and keep their markup."""
     return [
         f"- {GROUP_TITLES[group]}, {counted(total.row_count, 'row')}: {total.reason}. {total.remedy}"
         for group in EXPLAINED

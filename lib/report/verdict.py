@@ -8,7 +8,7 @@ from tunemerge.merging.ledger import Entry, FileChange, Outcome, Reason, Status
 from tunemerge.report.cells import percent
 from tunemerge.report.coverage_change import coverage_sentence
 from tunemerge.report.frames import Frames, geometric_mean
-from tunemerge.report.remedies import group_name, totals, worded_for
+from tunemerge.report.remedies import filled_remedy, group_name, totals
 from tunemerge.util.wording import counted, first_few, listed
 
 _LINES_OF_A_KIND = 10
@@ -83,7 +83,7 @@ def _shortens_a_list(change: FileChange) -> bool:
     return change.kind in TABLELESS_KINDS and change.status != Status.REMOVED and bool(change.kernels_removed)
 
 
-def beyond_rows(frames: Frames) -> list[str]:
+def whole_file_changes(frames: Frames) -> list[str]:
     """What no line of the ledger shows."""
     review = frames.review
     lines = [f"{change.path} is removed." for change in review.changes if change.status == Status.REMOVED]
@@ -91,7 +91,7 @@ def beyond_rows(frames: Frames) -> list[str]:
     return lines + [f"Conflict: {conflict}" for conflict in review.settled_conflicts]
 
 
-def in_turn(texts: Iterable[str], link: str = "", step: float = 1) -> list[Statement]:
+def ranked(texts: Iterable[str], link: str = "", step: float = 1) -> list[Statement]:
     """Lines of one kind. Each ranks after the one before, so that a long list leaves room for the other kinds."""
     return [Statement(text, link, at * step) for at, text in enumerate(texts)]
 
@@ -111,13 +111,13 @@ def facts(frames: Frames) -> list[Statement]:
             f"Rows: {', '.join(f'{frames.count(outcome):,} {outcome}' for outcome in frames.outcomes)}.", "totals"
         ),
         *_refusals(frames),
-        *in_turn(_bans(frames)),
-        *in_turn(first_lines(beyond_rows(frames)), "whole-files"),
+        *ranked(_bans(frames)),
+        *ranked(first_lines(whole_file_changes(frames)), "whole-files"),
         Statement(kernels, "kernels", _MINOR),
         *_efficiency(frames),
-        *in_turn(review.noise.summary(frames.entries), "corrections" if review.noise.corrections else ""),
+        *ranked(review.noise.summary(frames.entries), "corrections" if review.noise.corrections else ""),
         *_selection(frames),
-        *in_turn(coverage_sentence(review.coverage), "coverage" if review.coverage else ""),
+        *ranked(coverage_sentence(review.coverage), "coverage" if review.coverage else ""),
         *_library(frames),
         *([Statement(f"Base: {review.base_commit}.", rank=_MINOR)] if review.base_commit else []),
     ]
@@ -136,7 +136,7 @@ def _refusals(frames: Frames) -> Iterator[Statement]:
     if undecided or unproven:
         remedy = "To settle undecided and unproven rows, {time}."
         remedy += " To take undecided rows on trust, {force}." if undecided else ""
-        yield Statement(worded_for(frames.review, remedy), rank=_MINOR)
+        yield Statement(filled_remedy(frames.review, remedy), rank=_MINOR)
 
 
 def _bans(frames: Frames) -> list[str]:

@@ -44,7 +44,7 @@ class Key(msgspec.Struct, frozen=True, tag=True, array_like=True):
 
 
 class Cache(msgspec.Struct, frozen=True):
-    """Safe for concurrent processes: entries appear in one step, and a damaged one counts as absent."""
+    """A folder of results for concurrent processes. Entries appear in one step, and a damaged one counts as absent."""
 
     folder: str
     environment: str  # a digest of the code and of the libraries' versions, which is part of every key

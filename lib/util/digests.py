@@ -48,7 +48,7 @@ class Digests:
     """Hashes a file again only if its size, inode, mtime or ctime has changed. No program can set back a ctime."""
 
     def __init__(self, cache: Cache, subject: str = "") -> None:
-        """The cache has one entry for each subject."""
+        """Loads the digests that are known. The cache has one entry for each subject."""
         self.cache, self._key = cache, _DigestsKey(subject)
         self._known = cache.get(self._key, dict[str, tuple[files.Stamp, str]]) or {}
         self._seen: dict[str, tuple[files.Stamp, str]] = {}

@@ -36,7 +36,7 @@ _SCALARS = (int, str, float, type(None))
 
 
 def freeze(value: Any) -> Any:
-    """Lists become tuples and mappings become `FrozenMap`s, at every depth."""
+    """The value with tuples for lists and `FrozenMap`s for mappings, at every depth."""
     if type(value) is FrozenMap:
         return value
     if isinstance(value, _SCALARS):  # before the slow test for a mapping
@@ -49,7 +49,7 @@ def freeze(value: Any) -> Any:
 
 
 def with_number_keys(mapping: dict[Any, Any]) -> dict[Any, Any]:
-    """JSON has only text for keys, so `{0: 1}` comes back from it as `{"0": 1}`."""
+    """The mapping with numbers for keys such as `"0"`, since JSON has only text for keys."""
     if not any(type(key) is str and key[-1:].isdigit() and _NUMBER.fullmatch(key) for key in mapping):
         return mapping
     return {int(key) if _NUMBER.fullmatch(str(key)) else key: item for key, item in mapping.items()}

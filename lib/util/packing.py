@@ -21,7 +21,10 @@ def _revive(kind: type, value: Any) -> Any:
 
 @lru_cache(maxsize=4096)
 def _shared(packed: bytes) -> Any:
-    """A tree's headers repeat a few problem types. As one object each, they are frozen and hashed once."""
+    """One object for equal mappings. A tree's headers repeat a few problem types, which are so hashed once.
+
+    As one object each, they are frozen and hashed once.
+    """
     return freeze(msgspec.msgpack.decode(packed))
 
 

@@ -25,5 +25,5 @@ class Unused(StrEnum):
     STATED_BY_CALLS = "every call states its own"
 
     def notes(self, settings: Mapping[str, object], detail: str = "") -> list[str]:
-        """One for each setting, by its name, whose value is true."""
+        """A note for each setting, by its name, whose value is true."""
         return [f"{name} has no effect, since {self.format(detail)}." for name, is_set in settings.items() if is_set]

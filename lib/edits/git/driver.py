@@ -30,7 +30,7 @@ class DriverSettings(NamedTuple):
 
     @classmethod
     def of(cls, repository: Repository) -> "DriverSettings":
-        """From git's config, which `git -c` reaches too."""
+        """Reads git's config, which `git -c` reaches too."""
         listing = repository.attempt("config", "--null", "--get-regexp", r"^tunemerge\.").stdout.decode(
             errors="replace"
         )
@@ -54,7 +54,7 @@ class DriverResult(NamedTuple):
 
 
 def merge(texts: ThreeVersions[bytes], path: str, choices: DriverSettings, marker_size: int) -> DriverResult:
-    """An empty ancestor is git's word for a file that both sides added."""
+    """Merges git's three versions of a file. An empty ancestor is git's word for a file that both sides added."""
     faults = Faults()
     logics = []
     for text, name in zip(texts, ThreeVersions("ours", "theirs", "the common ancestor"), strict=True):
@@ -80,7 +80,7 @@ def merge(texts: ThreeVersions[bytes], path: str, choices: DriverSettings, marke
 
 
 def merge_ancestors(texts: ThreeVersions[bytes], path: str, choices: DriverSettings, marker_size: int) -> DriverResult:
-    """Git makes one ancestor of several. Markers would leave it unreadable, so a conflict gives their own ancestor."""
+    """Merges several ancestors into one. Markers would leave it unreadable, so a conflict gives their own ancestor."""
     result = merge(texts, path, choices._replace(on_conflict="stop"), marker_size)
     return DriverResult(texts.old if result.conflicts else result.data, result.is_clean)
 
@@ -101,7 +101,10 @@ def _by_lines_if_alike(texts: ThreeVersions[bytes], merged: Logic) -> bytes | No
 
 
 def _with_markers(ours: Logic, theirs: Logic, marker_size: int) -> bytes:
-    """Both get one list of solutions, so that a row points at its kernel whichever side of each conflict is kept."""
+    """The text with conflict markers.
+
+    Both get one list of solutions, so that a row points at its kernel whichever side of each conflict is kept.
+    """
     if ours.header.kind not in TABLE_KINDS or header_differences(ours.header, theirs.header):
         return markers.marked_as_one(dumps(ours), dumps(theirs), marker_size)
     solutions, places = list(ours.solutions), first_positions(kernels_of(ours))

@@ -45,7 +45,10 @@ class Revision(Struct, frozen=True):
 
 
 def revisions(repository: Repository, start: str, path: str) -> list[Revision]:
-    """Newest first. `git log --follow` would also follow copies from other problem types, and read every file."""
+    """The commits that changed a file, newest first.
+
+    `git log --follow` would also follow copies from other problem types, and read every file.
+    """
     found: dict[str, Revision] = {}
     waiting, names = [(start, path)], {path}
     while waiting:
@@ -54,7 +57,7 @@ def revisions(repository: Repository, start: str, path: str) -> list[Revision]:
                 continue
             blobs = list(revision.parents)
             for number, parent in enumerate(parents):
-                if not blobs[number] and (former := _former_self(repository, parent, revision)):
+                if not blobs[number] and (former := _before_rename(repository, parent, revision)):
                     name, blobs[number] = former
                     waiting.append((parent, name))
                     names.add(name)
@@ -67,7 +70,10 @@ def revisions(repository: Repository, start: str, path: str) -> list[Revision]:
 
 
 def _log(repository: Repository, start: str, path: str) -> Iterator[tuple[Revision, list[str]]]:
-    """Each with its parents' commits. A merge is among them only if its file differs from that of each parent."""
+    """The revisions of one path, each with its parents' commits.
+
+    A merge is among them only if its file differs from that of each parent.
+    """
     listing = repository.text(*_LOG, "-c", "--no-renames", *_RAW, _FORMAT, start, "--", path)
     for record in _RECORD_START.split(listing)[1:]:
         heading, *changes = record.split("\0")
@@ -79,12 +85,15 @@ def _log(repository: Repository, start: str, path: str) -> Iterator[tuple[Revisi
 
 
 def _blobs(line: str) -> list[str | None]:
-    """A raw line has a mode for each parent and for the commit, as many blobs, and a status."""
+    """The blobs in a raw line of the log.
+
+    A raw line has a mode for each parent and for the commit, as many blobs, and a status.
+    """
     words = line.split()
     return [name if name.strip("0") else None for name in words[len(words) // 2 : -1]]
 
 
-def _former_self(repository: Repository, parent: str, revision: Revision) -> tuple[str, str] | None:
+def _before_rename(repository: Repository, parent: str, revision: Revision) -> tuple[str, str] | None:
     """The path and the blob that a file had in a parent which lacks its present path."""
     if revision.blob is None:
         return None
@@ -112,7 +121,10 @@ def _header(repository: Repository, blob: str) -> object:
 
 
 def _renamed_by_git(repository: Repository, compare: tuple[str, ...], path: str) -> list[str]:
-    """For a file whose header changed with its name. It fails where the clone lacks a blob."""
+    """The former path that git finds for a file whose header changed with its name.
+
+    It fails where the clone lacks a blob.
+    """
     words = os.fsdecode(repository.attempt(*compare, "--find-renames", "--diff-filter=R").stdout).split("\0")
     return [old for old, new in zip(words[1::3], words[2::3], strict=False) if new == path]
 
@@ -126,7 +138,7 @@ class KnownKernel(Struct, frozen=True, array_like=True):
         return self.ids[0]
 
 
-class Tuned(NamedTuple):
+class SizeRow(NamedTuple):
     """One row of a size. Without a size, it stands for a kernel's being in the file."""
 
     kernel: KnownKernel
@@ -136,8 +148,8 @@ class Tuned(NamedTuple):
 class RowChange(NamedTuple):
     revision: Revision
     size: Size | None  # None where the kernel itself comes or goes
-    before: tuple[Tuned, ...]
-    after: tuple[Tuned, ...]
+    before: tuple[SizeRow, ...]
+    after: tuple[SizeRow, ...]
 
 
 class History(NamedTuple):
@@ -152,17 +164,17 @@ class _Blob(Struct, frozen=True):
     table: str = ""  # a line "size position efficiency" for each row
     fault: str = ""  # why it cannot be read
 
-    def rows(self, size: Size) -> tuple[Tuned, ...]:
+    def rows(self, size: Size) -> tuple[SizeRow, ...]:
         found = re.findall(rf"\n{spell_size(size)} (\d+) (\S+)", self.table)
-        return tuple(Tuned(self.kernels[int(position)], float(figure)) for position, figure in found)
+        return tuple(SizeRow(self.kernels[int(position)], float(figure)) for position, figure in found)
 
-    def rows_by_size(self, sizes: set[str]) -> dict[str, tuple[Tuned, ...]]:
-        found: dict[str, tuple[Tuned, ...]] = defaultdict(tuple)
+    def rows_by_size(self, sizes: set[str]) -> dict[str, tuple[SizeRow, ...]]:
+        found: dict[str, tuple[SizeRow, ...]] = defaultdict(tuple)
         for line in self.table.split("\n"):
             size, _, choice = line.partition(" ")
             if size in sizes:
                 position, figure = choice.split()
-                found[size] += (Tuned(self.kernels[int(position)], float(figure)),)
+                found[size] += (SizeRow(self.kernels[int(position)], float(figure)),)
         return found
 
     def sizes_of(self, kernel_id: str) -> set[str]:
@@ -237,15 +249,15 @@ class _Blobs:
         return self._read[blob] if blob else _Blob()
 
     def changes(self, revision: Revision, size: Size | None, kernel_id: str | None) -> Iterator[RowChange]:
-        """A merge changes only what differs from each of its parents."""
+        """The changes that a revision makes. A merge changes only what differs from each of its parents."""
         if revision.blob and self._read[revision.blob].fault:
             return
         versions = [self._last_readable(blob) for blob in (revision.blob, *revision.parents)]
-        states: dict[Size | None, list[tuple[Tuned, ...]]] = {}
+        states: dict[Size | None, list[tuple[SizeRow, ...]]] = {}
         if size:
             states[size] = [version.rows(size) for version in versions]
         elif kernel_id:
-            states[None] = [tuple(Tuned(k) for k in each.kernels if k.id == kernel_id)[:1] for each in versions]
+            states[None] = [tuple(SizeRow(k) for k in each.kernels if k.id == kernel_id)[:1] for each in versions]
             sizes = set().union(*(version.sizes_of(kernel_id) for version in versions))
             tables = [version.rows_by_size(sizes) for version in versions] if sizes else []
             for numbers, spelled in sorted((tuple(map(int, spelled.split("x"))), spelled) for spelled in sizes):
@@ -256,7 +268,7 @@ class _Blobs:
                 yield RowChange(revision, subject, before[0], after)
 
 
-def _meaning(rows: tuple[Tuned, ...]) -> list[tuple[str, str]]:
+def _meaning(rows: tuple[SizeRow, ...]) -> list[tuple[str, str]]:
     return sorted((row.kernel.id, repr(row.efficiency)) for row in rows)
 
 

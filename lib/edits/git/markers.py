@@ -38,7 +38,7 @@ def marked(ours: bytes, theirs: bytes, marker_size: int = USUAL_SIZE) -> bytes:
 
 
 def marked_as_one(ours: bytes, theirs: bytes, marker_size: int) -> bytes:
-    """With one pair of markers, for texts that must not be mixed."""
+    """Two texts that must not be mixed, within one pair of markers."""
     lines = (b"<" * marker_size + b" ours", ours.rstrip(b"\n"), b"=" * marker_size, theirs.rstrip(b"\n"))
     return b"\n".join([*lines, b">" * marker_size + b" theirs\n"])
 

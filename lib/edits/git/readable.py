@@ -22,7 +22,7 @@ _DIGEST_LENGTH = 8
 
 
 def readable(data: bytes) -> bytes:
-    """What is not whole logic stays as it is."""
+    """The readable form of a file. What is not whole logic stays as it is."""
     with suppress(InputError):
         if both := markers.sides(data):
             return markers.marked(_text(both[0]), _text(both[1]))
@@ -64,7 +64,7 @@ def _other_parts(logic: Logic, kernels: list[Kernel]) -> Iterator[str]:
 
 
 def _kernel(kernel: Kernel) -> str:
-    """A digest stands for the defaults, derived keys and types, so that no change is hidden."""
+    """A kernel's line. A digest stands for the defaults, derived keys and types, so that no change is hidden."""
     settings = " ".join(sorted(f"{key}={canonical(value)}".replace(" ", "") for key, value in kernel.identity))
     everything = [item for item in sorted(kernel.solution.params.items()) if item[0] != "SolutionIndex"]
     return f"kernel {kernel.id} (spelling {_digest(everything)}): {kernel.solution.name} {settings}"

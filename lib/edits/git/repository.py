@@ -15,7 +15,7 @@ class Repository(NamedTuple):
 
     @classmethod
     def around(cls, path: str | Path) -> Self:
-        """The one that holds this file or folder, which need not exist any longer."""
+        """The repository that holds this file or folder, which need not exist any longer."""
         place = Path(os.path.abspath(path))
         folder = next(each for each in (place, *place.parents) if each.is_dir())
         found = cls(folder).attempt("rev-parse", "--show-cdup")
@@ -25,7 +25,7 @@ class Repository(NamedTuple):
         return cls((folder.resolve() / os.fsdecode(found.stdout).strip()).resolve())
 
     def attempt(self, *words: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        """For a command whose exit status is an answer."""
+        """Runs a command whose exit status is an answer."""
         command = ["git", "--literal-pathspecs", "-C", str(self.top), *words]
         try:
             return subprocess.run(command, input=given, capture_output=True, check=False)
@@ -52,7 +52,7 @@ class Repository(NamedTuple):
 
 
 def looks_like_logic(data: bytes) -> bool:
-    """Also for logic that is damaged, which a text merge must not pass as clean."""
+    """Whether a text is logic, even if damaged. A text merge must not pass that as clean."""
     if b"MinimumRequiredVersion" not in data or b"OperationType" not in data:
         return False
     try:

@@ -22,14 +22,14 @@ _BLOCK = re.compile(rf"^{re.escape(_BEGIN)}\r?\n.*?^{re.escape(_END)}\r?\n?", re
 _UNSPECIFIED = "unspecified"
 
 
-class Coverage(NamedTuple):
-    """Of the tracked logic files."""
+class SetupResult(NamedTuple):
+    """What the set-up means for the tracked logic files."""
 
     files: int
     with_own_attributes: list[str]  # which keep the user's way to merge or to diff them
 
 
-def set_up(repository: Repository) -> Coverage:
+def set_up(repository: Repository) -> SetupResult:
     for key, value in _settings().items():
         repository.text("config", "--local", "--replace-all", key, value)
     path = repository.own_file("info/attributes")
@@ -40,7 +40,7 @@ def set_up(repository: Repository) -> Coverage:
     lines = [f"{pattern} merge={_DRIVER} diff={_DRIVER}" for pattern in _PATTERNS]
     lines += _exceptions(given, logic)
     files.write_atomically(path, os.fsencode("\n".join([_BEGIN, *lines, _END, own_lines])))
-    return Coverage(len(logic), sorted(name for name in logic if set(given[name].values()) != {_UNSPECIFIED}))
+    return SetupResult(len(logic), sorted(name for name in logic if set(given[name].values()) != {_UNSPECIFIED}))
 
 
 def undo(repository: Repository) -> bool:
@@ -65,7 +65,7 @@ def _settings() -> dict[str, str]:
 
 
 def _remove_block(path: Path) -> str:
-    """Returns what is left."""
+    """Takes our lines out of an attributes file, and returns what is left."""
     text = os.fsdecode(path.read_bytes()) if path.exists() else ""
     rest = _BLOCK.sub("", text)
     if _BEGIN in rest or _END in rest:
@@ -85,12 +85,12 @@ def _given_attributes(repository: Repository, names: list[str]) -> dict[str, dic
 
 
 def _may_be_logic(path: Path) -> bool:
-    """In doubt it may, since the drivers look at the content anyway."""
+    """Whether a file may be logic. In doubt it may, since the drivers look at the content anyway."""
     return "Cijk_" in path.name or not path.is_file() or looks_like_logic(files.read_bytes(path))
 
 
 def _exceptions(given: dict[str, dict[str, str]], logic: set[str]) -> Iterator[str]:
-    """info/attributes outranks every .gitattributes, so it must repeat what those say.
+    """The lines that repeat what .gitattributes files say, since info/attributes outranks them.
 
     Other YAML is left to git altogether, which passes options such as `-X theirs` to no driver.
     """
@@ -106,6 +106,6 @@ def _spell(attribute: str, value: str) -> str:
 
 
 def _pattern(name: str) -> str:
-    """One that matches this path alone, in C's quotes."""
+    """A pattern that matches this path alone, in C's quotes."""
     literal = re.sub(r"[\\*?\[]", r"\\\g<0>", name)
     return '"/' + re.sub(r'["\\\x00-\x1f]', lambda found: f"\\{ord(found[0]):03o}", literal) + '"'

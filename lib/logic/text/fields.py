@@ -124,7 +124,10 @@ def solution_defaults(fields: Fields) -> FrozenMap:
 
 
 def states_no_kind(fields: Fields, dialect: Dialect) -> bool:
-    """TensileLite logic of 2023 ends with its metric, and was Euclidean. A file that lost its last line looks alike."""
+    """Whether a file ends before its kind.
+
+    TensileLite logic of 2023 ends with its metric, and was Euclidean. A file that lost its last line looks alike.
+    """
     return dialect == "tensilelite" and list(fields)[-1:] == [LIST.metric]
 
 
@@ -142,7 +145,10 @@ def is_unknown(place: Any) -> bool:
 
 
 def read_header(fields: Fields, path: str, *, allow_retired: bool = False) -> Header:
-    """`allow_retired` also takes two layouts of 2023, which today's upstream cannot build but git's history holds."""
+    """Reads the header from a file's top-level values.
+
+    `allow_retired` also takes two layouts of 2023, which today's upstream cannot build but git's history holds.
+    """
     at = places(fields)
     _require_whole(fields, path)
     problem = fields[at.problem]

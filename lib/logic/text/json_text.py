@@ -28,7 +28,10 @@ def may_be_json(text: str) -> bool:
 
 
 def parse_json(text: str) -> Any:
-    """YAML's parser would take 1e-05 and NaN for text. Like it, this lets the last of a repeated key count."""
+    """Parses JSON.
+
+    YAML's parser would take 1e-05 and NaN for text. Like it, this lets the last of a repeated key count.
+    """
     try:
         value = json.loads(text, object_hook=with_number_keys)
         if _SURROGATE.search(text):
@@ -52,13 +55,13 @@ def mentions_any(text: str, keys: Iterable[str]) -> bool:
 
 
 def indent_of(text: str) -> str | None:
-    """None where the whole document is on one line."""
+    """The indentation of a document, or None where it is all on one line."""
     match = _FIRST_INDENT.match(text)
     return match[1] if match else None
 
 
 def render_json(value: Any, like: str | None) -> str:
-    """In the indentation of the text `like`, or else as TensileLite writes it."""
+    """A value as JSON, in the indentation of the text `like`, or else as TensileLite writes it."""
     if like is None:
         return json.dumps(value, indent=_USUAL_INDENT)
     ending = "\n" if like.endswith("\n") else ""

@@ -63,7 +63,7 @@ def split_document(data: bytes, text: str) -> Document:
 
 
 def _split_sections(body: str) -> dict[Any, str]:
-    """Empty unless each line at the margin starts a section, rather than going on with an open bracket."""
+    """The top-level sections. There are none if a line at the margin goes on with an open bracket."""
     if body.startswith(_ITEM_STARTS):
         items = _LIST_ITEM.split(body)
         return dict(enumerate(items)) if all(item == "-" or item.startswith(_ITEM_STARTS) for item in items) else {}
@@ -77,7 +77,7 @@ def _indented(text: str, margin: str) -> str:
 
 
 def _without_margin(body: str) -> tuple[str, str]:
-    """Some writers indent a list even at the top level."""
+    """Takes the margin off a text. Some writers indent a list even at the top level."""
     if not body.startswith(" "):
         return body, ""
     margin = body[: len(body) - len(body.lstrip(" "))]

@@ -66,7 +66,7 @@ _RUNS_BY_INDENT: dict[int, _Runs] = {}
 
 
 def parse_solutions(items: list[str], dash_column: int, defaults: dict[str, Any]) -> list[FrozenMap]:
-    """Raises `YamlError` unless every item is a plain block mapping."""
+    """Parses the solutions, and raises `YamlError` unless every item is a plain block mapping."""
     indent = dash_column + 2
     runs = _RUNS_BY_INDENT.setdefault(indent, _Runs(indent))
     margin = "\n" + " " * indent

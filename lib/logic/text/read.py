@@ -123,7 +123,7 @@ class _Reader:
             self.parse_whole()
 
     def _parse_json(self, data: bytes, header_only: bool) -> bool:
-        """False for text that is left to the YAML parser."""
+        """Parses the text as JSON, and returns False where it is left to the YAML parser."""
         is_named_json = json_text.is_json_name(self.path)
         if not is_named_json and (self.document.sections or not json_text.may_be_json(self.text)):
             return False
@@ -216,7 +216,7 @@ class _Reader:
 
 
 def _with_nan_for_null(row: Any) -> Any:
-    """orjson, which TensileLite prefers, writes NaN and infinity as null."""
+    """The row with NaN for null, which is how orjson, the writer that TensileLite prefers, spells NaN and infinity."""
     match row:
         case (size, (position, None)):
             return size, (position, math.nan)

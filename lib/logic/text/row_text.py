@@ -16,7 +16,7 @@ _SIZE_LENGTH = 4  # the rest are leading dimensions, which a changed row may los
 
 
 def table_text(block: Block, rows: Sequence[Row], old_rows: Sequence[Row]) -> str:
-    """`old_rows` are the rows that `block` holds now."""
+    """The text of a table with these rows. `old_rows` are the rows that `block` holds now."""
     headings, texts = block.headed_items()
     if len(texts) != len(old_rows):
         headings, texts, old_rows = [], [], ()
@@ -47,7 +47,7 @@ def table_text(block: Block, rows: Sequence[Row], old_rows: Sequence[Row]) -> st
 
 
 def _old_numbers(rows: Sequence[Row], old_rows: Sequence[Row]) -> list[int | None]:
-    """For each row the old one that it stands for: itself, or its renumbered self, or the one that it replaced."""
+    """The old row that each row stands for: itself, or its renumbered self, or the one that it replaced."""
     numbers: list[int | None] = [None] * len(rows)
     for key_of in (id, _size_and_efficiency, _size):
         taken = set(numbers)

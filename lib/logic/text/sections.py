@@ -56,7 +56,7 @@ def with_margins(logic: Logic, new: Margins) -> Logic:
 
 
 def with_sections(logic: Logic, changes: Mapping[Any, Section | None]) -> Logic:
-    """As if the file had been read with these of its `header_sections`. None removes one."""
+    """The logic as if it had been read with these of its `header_sections`. None removes one."""
     origin = logic.origin
     if origin is None or not changes:
         return logic

@@ -18,7 +18,7 @@ _LAST_DERIVED_KEY = "_staggerStrideShift"  # of the keys that every Tensile vers
 
 
 def require_table(logic: Logic, fields: schema.Fields) -> None:
-    """A null table does not say that there are no rows: some branches keep them in a file beside the logic."""
+    """Refuses a null table. It does not say that there are no rows: some branches keep them in another file."""
     if logic.rows or logic.header.kind not in TABLE_KINDS or schema.stored_table(fields) == ():
         return
     referred_to = {position for position in other_references(logic) if type(position) is int}
@@ -56,7 +56,7 @@ def _doubt(logic: Logic, fields: schema.Fields, document: Document) -> str | Non
 
 
 def _nothing_can_follow(logic: Logic, fields: schema.Fields) -> bool:
-    """People write `---` alone too, which is harmless where the file ends as only a whole one can."""
+    """Whether the file ends as only a whole one can. A lone `---`, which people write too, is then harmless."""
     if not schema.ends_with_last_field(fields, logic.header.dialect):
         return False
     if logic.header.format == "list" and logic.header.dialect == "tensilelite":

@@ -104,7 +104,7 @@ def _own_params(solution: SolutionText, logic: Logic) -> dict[str, Any]:
 
 
 def _current_fields(logic: Logic) -> dict[Any, Any]:
-    """As `to_fields`, with the order and the unknown keys of the file that was read."""
+    """The values of `to_fields`, with the order and the unknown keys of the file that was read."""
     new, origin = schema.to_fields(logic), logic.origin
     if origin is None or origin.logic.header.format != logic.header.format:
         return new

@@ -54,7 +54,10 @@ def parse_file_text(text: str, path: str | Path) -> Any:
 
 
 def _remedy(text: str, message: str) -> str:
-    """The parser's words do not name a character that the eye misses. It may stop one line after it."""
+    """The remedy for a fault in YAML.
+
+    The parser's words do not name a character that the eye misses. It may stop one line after it.
+    """
     numbers = map(int, re.findall(r"line (\d+)", message))  # where it stopped, and where that part began
     nearby = "\n".join(line for at in numbers for line in text.split("\n", at)[max(at - 2, 0) : at])
     found = (remedy for mark, remedy in _STRAY_MARKS.items() if mark in nearby)

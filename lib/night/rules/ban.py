@@ -59,7 +59,7 @@ def take_out_banned(night: Night, item: Item, remarks: Remarks, faults: Faults, 
 
 
 def as_it_will_ship(night: Night, neighbour: LogicFile, folder: Path) -> LogicFile:
-    """A neighbour may be another share's, so each job takes the banned kernels out for itself."""
+    """A neighbour without its banned kernels. It may be another share's, so each job takes them out itself."""
     with suppress(InputError):  # its own share reports that
         if text := without_banned(night, neighbour).text:
             return text.store(folder, neighbour.path)

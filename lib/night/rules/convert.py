@@ -38,7 +38,10 @@ class _ConvertKey(Key, frozen=True):
 
 
 def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Path) -> Share:
-    """Every job works out the derivations of the whole tree, so that none depends on how the tree is shared out."""
+    """Derives the members of one share.
+
+    Every job works out the derivations of the whole tree, so that none depends on how the tree is shared out.
+    """
     share, faults = shares[number], Faults(shares[number].remarks.bad_input)
     items = {item.path: item for item in share.items}
     load = lru_cache(maxsize=3)(LogicFile.load)

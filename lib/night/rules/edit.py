@@ -57,8 +57,11 @@ class _CachedEdit(Struct):
     contested: str
 
 
-def bring_over(night: Night, edit: Edit, items: dict[str, Item], remarks: Remarks) -> None:
-    """Changes `items`. An edit with a file that is bad input is left out whole, since its files may belong together."""
+def apply_edit(night: Night, edit: Edit, items: dict[str, Item], remarks: Remarks) -> None:
+    """Applies an edit to `items`.
+
+    An edit with a file that is bad input is left out whole, since its files may belong together.
+    """
     faults = Faults()
     done = []
     file_edits: list[FileEdit] = []
@@ -90,7 +93,7 @@ def bring_over(night: Night, edit: Edit, items: dict[str, Item], remarks: Remark
 def _identify(
     night: Night, label: str, own: Sequence[File], other_side: Sequence[File], faults: Faults
 ) -> list[LogicFile]:
-    """A damaged file that the edit leaves alone is none of its business."""
+    """The logic among one side's files. A damaged file that the edit leaves alone is no fault."""
     unchanged = {(file.path, file.digest) for file in other_side}
     found = []
     for file in own:
@@ -104,7 +107,7 @@ def _any_version(edit: FileEdit) -> LogicFile:
 
 
 def _merge(night: Night, edit: Edit, file_edit: FileEdit) -> tuple[_CachedEdit, list[int]]:
-    """With the numbers of the holds that kept something back."""
+    """The merge of one edited file, and the numbers of the holds that kept something back."""
     source, own = night.config.sources[edit.source], _any_version(file_edit)
     label, architecture = f"{edit.label}/{own.path}", own.header.architecture
     settings = night.config.for_architecture(architecture).merge
@@ -135,7 +138,7 @@ def _result(edit: FileEdit, job: _EditInputs) -> _CachedEdit:
         if entry.outcome in WINNING and entry.new_kernel in hits
     }:
         merged = _merge_without(edit, logics, job, job.held._replace(sizes={**job.held.sizes, **brought}))
-    entries = [_told_of_bans(entry, job.bans, hits) for entry in merged.ledger]
+    entries = [_with_ban_reason(entry, job.bans, hits) for entry in merged.ledger]
     involved = {kernel for entry in entries for kernel in (entry.old_kernel, entry.new_kernel)}
     logic = None if merged.status == Status.UNCHANGED else merged.logic
     return _CachedEdit(
@@ -151,7 +154,7 @@ def _result(edit: FileEdit, job: _EditInputs) -> _CachedEdit:
     )
 
 
-def _told_of_bans(entry: Entry, bans: Bans, hits: Hits) -> Entry:
+def _with_ban_reason(entry: Entry, bans: Bans, hits: Hits) -> Entry:
     if entry.cause == Reason.HELD and entry.new_kernel in hits:
         return entry.because(Reason.BANNED, entry.source, bans.reason(hits[entry.new_kernel]))
     if entry.outcome == Outcome.REPLACED and entry.old_kernel in hits:  # which is no rival

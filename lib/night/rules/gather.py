@@ -19,7 +19,7 @@ from tunemerge.merging.pairing import pair
 from tunemerge.merging.source import Incoming
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
-from tunemerge.night.rules.edit import bring_over
+from tunemerge.night.rules.edit import apply_edit
 from tunemerge.night.shares import merge_memory_mb
 from tunemerge.night.state import Item, Remarks, Share
 from tunemerge.tuned.result_files import is_named_as_logic, may_hold_results
@@ -44,13 +44,13 @@ def gather(night: Night) -> Gathered:
     items = {file.path: Item(file.path, file, file, file.header) for file in base}
     of_edits = Remarks()
     for edit in night.edits:
-        bring_over(night, edit, items, of_edits)
+        apply_edit(night, edit, items, of_edits)
     base = [item.file for item in items.values() if item.file]
     incoming = _incoming(night, bad_input, notes)
     if any(source.library for source in config.sources):
         incoming += _incoming_by_index(night, base, bad_input, notes)
-    pairs, homeless = pair(base, incoming, unreadable)
-    bad_input.messages += [fault for faults in homeless.values() for fault in faults]
+    pairs, unplaced = pair(base, incoming, unreadable)
+    bad_input.messages += [fault for faults in unplaced.values() for fault in faults]
     for each in pairs:
         items.setdefault(each.path, Item(each.path, None, None, each.header)).partials = each.partials
     everything = base + [each.partials[0].file for each in pairs if each.base is None]
@@ -144,7 +144,7 @@ def _incoming_by_index(night: Night, base: list[LogicFile], bad_input: Faults, n
     results = [each.file for each in night.partials if not is_named_as_logic(each.file.location)]
 
     def by_path(message: str) -> str:
-        """The readers of results know a file by its location alone."""
+        """The message with each file of results under its path. Their readers know only its location."""
         for file in results:
             message = message.replace(file.location, file.path)
         return message
@@ -180,13 +180,16 @@ def _neighbours(items: list[Item], base: list[LogicFile]) -> list[LogicFile]:
 
 
 def _family_key(header: Header) -> tuple[object, ...]:
-    """The same for files that could be derived from one another, and for those whose rows compete."""
+    """A key that is equal for files that could be derived from one another, or whose rows compete."""
     problem = resolve(header.problem, header.dialect)
     return header.architecture, header.cu_count, bool(problem["TransposeA"]), bool(problem["TransposeB"])
 
 
 def _share_by_family(items: list[Item], machines: Machines, shares: int) -> list[list[Item]]:
-    """Rule 9 takes the files of a machine together, so their families are joined, for each sort of hardware."""
+    """Shares the files out by family.
+
+    Rule 9 takes the files of a machine together, so their families are joined, for each sort of hardware.
+    """
     joined = {_family_key(item.header) for item in items if item.path in machines.paths}
     families = defaultdict(list)
     for item in items:

@@ -13,7 +13,7 @@ from tunemerge.util.errors import InputError
 
 
 def copy_files(night: Night, tree: Collection[File], folder: Path) -> dict[str, str]:
-    """A file that the current release has is shared with it instead of copied.
+    """Copies files, but shares each that the current release has, and returns their digests.
 
     Each copy is checked against its digest, so a release never mixes two versions of an input.
     """
@@ -30,7 +30,10 @@ def copy_files(night: Night, tree: Collection[File], folder: Path) -> dict[str, 
 
 
 def assemble_logic(night: Night, build: Build, base_copy: str, base_listing: str, folder: Path) -> dict[str, str]:
-    """Bad input ends the night here, once all the stages that read it have had their say."""
+    """Lays the changed files over the base.
+
+    Bad input ends the night here, once all the stages that read it have had their say.
+    """
     if faults := build.remarks.blocking(night):
         if night.publishes_faults and night.config.on_bad_input == "stop" and build.remarks.bad_input:
             folders = ", ".join([night.config.base, *night.source_folders])

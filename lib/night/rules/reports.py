@@ -106,7 +106,7 @@ def _spell_hold(hold: Hold) -> str:
 
 
 def _base_name(night: Night) -> str:
-    """By its commit or its content, since a release is the same wherever its base lies."""
+    """The base's commit or its content, since a release is the same wherever its base lies."""
     if commit := night.base_commit:
         return f"base commit {commit.id[:_DIGITS_SHOWN]}{' with local changes' if commit.is_modified else ''}"
     content = files.digest(msgspec.json.encode({file.path: file.digest for file in night.base}, order="sorted"))
@@ -126,6 +126,6 @@ def _ban_effect(number: int, ban: Ban, items: Sequence[Item]) -> BanEffect:
 
 
 def _without_kernels_folder(night: Night, message: str) -> str:
-    """A target names the folder of custom kernels by its location, which a release must not hold."""
+    """The message without the location of the custom kernels, which a target gives and a release must not hold."""
     folder = night.custom_kernels.folder
     return message.replace(folder, os.path.basename(folder)) if folder else message
