@@ -45,3 +45,19 @@ def test_a_night_that_stops_tells_where_each_file_lies(site):
     named = {fault.partition(": ")[0] for fault in refusal.value.faults}
     places = ("base/dangling.yaml", "night/dangling.yaml", "night/unreadable.yaml", "night/other_library.yaml")
     assert named == {str(site / place) for place in (*places, f"edited/{NAME}")}
+
+
+def test_a_fitted_night_that_stops_tells_the_folders_that_its_names_are_in(tmp_path, cli):
+    put(tuned(64), tmp_path / "base" / NAME)
+    cli("compile", tmp_path / "base", tmp_path / "installed")
+    dangle(put(tuned(128), tmp_path / "night/node" / NAME))
+    with pytest.raises(InputError, match=f"^node/{NAME}: .*\n.* below base, night.$"):
+        night_here(tmp_path, compile={"fit": "installed"})
+
+
+def test_a_release_names_a_skipped_file_of_results_by_its_path(tmp_path, cli):
+    put(tuned(64), tmp_path / "base" / NAME)
+    cli("compile", tmp_path / "base", tmp_path / "installed")
+    (tmp_path / "results.csv").touch()
+    source = {"path": str(tmp_path / "results.csv"), "library": "installed"}
+    assert "skipped: results.csv: is empty" in night_here(tmp_path, partials=[source], on_bad_input="skip")
