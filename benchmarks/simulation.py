@@ -13,16 +13,17 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
 
 import example_data as made
-from tunemerge.api import Logic, MergeSettings, Partial, prune
+from tunemerge.api import Logic, Partial, prune
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import kernels_of
-from tunemerge.measurements.calibration import weigh
-from tunemerge.measurements.history import Recaller, Topic, run_name
-from tunemerge.measurements.history_files import new_files
-from tunemerge.merging.draft import Draft
+from tunemerge.logic.table import Table as LogicTable
+from tunemerge.measurements.history import Past, Topic, run_name
+from tunemerge.merge import Context, FileContext, merge_rivals
 from tunemerge.merging.runs import BenchmarkRun, Timings
+from tunemerge.merging.screening import ReadPair
 from tunemerge.util import files
 from tunemerge.util.digests import File
+from tunemerge.util.errors import Faults
 
 NIGHTS, NODES, SIZES, SIZES_A_RUN, KERNELS = 30, 4, 200, 40, 24
 NOISE = 0.01
@@ -83,7 +84,6 @@ def highest_figure(world: World) -> Iterator[Table]:
 
 
 def by_evidence(world: World, *, has_data: bool, has_history: bool) -> Iterator[Table]:
-    """One Equality table gives rule 4 nothing to do, so the runtime is not asked."""
     logic = as_logic(world.base)
     history: list[File] = []
     with tempfile.TemporaryDirectory() as folder:
@@ -92,13 +92,14 @@ def by_evidence(world: World, *, has_data: bool, has_history: bool) -> Iterator[
                 Partial(as_logic(winners(run)), f"{night}/node{node}", run=_as_run(run) if has_data else None)
                 for node, run in enumerate(runs)
             ]
-            recall = Recaller(history, {}, HEADER.size_length).recall if has_history else None
-            draft = Draft(logic, partials, MergeSettings(), weigh=partial(weigh, recall=recall))
-            names = {each.source: (each.source, run_name([each.source])) for each in partials if has_history}
-            for name, data in new_files(draft.weighed, Topic.of(HEADER), names).items():
+            names = {each.source: (each.source, run_name([each.source])) for each in partials}
+            past = Past(Topic.of(HEADER), list(history), {}, names) if has_history else None
+            context = Context(files={logic.path: FileContext(data={}, past=past)})
+            (merged,) = merge_rivals([ReadPair.of(LogicTable.of(logic), partials)], context, Faults())
+            for name, data in merged.measured.items():
                 Path(folder, name).write_bytes(data)
                 history.append(File(name, f"{folder}/{name}", files.digest(data), len(data)))
-            logic = prune(draft.finish().logic)
+            logic = prune(merged.logic)
             yield {row.size: (logic.solutions[row.position].params["Label"], row.efficiency) for row in logic.rows}
 
 

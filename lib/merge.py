@@ -1,97 +1,223 @@
-"""Whole merges: each size is decided by its own rows, and then by what the runtime would pick."""
+"""The merge. The workflow, the commands and the API all call it, each with the context that it has.
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+    read -> screen -> calibrate -> contest -> guard -> result
 
+`merging/pairing.py` has found the file that each partial belongs to. `docs/merge-rules.md` numbers the rules.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, Protocol, TypeVar
+
+from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.gemm.kind import TABLE_KINDS
-from tunemerge.gemm.size import GEMM_SIZE_LENGTH
-from tunemerge.logic.model import Header, Logic
-from tunemerge.measurements.benchmark_data import with_data_beside
-from tunemerge.merging.draft import Draft, Merged, as_partials, combined
-from tunemerge.merging.evidence import MergeSettings, Offer
-from tunemerge.merging.neighbours import Surroundings
-from tunemerge.merging.partials import Partial
+from tunemerge.logic.model import Logic
+from tunemerge.logic.table import Table
+from tunemerge.logic.tree import LogicFile
+from tunemerge.measurements.benchmark_data import with_benchmark_data
+from tunemerge.measurements.calibration import Calibrated, calibrate_partials
+from tunemerge.measurements.history import Past, Recaller
+from tunemerge.measurements.machines import Machines, Overlap, Pooled
+from tunemerge.measurements.noise import Noise
+from tunemerge.measurements.units import in_one_unit, notes_on_units
+from tunemerge.merging.bans import Bans, Hits
+from tunemerge.merging.contest import Decision
+from tunemerge.merging.draft import Draft
+from tunemerge.merging.evidence import MergeSettings
+from tunemerge.merging.holds import HeldRows
+from tunemerge.merging.ledger import Entry
+from tunemerge.merging.neighbours import Surroundings, may_answer_for
+from tunemerge.merging.open_rows import contested_logic
+from tunemerge.merging.pairing import Pair, Paired
 from tunemerge.merging.reuse import notes_on_reuse
-from tunemerge.merging.runs import notes_on_gaps
-from tunemerge.targets.base import MALFORMED
+from tunemerge.merging.runs import Gap, notes_on_gaps
+from tunemerge.merging.screening import ReadPair, Screened, read_pair, screen, with_bans, without_unbuildable
+from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_for
-from tunemerge.util.errors import InputError
+from tunemerge.util.cache import Cache
+from tunemerge.util.digests import File
+from tunemerge.util.errors import Faults
 
-_DEFAULTS = MergeSettings()
-SENSELESS = "A kernel has a condition that makes no sense, such as one on a dimension that no GEMM has."
+
+class FileContext(Struct, frozen=True, kw_only=True):
+    """What a night knows about one file, and other callers lack."""
+
+    held: Mapping[str, HeldRows] = {}  # by partial
+    bans: Bans = Bans()  # the base is free of their kernels already
+    data: Mapping[str, Sequence[File]] | None = None  # by partial, its benchmark data; None looks beside it
+    past: Past | None = None
+    will_be_compiled: bool = False  # for the context's target, with its custom kernels
 
 
-def merge(
-    base: Logic, *incoming: Logic | Partial, settings: MergeSettings = _DEFAULTS, skip_bad: bool = False
-) -> Merged:
-    """Merges any number of partials, in any order, into `base`. Solutions that lose their rows stay until `prune`.
+class Context(Struct, frozen=True, kw_only=True):
+    """All that a merge depends on besides its pairs. A caller may lack any of it, and never lacks a step."""
 
-    A partial that is bad input raises `InputError`, or with `skip_bad` is left out and listed in the result.
-    One that was loaded from a tuning run's folder is judged with that run's benchmark data.
+    settings: MergeSettings = MergeSettings()
+    neighbours: Sequence[LogicFile | Table] = ()  # the rest of the base
+    target_name: str | None = None  # None is one that knows the files
+    custom_kernels: CustomKernels = CustomKernels()
+    files: Mapping[str, FileContext] = {}  # by path
+    machines: Machines = Machines()
+    pooled: Pooled = {}
+    cache: Cache | None = None
+
+    @property
+    def target(self) -> Target:
+        return self.surroundings.target
+
+    @property
+    def surroundings(self) -> Surroundings:
+        """Its target must be settled."""
+        return Surroundings(str(self.target_name), self.custom_kernels, self.neighbours)
+
+    def among(self, pairs: Sequence[Paired]) -> "Context":
+        """The same, with its target settled and only the neighbours that may answer these rivals' calls."""
+        near = [each for each in self.neighbours if may_answer_for(each.header, pairs[0].header)]
+        target_name = self.target_name or target_for(*(each.header for each in (*pairs, *near))).name
+        built = Surroundings(target_name, self.custom_kernels).among(near, pairs[0].header).files
+        return replace(self, neighbours=built, target_name=target_name)
+
+
+class Merged(Struct, frozen=True, dict=True, kw_only=True):
+    """What a merge makes of one file."""
+
+    path: str
+    table: Table
+    decisions: list[Decision]  # one for each incoming row, in order of size
+    skipped: dict[str, list[str]]  # by source, the faults of the partials that were left out
+    is_touched: bool  # whether any partial brought something to merge
+    is_certain: bool  # whether the runtime could be followed
+    notes: list[str]
+    gaps: list[tuple[Gap, str]]  # the sources whose benchmark data could not be used, and why
+    noise: Noise
+    banned: Hits  # the partials' kernels that were left out
+    overlap: Overlap
+    measured: dict[str, bytes]  # new files for the history
+    holds_on_history: list[int]  # the numbers of those that kept a remembered figure back
+
+    @property
+    def logic(self) -> Logic:
+        return self.table.home
+
+    @cached_property
+    def ledger(self) -> list[Entry]:
+        return [decision.entry() for decision in self.decisions]
+
+    @property
+    def faults(self) -> list[str]:
+        return [fault for found in self.skipped.values() for fault in found]
+
+    @property
+    def losses_by_reuse(self) -> list[float]:
+        return [each.offer.given_up for each in self.decisions if each.offer.given_up is not None]
+
+    def contested(self) -> Logic:
+        """The kernels of each row that only a benchmark can settle."""
+        open_rows = (each for each, entry in zip(self.decisions, self.ledger, strict=True) if entry.needs_benchmark)
+        return contested_logic(self.table.header, open_rows)
+
+
+class _Contested(NamedTuple):
+    screened: Screened
+    recaller: Recaller
+    calibrated: Calibrated
+    draft: Draft
+
+
+def merge_rivals(pairs: Sequence[Pair | ReadPair], context: Context, faults: Faults) -> list[Merged]:
+    """Merges the partials of files whose rows can take each other's sizes, as `rival_groups` gives them.
+
+    A bad partial is left out, and named in its file's result. A base that cannot be read goes to `faults`.
     """
-    draft = Draft(base, [with_data_beside(each, base) for each in as_partials(incoming)], settings)
-    if not skip_bad:
-        draft.raise_any()
-    judge([draft], _alone([base.header]))
-    merged = draft.finish()
-    notes = [*notes_on_gaps(merged.gaps), *notes_on_reuse([settings], merged.losses_by_reuse), *merged.noise.notes()]
-    return replace(merged, notes=merged.notes + notes)
+    context, settings = context.among(pairs), context.settings
+    surroundings = context.surroundings
+    files = []
+    for pair in pairs:
+        with faults.collect():
+            own = context.files.get(pair.path, FileContext())
+            read = with_benchmark_data(read_pair(pair, own.held), own.data)
+            read = without_unbuildable(with_bans(read, own.bans), surroundings, own.will_be_compiled)  # rule 11
+            screened = in_one_unit(screen(read), settings)  # rules 1 and 5
+            recaller = Recaller(own.past, pair.header.size_length, context.cache)
+            calibrated = calibrate_partials(screened, settings, context.pooled.get(pair.path, {}), recaller)  # rule 9
+            draft = Draft(pair.path, screened.kernels, calibrated.partials, calibrated.evidence, settings)  # 2, 3, 5
+            files.append(_Contested(screened, recaller, calibrated, draft))
+    if drafts := [each.draft for each in files if each.draft.has_rows]:
+        from tunemerge.merging.guard import guard  # NumPy is slow to import
+
+        guard(drafts, surroundings)  # rule 4
+    return [_result(each, context) for each in files]
 
 
-def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
-    """Two partials as one that merges to the same bytes as both. It is associative and commutative.
+def _result(file: _Contested, context: Context) -> Merged:
+    screened, recaller, calibrated, draft = file
+    table, decisions = draft.finish()
+    taking_part = [partial for partial in calibrated.partials if not partial.held]
+    measured = {}
+    if recaller.past:
+        from tunemerge.measurements.history_files import new_files  # PyArrow is slow to import
 
-    Rule 9 needs to know who measured what, so it sees the result as one source.
+        measured = new_files(calibrated, recaller.past)
+    return Merged(
+        path=draft.path,
+        table=table,
+        decisions=decisions,
+        skipped=screened.skipped | recaller.skipped,
+        is_touched=draft.is_touched(table),
+        is_certain=not draft.doubt,
+        notes=[*draft.notes(), *notes_on_units(draft.path, taking_part)],
+        gaps=sorted((partial.gap, partial.source) for partial in taking_part if partial.gap),
+        noise=calibrated.noise,
+        banned=screened.banned,
+        overlap=Overlap.of(calibrated, context.settings) if draft.path in context.machines.paths else Overlap(),
+        measured=measured,
+        holds_on_history=sorted(recaller.holds_used),
+    )
+
+
+class Kept(Protocol):
+    """What a caller keeps of a `Merged`. A tree's results need not fit in memory, so it may write the rest away."""
+
+    @property
+    def path(self) -> str: ...
+    @property
+    def overlap(self) -> Overlap: ...
+
+
+class Noted(Protocol):
+    @property
+    def gaps(self) -> Sequence[tuple[Gap, str]]: ...
+    @property
+    def noise(self) -> Noise: ...
+    @property
+    def losses_by_reuse(self) -> Sequence[float]: ...
+
+
+Group = TypeVar("Group", bound=Sequence[Paired])
+Result = TypeVar("Result", bound=Kept)
+
+
+def merge_all(
+    groups: Sequence[Group], context: Context, share_out: Callable[[Sequence[Group], Context], Iterable[Result]]
+) -> list[Result]:
+    """Merges every group of rivals, and returns the results in order of path.
+
+    `share_out` calls `merge_rivals` for the groups that it is given, in whatever processes and with whatever cache.
+    Where a machine reads high or low only over several files together, those are merged again with that correction.
     """
-
-    def unable_to_run(draft: Draft) -> set[Offer]:
-        from tunemerge.merging import guard
-
-        surroundings = _alone([first.header, second.header])
-        if _has_rows(draft) and not beyond_reach(draft.path, draft.base.header, surroundings):
-            with suppress(InputError, *MALFORMED):  # the merge that follows will say so
-                return guard.unable_to_run(draft, surroundings)
-        return set()
-
-    return combined(first, second, trim, unable_to_run)
+    results = {each.path: each for each in share_out(groups, context)}
+    pooled = context.machines.factors({path: results[path].overlap for path in context.machines.paths & results.keys()})
+    if again := [group for group in groups if any(pair.path in pooled for pair in group)]:
+        results |= {each.path: each for each in share_out(again, replace(context, pooled=pooled))}
+    return [results[path] for path in sorted(results)]
 
 
-def _alone(headers: Iterable[Header]) -> Surroundings:
-    return Surroundings(target_for(*headers).name, CustomKernels())
-
-
-def judge(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
-    """Applies rule 4 to drafts that are rivals. Where the runtime cannot be asked, a draft is told why."""
-    judged = []
-    for draft in filter(_has_rows, drafts):
-        draft.doubt = beyond_reach(draft.path, draft.base.header, surroundings)
-        if not draft.doubt:
-            judged.append(draft)
-    if not judged:
-        return
-    from tunemerge.merging import guard  # NumPy is slow to import
-
-    try:
-        guard.settle(judged, surroundings)
-    except (InputError, *MALFORMED) as error:
-        for draft in judged:
-            draft.doubt = error.faults[0] if isinstance(error, InputError) else SENSELESS
-
-
-def _has_rows(draft: Draft) -> bool:
-    return bool(draft.offers) and draft.base.header.kind in TABLE_KINDS
-
-
-def beyond_reach(path: str, header: Header, surroundings: Surroundings) -> str:
-    """Why the runtime cannot be asked about a file, if that is so."""
-    if header.quoted_architecture or surroundings.target.reason_to_leave_out(path, header, "lazy"):
-        return "It is not in the library."
-    if (
-        header.size_length < GEMM_SIZE_LENGTH
-        or header.problem.get("TotalIndices", GEMM_SIZE_LENGTH) != GEMM_SIZE_LENGTH
-    ):
-        return "It is not for a batched GEMM."
-    return ""
+def notes_on_all(results: Sequence[Noted], settings: MergeSettings) -> list[str]:
+    """The notes that are said once for a whole merge."""
+    return [
+        *notes_on_gaps(gap for each in results for gap in each.gaps),
+        *notes_on_reuse([settings], (loss for each in results for loss in each.losses_by_reuse)),
+        *Noise.joined([each.noise for each in results]).notes(),
+    ]

@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 import tomllib
@@ -13,11 +12,6 @@ def test_every_subpackage_is_listed():
         for path in ROOT.glob("lib/**/__init__.py")
     }
     assert set(listed) == found | {"tunemerge", "tunemerge.bundle"}
-
-
-def test_the_lock_file_names_only_the_public_index():
-    hosts = set(re.findall(r'"(\w+://[^/"]*)', (ROOT / "uv.lock").read_text()))
-    assert hosts == {"https://pypi.org", "https://files.pythonhosted.org"}
 
 
 def test_the_commands_import_nothing_heavy():

@@ -20,6 +20,7 @@ from tunemerge.installed.install import Install
 from tunemerge.installed.parts import PartFinder, with_their_hardware
 from tunemerge.library.symbols import has_code_objects
 from tunemerge.measurements.noise import Noise
+from tunemerge.merge import Context
 from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import notes_on_gaps
 from tunemerge.planning.record import PlanRecord
@@ -30,10 +31,11 @@ from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuned import record
 from tunemerge.tuned.bans import ban_lines
 from tunemerge.tuned.index_results import Resolver, SearchedLibrary, SearchResult, StatedGpu
-from tunemerge.tuned.partials import Applied, Applier, tunings_of, with_true_service
+from tunemerge.tuned.partials import Applied, tunings_of
 from tunemerge.tuned.placing import Obstacle, Placer, whole_size
 from tunemerge.tuned.record import EARLIER_BUILD, Line
 from tunemerge.tuned.result_files import Provenance
+from tunemerge.tuned.service import with_true_service
 from tunemerge.tuned.update import Finished, RecordUpdate
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
@@ -71,9 +73,9 @@ class _ApplyCommand:
     def __init__(self, args: Namespace, install: Install, output: Output) -> None:
         self.args, self.install, self.folder, self.scratch = args, install, output.path, output.draft().folder
         self.target = required_target(install.folder)
-        self.homes, self.placer = PartFinder(install, self.target), Placer(install)
+        self.parts, self.placer = PartFinder(install, self.target), Placer(install)
         self.architectures = sorted({plain_architecture(name) for name in args.architecture or ()})
-        served = [name for name in self.homes.architectures if name != FALLBACK]
+        served = [name for name in self.parts.architectures if name != FALLBACK]
         if unknown := sorted(set(self.architectures) - set(served)):
             raise InputError(f"{args.library}: has no library for {', '.join(unknown)}. It serves {', '.join(served)}.")
         self.earlier, self.source = AppliedFolder.load(self.folder), AppliedFolder.load(args.library)
@@ -96,7 +98,7 @@ class _ApplyCommand:
         is_current = self.earlier and self.earlier.replacing is None and not self.earlier.changed_in_install()
         finished = update.finish(draft, known=set(own or ()) if is_current else set())
         tables = with_true_service(
-            [*merged, *finished.tables], finished.built.library, self.homes, self.target, args.workspace
+            [*merged, *finished.tables], finished.built.library, self.parts, self.target, args.workspace
         )
         notes += self._unused_options(inputs, update)
         files.write_atomically(draft / RECORD, record.dumps(update.lines))
@@ -164,11 +166,11 @@ class _ApplyCommand:
         if not inputs.partials:
             return []
         args, faults, settings = self.args, Faults(), merge_settings(self.args)
-        partials = with_their_hardware(inputs.partials, self.homes, self.target, faults, self.notes)
+        partials = with_their_hardware(inputs.partials, self.parts, self.target, faults, self.notes)
         faults.raise_any()
         custom_kernels = CustomKernels.find(args.custom_kernels, args.results[0])
-        applier = Applier(self.homes, self.target, custom_kernels, settings)
-        tables = update.add_partials(applier, tunings_of(partials, self.target), custom_kernels, self.architectures)
+        context = Context(settings=settings, target_name=self.target.name, custom_kernels=custom_kernels)
+        tables = update.add_partials(self.parts, tunings_of(partials, self.target), context, self.architectures)
         self.notes += notes_on_gaps(gap for each in tables for gap in each.gaps)
         entries = (entry for each in tables for entry in each.change.entries)
         self.notes += notes_on_reuse([settings], [entry.given_up for entry in entries if entry.given_up is not None])

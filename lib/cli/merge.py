@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,24 +15,18 @@ from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings, read_partials, source_settings
 from tunemerge.cli.staging import Output, Staging
 from tunemerge.logic import tree
-from tunemerge.measurements.benchmark_data import with_data_beside
-from tunemerge.measurements.calibration import weigh
 from tunemerge.measurements.machines import Machines, Overlap
-from tunemerge.measurements.noise import Factor, Noise
-from tunemerge.merge import judge
+from tunemerge.measurements.noise import Noise
+from tunemerge.merge import Context, Merged, merge_all, merge_rivals, notes_on_all
 from tunemerge.merging.contest import Decision
-from tunemerge.merging.draft import Merged, draft_pair
-from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import WINNING, Outcome, Served
-from tunemerge.merging.neighbours import Surroundings, rival_groups
+from tunemerge.merging.neighbours import rival_groups
 from tunemerge.merging.pairing import Pair, pair, pair_with
 from tunemerge.merging.prune import prune
-from tunemerge.merging.reuse import notes_on_reuse
-from tunemerge.merging.runs import Gap, notes_on_gaps
+from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.registry import target_for
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
@@ -88,16 +82,7 @@ class _FileOutcome(NamedTuple):
     gaps: list[tuple[Gap, str]]
     losses_by_reuse: list[float]
     noise: Noise
-    overlap: Overlap = Overlap()
-
-
-class _Rivals(NamedTuple):
-    pairs: list[Pair]
-    surroundings: Surroundings
-
-
-_Pooled = Mapping[str, Mapping[str, Factor]]  # by file and partial
-_Merge = Callable[[Collection[str], _Pooled, _Rivals], list[_FileOutcome]]
+    overlap: Overlap
 
 
 def run(args: Namespace) -> None:
@@ -111,10 +96,11 @@ def run(args: Namespace) -> None:
     fatal, bad_input = Faults(), Faults()
     with Output(args.output, args.base, may_be_file=os.path.isfile(args.base)) as output:
         base, pairs = _find_pairs(args, output, fatal, bad_input)
-        groups = list(_rivals(base, pairs, CustomKernels.find(args.custom_kernels, args.base)))
-        results = _merge_all(
-            groups, Machines.of(pairs), partial(_merge_rivals, settings, output.draft(), args.verbosity), fatal
+        custom_kernels = CustomKernels.find(args.custom_kernels, args.base)
+        context = Context(
+            settings=settings, neighbours=base, custom_kernels=custom_kernels, machines=Machines.of(pairs)
         )
+        results = merge_all(rival_groups(pairs), context, partial(_in_processes, output.draft(), args.verbosity, fatal))
         bad_input.messages += [fault for result in results for fault in result.skipped]
         if args.on_bad_input == "stop":
             fatal.messages += bad_input.messages
@@ -125,34 +111,11 @@ def run(args: Namespace) -> None:
         for line in result.lines:
             print(line)
     total = _Totals.total([result.done for result in results])
-    tell("note", notes_on_gaps(gap for result in results for gap in result.gaps))
-    tell("note", notes_on_reuse([settings], [loss for result in results for loss in result.losses_by_reuse]))
-    tell("note", Noise.joined([result.noise for result in results]).notes())
-    tell("note", [*(note for result in results for note in result.notes), *total.concerns()])
+    tell(
+        "note",
+        [*notes_on_all(results, settings), *(note for each in results for note in each.notes), *total.concerns()],
+    )
     print(f"{counted(len(results), 'file')}: {total}")
-
-
-def _merge_all(groups: list[_Rivals], machines: Machines, merge: _Merge, fatal: Faults) -> list[_FileOutcome]:
-    def run_all(own: list[_Rivals], pooled: _Pooled) -> dict[str, _FileOutcome]:
-        weight = sum(each.size for group in own for each in group.pairs)
-        by_group = run_each(partial(merge, machines.paths, pooled), own, weight, "merging", fatal)
-        return {result.path: result for _, found in by_group for result in found}
-
-    results = run_all(groups, {})
-    pooled = machines.factors({path: result.overlap for path, result in results.items() if path in machines.paths})
-    results |= run_all([group for group in groups if any(each.path in pooled for each in group.pairs)], pooled)
-    return [results[path] for path in sorted(results)]
-
-
-def _rivals(base: list[tree.LogicFile], pairs: list[Pair], custom_kernels: CustomKernels) -> Iterator[_Rivals]:
-    headers = [*(file.header for file in base), *(each.header for each in pairs)]
-    targets = {
-        dialect: target_for(*(header for header in headers if header.dialect == dialect))
-        for dialect in {each.header.dialect for each in pairs}
-    }
-    for group in rival_groups(pairs):
-        header = group[0].header
-        yield _Rivals(group, Surroundings(targets[header.dialect].name, custom_kernels).among(base, header))
 
 
 def _find_pairs(
@@ -200,29 +163,20 @@ def _is_a_tuning_run(output: str, sources: list[str]) -> bool:
     return folder.name == "3_LibraryLogic" or any(any(folder.glob(pattern)) for pattern in stages)
 
 
-def _merge_rivals(
-    settings: MergeSettings,
-    output: Staging,
-    verbosity: int,
-    need_overlap: Collection[str],
-    pooled: _Pooled,
-    rivals: _Rivals,
-) -> list[_FileOutcome]:
-    faults = Faults()
-    drafts = []
-    for each in rivals.pairs:
-        with faults.collect():
-            weighing = partial(weigh, pooled=pooled.get(each.path, {}))
-            drafts.append(draft_pair(each, settings, with_data=with_data_beside, weigh=weighing))
+def _in_processes(
+    output: Staging, verbosity: int, faults: Faults, groups: Sequence[list[Pair]], context: Context
+) -> Iterator[_FileOutcome]:
+    weight = sum(each.size for pairs in groups for each in pairs)
+    jobs = [(pairs, context.among(pairs)) for pairs in groups]  # so that a process is not sent the whole tree
+    for _, outcomes in run_each(partial(_merge_and_save, output, verbosity), jobs, weight, "merging", faults):
+        yield from outcomes
+
+
+def _merge_and_save(output: Staging, verbosity: int, job: tuple[list[Pair], Context]) -> list[_FileOutcome]:
+    (pairs, context), faults = job, Faults()
+    results = merge_rivals(pairs, context, faults)
     faults.raise_any()
-    judge(drafts, rivals.surroundings)
-    results = []
-    for each, draft in zip(rivals.pairs, drafts, strict=True):
-        result = _save(each, draft.finish(), output, verbosity)
-        results.append(
-            result._replace(overlap=Overlap.of(draft.weighed, settings)) if each.path in need_overlap else result
-        )
-    return results
+    return [_save(each, merged, output, verbosity) for each, merged in zip(pairs, results, strict=True)]
 
 
 def _save(each: Pair, merged: Merged, output: Staging, verbosity: int) -> _FileOutcome:
@@ -243,8 +197,17 @@ def _save(each: Pair, merged: Merged, output: Staging, verbosity: int) -> _FileO
     if verbosity:
         lines.append(f"{each.path}: {done}" if each.base else f"{each.path} (new): {done}")
         lines += [_spell(decision) for decision in merged.decisions if verbosity > 1 or decision.type_clashes]
-    faults = [fault for found in merged.skipped.values() for fault in found]
-    return _FileOutcome(each.path, done, lines, faults, merged.notes, merged.gaps, merged.losses_by_reuse, merged.noise)
+    return _FileOutcome(
+        each.path,
+        done,
+        lines,
+        merged.faults,
+        merged.notes,
+        merged.gaps,
+        merged.losses_by_reuse,
+        merged.noise,
+        merged.overlap,
+    )
 
 
 def _spell(decision: Decision) -> str:

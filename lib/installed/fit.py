@@ -16,11 +16,12 @@ from tunemerge.installed.install import Install
 from tunemerge.installed.match import match
 from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.recognise import BuiltAs
-from tunemerge.installed.refit import Fitting, LogicChange, Refit, all_held
+from tunemerge.installed.refit import Fitting, Refit, TableChange, all_held
 from tunemerge.library import file_names, reader
 from tunemerge.logic.headers import header_key
 from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import Logic
+from tunemerge.logic.table import Table
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.bans import Bans
 from tunemerge.merging.ledger import Fitted
@@ -75,7 +76,7 @@ def fit(
         for name in names:
             changes[name].append(versions)
         if not names and versions.new:
-            results[versions] = all_held(versions.new.path, versions.new.load())
+            results[versions] = all_held(versions.new.path, Table.of(versions.new.load()))
 
     parts = {name: _PartAndLogic(install.files[name], []) for name in sorted(changes)}
     for file in old.values():
@@ -124,8 +125,10 @@ def _apply(refit: Refit, versions: _OldAndNew, indices: _Indices, bans: Mapping[
     path, empty = versions.file.path, Logic(header=versions.file.header)
     new = replace(versions.new.load(), header=empty.header) if versions.new else empty
     if versions.old and path in indices:
-        return refit.apply(LogicChange(path, versions.old.load(), indices[path], new, bans.get(path, Bans())))
-    return refit.apply(LogicChange(path, empty, [], new))
+        return refit.apply(
+            TableChange(path, Table.of(versions.old.load()), indices[path], Table.of(new), bans.get(path, Bans()))
+        )
+    return refit.apply(TableChange(path, Table.of(empty), [], Table.of(new)))
 
 
 def _changed_files(

@@ -22,8 +22,9 @@ from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.nodes import TableRow
 from tunemerge.library.reader import Library, read_library
 from tunemerge.library.symbols import CodeObjects, has_code_objects
-from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import Header, Logic, Row
+from tunemerge.logic.kernels import Kernel, first_positions
+from tunemerge.logic.model import Header, Row
+from tunemerge.logic.table import Table
 from tunemerge.merging.bans import Bans
 from tunemerge.merging.ledger import Fitted
 from tunemerge.runtime.calls import call_for
@@ -93,41 +94,40 @@ def _chosen(library: Library, call: Call, sizes: Sequence[Size]) -> dict[Size, i
     return {size: choice.index for size, choice in zip(sizes, choices, strict=True) if choice.index is not None}
 
 
-class LogicChange(NamedTuple):
-    """The change to one logic file. A file that comes or goes has empty logic on the other side."""
+class TableChange(NamedTuple):
+    """The change to one table. A file that comes or goes has an empty table on the other side."""
 
     path: str
-    old: Logic
+    old: Table
     old_indices: Sequence[int]  # the installed index of each old solution
-    new: Logic
+    new: Table
     bans: Bans = Bans()
 
 
-class _IndexedLogic:
-    """A logic file before or after a change."""
+class _IndexedTable:
+    """A table before or after a change."""
 
-    def __init__(self, logic: Logic, indices: Mapping[int, int]) -> None:
-        self.logic = logic
-        self.kernels = kernels_of(logic)
+    def __init__(self, table: Table, indices: Mapping[int, int]) -> None:
+        self.table, self.kernels = table, table.kernels
         self.indices = dict(indices)  # by position, for the solutions that the library has
         self.rows: dict[Size, list[Row]] = defaultdict(list)  # of the sizes that `look_at` was given
-        length = logic.header.size_length
-        self._sizes = [row.size[:length] for row in logic.rows]
+        length = table.header.size_length
+        self._sizes = [row.size[:length] for row in table.rows]
 
     def look_at(self, sizes: Set[Size]) -> None:
-        for size, row in zip(self._sizes, self.logic.rows, strict=True):
+        for size, row in zip(self._sizes, self.table.rows, strict=True):
             if size in sizes:
                 self.rows[size].append(row)
 
     def positions_in_use(self) -> Collection[int]:
-        if self.logic.header.kind in TABLE_KINDS:
-            return sorted({row.position for row in self.logic.rows})
+        if self.table.header.kind in TABLE_KINDS:
+            return sorted({row.position for row in self.table.rows})
         return range(len(self.kernels))
 
     def entries(self) -> Counter[tuple[Size, int | None, str]]:
         """What the library would say: the size, the index and the speed of each row."""
-        indices = map(self.indices.get, map(attrgetter("position"), self.logic.rows))
-        speeds = map(repr, map(attrgetter("efficiency"), self.logic.rows))
+        indices = map(self.indices.get, map(attrgetter("position"), self.table.rows))
+        speeds = map(repr, map(attrgetter("efficiency"), self.table.rows))
         return Counter(zip(self._sizes, indices, speeds, strict=True))
 
     def tuning(self, size: Size) -> Counter[tuple[str, str]]:
@@ -165,9 +165,9 @@ class Refit:
         self.added: dict[int, bytes] = {}  # the packed records of new solutions, by index
         self.removed: set[int] = set()  # the solutions that go, which no table may name any more
 
-    def apply(self, change: LogicChange) -> Fitted:
+    def apply(self, change: TableChange) -> Fitted:
         header = change.new.header
-        old, new = _IndexedLogic(change.old, dict(enumerate(change.old_indices))), _IndexedLogic(change.new, {})
+        old, new = _IndexedTable(change.old, dict(enumerate(change.old_indices))), _IndexedTable(change.new, {})
         kinds = self.places.rows_by_kind(header, self._target)
         editor = None
         if kinds and header.kind not in MODEL_KINDS:
@@ -184,23 +184,23 @@ class Refit:
         elif editor:
             editor.replace_listed(list(old.indices.values()), list(new.indices.values()))
         waiting = [new.kernels[position].id for position in new.positions_in_use() if position not in new.indices]
-        if old.logic.model != new.logic.model:
+        if old.table.home.model != new.table.home.model:
             waiting.append(f"the retrained {header.kind}")
         return Fitted(change.path, live, held, reused, waiting)
 
-    def _take_out_banned(self, bans: Bans, old: _IndexedLogic, held: list[Size], editor: TableEditor) -> None:
+    def _take_out_banned(self, bans: Bans, old: _IndexedTable, held: list[Size], editor: TableEditor) -> None:
         """Removes the banned kernels' rows from the held sizes. The other sizes have lost them already."""
         positions = bans.reasons(old.kernels, bans.hits(old.kernels))
         self._banned.update(old.indices[position] for position in positions)
         left = [(size, row) for size in held for row in old.rows[size] if row.position in positions]
         if left:
             editor.replace_rows([editor.row(size, old.indices[row.position], row.efficiency) for size, row in left], [])
-        header = old.logic.header
+        header = old.table.header
         if header.size_length == len(nodes.SIZE_PROPERTIES):
-            sizes = {row.size[: header.size_length] for row in old.logic.rows if row.position in positions}
+            sizes = {row.size[: header.size_length] for row in old.table.rows if row.position in positions}
             self._sizes_of_banned.append((header, sorted(sizes)))
 
-    def _give_indices(self, old: _IndexedLogic, new: _IndexedLogic, may_add: bool) -> int:
+    def _give_indices(self, old: _IndexedTable, new: _IndexedTable, may_add: bool) -> int:
         """Lets each solution keep its index, or gives it one if its kernel is installed. Returns how many got one."""
         old_positions = first_positions(old.kernels)
         reused = 0
@@ -254,7 +254,7 @@ class Refit:
         return pack(root)
 
 
-def _edit_table(editor: TableEditor | None, old: _IndexedLogic, new: _IndexedLogic) -> tuple[list[Size], list[Size]]:
+def _edit_table(editor: TableEditor | None, old: _IndexedTable, new: _IndexedTable) -> tuple[list[Size], list[Size]]:
     """Changes each size whole or not at all. Returns the sizes whose new tuning is live, and those that are held."""
     differing = {size for (size, _, _), _ in old.entries().items() ^ new.entries().items()}
     old.look_at(differing)
@@ -345,7 +345,7 @@ class Fitting:
         self.digests[name] = files.digest(data)
 
 
-def all_held(path: str, logic: Logic) -> Fitted:
-    """The result for logic that the library has no place for."""
-    sizes = sorted({row.size[: logic.header.size_length] for row in logic.rows})
-    return Fitted(path, [], sizes, 0, [kernel.id for kernel in kernels_of(logic)])
+def all_held(path: str, table: Table) -> Fitted:
+    """The result for a table that the library has no place for."""
+    sizes = sorted({row.size[: table.header.size_length] for row in table.rows})
+    return Fitted(path, [], sizes, 0, [kernel.id for kernel in table.kernels])

@@ -1,7 +1,7 @@
 """A file's solutions as kernels: when two are one, and what each needs of a call."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import filterfalse
 from typing import Any, NamedTuple
@@ -159,6 +159,10 @@ def needs(solution: Solution, header: Header) -> Needs:
 
 
 class Kernel:
+    """A solution, with the facts by which it is compared. Each is worked out once."""
+
+    record: bytes | None = None  # packed, where it is known only from an installed library
+
     def __init__(self, solution: Solution, header: Header) -> None:
         self.solution = solution
         self.header = header
@@ -203,5 +207,5 @@ def kernels_of(logic: Logic) -> list[Kernel]:
     return [Kernel(solution, logic.header) for solution in logic.solutions]
 
 
-def first_positions(kernels: list[Kernel]) -> dict[Identity, int]:
+def first_positions(kernels: Sequence[Kernel]) -> dict[Identity, int]:
     return {kernels[position].identity: position for position in reversed(range(len(kernels)))}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -10,7 +10,9 @@ from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.logic.model import Logic
 from tunemerge.merging.partials import Partial
 from tunemerge.merging.runs import LOGIC_FOLDER, BenchmarkRun, Gap
+from tunemerge.merging.screening import ReadPair
 from tunemerge.util import files
+from tunemerge.util.digests import File
 
 _DATA_FOLDER = "2_BenchmarkData"
 _GROUP_FILE = re.compile(r"(?P<problem>.+)_\d+(?:_CSVWinner)?\.(?:csv|yaml)", re.IGNORECASE)
@@ -44,7 +46,29 @@ def data_label(partial: str, location: str) -> str:
     return os.path.join(run, _DATA_FOLDER, os.path.basename(location))
 
 
-def with_data(partial: Partial, base: Logic, paths: Sequence[str] | None) -> Partial:
+def with_benchmark_data(read: ReadPair, data: Mapping[str, Sequence[File]] | None) -> ReadPair:
+    """Gives each partial what its run measured. Without a list of each one's files, they are looked for beside it."""
+    partials = []
+    for partial in read.partials:
+        home = read.base.home if read.base else partial.logic
+        if partial.held:
+            partials.append(partial)
+        elif data is None:
+            partials.append(with_data_beside(partial, home))
+        else:
+            own = data.get(partial.source)
+            partials.append(_with_data(partial, home, None if own is None else [file.location for file in own]))
+            for file in own or ():  # they are read piece by piece, so only now is it known what was read
+                file.require(files.file_digest(file.location))
+    return replace(read, partials=partials)
+
+
+def with_data_beside(partial: Partial, base: Logic) -> Partial:
+    """Gives a partial the data of the run in whose folder it was loaded."""
+    return partial if partial.run or partial.gap else _with_data(partial, base, find_data(partial.logic.path))
+
+
+def _with_data(partial: Partial, base: Logic, paths: Sequence[str] | None) -> Partial:
     """The partial with its `run` or its `gap`. `paths` is what `find_data` gave."""
     header = partial.logic.header
     if paths is None or header.kind not in TABLE_KINDS or header.kind == Kind.RANGE or not partial.logic.rows:
@@ -55,8 +79,3 @@ def with_data(partial: Partial, base: Logic, paths: Sequence[str] | None) -> Par
 
     found = read_run(paths, partial.logic, base)
     return partial.with_run(found) if isinstance(found, BenchmarkRun) else replace(partial, gap=found)
-
-
-def with_data_beside(partial: Partial, base: Logic) -> Partial:
-    """For a partial that was loaded from the place where its run left it."""
-    return partial if partial.run or partial.gap else with_data(partial, base, find_data(partial.logic.path))

@@ -1,7 +1,7 @@
 """Rule 9 for one file: each partial's correction and, with a history, the median figure of each kernel."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from statistics import median
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from tunemerge.gemm.kind import TABLE_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Row, is_measured
+from tunemerge.measurements.history import Key, Memory, Recaller, Remembered
 from tunemerge.measurements.noise import (
     Corrected,
     Factor,
@@ -20,14 +21,14 @@ from tunemerge.measurements.noise import (
     Noise,
     calibrate,
     differences,
-    is_same_unit,
     margin_for,
 )
+from tunemerge.measurements.units import is_same_unit
 from tunemerge.merging.evidence import MergeSettings
+from tunemerge.merging.offers import Evidence, Median
 from tunemerge.merging.partials import Correction, KernelsOfMerge, Partial
-from tunemerge.util.frozen import EMPTY
+from tunemerge.merging.screening import Screened
 
-Key = tuple[Size, str]  # a size as its rows compete, and a kernel's id
 _ByPosition = Sequence[Kernel] | Mapping[int, Kernel]
 _ROUNDING = 1e-5  # a corrected figure is stored with six digits
 _Figures = dict[Key, list[float]]
@@ -56,14 +57,14 @@ class Readings:
             offers.update(row.size[:length] for row in base_rows)
             rows = {each: tuple(row for row in own if offers[row.size[:length]] > 1) for each, own in rows.items()}
         if only_shared and not runs:  # a run may have timed any kernel
-            parties = Counter(_ids(base_rows, kernels.in_base))
+            parties = Counter(_ids(base_rows, base.kernels))
             parties.update(name for each, own in rows.items() for name in _ids(own, kernels.of(each)))
-            base_rows = list(_with_shared_kernels(base_rows, kernels.in_base, parties))
+            base_rows = list(_with_shared_kernels(base_rows, base.kernels, parties))
             rows = {each: _with_shared_kernels(own, kernels.of(each), parties) for each, own in rows.items()}
         self.kernels: dict[Key, Kernel] = {}
         self.stored: dict[Key, list[float]] = {}  # the base's figures
         for row in base_rows:
-            size, kernel = row.size[:length], kernels.in_base[row.position]
+            size, kernel = row.size[:length], base.kernels[row.position]
             self.kernels[size, kernel.id] = kernel
             if is_measured(row.efficiency):
                 self.stored.setdefault((size, kernel.id), []).append(row.efficiency)
@@ -124,27 +125,11 @@ def _with_shared_kernels(rows: Sequence[Row], kernels: _ByPosition, parties: Cou
     return tuple(row for row in rows if parties[kernels[row.position].id] > 1)
 
 
-class Remembered(NamedTuple):
-    value: float  # as its source gave it
-    figure: float  # in the file's unit, and corrected; 0 where that unit was not known
-    is_held: bool = False
-
-
-class Median(NamedTuple):
-    figure: float
-    measurements: int
-
-
-Memory = Mapping[Key, Sequence[Remembered]]
-Recall = Callable[[Collection[Key]], Memory]
-
-
-class Weighed(Struct, frozen=True):
-    """The partials of a file as they take part, and the figures that stand in for those of rows."""
+class Calibrated(Struct, frozen=True):
+    """The partials of a file as they take part, and what is known of them besides their figures."""
 
     partials: list[Partial]
-    medians: Mapping[Key, Median] = {}
-    margin: float = 0  # a lead up to this fraction may be luck, by the noise that the history shows
+    evidence: Evidence
     noise: Noise = Noise()
     readings: Readings | None = None
     given: list[Partial] = []  # `partials` before any correction, which is how `readings` knows them
@@ -153,30 +138,21 @@ class Weighed(Struct, frozen=True):
     settled: list[str] = []  # the partials that share enough sizes with those
 
 
-Weigh = Callable[[KernelsOfMerge, list[Partial], MergeSettings], Weighed]
-
-
-def as_they_are(_kernels: KernelsOfMerge, partials: list[Partial], _settings: MergeSettings) -> Weighed:
-    return Weighed(partials)
-
-
-def weigh(
-    kernels: KernelsOfMerge,
-    partials: list[Partial],
-    settings: MergeSettings,
-    *,
-    pooled: Mapping[str, Factor] = EMPTY,
-    recall: Recall | None = None,
-) -> Weighed:
+def calibrate_partials(
+    screened: Screened, settings: MergeSettings, pooled: Mapping[str, Factor], recaller: Recaller
+) -> Calibrated:
     """`pooled` has, by a partial's name, the factor that all the files of its machine give together.
 
     A forced partial is taken on trust: it is not corrected, and no other is corrected by it.
     """
+    partials, header, has_history = screened.partials, screened.base.header, recaller.past is not None
     compared = compared_partials(partials, settings)
-    if kernels.base.header.kind not in TABLE_KINDS or not (compared or recall):
-        return Weighed(partials)
-    readings = Readings(kernels, partials if recall else compared, settings.trim, only_shared=not recall)
-    memory = recall(readings.kernels) if recall else {}
+    if header.kind not in TABLE_KINDS or not (compared or has_history):
+        return Calibrated(partials, Evidence(partials, header.size_length))
+    readings = Readings(
+        screened.kernels, partials if has_history else compared, settings.trim, only_shared=not has_history
+    )
+    memory = recaller.recall(readings.kernels) if has_history else {}
     earlier = _earlier_figures(readings, memory)
     shared = readings.shared(earlier)
     standard = {key: median(earlier[key]) for key in shared if key in earlier}
@@ -187,7 +163,7 @@ def weigh(
         factor = factors[partial] if partial in settled else pooled.get(partial.source, factors.get(partial))
         if factor and factor.value != 1 and len(readings.copied[partial]) < len(partial.logic.rows):
             corrections[partial] = factor
-    tonight = _tonights_figures(readings, corrections, readings.kernels if recall else shared)
+    tonight = _tonights_figures(readings, corrections, readings.kernels if has_history else shared)
     apart = {key: list(differences(earlier.get(key, ()), figures)) for key, figures in tonight.items()}
     told = {each: Corrected(each.source, factor.value, factor.sizes) for each, factor in corrections.items()}
 
@@ -195,10 +171,12 @@ def weigh(
         factor, copied = corrections[partial], frozenset(readings.copied[partial])
         return replace(partial, correction=Correction(factor.value, told[partial].remark, factor.margin, copied))
 
-    return Weighed(
-        partials=[corrected(each) if each in corrections else each for each in partials],
-        medians=_medians(readings, memory, earlier, tonight) if recall else {},
-        margin=margin_for([each for key in memory for each in apart.get(key, ())]),
+    taking_part = [corrected(each) if each in corrections else each for each in partials]
+    medians = _medians(readings, memory, earlier, tonight) if has_history else {}
+    margin = margin_for([each for key in memory for each in apart.get(key, ())])
+    return Calibrated(
+        partials=taking_part,
+        evidence=Evidence(taking_part, header.size_length, medians, margin),
         noise=Noise(list(told.values()), sorted(chain(*apart.values(), *map(_between_repeats, compared)))),
         readings=readings,
         given=partials,

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from tunemerge.gemm.datatypes import TENSILE, TENSILELITE
 from tunemerge.gemm.problem import problem_key, resolve
 from tunemerge.gemm.size import Size, spell_size
 from tunemerge.logic.kernels import canonical
 from tunemerge.logic.model import DEFAULT_METRIC, Header, is_measured
-from tunemerge.measurements.calibration import Key, Memory, Remembered
 from tunemerge.merging.holds import Hold
 from tunemerge.util import cache as caching
 from tunemerge.util import files
@@ -104,21 +104,44 @@ def add_to(folder: str, new_files: Iterable[Path]) -> None:
             files.write_atomically(Path(folder, path.name), path.read_bytes(), durable=True)
 
 
+Key = tuple[Size, str]  # a size as its rows compete, and a kernel's id
+
+
+class Remembered(NamedTuple):
+    value: float  # as its source gave it
+    figure: float  # in the file's unit, and corrected; 0 where that unit was not known
+    is_held: bool = False
+
+
+Memory = Mapping[Key, Sequence[Remembered]]
+
+
+class Past(Struct, frozen=True):
+    """All that a history adds to what the merge of one file depends on."""
+
+    topic: Topic
+    history: list[File]  # the files of that topic
+    holds: dict[int, Hold]  # those that fit the file, by their number
+    runs: dict[str, tuple[str, str]]  # by partial, its source and its run as the history will have them
+    place: str = ""  # the working directory, where that decides what a hold covers
+
+
 class _BundleKey(caching.Key, frozen=True):
     digests: list[str]
 
 
 class Recaller:
-    """For one logic file. It also finds out which files are bad, and which holds have an effect."""
+    """Reads the past of one logic file. It also finds out which files are bad, and which holds have an effect."""
 
-    def __init__(
-        self, history: Sequence[File], holds: Mapping[int, Hold], size_length: int, store: caching.Cache | None = None
-    ) -> None:
-        """`history` has the files of its topic, and `holds` those that fit it, by their number."""
-        self._history, self._holds, self._length = history, holds, size_length
-        self._cache = store
+    def __init__(self, past: Past | None, size_length: int, store: caching.Cache | None = None) -> None:
+        self.past, self._length, self._cache = past, size_length, store
+        self._history, self._holds = (past.history, past.holds) if past else ([], {})
         self.faults = Faults()
         self.holds_used: set[int] = set()
+
+    @property
+    def skipped(self) -> dict[str, list[str]]:
+        return {"the history": self.faults.messages} if self.faults.messages else {}
 
     def recall(self, keys: Collection[Key]) -> Memory:
         from tunemerge.measurements.history_files import Wanted, find  # PyArrow is slow to import

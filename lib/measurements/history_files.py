@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from tunemerge.gemm.size import Size, spell_size
 from tunemerge.logic.model import Header
-from tunemerge.measurements.calibration import Key, Reading, Readings, Weighed
-from tunemerge.measurements.history import Listing, Topic, topic_in
+from tunemerge.measurements.calibration import Calibrated, Reading, Readings
+from tunemerge.measurements.history import Key, Listing, Past, Topic, topic_in
 from tunemerge.merging.partials import Partial
 from tunemerge.merging.runs import Timings
 from tunemerge.util import files
@@ -191,18 +191,21 @@ def _texts(array: Any) -> Texts:
     return Texts(array.dictionary.to_pylist(), _numbers(array.indices, np.int32))
 
 
-def new_files(weighed: Weighed, topic: Topic, runs: Mapping[str, tuple[str, str]]) -> dict[str, bytes]:
-    """By name. `runs` has, for each partial that may be remembered, its source and its run as the history has them."""
-    readings = weighed.readings
+def new_files(calibrated: Calibrated, past: Past) -> dict[str, bytes]:
+    """What a merge has learnt from its partials, as files for the history, by name."""
+    topic, runs = past.topic, past.runs
+    readings = calibrated.readings
     written: dict[str, bytes] = {}
-    seen = {(key, each.value) for key, known in weighed.memory.items() for each in known}
+    seen = {(key, each.value) for key, known in calibrated.memory.items() for each in known}
 
     def unseen(own: Mapping[Key, Reading]) -> dict[Key, Reading]:
         found = {key: each for key, each in own.items() if (key, each.value) not in seen}
         seen.update((key, each.value) for key, each in found.items())
         return found
 
-    for given, partial in sorted(zip(weighed.given, weighed.partials, strict=False), key=lambda both: both[0].source):
+    for given, partial in sorted(
+        zip(calibrated.given, calibrated.partials, strict=False), key=lambda both: both[0].source
+    ):
         if readings and given in readings.of and partial.source in runs:
             source, run = runs[partial.source]
             timed = readings.timed[given]

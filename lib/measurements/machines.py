@@ -8,14 +8,15 @@ from msgspec import Struct
 
 from tunemerge.gemm.kind import TABLE_KINDS
 from tunemerge.gemm.size import Size
-from tunemerge.measurements.calibration import Weighed, compared_partials, measured_by
+from tunemerge.measurements.calibration import Calibrated, compared_partials, measured_by
 from tunemerge.measurements.noise import Factor, Measured, calibrate
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.folders import folders_of, shared_depth
-from tunemerge.merging.pairing import Pair
+from tunemerge.merging.pairing import Unread
 from tunemerge.merging.runs import LOGIC_FOLDER
 
 Machine = tuple[str, str, int]  # a folder, with the architecture and the CU count of its files
+Pooled = Mapping[str, Mapping[str, Factor]]  # by file and partial, the correction that all files together give
 _Listed = list[tuple[Size, str, float]]
 
 
@@ -28,18 +29,18 @@ class Overlap(Struct, frozen=True):
     settled: list[str] = []  # the partials that this file alone holds against its base
 
     @classmethod
-    def of(cls, weighed: Weighed, settings: MergeSettings) -> "Overlap":
-        if (readings := weighed.readings) is None:
+    def of(cls, calibrated: Calibrated, settings: MergeSettings) -> "Overlap":
+        if (readings := calibrated.readings) is None:
             return cls()
-        shared = readings.shared(weighed.earlier)
+        shared = readings.shared(calibrated.earlier)
         measured = {
-            each.source: measured_by(each, readings, shared) for each in compared_partials(weighed.given, settings)
+            each.source: measured_by(each, readings, shared) for each in compared_partials(calibrated.given, settings)
         }
         return cls(
-            base=[(*key, figure) for key, figure in weighed.earlier.items()],
+            base=[(*key, figure) for key, figure in calibrated.earlier.items()],
             partials={name: [(*key, figure) for key, figure in own.figures.items()] for name, own in measured.items()},
             copies={name: own.copies for name, own in measured.items()},
-            settled=weighed.settled,
+            settled=calibrated.settled,
         )
 
 
@@ -61,7 +62,7 @@ class Machines(Struct, frozen=True):
     paths: frozenset[str] = frozenset()  # of the files that have such a partial
 
     @classmethod
-    def of(cls, pairs: Iterable[Pair]) -> "Machines":
+    def of(cls, pairs: Iterable[Unread]) -> "Machines":
         by_machine = defaultdict(list)
         for pair in pairs:
             for each in pair.partials if pair.header.kind in TABLE_KINDS else ():
@@ -74,8 +75,9 @@ class Machines(Struct, frozen=True):
             frozenset(path for own in machines.values() for path, _ in own),
         )
 
-    def factors(self, overlaps: Mapping[str, Overlap]) -> dict[str, dict[str, Factor]]:
+    def factors(self, overlaps: Mapping[str, Overlap]) -> Pooled:
         """By file and by partial, the corrections that the file alone could not give. `overlaps` is by file too."""
+        overlaps = dict(sorted(overlaps.items()))
         base = {((path, size), kernel): figure for path, own in overlaps.items() for size, kernel, figure in own.base}
         figures: dict[Machine, dict[tuple[object, str], float]] = defaultdict(dict)
         copies: Counter[Machine] = Counter()

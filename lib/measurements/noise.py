@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from tunemerge.measurements.units import is_same_unit
 from tunemerge.merging.ledger import Entry, MadeRemark, Remark
-from tunemerge.merging.partials import UNIT_RATIO
 from tunemerge.util.wording import counted, first_few, listed
 
 MIN_SIZES = 5
@@ -48,10 +48,6 @@ class Factor(Struct, frozen=True):
 class _Shift(NamedTuple):
     factor: float = 1.0
     margin: float = 0.0
-
-
-def is_same_unit(first: float, second: float) -> bool:
-    return first <= second * UNIT_RATIO and second <= first * UNIT_RATIO
 
 
 def calibrate(sources: Mapping[Name, Measured], base: Figures) -> dict[Name, Factor]:

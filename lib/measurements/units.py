@@ -1,4 +1,4 @@
-"""Bringing partials into the unit of their file, where their benchmark data shows how.
+"""The units of figures: converting a partial's where its benchmark data shows how, and refusing any that still differ.
 
 A unit is the figure for one GFLOPS. A run gives its partial's unit exactly. The base records none, so its figures tell.
 """
@@ -6,23 +6,39 @@ A unit is the figure for one GFLOPS. A run gives its partial's unit exactly. The
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from statistics import median_low
+from statistics import median, median_low
 
 from msgspec.structs import replace
 
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import Kernel, kernels_of
-from tunemerge.logic.model import Logic, Row, is_measured
+from tunemerge.logic.model import Row, is_measured
+from tunemerge.logic.table import Table
+from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import MAX_RATIO, Remark
-from tunemerge.merging.partials import UNIT_RATIO, Partial, best_speeds, speeds_of, typical_speeds
+from tunemerge.merging.partials import Partial
 from tunemerge.merging.runs import BenchmarkRun
+from tunemerge.merging.screening import Screened
 from tunemerge.util.wording import counted, listed
 
+UNIT_RATIO = 10  # figures that lie further apart, at the median, are in different units
 _GFLOPS = 1.0
+_Speeds = dict[Size, float]
 _SOURCES_NAMED = 2
 
 
-def in_one_unit(base: Logic, partials: Sequence[Partial]) -> list[Partial]:
+def in_one_unit(screened: Screened, settings: MergeSettings) -> Screened:
+    """Brings the partials into the unit of their file, and leaves out each that stays in another."""
+    partials = _converted(screened.base, screened.partials)
+    compared = [each for each in partials if not each.held and not each.is_forced(settings)]
+    return screened._replace(partials=partials).without(_in_other_units(screened.base, compared))
+
+
+def is_same_unit(first: float, second: float) -> bool:
+    return first <= second * UNIT_RATIO and second <= first * UNIT_RATIO
+
+
+def _converted(base: Table, partials: Sequence[Partial]) -> list[Partial]:
     """A partial without data, or whose source states a scale, stays as it is."""
     runs = {each: each.run for each in partials if each.run and each.efficiency_scale is None and not each.held}
     if not runs:
@@ -70,18 +86,18 @@ def _row_speeds(partial: Partial, run: BenchmarkRun) -> dict[Row, float]:
 class _Figures:
     """Those of the base and, for other sizes, those of the partials whose unit is taken as it comes."""
 
-    def __init__(self, base: Logic, others: Sequence[Partial]) -> None:
+    def __init__(self, base: Table, others: Sequence[Partial]) -> None:
         self._base, self._length = base, base.header.size_length
-        self._in_base = best_speeds(((row.size, row.efficiency) for row in base.rows), self._length)
-        self._of_others = typical_speeds(speeds_of(each, self._length) for each in others)
-        self._others, self._kernels = others, kernels_of(base)
+        self._in_base = _best_speeds(((row.size, row.efficiency) for row in base.rows), self._length)
+        self._of_others = _typical_speeds(_speeds_of(each, self._length) for each in others)
+        self._others, self._kernels = others, base.kernels
 
     def shares_sizes(self, speeds: Mapping[Row, float]) -> bool:
         return any(row.size[: self._length] in self._in_base for row in speeds)
 
     def unit_for(self, run: BenchmarkRun, speeds: Mapping[Row, float]) -> float | None:
         """The unit in which the run's rows belong in the file. None if nothing shows it."""
-        by_size = best_speeds(((row.size, speed) for row, speed in speeds.items()), self._length)
+        by_size = _best_speeds(((row.size, speed) for row, speed in speeds.items()), self._length)
         shared = _seeming_unit(self._in_base, by_size) or _seeming_unit(self._of_others, by_size)
         if shared is None:
             alike = self._unit_of_alike_sizes(by_size)
@@ -201,3 +217,59 @@ def _spell(unit: float) -> str:
     if unit == _GFLOPS:
         return "GFLOPS"
     return f"GFLOPS / {float(f'{1 / unit:.3g}'):g}" if unit < 1 else f"GFLOPS x {float(f'{unit:.3g}'):g}"
+
+
+def _best_speeds(rows: Iterable[tuple[Size, float]], length: int) -> _Speeds:
+    speeds: _Speeds = {}
+    for size, speed in rows:
+        if is_measured(speed) and speed > speeds.get(size[:length], 0):
+            speeds[size[:length]] = speed
+    return speeds
+
+
+def _speeds_of(partial: Partial, length: int) -> _Speeds:
+    return _best_speeds(((row.size, partial.efficiency(row)) for row in partial.logic.rows), length)
+
+
+def _typical_speeds(group: Iterable[_Speeds]) -> _Speeds:
+    by_size = defaultdict(list)
+    for speeds in group:
+        for size, speed in speeds.items():
+            by_size[size].append(speed)
+    return {size: median_low(values) for size, values in by_size.items()}
+
+
+def _in_other_units(base: Table, partials: Sequence[Partial]) -> dict[Partial, list[str]]:
+    """Compares each partial with the base or, where they share no size, with the other partials."""
+    length = base.header.size_length
+    speeds = {partial: _speeds_of(partial, length) for partial in partials}
+    offered = set().union(*speeds.values())
+    known = _best_speeds(((row.size, row.efficiency) for row in base.rows if row.size[:length] in offered), length)
+    faults: dict[Partial, list[str]] = {}
+    trusted, unsettled = [], []
+    for partial, own in speeds.items():
+        if partial.efficiency_scale is not None:
+            trusted.append(own)
+        elif own.keys().isdisjoint(known):
+            unsettled.append(partial)
+        elif fault := _unit_fault(partial, own, known, base.path):
+            faults[partial] = [fault]
+        else:
+            trusted.append(own)
+    if unsettled and len(partials) > 1:
+        typical = _typical_speeds(speeds[partial] for partial in unsettled) | _typical_speeds(trusted)
+        for partial in unsettled:
+            if fault := _unit_fault(partial, speeds[partial], typical, "the other partials"):
+                faults[partial] = [fault]
+    return faults
+
+
+def _unit_fault(partial: Partial, speeds: _Speeds, reference: _Speeds, whose: str) -> str | None:
+    ratios = [speed / reference[size] for size, speed in speeds.items() if size in reference]
+    if not ratios or _agree(ratio := median(ratios)):
+        return None
+    return (
+        f"{partial.logic.path}: its efficiencies are {ratio:.3g} times those of {whose} (the median over "
+        f"{len(ratios)} shared sizes), so the units differ. Give efficiency_scale for its source, or "
+        "--efficiency-scale; 1 says that the units are the same."
+    )

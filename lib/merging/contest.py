@@ -30,8 +30,8 @@ _ONE_TRY_KINDS = (Kind.EQUALITY, Kind.RANGE)
 _SIZES_NAMED = 3
 
 
-class Decision(Struct, eq=False, gc=False):
-    """What becomes of one incoming row. Rule 4 may change it once all sizes are decided."""
+class Decision(Struct, frozen=True, eq=False, gc=False):
+    """What becomes of one incoming row."""
 
     offer: Offer
     outcome: Outcome
@@ -45,9 +45,6 @@ class Decision(Struct, eq=False, gc=False):
     captured: tuple[Size, ...] = ()  # the other tuned sizes that it takes from their kernels
     threatened: tuple[tuple[Size, Kernel], ...] = ()  # those that it takes or would take, with their kernels
     victor: Offer | None = None  # the incoming row that it lost to
-
-    def overrule(self, outcome: Outcome, reason: Reason, detail: str = "") -> None:
-        self.outcome, self.reason, self.detail, self.evicted, self.type_clashes = outcome, reason, detail, (), ()
 
     @property
     def proof(self) -> Proof | None:
@@ -199,7 +196,7 @@ def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSe
     for offer in best:
         decision = challenge(standing, offer, kind, settings)
         if decision.outcome == Outcome.REPLACED and offer in disputed:
-            decision.overrule(Outcome.UNDECIDED, Reason.DISPUTED)
+            decision = replace(decision, outcome=Outcome.UNDECIDED, reason=Reason.DISPUTED, evicted=())
         if decision.outcome in WINNING:
             evicted = set(decision.evicted)
             standing = [row for row in standing if row not in evicted] + [offer]

@@ -1,128 +1,61 @@
-"""The merge of partials into one file, while its rows are still being decided."""
+"""The merge of partials into one table, while its rows are still being decided."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.gemm.kind import TABLELESS_KINDS
+from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS
 from tunemerge.gemm.size import Size, spell_size
 from tunemerge.logic.edit import adopt
 from tunemerge.logic.headers import highest_version
-from tunemerge.logic.kernels import Identity, Kernel, first_positions, kernels_of
-from tunemerge.logic.model import Logic, Row, Solution
-from tunemerge.measurements.calibration import Weigh, as_they_are, weigh
-from tunemerge.measurements.noise import Noise
-from tunemerge.measurements.units import in_one_unit, notes_on_units
-from tunemerge.merging.bans import Bans, Hits, joined
-from tunemerge.merging.contest import Decision, best_offers, challenge, decide, disputes, ranked, stored_efficiency
+from tunemerge.logic.kernels import Identity, Kernel, first_positions
+from tunemerge.logic.model import Row
+from tunemerge.logic.table import Table
+from tunemerge.merging.contest import Decision, challenge, decide, ranked, stored_efficiency
 from tunemerge.merging.evidence import MergeSettings, Offer
-from tunemerge.merging.holds import HeldRows
-from tunemerge.merging.ledger import WINNING, Entry, Outcome, Proof, Reason
+from tunemerge.merging.ledger import WINNING, Outcome, Proof, Reason
 from tunemerge.merging.offers import Evidence, gather_offers
-from tunemerge.merging.open_rows import contested_logic, numbered
-from tunemerge.merging.open_rows import listing_of as listing_of
-from tunemerge.merging.pairing import Pair
-from tunemerge.merging.partials import KernelsOfMerge, Partial, unusable
-from tunemerge.merging.prune import remove_solutions
+from tunemerge.merging.open_rows import numbered
+from tunemerge.merging.partials import KernelsOfMerge, Partial
 from tunemerge.merging.reuse import with_fewer_kernels
-from tunemerge.merging.runs import Gap
-from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY
 from tunemerge.util.wording import counted, listed
 
 _SIZES_NAMED = 3
-_NO_BANS = Bans()
-_KEPT_BACK = (Reason.HELD, Reason.HELD_IN_BASE, Reason.BANNED)
-
-
-def notes_on_copies(base: Logic, decisions: Iterable[Decision]) -> Iterator[str]:
-    """A note on each partial that is a copy of the base's file, and may be undoing what the base did since."""
-    by_source = defaultdict(list)
-    for decision in decisions:
-        by_source[decision.offer.source].append(decision)
-    for source, own in sorted(by_source.items()):
-        shared = sum(decision.outcome == Outcome.UNCHANGED for decision in own)
-        known = sum(decision.rival is not None for decision in own)
-        if not shared or 2 * shared < known:  # a tuning run does not repeat the base's very figures
-            continue
-        taken = [each for each in own if each.outcome in WINNING and each.proof != Proof.SAME_KERNEL]
-        only_adds_to_base = shared == len(base.rows)
-        if taken and not only_adds_to_base:
-            sizes = listed([spell_size(decision.offer.size) for decision in taken], _SIZES_NAMED)
-            yield (
-                f"{source}: looks like an edited copy of a whole file, since it repeats {counted(shared, 'row')} of "
-                f"the base. It sets the kernel of {sizes}, which may bring back what the base has moved on from. "
-                "To take only the edit, give the file that it was copied from as `since` (--since OLD)."
-            )
-
-
-class Merged(Struct, frozen=True, dict=True):
-    logic: Logic
-    decisions: list[Decision]  # one for each incoming row, in order of size
-    skipped: dict[str, list[str]]  # source -> faults
-    is_touched: bool  # whether any partial brought something to merge
-    notes: list[str]
-    gaps: list[tuple[Gap, str]] = []  # the sources whose benchmark data could not be used, and why
-    noise: Noise = Noise()
-
-    @cached_property
-    def ledger(self) -> list[Entry]:
-        return [decision.entry() for decision in self.decisions]
-
-    @property
-    def losses_by_reuse(self) -> list[float]:
-        return [each.offer.given_up for each in self.decisions if each.offer.given_up is not None]
-
-    def contested(self) -> Logic:
-        """The kernels of each row that only a benchmark can settle."""
-        open_rows = (each for each, entry in zip(self.decisions, self.ledger, strict=True) if entry.needs_benchmark)
-        return contested_logic(self.logic.header, open_rows)
+_KEPT_BACK = (Reason.HELD, Reason.BANNED)
 
 
 class Draft:
-    """The merge of any number of partials into one file, while its decisions can still be changed.
-
-    Each size is decided by its own rows here. Rule 4 needs the runtime's choice, and `analysis.referee` applies it.
-    """
+    """Decides each size by its own rows. The guard, which knows the runtime's choice, may then `revise` decisions."""
 
     def __init__(
         self,
-        base: Logic,
+        path: str,
+        kernels: KernelsOfMerge,
         partials: Sequence[Partial],
+        evidence: Evidence,
         settings: MergeSettings,
-        path: str = "",
-        weigh: Weigh = weigh,
     ) -> None:
-        partials = in_one_unit(base, partials)
-        faults = unusable(base, partials, settings)
-        self.base, self.settings, self.path = base, settings, path or base.path
-        self.skipped: dict[str, list[str]] = {}
-        for partial, found in faults.items():
-            self.skipped.setdefault(partial.source, []).extend(found)
+        self.path, self.base, self.evidence, self.settings = path, kernels.base, evidence, settings
+        self.kernels = self.base.kernels
         self.doubt = ""  # why it is not known what the runtime picks
-        self.banned: Hits = {}  # the partials' kernels that were left out
-        kernels = KernelsOfMerge(base)
-        self.kernels = kernels.in_base
-        self.weighed = weigh(kernels, [partial for partial in partials if partial not in faults], settings)
-        self.partials, self.evidence = self.weighed.partials, Evidence(self.weighed, base.header.size_length)
-        self.offers, self._set_aside = gather_offers(kernels, self.partials, settings, self.evidence)
-        length = base.header.size_length if settings.trim else None
+        self._taking_part = [partial for partial in partials if not partial.held]
+        self.offers, self._set_aside = gather_offers(kernels, partials, settings, evidence)
+        length = self.base.header.size_length if settings.trim else None
         self.rivals: dict[Size, list[Offer]] = defaultdict(list)  # the base's rows of the sizes on offer
-        for number, row in enumerate(base.rows):
+        for number, row in enumerate(self.base.rows):
             if (size := row.size[:length]) in self.offers:
-                self.rivals[size].append(
-                    self.evidence.base_row(size, self.kernels[row.position], row.efficiency, number)
-                )
+                self.rivals[size].append(evidence.base_row(size, self.kernels[row.position], row.efficiency, number))
         self._decided = {size: self._decide(size, self.offers[size]) for size in sorted(self.offers)}
         if settings.reuse_within:
             self._reuse_kernels()
 
-    def raise_any(self) -> None:
-        if self.skipped:
-            raise InputError(*(fault for found in self.skipped.values() for fault in found))
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.offers) and self.base.header.kind in TABLE_KINDS
 
     def _decide(self, size: Size, offers: list[Offer]) -> tuple[Decision, ...]:
         return tuple(decide(self.rivals.get(size, []), offers, self.base.header.kind, self.settings))
@@ -133,12 +66,24 @@ class Draft:
 
         winners = [each for each in self.decisions if each.outcome in WINNING]
         changes = with_fewer_kernels(winners, self.kernels, self.settings.reuse_within, meet_base)
-        self._decided = {size: tuple(changes.get(each, each) for each in own) for size, own in self._decided.items()}
+        self.revise_all(lambda decision: changes.get(decision, decision))
 
     @property
     def decisions(self) -> list[Decision]:
-        """Of the rows that took part, in order of size."""
+        """Those on the rows that took part, in order of size."""
         return [decision for own in self._decided.values() for decision in own]
+
+    def decision_on(self, offer: Offer) -> Decision:
+        return next(each for each in self._decided[offer.size] if each.offer is offer)
+
+    def revise(self, offer: Offer, **changes: Any) -> None:
+        """Puts a changed copy in the place of the decision on an offer."""
+        own = self._decided[offer.size]
+        self._decided[offer.size] = tuple(replace(each, **changes) if each.offer is offer else each for each in own)
+
+    def revise_all(self, revised: Callable[[Decision], Decision]) -> None:
+        for size, own in self._decided.items():
+            self._decided[size] = tuple(map(revised, own))
 
     def disqualify(self, offers: Collection[Offer]) -> None:
         """Decides their sizes again without these offers, whose kernels cannot run them."""
@@ -165,159 +110,95 @@ class Draft:
                     rows.append(row)
         return [row for row in rows if row is not None]
 
-    def finish(self) -> Merged:
-        """Solutions that lose their rows stay until `prune`."""
-        base, pool, decisions = self.base, _Solutions(self.kernels), self.decisions
-        winners = [decision for decision in decisions if decision.outcome in WINNING]
+    def listed_kernels(self) -> list[Kernel]:
+        """All that the partials bring to logic that lists kernels without sizes."""
+        home = self.base.home
+        kernels = [
+            Kernel(adopt(solution, partial.logic, home), home.header)
+            for partial in self._taking_part
+            for position, solution in enumerate(partial.logic.solutions)
+            if position not in partial.banned
+        ]
+        return sorted(kernels, key=lambda kernel: (kernel.id, kernel.spelling))
+
+    def finish(self) -> tuple[Table, list[Decision]]:
+        """The merged table, and a decision on every incoming row. Kernels that lose their rows stay until `prune`."""
+        base, pool = self.base, _KernelPool(self.kernels)
+        winners = [decision for decision in self.decisions if decision.outcome in WINNING]
         rows = tuple(self.table(pool.position)) if winners else base.rows
-        for decision in winners:
-            decision.type_clashes = pool.type_clashes(decision.offer.kernel)
-        taking_part = [partial for partial in self.partials if not partial.held]
-        if base.header.kind in TABLELESS_KINDS:
-            for kernel in _all_kernels(base, taking_part):
-                pool.position(kernel)
-        logic = base
-        if winners or pool.added:
-            version = highest_version([base.header, *(partial.logic.header for partial in taking_part)])
-            header = replace(base.header, version=version)
-            logic = replace(base, header=header, solutions=(*base.solutions, *pool.added), rows=rows)
-        self._mark_held_rows_that_ship(winners)
-        set_aside = sorted(self._set_aside, key=lambda each: each.offer.source)  # so that their order never shows
-        is_touched = logic is not base or any(each.reason not in _KEPT_BACK for each in (*decisions, *set_aside))
-        in_order = sorted(set_aside + decisions, key=lambda each: each.offer.size)
-        note = f"{self.path}: it is not known whether the runtime picks every new row. {self.doubt}"
-        notes = [note] if self.doubt and winners else []
-        notes += [*notes_on_copies(base, decisions), *notes_on_units(self.path, taking_part)]
-        gaps = sorted((partial.gap, partial.source) for partial in taking_part if partial.gap)
-        return Merged(logic, in_order, self.skipped, is_touched, notes, gaps, self.weighed.noise)
+        for offer in (decision.offer for decision in winners):
+            if clashes := pool.type_clashes(offer.kernel):
+                self.revise(offer, type_clashes=clashes)
+        for kernel in self.listed_kernels() if base.header.kind in TABLELESS_KINDS else ():
+            pool.position(kernel)
+        set_aside = sorted(self._with_held_rows_that_ship(winners), key=lambda each: each.offer.source)
+        decisions = sorted(set_aside + self.decisions, key=lambda each: each.offer.size)
+        if not (winners or pool.added):
+            return base, decisions
+        version = highest_version([base.header, *(partial.logic.header for partial in self._taking_part)])
+        table = replace(
+            base, header=replace(base.header, version=version), kernels=[*base.kernels, *pool.added], rows=rows
+        )
+        if base.logic:
+            added = (numbered(kernel.solution, at) for at, kernel in enumerate(pool.added, len(base.kernels)))
+            logic = replace(base.logic, header=table.header, solutions=(*base.logic.solutions, *added), rows=rows)
+            table = replace(table, logic=logic)
+        return table, decisions
 
-    def _mark_held_rows_that_ship(self, winners: Iterable[Decision]) -> None:
-        """A hold keeps a row from coming in. It does nothing to the same row in the base."""
+    def is_touched(self, finished: Table) -> bool:
+        """Whether any partial brought something that is not held back or banned."""
+        brought = self._decided or any(each.reason not in _KEPT_BACK for each in self._set_aside)
+        return finished is not self.base or bool(brought)
+
+    def notes(self) -> Iterator[str]:
+        decisions = self.decisions
+        if self.doubt and any(decision.outcome in WINNING for decision in decisions):
+            yield f"{self.path}: it is not known whether the runtime picks every new row. {self.doubt}"
+        yield from _notes_on_copies(self.base, decisions)
+
+    def _with_held_rows_that_ship(self, winners: Iterable[Decision]) -> Iterator[Decision]:
+        """The decisions that were set aside. A hold keeps a row from coming in, and does nothing to one in the base."""
         length = self.base.header.size_length
-        held = defaultdict(list)
-        for decision in self._set_aside:
-            if decision.reason == Reason.HELD:
-                held[decision.offer.size[:length]].append(decision)
+        held = {each.offer.size[:length] for each in self._set_aside if each.reason == Reason.HELD}
         evicted = {row.number for decision in winners for row in decision.evicted}
+        staying = defaultdict(list)
         for number, row in enumerate(self.base.rows if held else ()):
-            kernel = self.kernels[row.position]
-            for decision in held.get(row.size[:length], ()):
-                if number not in evicted and kernel.is_same(decision.offer.kernel):
-                    decision.reason, decision.rival = Reason.HELD_IN_BASE, Offer(row.size, kernel, row.efficiency)
+            if row.size[:length] in held and number not in evicted:
+                staying[row.size[:length]].append(Offer(row.size, self.kernels[row.position], row.efficiency))
+        for decision in self._set_aside:
+            rows = staying.get(decision.offer.size[:length], []) if decision.reason == Reason.HELD else []
+            twin = next((row for row in reversed(rows) if row.kernel.is_same(decision.offer.kernel)), None)
+            yield replace(decision, reason=Reason.HELD_IN_BASE, rival=twin) if twin else decision
 
 
-def as_partials(incoming: Iterable[Logic | Partial]) -> list[Partial]:
-    return [each if isinstance(each, Partial) else Partial(each, each.path) for each in incoming]
-
-
-def combined(first: Logic, second: Logic, trim: bool, unable: Callable[[Draft], Collection[Offer]]) -> Logic:
-    """Two partials as one, without the rows that could never win. `unable` gives the rows that cannot run."""
-    home = empty_like([first, second])
-    draft = Draft(home, [Partial(first, ""), Partial(second, "")], MergeSettings(trim=trim), weigh=as_they_are)
-    draft.raise_any()
-    out = unable(draft)
-    kept: list[Offer] = []
-    for size in sorted(draft.offers):
-        offers = draft.offers[size]
-        best, beaten = best_offers([offer for offer in offers if offer not in out], home.header.kind)
-        kept += best + [offer for offer, winner in beaten if disputes(offer, winner)]
-        kept += ranked([offer for offer in offers if offer in out])
-    if home.header.kind in TABLELESS_KINDS:
-        kernels = _all_kernels(home, as_partials([first, second]))
-    else:
-        kernels = [offer.kernel for offer in kept]
-    positions = {kernel: position for position, kernel in enumerate(dict.fromkeys(kernels))}
-    return replace(
-        home,
-        header=replace(home.header, version=highest_version([first.header, second.header])),
-        solutions=tuple(numbered(kernel.solution, position) for kernel, position in positions.items()),
-        rows=tuple(Row(offer.size, positions[offer.kernel], offer.efficiency) for offer in kept),
-    )
-
-
-def draft_pair(
-    pair: Pair,
-    settings: MergeSettings,
-    held: Mapping[str, HeldRows] = EMPTY,
-    vet: Callable[[Logic], object] | None = None,
-    bans: Bans = _NO_BANS,
-    with_data: Callable[[Partial, Logic], Partial] | None = None,
-    weigh: Weigh = weigh,
-) -> Draft:
-    """The merge of files on disk, with each bad partial in its `skipped`.
-
-    `vet` raises `InputError` for a partial that is bad input for the caller's own reasons.
-    `bans` keeps the partials' kernels out. The base must be free of them already.
-    `with_data` gives a partial its benchmark data, whose reader lies in a higher layer. It gets the base too.
-    """
-    partials = []
-    skipped = {}
-    seen: dict[str, Solution] = {}
-    hits: Hits = {}
-    base, base_faults = None, []
-    try:
-        base = pair.base.load() if pair.base else None
-    except InputError as error:
-        base_faults = list(error.faults)
-    for incoming in pair.partials:
-        file, source = incoming.file, incoming.settings
-        whole, sizes = held.get(file.path, HeldRows())
-        try:
-            logic = _without_bulk(replace(file.load(), header=file.header), seen)
-            partial = Partial(logic, file.path, source.efficiency_scale, whole, sizes, source.policy)
-            if with_data and not whole:
-                partial = with_data(partial, base or logic)
-            kernels = kernels_of(partial.logic) if bans else []
-            own_hits = bans.hits(kernels)
-            banned = bans.reasons(kernels, own_hits)
-            if vet:
-                vet(remove_solutions(partial.logic, banned) if banned else partial.logic)
-        except InputError as error:
-            skipped[file.path] = list(error.faults)
+def _notes_on_copies(base: Table, decisions: Iterable[Decision]) -> Iterator[str]:
+    """A note on each partial that is a copy of the base's file, and may be undoing what the base did since."""
+    by_source = defaultdict(list)
+    for decision in decisions:
+        by_source[decision.offer.source].append(decision)
+    for source, own in sorted(by_source.items()):
+        shared = sum(decision.outcome == Outcome.UNCHANGED for decision in own)
+        known = sum(decision.rival is not None for decision in own)
+        if not shared or 2 * shared < known:  # a tuning run does not repeat the base's very figures
             continue
-        partials.append(replace(partial, banned=banned))
-        hits = joined(hits, own_hits)
-    if base_faults:
-        raise InputError(*base_faults, *(fault for found in skipped.values() for fault in found))
-    base = base or empty_like([partial.logic for partial in partials] or [Logic(header=pair.header)], pair.path)
-    draft = Draft(base, partials, settings, pair.path, weigh)
-    draft.skipped, draft.banned = skipped | draft.skipped, hits
-    return draft
+        taken = [each for each in own if each.outcome in WINNING and each.proof != Proof.SAME_KERNEL]
+        only_adds_to_base = shared == len(base.rows)
+        if taken and not only_adds_to_base:
+            sizes = listed([spell_size(decision.offer.size) for decision in taken], _SIZES_NAMED)
+            yield (
+                f"{source}: looks like an edited copy of a whole file, since it repeats {counted(shared, 'row')} of "
+                f"the base. It sets the kernel of {sizes}, which may bring back what the base has moved on from. "
+                "To take only the edit, give the file that it was copied from as `since` (--since OLD)."
+            )
 
 
-def _without_bulk(logic: Logic, seen: dict[str, Solution]) -> Logic:
-    """All partials of a file are held at once, so they share their equal solutions and let go of their text."""
-    if logic.origin is None or not logic.origin.regular or logic.defaults:
-        return logic
-    solutions = [seen.setdefault(each.text, each) if each.text else each for each in logic.solutions]
-    return replace(logic, solutions=tuple(solutions), origin=None)
-
-
-def empty_like(partials: Sequence[Logic], path: str | None = None) -> Logic:
-    """The base for partials that have none. Their order does not change it."""
-    model = min(partials, key=lambda logic: (repr(logic.header), repr(logic.defaults)))
-    return Logic(
-        header=replace(model.header, quoted_architecture=None), defaults=model.defaults, path=path or model.path
-    )
-
-
-def _all_kernels(base: Logic, partials: Iterable[Partial]) -> list[Kernel]:
-    kernels = [
-        Kernel(adopt(solution, partial.logic, base), base.header)
-        for partial in partials
-        for position, solution in enumerate(partial.logic.solutions)
-        if position not in partial.banned
-    ]
-    return sorted(kernels, key=lambda kernel: (kernel.id, kernel.spelling))
-
-
-class _Solutions:
+class _KernelPool:
     """The base's kernels, and after them each new one."""
 
-    def __init__(self, kernels: list[Kernel]) -> None:
+    def __init__(self, kernels: Sequence[Kernel]) -> None:
         self._kernels = kernels
         self._clashes: dict[Kernel, tuple[str, ...]] = {}
-        self.added: list[Solution] = []
+        self.added: list[Kernel] = []
 
     @cached_property
     def _positions(self) -> dict[Identity, int]:
@@ -325,8 +206,8 @@ class _Solutions:
 
     def position(self, kernel: Kernel) -> int:
         if kernel.identity not in self._positions:
-            self._positions[kernel.identity] = position = len(self._kernels) + len(self.added)
-            self.added.append(numbered(kernel.solution, position))
+            self._positions[kernel.identity] = len(self._kernels) + len(self.added)
+            self.added.append(kernel)
         return self._positions[kernel.identity]
 
     def type_clashes(self, kernel: Kernel) -> tuple[str, ...]:

@@ -1,49 +1,74 @@
 """Rule 4: no tuned size gets worse, as judged by the runtime's own choice before and after the merge."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, compress, product
 
 import numpy as np
+from msgspec.structs import replace
 
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH, NO_BOUND, Size
 from tunemerge.logic.headers import subject_of
+from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Header
+from tunemerge.logic.table import ANY_BATCH, has_any_batch, with_batch
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.draft import Draft
-from tunemerge.merging.evidence import MergeSettings, Offer, Speeds, beats, has_same_kernel, objection, same_run
+from tunemerge.merging.evidence import Offer, Speeds, beats, has_same_kernel, objection, same_run
 from tunemerge.merging.guard_library import FileInLibrary, Pick, Runtime
 from tunemerge.merging.ledger import WINNING, Outcome, Reason, Served
-from tunemerge.merging.neighbours import Surroundings, rivalry_of
+from tunemerge.merging.neighbours import SENSELESS, Surroundings, beyond_reach, rivalry_of
 from tunemerge.runtime.select import Choices
+from tunemerge.targets.base import MALFORMED
+from tunemerge.util.errors import InputError
 
 _RANGE_LENGTH = 8
 _NOTHING = Pick()
+_IN_THE_TABLE = (*WINNING, Outcome.UNCHANGED)
 _LARGE = 1 << 14  # stands for the end of a range that has none
 _ROUND = 256  # a multiple of all that kernels ask of a size
 
 
 @np.errstate(divide="ignore")  # a hand-edited kernel may ask for a multiple of 0
-def settle(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
-    """Overrules the rows that would make a tuned size worse, and tells each row whether it is served."""
-    _Guard(Runtime(drafts, surroundings)).settle()
+def guard(drafts: Sequence[Draft], surroundings: Surroundings) -> None:
+    """Overrules the rows that would make a tuned size worse, and tells each row whether it is served.
+
+    The drafts are rivals. Where the runtime cannot be asked, a draft is told why.
+    """
+    for draft in drafts:
+        draft.doubt = beyond_reach(draft.path, draft.base.header, surroundings)
+    asked = [draft for draft in drafts if not draft.doubt]
+    try:
+        if asked:
+            _Guard(Runtime(asked, surroundings)).settle()
+    except (InputError, *MALFORMED) as error:
+        for draft in asked:
+            draft.doubt = error.faults[0] if isinstance(error, InputError) else SENSELESS
 
 
 def unable_to_run(draft: Draft, surroundings: Surroundings) -> set[Offer]:
-    """All incoming rows of a draft whose kernels cannot run them."""
-    (table,) = Runtime([draft], surroundings).drafted
-    return _unable(table, [offer for offers in draft.offers.values() for offer in offers])
+    """All incoming rows of a draft whose kernels cannot run them, as far as that can be told."""
+    if draft.has_rows and not beyond_reach(draft.path, draft.base.header, surroundings):
+        with suppress(InputError, *MALFORMED):
+            (table,) = Runtime([draft], surroundings).drafted
+            return _unable(table, [offer for offers in draft.offers.values() for offer in offers])
+    return set()
 
 
 def probes(size: Size) -> list[Size]:
     """The calls that stand for a size without leading dimensions. For a range: its corners, and a round size inside."""
     if len(size) != _RANGE_LENGTH:
-        return [size]
+        return [_with_usual_batch(size)]
     ends = []
     for low, high in zip(size[::2], size[1::2], strict=True):
         ends.append((max(low, 1), max(low, _LARGE) if high == NO_BOUND else high))
     inside = tuple(max(low, high // _ROUND * _ROUND) for low, high in ends)
     return list(dict.fromkeys([inside, *product(*ends)]))
+
+
+def _with_usual_batch(size: Size) -> Size:
+    return with_batch(size, 1) if has_any_batch(size) else size
 
 
 def _unable(table: FileInLibrary, offers: Collection[Offer]) -> set[Offer]:
@@ -77,7 +102,7 @@ class _Subject:
 
     def ask_again(self) -> None:
         self._after = self._before  # frees the tables of the last round
-        taken = (table.size_of(decision.offer) for table, decision in self.decisions(*WINNING, Outcome.UNCHANGED))
+        taken = (table.size_of(decision.offer) for table, decision in self.decisions(*_IN_THE_TABLE))
         self._after = self._ask(taken)
 
     def before(self, call: Size) -> Pick:
@@ -89,6 +114,8 @@ class _Subject:
     def unsettled(self) -> list[Size]:
         """The tuned sizes whose pick the merge changes, and all ranges."""
         changed = set(compress(self._places, self._before.differ_from(self._after).tolist()))
+        # A row for any batch is asked about at the usual one, unless that size has a row of its own.
+        changed |= {with_batch(size, ANY_BATCH) for size in changed if size not in self.tuned}
         return [size for size in self.tuned if size in changed or len(size) == _RANGE_LENGTH]
 
     def decisions(self, *outcomes: Outcome) -> Iterator[tuple[FileInLibrary, Decision]]:
@@ -141,20 +168,21 @@ class _Guard:
             self._ask_again()
         while sum(_Round(subject).overrule() for subject in self._subjects):
             self._ask_again()
-        for subject in self._subjects:
-            for _, decision in subject.decisions(*WINNING, Outcome.UNCHANGED):
-                decision.served = Served.YES
-            for table, decision in subject.not_plainly_served(*WINNING, Outcome.UNCHANGED):
-                decision.served, doubt = subject.served(table, decision)
-                if doubt and table.draft and decision.outcome in WINNING:
-                    table.draft.doubt = doubt
+        doubtful = {
+            decision.offer: subject.served(table, decision)
+            for subject in self._subjects
+            for table, decision in subject.not_plainly_served(*_IN_THE_TABLE)
+        }
+        for draft in (table.draft for table in self._runtime.drafted if table.draft):
+            _tell_whether_served(draft, doubtful)
 
     def _ask_again(self) -> None:
         self._runtime.update()
         for subject in self._subjects:
             subject.ask_again()
-            for _, decision in subject.decisions(*WINNING):
-                decision.captured = decision.threatened = ()
+            for table, decision in subject.decisions(*WINNING):
+                if table.draft and (decision.captured or decision.threatened):
+                    table.draft.revise(decision.offer, captured=(), threatened=())
 
     def _disqualify(self, subject: _Subject) -> int:
         """A row that the runtime picks can run, so only the others are looked at. Returns how many cannot."""
@@ -171,12 +199,24 @@ class _Guard:
         return count
 
 
+def _tell_whether_served(draft: Draft, doubtful: Mapping[Offer, tuple[Served, str]]) -> None:
+    def told(decision: Decision) -> Decision:
+        if decision.outcome not in _IN_THE_TABLE:
+            return decision
+        served, doubt = doubtful.get(decision.offer, (Served.YES, ""))
+        if doubt and decision.outcome in WINNING:
+            draft.doubt = doubt
+        return replace(decision, served=served)
+
+    draft.revise_all(told)
+
+
 class _Round:
     """One look at every size of a subject whose choice the merge changes."""
 
     def __init__(self, subject: _Subject) -> None:
         self._subject = subject
-        self._overruled: dict[Decision, tuple[Outcome, Reason, str]] = {}
+        self._overruled: dict[tuple[Draft, Offer], tuple[Outcome, Reason, str]] = {}
 
     def overrule(self) -> int:
         subject = self._subject
@@ -191,8 +231,8 @@ class _Round:
             for size in {table.size_of(decision.offer): None for table, decision in subject.decisions(Outcome.ADDED)}:
                 if size not in subject.tuned and len(size) != _RANGE_LENGTH:
                     self._look_at(size, _NOTHING, subject.after(size))
-        for decision, (outcome, reason, detail) in self._overruled.items():
-            decision.overrule(outcome, reason, detail)
+        for (draft, offer), (outcome, reason, detail) in self._overruled.items():
+            draft.revise(offer, outcome=outcome, reason=reason, detail=detail, evicted=())
         return len(self._overruled)
 
     def _own_row(self, pick: Pick, size: Size) -> Offer | None:
@@ -204,7 +244,7 @@ class _Round:
         if (table := new.table) and table.draft:
             for decision in table.winners_of(size):
                 if table.is_picked(decision.offer, new):
-                    self._meet_rivals(size, table, table.draft.settings, decision, old, incumbent)
+                    self._meet_rivals(size, table, table.draft, decision, old, incumbent)
                     return
         if old.table is None or old.has_kernel_of(new):
             return
@@ -214,19 +254,26 @@ class _Round:
         if timed.new >= timed.old if timed else is_no_slower:
             return
         for table, decision in self._culprits(old, new) + self._next_in_line(size, old, new, incumbent):
-            is_own = table.size_of(decision.offer) == size
-            if not (is_own or timed):
-                decision.threatened = tuple(
-                    dict.fromkeys((*decision.threatened, (size, old.table.kernels[old.position])))
-                )
-            if decision.offer.is_forced:
-                decision.captured = tuple(dict.fromkeys((*decision.captured, size)))
-            elif is_own:
-                self._overruled[decision] = (Outcome.REJECTED, Reason.WOULD_EXPOSE, "")
-            elif timed and new.table and new.table.is_picked(decision.offer, new):
-                self._overruled[decision] = (Outcome.REJECTED, Reason.WOULD_SLOW, str(list(size)))
-            else:
-                self._overruled.setdefault(decision, (Outcome.UNDECIDED, Reason.WOULD_CAPTURE, str(list(size))))
+            if table.draft:
+                self._blame(table, table.draft, decision.offer, size, old.table.kernels[old.position], new, bool(timed))
+
+    def _blame(
+        self, table: FileInLibrary, draft: Draft, offer: Offer, size: Size, lost: Kernel, new: Pick, is_timed: bool
+    ) -> None:
+        """The offer makes a tuned size lose its kernel to a worse pick."""
+        decision, is_own = draft.decision_on(offer), table.size_of(offer) == size
+        size = _with_usual_batch(size)
+        named = str(list(size))
+        if not (is_own or is_timed):
+            draft.revise(offer, threatened=tuple(dict.fromkeys((*decision.threatened, (size, lost)))))
+        if offer.is_forced:
+            draft.revise(offer, captured=tuple(dict.fromkeys((*decision.captured, size))))
+        elif is_own:
+            self._overruled[draft, offer] = (Outcome.REJECTED, Reason.WOULD_EXPOSE, "")
+        elif is_timed and new.table and new.table.is_picked(offer, new):
+            self._overruled[draft, offer] = (Outcome.REJECTED, Reason.WOULD_SLOW, named)
+        else:
+            self._overruled.setdefault((draft, offer), (Outcome.UNDECIDED, Reason.WOULD_CAPTURE, named))
 
     def _timed(self, size: Size, old: Pick, new: Pick) -> Speeds | None:
         """The speeds of the two picks' kernels on this size, if one of tonight's runs has both."""
@@ -241,7 +288,7 @@ class _Round:
         self,
         size: Size,
         table: FileInLibrary,
-        settings: MergeSettings,
+        draft: Draft,
         decision: Decision,
         old: Pick,
         incumbent: Offer | None,
@@ -255,15 +302,15 @@ class _Round:
                 if other is not table:
                     rivals += [(other, each.offer) for each in other.winners_of(size) if beats(each.offer, offer)]
         for home, rival in rivals:
-            refusal = None if has_same_kernel(offer, rival) else objection(offer, rival, settings)
+            refusal = None if has_same_kernel(offer, rival) else objection(offer, rival, draft.settings)
             is_refused = refusal is not None and not offer.is_forced
             if is_refused or rival is incumbent:
-                decision.rival, decision.rival_file = rival, "" if home is table else home.path
+                draft.revise(offer, rival=rival, rival_file="" if home is table else home.path)
             if refusal and is_refused:
-                self._overruled[decision] = (*refusal, "")
+                self._overruled[draft, offer] = (*refusal, "")
                 return
             if rival is incumbent and decision.outcome == Outcome.ADDED and home is not table:
-                decision.reason, decision.detail = Reason.TAKES_OVER, home.path
+                draft.revise(offer, reason=Reason.TAKES_OVER, detail=home.path)
 
     def _culprits(self, old: Pick, new: Pick) -> list[tuple[FileInLibrary, Decision]]:
         """The new rows that move a size: the one that it gets, or else those that displace the one that it had."""

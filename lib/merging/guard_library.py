@@ -15,8 +15,9 @@ from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.problem import Problem
 from tunemerge.gemm.size import Size
 from tunemerge.logic.headers import subject_of
-from tunemerge.logic.kernels import Kernel, kernels_of
-from tunemerge.logic.model import Header, Logic, Row
+from tunemerge.logic.kernels import Kernel
+from tunemerge.logic.model import Header, Row
+from tunemerge.logic.table import Table
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.draft import Draft
@@ -55,13 +56,15 @@ class Pick(msgspec.Struct, frozen=True, gc=False):
 
 
 class FileInLibrary:
-    """One logic file. Its kernels are the base's and then all that are on offer, so their positions never change."""
+    """One table. Its kernels are the base's and then all that are on offer, so their positions never change."""
 
-    def __init__(self, file: LogicFile, draft: Draft | None, number: int, surroundings: Surroundings) -> None:
+    def __init__(self, file: LogicFile | Table, draft: Draft | None, number: int, surroundings: Surroundings) -> None:
         self.path, self.header, self.draft = file.path, file.header, draft
+        self.is_of_another_problem = isinstance(file, Table) and file.is_of_another_problem
         self.part = surroundings.target.part_name(file.header)
         self.first_index = index_of(number, 0)
-        self.file = file
+        self._file = file
+        self.name = file.name if isinstance(file, LogicFile) else file.path
         self.length = file.header.size_length
         self._surroundings = surroundings
         self._key_of = key_function(file.header, surroundings.target)
@@ -74,16 +77,17 @@ class FileInLibrary:
 
     @cached_property
     def rivalry(self) -> tuple[object, ...]:
-        return rivalry_of(self.header)
+        return () if self.is_of_another_problem else rivalry_of(self.header)
 
     @cached_property
-    def base(self) -> Logic:
-        return self.draft.base if self.draft else replace(self.file.load(), header=self.header, origin=None)
+    def base(self) -> Table:
+        file = self._file
+        return file if isinstance(file, Table) else Table.of(replace(file.load(), header=self.header, origin=None))
 
     @cached_property
-    def kernels(self) -> list[Kernel]:
+    def kernels(self) -> Sequence[Kernel]:
         if self.draft is None:
-            return kernels_of(self.base)
+            return self.base.kernels
         on_offer = dict.fromkeys(offer.kernel for offers in self.draft.offers.values() for offer in offers)
         return [*self.draft.kernels, *on_offer]
 
@@ -97,7 +101,7 @@ class FileInLibrary:
 
     def record(self, position: int) -> bytes:
         """As much of a kernel's record as the choice needs. One that cannot be compiled is taken to run anything."""
-        if installed := self._surroundings.records.get(self.kernels[position].solution):
+        if installed := self.kernels[position].record:
             return installed
         if position not in self._records:
             target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
@@ -116,7 +120,7 @@ class FileInLibrary:
         if self.draft and self._is_merged and self.header.kind in TABLE_KINDS:
             rows = self.draft.table(self._positions.__getitem__)
         columns = columns_of(rows, self.header, self._surroundings.target)
-        return Contents(columns, len(self.kernels), self.record, model=self.base.model)
+        return Contents(columns, len(self.kernels), self.record, model=self.base.home.model)
 
     def update(self) -> None:
         """Takes in the draft's present decisions."""
@@ -198,7 +202,7 @@ class Runtime:
     def __init__(self, drafts: Sequence[Draft], surroundings: Surroundings) -> None:
         by_path = {draft.path: draft for draft in drafts}
         files = {file.path: file for file in surroundings.files}
-        files |= {draft.path: LogicFile(draft.path, draft.path, "", 0, draft.base.header) for draft in drafts}
+        files |= {draft.path: replace(draft.base, path=draft.path) for draft in drafts}
         for draft in drafts:
             problem_of(draft.base.header, surroundings.target, draft.path)  # raises if the target has no such problem
         self._surroundings = surroundings
@@ -207,15 +211,14 @@ class Runtime:
             for number, path in enumerate(sorted(files))
         ]
         self.drafted = [table for table in self._tables if table.draft]
-        in_memory = [FileInMemory(table.file.location, table.header, table.contents) for table in self._tables]
+        in_memory = [FileInMemory(table.name, table.header, table.contents) for table in self._tables]
         self._selector = selector_of(in_memory, surroundings.target)
 
     def tables_for(self, header: Header) -> list[FileInLibrary]:
         """Those with rows for this problem and hardware."""
         subject = subject_of(header)
-        return [
-            table for table in self._tables if subject_of(table.header) == subject and table.header.kind in TABLE_KINDS
-        ]
+        ours = (table for table in self._tables if subject_of(table.header) == subject)
+        return [table for table in ours if table.header.kind in TABLE_KINDS and not table.is_of_another_problem]
 
     def affected_headers(self) -> Iterator[Header]:
         """The drafts', and those of problems that share an Equality table with one, where a size has a single try."""

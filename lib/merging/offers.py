@@ -2,16 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from tunemerge.gemm.kind import TABLELESS_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import Kernel
-from tunemerge.measurements.calibration import Median, Weighed
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.evidence import MergeSettings, Offer, has_failed
 from tunemerge.merging.ledger import Outcome, Reason
 from tunemerge.merging.partials import KernelsOfMerge, Partial
 from tunemerge.merging.runs import Timings
+from tunemerge.util.frozen import EMPTY
+
+
+class Median(NamedTuple):
+    """Of all measurements of one kernel on one size."""
+
+    figure: float
+    measurements: int
+
 
 _UNKNOWN = Median(0, 0)
 
@@ -19,11 +28,17 @@ _UNKNOWN = Median(0, 0)
 class Evidence:
     """What is known of sizes and kernels besides the figures of their rows. What is held back is no evidence."""
 
-    def __init__(self, weighed: Weighed, length: int) -> None:
-        self._length, self._medians = length, weighed.medians
-        self._margin = weighed.margin
+    def __init__(
+        self,
+        partials: Iterable[Partial],
+        length: int,
+        medians: Mapping[tuple[Size, str], Median] = EMPTY,
+        margin: float = 0,
+    ) -> None:
+        """A lead up to the fraction `margin` may be luck, by the noise that the history shows."""
+        self._length, self._medians, self._margin = length, medians, margin
         timings: dict[Size, list[Timings]] = defaultdict(list)
-        for partial in weighed.partials:
+        for partial in partials:
             for size, own in partial.run.timings.items() if partial.run and not partial.held else ():
                 if size not in partial.held_sizes:
                     timings[size] += own

@@ -3,6 +3,7 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -45,6 +46,20 @@ def _could_come_from(own: Header, home: Header) -> bool:
         and own.real_chips in ((), home.real_chips)
         and problem_key(own.problem, own.dialect) == problem_key(home.problem, home.dialect)
     )
+
+
+class Paired(Protocol):
+    """Partials with the table that they go into, whether that is a file, in memory, or installed."""
+
+    @property
+    def path(self) -> str: ...
+    @property
+    def header(self) -> Header: ...
+
+
+class Unread(Paired, Protocol):
+    @property
+    def partials(self) -> Sequence[Incoming]: ...
 
 
 class Pair(Struct, frozen=True):

@@ -1,26 +1,19 @@
-"""A partial result, and the reasons for which one cannot be merged at all."""
+"""A partial result, with what is known of it besides its logic."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from operator import attrgetter
-from statistics import median, median_low
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.gemm.kind import MODEL_KINDS
-from tunemerge.gemm.problem import describe
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import adopt
-from tunemerge.logic.headers import foreign_solutions, header_differences
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import Logic, Row, is_measured
+from tunemerge.logic.model import Logic, Row
+from tunemerge.logic.table import Table
 from tunemerge.merging.evidence import MergeSettings, Policy
 from tunemerge.merging.ledger import MadeRemark, Remark
 from tunemerge.merging.runs import BenchmarkRun, Gap
-
-UNIT_RATIO = 10
-_Speeds = dict[Size, float]
 
 
 class Correction(Struct, frozen=True):
@@ -97,86 +90,15 @@ def _in_unit(gflops: float, run: BenchmarkRun | None) -> float:
 class KernelsOfMerge:
     """Those of a base, and those of its partials' rows as they would be in it. Each is made once, with its id."""
 
-    def __init__(self, base: Logic) -> None:
-        self.base, self.in_base = base, kernels_of(base)
+    def __init__(self, base: Table) -> None:
+        self.base, self._home = base, base.home
         self._of: dict[int, tuple[Logic, dict[int, Kernel]]] = {}  # a correction leaves a partial's logic as it is
 
     def of(self, partial: Partial) -> Mapping[int, Kernel]:
         """By position."""
-        logic, base = partial.logic, self.base
+        logic, base = partial.logic, self._home
         if id(logic) not in self._of:
             used = set(map(attrgetter("position"), logic.rows))
             own = {position: Kernel(adopt(logic.solutions[position], logic, base), base.header) for position in used}
             self._of[id(logic)] = logic, own
         return self._of[id(logic)][1]
-
-
-def unusable(base: Logic, partials: Sequence[Partial], settings: MergeSettings) -> dict[Partial, list[str]]:
-    """The partials that are bad input, each with its faults."""
-    faults = {partial: found for partial in partials if (found := _faults(base, partial.logic))}
-    compared = [each for each in partials if each not in faults and not each.held and not each.is_forced(settings)]
-    return faults | _in_other_units(base, compared)
-
-
-def _faults(base: Logic, logic: Logic) -> list[str]:
-    if differences := header_differences(logic.header, base.header):
-        return [f"{logic.path}: does not belong to {base.path} ({describe(differences)}). Merge it into its own file."]
-    if logic.header.kind in MODEL_KINDS:
-        return [f"{logic.path}: a {logic.header.kind} cannot be merged. Replace the base's file with it by hand."]
-    return [f"{logic.path}: {fault}" for fault in foreign_solutions(logic)[:3]]
-
-
-def best_speeds(rows: Iterable[tuple[Size, float]], length: int) -> _Speeds:
-    speeds: _Speeds = {}
-    for size, speed in rows:
-        if is_measured(speed) and speed > speeds.get(size[:length], 0):
-            speeds[size[:length]] = speed
-    return speeds
-
-
-def speeds_of(partial: Partial, length: int) -> _Speeds:
-    return best_speeds(((row.size, partial.efficiency(row)) for row in partial.logic.rows), length)
-
-
-def typical_speeds(group: Iterable[_Speeds]) -> _Speeds:
-    by_size = defaultdict(list)
-    for speeds in group:
-        for size, speed in speeds.items():
-            by_size[size].append(speed)
-    return {size: median_low(values) for size, values in by_size.items()}
-
-
-def _in_other_units(base: Logic, partials: Sequence[Partial]) -> dict[Partial, list[str]]:
-    """Compares each partial with the base or, where they share no size, with the other partials."""
-    length = base.header.size_length
-    speeds = {partial: speeds_of(partial, length) for partial in partials}
-    offered = set().union(*speeds.values())
-    known = best_speeds(((row.size, row.efficiency) for row in base.rows if row.size[:length] in offered), length)
-    faults: dict[Partial, list[str]] = {}
-    trusted, unsettled = [], []
-    for partial, own in speeds.items():
-        if partial.efficiency_scale is not None:
-            trusted.append(own)
-        elif own.keys().isdisjoint(known):
-            unsettled.append(partial)
-        elif fault := _unit_fault(partial, own, known, base.path):
-            faults[partial] = [fault]
-        else:
-            trusted.append(own)
-    if unsettled and len(partials) > 1:
-        typical = typical_speeds(speeds[partial] for partial in unsettled) | typical_speeds(trusted)
-        for partial in unsettled:
-            if fault := _unit_fault(partial, speeds[partial], typical, "the other partials"):
-                faults[partial] = [fault]
-    return faults
-
-
-def _unit_fault(partial: Partial, speeds: _Speeds, reference: _Speeds, whose: str) -> str | None:
-    ratios = [speed / reference[size] for size, speed in speeds.items() if size in reference]
-    if not ratios or 1 / UNIT_RATIO <= (ratio := median(ratios)) <= UNIT_RATIO:
-        return None
-    return (
-        f"{partial.logic.path}: its efficiencies are {ratio:.3g} times those of {whose} (the median over "
-        f"{len(ratios)} shared sizes), so the units differ. Give efficiency_scale for its source, or "
-        "--efficiency-scale; 1 says that the units are the same."
-    )

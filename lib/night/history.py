@@ -9,12 +9,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec import Struct
-
 from tunemerge.config.schema import Config
-from tunemerge.measurements.calibration import Weighed
-from tunemerge.measurements.history import Topic, add_to, list_history, run_in, topic_in
-from tunemerge.merging.holds import Hold
+from tunemerge.measurements.history import Past, Topic, add_to, list_history, run_in, topic_in
 from tunemerge.merging.pairing import Pair
 from tunemerge.night.plan import HISTORY, Night, PartialFile
 from tunemerge.release.output import OutputFolder
@@ -52,21 +48,6 @@ def place_for_holds(config: Config) -> str:
     """The working directory, where it decides whether a hold covers a remembered source."""
     patterns = (os.path.expanduser(hold.source) for hold in config.hold if hold.source)
     return os.getcwd() if config.history and any(map(os.path.isabs, patterns)) else ""
-
-
-class Past(Struct, frozen=True):
-    """All that the history adds to what the merge of one file depends on."""
-
-    topic: Topic
-    history: list[File]
-    holds: dict[int, Hold]  # those that fit the file, by their number
-    runs: dict[str, tuple[str, str]]  # by partial, its source and its run as the history will have them
-    place: str
-
-    def new_files(self, weighed: Weighed) -> dict[str, bytes]:
-        from tunemerge.measurements.history_files import new_files  # PyArrow is slow to import
-
-        return new_files(weighed, self.topic, self.runs)
 
 
 class Pasts:

@@ -10,10 +10,9 @@ from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merge import SENSELESS, beyond_reach
 from tunemerge.merging.guard import probes
 from tunemerge.merging.guard_library import Pick, Runtime
-from tunemerge.merging.neighbours import Surroundings
+from tunemerge.merging.neighbours import SENSELESS, Surroundings, beyond_reach
 from tunemerge.review.impact import SWEEP
 from tunemerge.review.records import Aftermath, Successor
 from tunemerge.runtime.calls import ordinary_call
@@ -46,7 +45,9 @@ def aftermath(
     """What follows from one file's loss. `before` and `after` hold the whole tree."""
     file = loss.file
     before, after = (each.among(each.files, file.header) for each in (before, after))
-    trees = [[(other.path, other.digest) for other in each.files] for each in (before, after)]
+    trees = [
+        [(other.path, other.digest) for other in each.files if isinstance(other, LogicFile)] for each in (before, after)
+    ]
     key = _AftermathKey(
         file.path, loss.sizes, loss.banned, trees, workload, after.target_name, after.custom_kernels.digest
     )

@@ -1,66 +1,54 @@
 """Putting partial results into an installed library, with no logic tree. The library's own tables are the base."""
 
 import functools
-import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
-from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
-from tunemerge.installed.install import Install
+from tunemerge.gemm.size import Size
+from tunemerge.installed.as_tables import Figures, InstalledKernel, TableReader
 from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.recognise import Record, SameSolution, Waiting
-from tunemerge.installed.refit import Fitting, LogicChange, Refit, all_held
+from tunemerge.installed.refit import Fitting, Refit, TableChange, all_held
 from tunemerge.installed.routes import leaf_for, problem_test
-from tunemerge.installed.stand_ins import (
-    Figures,
-    InstalledTable,
-    Offered,
-    StandIns,
-    index_of,
-    keeps_whole_sizes,
-    split_exact_rows,
-)
-from tunemerge.library import file_names, nodes
+from tunemerge.library import nodes
 from tunemerge.logic.headers import header_key, subject_of
 from tunemerge.logic.kernels import Kernel
-from tunemerge.logic.model import Header, Logic, Solution
-from tunemerge.logic.tree import LogicFile
+from tunemerge.logic.model import Header, Logic, Row, Solution
+from tunemerge.logic.table import IncomingRow, Table, has_any_batch
 from tunemerge.measurements.benchmark_data import find_data, with_data_beside
 from tunemerge.measurements.benchmark_run import timed_solutions
+from tunemerge.measurements.machines import Machines, Overlap
 from tunemerge.measurements.noise import Noise
 from tunemerge.measurements.units import in_one_unit
-from tunemerge.merge import judge
+from tunemerge.merge import Context, Merged, merge_all, merge_rivals
 from tunemerge.merging.contest import Decision
-from tunemerge.merging.draft import Draft, Merged
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Reason, Remark, Served, Status, Swap
-from tunemerge.merging.neighbours import Surroundings, rivalry_of
-from tunemerge.merging.partials import Partial, unusable
+from tunemerge.merging.neighbours import rival_groups
+from tunemerge.merging.partials import Partial
 from tunemerge.merging.runs import Gap
+from tunemerge.merging.screening import ReadPair, screen
 from tunemerge.merging.source import Incoming
 from tunemerge.review.diff import installed_swap, kernel_moves
-from tunemerge.runtime.calls import ordinary_call
-from tunemerge.runtime.select import Choice, Selector
-from tunemerge.runtime.workspace import with_usual_workspace
 from tunemerge.targets.base import Target
-from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.errors import Faults
 from tunemerge.util.frozen import FrozenMap
 
 BAN_WORDS = "by `apply --ban`"
+_NEIGHBOUR = "the installed {} table of solution {}"
 _NO_PLACE = "the library has no part for this problem and hardware"
 _NO_ROW_OF_ITS_OWN = "it shares its key with a size whose kernel is not installed"
 
 
 class Tuning(Struct, frozen=True):
-    """The partials for one table."""
+    """The partials for one installed table. It is what a `Pair` is for a tree."""
 
     path: str  # its name in the reports
     header: Header
@@ -71,12 +59,17 @@ class Applied(Struct):
     """What became of one table."""
 
     header: Header | None  # of its partials; results by index have none
-    homes: list[str]  # the installed files that hold it
+    files: list[str]  # the installed files that hold it
     change: FileChange
     fitted: Fitted
     notes: list[str]
     gaps: list[tuple[Gap, str]] = []
     noise: Noise = Noise()
+    overlap: Overlap = Overlap()
+
+    @property
+    def path(self) -> str:
+        return self.change.path
 
 
 class Recorded(NamedTuple):
@@ -86,59 +79,84 @@ class Recorded(NamedTuple):
     figures: Figures
 
 
-class _InMemory(LogicFile, frozen=True):
-    logic: Logic
-
-    def load(self, *, allow_retired: bool = False) -> Logic:
-        return self.logic
-
-
 def tunings_of(partials: Sequence[Incoming], target: Target) -> list[Tuning]:
+    """Beside each table without batches stands its Equality table, which may get some of its rows."""
     by_table = defaultdict(list)
     for partial in partials:
         by_table[header_key(partial.file.header)].append(partial)
     names: dict[object, str] = {}  # of each problem on its hardware
-    tunings = []
+    tunings = {}
     for _, own in sorted(by_table.items(), key=lambda item: repr(item[0])):
         header = replace(min((each.file.header for each in own), key=repr), quoted_architecture=None)
         if subject_of(header) not in names:
             cu_count = f"_{header.cu_count}cu" if header.cu_count else ""
             name = f"{header.architecture}{cu_count}/{target.problem_name(target.problem(header))}"
             names[subject_of(header)] = f"{name} ({len(names)})" if name in names.values() else name
-        tunings.append(Tuning(f"{names[subject_of(header)]}/{header.kind}", header, own))
-    return sorted(tunings, key=lambda tuning: tuning.path)
+        path = f"{names[subject_of(header)]}/{header.kind}"
+        tunings[path] = Tuning(path, header, own)
+        if _lacks_batches(header, target):
+            tunings.setdefault(_exact_path(path), Tuning(_exact_path(path), replace(header, kind=Kind.EQUALITY), []))
+    return [tunings[path] for path in sorted(tunings)]
+
+
+def _lacks_batches(header: Header, target: Target) -> bool:
+    return header.kind in TABLE_KINDS and header.kind != Kind.RANGE and header.kind not in target.kinds_with_batch
+
+
+def _exact_path(path: str) -> str:
+    return f"{posixpath.dirname(path)}/{Kind.EQUALITY}"
 
 
 class Applier:
-    def __init__(
-        self, homes: PartFinder, target: Target, custom_kernels: CustomKernels, settings: MergeSettings
-    ) -> None:
-        self._homes, self._target, self._custom_kernels, self._settings = homes, target, custom_kernels, settings
+    """Merges partials into the installed tables, and edits a trial of the library to match."""
 
-    def apply(self, tunings: Sequence[Tuning], fitting: Fitting, recorded: Recorded, faults: Faults) -> list[Applied]:
-        """Bad partials go to `faults`."""
-        by_home: dict[str, list[Tuning]] = defaultdict(list)
+    def __init__(self, parts: PartFinder, context: Context, new_fitting: Callable[[], Fitting], recorded: Recorded):
+        self._parts, self._context, self._new_fitting, self._recorded = parts, context, new_fitting, recorded
+        self.fitting = new_fitting()
+
+    def apply(self, tunings: Sequence[Tuning]) -> list[Applied]:
+        """Raises `InputError` for bad partials."""
+        machines = Machines.of(tunings)
+        # The rows that move to an Equality table need the correction that the rows which stay give.
+        split = {each.path for each in tunings if _lacks_batches(each.header, self._context.target)}
+        machines = replace(machines, paths=machines.paths.union(split, map(_exact_path, split)))
+        return merge_all([tunings], replace(self._context, machines=machines), self._part_by_part)
+
+    def _part_by_part(self, groups: Sequence[Sequence[Tuning]], context: Context) -> list[Applied]:
+        """The tunings are one group, since a second pass starts from the unedited library."""
+        by_file: dict[str, list[Tuning]] = defaultdict(list)
         results: dict[str, Applied] = {}
-        for tuning in tunings:
+        faults = Faults()
+        if self.fitting.digests:
+            self.fitting = self._new_fitting()
+        for tuning in chain(*groups):
             with faults.collect():
-                for name in (names := self._homes.of(tuning.header)):
-                    by_home[name].append(tuning)
-                if not names:
-                    results[tuning.path] = self._without_a_home(tuning)
-        for name in sorted(by_home):
-            with faults.collect(), fitting.editing(name) as refit:
-                file = _PartMerge(refit, self._target, self._custom_kernels, self._settings, recorded.figures)
-                for applied in file.apply(by_home[name], functools.partial(recorded.is_banned, name)):
-                    results.setdefault(applied.change.path, applied).homes.append(name)
-        fitting.extend_mappings()
-        return [results[path] for path in sorted(results)]
+                for name in (names := self._parts.of(tuning.header)):
+                    by_file[name].append(tuning)
+                if tuning.partials and not names:
+                    results[tuning.path] = _without_a_part(tuning, context)
+        for name in sorted(name for name, own in by_file.items() if any(tuning.partials for tuning in own)):
+            with faults.collect(), self.fitting.editing(name) as refit:
+                part = _PartMerge(refit, context, self._recorded.figures)
+                for applied in part.apply(by_file[name], functools.partial(self._recorded.is_banned, name)):
+                    results.setdefault(applied.path, applied).files.append(name)
+        faults.raise_any()
+        self.fitting.extend_mappings()
+        return list(results.values())
 
-    def _without_a_home(self, tuning: Tuning) -> Applied:
-        draft = Draft(Logic(header=tuning.header, path=tuning.path), _load(tuning), self._settings)
-        draft.raise_any()
-        merged = draft.finish()
-        entries = [_waiting(entry, _NO_PLACE) if entry.outcome in WINNING else entry for entry in merged.ledger]
-        return _applied(tuning, draft.base, merged, entries, all_held(tuning.path, merged.logic))
+
+def _merged(pairs: Sequence[ReadPair], context: Context) -> list[Merged]:
+    faults = Faults()
+    results = merge_rivals(pairs, context, faults)
+    Faults([*faults.messages, *(fault for merged in results for fault in merged.faults)]).raise_any()
+    return results
+
+
+def _without_a_part(tuning: Tuning, context: Context) -> Applied:
+    base = Table(tuning.path, tuning.header, [], [])
+    (merged,) = _merged([ReadPair.of(base, _load(tuning))], context)
+    entries = [_waiting(entry, _NO_PLACE) if entry.outcome in WINNING else entry for entry in merged.ledger]
+    return _applied(base, merged, entries, all_held(tuning.path, merged.table))
 
 
 def _load(tuning: Tuning) -> list[Partial]:
@@ -156,40 +174,32 @@ def _load(tuning: Tuning) -> list[Partial]:
 class _PartMerge:
     """The merges into one installed file."""
 
-    def __init__(
-        self, refit: Refit, target: Target, custom_kernels: CustomKernels, settings: MergeSettings, figures: Figures
-    ) -> None:
-        self._refit, self._target, self._custom_kernels, self._settings = refit, target, custom_kernels, settings
-        self._stand_ins = StandIns(refit.library, figures)
-        self._offered: dict[object, list[Offered]] = defaultdict(list)  # by problem and hardware
+    def __init__(self, refit: Refit, context: Context, figures: Figures) -> None:
+        self._refit, self._context, self._target = refit, context, context.target
+        self._reader = TableReader(refit.library, context.target, figures)
+        self._incoming: dict[object, list[IncomingRow]] = defaultdict(list)  # by problem and hardware
 
     def apply(self, tunings: Sequence[Tuning], is_banned: Callable[[Record], bool]) -> Iterator[Applied]:
         loaded = {tuning.path: [self._with_bans(each, is_banned) for each in _load(tuning)] for tuning in tunings}
         partials = self._as_installed(loaded)
         for tuning in tunings:
-            self._offered[subject_of(tuning.header)] += _offers(partials[tuning.path])
-        bases = {tuning.path: self._base(tuning) for tuning in tunings}
-        partials = {path: in_one_unit(bases[path].logic, own) for path, own in partials.items()}
-        faults = [unusable(bases[path].logic, own, self._settings) for path, own in partials.items()]
-        if messages := [message for by_partial in faults for own in by_partial.values() for message in own]:
-            raise InputError(*messages)
-        tunings = self._with_exact_rows(tunings, partials, bases)
-        drafts = {path: Draft(base.logic, partials[path], self._settings, path) for path, base in bases.items()}
-        rivals = defaultdict(list)
-        tunings = [tuning for tuning in tunings if drafts[tuning.path].offers or tuning.header.kind not in TABLE_KINDS]
-        for tuning in tunings:
-            rivals[rivalry_of(tuning.header)].append(tuning)
-        for group in rivals.values():
-            neighbours = list(self._neighbours(group))
-            surroundings = Surroundings(self._target.name, self._custom_kernels, neighbours, self._stand_ins.records)
-            judge([drafts[tuning.path] for tuning in group], surroundings)
-        for tuning in tunings:
-            base, merged = bases[tuning.path], drafts[tuning.path].finish()
-            fitted = self._refit.apply(LogicChange(tuning.path, base.logic, base.indices, merged.logic))
-            held = set(fitted.held)
-            entries = [self._entry(decision, held) for decision in merged.decisions]
-            applied = _applied(tuning, base.logic, merged, entries, fitted)
-            yield replace(applied, change=replace(applied.change, swaps=list(self._swaps(merged.decisions, entries))))
+            self._incoming[subject_of(tuning.header)] += _rows_of(partials[tuning.path])
+        indices = {tuning.path: self._indices_for(tuning.header, self._leaf(tuning.header)) for tuning in tunings}
+        bases = {tuning.path: self._table(tuning.path, tuning.header, indices[tuning.path]) for tuning in tunings}
+        for base in (base for base in bases.values() if _lacks_batches(base.header, self._target)):
+            partials[base.path], exact = _split_exact_rows(
+                ReadPair.of(base, partials[base.path]), self._context.settings
+            )
+            partials[_exact_path(base.path)] += exact
+        for group in rival_groups(ReadPair.of(bases[path], own) for path, own in partials.items() if own):
+            for merged in _merged(group, replace(self._context, neighbours=list(self._neighbours(group)))):
+                base = bases[merged.path]
+                fitted = self._refit.apply(TableChange(base.path, base, indices[base.path], merged.table))
+                held = set(fitted.held)
+                entries = [self._entry(decision, held) for decision in merged.decisions]
+                applied = _applied(base, merged, entries, fitted)
+                swaps = list(self._swaps(merged.decisions, entries))
+                yield replace(applied, change=replace(applied.change, swaps=swaps))
 
     def _with_bans(self, partial: Partial, is_banned: Callable[[Record], bool]) -> Partial:
         logic, in_use = partial.logic, set(_in_use(partial.logic))
@@ -210,8 +220,8 @@ class _PartMerge:
                 yield installed_swap(move, old, new)
 
     def _record(self, kernel: Kernel) -> Record | None:
-        index = index_of(kernel.solution)
-        found = self._refit.recogniser.recognise(kernel) if index is None else SameSolution(index)
+        recognise = self._refit.recogniser.recognise
+        found = SameSolution(kernel.index) if isinstance(kernel, InstalledKernel) else recognise(kernel)
         if isinstance(found, SameSolution):
             return self._refit.library.solution(found.solution_index)
         return None if isinstance(found, Waiting) else found.record
@@ -223,7 +233,7 @@ class _PartMerge:
         chosen = {}
         for kernel in sorted(kernels, key=lambda kernel: kernel.id):  # so that the order of the partials never shows
             if isinstance(found := self._refit.recogniser.recognise(kernel), SameSolution):
-                chosen[kernel.solution] = self._stand_ins.know(found.solution_index, kernel.solution)
+                chosen[kernel.solution] = self._reader.know(found.solution_index, kernel.solution)
         self._know_timed_kernels([partial.logic for own in partials.values() for partial in own if partial.run])
 
         def with_the_chosen(partial: Partial) -> Partial:
@@ -233,7 +243,7 @@ class _PartMerge:
         return {path: list(map(with_the_chosen, own)) for path, own in partials.items()}
 
     def _know_timed_kernels(self, files: Sequence[Logic]) -> None:
-        """A run may have timed the installed kernel of a size, and a stand-in would not be found among its timings."""
+        """A run may have timed the installed kernel of a size, which only its parameters can find in the data."""
         seen = set()
         for logic in sorted(files, key=lambda each: each.path):
             for solution in timed_solutions(find_data(logic.path) or (), logic):
@@ -241,35 +251,10 @@ class _PartMerge:
                 if (key := (subject_of(logic.header), kernel.id)) not in seen:
                     seen.add(key)
                     if isinstance(found := self._refit.recogniser.recognise(kernel), SameSolution):
-                        self._stand_ins.know(found.solution_index, solution)
+                        self._reader.know(found.solution_index, solution)
 
-    def _with_exact_rows(
-        self, tunings: Sequence[Tuning], partials: dict[str, list[Partial]], bases: dict[str, InstalledTable]
-    ) -> list[Tuning]:
-        """Moves rows to the Equality table, where they would otherwise take an installed row's place unseen.
-
-        A table without batches cannot tell for which batch its rows were tuned. An exact row changes no other size.
-        """
-        by_table = {header_key(tuning.header): tuning for tuning in tunings}
-        for tuning in tunings:
-            if tuning.header.kind not in TABLE_KINDS or keeps_whole_sizes(tuning.header, self._target):
-                continue
-            header = replace(tuning.header, kind=Kind.EQUALITY)
-            splits = [split_exact_rows(partial, bases[tuning.path].logic) for partial in partials[tuning.path]]
-            partials[tuning.path] = [staying for staying, _ in splits]
-            if moving := [exact for _, exact in splits if exact.logic.rows]:
-                path = f"{posixpath.dirname(tuning.path)}/{header.kind}"
-                home = by_table.setdefault(header_key(header), Tuning(path, header, []))
-                partials.setdefault(home.path, []).extend(moving)
-                bases[home.path] = self._base(home)
-        return list(by_table.values())
-
-    def _base(self, tuning: Tuning) -> InstalledTable:
-        header = tuning.header
-        leaf = self._leaf(header)
-        offered = self._offered[subject_of(header)]
-        table = self._stand_ins.table(leaf, self._indices_for(header, leaf), header, self._target, offered)
-        return table._replace(logic=replace(table.logic, path=tuning.path))
+    def _table(self, path: str, header: Header, indices: Sequence[int]) -> Table:
+        return self._reader.table(path, header, self._leaf(header), indices).facing(self._incoming[subject_of(header)])
 
     def _leaf(self, header: Header) -> nodes.Node | None:
         kinds = self._refit.places.rows_by_kind(header, self._target)
@@ -277,40 +262,32 @@ class _PartMerge:
 
     def _indices_for(self, header: Header, leaf: nodes.Node | None) -> list[int]:
         is_ours = problem_test(header, self._target)
-        named = set(nodes.indices_in(leaf)) if leaf else set()
-        return [index for index in sorted(named) if is_ours(self._stand_ins.problem_type(index))]
+        in_leaf = set(nodes.indices_in(leaf)) if leaf else set()
+        return [index for index in sorted(in_leaf) if is_ours(self._reader.problem_type(index))]
 
-    def _neighbours(self, group: Sequence[Tuning]) -> Iterator[LogicFile]:
+    def _neighbours(self, group: Sequence[ReadPair]) -> Iterator[Table]:
         """The rest of the tables that the group's calls reach: other kinds, and the rows of other problems."""
-        drafted = {header_key(tuning.header) for tuning in group}
+        drafted = {header_key(pair.header) for pair in group}
         first = group[0].header
+        subjects = {subject_of(pair.header): pair.header for pair in group}
         is_strided = first.problem.get("StridedBatched", True)
-        subjects = {subject_of(tuning.header): tuning.header for tuning in group}
-        sibling = _with_problem(first, StridedBatched=not is_strided)
+        sibling = replace(first, problem=FrozenMap(first.problem | {"StridedBatched": not is_strided}))
         if self._target.part_name(sibling) == self._target.part_name(first):
             subjects.setdefault(subject_of(sibling), sibling)
         for kind in TABLE_KINDS:
             leaf = self._leaf(replace(first, kind=kind))
             unclaimed = set(nodes.indices_in(leaf)) if leaf else set()
-            for subject in subjects.values():
-                own = unclaimed.intersection(self._indices_for(subject, leaf))
+            for header in (replace(subject, kind=kind) for subject in subjects.values()):
+                own = unclaimed.intersection(self._indices_for(header, leaf))
                 unclaimed -= own
-                if own and header_key(replace(subject, kind=kind)) not in drafted:
-                    yield self._as_file(subject, kind, sorted(own))
+                if own and header_key(header) not in drafted:
+                    yield self._table(_NEIGHBOUR.format(kind, min(own)), header, sorted(own))
             if unclaimed:
-                yield self._as_file(_with_problem(first, IsAnotherProblem=True), kind, sorted(unclaimed))
-
-    def _as_file(self, subject: Header, kind: Kind, indices: list[int]) -> LogicFile:
-        header = replace(subject, kind=kind)
-        offered = self._offered[subject_of(header)]
-        logic = self._stand_ins.table(self._leaf(header), indices, header, self._target, offered).logic
-        path = f"the installed {kind} table of solution {indices[0]}"
-        return _InMemory(path, path, "", 0, header, logic)
+                path, header = _NEIGHBOUR.format(kind, min(unclaimed)), replace(first, kind=kind)
+                yield replace(self._reader.table(path, header, leaf, sorted(unclaimed)), is_of_another_problem=True)
 
     def _entry(self, decision: Decision, held: set[Size]) -> Entry:
         entry = decision.entry()
-        if decision.rival and (index := index_of(decision.rival.kernel.solution)) is not None:
-            entry = replace(entry, old_kernel=f"index {index}")
         if entry.cause == Reason.TAKES_OVER:  # for the user the size had a row, whichever table that lies in
             entry = replace(entry, outcome=Outcome.REPLACED)
         if entry.outcome in WINNING and entry.size in held:
@@ -319,9 +296,9 @@ class _PartMerge:
         return entry
 
 
-def _offers(partials: Sequence[Partial]) -> list[Offered]:
+def _rows_of(partials: Sequence[Partial]) -> list[IncomingRow]:
     return [
-        Offered(row.size[: logic.header.size_length], logic.solutions[row.position], partial.efficiency(row))
+        IncomingRow(row.size[: logic.header.size_length], logic.solutions[row.position], partial.efficiency(row))
         for partial in partials
         for logic in [partial.logic]
         for row in logic.rows
@@ -334,84 +311,49 @@ def _in_use(logic: Logic) -> Sequence[Solution]:
     return [logic.solutions[position] for position in sorted({row.position for row in logic.rows})]
 
 
-def _with_problem(header: Header, **changes: object) -> Header:
-    return replace(header, problem=FrozenMap(header.problem | changes))
-
-
 def _waiting(entry: Entry, why: str) -> Entry:
     return entry.remarking(Remark.WAITS, why, served=Served.NO)
 
 
-def _applied(tuning: Tuning, base: Logic, merged: Merged, entries: list[Entry], fitted: Fitted) -> Applied:
-    header, added = tuning.header, fitted.kernels_reused
+def _applied(base: Table, merged: Merged, entries: list[Entry], fitted: Fitted) -> Applied:
+    header, added = base.header, fitted.kernels_reused
     change = FileChange(
-        path=tuning.path,
+        path=base.path,
         architecture=header.architecture,
         kind=header.kind,
         status=Status.CHANGED if fitted.live or added else Status.UNCHANGED,
         entries=entries,
-        rows=(len(base.rows), len(merged.logic.rows)),
-        solutions=(len(base.solutions), len(base.solutions) + added),
+        rows=(len(base.rows), len(merged.table.rows)),
+        solutions=(len(base.kernels), len(base.kernels) + added),
     )
-    return Applied(header, [], change, fitted, merged.notes, merged.gaps, merged.noise)
+    return Applied(header, [], change, fitted, merged.notes, merged.gaps, merged.noise, merged.overlap)
 
 
-def with_true_service(
-    results: Sequence[Applied], library: Install, homes: PartFinder, target: Target, workspace: int | None
-) -> list[Applied]:
-    """A part that the runtime tries earlier may answer for a size. Only a size whose new row is picked is live."""
-    by_index = [entry for applied in results if not applied.header for entry in applied.change.entries]
-    named = {(entry.size, entry.new_kernel) for entry in by_index if entry.outcome in WINNING}
-    checked = []
-    for applied in results:
-        if not (applied.header and applied.homes):
-            checked.append(applied)
-            continue
-        selector = functools.partial(library.selector, homes.roots_of(applied.header)[0])
-        entries = _checked_entries(applied, applied.header, selector, target, named, workspace)
-        written = [entry for entry in entries if entry.outcome in WINNING]
-        picked = {entry.size for entry in written if entry.served != Served.NO}
-        fitted = replace(applied.fitted, live=[size for size in applied.fitted.live if size in picked])
-        checked.append(replace(applied, change=replace(applied.change, entries=entries), fitted=fitted))
-    return checked
+def _split_exact_rows(pair: ReadPair, settings: MergeSettings) -> tuple[list[Partial], list[Partial]]:
+    """The partials' rows that stay, and as Equality logic those that bring another kernel to an installed row.
 
-
-def _checked_entries(
-    applied: Applied,
-    header: Header,
-    open_selector: Callable[[], Selector],
-    target: Target,
-    named: set[tuple[Size, str]],
-    workspace: int | None,
-) -> list[Entry]:
-    entries = list(applied.change.entries)
-    served = [at for at, entry in enumerate(entries) if entry.outcome in WINNING and entry.served == Served.YES]
-    if not served or header.architecture == FALLBACK or header.size_length != GEMM_SIZE_LENGTH:
-        return entries
-    call, sizes = ordinary_call(header, target), [entries[at].size for at in served]
-    usual_call = with_usual_workspace(call._replace(workspace=workspace))
-    try:
-        selector = open_selector()
-        choices = selector.select(call, sizes)
-        usual_choices = selector.select(usual_call, sizes)
-    except InputError:
-        choices = usual_choices = [Choice(unknown="another part that the call reaches cannot be read")] * len(sizes)
-    homes = set(map(file_names.base_stem, applied.homes))
-    for at, choice, usual_choice in zip(served, choices, usual_choices, strict=True):
-        entry = entries[at]
-        if (entry.size, f"index {choice.index}") in named:
-            entries[at] = entry.remarking(Remark.TAKEN_BY_A_SEARCH, served=Served.NO)
-        else:
-            entries[at] = _entry(entry, choice, usual_choice, homes)
-    return entries
-
-
-def _entry(entry: Entry, choice: Choice, usual_choice: Choice, homes: set[str]) -> Entry:
-    if choice.unknown:
-        return entry.remarking(Remark.NOT_FOLLOWED, choice.unknown, served=Served.UNKNOWN)
-    if choice.library and file_names.base_stem(choice.library.path) not in homes:
-        earlier = os.path.basename(choice.library.path)
-        return entry.remarking(Remark.EARLIER_PART, earlier, served=Served.NO)
-    if usual_choice.index != choice.index and not usual_choice.unknown:
-        return entry.remarking(Remark.NEEDS_WORKSPACE, served=Served.NO)
-    return entry
+    A table without batches cannot tell for which batch its rows were tuned. An exact row changes no other size.
+    """
+    screened = in_one_unit(screen(pair), settings)
+    Faults([fault for found in screened.skipped.values() for fault in found]).raise_any()
+    base, length = screened.base, pair.header.size_length
+    solutions_at, repeats = defaultdict(set), set()
+    for row in base.rows:  # it faces the partials, so it has each row under the sizes that it could be for
+        if not has_any_batch(row.size):
+            repeats.add((row.size, base.kernels[row.position].solution, row.efficiency))
+            solutions_at[row.size].add(base.kernels[row.position].solution)
+    staying, moving = [], []
+    for partial in screened.partials:
+        logic, checked = partial.logic, replace(partial, efficiency_scale=partial.efficiency_scale or 1)
+        harmless: list[Row] = []
+        exact: list[Row] = []
+        for row in logic.rows:
+            size, solution = row.size[:length], logic.solutions[row.position]
+            is_harmless = solutions_at[size] <= {solution} or (size, solution, partial.efficiency(row)) in repeats
+            (harmless if is_harmless else exact).append(row)
+        if harmless:
+            staying.append(replace(checked, logic=replace(logic, rows=tuple(harmless))))
+        if exact:
+            as_equality = replace(logic, header=replace(logic.header, kind=Kind.EQUALITY), rows=tuple(exact))
+            moving.append(replace(checked, logic=as_equality))
+    return staying, moving

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +11,14 @@ from msgspec.structs import replace
 
 from tunemerge.gemm.kind import TABLELESS_KINDS, Kind
 from tunemerge.installed.indices import Located
+from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.refit import Fitting
 from tunemerge.installed.routes import problem_test
 from tunemerge.library import file_names
+from tunemerge.merge import Context
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Remark, Served, Status
 from tunemerge.review.records import BanEffect
 from tunemerge.targets.base import Target
-from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuned import record
 from tunemerge.tuned.bans import require_every_call_served, rows_taken_out
 from tunemerge.tuned.build import Built, build, has_its_row, is_picked
@@ -34,7 +36,6 @@ from tunemerge.tuned.searches import (
     entry_for,
     refusal,
 )
-from tunemerge.util.errors import Faults
 from tunemerge.util.packing import pack
 
 _NAME_SHOWN = 80  # characters
@@ -69,22 +70,26 @@ class RecordUpdate:
         return any(each.proof for each in self._winners.values()) or any(each.entry.proof for each in self._decided)
 
     def add_partials(
-        self, applier: Applier, tunings: Sequence[Tuning], custom_kernels: CustomKernels, architectures: Collection[str]
+        self, parts: PartFinder, tunings: Sequence[Tuning], context: Context, architectures: Collection[str]
     ) -> list[Applied]:
         """Merges them into a trial of the present tables, and records the rows that this changes."""
-        present, faults = self._present, Faults()
+        present, folders = self._present, count()
         figures = {(each.solution_index, line.size): line.efficiency for line, each in present.live.items()}
-        fitting = Fitting(present.library, self._target, custom_kernels, self._scratch / "merged", is_trial=True)
-        tables = applier.apply(tunings, fitting, Recorded(self._placer.is_banned, figures), faults)
-        faults.raise_any()
+
+        def new_trial() -> Fitting:
+            folder = self._scratch / f"merged-{next(folders)}"
+            return Fitting(present.library, self._target, context.custom_kernels, folder, is_trial=True)
+
+        applier = Applier(parts, context, new_trial, Recorded(self._placer.is_banned, figures))
+        tables = applier.apply(tunings)
         entries = defaultdict(list)
         for table in tables:
             for entry in (entry for entry in table.change.entries if entry.outcome in WINNING):
-                for home in table.homes:
-                    entries[home, table.change.kind, *_without_batch(entry.size)].append((table, entry))
+                for name in table.files:
+                    entries[name, table.change.kind, *_without_batch(entry.size)].append((table, entry))
         earlier = {(line.subject, line.kernel): line for line in present.live}
         lines = []
-        for row in edited_rows(self._placer, present.library, fitting.edited, architectures):
+        for row in edited_rows(self._placer, present.library, applier.fitting.edited, architectures):
             if row.is_new:
                 key = (row.solution.place.home, row.line.table, *_without_batch(row.line.size))
                 lines.append(self._with_evidence(row, entries[key]))

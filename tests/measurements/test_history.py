@@ -14,7 +14,7 @@ from helpers import CLASSIC, NAME, ROOT, contents, cube, ledger_of, night_here, 
 from tunemerge.api import InputError, load
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.measurements import history_files
-from tunemerge.measurements.history import Recaller
+from tunemerge.measurements.history import Past, Recaller
 from tunemerge.release.output import OutputFolder
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
@@ -265,9 +265,9 @@ def test_small_files_give_the_same_when_the_cache_joins_them_and_a_bad_one_spoil
         history.append(File(topic.file_name(run), str(tmp_path / run), files.digest(data), len(data)))
     cache = Cache.at(tmp_path / "cache")
     for store in (None, cache, cache):
-        recaller = Recaller(history, {}, 4, store)
+        recaller = Recaller(Past(topic, history, {}, {}), 4, store)
         (found,) = recaller.recall([(cube(1), "k1")]).values()
-        assert (sorted(each.value for each in found), len(recaller.faults.messages)) == ([1, 4], 1)
+        assert (sorted(each.value for each in found), len(recaller.skipped)) == ([1, 4], 1)
     assert len(contents(tmp_path / "cache")) == 1
 
 

@@ -3,10 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from helpers import CLASSIC, LITE, cube, labels, put, table, toy
+import example_data as made
+from helpers import CLASSIC, LITE, cube, labels, put, table, toy, tuned
 from tunemerge.api import InputError, MergeSettings, dumps, load, loads, merge
 from tunemerge.logic.tree import scan
-from tunemerge.merging.draft import draft_pair
+from tunemerge.merge import Context, FileContext, merge_rivals
 from tunemerge.merging.holds import HeldRows
 from tunemerge.merging.pairing import Pair
 from tunemerge.merging.source import Incoming, SourceSettings
@@ -37,8 +38,11 @@ def saved(tmp_path):
     return make
 
 
-def merge_pair(*args, **options):
-    merged = draft_pair(*args, **options).finish()
+def merge_pair(pair, settings, held=None):
+    faults = Faults()
+    results = merge_rivals([pair], Context(settings=settings, files={pair.path: FileContext(held=held or {})}), faults)
+    faults.raise_any()
+    (merged,) = results
     return merged, merged.is_touched
 
 
@@ -57,17 +61,29 @@ def test_the_merges_and_the_sources_settings_apply(saved):
 
 
 def test_bad_partials_are_skipped_with_their_faults_and_the_rest_are_merged(saved):
-    def vet(logic):
-        if "unbuildable" in labels(logic):
-            raise InputError("cannot be compiled")
-
-    pair = saved(BASE, DANGLING, toy([(1, "unbuildable", 9.0)]), toy([(1, "gflops", 900.0)]), toy([(1, "good", 6.0)]))
-    merged, _ = merge_pair(pair, WINNER, vet=vet)
+    merged, _ = merge_pair(saved(BASE, DANGLING, toy([(1, "gflops", 900.0)]), toy([(1, "good", 6.0)])), WINNER)
     assert table(merged.logic) == [(1, "good", 6.0)]
-    assert list(merged.skipped) == ["1.yaml", "2.yaml", "3.yaml"]
+    assert list(merged.skipped) == ["1.yaml", "2.yaml"]
     assert "points at solution 7" in merged.skipped["1.yaml"][0]
-    assert merged.skipped["2.yaml"] == ["cannot be compiled"]
-    assert "units differ" in merged.skipped["3.yaml"][0]
+    assert "units differ" in merged.skipped["2.yaml"][0]
+
+
+def with_width(width, side):
+    kernels = [made.kernel(CLASSIC, DepthU=32), made.kernel(CLASSIC, GlobalReadVectorWidth=width, StaggerU=side)]
+    return made.logic(CLASSIC, kernels, [(cube(side), 1, 50)])
+
+
+@pytest.mark.parametrize("base", [tuned(256), None], ids=["file", "new file"])
+def test_a_partial_that_cannot_be_compiled_is_refused_under_its_own_name(saved, base):
+    merged, _ = merge_pair(saved(base, with_width(-1, 512), with_width(2, 1024)), WINNER)
+    assert [entry.source for entry in merged.ledger] == ["2.yaml"]
+    assert "1.yaml: solution 1 has no global read width" in merged.skipped["1.yaml"][0]
+
+
+def test_a_base_that_is_older_than_the_compiler_takes_partials_like_itself(saved):
+    merged, _ = merge_pair(saved(with_width(-1, 256), with_width(-1, 512)), WINNER)
+    assert [(entry.outcome, entry.served) for entry in merged.ledger] == [("added", "unknown")]
+    assert "it is not known whether the runtime picks" in merged.notes[0]
 
 
 def test_a_bad_base_is_an_error_that_names_the_bad_partials_too(saved, tmp_path):
