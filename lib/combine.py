@@ -32,19 +32,19 @@ def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
     screened = in_one_unit(screen(read), settings)
     if screened.skipped:
         raise InputError(*screened.skipped[""])
-    home = screened.base.home
-    draft = Draft(home.path, screened.kernels, screened.partials, Evidence([], home.header.size_length), settings)
+    empty = screened.base.logic_or_empty
+    draft = Draft(empty.path, screened.kernels, screened.partials, Evidence([], empty.header.size_length), settings)
     unable = unable_to_run(draft, surroundings)
     kept: list[Offer] = []
     for offers in map(draft.offers.__getitem__, sorted(draft.offers)):
-        best, beaten = best_offers([offer for offer in offers if offer not in unable], home.header.kind)
+        best, beaten = best_offers([offer for offer in offers if offer not in unable], empty.header.kind)
         kept += best + [offer for offer, winner in beaten if disputes(offer, winner)]
         kept += ranked([offer for offer in offers if offer in unable])
-    kernels = draft.listed_kernels() if home.header.kind in TABLELESS_KINDS else [offer.kernel for offer in kept]
+    kernels = draft.listed_kernels() if empty.header.kind in TABLELESS_KINDS else [offer.kernel for offer in kept]
     positions = {kernel: position for position, kernel in enumerate(dict.fromkeys(kernels))}
     return replace(
-        home,
-        header=replace(home.header, version=highest_version([first.header, second.header])),
+        empty,
+        header=replace(empty.header, version=highest_version([first.header, second.header])),
         solutions=tuple(numbered(kernel.solution, position) for kernel, position in positions.items()),
         rows=tuple(Row(offer.size, positions[offer.kernel], offer.efficiency) for offer in kept),
     )

@@ -99,7 +99,7 @@ class Merged(Struct, frozen=True, dict=True, kw_only=True):
 
     @property
     def logic(self) -> Logic:
-        return self.table.home
+        return self.table.logic_or_empty
 
     @cached_property
     def ledger(self) -> list[Entry]:

@@ -140,8 +140,8 @@ def _folder_findings(path: str, header: Header) -> Iterator[Finding]:
         claims: list[tuple[Code, str, str]] = []  # what the folder says, and what the header does
         if kind := folder_kind(folder):
             claims.append((Code.FOLDER_KIND, kind, header.kind))
-        if folder.startswith("gfx") and (named := architectures_in(folder)):
-            claims.append((Code.FOLDER_HARDWARE, without_revision(named[0]), without_revision(header.architecture)))
+        if folder.startswith("gfx") and (in_folder := architectures_in(folder)):
+            claims.append((Code.FOLDER_HARDWARE, without_revision(in_folder[0]), without_revision(header.architecture)))
         if cus := re.search(r"(?:^|_)(\d+)cu$", folder, re.IGNORECASE):
             claims.append((Code.FOLDER_HARDWARE, f"{cus[1]} CUs", f"{header.cu_count or 'any number of'} CUs"))
         chip = re.search(r"_id([0-9a-f]{4})$", folder)
@@ -158,8 +158,10 @@ def _revision_of_folders(path: str, header: Header) -> str | None:
 
     Follows `find_gfx1250v0_overlay_violations` in tensilelite/TensileLogic/ValidCorpusConsistency.py.
     """
-    named = [name for name in path.split("/")[:-1] if re.fullmatch(rf"{re.escape(header.architecture)}(v\d+)?", name)]
-    most_exact = max(named, key=len, default=header.revision)
+    own_folders = [
+        name for name in path.split("/")[:-1] if re.fullmatch(rf"{re.escape(header.architecture)}(v\d+)?", name)
+    ]
+    most_exact = max(own_folders, key=len, default=header.revision)
     return None if most_exact == header.revision else most_exact
 
 

@@ -94,7 +94,7 @@ class _ApplyCommand:
         self.placer.ban(line for line in lines if line.entry == record.LineKind.BAN)
         update = RecordUpdate(self.placer, self.target, lines, self.scratch)
         merged = self._add_partials(update, inputs)
-        named = self._add_searches(update, inputs, searched, has_a_record=own is not None or bool(lines))
+        searches = self._add_searches(update, inputs, searched, has_a_record=own is not None or bool(lines))
         is_current = self.earlier and self.earlier.replacing is None and not self.earlier.changed_in_install()
         finished = update.finish(draft, known=set(own or ()) if is_current else set())
         tables = with_true_service(
@@ -108,7 +108,7 @@ class _ApplyCommand:
             library=os.path.abspath(self.install.folder),
             target=self.target.name,
             copied=self._copied(),
-            read_in=self._read_in(inputs, named, lines),
+            read_in=self._read_in(inputs, searches, lines),
             installed=digests,
             written={},
         )
@@ -154,10 +154,10 @@ class _ApplyCommand:
         return read_in
 
     def _read_in(
-        self, inputs: ApplyInputs, named: Sequence[SearchResult], lines: Sequence[Line]
+        self, inputs: ApplyInputs, searches: Sequence[SearchResult], lines: Sequence[Line]
     ) -> dict[str, dict[str, str]]:
         builds: dict[str, dict[str, str]] = {}
-        for line in (each.line for each in named if not each.is_found_by_name):
+        for line in (each.line for each in searches if not each.is_found_by_name):
             builds.setdefault(line.source, {})[line.architecture] = line.build
         new = {files.file_digest(file.location): builds[file.label] for file in inputs.by_index if file.label in builds}
         return dict(sorted((self._remembered(lines) | new).items()))
@@ -184,13 +184,13 @@ class _ApplyCommand:
         args = self.args
         gpu = StatedGpu(self.architectures, args.cu_count if isinstance(args.cu_count, int) else None, args.workspace)
         resolver = Resolver(self.placer, searched, self.target.dialect, gpu)
-        named = resolver.resolve(inputs.by_index)
+        searches = resolver.resolve(inputs.by_index)
         self.notes += resolver.notes
-        if not (named or inputs.partials or inputs.records or args.ban or (has_a_record and resolver.defaults)):
+        if not (searches or inputs.partials or inputs.records or args.ban or (has_a_record and resolver.defaults)):
             nothing = f"No result names a solution of {args.library}. Nothing was written."
             raise InputError(*inputs.skipped, *self.notes, nothing)
-        update.add_searches(named, resolver.defaults, args.min_gain)
-        return named
+        update.add_searches(searches, resolver.defaults, args.min_gain)
+        return searches
 
     def _copied(self) -> list[str] | None:
         """A copy stays one, with the architectures that it had."""

@@ -33,7 +33,7 @@ class ApplyInputs(NamedTuple):
 
 
 def record_of(folder: str, placer: Placer, notes: list[str]) -> list[Line] | None:
-    """None for a folder that is no tuned one."""
+    """A tuned folder's lines, or None for any other folder."""
     applied, path = AppliedFolder.load(folder), os.path.join(folder, RECORD)
     if os.path.exists(path):
         return read_record(path, notes)

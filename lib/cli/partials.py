@@ -13,7 +13,7 @@ from tunemerge.util.errors import Faults, InputError
 
 
 def merge_settings(args: Namespace) -> MergeSettings:
-    """From the options that `add_merge_options` gives."""
+    """The settings from the options that `add_merge_options` gives."""
     return MergeSettings(
         policy="forced" if args.force_merge else "winner",
         min_gain=args.min_gain,
@@ -23,7 +23,7 @@ def merge_settings(args: Namespace) -> MergeSettings:
 
 
 def options_for_partials(args: Namespace) -> dict[str, object]:
-    """Those that mean something only for logic from a tuning run, each with whether it is given."""
+    """The options that mean something only for logic from a tuning run, each with whether it is given."""
     return {
         "--reuse-within": args.reuse_within,
         "--unproven": args.unproven == "keep",

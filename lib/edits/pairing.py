@@ -155,8 +155,8 @@ class _PathMap:
 
     def of(self, path: str) -> str:
         folder, name = posixpath.split(path)
-        homes = self._moves.get(folder, set())
-        return posixpath.join(*homes, name) if len(homes) == 1 else self._prefix + path
+        new_folders = self._moves.get(folder, set())
+        return posixpath.join(*new_folders, name) if len(new_folders) == 1 else self._prefix + path
 
 
 def _require_no_lookalike(file: LogicFile, others: Sequence[LogicFile]) -> None:

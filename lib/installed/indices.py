@@ -25,7 +25,7 @@ class Place:
 
     root: str  # the name of its file
     route: Route  # as far as the tables of one problem
-    home: str  # the name of the file with the tables and their solutions
+    file_name: str  # of the file with the tables and their solutions
 
     @cached_property
     def hardware(self) -> dict[str, Any]:
@@ -87,8 +87,8 @@ class _PartSolutions:
 class Indices:
     def __init__(self, install: Install) -> None:
         self.install = install
-        self._part = lru_cache(_PARTS_KEPT)(lambda home: _PartSolutions(install.files[home]))
-        self._with_tree = lru_cache(1)(lambda home: reader.read_library(install.files[home]))
+        self._part = lru_cache(_PARTS_KEPT)(lambda file_name: _PartSolutions(install.files[file_name]))
+        self._with_tree = lru_cache(1)(lambda file_name: reader.read_library(install.files[file_name]))
 
     @cached_property
     def places(self) -> list[Place]:
@@ -104,53 +104,53 @@ class Indices:
         for turn, below in _children(node):
             if not any(each["type"] == "TypesEqual" for each in nodes.conditions_on((turn,))):
                 yield from self._places_under(root, below, (*route, turn))
-            elif home := self.install.part_beside(root, below["value"]) if nodes.is_placeholder(below) else root:
-                yield Place(root, (*route, turn), home)
+            elif file_name := self.install.part_beside(root, below["value"]) if nodes.is_placeholder(below) else root:
+                yield Place(root, (*route, turn), file_name)
 
     @cached_property
-    def places_by_home(self) -> dict[str, list[Place]]:
-        by_home = defaultdict(list)
+    def places_by_file(self) -> dict[str, list[Place]]:
+        by_file = defaultdict(list)
         for place in self.places:
-            by_home[place.home].append(place)
-        return dict(by_home)
+            by_file[place.file_name].append(place)
+        return dict(by_file)
 
-    def library(self, home: str) -> reader.Library:
+    def library(self, file_name: str) -> reader.Library:
         """A file's solutions, without its tree."""
-        return self._part(home).library
+        return self._part(file_name).library
 
     def tables(self, place: Place) -> nodes.RowsNode:
-        return tables_at(place, self._with_tree(place.home))
+        return tables_at(place, self._with_tree(place.file_name))
 
     def in_tables(self, place: Place) -> set[int]:
-        with reader.well_formed(self.install.files[place.home]):
+        with reader.well_formed(self.install.files[place.file_name]):
             return {index for leaf in nodes.leaves(self.tables(place)) for index in nodes.indices_in(leaf)}
 
     def at(self, place: Place) -> set[int]:
         """The indices that the runtime offers at a place: all of a part's, or those of a whole library's tables."""
-        part = self._part(place.home)
+        part = self._part(place.file_name)
         if place not in part.indices:
-            part.indices[place] = set(part.library.packed) if place.home != place.root else self.in_tables(place)
+            part.indices[place] = set(part.library.packed) if place.file_name != place.root else self.in_tables(place)
         return part.indices[place]
 
-    def named(self, place: Place, name: str) -> list[int]:
-        return [index for index in self._part(place.home).by_name.get(name, ()) if index in self.at(place)]
+    def with_name(self, place: Place, name: str) -> list[int]:
+        return [index for index in self._part(place.file_name).by_name.get(name, ()) if index in self.at(place)]
 
     def meanings(self, index: int) -> list[Located]:
         """The solutions with an index. There are several where a library numbers each architecture from the start."""
-        places = (place for home in self._homes_of(index) for place in self.places_by_home.get(home, ()))
-        return [Located.at(place, self.library(place.home), index) for place in places if index in self.at(place)]
+        places = (place for file_name in self._files_of(index) for place in self.places_by_file.get(file_name, ()))
+        return [Located.at(place, self.library(place.file_name), index) for place in places if index in self.at(place)]
 
-    def _homes_of(self, index: int) -> Iterator[str]:
+    def _files_of(self, index: int) -> Iterator[str]:
         """The files that may hold an index. A Mapping file spares reading them all."""
         if not self.install.mappings:
-            yield from (home for home, own in self._indices_by_home.items() if index in own)
+            yield from (file_name for file_name, own in self._indices_by_file.items() if index in own)
         for name, (starts, parts) in self._mappings.items():
-            if (run := bisect_right(starts, index)) and (home := self.install.part_beside(name, parts[run - 1])):
-                yield home
+            if (run := bisect_right(starts, index)) and (file_name := self.install.part_beside(name, parts[run - 1])):
+                yield file_name
 
     @cached_property
-    def _indices_by_home(self) -> dict[str, set[int]]:
-        return {home: reader.read_indices(self.install.files[home]) for home in self.places_by_home}
+    def _indices_by_file(self) -> dict[str, set[int]]:
+        return {file_name: reader.read_indices(self.install.files[file_name]) for file_name in self.places_by_file}
 
     @cached_property
     def _mappings(self) -> dict[str, tuple[list[int], list[str]]]:
@@ -167,9 +167,9 @@ def _children(node: nodes.Node) -> Iterator[tuple[nodes.Turn, nodes.Node]]:
     return (each for each in nodes.children(node) if not (is_hardware and each[1]["type"] == NodeType.PROBLEM))
 
 
-def tables_at(place: Place, home: reader.Library) -> nodes.RowsNode:
+def tables_at(place: Place, library: reader.Library) -> nodes.RowsNode:
     """The node whose rows lead to the place's tables."""
-    node = home.tree
-    for turn in place.route if place.home == place.root else ():
+    node = library.tree
+    for turn in place.route if place.file_name == place.root else ():
         node = next(below for own_turn, below in _children(node) if own_turn == turn)
     return cast(nodes.RowsNode, node)

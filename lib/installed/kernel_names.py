@@ -100,8 +100,8 @@ class KernelFinder:
 
     def _copies_of(self, solution: Located) -> list[int]:
         """The indices of a solution's copies in its part. In rocBLAS they may have other conditions on the size."""
-        record, library = solution.record, self.indices.library(solution.place.home)
-        namesakes = map(library.solution, self.indices.named(solution.place, record["name"]))
+        record, library = solution.record, self.indices.library(solution.place.file_name)
+        namesakes = map(library.solution, self.indices.with_name(solution.place, record["name"]))
         return [
             each["index"]
             for each in namesakes
@@ -109,10 +109,10 @@ class KernelFinder:
         ]
 
     def _graft_for(self, solution: Located) -> Graft | None:
-        record, library = solution.record, self.indices.library(solution.place.home)
+        record, library = solution.record, self.indices.library(solution.place.file_name)
         if solution.solution_index in library.packed:
             return None
-        namesakes = (library.solution(index) for index in self.indices.named(solution.place, symbol_of(record)))
+        namesakes = (library.solution(index) for index in self.indices.with_name(solution.place, symbol_of(record)))
         return Graft.between(next(each for each in namesakes if each["problemType"] == record["problemType"]), record)
 
     def find(self, kernel: KernelName, architecture: str, transposes: str, types: Types) -> list[Located]:
@@ -144,8 +144,8 @@ class KernelFinder:
         for place in places:
             if kernel.settings and not set(_route_words(place)) <= set(kernel.problem.split()):
                 continue  # which spares reading the part
-            library = self.indices.library(place.home)
-            namesakes = self.indices.named(place, kernel.name) if exactly else self._spelt_alike(place, kernel)
+            library = self.indices.library(place.file_name)
+            namesakes = self.indices.with_name(place, kernel.name) if exactly else self._spelt_alike(place, kernel)
             solutions = [Located.at(place, library, index) for index in namesakes]
             copies = [each for each in _with_grafts(solutions, kernel) if _has_settings_of(each, kernel)]
             first = whole_number(_parse(kernel.settings).get(_COPY, "")) or 0
@@ -154,7 +154,7 @@ class KernelFinder:
 
     def _spelt_alike(self, place: Place, kernel: KernelName) -> Iterator[int]:
         """The solutions whose names agree with the kernel's. Builds differ in which parameters they spell."""
-        ours, names = _parameters(kernel.name), self.indices.library(place.home).names
+        ours, names = _parameters(kernel.name), self.indices.library(place.file_name).names
         tile = ours["MT"][0]
         for index in sorted(self.indices.at(place)):
             name = names[index]

@@ -50,14 +50,14 @@ class PartFinder:
 
     def of(self, header: Header) -> list[str]:
         """There can be several for fallback logic, and none for a problem that the library does not serve."""
-        homes = []
+        names = []
         for root, stem in self._places_of(header):
             name = self._install.part_beside(root, stem) if stem else root
             if name is None:
                 lacking = posixpath.join(posixpath.dirname(root), stem) + file_names.PLAIN_ENDING
                 raise InputError(f"{self._install.folder}: lacks the part {lacking}. Give a whole installed library.")
-            homes.append(name)
-        return list(dict.fromkeys(homes))
+            names.append(name)
+        return list(dict.fromkeys(names))
 
     def installed(self, header: Header) -> list[str]:
         """As `of`, less the parts that a master names and the folder lacks."""
@@ -108,19 +108,19 @@ def _read_root(location: str, root: file_names.Root) -> _RootFile:
 
 
 def with_their_hardware(
-    partials: Sequence[Incoming], homes: PartFinder, target: Target, faults: Faults, notes: list[str]
+    partials: Sequence[Incoming], parts: PartFinder, target: Target, faults: Faults, notes: list[str]
 ) -> list[Incoming]:
     """The partials with the hardware of the part that they go to. Those in doubt go to `faults`."""
-    partials = [_as_the_build_routes(partial, homes) for partial in partials]
-    variants = {header: homes.variants(header) for header in {partial.file.header for partial in partials}}
+    partials = [_as_the_build_routes(partial, parts) for partial in partials]
+    variants = {header: parts.variants(header) for header in {partial.file.header for partial in partials}}
     settled, widened = [], set()
     for partial in partials:
         own = variants[partial.file.header]
-        parts = [LogicFile(target.part_name(variant), "", "", 0, variant) for variant in own]
+        as_files = [LogicFile(target.part_name(variant), "", "", 0, variant) for variant in own]
         with faults.collect():
-            placed = BaseHardware(parts).settle(partial)
+            placed = BaseHardware(as_files).settle(partial)
             header = placed.file.header
-            if not homes.installed(header) and (wider := _wider(placed, own)):
+            if not parts.installed(header) and (wider := _wider(placed, own)):
                 widened.add(header.architecture)
                 placed = replace(placed, file=replace(placed.file, header=wider))
             settled.append(placed)
@@ -132,13 +132,13 @@ def with_their_hardware(
     return settled
 
 
-def _as_the_build_routes(partial: Incoming, homes: PartFinder) -> Incoming:
+def _as_the_build_routes(partial: Incoming, parts: PartFinder) -> Incoming:
     """Tuning always states SupportUserArgs. Older logic omits it, and its equal kernels lie in a part of their own."""
     header = partial.file.header
-    if not header.problem.get(_USER_ARGUMENTS) or homes.variants(header):
+    if not header.problem.get(_USER_ARGUMENTS) or parts.variants(header):
         return partial
     older = replace(header, problem=FrozenMap({k: v for k, v in header.problem.items() if k != _USER_ARGUMENTS}))
-    return replace(partial, file=replace(partial.file, header=older)) if homes.variants(older) else partial
+    return replace(partial, file=replace(partial.file, header=older)) if parts.variants(older) else partial
 
 
 def _wider(partial: Incoming, variants: Sequence[Header]) -> Header | None:

@@ -184,7 +184,7 @@ class Refit:
         elif editor:
             editor.replace_listed(list(old.indices.values()), list(new.indices.values()))
         waiting = [new.kernels[position].id for position in new.positions_in_use() if position not in new.indices]
-        if old.table.home.model != new.table.home.model:
+        if old.table.logic_or_empty.model != new.table.logic_or_empty.model:
             waiting.append(f"the retrained {header.kind}")
         return Fitted(change.path, live, held, reused, waiting)
 

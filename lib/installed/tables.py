@@ -103,15 +103,15 @@ class NamedRow(NamedTuple):
     architecture: str
 
 
-def put_rows(kinds: RowsNode, table: TableNode, home: Library, target: Target, problem: dict[str, Any]) -> None:
+def put_rows(kinds: RowsNode, table: TableNode, library: Library, target: Target, problem: dict[str, Any]) -> None:
     """Puts the rows of `table`, which are of one problem type, in place of those that it has with their keys."""
     kind, arriving = table["distance"], table["table"]
-    own = cast(TableNode, leaf_with_keys(kinds, kind, table["properties"], target, home.path))
+    own = cast(TableNode, leaf_with_keys(kinds, kind, table["properties"], target, library.path))
     keys = {tuple(row["key"]) for row in arriving}
     staying = [
         row
         for row in own["table"]
-        if tuple(row["key"]) not in keys or home.solution(row["index"])["problemType"] != problem
+        if tuple(row["key"]) not in keys or library.solution(row["index"])["problemType"] != problem
     ]
     # An Equality table tries one row for a size, so that of another problem needs a table to itself.
     taken = keys.intersection(tuple(row["key"]) for row in staying) if kind == Kind.EQUALITY else set()
@@ -123,9 +123,9 @@ def put_rows(kinds: RowsNode, table: TableNode, home: Library, target: Target, p
         kinds["rows"].insert(0, {"predicate": predicate(target.kind_predicates[kind]), "library": front})
 
 
-def put_listed(kinds: RowsNode, kind: Kind, indices: Sequence[int], home: Library, target: Target) -> None:
+def put_listed(kinds: RowsNode, kind: Kind, indices: Sequence[int], library: Library, target: Target) -> None:
     """Adds solutions to a kind of logic that lists them without sizes."""
-    leaf = cast(ListNode, leaf_with_keys(kinds, kind, [], target, home.path))
+    leaf = cast(ListNode, leaf_with_keys(kinds, kind, [], target, library.path))
     leaf["table"] = nodes.list_node(kind, dict.fromkeys([*nodes.indices_in(leaf), *indices]))["table"]
 
 
@@ -177,11 +177,13 @@ def add_shortcuts(rows: Sequence[NamedRow], root: Library) -> None:
     """
     groups = defaultdict(list)
     for row in rows:
-        groups[pack([row.solution.place.home, _hardware(row)])].append(row)
+        groups[pack([row.solution.place.file_name, _hardware(row)])].append(row)
     for own in groups.values():
-        home = own[0].solution.place.home
-        is_part = home != own[0].solution.place.root
-        leaf = nodes.PlaceholderNode(type=NodeType.PLACEHOLDER, value=file_names.base_stem(home)) if is_part else None
+        file_name = own[0].solution.place.file_name
+        is_part = file_name != own[0].solution.place.root
+        leaf = (
+            nodes.PlaceholderNode(type=NodeType.PLACEHOLDER, value=file_names.base_stem(file_name)) if is_part else None
+        )
         by_solution = defaultdict(list)
         for row in own:
             by_solution[row.solution.solution_index].append(row)

@@ -110,13 +110,13 @@ class CodeObjects:
 
     def _named_indices(self, library: reader.Library) -> dict[tuple[str, ...], set[int]]:
         """The indices in the tables, by the architectures that reach them."""
-        named = defaultdict(set)
+        indices_by_gpu = defaultdict(set)
         served = self.architectures_served(library.path)
         is_merged = file_names.base_stem(library.path) == file_names.MERGED_STEM
         for route, leaf in nodes.walk(library.tree):
             architectures = tuple(nodes.architectures_on(route)) if is_merged else ()
-            named[architectures or served].update(nodes.indices_in(leaf))
-        return named
+            indices_by_gpu[architectures or served].update(nodes.indices_in(leaf))
+        return indices_by_gpu
 
     def architectures_served(self, name: str) -> tuple[str, ...]:
         """The architectures whose runtime reads a library file."""

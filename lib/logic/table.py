@@ -36,7 +36,7 @@ class Table(Struct, frozen=True, eq=False):
         return cls(logic.path, logic.header, kernels_of(logic), logic.rows, logic)
 
     @property
-    def home(self) -> Logic:
+    def logic_or_empty(self) -> Logic:
         """The logic in whose manner an incoming solution is written."""
         return self.logic or Logic(header=self.header, path=self.path)
 

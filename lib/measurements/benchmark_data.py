@@ -50,14 +50,14 @@ def with_benchmark_data(read: ReadPair, data: Mapping[str, Sequence[File]] | Non
     """Gives each partial what its run measured. Without a list of each one's files, they are looked for beside it."""
     partials = []
     for partial in read.partials:
-        home = read.base.home if read.base else partial.logic
+        base = read.base.logic_or_empty if read.base else partial.logic
         if partial.held:
             partials.append(partial)
         elif data is None:
-            partials.append(with_data_beside(partial, home))
+            partials.append(with_data_beside(partial, base))
         else:
             own = data.get(partial.source)
-            partials.append(_with_data(partial, home, None if own is None else [file.location for file in own]))
+            partials.append(_with_data(partial, base, None if own is None else [file.location for file in own]))
             for file in own or ():  # they are read piece by piece, so only now is it known what was read
                 file.require(files.file_digest(file.location))
     return replace(read, partials=partials)

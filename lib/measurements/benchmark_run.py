@@ -87,7 +87,7 @@ class TimedKernels:
 
 
 def likeness(kernel: Kernel) -> str:
-    """Of a kernel that is derived already, as those of a run are."""
+    """The likeness of a kernel that is derived already, as those of a run are."""
     dialect, params = kernel.header.dialect, kernel.solution.params
     if name := params.get("CustomKernelName"):
         return str(name)
@@ -156,7 +156,7 @@ def _parsed(texts: list[str]) -> list[Solution]:
 
 @lru_cache(maxsize=1)
 def _known_solutions(_dialect: Dialect, _defaults: FrozenMap) -> dict[bytes, tuple[str, str]]:
-    """By the digest of a solution's text, its id and its likeness in a base of this sort."""
+    """Each solution's id and its likeness in a base of this sort, by the digest of its text."""
     return {}
 
 
@@ -243,7 +243,7 @@ def _last_key(solution: Solution) -> str:
 
 
 def _timings(groups: Sequence[_BenchmarkGroup], timed: TimedKernels) -> tuple[dict[Size, Timings], list[float]]:
-    """With the typical difference between the repeats of each size that has any."""
+    """A run's timings, and the typical difference between the repeats of each size that has any."""
     lines: dict[Size, list[tuple[int, array[float]]]] = defaultdict(list)
     for number, group in enumerate(groups):
         for line in group.table.lines:
@@ -323,7 +323,7 @@ def _are_made_up(timings: Sequence[Timings]) -> bool:
 
 
 def _unit(pairs: Sequence[tuple[float, float]]) -> float | None:
-    """From the logic's figure and the data's for each row. Logic rounds, so the larger half of the figures counts."""
+    """A run's unit, from the logic's and the data's figures. Logic rounds, so their larger half counts."""
     measured = sorted((figure, speed) for figure, speed in pairs if is_measured(figure) and speed > 0)
     if not measured:
         return None

@@ -41,7 +41,7 @@ class Reading(NamedTuple):
 
 
 class Readings:
-    """Of each kernel that has a row, in the base or in a partial. A figure that repeats the base's is no reading."""
+    """The readings of each kernel with a row in the base or a partial. A figure that repeats the base's is none."""
 
     def __init__(self, kernels: KernelsOfMerge, partials: Sequence[Partial], trim: bool, *, only_shared: bool) -> None:
         """To save time and memory, `only_shared` leaves out the sizes and the kernels that nobody else has."""

@@ -62,7 +62,7 @@ def _problem_name(header: Header) -> str:
 
 
 def run_name(digests: Iterable[str]) -> str:
-    """From those of a partial and its benchmark data. So a run has one name, wherever and whenever it is merged."""
+    """A run's name, from the digests of its partial and its data. So it is the same wherever it is merged."""
     return files.digest("".join(digests).encode())[:16]
 
 

@@ -49,7 +49,7 @@ class Measurement(NamedTuple):
 
 
 class Wanted(NamedTuple):
-    """None stands for all."""
+    """The sizes and kernels to look for. None stands for all."""
 
     sizes: Container[str] | None = None
     kernels: Container[str] | None = None
@@ -130,7 +130,7 @@ def _text_array(column: Texts) -> Any:
 
 
 def find(data: bytes, name: str, wanted: Wanted) -> list[Measurement]:
-    """In a file's bytes. `name` is for messages."""
+    """The wanted measurements in a file's bytes. `name` is for messages."""
     with _opened(data, name) as file:
         return [each for number in range(file.num_row_groups) for each in _in_group(file, number, wanted)]
 
@@ -257,8 +257,8 @@ def _timed(timings: list[Timings], ids: Mapping[str, str], length: int | None, p
         if id(each.columns) not in layouts:
             own = [numbers.setdefault(ids.get(name, name), len(numbers)) for name in each.columns]
             layouts[id(each.columns)] = np.array(own, np.int32), np.array(list(each.columns.values()))
-        named, columns = layouts[id(each.columns)]
-        kernels.append(named)
+        kernel_ids, columns = layouts[id(each.columns)]
+        kernels.append(kernel_ids)
         speeds.append(np.asarray(each.speeds)[columns])
     sizes = Texts.of(spell_size(each.size[:length]) for each in timings)
     cells = np.concatenate(speeds)
@@ -276,7 +276,7 @@ def _timed(timings: list[Timings], ids: Mapping[str, str], length: int | None, p
 
 
 def _seven_digits(numbers: NDArray[np.floating]) -> NDArray[np.float64]:
-    """As `Timings.speed` gives them, without the noise of single precision."""
+    """Speeds as `Timings.speed` gives them, without the noise of single precision."""
     numbers = numbers.astype(np.float64)
     exponents = 6 - np.floor(np.log10(numbers))
     up, down = 10.0 ** np.maximum(exponents, 0), 10.0 ** np.maximum(-exponents, 0)

@@ -76,7 +76,7 @@ class Machines(Struct, frozen=True):
         )
 
     def factors(self, overlaps: Mapping[str, Overlap]) -> Pooled:
-        """By file and by partial, the corrections that the file alone could not give. `overlaps` is by file too."""
+        """The corrections that no file alone could give. `overlaps` is by file."""
         overlaps = dict(sorted(overlaps.items()))
         base = {((path, size), kernel): figure for path, own in overlaps.items() for size, kernel, figure in own.base}
         figures: dict[Machine, dict[tuple[object, str], float]] = defaultdict(dict)

@@ -215,6 +215,6 @@ class Noise(Struct, frozen=True):
             count = f"; replacements within that: {within:,} of {len(gains):,}" if gains else ""
             sentences.append(f"Noise: {noise:.2f}%, from {len(self.differences):,} repeated measurements{count}.")
         if self.corrections:
-            named = listed([f"{each.source} ({each.remark})" for each in self.corrections], _NAMED_IN_A_SENTENCE)
-            sentences.append(f"Reading high or low: {named}.")
+            sources = listed([f"{each.source} ({each.remark})" for each in self.corrections], _NAMED_IN_A_SENTENCE)
+            sentences.append(f"Reading high or low: {sources}.")
         return [" ".join(sentences)] if sentences else []

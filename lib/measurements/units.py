@@ -69,7 +69,7 @@ def notes_on_units(path: str, partials: Iterable[Partial]) -> list[str]:
 
 
 def _row_speeds(partial: Partial, run: BenchmarkRun) -> dict[Row, float]:
-    """In GFLOPS. The data comes first, since a figure for each MHz has only two decimals."""
+    """Each row's GFLOPS. The data comes first, since a figure for each MHz has only two decimals."""
     logic = partial.logic
     kernels = kernels_of(logic)
     speeds = {}
@@ -84,7 +84,7 @@ def _row_speeds(partial: Partial, run: BenchmarkRun) -> dict[Row, float]:
 
 
 class _Figures:
-    """Those of the base and, for other sizes, those of the partials whose unit is taken as it comes."""
+    """The figures of the base and, for other sizes, of the partials whose unit is taken as it comes."""
 
     def __init__(self, base: Table, others: Sequence[Partial]) -> None:
         self._base, self._length = base, base.header.size_length
@@ -185,7 +185,7 @@ def _agree(ratio: float, limit: float = UNIT_RATIO) -> bool:
 
 
 def _common_unit(settled: Sequence[float], own: Sequence[float]) -> float | None:
-    """For partials that nothing ties to the file: that of the others, or GFLOPS if they differ among themselves."""
+    """The unit of partials that nothing ties to the file: the others', or GFLOPS if they differ."""
     if settled:
         return median_low(settled)
     return _GFLOPS if own and not _agree(max(own) / min(own)) else None
@@ -213,7 +213,7 @@ def _in_unit(partial: Partial, run: BenchmarkRun, speeds: Mapping[Row, float], u
 
 
 def _spell(unit: float) -> str:
-    """As for GFLOPS per MHz, which is GFLOPS / 2200 on a GPU with that clock."""
+    """A unit in words. GFLOPS per MHz is GFLOPS / 2200 on a GPU with that clock."""
     if unit == _GFLOPS:
         return "GFLOPS"
     return f"GFLOPS / {float(f'{1 / unit:.3g}'):g}" if unit < 1 else f"GFLOPS x {float(f'{unit:.3g}'):g}"

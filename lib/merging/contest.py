@@ -157,7 +157,7 @@ def best_offers(
 
 
 def _victors(order: list[Offer], base: Sequence[Offer]) -> dict[Offer, Offer]:
-    """For each offer that was slower in one run than a kernel that serves all its calls, that kernel's row."""
+    """The row that beat each offer in one run, with a kernel that serves all of the offer's calls."""
     firsts: dict[tuple[bool, str], Offer] = {}
     for offer in order:
         firsts.setdefault((offer.is_forced, offer.kernel.id), offer)

@@ -70,7 +70,7 @@ class Draft:
 
     @property
     def decisions(self) -> list[Decision]:
-        """Those on the rows that took part, in order of size."""
+        """The decisions on the rows that took part, in order of size."""
         return [decision for own in self._decided.values() for decision in own]
 
     def decision_on(self, offer: Offer) -> Decision:
@@ -112,9 +112,9 @@ class Draft:
 
     def listed_kernels(self) -> list[Kernel]:
         """All that the partials bring to logic that lists kernels without sizes."""
-        home = self.base.home
+        base_logic = self.base.logic_or_empty
         kernels = [
-            Kernel(adopt(solution, partial.logic, home), home.header)
+            Kernel(adopt(solution, partial.logic, base_logic), base_logic.header)
             for partial in self._taking_part
             for position, solution in enumerate(partial.logic.solutions)
             if position not in partial.banned

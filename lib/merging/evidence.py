@@ -61,7 +61,7 @@ class Offer(Struct, frozen=True, eq=False, gc=False):
 
 
 class Speeds(NamedTuple):
-    """Of a rival, and of an offer. 0 stands for no measurement, or in one run for a failure."""
+    """The speeds of a rival and an offer. 0 stands for no measurement, or in one run for a failure."""
 
     old: float
     new: float
@@ -76,7 +76,7 @@ def has_failed(offer: Offer) -> bool:
 
 
 def same_run(offer: Offer, rival: Offer) -> Speeds | None:
-    """In GFLOPS, where a run timed two kernels side by side. Several such runs count alike."""
+    """Two kernels' GFLOPS, where a run timed them side by side. Several such runs count alike."""
     if not (offer.timings or rival.timings) or has_same_kernel(offer, rival):
         return None
     runs = offer.timings if offer.timings is rival.timings else {*offer.timings, *rival.timings}

@@ -90,7 +90,7 @@ class _Subject:
         self._before = self._after = self._ask(self.tuned)
 
     def _ask(self, sizes: Iterable[Size]) -> Choices:
-        """About these sizes, and all that were asked about before."""
+        """Asks about these sizes, and all that were asked about before."""
         new_calls = []
         for call in chain.from_iterable(map(probes, sizes)):
             if call not in self._places:
@@ -144,7 +144,7 @@ class _Subject:
         return others
 
     def served(self, table: FileInLibrary, decision: Decision) -> tuple[Served, str]:
-        """With the reason, where it is not known."""
+        """Whether the runtime picks a row, with the reason where that is not known."""
         picks = [self.after(probe) for probe in probes(table.size_of(decision.offer))]
         own = [pick for pick in picks if table.is_picked(decision.offer, pick)]
         doubts = [pick.doubt for pick in own or picks]
@@ -263,7 +263,7 @@ class _Round:
         """The offer makes a tuned size lose its kernel to a worse pick."""
         decision, is_own = draft.decision_on(offer), table.size_of(offer) == size
         size = _with_usual_batch(size)
-        named = str(list(size))
+        detail = str(list(size))
         if not (is_own or is_timed):
             draft.revise(offer, threatened=tuple(dict.fromkeys((*decision.threatened, (size, lost)))))
         if offer.is_forced:
@@ -271,9 +271,9 @@ class _Round:
         elif is_own:
             self._overruled[draft, offer] = (Outcome.REJECTED, Reason.WOULD_EXPOSE, "")
         elif is_timed and new.table and new.table.is_picked(offer, new):
-            self._overruled[draft, offer] = (Outcome.REJECTED, Reason.WOULD_SLOW, named)
+            self._overruled[draft, offer] = (Outcome.REJECTED, Reason.WOULD_SLOW, detail)
         else:
-            self._overruled.setdefault((draft, offer), (Outcome.UNDECIDED, Reason.WOULD_CAPTURE, named))
+            self._overruled.setdefault((draft, offer), (Outcome.UNDECIDED, Reason.WOULD_CAPTURE, detail))
 
     def _timed(self, size: Size, old: Pick, new: Pick) -> Speeds | None:
         """The speeds of the two picks' kernels on this size, if one of tonight's runs has both."""
@@ -301,16 +301,16 @@ class _Round:
             for other in self._subject.tables:
                 if other is not table:
                     rivals += [(other, each.offer) for each in other.winners_of(size) if beats(each.offer, offer)]
-        for home, rival in rivals:
+        for its_table, rival in rivals:
             refusal = None if has_same_kernel(offer, rival) else objection(offer, rival, draft.settings)
             is_refused = refusal is not None and not offer.is_forced
             if is_refused or rival is incumbent:
-                draft.revise(offer, rival=rival, rival_file="" if home is table else home.path)
+                draft.revise(offer, rival=rival, rival_file="" if its_table is table else its_table.path)
             if refusal and is_refused:
                 self._overruled[draft, offer] = (*refusal, "")
                 return
-            if rival is incumbent and decision.outcome == Outcome.ADDED and home is not table:
-                draft.revise(offer, reason=Reason.TAKES_OVER, detail=home.path)
+            if rival is incumbent and decision.outcome == Outcome.ADDED and its_table is not table:
+                draft.revise(offer, reason=Reason.TAKES_OVER, detail=its_table.path)
 
     def _culprits(self, old: Pick, new: Pick) -> list[tuple[FileInLibrary, Decision]]:
         """The new rows that move a size: the one that it gets, or else those that displace the one that it had."""

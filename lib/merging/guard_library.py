@@ -120,7 +120,7 @@ class FileInLibrary:
         if self.draft and self._is_merged and self.header.kind in TABLE_KINDS:
             rows = self.draft.table(self._positions.__getitem__)
         columns = columns_of(rows, self.header, self._surroundings.target)
-        return Contents(columns, len(self.kernels), self.record, model=self.base.home.model)
+        return Contents(columns, len(self.kernels), self.record, model=self.base.logic_or_empty.model)
 
     def update(self) -> None:
         """Takes in the draft's present decisions."""
@@ -148,7 +148,7 @@ class FileInLibrary:
         return found
 
     def size_of(self, offer: Offer) -> Size:
-        """Without leading dimensions."""
+        """An offer's size without leading dimensions."""
         return offer.size[: self.length]
 
     def is_picked(self, offer: Offer, pick: Pick) -> bool:
@@ -215,13 +215,13 @@ class Runtime:
         self._selector = selector_of(in_memory, surroundings.target)
 
     def tables_for(self, header: Header) -> list[FileInLibrary]:
-        """Those with rows for this problem and hardware."""
+        """The tables with rows for this problem and hardware."""
         subject = subject_of(header)
         ours = (table for table in self._tables if subject_of(table.header) == subject)
         return [table for table in ours if table.header.kind in TABLE_KINDS and not table.is_of_another_problem]
 
     def affected_headers(self) -> Iterator[Header]:
-        """The drafts', and those of problems that share an Equality table with one, where a size has a single try."""
+        """The drafts' headers, and those that share an Equality table with one, where a size has a single try."""
         for drafted in self.drafted:
             yield drafted.header
             for table in self._tables if drafted.header.kind == Kind.EQUALITY else ():
@@ -235,7 +235,7 @@ class Runtime:
         self._selector.forget_parts()
 
     def choices(self, header: Header, sizes: Sizes) -> Choices:
-        """In the base's library, until `update` is called."""
+        """The runtime's choices: in the base's library, until `update` is called."""
         return self._selector.choices(ordinary_call(header, self._surroundings.target), sizes)
 
     def picks(self, header: Header, sizes: Sequence[Size]) -> list[Pick]:

@@ -66,7 +66,7 @@ class Holds:
         }
 
     def held(self) -> dict[str, HeldRows]:
-        """By the path of the partial."""
+        """What is held back of each partial, by its path."""
         return {
             path: HeldRows(
                 whole=next((hold.reason for hold in own.values() if hold.size is None), None),

@@ -201,7 +201,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     def removal(
         cls, size: Size, efficiency: int | float, kernel: str, cause: Reason, detail: str = "", source: str = ""
     ) -> "Entry":
-        """For a row that goes, with none in its place."""
+        """The entry for a row that goes, with none in its place."""
         return cls(size, Outcome.REMOVED, cause, source, efficiency, None, kernel, "", None, Served.NO, detail)
 
     def because(self, cause: Reason, source: str, detail: str = "") -> "Entry":

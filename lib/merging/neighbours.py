@@ -61,7 +61,7 @@ def may_answer_for(other: Header, header: Header) -> bool:
 
 
 def rivalry_of(header: Header) -> tuple[object, ...]:
-    """Equal for files in which a new row could take a tuned size from another's kernel."""
+    """A key that is equal for files in which a new row could take a tuned size from another's kernel."""
     return subject_of(replace(header, problem=FrozenMap(header.problem | _SHARING_A_TABLE)))
 
 

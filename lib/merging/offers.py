@@ -16,7 +16,7 @@ from tunemerge.util.frozen import EMPTY
 
 
 class Median(NamedTuple):
-    """Of all measurements of one kernel on one size."""
+    """The median of all measurements of one kernel on one size."""
 
     figure: float
     measurements: int

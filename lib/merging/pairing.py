@@ -25,8 +25,8 @@ def as_retuned(partial: Incoming, base: Sequence[LogicFile]) -> Incoming | None:
         return None
     *above, run, _ = partial.folders
     path = posixpath.join("/", *above, run.removesuffix(RETUNE_SUFFIX))
-    named = [file for file in base if path.endswith(f"/{posixpath.splitext(file.path)[0]}")]
-    home = max(named, key=lambda file: len(file.path), default=None)
+    same_name = [file for file in base if path.endswith(f"/{posixpath.splitext(file.path)[0]}")]
+    home = max(same_name, key=lambda file: len(file.path), default=None)
     own = partial.file.header
     if home is None or not _could_come_from(own, home.header):
         return None
@@ -187,5 +187,5 @@ def _new_path(group: list[Incoming], base: Sequence[LogicFile], folders: Folders
     header = group[0].file.header
     name = min(yaml_name(partial.file.path) for partial in group)
     schedule = min(partial.file.header.schedule for partial in group)
-    homes = [home for partial in group if (home := folders.home(partial.folders, header))]
-    return posixpath.join(min(homes) if homes else folder_for(header, schedule, base), name)
+    usual_folders = [home for partial in group if (home := folders.home(partial.folders, header))]
+    return posixpath.join(min(usual_folders) if usual_folders else folder_for(header, schedule, base), name)

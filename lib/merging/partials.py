@@ -17,7 +17,7 @@ from tunemerge.merging.runs import BenchmarkRun, Gap
 
 
 class Correction(Struct, frozen=True):
-    """By rule 9."""
+    """What rule 9 does to the figures of one partial."""
 
     factor: float
     remark: MadeRemark
@@ -43,7 +43,7 @@ class Partial(Struct, frozen=True, eq=False):
         return (self.policy or settings.policy) == "forced"
 
     def efficiency(self, row: Row) -> int | float:
-        """As it is compared and stored."""
+        """A row's figure as it is compared and stored."""
         return 0.0 if self.gap == Gap.MADE_UP else self._scaled(row.efficiency, self._correction_of(row))
 
     def figure(self, gflops: float) -> float:
@@ -70,7 +70,7 @@ class Partial(Struct, frozen=True, eq=False):
         return tuple(filter(None, (from_data, self.conversion, correction.remark if correction else None)))
 
     def with_run(self, run: BenchmarkRun) -> "Partial":
-        """Also with a row for each kernel that its logic passed over."""
+        """The partial with its run, and a row for each kernel that its logic passed over."""
         logic = self.logic
         solutions, rows = list(logic.solutions), []
         positions = first_positions(kernels_of(logic)) if run.passed_over else {}
@@ -88,15 +88,15 @@ def _in_unit(gflops: float, run: BenchmarkRun | None) -> float:
 
 
 class KernelsOfMerge:
-    """Those of a base, and those of its partials' rows as they would be in it. Each is made once, with its id."""
+    """The kernels of a base, and of its partials' rows as they would be in it. Each is made once, with its id."""
 
     def __init__(self, base: Table) -> None:
-        self.base, self._home = base, base.home
+        self.base, self._base_logic = base, base.logic_or_empty
         self._of: dict[int, tuple[Logic, dict[int, Kernel]]] = {}  # a correction leaves a partial's logic as it is
 
     def of(self, partial: Partial) -> Mapping[int, Kernel]:
-        """By position."""
-        logic, base = partial.logic, self._home
+        """A partial's kernels, by position."""
+        logic, base = partial.logic, self._base_logic
         if id(logic) not in self._of:
             used = set(map(attrgetter("position"), logic.rows))
             own = {position: Kernel(adopt(logic.solutions[position], logic, base), base.header) for position in used}

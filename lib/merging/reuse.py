@@ -103,7 +103,7 @@ def _scaled(stand_in: Offer, share: float, winner: Offer) -> Offer:
 
 
 def notes_on_reuse(settings: Iterable[MergeSettings], given_up: Iterable[float]) -> list[str]:
-    """For a whole merge, with all the settings that it had. What each row gave up is read only if they ask for it."""
+    """The notes on reuse for a whole merge. What each row gave up is read only if its settings ask for reuse."""
     if not any(each.reuse_within and each.policy != "forced" for each in settings):
         return []
     losses = list(given_up)

@@ -86,6 +86,6 @@ def notes_on_gaps(gaps: Iterable[tuple[Gap, str]]) -> list[str]:
     notes = []
     for gap in filter(sources.__contains__, Gap):
         effect = "Those rows count as unmeasured" if gap == Gap.MADE_UP else "Only the logic's figures are compared"
-        named = listed(sorted(sources[gap]), _SOURCES_NAMED)
-        notes.append(f"Benchmark data {gap} for {counted(len(sources[gap]), 'partial')}: {named}. {effect}.")
+        names = listed(sorted(sources[gap]), _SOURCES_NAMED)
+        notes.append(f"Benchmark data {gap} for {counted(len(sources[gap]), 'partial')}: {names}. {effect}.")
     return notes

@@ -138,13 +138,13 @@ def without_unbuildable(read: ReadPair, surroundings: Surroundings, will_be_comp
     faults = {}
     for partial in read.partials:
         logic = partial.logic
-        judged = set(range(len(logic.solutions))) - set(partial.banned)
+        checked = set(range(len(logic.solutions))) - set(partial.banned)
         if not will_be_compiled:
-            judged = {at for at in judged if _can_be_judged(logic.solutions[at], surroundings)}
-        in_use = judged.intersection(_positions_in_use(logic))
+            checked = {at for at in checked if _can_be_checked(logic.solutions[at], surroundings)}
+        in_use = checked.intersection(_positions_in_use(logic))
         new = {at for at in in_use if Kernel(logic.solutions[at], logic.header).identity not in in_base()}
         if (new or will_be_compiled) and _why_it_fails(logic, new, surroundings, will_be_compiled):
-            faults[partial] = _why_it_fails(logic, judged, surroundings, will_be_compiled)  # with the file's positions
+            faults[partial] = _why_it_fails(logic, checked, surroundings, will_be_compiled)  # with the file's positions
     if not faults or not (will_be_compiled or _base_builds(read, surroundings)):
         return read
     kept = [partial for partial in read.partials if partial not in faults]
@@ -166,7 +166,7 @@ def _why_it_fails(logic: Logic, positions: Set[int], surroundings: Surroundings,
 
 
 def _base_builds(read: ReadPair, surroundings: Surroundings) -> bool:
-    """For a new file, a neighbour stands for the base."""
+    """Whether some release can compile the base. For a new file, a neighbour stands for it."""
     base = read.base or next(iter(surroundings.files), None)
     logic = base.load() if isinstance(base, LogicFile) else base.logic if base else None
     if logic is None:
@@ -179,7 +179,7 @@ def _positions_in_use(logic: Logic) -> Iterable[int]:
     return (row.position for row in logic.rows) if logic.header.kind in TABLE_KINDS else range(len(logic.solutions))
 
 
-def _can_be_judged(solution: Solution, surroundings: Surroundings) -> bool:
+def _can_be_checked(solution: Solution, surroundings: Surroundings) -> bool:
     """A solution with neither a work group nor a source is a mere label, as in upstream's tests."""
     is_custom = bool(solution.params.get("CustomKernelName"))
     return _has_its_source(solution, surroundings) and (is_custom or "WorkGroup" in solution.params)

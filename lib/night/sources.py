@@ -164,9 +164,9 @@ class _SourceWalk:
 
 def _notes_on_missing_results(folders: Iterable[str], partials: Sequence[Found], root: str) -> list[str]:
     """Notes on the tasks that a cluster run lists in Tasks/, and that returned no logic under Results/."""
-    named = [Path(os.path.abspath(folder)) for folder in folders]
+    given = [Path(os.path.abspath(folder)) for folder in folders]
     parents = {parent for partial in partials for parent in Path(root, partial.label).parents}
-    runs = {*named, *(folder.parent for folder in {*named, *parents} if folder.name in ("Results", "Tasks"))}
+    runs = {*given, *(folder.parent for folder in {*given, *parents} if folder.name in ("Results", "Tasks"))}
     notes = []
     for run in sorted(runs):
         entries = [each for each in (run / "Tasks").glob("[!.]*") if each.is_dir() or files.is_yaml(each.name)]

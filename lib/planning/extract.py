@@ -172,10 +172,10 @@ def _find(logic: Logic, word: str) -> list[int]:
     return _matching(logic, word, ids, "kernel with the id")
 
 
-def _matching(logic: Logic, word: str, named: list[tuple[str, int]], what: str) -> list[int]:
-    if found := [position for name, position in named if name == word]:
+def _matching(logic: Logic, word: str, positions_by_name: list[tuple[str, int]], what: str) -> list[int]:
+    if found := [position for name, position in positions_by_name if name == word]:
         return found
-    names = list(dict.fromkeys(name for name, _ in named))
+    names = list(dict.fromkeys(name for name, _ in positions_by_name))
     valid = f"It has {listed(names, _SHOWN) or 'none'}"
     raise InputError(f"{logic.path}: has no {what} {word!r}. {valid}; see `tunemerge show --solutions`.")
 

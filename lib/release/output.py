@@ -72,8 +72,8 @@ class OutputFolder:
         """Whether a folder is one that nights made here."""
         if os.path.realpath(folder) == os.path.realpath(self.cache):
             return all(len(name) == 1 for name in os.listdir(folder))
-        homes = (self._releases.resolve(), self._work.resolve())
-        return is_made_by_a_night(folder) and Path(folder).resolve().parent in homes
+        own_folders = (self._releases.resolve(), self._work.resolve())
+        return is_made_by_a_night(folder) and Path(folder).resolve().parent in own_folders
 
     def inspect_current(self, input_locations: Iterable[str]) -> sharing.Inspection:
         folder = self.current.resolve()

@@ -21,14 +21,14 @@ class CustomKernels(Struct, frozen=True):
     digest: str = ""
 
     @classmethod
-    def find(cls, named: str | Path | None, logic: str | Path) -> "CustomKernels":
+    def find(cls, folder: str | Path | None, logic: str | Path) -> "CustomKernels":
         """The named folder, or that of the hipBLASLt checkout which holds `logic`."""
-        if named is None:
-            named = _folder_in_checkout(logic)
-        if named is None:
+        if folder is None:
+            folder = _folder_in_checkout(logic)
+        if folder is None:
             return cls()
-        digests = {name: files.file_digest(path) for name, path in _sources(str(named)).items()}
-        return cls(str(named), files.digest(packing.pack(digests)))
+        digests = {name: files.file_digest(path) for name, path in _sources(str(folder)).items()}
+        return cls(str(folder), files.digest(packing.pack(digests)))
 
     def settings(self, name: str) -> FrozenMap | None:
         """None if there is no such kernel."""

@@ -42,7 +42,7 @@ class _InTheBase(NamedTuple):
 
 
 def as_logic(
-    named: Sequence[Winner],
+    winners: Sequence[Winner],
     base: Sequence[LogicFile],
     install: Install,
     target: Target,
@@ -50,9 +50,9 @@ def as_logic(
     faults: Faults,
 ) -> list[Converted]:
     """A result whose solution the base lacks goes to `faults`."""
-    found = dict(_solutions(named, base, install, target, custom_kernels))
+    found = dict(_solutions(winners, base, install, target, custom_kernels))
     groups: dict[tuple[str, LogicFile, Header], list[tuple[Winner, _InTheBase]]] = defaultdict(list)
-    for each in named:
+    for each in winners:
         own = found.get(_content(each.solution.record))
         like = own and _model_for(each.line, own.file, base)
         if own and like:
@@ -60,7 +60,7 @@ def as_logic(
             groups[each.line.source, like, header].append((each, own))
         else:
             faults.messages.append(
-                f"{each.named.result.place}: the base has no logic for {each.line.architecture} with solution "
+                f"{each.search.result.place}: the base has no logic for {each.line.architecture} with solution "
                 f"{each.solution.solution_index} of the source's library. Use the base that the library was built "
                 "from, or put the results into the library itself with `tunemerge apply`."
             )
@@ -68,28 +68,32 @@ def as_logic(
 
 
 def _content(record: Record) -> bytes:
-    """Equal for the records of one solution in several files."""
+    """A key that is equal for the records of one solution in several files."""
     return pack(
         [record[key] for key in ("name", "problemType", "hardwarePredicate", "problemPredicate", "sizeMapping")]
     )
 
 
 def _solutions(
-    named: Sequence[Winner], base: Sequence[LogicFile], install: Install, target: Target, custom_kernels: CustomKernels
+    winners: Sequence[Winner],
+    base: Sequence[LogicFile],
+    install: Install,
+    target: Target,
+    custom_kernels: CustomKernels,
 ) -> Iterator[tuple[bytes, _InTheBase]]:
     """Each wanted record's content, with the first solution of the base that is built into it."""
     wanted = defaultdict(set)
-    for each in named:
-        wanted[each.solution.place.home].add(_content(each.solution.record))
-    homes, by_home = PartFinder(install, target), defaultdict(list)
+    for each in winners:
+        wanted[each.solution.place.file_name].add(_content(each.solution.record))
+    parts, by_file = PartFinder(install, target), defaultdict(list)
     for file in base:
         if file.header.dialect == target.dialect:
-            for home in wanted.keys() & homes.installed(file.header):
-                by_home[home].append(file)
-    for home, contents in sorted(wanted.items()):
-        library = reader.read_library(install.files[home])
+            for file_name in wanted.keys() & parts.installed(file.header):
+                by_file[file_name].append(file)
+    for file_name, contents in sorted(wanted.items()):
+        library = reader.read_library(install.files[file_name])
         recogniser = Recogniser(library, target, custom_kernels)
-        for file in by_home[home]:
+        for file in by_file[file_name]:
             logic = file.load() if contents else Logic(header=file.header)
             for kernel in kernels_of(logic):
                 found = recogniser.recognise(kernel) if contents else None
@@ -117,18 +121,18 @@ def _model_for(line: Line, file: LogicFile, base: Sequence[LogicFile]) -> LogicF
 
 
 def _logic(header: Header, results: Sequence[tuple[Winner, _InTheBase]]) -> Logic:
-    home = Logic(header=header)
+    file_name = Logic(header=header)
     positions: dict[tuple[Solution, int, int], int] = {}
     solutions: list[Solution] = []
     rows = set()
     for winner, own in results:
-        result = winner.named.candidate
-        key = (own.solution, *winner.named.overrides)
+        result = winner.search.candidate
+        key = (own.solution, *winner.search.overrides)
         if key not in positions:
             positions[key] = len(solutions)
             # Where the search overrode a launch setting, that is the solution which it timed.
             overrides = {"GlobalSplitU": result.split_k, "WorkGroupMapping": result.workgroup_mapping}
             changes = {name: value for name, value in overrides.items() if value} | {"SolutionIndex": len(solutions)}
-            solutions.append(edit_solution(adopt(own.solution, own.logic, home), changes))
+            solutions.append(edit_solution(adopt(own.solution, own.logic, file_name), changes))
         rows.add((winner.line.size, positions[key]))
-    return replace(home, solutions=tuple(solutions), rows=tuple(Row(*row, _UNMEASURED) for row in sorted(rows)))
+    return replace(file_name, solutions=tuple(solutions), rows=tuple(Row(*row, _UNMEASURED) for row in sorted(rows)))

@@ -60,9 +60,9 @@ def ban_lines(text: str, searched: SearchedLibrary, architectures: Collection[st
 
 
 def _fitting(pattern: str, indices: Indices, architectures: Collection[str]) -> Iterator[Located]:
-    for place in sorted(indices.places, key=lambda place: place.home):
+    for place in sorted(indices.places, key=lambda place: place.file_name):
         if not architectures or place.architecture in (*architectures, None):
-            library = indices.library(place.home)
+            library = indices.library(place.file_name)
             for index in sorted(indices.at(place)):
                 if any(fnmatchcase(name, pattern) for name in {library.names[index], library.kernel_names[index]}):
                     yield Located.at(place, library, index)
@@ -100,7 +100,7 @@ def require_every_call_served(placer: Placer, tuned: Install) -> None:
         for call in (usual, usual._replace(workspace=0, alpha=2, beta=2, allows_atomics=False)):
             bare = _without_a_kernel(after, root, call, sizes)
             stranded = sorted(set(bare) - set(_without_a_kernel(placer.indices, root, call, bare)))
-            if failure := Aftermath(solution.place.home, [], stranded).failure():
+            if failure := Aftermath(solution.place.file_name, [], stranded).failure():
                 raise InputError(f"{failure} The kernel is {ban.kernel.name}. Nothing was written.")
 
 
@@ -124,7 +124,7 @@ def _accepted_by_any(library: Indices, root: str, call: Call, sizes: Sequence[Si
         try:
             if place.root == root and all(turns):
                 accepted |= (
-                    Conditions(library.library(place.home), sorted(library.in_tables(place)))
+                    Conditions(library.library(place.file_name), sorted(library.in_tables(place)))
                     .usable(call, asked)
                     .any(axis=1)
                 )

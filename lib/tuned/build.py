@@ -45,20 +45,20 @@ def build(placer: Placer, target: Target, lines: Sequence[Line], folder: Path, i
     """
     live, obstacles, rivals = _choose(placer, target, [line for line in lines if line.entry != LineKind.BAN])
     installed_picks = dict(zip(live, placer.picks(placer.install, list(live.items())), strict=True))
-    by_home: dict[str, list[Line]] = defaultdict(list)
+    by_file: dict[str, list[Line]] = defaultdict(list)
     for line, solution in live.items():
         if line.entry == LineKind.ROW or not has_its_row(solution, installed_picks[line]):
-            by_home[solution.place.home].append(line)
+            by_file[solution.place.file_name].append(line)
     banned = defaultdict(set)
     for solution in (each for own in placer.banned.values() for each in own):
-        banned[solution.place.home].add(solution.solution_index)
+        banned[solution.place.file_name].add(solution.solution_index)
     fitting = Fitting(placer.install, target, CustomKernels(), folder, is_trial)
-    for home in sorted({*by_home, *banned}):
-        with fitting.editing(home) as refit:
-            live |= {line: _with_an_index(live[line], refit) for line in by_home[home]}
-            _put(refit, target, [(line, live[line]) for line in by_home[home]])
-            take_out(refit.library.tree, banned[home], refit.library.path)
-            refit.removed = set() if is_trial else banned[home]
+    for file_name in sorted({*by_file, *banned}):
+        with fitting.editing(file_name) as refit:
+            live |= {line: _with_an_index(live[line], refit) for line in by_file[file_name]}
+            _put(refit, target, [(line, live[line]) for line in by_file[file_name]])
+            take_out(refit.library.tree, banned[file_name], refit.library.path)
+            refit.removed = set() if is_trial else banned[file_name]
     fitting.extend_mappings()
     picks = _with_shortcuts(placer, fitting, live)
     return Built(fitting.edited, fitting.digests, live, obstacles, rivals, installed_picks, picks)
@@ -73,9 +73,9 @@ def has_its_row(solution: Located, picks: Sequence[Answer]) -> bool:
 
 
 def row_of(line: Line, solution: Located) -> tuple[object, ...]:
-    """Equal for lines that the library has one row for, such as those of one size with and without a bias."""
+    """A key for lines that share one row of the library, such as one size with and without a bias."""
     place = solution.place
-    tables = place.home if place.home != place.root else place
+    tables = place.file_name if place.file_name != place.root else place
     return tables, pack(solution.record["problemType"]), line.table, line.sides
 
 
@@ -121,11 +121,11 @@ def _exclude_each_other(first: Line, second: Line, found: dict[Line, Located]) -
 
 
 def _obstacle_in_table(placer: Placer, target: Target, group: dict[Line, Located]) -> Obstacle | None:
-    """For the lines of one key. A row from another build must still be no slower than the installed ones."""
+    """What keeps one key's lines out. A row from another build must be no slower than the installed ones."""
     line, solution = next(iter(group.items()))
     if line.entry == LineKind.SEARCH:
         return None
-    library, kinds = placer.indices.library(solution.place.home), placer.indices.tables(solution.place)
+    library, kinds = placer.indices.library(solution.place.file_name), placer.indices.tables(solution.place)
     if not takes_rows(kinds, line.table, _properties(line), target):
         return Obstacle.NO_TABLE
     table = leaf_for(kinds, line.table)

@@ -40,17 +40,17 @@ class EditedRow(NamedTuple):
 
 
 def edited_rows(placer: Placer, before: Install, after: Install, architectures: Collection[str]) -> Iterator[EditedRow]:
-    """Both are the placer's install, or edits of it. A part of several architectures counts for one of these."""
-    for home in placer.indices.places_by_home:
-        if before.files[home] != after.files[home]:
-            old, new = (reader.read_library(each.files[home]) for each in (before, after))
-            for place in _places_in(placer, home, architectures):
+    """The rows that differ between two edits of the placer's install. A shared part counts for one architecture."""
+    for file_name in placer.indices.places_by_file:
+        if before.files[file_name] != after.files[file_name]:
+            old, new = (reader.read_library(each.files[file_name]) for each in (before, after))
+            for place in _places_in(placer, file_name, architectures):
                 yield from _rows_with_changed_keys(placer, place, _rows(place, old), new)
 
 
-def _places_in(placer: Placer, home: str, architectures: Collection[str]) -> list[Place]:
-    places = placer.indices.places_by_home[home]
-    if places[0].root == home:
+def _places_in(placer: Placer, file_name: str, architectures: Collection[str]) -> list[Place]:
+    places = placer.indices.places_by_file[file_name]
+    if places[0].root == file_name:
         return places
     return [next((place for place in places if place.architecture in architectures), places[0])]
 
@@ -106,8 +106,8 @@ def _rows_with_changed_keys(
 
 
 def _sides(key: Size, properties: Sequence[Property], location: str) -> Sides:
-    named = list(zip((each["type"] for each in properties), key, strict=True))
-    sides = tuple(tuple(number for own, number in named if own == name) for name in nodes.SIZE_PROPERTIES)
+    by_property = list(zip((each["type"] for each in properties), key, strict=True))
+    sides = tuple(tuple(number for own, number in by_property if own == name) for name in nodes.SIZE_PROPERTIES)
     if tuple(number for side in sides for number in side) != key:
         raise InputError(f"{location}: has a table whose keys are not M, N, batch and K. Leave its results out.")
     return sides
@@ -121,10 +121,10 @@ def lines_of_format_1(placer: Placer, edited: dict[str, str], live_sizes: Collec
     folder = placer.install.with_files(edited)
     tuned_keys = {key for m, n, batch, k in live_sizes for key in ((m, n, batch, k), (m, n, k))}
     rows: list[EditedRow] = []
-    for home in sorted(edited.keys() & placer.indices.places_by_home.keys()):
-        installed, own = map(reader.read_library, (placer.install.files[home], edited[home]))
+    for file_name in sorted(edited.keys() & placer.indices.places_by_file.keys()):
+        installed, own = map(reader.read_library, (placer.install.files[file_name], edited[file_name]))
         is_current = all(own.packed.get(index) == record for index, record in installed.packed.items())
-        for place in _places_in(placer, home, ()):
+        for place in _places_in(placer, file_name, ()):
             with reader.well_formed(own.path):
                 untuned = (row for row in _rows(place, own) if row.key not in tuned_keys)
                 old = _rows(place, installed) if is_current else list(untuned)
@@ -152,7 +152,7 @@ def _as_searches(placer: Placer, folder: Install, rows: Sequence[EditedRow]) -> 
 
 
 def _calls_for(problem: dict[str, object]) -> Iterator[WorkloadCall]:
-    """From the plainest to the one that asks for all that the problem type offers, but for a gradient."""
+    """Calls, from the plainest to one that asks for all that the problem type offers but a gradient."""
     bias_types = problem.get("biasDataTypeWhiteList") if problem.get("useBias") else None
     steps = {
         "aux": bool(problem.get("useE")),

@@ -56,7 +56,7 @@ class SearchResult(NamedTuple):
     result: IndexResult
     line: Line
     candidate: Candidate
-    named: Located | None  # what the candidate's number or name means, where it was looked up
+    meant: Located | None  # what the candidate's number or name means, where it was looked up
     solution: Located | Obstacle  # what the line means in the install, with the settings that the search overrode
     passed_over: Obstacle | None = None  # why the search's own winner is not taken
 
@@ -93,11 +93,11 @@ class Resolver:
                 by_name[doubt].append(file.label)
             wanted += [(result, index, file.label, gpu, bool(doubt)) for result, index in own]
             self.defaults += self._defaults_in(file, gpu)
-        named = []
+        results = []
         # By problem, so that each part of the library is read once.
         for result, index, source, gpu, is_foreign in sorted(wanted, key=lambda each: each[0].call.problem):
             try:
-                named.append(self._fastest_that_fits(result, index, source, gpu, is_foreign))
+                results.append(self._fastest_that_fits(result, index, source, gpu, is_foreign))
             except _NotOfThisLibrary as error:
                 faults.append(f"{result.place}: {error}")
         if faults:
@@ -105,7 +105,7 @@ class Resolver:
         for doubt, (first, *others) in by_name.items():
             more = f" So are those of {counted(len(others), 'more file')}." if others else ""
             self.notes.append(f"{first}: {doubt}. Its kernels are looked up by name.{more}")
-        return named
+        return results
 
     def _gpu_for(self, file: ResultFile) -> StatedGpu:
         """A plan knows what its searches were for."""
@@ -151,20 +151,20 @@ class Resolver:
         name = result.as_candidate().name
         if name and not any(name in _names(each.record) for each in self._searched.meanings(index)):
             is_foreign = True
-        first = self._named(result, winner, None if is_foreign else index, source, gpu)
+        first = self._looked_up(result, winner, None if is_foreign else index, source, gpu)
         if not isinstance(first.solution, Obstacle) or first.solution not in UNFIT:
             return first
         for candidate in others:
             if candidate.name or not is_foreign:
-                named = self._named(result, candidate, None if is_foreign else candidate.number, source, gpu)
-                if not isinstance(named.solution, Obstacle):
-                    return named._replace(passed_over=first.solution)
+                found = self._looked_up(result, candidate, None if is_foreign else candidate.number, source, gpu)
+                if not isinstance(found.solution, Obstacle):
+                    return found._replace(passed_over=first.solution)
         return first
 
-    def _named(
+    def _looked_up(
         self, result: IndexResult, candidate: Candidate, index: int | None, source: str, gpu: StatedGpu
     ) -> SearchResult:
-        """Without an index, the candidate is looked up by its name."""
+        """A candidate with its solution, found by its index or, without one, by its name."""
         stated, chosen = result.origin.architecture, gpu.architectures
         if stated and chosen and stated not in chosen:
             raise _NotOfThisLibrary(f"was tuned on {stated}, and not on {', '.join(chosen)}. Name that architecture.")
@@ -173,14 +173,14 @@ class Resolver:
                 f"was tuned on {result.origin.cu_count} CUs, and not on {gpu.cu_count}. Correct that."
             )
         if index is None:
-            line, named = self._by_name(result, candidate.name, source, gpu)
+            line, meant = self._by_name(result, candidate.name, source, gpu)
         else:
-            line, named = self._by_index(result, index, source, gpu)
+            line, meant = self._by_index(result, index, source, gpu)
         kernel = line.kernel.launched_with(globalSplitU=candidate.split_k, workGroupMapping=candidate.workgroup_mapping)
         line = replace(
-            line, kernel=kernel if named else line.kernel, efficiency=candidate.gflops, workspace=gpu.workspace
+            line, kernel=kernel if meant else line.kernel, efficiency=candidate.gflops, workspace=gpu.workspace
         )
-        return SearchResult(result, line, candidate, named, self._placer.place(line) if named else self._why_not(line))
+        return SearchResult(result, line, candidate, meant, self._placer.place(line) if meant else self._why_not(line))
 
     def _why_not(self, line: Line) -> Obstacle:
         found = self._placer.place(line)
@@ -258,7 +258,7 @@ class Resolver:
     def _line(
         self, result: IndexResult, logged: WorkloadCall, source: str, gpu: Request, owner: Placer | None = None
     ) -> Line:
-        """Without a kernel. It has the call in the library's own words, so that all tools say the same of it."""
+        """A line without a kernel. It has the call in the library's own words, so that all tools agree."""
         found = (owner or self._placer).installed(gpu).look_up(logged._replace(library=None))
         types, transposes = (
             (logged.types, logged.transposes)
@@ -293,7 +293,7 @@ def _names(record: Record) -> tuple[str, str]:
 
 
 def _on_the_planned_gpu(result: IndexResult, file: ResultFile) -> IndexResult:
-    """Its shard has checked that."""
+    """Takes a plan's result as from the planned GPU, which its shard has checked."""
     plan, origin = file.plan, result.origin
     if not plan:
         return result

@@ -59,7 +59,7 @@ class Answer(NamedTuple):
 
     @property
     def kernel(self) -> str:
-        """As a ledger names it."""
+        """The kernel as a ledger names it."""
         return f"index {self.record['index']}" if self.record else ""
 
     def is_of(self, solution: Located) -> bool:
@@ -83,10 +83,10 @@ class Placer:
         """A ban is of a kernel, with whatever launch settings, in each part that has it."""
         for line in lines:
             self.banned[line] = found = self.find(line)
-            self._banned_symbols.update((each.place.home, symbol_of(each.record)) for each in found)
+            self._banned_symbols.update((each.place.file_name, symbol_of(each.record)) for each in found)
 
-    def is_banned(self, home: str, record: Record) -> bool:
-        return (home, symbol_of(record)) in self._banned_symbols
+    def is_banned(self, file_name: str, record: Record) -> bool:
+        return (file_name, symbol_of(record)) in self._banned_symbols
 
     def find(self, line: Line) -> list[Located]:
         return self.kernels.find(line.kernel, line.architecture, line.transposes, line.types)
@@ -102,7 +102,7 @@ class Placer:
             return Obstacle.GONE if line.architecture in self.architectures else Obstacle.OTHER_GPU
         if not all(is_same_kernel(found[0].record, each.record) for each in found):
             return Obstacle.SEVERAL
-        if self.is_banned(found[0].place.home, found[0].record):
+        if self.is_banned(found[0].place.file_name, found[0].record):
             return Obstacle.BANNED
         return found[0] if line.entry == LineKind.ROW else self._one_that_can_run(line, found)
 
@@ -125,7 +125,7 @@ class Placer:
         return obstacle
 
     def calls(self, line: Line, solution: Located) -> list[Call]:
-        """Where a search states no CU count, there is a call for each that the library tells apart.
+        """A line's calls. Without a CU count there is one for each count that the library tells apart.
 
         A line that is no search stands for the call that asks for all that its solution offers.
         """
@@ -145,7 +145,7 @@ class Placer:
         return self.installed(request).resolve(logged._replace(library=None))[1]
 
     def installed(self, request: Request) -> LibraryOnGpu:
-        """Only for its offers, which no tuning changes."""
+        """The installed library, asked only for its offers, which no tuning changes."""
         if request not in self._installed:
             selector = self.install.selector(self.install.root_for(request.architecture))
             self._installed[request] = LibraryOnGpu(selector, request)

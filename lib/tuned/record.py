@@ -65,7 +65,7 @@ class Line(Struct, frozen=True, kw_only=True):
 
     @property
     def size(self) -> Size:
-        """As a ledger gives it."""
+        """The size as a ledger gives it."""
         return tuple(number for side in self.sides for number in side)
 
     @property
@@ -79,7 +79,7 @@ class Line(Struct, frozen=True, kw_only=True):
 
     @property
     def subject(self) -> tuple[object, ...]:
-        """Equal for lines of which a newer one replaces an older."""
+        """A key that is equal for lines of which a newer one replaces an older."""
         if self.entry == LineKind.SEARCH:
             return self.entry, self.problem, self.sides, self.cu_count, self.call
         if self.entry == LineKind.BAN or self.table in TABLELESS_KINDS:
@@ -168,7 +168,7 @@ def _call_words(call: WorkloadCall) -> str:
 
 
 def is_record(path: str | Path) -> bool:
-    """By its header, whatever the file is called."""
+    """Whether a file is a record, by its header, whatever the file is called."""
     try:
         with open(path, encoding="utf-8", errors="replace") as stream:
             start = stream.read(_SNIFFED_BYTES).lower()

@@ -37,7 +37,7 @@ class ResultFile(NamedTuple):
 
 
 def may_hold_results(location: str) -> bool:
-    """For a file that is found in a folder or by a glob. One that is named outright may have any name."""
+    """Whether to read a file that a folder or a glob gives. One that is named outright is always read."""
     return location.lower().endswith(_ENDINGS)
 
 

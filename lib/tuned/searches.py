@@ -29,7 +29,7 @@ class Decided(NamedTuple):
 
 
 class Winner(NamedTuple):
-    named: SearchResult
+    search: SearchResult
     line: Line  # with the figure of the kernel that it beat, if that was timed
     solution: Located
     proof: Proof | None = None
@@ -49,7 +49,7 @@ def _decided(
 
 
 def refusal(line: Line, obstacle: Obstacle, solution: Located | None = None) -> Decided:
-    """For one of the obstacles that are `UNFIT`."""
+    """The rejection for one of the obstacles that are `UNFIT`."""
     if obstacle == Obstacle.WORKSPACE:
         return _decided(line, solution, Reason.WORKSPACE)
     if obstacle == Obstacle.BANNED:
@@ -57,10 +57,10 @@ def refusal(line: Line, obstacle: Obstacle, solution: Located | None = None) -> 
     return _decided(line, solution, Reason.CANNOT_RUN)
 
 
-def contest(named: Sequence[SearchResult], defaults: Sequence[Line]) -> tuple[list[Winner], list[Decided]]:
+def contest(searches: Sequence[SearchResult], defaults: Sequence[Line]) -> tuple[list[Winner], list[Decided]]:
     """One winner for each call, unless the default is faster. Each search has its solution, or an unfit one."""
     by_subject, losers = defaultdict(list), []
-    for each in named:
+    for each in searches:
         if isinstance(each.solution, Located):
             by_subject[each.line.subject].append(Winner(each, each.line, each.solution))
         elif each.solution in UNFIT:
@@ -81,7 +81,7 @@ def contest(named: Sequence[SearchResult], defaults: Sequence[Line]) -> tuple[li
 
 
 def _call_and_tool(line: Line) -> tuple[object, ...]:
-    """Without the CU count, which a result may owe only to the part of its winner."""
+    """A key without the CU count, which a result may owe only to the part of its winner."""
     return line.problem, line.sides, line.call, line.tool
 
 
@@ -91,7 +91,7 @@ def _fastest(defaults: Sequence[Line]) -> dict[object, Line]:
 
 def _rank(winner: Winner) -> tuple[object, ...]:
     line = winner.line
-    return line.tool, -(line.efficiency or 0), winner.solution.solution_index, line.source, winner.named.result.line
+    return line.tool, -(line.efficiency or 0), winner.solution.solution_index, line.source, winner.search.result.line
 
 
 def _against_the_default(winner: Winner, default: Line | None) -> Winner | Decided:
@@ -110,7 +110,7 @@ def _lost(loser: Winner, winner: Winner) -> Decided:
     ours, theirs = loser.line, winner.line
     if (
         is_same_kernel(loser.solution.record, winner.solution.record)
-        and loser.named.overrides == winner.named.overrides
+        and loser.search.overrides == winner.search.overrides
     ):
         return _decided(ours, loser.solution, Reason.TIED_WITH_PARTIAL, theirs.source)
     if ours.tool == theirs.tool and ours.efficiency and theirs.efficiency:
@@ -122,7 +122,7 @@ def _lost(loser: Winner, winner: Winner) -> Decided:
 def against_the_present(
     winners: Sequence[Winner], placer: Placer, present: Built, min_gain: float
 ) -> tuple[list[Winner], list[Decided]]:
-    """Those that lead the kernel which their call has now, as far as that was timed, and that have a row to go to."""
+    """Keeps the winners that have a row to go to, and lead their call's present kernel where that was timed."""
     picks = placer.picks(present.library, [(each.line, each.solution) for each in winners])
     rows: dict[object, Winner] = {}
     kept, losers = [], []
@@ -141,12 +141,12 @@ def against_the_present(
 
 
 def _with_the_present_time(winner: Winner, placer: Placer) -> Winner:
-    line, named = winner.line, winner.named
-    if line.build != placer.install.build(line.architecture) or not named.result.packed_candidates:
+    line, search = winner.line, winner.search
+    if line.build != placer.install.build(line.architecture) or not search.result.packed_candidates:
         return winner
     times = {
         each.number: each.gflops
-        for each in reversed(named.result.candidates())
+        for each in reversed(search.result.candidates())
         if not (each.split_k or each.workgroup_mapping)
     }
     # The last call is for a GPU with parts of its own, whose solutions no other GPU is offered.

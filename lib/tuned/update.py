@@ -91,7 +91,7 @@ class RecordUpdate:
         lines = []
         for row in edited_rows(self._placer, present.library, applier.fitting.edited, architectures):
             if row.is_new:
-                key = (row.solution.place.home, row.line.table, *_without_batch(row.line.size))
+                key = (row.solution.place.file_name, row.line.table, *_without_batch(row.line.size))
                 lines.append(self._with_evidence(row, entries[key]))
             else:
                 lines.append(earlier.get((row.line.subject, row.line.kernel), replace(row.line, source="the library")))
@@ -121,9 +121,9 @@ class RecordUpdate:
                 return replace(line, source=entry.source, efficiency=efficiency, efficiency_before=old)
         return replace(line, source="logic" if line.table in TABLELESS_KINDS else "the library")
 
-    def add_searches(self, named: Sequence[SearchResult], defaults: Sequence[Line], min_gain: float) -> None:
+    def add_searches(self, searches: Sequence[SearchResult], defaults: Sequence[Line], min_gain: float) -> None:
         present = self._present
-        winners, losers = contest(named, defaults)
+        winners, losers = contest(searches, defaults)
         winners, behind = against_the_present(winners, self._placer, present, min_gain)
         beaten = list(beaten_by_the_default(present, defaults))
         self._decided += [*losers, *behind, *beaten]
@@ -141,10 +141,10 @@ class RecordUpdate:
         self._winners |= zip(self._add([each.line for each in new]), new, strict=True)
         # A winner whose kernel this build lacks is kept for another, where it takes no other line's place.
         subjects = by_subject(self.lines)
-        lacking = [each.line for each in named if each.solution in _LACKS_ITS_KERNEL]
+        lacking = [each.line for each in searches if each.solution in _LACKS_ITS_KERNEL]
         fastest = {line.subject: line for line in sorted(lacking, key=lambda line: line.efficiency or 0)}
         self._add([line for subject, line in fastest.items() if subject not in subjects])
-        self._unfit = {each.line: each.solution for each in named if isinstance(each.solution, Obstacle)}
+        self._unfit = {each.line: each.solution for each in searches if isinstance(each.solution, Obstacle)}
 
     def _add(self, lines: Sequence[Line]) -> list[Line]:
         newest = as_newest(lines, self.lines)
@@ -162,9 +162,11 @@ class RecordUpdate:
             if ban not in known or not solutions:
                 decided += rows_taken_out(placer, ban, built.library)
                 kernels = sorted({f"index {each.solution_index}" for each in solutions})
-                homes = sorted({each.place.home for each in solutions})
+                part_files = sorted({each.place.file_name for each in solutions})
                 bans.append(
-                    BanEffect(f"The ban of {_shortened(ban.kernel.name)} on {ban.architecture}", kernels, homes, [])
+                    BanEffect(
+                        f"The ban of {_shortened(ban.kernel.name)} on {ban.architecture}", kernels, part_files, []
+                    )
                 )
         served = {line.subject for line in built.live}
         unserved = {
@@ -198,7 +200,7 @@ class RecordUpdate:
                 yield Decided(line, None, entry_for(line, None, Outcome.REJECTED, Reason.SLOWER))
 
     def _entry(self, line: Line, solution: Located, before: Sequence[Answer]) -> Entry:
-        """For a live line, against what its calls had."""
+        """The entry for a live line, against what its calls had."""
         winner, old = self._winners.get(line), before[0] if before else Answer(None, False, "")
         is_carried = line.build != self._placer.install.build(line.architecture)
         proof = winner.proof if winner else Proof.FIGURES if line.efficiency and line.efficiency_before else None
@@ -216,8 +218,8 @@ class RecordUpdate:
             proof = Proof.NONE
         if is_carried and entry.outcome in WINNING:
             entry = entry.remarking(Remark.OTHER_LIBRARY)
-        if winner and winner.named.passed_over:
-            entry = entry.remarking(Remark.WINNER_PASSED_OVER, winner.named.passed_over)
+        if winner and winner.search.passed_over:
+            entry = entry.remarking(Remark.WINNER_PASSED_OVER, winner.search.passed_over)
         if before and is_picked(solution, before):
             proof = Proof.SAME_KERNEL
         return replace(entry, proof=proof, old_kernel=old.kernel)
@@ -245,7 +247,7 @@ def _by_table(decided: Sequence[Decided]) -> Iterator[Applied]:
     groups = defaultdict(list)
     for each in decided:
         line = each.line
-        name = file_names.stem(each.solution.place.home) if each.solution else f"{line.types} {line.transposes}"
+        name = file_names.stem(each.solution.place.file_name) if each.solution else f"{line.types} {line.transposes}"
         path = name if name.endswith(line.architecture) else f"{name} on {line.architecture}"
         groups[path if line.table == Kind.EQUALITY else f"{path}/{line.table}", line.architecture, line.table].append(
             each

@@ -56,9 +56,9 @@ def _rows(logic: Logic, kernels: list[Kernel]) -> Iterator[str]:
 
 def _other_parts(logic: Logic, kernels: list[Kernel]) -> Iterator[str]:
     if logic.tile_selection or logic.range_rules:
-        named = renumber(logic, [kernel.id for kernel in kernels])  # type: ignore[misc]  # any label can stand in
-        yield from (f"tile selection: {kernel}" for kernel in named.tile_selection)
-        yield from (f"range rule: {thaw(rule)}" for rule in named.range_rules or ())
+        with_ids = renumber(logic, [kernel.id for kernel in kernels])  # type: ignore[misc]  # any label can stand in
+        yield from (f"tile selection: {kernel}" for kernel in with_ids.tile_selection)
+        yield from (f"range rule: {thaw(rule)}" for rule in with_ids.range_rules or ())
     if logic.model is not None:
         yield f"model: {_digest(logic.model)}"
 

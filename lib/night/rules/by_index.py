@@ -55,38 +55,39 @@ def _of_source(
     )
     placer = Placer(install)
     resolver = Resolver(placer, SearchedLibrary(placer, Provenance(install, title), title), target.dialect, gpu)
-    named = []
+    searches = []
     for file in results:  # one at a time, since a bad file may be skipped
         with bad_input.collect():
-            named += _with_solutions(resolver.resolve([file]), title)
+            searches += _with_solutions(resolver.resolve([file]), title)
     notes += resolver.notes
-    contenders = _contenders(named, resolver.defaults, notes)
+    contenders = _contenders(searches, resolver.defaults, notes)
     converted = as_logic(contenders, base, install, target, night.custom_kernels, bad_input)
     for each in (*own, *night.other_inputs[library_group(number)]):
         each.require(files.file_digest(each.location))
-    is_stated = {each.line.source for each in named if each.line.cu_count}
+    is_stated = {each.line.source for each in searches if each.line.cu_count}
     return [_saved(night, source, each, at, each.source in is_stated) for at, each in enumerate(converted)]
 
 
-def _with_solutions(named: Sequence[SearchResult], library: str) -> list[SearchResult]:
+def _with_solutions(searches: Sequence[SearchResult], library: str) -> list[SearchResult]:
     """Logic can hold the launch settings that a search overrode, though the library has no such solution."""
-    if lacking := [each for each in named if each.named is None]:
+    if lacking := [each for each in searches if each.meant is None]:
         raise InputError(
             f"{lacking[0].result.place}: names a kernel that {library} lacks. Give the library that was searched."
         )
     return [
-        each._replace(solution=each.named) if each.named and each.solution == Obstacle.GONE else each for each in named
+        each._replace(solution=each.meant) if each.meant and each.solution == Obstacle.GONE else each
+        for each in searches
     ]
 
 
-def _contenders(named: Sequence[SearchResult], defaults: Sequence[Line], notes: list[str]) -> list[Winner]:
+def _contenders(searches: Sequence[SearchResult], defaults: Sequence[Line], notes: list[str]) -> list[Winner]:
     """The rows carry no figures, so what one tool's timings settle is settled here. The merge sees the rest."""
-    winners, losers = contest(named, defaults)
+    winners, losers = contest(searches, defaults)
     disputing = {each.line for each in losers if each.entry.outcome == Outcome.UNDECIDED}
     disputed = {each.line.subject for each in winners}
     rivals = [
         Winner(each, each.line, each.solution)
-        for each in named
+        for each in searches
         if isinstance(each.solution, Located) and each.line in disputing and each.line.subject in disputed
     ]
     out = [each for each in losers if each.line not in disputing or each.line.subject not in disputed]

@@ -96,9 +96,11 @@ def _identify(night: Night, file: File, bad_input: Faults, notes: list[str]) -> 
     try:
         return night.identify(file)
     except InputError as error:
-        named = named_architectures(file)
-        if named and not any(map(night.config.includes, named)):
-            notes.append(f"{file.path} is damaged. It was not needed, since `architectures` leaves out {min(named)}.")
+        architectures = named_architectures(file)
+        if architectures and not any(map(night.config.includes, architectures)):
+            notes.append(
+                f"{file.path} is damaged. It was not needed, since `architectures` leaves out {min(architectures)}."
+            )
         else:
             bad_input.messages += error.faults
         return None

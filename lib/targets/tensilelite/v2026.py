@@ -267,13 +267,13 @@ def _settle_name_columns(state: State) -> str:
         # All fixed mappings have one of two kernels, and the name says only which.
         has_mapped_queue = state["WorkAssignment"] != "StaticGrid" and state["PersistentXCCMapping"]
         state["WorkGroupMappingXCC"] = 2 if has_mapped_queue and state["WorkGroupMappingXCC"] > 1 else 1
-    unspelt = [key for key, plain in _NAMING["unless"].items() if state.get(key, plain) == plain]
-    unspelt += [key for key in _NAMING["always"] if key not in state]
+    left_out_of_name = [key for key, plain in _NAMING["unless"].items() if state.get(key, plain) == plain]
+    left_out_of_name += [key for key in _NAMING["always"] if key not in state]
     if strategy != "StreamK":
-        unspelt += _STREAM_K_ONLY
+        left_out_of_name += _STREAM_K_ONLY
     if strategy == "None":
-        unspelt += _PERSISTENT_ONLY
-    for key in unspelt:
+        left_out_of_name += _PERSISTENT_ONLY
+    for key in left_out_of_name:
         state[key] = None
 
     piece = naming.settle_tile_columns(state)
