@@ -27,7 +27,7 @@ class _GridRow(Struct, gc=False):
     index: int
 
 
-class _SpeedOnly(_GridRow, gc=False):
+class _RowWithSpeed(_GridRow, gc=False):
     speed: int | float
 
 
@@ -126,7 +126,7 @@ def _only_leaf(member: Member, unit: Unit, target: Target) -> Node:
         if header.kind == Kind.GRID_BASED:
             rows: list[Any] = list(map(_GridRow, unit.keys, chosen))
         else:
-            rows = list(map(_SpeedOnly, unit.keys, chosen, unit.speeds))
+            rows = list(map(_RowWithSpeed, unit.keys, chosen, unit.speeds))
         table = nodes.table_node(header.kind, key_properties(header, target), rows)
         if header.uses_kd_tree and target.has_kd_trees:
             table["useKdTree"] = True

@@ -328,7 +328,7 @@ def test_a_2026_record(build):
 def test_reading_back_catches_a_lost_row(tmp_path, monkeypatch):
     put(simple(CLASSIC, {}, {"DepthU": 32}), tmp_path / "logic/a.yaml")
     files = tree.scan(tmp_path / "logic", Faults())
-    monkeypatch.setattr(writer.branches, "_Row", lambda key, index, speed: {"key": (1, 1, 1), "index": index})
+    monkeypatch.setattr(writer.branches, "_RowWithSpeed", lambda key, index, speed: {"key": (1, 1, 1), "index": index})
     with pytest.raises(InputError, match="when read back, its rows are not those of the logic"):
         Compiler.for_tree(files, Cache.at(tmp_path / "cache")).compile(files, tmp_path / "out", Faults())
 
