@@ -10,6 +10,7 @@ from tunemerge.compiler.keys import key_function
 from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
+from tunemerge.installed.tables import UNMEASURED
 from tunemerge.library import nodes
 from tunemerge.library.nodes import Node
 from tunemerge.library.reader import Library
@@ -19,7 +20,6 @@ from tunemerge.logic.model import Header, Row, Solution
 from tunemerge.logic.table import ANY_BATCH, Table
 from tunemerge.targets.base import Target
 
-_UNMEASURED = 0.0
 Figures = Mapping[tuple[int, Size], float | None]  # of rows that a table has none for, by their index and key
 
 
@@ -57,7 +57,7 @@ class TableReader:
         for row in leaf["table"] if leaf and nodes.is_table(leaf) else ():
             if (index := row["index"]) in positions:
                 key = tuple(row["key"])
-                figure = row["speed"] if "speed" in row else self._figures.get((index, key)) or _UNMEASURED
+                figure = row["speed"] if "speed" in row else self._figures.get((index, key)) or UNMEASURED
                 size = key if len(columns) == header.size_length else _size_of(key, columns, header.size_length)
                 rows.append(Row(size, positions[index], figure))
         kernels = [self._kernel(index, header) for index in indices]

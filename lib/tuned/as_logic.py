@@ -12,6 +12,7 @@ from tunemerge.gemm.problem import problem_key
 from tunemerge.installed.install import Install
 from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.recognise import Recogniser, Record, SameSolution
+from tunemerge.installed.tables import UNMEASURED
 from tunemerge.library import reader
 from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.kernels import kernels_of
@@ -23,8 +24,6 @@ from tunemerge.tuned.record import Line
 from tunemerge.tuned.searches import Winner
 from tunemerge.util.errors import Faults
 from tunemerge.util.packing import pack
-
-_UNMEASURED = 0.0  # another tool's timing must never compete with a tuning run's
 
 
 class Converted(NamedTuple):
@@ -121,7 +120,7 @@ def _model_for(line: Line, file: LogicFile, base: Sequence[LogicFile]) -> LogicF
 
 
 def _logic(header: Header, results: Sequence[tuple[Winner, _InTheBase]]) -> Logic:
-    file_name = Logic(header=header)
+    empty = Logic(header=header)
     positions: dict[tuple[Solution, int, int], int] = {}
     solutions: list[Solution] = []
     rows = set()
@@ -133,6 +132,6 @@ def _logic(header: Header, results: Sequence[tuple[Winner, _InTheBase]]) -> Logi
             # Where the search overrode a launch setting, that is the solution which it timed.
             overrides = {"GlobalSplitU": result.split_k, "WorkGroupMapping": result.workgroup_mapping}
             changes = {name: value for name, value in overrides.items() if value} | {"SolutionIndex": len(solutions)}
-            solutions.append(edit_solution(adopt(own.solution, own.logic, file_name), changes))
+            solutions.append(edit_solution(adopt(own.solution, own.logic, empty), changes))
         rows.add((winner.line.size, positions[key]))
-    return replace(file_name, solutions=tuple(solutions), rows=tuple(Row(*row, _UNMEASURED) for row in sorted(rows)))
+    return replace(empty, solutions=tuple(solutions), rows=tuple(Row(*row, UNMEASURED) for row in sorted(rows)))
