@@ -7,6 +7,7 @@ import shlex
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from tunemerge.cli.apply_inputs import ApplyInputs, joined_records, read_inputs, record_of
@@ -62,8 +63,10 @@ def run(args: Namespace) -> None:
 def _require_apart(install: Install, output: str) -> None:
     if files.is_inside(output, install.folder):
         raise InputError(f"{output}: lies in the installed library, which is never written to. Choose another folder.")
+    holds_links_to_it = cache(lambda folder: files.is_inside(Path(output, folder), install.folder))
+    real_output = os.path.join(os.path.realpath(output), "")
     for name, location in applied.install_files(install.folder).items():
-        if files.is_inside(location, output) or files.is_inside(Path(output, name).parent, install.folder):
+        if os.path.realpath(location).startswith(real_output) or holds_links_to_it(os.path.dirname(name)):
             raise InputError(
                 f"{output}: holds {location} of the install, or a link to its folder. Choose another OUTPUT."
             )

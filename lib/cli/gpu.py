@@ -41,13 +41,15 @@ def read_and_cover(args: Namespace, is_for_tuning: bool = False) -> tuple[Librar
     installed = LibraryOnGpu.open(args.library, gpu_request(args))
     workload = read_workload(*args.workloads)
     installed.require_defaults_for(workload.calls)
-    lines = cover(installed, workload)
     if is_for_tuning and args.workspace is None and installed.dialect == "tensilelite":
-        limited = cover(
-            LibraryOnGpu(installed.selector, installed.defaults._replace(workspace=PYTORCH_WORKSPACE)), workload
-        )
+        limited = LibraryOnGpu(installed.selector, installed.defaults._replace(workspace=PYTORCH_WORKSPACE))
+        lines = cover(limited, workload)
         # A split that the runtime works out for each size needs an unknown workspace.
-        lines = [free if own.match == Match.UNKNOWN else own for own, free in zip(limited, lines, strict=True)]
+        if any(line.match == Match.UNKNOWN for line in lines):
+            unlimited = {line.call: line for line in cover(installed, workload)}
+            lines = [unlimited.get(line.call, line) if line.match == Match.UNKNOWN else line for line in lines]
+    else:
+        lines = cover(installed, workload)
     notes = [*workload.notes, *notes_on_gpu(installed, filter(None, (line.offer for line in lines)))]
     for option in ("types", "transposes"):
         if getattr(args, option):

@@ -1,5 +1,6 @@
 """The rows in which an edited library differs from the one before, as lines of a record."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -60,13 +61,16 @@ def _rows(place: Place, library: reader.Library) -> list[_InstalledRow]:
     for leaf in nodes.leaves(tables_at(place, library)):
         if nodes.is_table(leaf):
             kind = Kind(leaf["distance"])
-            rows += [
-                _InstalledRow(kind, tuple(row["key"]), row["index"], row.get("speed", UNMEASURED))
-                for row in leaf["table"]
-            ]
+            rows += [_InstalledRow(kind, tuple(row["key"]), row["index"], _speed_of(row)) for row in leaf["table"]]
         elif str(leaf["type"]) in TABLELESS_KINDS:
             rows += [_InstalledRow(Kind(leaf["type"]), (), index, UNMEASURED) for index in nodes.indices_in(leaf)]
     return rows
+
+
+def _speed_of(row: nodes.TableRow) -> float:
+    """A row's speed. Every NaN becomes one object, so that rows which have it can be equal."""
+    speed = row.get("speed", UNMEASURED)
+    return math.nan if math.isnan(speed) else speed
 
 
 def _rows_with_changed_keys(
@@ -79,16 +83,16 @@ def _rows_with_changed_keys(
     name = cache(lambda index: placer.kernels.name_of(solution(index), may_graft=may_graft))
     problem = cache(lambda index: pack(solution(index).record["problemType"]))
     rows = _rows(place, library)
-    arrived = Counter(map(repr, rows)) - Counter(map(repr, old_rows))  # as text, a speed of NaN equals itself
+    arrived = Counter(rows) - Counter(old_rows)
     changed = defaultdict(set)
     for row in rows:
-        if repr(row) in arrived:
+        if row in arrived:
             changed[row.table, row.key].add(problem(row.solution))
     leaves = nodes.leaves(tables_at(place, library))
     properties = {leaf["distance"]: leaf["properties"] for leaf in leaves if nodes.is_table(leaf)}
     for row in rows:
         if problem_types := changed.get((row.table, row.key)):
-            is_new = repr(row) in arrived
+            is_new = row in arrived
             if problem(row.solution) in problem_types and (row.key or is_new):
                 line = Line(
                     entry=LineKind.ROW,
