@@ -86,7 +86,7 @@ def check_launches(case, tuned_folder, base, partial, statuses, but=frozenset())
 
 def statuses_in(ledger):
     frame = pd.read_csv(ledger, keep_default_na=False)
-    needs_workspace = frame["reason"].str.contains("default workspace")
+    needs_workspace = frame["reason"].str.contains("more workspace")
     statuses = frame["library"].mask(needs_workspace, "needs workspace")
     return dict(zip(frame[["m", "n", "batch", "k"]].itertuples(index=False, name=None), statuses, strict=True))
 

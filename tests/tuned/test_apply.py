@@ -41,11 +41,12 @@ def test_the_installed_figures_are_the_bases(site, header, layout):
     site.cli("check", site.output)
 
 
-def test_a_source_that_reads_high_is_corrected_and_reported(site):
+@pytest.mark.parametrize("header", [LITE, CLASSIC], ids=["one table", "the row moves to Equality"])
+def test_a_source_that_reads_high_is_corrected_and_reported(site, header):
     sides = range(64, 64 * 7, 64)
-    site.install(logic(LITE, *((side, {}, 50.0) for side in sides), (1024, {}, 50.0), (2048, DEEP, 50.0)))
-    site.apply(logic(LITE, *((side, {}, 54.0) for side in sides), (1024, DEEP, 52.0)))
-    assert site.depths(LITE, 1024) == [64]
+    site.install(logic(header, *((side, {}, 50.0) for side in sides), (1024, {}, 50.0), (2048, DEEP, 50.0)))
+    site.apply(logic(header, *((side, {}, 54.0) for side in sides), (1024, DEEP, 52.0)))
+    assert site.depths(header, 1024) == [64]
     assert "0.9259" in (site.output / "reports/report.html").read_text()
 
 
