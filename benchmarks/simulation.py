@@ -23,7 +23,6 @@ from tunemerge.merging.runs import BenchmarkRun, Timings
 from tunemerge.merging.screening import ReadPair
 from tunemerge.util import files
 from tunemerge.util.digests import File
-from tunemerge.util.errors import Faults
 
 NIGHTS, NODES, SIZES, SIZES_A_RUN, KERNELS = 30, 4, 200, 40, 24
 NOISE = 0.01
@@ -95,7 +94,7 @@ def by_evidence(world: World, *, has_data: bool, has_history: bool) -> Iterator[
             names = {each.source: (each.source, run_name([each.source])) for each in partials}
             past = Past(Topic.of(HEADER), list(history), {}, names) if has_history else None
             context = Context(files={logic.path: FileContext(data={}, past=past)})
-            (merged,) = merge_rivals([ReadPair.of(LogicTable.of(logic), partials)], context, Faults())
+            (merged,) = merge_rivals([ReadPair.of(LogicTable.of(logic), partials)], context)
             for name, data in merged.measured.items():
                 Path(folder, name).write_bytes(data)
                 history.append(File(name, f"{folder}/{name}", files.digest(data), len(data)))

@@ -75,7 +75,7 @@ def merge(
     One that was loaded from a tuning run's folder is judged with that run's benchmark data.
     """
     partials = [each if isinstance(each, Partial) else Partial(each, each.path) for each in incoming]
-    (merged,) = _merge_here([[ReadPair.of(Table.of(base), partials)]], Context(settings=settings))
+    (merged,) = merge_rivals([ReadPair.of(Table.of(base), partials)], Context(settings=settings))
     if not skip_bad:
         Faults(merged.faults).raise_any()
     return replace(merged, notes=merged.notes + notes_on_all([merged], settings))
@@ -102,9 +102,6 @@ def merge_tree(
     return MergedTree({each.path: each for each in results}, bad_input.messages, notes)
 
 
-def _merge_here(groups: Sequence[Sequence[Pair | ReadPair]], context: Context) -> Iterator[Merged]:
+def _merge_here(groups: Sequence[Sequence[Pair]], context: Context) -> Iterator[Merged]:
     for pairs in groups:
-        faults = Faults()
-        results = merge_rivals(pairs, context, faults)
-        faults.raise_any()
-        yield from results
+        yield from merge_rivals(pairs, context)

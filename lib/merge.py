@@ -126,16 +126,17 @@ class _Contested(NamedTuple):
     draft: Draft
 
 
-def merge_rivals(pairs: Sequence[Pair | ReadPair], context: Context, faults: Faults) -> list[Merged]:
+def merge_rivals(pairs: Sequence[Pair | ReadPair], context: Context, faults: Faults | None = None) -> list[Merged]:
     """Merges the partials of files whose rows can take each other's sizes, as `rival_groups` gives them.
 
-    A bad partial is left out, and named in its file's result. A base that cannot be read goes to `faults`.
+    A bad partial is left out, and named in its file's result. A base that cannot be read goes to `faults`, or
+    without those raises `InputError`.
     """
     context, settings = context.among(pairs), context.settings
     surroundings = context.surroundings
-    files = []
+    files, unread = [], Faults() if faults is None else faults
     for pair in pairs:
-        with faults.collect():
+        with unread.collect():
             own = context.files.get(pair.path, FileContext())
             read = with_benchmark_data(read_pair(pair, own.held), own.data)
             read = without_unbuildable(with_bans(read, own.bans), surroundings, own.will_be_compiled)  # rule 11
@@ -144,6 +145,8 @@ def merge_rivals(pairs: Sequence[Pair | ReadPair], context: Context, faults: Fau
             calibrated = calibrate_partials(screened, settings, context.pooled.get(pair.path, {}), recaller)  # rule 9
             draft = Draft(pair.path, screened.kernels, calibrated.partials, calibrated.evidence, settings)  # 2, 3, 5
             files.append(_Contested(screened, recaller, calibrated, draft))
+    if faults is None:
+        unread.raise_any()
     if drafts := [each.draft for each in files if each.draft.has_rows]:
         from tunemerge.merging.guard import guard  # NumPy is slow to import
 

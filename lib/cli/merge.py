@@ -173,9 +173,8 @@ def _in_processes(
 
 
 def _merge_and_save(output: Staging, verbosity: int, job: tuple[list[Pair], Context]) -> list[_FileOutcome]:
-    (pairs, context), faults = job, Faults()
-    results = merge_rivals(pairs, context, faults)
-    faults.raise_any()
+    pairs, context = job
+    results = merge_rivals(pairs, context)
     return [_save(each, merged, output, verbosity) for each, merged in zip(pairs, results, strict=True)]
 
 

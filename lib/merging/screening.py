@@ -100,13 +100,15 @@ def _without_bulk(logic: Logic, seen: dict[str, Solution]) -> Logic:
 
 def with_bans(read: ReadPair, bans: Bans) -> ReadPair:
     """Marks the partials' banned kernels."""
+    if not bans:
+        return read
     partials, banned = [], Hits()
-    for partial in read.partials if bans else ():
+    for partial in read.partials:
         kernels = kernels_of(partial.logic)
         hits = bans.hits(kernels)
         partials.append(replace(partial, banned=bans.reasons(kernels, hits)))
         banned = joined(banned, hits)
-    return replace(read, partials=partials, banned=banned) if bans else read
+    return replace(read, partials=partials, banned=banned)
 
 
 def screen(read: ReadPair) -> Screened:

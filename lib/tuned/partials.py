@@ -146,9 +146,8 @@ class Applier:
 
 
 def _merged(pairs: Sequence[ReadPair], context: Context) -> list[Merged]:
-    faults = Faults()
-    results = merge_rivals(pairs, context, faults)
-    Faults([*faults.messages, *(fault for merged in results for fault in merged.faults)]).raise_any()
+    results = merge_rivals(pairs, context)
+    Faults([fault for merged in results for fault in merged.faults]).raise_any()
     return results
 
 

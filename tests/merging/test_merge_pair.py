@@ -39,10 +39,7 @@ def saved(tmp_path):
 
 
 def merge_pair(pair, settings, held=None):
-    faults = Faults()
-    results = merge_rivals([pair], Context(settings=settings, files={pair.path: FileContext(held=held or {})}), faults)
-    faults.raise_any()
-    (merged,) = results
+    (merged,) = merge_rivals([pair], Context(settings=settings, files={pair.path: FileContext(held=held or {})}))
     return merged, merged.is_touched
 
 

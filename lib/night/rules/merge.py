@@ -178,7 +178,7 @@ def _to_keep(merged: Merged, has_base: bool) -> _CachedMerge:
     path, logic, contested = merged.path, merged.logic, merged.contested()
     return _CachedMerge(
         path=path,
-        text=Text(dumps(logic, path), logic.header) if merged.is_touched and (has_base or logic.solutions) else None,
+        text=Text.of(logic, path) if merged.is_touched and (has_base or logic.solutions) else None,
         entries=merged.ledger,
         is_touched=merged.is_touched,
         contested=dumps(contested, path).decode() if contested.solutions else "",
