@@ -113,8 +113,8 @@ def objection(offer: Offer, rival: Offer, settings: MergeSettings) -> tuple[Outc
     timed = same_run(offer, rival)
     speeds = timed or compared(offer, rival)
     if timed or are_comparable(*speeds):
-        if not _is_gain(speeds, settings.min_gain):
-            return Outcome.REJECTED, _shortfall(speeds)
+        if reason := shortfall(speeds, settings.min_gain):
+            return Outcome.REJECTED, reason
         return (Outcome.REJECTED, Reason.WITHIN_NOISE) if offer.margin and _may_be_luck(offer, rival, timed) else None
     if speeds.old and speeds.new:
         return None if is_retimed(offer, rival) else (Outcome.UNDECIDED, Reason.FAR_APART)
@@ -157,7 +157,10 @@ def _is_gain(speeds: Speeds, min_gain: float) -> bool:
     return speeds.new / speeds.old > 1 + min_gain + 1e-12
 
 
-def _shortfall(speeds: Speeds) -> Reason:
+def shortfall(speeds: Speeds, min_gain: float) -> Reason | None:
+    """Why the new speed is no gain, or None if it is one."""
+    if _is_gain(speeds, min_gain):
+        return None
     if speeds.new > speeds.old:
         return Reason.SMALL_GAIN
     return Reason.SLOWER if speeds.new < speeds.old else Reason.TIED

@@ -53,9 +53,10 @@ def _settings(kernels: CustomKernels, name: str) -> FrozenMap | None:
     path = _sources(kernels.folder).get(f"{name}.s") if kernels.folder else None
     if path is None:
         return None
-    block = _YAML_BLOCK.search(files.read_text(path))
-    metadata = parse_file_text(block[1], path) if block else None
+    label = os.path.relpath(path, os.path.dirname(os.path.abspath(kernels.folder or "")))  # a release has no locations
+    block = _YAML_BLOCK.search(files.decode(files.read_bytes(path), label))
+    metadata = parse_file_text(block[1], label) if block else None
     settings = metadata.get("custom.config") if isinstance(metadata, dict) else None
     if not isinstance(settings, FrozenMap):
-        raise InputError(f"{path}: has no custom.config between its --- and ... lines. Restore the kernel's source.")
+        raise InputError(f"{label}: has no custom.config between its --- and ... lines. Restore the kernel's source.")
     return settings

@@ -34,7 +34,7 @@ class Built(NamedTuple):
     live: dict[Line, Located]
     obstacles: dict[Line, Obstacle]  # of each other line that is no ban
     rivals: dict[Line, Line]  # for one that gives way, the line that has its row
-    installed_picks: dict[Line, list[Answer]]  # what the install gives the calls of each live line
+    installed_picks: dict[Line, list[Answer]]  # what the install gives the calls of each live search
     picks: dict[Line, list[Answer]]  # and what they get now
 
 
@@ -44,7 +44,7 @@ def build(placer: Placer, target: Target, lines: Sequence[Line], folder: Path, i
     A trial is only for asking. It keeps the records of banned kernels, so that they can still be recognised.
     """
     live, obstacles, rivals = _choose(placer, target, [line for line in lines if line.entry != LineKind.BAN])
-    installed_picks = dict(zip(live, placer.picks(placer.install, list(live.items())), strict=True))
+    installed_picks = placer.picks_by_line(placer.install, _searches(live))
     by_file: dict[str, list[Line]] = defaultdict(list)
     for line, solution in live.items():
         if line.entry == LineKind.ROW or not has_its_row(solution, installed_picks[line]):
@@ -60,8 +60,12 @@ def build(placer: Placer, target: Target, lines: Sequence[Line], folder: Path, i
             take_out(refit.library.tree, banned[file_name], refit.library.path)
             refit.removed = set() if is_trial else banned[file_name]
     fitting.extend_mappings()
-    picks = _with_shortcuts(placer, fitting, live)
+    picks = _with_shortcuts(placer, fitting, _searches(live))
     return Built(fitting.edited, fitting.digests, live, obstacles, rivals, installed_picks, picks)
+
+
+def _searches(live: dict[Line, Located]) -> dict[Line, Located]:
+    return {line: solution for line, solution in live.items() if line.entry == LineKind.SEARCH}
 
 
 def is_picked(solution: Located, picks: Sequence[Answer]) -> bool:
@@ -180,15 +184,11 @@ def _row(line: Line, solution: Located) -> TableRow:
 
 
 def _with_shortcuts(placer: Placer, fitting: Fitting, live: dict[Line, Located]) -> dict[Line, list[Answer]]:
-    """Leads each search's call to its row. Returns what the calls of every line get in the end."""
+    """Leads each search's call to its row. Returns what those calls get in the end."""
     tried: set[Line] = set()
     for rounds_left in reversed(range(_MOST_ROUNDS + 1)):
-        picks = dict(zip(live, placer.picks(fitting.edited, list(live.items())), strict=True))
-        passed = [
-            line
-            for line, solution in live.items()
-            if line.entry == LineKind.SEARCH and line not in tried and not has_its_row(solution, picks[line])
-        ]
+        picks = placer.picks_by_line(fitting.edited, live)
+        passed = [line for line in live if line not in tried and not has_its_row(live[line], picks[line])]
         if not (passed and rounds_left):
             break
         tried.update(passed)

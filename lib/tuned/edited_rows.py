@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -40,13 +40,17 @@ class EditedRow(NamedTuple):
     is_new: bool  # or it was there before, and only shares its key with a new one
 
 
-def edited_rows(placer: Placer, before: Install, after: Install, architectures: Collection[str]) -> Iterator[EditedRow]:
-    """The rows that differ between two edits of the placer's install. A shared part counts for one architecture."""
+def edited_rows(
+    placer: Placer, before: Install, after: Install, sizes: Collection[Size], architectures: Collection[str]
+) -> Iterator[EditedRow]:
+    """The rows that differ after a merge of these sizes. A shared part counts for one architecture."""
+    beginnings = {size[:2] for size in sizes}  # of their keys too, since a table can be long
     for file_name in placer.indices.places_by_file:
         if before.files[file_name] != after.files[file_name]:
             old, new = (reader.read_library(each.files[file_name]) for each in (before, after))
             for place in _places_in(placer, file_name, architectures):
-                yield from _rows_with_changed_keys(placer, place, _rows(place, old), new)
+                old_rows, rows = (_rows(place, each, beginnings) for each in (old, new))
+                yield from _rows_with_changed_keys(placer, place, old_rows, rows, new)
 
 
 def _places_in(placer: Placer, file_name: str, architectures: Collection[str]) -> list[Place]:
@@ -56,12 +60,14 @@ def _places_in(placer: Placer, file_name: str, architectures: Collection[str]) -
     return [next((place for place in places if place.architecture in architectures), places[0])]
 
 
-def _rows(place: Place, library: reader.Library) -> list[_InstalledRow]:
+def _rows(place: Place, library: reader.Library, beginnings: Set[Size] | None = None) -> list[_InstalledRow]:
+    """With `beginnings`, only those of a table whose keys start so."""
     rows = []
     for leaf in nodes.leaves(tables_at(place, library)):
         if nodes.is_table(leaf):
             kind = Kind(leaf["distance"])
-            rows += [_InstalledRow(kind, tuple(row["key"]), row["index"], _speed_of(row)) for row in leaf["table"]]
+            own = (row for row in leaf["table"] if beginnings is None or tuple(row["key"][:2]) in beginnings)
+            rows += [_InstalledRow(kind, tuple(row["key"]), row["index"], _speed_of(row)) for row in own]
         elif str(leaf["type"]) in TABLELESS_KINDS:
             rows += [_InstalledRow(Kind(leaf["type"]), (), index, UNMEASURED) for index in nodes.indices_in(leaf)]
     return rows
@@ -74,7 +80,12 @@ def _speed_of(row: nodes.TableRow) -> float:
 
 
 def _rows_with_changed_keys(
-    placer: Placer, place: Place, old_rows: Sequence[_InstalledRow], library: reader.Library, may_graft: bool = True
+    placer: Placer,
+    place: Place,
+    old_rows: Sequence[_InstalledRow],
+    rows: Sequence[_InstalledRow],
+    library: reader.Library,
+    may_graft: bool = True,
 ) -> Iterator[EditedRow]:
     """All rows of a problem type with a key that has changed for it, since its lines take the place of them all."""
     if not (offer := place.offer):
@@ -82,7 +93,6 @@ def _rows_with_changed_keys(
     solution = cache(lambda index: Located.at(place, library, index))
     name = cache(lambda index: placer.kernels.name_of(solution(index), may_graft=may_graft))
     problem = cache(lambda index: pack(solution(index).record["problemType"]))
-    rows = _rows(place, library)
     arrived = Counter(rows) - Counter(old_rows)
     changed = defaultdict(set)
     for row in rows:
@@ -130,9 +140,9 @@ def lines_of_format_1(placer: Placer, edited: dict[str, str], live_sizes: Collec
         is_current = all(own.packed.get(index) == record for index, record in installed.packed.items())
         for place in _places_in(placer, file_name, ()):
             with reader.well_formed(own.path):
-                untuned = (row for row in _rows(place, own) if row.key not in tuned_keys)
-                old = _rows(place, installed) if is_current else list(untuned)
-                rows += _rows_with_changed_keys(placer, place, old, own, may_graft=is_current)
+                new = _rows(place, own)
+                old = _rows(place, installed) if is_current else [row for row in new if row.key not in tuned_keys]
+                rows += _rows_with_changed_keys(placer, place, old, new, own, may_graft=is_current)
     searches = _as_searches(placer, folder, rows)
     return [replace(searches.get(row.line, row.line), source=source) for row in rows]
 

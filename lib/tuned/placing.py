@@ -1,7 +1,7 @@
 """What an install makes of the lines of a record: which of its solutions each means, and which calls it is for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -150,6 +150,9 @@ class Placer:
             selector = self.install.selector(self.install.root_for(request.architecture))
             self._installed[request] = LibraryOnGpu(selector, request)
         return self._installed[request]
+
+    def picks_by_line(self, library: Install, placed: Mapping[Line, Located]) -> dict[Line, list[Answer]]:
+        return dict(zip(placed, self.picks(library, list(placed.items())), strict=True))
 
     def picks(self, library: Install, placed: Sequence[tuple[Line, Located]]) -> list[list[Answer]]:
         """What a library, which is the install or an edit of it, gives each line's calls."""

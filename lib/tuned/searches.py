@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tunemerge.installed.indices import Located
 from tunemerge.installed.kernel_names import is_same_kernel
+from tunemerge.merging.evidence import Speeds, shortfall
 from tunemerge.merging.ledger import Entry, Outcome, Proof, Reason, Served
 from tunemerge.tuned.build import Built, is_picked, row_of
 from tunemerge.tuned.index_results import UNFIT, SearchResult
@@ -159,9 +160,7 @@ def _with_the_present_time(winner: Winner, placer: Placer) -> Winner:
 
 def _too_small_a_lead(line: Line, min_gain: float) -> Reason | None:
     old, new = line.efficiency_before, line.efficiency
-    if not (old and new) or new > old * (1 + min_gain):
-        return None
-    return Reason.SMALL_GAIN if new > old else Reason.TIED if new == old else Reason.SLOWER
+    return shortfall(Speeds(old, new), min_gain) if old and new else None
 
 
 def beaten_by_the_default(present: Built, defaults: Sequence[Line]) -> Iterator[Decided]:

@@ -19,14 +19,13 @@ from tunemerge.merge import Context
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Remark, Served, Status
 from tunemerge.review.records import BanEffect
 from tunemerge.targets.base import Target
-from tunemerge.tuned import record
 from tunemerge.tuned.bans import require_every_call_served, rows_taken_out
 from tunemerge.tuned.build import Built, build, has_its_row, is_picked
 from tunemerge.tuned.edited_rows import EditedRow, edited_rows
 from tunemerge.tuned.index_results import UNFIT, SearchResult
 from tunemerge.tuned.partials import Applied, Applier, Recorded, Tuning
 from tunemerge.tuned.placing import Answer, Obstacle, Placer, depends_on_the_caller, whole_size
-from tunemerge.tuned.record import Line, as_newest, by_subject, in_order, joined
+from tunemerge.tuned.record import Line, LineKind, as_newest, by_subject, in_order, joined
 from tunemerge.tuned.searches import (
     Decided,
     Winner,
@@ -89,7 +88,8 @@ class RecordUpdate:
                     entries[name, table.change.kind, *_without_batch(entry.size)].append((table, entry))
         earlier = {(line.subject, line.kernel): line for line in present.live}
         lines = []
-        for row in edited_rows(self._placer, present.library, applier.fitting.edited, architectures):
+        sizes = [entry.size for table in tables for entry in table.change.entries]
+        for row in edited_rows(self._placer, present.library, applier.fitting.edited, sizes, architectures):
             if row.is_new:
                 key = (row.solution.place.file_name, row.line.table, *_without_batch(row.line.size))
                 lines.append(self._with_evidence(row, entries[key]))
@@ -101,7 +101,7 @@ class RecordUpdate:
             for entry in table.change.entries
         }
         contested = (line for line in present.live if (line.architecture, _without_batch(line.size)) in offered)
-        self._of_partials = {*self._add(lines), *(line for line in contested if line.entry == record.LineKind.ROW)}
+        self._of_partials = {*self._add(lines), *(line for line in contested if line.entry == LineKind.ROW)}
         return tables
 
     def _with_evidence(self, row: EditedRow, entries: Sequence[tuple[Applied, Entry]]) -> Line:
@@ -177,17 +177,21 @@ class RecordUpdate:
         return Finished(built, list(_by_table(decided)), bans, dict(unserved.values()))
 
     def _outcomes(self, built: Built, known: Collection[Line]) -> Iterator[Decided]:
-        for line in self.lines:
-            if line.entry == record.LineKind.BAN or not line.size or line in self._of_partials:
-                continue
+        told = [
+            line for line in self.lines if line.entry != LineKind.BAN and line.size and line not in self._of_partials
+        ]
+        rows = {line: built.live[line] for line in told if line.entry == LineKind.ROW and line in built.live}
+        before = built.installed_picks | self._placer.picks_by_line(self._placer.install, rows)
+        now = built.picks | self._placer.picks_by_line(built.library, rows)
+        for line in told:
             if (obstacle := built.obstacles.get(line)) is None:
                 solution, winner = built.live[line], self._winners.get(line)
                 if line in known and not winner:
                     entry = entry_for(line, solution, Outcome.UNCHANGED, Reason.IN_RECORD)
                     entry = replace(entry, old_kernel=entry.new_kernel, proof=Proof.SAME_KERNEL)
                 else:
-                    entry = self._entry(line, solution, winner.present if winner else built.installed_picks[line])
-                yield Decided(line, solution, _with_service(entry, solution, built.picks[line]))
+                    entry = self._entry(line, solution, winner.present if winner else before[line])
+                yield Decided(line, solution, _with_service(entry, solution, now[line]))
             elif obstacle in UNFIT:
                 yield refusal(line, obstacle)
             elif obstacle in _LACKS_ITS_KERNEL:

@@ -1,6 +1,5 @@
 """The rule `reports`: join what was described and assessed, apply the gates, and write the reports and the patch."""
 
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 
@@ -44,7 +43,7 @@ def report(
     notes = [  # first, since they may unpack the ledger too, and two copies of a long one take much memory
         *_notes_on_unused_holds(night, build.items),
         *_notes_on_benchmark_data(night, build.items),
-        *(_without_kernels_folder(night, note) for note in remarks.notes),
+        *remarks.notes,
         *sorted({note for each in assessments for note in each.notes}),
     ]
     ledgers = {item.path: item.entries for item in build.items}
@@ -56,7 +55,7 @@ def report(
         bans=bans,
         settled_conflicts=remarks.settled_conflicts,
         base_commit=str(night.base_commit or ""),
-        skipped=sorted({_without_kernels_folder(night, fault) for fault in remarks.bad_input}),
+        skipped=remarks.bad_input,
         notes=notes,
         findings=sorted(
             (finding for each in descriptions for finding in each.findings),
@@ -123,9 +122,3 @@ def _ban_effect(number: int, ban: Ban, items: Sequence[Item]) -> BanEffect:
         files=[item.path for item in items if own(item.banned)],
         offered_for=[item.path for item in items if own(item.banned_on_offer)],
     )
-
-
-def _without_kernels_folder(night: Night, message: str) -> str:
-    """The message without the location of the custom kernels, which a target gives and a release must not hold."""
-    folder = night.custom_kernels.folder
-    return message.replace(folder, os.path.basename(folder)) if folder else message

@@ -7,6 +7,7 @@ hipBLASLt's tensilelite folder, unless they name another file.
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tunemerge.gemm.problem import Problem, problem_differences
@@ -50,7 +51,7 @@ def _apply_custom_kernel(state: State, header: Header, custom_kernels: CustomKer
     name = state["CustomKernelName"]
     settings = custom_kernels.settings(name)
     if settings is None:
-        where = f"is not in {custom_kernels.folder}" if custom_kernels.folder else "was not found"
+        where = f"is not in the folder {Path(custom_kernels.folder).name}" if custom_kernels.folder else "was not found"
         raise NotCompilableError(
             f"is a custom kernel, and {name}.s {where}",
             "Name hipBLASLt's CustomKernels folder with --custom-kernels, or compile.custom_kernels in the config.",
