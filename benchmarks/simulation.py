@@ -34,13 +34,24 @@ Table = dict[Size, tuple[int, float]]  # each size's kernel and figure
 Measured = dict[Size, dict[int, float]]  # what one node timed
 
 
+class Night(NamedTuple):
+    table: Table
+    undecided: int = 0  # rows
+
+
 class Scenario(NamedTuple):
     name: str
     bias: float  # of the first node
     drift: float  # by what fraction the base's figures are too high. All kernels lose as much again over the nights
+    small_sizes: float = 0  # the first node's further bias on the smaller half of the sizes
 
 
-SCENARIOS = (Scenario("Bias and drift", 0.08, 0.05), Scenario("Bias", 0.08, 0), Scenario("Neither", 0, 0))
+SCENARIOS = (
+    Scenario("Bias and drift", 0.08, 0.05),
+    Scenario("Bias", 0.08, 0),
+    Scenario("Neither", 0, 0),
+    Scenario("Bias by size", 0, 0, -0.3),
+)
 
 
 class World:
@@ -52,37 +63,41 @@ class World:
         peaks = {size: chance.uniform(1e4, 1e5) for size in sizes}
         self.true = {size: [peak * chance.uniform(1 - spread, 1) for _ in POOL] for size, peak in peaks.items()}
 
-        def run(own: Sequence[Size], night: int, factor: Callable[[], float]) -> Measured:
+        def run(own: Sequence[Size], night: int, factor: Callable[[Size], float]) -> Measured:
             known = KERNELS // 3 + (KERNELS - KERNELS // 3) * night // NIGHTS
             tried = chance.sample(range(known), max(round(known * share_tried), 1))
             return {
-                size: {at: round(self.true[size][at] * factor() * chance.gauss(1, NOISE), 1) for at in tried}
+                size: {at: round(self.true[size][at] * factor(size) * chance.gauss(1, NOISE), 1) for at in tried}
                 for size in own
             }
 
-        self.base = winners(run(sizes, 0, lambda: chance.gauss(1 + scenario.drift, scenario.drift / 4)))
-        self.nights = []
-        for night in range(1, NIGHTS + 1):
-            level = 1 - scenario.drift * night / NIGHTS
-            factors = [level * (1 + scenario.bias), *[level] * (NODES - 1)]
-            self.nights.append([run(chance.sample(sizes, SIZES_A_RUN), night, partial(float, f)) for f in factors])
+        self.base = winners(run(sizes, 0, lambda _: chance.gauss(1 + scenario.drift, scenario.drift / 4)))
+
+        def reading(night: int, node: int, size: Size) -> float:
+            bias = scenario.bias + scenario.small_sizes * (size <= sizes[SIZES // 2]) if node == 0 else 0
+            return (1 - scenario.drift * night / NIGHTS) * (1 + bias)
+
+        self.nights = [
+            [run(chance.sample(sizes, SIZES_A_RUN), night, partial(reading, night, node)) for node in range(NODES)]
+            for night in range(1, NIGHTS + 1)
+        ]
 
 
 def winners(measured: Measured) -> Table:
     return {size: max(own.items(), key=lambda item: item[1]) for size, own in measured.items()}
 
 
-def highest_figure(world: World) -> Iterator[Table]:
+def highest_figure(world: World) -> Iterator[Night]:
     """The rule of version 0.1.0."""
     table = world.base
     for runs in world.nights:
         table = dict(table)
         for size, row in (item for run in runs for item in winners(run).items()):
             table[size] = max(table[size], row, key=lambda each: each[1])
-        yield table
+        yield Night(table)
 
 
-def by_evidence(world: World, *, has_data: bool, has_history: bool) -> Iterator[Table]:
+def by_evidence(world: World, *, has_data: bool, has_history: bool) -> Iterator[Night]:
     logic = as_logic(world.base)
     history: list[File] = []
     with tempfile.TemporaryDirectory() as folder:
@@ -96,10 +111,12 @@ def by_evidence(world: World, *, has_data: bool, has_history: bool) -> Iterator[
             context = Context(files={logic.path: FileContext(data={}, past=past)})
             (merged,) = merge_rivals([ReadPair.of(LogicTable.of(logic), partials)], context)
             for name, data in merged.measured.items():
-                Path(folder, name).write_bytes(data)
-                history.append(File(name, f"{folder}/{name}", files.digest(data), len(data)))
+                if name.endswith(".parquet"):  # no partial comes twice, so the decisions are not needed
+                    Path(folder, name).write_bytes(data)
+                    history.append(File(name, f"{folder}/{name}", files.digest(data), len(data)))
             logic = prune(merged.logic)
-            yield {row.size: (logic.solutions[row.position].params["Label"], row.efficiency) for row in logic.rows}
+            table = {row.size: (logic.solutions[row.position].params["Label"], row.efficiency) for row in logic.rows}
+            yield Night(table, sum(each.outcome == "undecided" for each in merged.decisions))
 
 
 def as_logic(table: Table) -> Logic:
@@ -114,7 +131,7 @@ def _as_run(measured: Measured) -> BenchmarkRun:
     return BenchmarkRun(timings, unit=1, noise=None)
 
 
-RULES: dict[str, Callable[[World], Iterator[Table]]] = {
+RULES: dict[str, Callable[[World], Iterator[Night]]] = {
     "The highest figure": highest_figure,
     "Logic alone": partial(by_evidence, has_data=False, has_history=False),
     "With a history": partial(by_evidence, has_data=False, has_history=True),
@@ -127,19 +144,23 @@ class Score(NamedTuple):
     slower: int  # how often a size got a kernel that is truly slower than the one it had
     clearly_slower: int  # those of them that lost more than the noise
     lost: float  # the true speed by which a size is behind the best kernel yet offered, averaged over all nights
+    undecided: float  # rows a night
 
 
-def score(world: World, tables: Iterator[Table]) -> Score:
+def score(world: World, nights: Iterator[Night]) -> Score:
     before = {size: world.true[size][kernel] for size, (kernel, _) in world.base.items()}
-    best, steps, losses = dict(before), [], []
-    for runs, table in zip(world.nights, tables, strict=True):
+    best, steps, losses, undecided = dict(before), [], [], 0
+    for runs, (table, open_rows) in zip(world.nights, nights, strict=True):
+        undecided += open_rows
         for size, (kernel, _) in (item for run in runs for item in winners(run).items()):
             best[size] = max(best[size], world.true[size][kernel])
         now = {size: world.true[size][kernel] for size, (kernel, _) in table.items()}
         steps += [1 - now[size] / before[size] for size in now]
         losses += [1 - now[size] / best[size] for size in now]
         before = now
-    return Score(sum(step > 0 for step in steps), sum(step > NOISE for step in steps), fmean(losses))
+    return Score(
+        sum(step > 0 for step in steps), sum(step > NOISE for step in steps), fmean(losses), undecided / NIGHTS
+    )
 
 
 def main() -> None:
@@ -150,18 +171,19 @@ def main() -> None:
     # In real benchmark data the middle one of twelve kernels is 35% to 45% behind the fastest.
     parser.add_argument("--spread", type=float, default=0.75, help="how far a kernel may be behind the best possible")
     args = parser.parse_args()
-    print("| Scenario | Rule | Slower kernels shipped | By more than 1% | True speed lost |\n|---|---|--:|--:|--:|")
+    print("| Scenario | Rule | Slower kernels shipped | By more than 1% | True speed lost | Undecided a night |")
+    print("|---|---|--:|--:|--:|--:|")
     for scenario in SCENARIOS:
         worlds = [World(scenario, args.first_seed + at, args.tried, args.spread) for at in range(args.seeds)]
         old = None
         for name, rule in RULES.items():
             scores = [score(world, rule(world)) for world in worlds]
-            slower, clearly_slower, lost = zip(*scores, strict=True)
-            total = Score(sum(slower), sum(clearly_slower), fmean(lost))
+            slower, clearly_slower, lost, undecided = zip(*scores, strict=True)
+            total = Score(sum(slower), sum(clearly_slower), fmean(lost), fmean(undecided))
             old = old or total
             print(
                 f"| {scenario.name} | {name} | {total.slower} ({total.slower / old.slower:.2f}) "
-                f"| {total.clearly_slower} | {total.lost:.3%} ({total.lost / old.lost:.2f}) |"
+                f"| {total.clearly_slower} | {total.lost:.3%} ({total.lost / old.lost:.2f}) | {total.undecided:.1f} |"
             )
 
 

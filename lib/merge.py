@@ -17,9 +17,10 @@ from tunemerge.logic.table import Table
 from tunemerge.logic.tree import LogicFile
 from tunemerge.measurements.benchmark_data import with_benchmark_data
 from tunemerge.measurements.calibration import Calibrated, calibrate_partials
+from tunemerge.measurements.decided import Precedents
 from tunemerge.measurements.history import Past, Recaller
 from tunemerge.measurements.machines import Machines, Overlap, Pooled
-from tunemerge.measurements.noise import Noise
+from tunemerge.measurements.noise import Noise, outdone_sources
 from tunemerge.measurements.units import in_one_unit, notes_on_units
 from tunemerge.merging.bans import Bans, Hits
 from tunemerge.merging.contest import Decision
@@ -122,6 +123,7 @@ class Merged(Struct, frozen=True, dict=True, kw_only=True):
 class _Contested(NamedTuple):
     screened: Screened
     recaller: Recaller
+    precedents: Precedents
     calibrated: Calibrated
     draft: Draft
 
@@ -132,37 +134,64 @@ def merge_rivals(pairs: Sequence[Pair | ReadPair], context: Context, faults: Fau
     A bad partial is left out, and named in its file's result. A base that cannot be read goes to `faults`, or
     without those raises `InputError`.
     """
-    context, settings = context.among(pairs), context.settings
-    surroundings = context.surroundings
+    context = context.among(pairs)
     files, unread = [], Faults() if faults is None else faults
     for pair in pairs:
         with unread.collect():
             own = context.files.get(pair.path, FileContext())
             read = with_benchmark_data(read_pair(pair, own.held), own.data)
-            read = without_unbuildable(with_bans(read, own.bans), surroundings, own.will_be_compiled)  # rule 11
-            screened = in_one_unit(screen(read), settings)  # rules 1 and 5
-            recaller = Recaller(own.past, pair.header.size_length, context.cache)
-            calibrated = calibrate_partials(screened, settings, context.pooled.get(pair.path, {}), recaller)  # rule 9
-            draft = Draft(pair.path, screened.kernels, calibrated.partials, calibrated.evidence, settings)  # 2, 3, 5
-            files.append(_Contested(screened, recaller, calibrated, draft))
+            read = without_unbuildable(with_bans(read, own.bans), context.surroundings, own.will_be_compiled)  # 11
+            screened = in_one_unit(screen(read), context.settings)  # rules 1 and 5
+            files.append(_contest(pair.path, screened, own.past, context))
     if faults is None:
         unread.raise_any()
-    if drafts := [each.draft for each in files if each.draft.has_rows]:
-        from tunemerge.merging.guard import guard  # NumPy is slow to import
-
-        guard(drafts, surroundings)  # rule 4
+    _guard(files, context)
+    _settle(files, context)
     return [_result(each, context) for each in files]
 
 
+def _contest(path: str, screened: Screened, past: Past | None, context: Context) -> _Contested:
+    settings = context.settings
+    recaller = Recaller(past, screened.base.header.size_length, context.cache)
+    precedents = Precedents(past, screened, settings, recaller.faults)  # rule 12
+    calibrated = calibrate_partials(precedents.marked(screened), settings, context.pooled.get(path, {}), recaller)  # 9
+    draft = Draft(path, screened.kernels, calibrated.partials, calibrated.evidence, settings)  # rules 2, 3 and 5
+    return _Contested(screened, recaller, precedents, calibrated, draft)
+
+
+def _guard(files: Sequence[_Contested], context: Context) -> None:
+    if drafts := [each.draft for each in files if each.draft.has_rows]:
+        from tunemerge.merging.guard import guard  # NumPy is slow to import
+
+        guard(drafts, context.surroundings)  # rule 4
+
+
+def _settle(files: Sequence[_Contested], context: Context) -> None:
+    """Takes the rows that a second merge would take, so that merging twice is merging once.
+
+    The estimates rest on the base's rows, and may not outlive those. A history remembers the decisions instead.
+    """
+    drafts = {each.draft.path: each.draft for each in files}
+    while any(each.draft.rests_on_estimates and not each.recaller.past for each in files):
+        trials = [
+            _contest(each.draft.path, each.screened.over(each.draft.finish()[0]), None, context) for each in files
+        ]
+        if any(trial.draft.winners for trial in trials):
+            _guard(trials, context)
+        if not sum(drafts[trial.draft.path].clear(offer) for trial in trials for offer in trial.draft.winners):
+            return
+        _guard(files, context)
+
+
 def _result(file: _Contested, context: Context) -> Merged:
-    screened, recaller, calibrated, draft = file
+    screened, recaller, precedents, calibrated, draft = file
     table, decisions = draft.finish()
     taking_part = [partial for partial in calibrated.partials if not partial.held]
     measured = {}
     if recaller.past:
         from tunemerge.measurements.history_files import new_files  # PyArrow is slow to import
 
-        measured = new_files(calibrated, recaller.past)
+        measured = new_files(calibrated, recaller.past) | precedents.new_files(table)
     return Merged(
         path=draft.path,
         table=table,
@@ -172,7 +201,7 @@ def _result(file: _Contested, context: Context) -> Merged:
         is_certain=not draft.doubt,
         notes=[*draft.notes(), *notes_on_units(draft.path, taking_part)],
         gaps=sorted((partial.gap, partial.source) for partial in taking_part if partial.gap),
-        noise=calibrated.noise,
+        noise=replace(calibrated.noise, outdone=outdone_sources(decisions)),
         banned=screened.banned,
         overlap=Overlap.of(calibrated, context.settings) if draft.path in context.machines.paths else Overlap(),
         measured=measured,

@@ -77,7 +77,7 @@ def _measurements(args: Namespace) -> list[tuple[str, ...]]:
 
     lines = []
     for (size, kernel), own in groups.items():
-        counted = {each.value: each.figure for each in own if not is_held(each)}
+        counted = {each.value: each.figure * each.correction for each in own if not is_held(each)}
         middle = median([figure for figure in counted.values() if is_measured(figure)] or [0])
         for each in own:
             source = f"{each.source} (held)" if is_held(each) else each.source

@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import filterfalse
+from itertools import filterfalse, islice, product
 from typing import Any, NamedTuple
 
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.model import Header, Logic, Solution
+from tunemerge.util.frozen import EMPTY, FrozenMap
 
 # The keys that tuning stores in a solution, and that upstream's build works out anew from the others.
 # `parseLibraryLogicData` in Tensile/LibraryIO.py takes ISA from the header, and has the rest derived again by
@@ -49,6 +50,12 @@ _STRIDE_CONDITIONS = {
     "AssertStrideCEqual": "UseInitialStridesCD",
     "AssertStrideDEqual": "UseInitialStridesCD",
 }
+_SUPPORT = "InternalSupportParams"
+# In the order in which TensileLite's releases added them, with their usual values.
+_SUPPORT_FLAGS = dict.fromkeys(
+    ("SupportUserGSU", "SupportCustomWGM", "SupportCustomStaggerU", "UseUniversalArgs"), True
+)
+_SUPPORT_FLAGS["UseSFC"] = False
 Identity = frozenset[tuple[str, Any]]
 
 
@@ -114,7 +121,33 @@ def _spell(item: tuple[str, Any]) -> str:
 
 def kernel_id(of: Identity) -> str:
     """A name that follows a solution through every merge. The k keeps a spreadsheet from taking it for a number."""
-    return "k" + hashlib.sha256("\n".join(sorted(map(_spell, of))).encode()).hexdigest()[:12]
+    return _id_of(sorted(map(_spell, of)))
+
+
+def _id_of(lines: list[str]) -> str:
+    return "k" + hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
+
+
+def ids_of_other_builds(of: Identity, dialect: Dialect) -> Iterator[str]:
+    """The ids that this kernel has where another run or release has written it.
+
+    NoReject only lets a run take a kernel, and InternalSupportParams lays out its arguments. An id cannot be taken
+    apart, so each spelling of the two is tried.
+    """
+    lines = sorted(_spell(item) for item in of if item[0] not in ("NoReject", _SUPPORT))
+    supports = _support_lines(dict(of).get(_SUPPORT, EMPTY)) if dialect == "tensilelite" else [()]
+    for no_reject, support in product(((), (_spell(("NoReject", True)),)), supports):
+        yield _id_of(sorted([*lines, *no_reject, *support]))
+
+
+@cache
+def _support_lines(own: FrozenMap) -> list[tuple[str, ...]]:
+    flags = {key: own.get(key, usual) for key, usual in _SUPPORT_FLAGS.items()}
+    early, late = ([dict(islice(flags.items(), count)) for count in counts] for counts in ((1, 2, 3), (4, 5)))
+    late.append({key: value for key, value in own.items() if key != "KernArgsVersion"})
+    versioned = [each | {"KernArgsVersion": version} for each in late for version in range(4)]
+    spellings = {_spell((_SUPPORT, FrozenMap(each))) for each in (*early, *late, *versioned) if each}
+    return [(), *((line,) for line in sorted(spellings))]
 
 
 def parameter_changes(old: Identity, new: Identity, dialect: Dialect) -> dict[str, tuple[Any, Any]]:

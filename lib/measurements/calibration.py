@@ -1,8 +1,8 @@
 """Rule 9 for one file: each partial's correction and, with a history, the median figure of each kernel."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, product
 from statistics import median
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Row, is_measured
 from tunemerge.measurements.history import Key, Memory, Recaller, Remembered
 from tunemerge.measurements.noise import (
+    MIN_SIZES,
     Corrected,
     Factor,
     Measured,
@@ -25,12 +26,13 @@ from tunemerge.measurements.noise import (
 )
 from tunemerge.measurements.units import is_same_unit
 from tunemerge.merging.evidence import MergeSettings
-from tunemerge.merging.offers import Evidence, Median
+from tunemerge.merging.offers import Estimate, Evidence
 from tunemerge.merging.partials import Correction, KernelsOfMerge, Partial
+from tunemerge.merging.runs import FAILED, Timings
 from tunemerge.merging.screening import Screened
 
 _ByPosition = Sequence[Kernel] | Mapping[int, Kernel]
-_ROUNDING = 1e-5  # a corrected figure is stored with six digits
+_ROUNDING = 1e-5  # format 1 of the history has figures of six digits
 _Figures = dict[Key, list[float]]
 
 
@@ -111,6 +113,7 @@ class Readings:
                 speed, name = max(speeds)
                 if min(speeds)[0] < 0:
                     own.pop(key, None)
+                    self.timed[partial][key] = Reading(FAILED, 0, min(speeds)[1])
                 elif speed:
                     self.timed[partial][key] = reading = Reading(speed, partial.figure(speed), name)
                     if reading.figure and key not in copied:
@@ -152,7 +155,7 @@ def calibrate_partials(
     readings = Readings(
         screened.kernels, partials if has_history else compared, settings.trim, only_shared=not has_history
     )
-    memory = recaller.recall(readings.kernels) if has_history else {}
+    memory = recaller.recall(_keys_to_recall(readings, screened, settings)) if has_history else {}
     earlier = _earlier_figures(readings, memory)
     shared = readings.shared(earlier)
     standard = {key: median(earlier[key]) for key in shared if key in earlier}
@@ -167,16 +170,22 @@ def calibrate_partials(
     apart = {key: list(differences(earlier.get(key, ()), figures)) for key, figures in tonight.items()}
     told = {each: Corrected(each.source, factor.value, factor.sizes) for each, factor in corrections.items()}
 
-    def corrected(partial: Partial) -> Partial:
-        factor, copied = corrections[partial], frozenset(readings.copied[partial])
-        return replace(partial, correction=Correction(factor.value, told[partial].remark, factor.margin, copied))
+    def as_it_takes_part(partial: Partial) -> Partial:
+        copied = frozenset(readings.copied.get(partial, ()))
+        if factor := corrections.get(partial):
+            partial = replace(partial, correction=Correction(factor.value, told[partial].remark, factor.margin, copied))
+        # The base has taken these from this very run, and with them lost the rows that showed how the run reads.
+        is_merged_already = partial.run and len(copied) >= MIN_SIZES and not has_history
+        sizes = {row.size[: readings.length] for row in partial.logic.rows} if is_merged_already else ()
+        return replace(partial, decided=sizes) if sizes else partial
 
-    taking_part = [corrected(each) if each in corrections else each for each in partials]
-    medians = _medians(readings, memory, earlier, tonight) if has_history else {}
-    margin = margin_for([each for key in memory for each in apart.get(key, ())])
+    taking_part = list(map(as_it_takes_part, partials))
+    estimates = _medians(readings, memory, earlier, tonight) if has_history else _shipped_low(readings, corrections)
+    repeated = memory if has_history else apart if any(partial.run for partial in compared) else {}
+    margin = margin_for([each for key in repeated for each in apart.get(key, ())])
     return Calibrated(
         partials=taking_part,
-        evidence=Evidence(taking_part, header.size_length, medians, margin),
+        evidence=Evidence(taking_part, header.size_length, estimates, margin, _failures(memory)),
         noise=Noise(list(told.values()), sorted(chain(*apart.values(), *map(_between_repeats, compared)))),
         readings=readings,
         given=partials,
@@ -184,6 +193,30 @@ def calibrate_partials(
         earlier=standard,
         settled=sorted(map(_name, settled)),
     )
+
+
+def _keys_to_recall(readings: Readings, screened: Screened, settings: MergeSettings) -> Collection[Key]:
+    """Under `reuse_within` a size may get any kernel of the merge, unless that has failed there."""
+    if not settings.reuse_within:
+        return readings.kernels
+    kernels = {kernel.id for kernel in (*screened.base.kernels, *readings.kernels.values())}
+    return {*readings.kernels, *product({size for own in readings.timed.values() for size, _ in own}, kernels)}
+
+
+def _failures(memory: Memory) -> Iterator[Timings]:
+    for (size, kernel), known in sorted(memory.items()):
+        if sources := [each.source for each in known if each.value == FAILED and not each.is_held]:
+            yield Timings(size, {kernel: 0}, [FAILED], "", {}, remembered_from=min(sources))
+
+
+def _shipped_low(readings: Readings, corrections: Mapping[Partial, Factor]) -> dict[Key, Estimate]:
+    """The estimates of the base's rows that come from a source which reads low."""
+    return {
+        key: Estimate(float(f"{max(readings.stored[key]) * factor.value:.6g}"), 0)
+        for partial, factor in corrections.items()
+        for key in readings.copied[partial].values()
+        if factor.value > 1
+    }
 
 
 def compared_partials(partials: Iterable[Partial], settings: MergeSettings) -> list[Partial]:
@@ -214,7 +247,7 @@ def _earlier_figures(readings: Readings, memory: Memory) -> _Figures:
         at_hand[size] = figures[0]
     for key, known in memory.items():
         usable = (each for each in known if each.figure and not each.is_held and each.value not in again[key])
-        by_value = {each.value: each.figure for each in sorted(usable)}
+        by_value = {each.value: each.figure * each.correction for each in sorted(usable)}
         figures = [figure for figure in by_value.values() if is_same_unit(figure, at_hand.get(key[0], figure))]
         if figures:
             earlier[key] = figures + [figure for figure in earlier.get(key, ()) if not _is_among(figure, known)]
@@ -235,7 +268,7 @@ def _tonights_figures(readings: Readings, corrections: Mapping[Partial, Factor],
     return {key: list(own.values()) for key, own in by_value.items()}
 
 
-def _medians(readings: Readings, memory: Memory, earlier: _Figures, tonight: _Figures) -> dict[Key, Median]:
+def _medians(readings: Readings, memory: Memory, earlier: _Figures, tonight: _Figures) -> dict[Key, Estimate]:
     medians = {}
     for key in readings.kernels:
         before, now = earlier.get(key, []), tonight.get(key, [])
@@ -243,7 +276,7 @@ def _medians(readings: Readings, memory: Memory, earlier: _Figures, tonight: _Fi
             before = []  # the base took it from a partial that is merged again, or from a source that is now held
         if figures := before + [figure for figure in now if not before or is_same_unit(figure, before[0])]:
             figure = figures[0] if len(figures) == 1 else float(f"{median(figures):.7g}")
-            medians[key] = Median(figure, len(figures))
+            medians[key] = Estimate(figure, len(figures))
     return medians
 
 

@@ -18,13 +18,17 @@ from tunemerge.gemm.size import Size, spell_size
 from tunemerge.logic.kernels import canonical
 from tunemerge.logic.model import DEFAULT_METRIC, Header, is_measured
 from tunemerge.merging.holds import Hold
+from tunemerge.merging.runs import FAILED
 from tunemerge.util import cache as caching
 from tunemerge.util import files
 from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import listed
 
-_NAME = re.compile(r"\w+-\w+-\w+-[0-9a-f]{16}\.parquet", re.ASCII)
+_STEM = r"\w+-\w+-\w+-[0-9a-f]{16}"
+_NAME = re.compile(rf"{_STEM}\.parquet", re.ASCII)
+DECIDED = "_decided"  # pandas passes over a folder whose name starts so
+_DECIDED_PATH = re.compile(rf"(?:.*/)?({DECIDED}/[0-9a-f]{{16}}/{_STEM}\.json)", re.ASCII)
 _NAMES_SHOWN = 3
 _SMALL_BYTES = 32 << 10
 
@@ -67,7 +71,7 @@ def run_name(digests: Iterable[str]) -> str:
 
 
 def topic_in(file_name: str) -> str:
-    return file_name.rpartition("-")[0]
+    return os.path.basename(file_name).rpartition("-")[0]
 
 
 def run_in(file_name: str) -> str:
@@ -77,40 +81,56 @@ def run_in(file_name: str) -> str:
 class Listing(NamedTuple):
     locations: dict[str, str]  # by the file's name. One that lies in two subfolders counts once
     notes: list[str]
+    decided: dict[str, str]  # the locations in `DECIDED`, by their path from there on
 
 
 def list_history(folder: str) -> Listing:
     """A history that is not there yet is empty."""
     if not os.path.lexists(folder):
-        return Listing({}, [])
+        return Listing({}, [], {})
     if not os.path.isdir(folder):
         raise InputError(f"{folder}: is not a folder. Give a folder as the history.")
     locations: dict[str, str] = {}
+    decided: dict[str, str] = {}
     strays = []
     for path, location in files.list_files(folder).items():
         if _NAME.fullmatch(name := os.path.basename(path)):
             locations.setdefault(name, location)
+        elif match := _DECIDED_PATH.fullmatch(path):
+            decided.setdefault(match[1], location)
         elif name.endswith(".parquet"):
             strays.append(path)
     note = f"Passed over files in the history that lack the name that tunemerge gave: {listed(strays, _NAMES_SHOWN)}."
-    return Listing(dict(sorted(locations.items())), [note] if strays else [])
+    return Listing(dict(sorted(locations.items())), [note] if strays else [], dict(sorted(decided.items())))
 
 
-def add_to(folder: str, new_files: Iterable[Path]) -> None:
-    """Copies the files whose names the history lacks. It needs no lock."""
+def add_to(folder: str, new_files: Iterable[Path], base: str) -> None:
+    """Copies a night's files into the history. It needs no lock. `base` is the digest of the night's base."""
     known = list_history(folder).locations
     for path in new_files:
-        if path.name not in known:
-            files.write_atomically(Path(folder, path.name), path.read_bytes(), durable=True)
+        data, is_measurements = path.read_bytes(), path.suffix == ".parquet"
+        place = Path(known.get(path.name) or Path(folder, *(() if is_measurements else (DECIDED, base)), path.name))
+        earlier = place.read_bytes() if place.exists() else None
+        if earlier is None or (earlier != data and (not is_measurements or _is_rescaled(earlier, data))):
+            files.write_atomically(place, data, durable=True)
+
+
+def _is_rescaled(earlier: bytes, data: bytes) -> bool:
+    """Whether a run is merged again with another `efficiency_scale`, so that its earlier figures were wrong."""
+    from tunemerge.measurements.history_files import scale_in  # PyArrow is slow to import
+
+    return scale_in(earlier) not in (None, scale_in(data))
 
 
 Key = tuple[Size, str]  # a size as its rows compete, and a kernel's id
 
 
 class Remembered(NamedTuple):
-    value: float  # as its source gave it
-    figure: float  # in the file's unit, and corrected; 0 where that unit was not known
-    is_held: bool = False
+    value: float  # as its source gave it, or `FAILED`
+    figure: float  # in the file's unit; 0 where that unit was not known
+    correction: float  # of its source, on its night
+    source: str
+    is_held: bool
 
 
 Memory = Mapping[Key, Sequence[Remembered]]
@@ -123,6 +143,7 @@ class Past(Struct, frozen=True):
     history: list[File]  # the files of that topic
     holds: dict[int, Hold]  # those that fit the file, by their number
     runs: dict[str, tuple[str, str]]  # by partial, its source and its run as the history will have them
+    decided: list[File] = []  # what nights on other bases decided, for that topic
     place: str = ""  # the working directory, where that decides what a hold covers
 
 
@@ -144,20 +165,23 @@ class Recaller:
         return {"the history": self.faults.messages} if self.faults.messages else {}
 
     def recall(self, keys: Collection[Key]) -> Memory:
-        from tunemerge.measurements.history_files import Wanted, find  # PyArrow is slow to import
+        from tunemerge.measurements.history_files import FAILURE, Wanted, find  # PyArrow is slow to import
 
         spelt = {(spell_size(size), kernel): (size, kernel) for size, kernel in keys}
         wanted = Wanted({size for size, _ in spelt}, {kernel for _, kernel in spelt}, spelt)
         fitting = cache(self._holds_on)
-        by_run: dict[Key, dict[str, Remembered]] = defaultdict(dict)
+        by_run: dict[Key, dict[tuple[str, bool], Remembered]] = defaultdict(dict)
         for name, data in self._contents() if keys else ():
             with self.faults.collect():
                 for each in find(data, name, wanted):
                     key = spelt[each.size, each.kernel]
                     is_held = bool(self._holds) and self._is_held(fitting(each.source), key[0])
-                    known = Remembered(each.value, each.figure if is_measured(each.figure) else 0, is_held)
+                    value = FAILED if each.unit == FAILURE else each.value
+                    figure = each.figure if is_measured(each.figure) else 0
+                    known = Remembered(value, figure, each.correction, each.source, is_held)
                     # A run may have timed a size with several leading dimensions.
-                    by_run[key][each.run] = max(known, by_run[key].get(each.run, known))
+                    run = each.run, value == FAILED
+                    by_run[key][run] = max(known, by_run[key].get(run, known))
         return {key: list(own.values()) for key, own in by_run.items()}
 
     def _contents(self) -> Iterator[tuple[str, bytes]]:

@@ -5,8 +5,8 @@ Arrays go in and out as buffers, since PyArrow's own conversions import pandas.
 
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import accumulate
+from contextlib import contextmanager, suppress
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,21 +20,23 @@ from tunemerge.logic.model import Header
 from tunemerge.measurements.calibration import Calibrated, Reading, Readings
 from tunemerge.measurements.history import Key, Listing, Past, Topic, topic_in
 from tunemerge.merging.partials import Partial
-from tunemerge.merging.runs import Timings
+from tunemerge.merging.runs import FAILED, Timings
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 
-FORMAT = 1
+FORMAT = 2
 GROUP_ROWS = 1 << 18  # a reader and a writer hold about one such group at a time
-_FORMAT_KEY = b"tunemerge.history"
-_COLUMNS = (*Topic._fields, "size", "kernel", "value", "unit", "figure", "source", "run")
-_NUMBERS = ("value", "figure")
+_FORMAT_KEY, _SCALE_KEY = b"tunemerge.history", b"tunemerge.efficiency_scale"
+_COLUMNS = (*Topic._fields, "size", "kernel", "value", "unit", "figure", "source", "run", "correction")
+_NUMBERS = ("value", "figure", "correction")
 _TEXTS = [name for name in _COLUMNS if name not in _NUMBERS]
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _SCHEMA = pa.schema([pa.field(name, pa.float64() if name in _NUMBERS else _TEXT, nullable=False) for name in _COLUMNS])
+_SCHEMAS = {b"1": _SCHEMA.remove(_COLUMNS.index("correction")), b"2": _SCHEMA}  # format 1 has corrected figures
 _REMEDY = "Restore it, or move it out of the history."
 _FOREIGN = f"is not a file of measurements that tunemerge wrote. {_REMEDY}"
 GFLOPS = "GFLOPS"
+FAILURE = "failed"  # stands for the unit of a kernel that gave wrong results, or refused the size
 AS_IN_LOGIC = "logic"  # the unit of a row's figure, which a logic file does not record
 
 
@@ -46,6 +48,7 @@ class Measurement(NamedTuple):
     figure: float  # NaN where the unit of the logic file was not known
     source: str
     run: str
+    correction: float
 
 
 class Wanted(NamedTuple):
@@ -85,16 +88,27 @@ class MeasurementBlock(NamedTuple):
     figures: NDArray[np.float64]
 
 
-def dump(topic: Topic, source: str, run: str, blocks: Iterable[MeasurementBlock]) -> bytes:
+def dump(
+    topic: Topic, source: str, run: str, blocks: Iterable[MeasurementBlock], correction: float = 1, scale: float = 1
+) -> bytes:
     def as_table(block: MeasurementBlock) -> Any:
         first = np.zeros(len(block.values), np.int32)
         constants = topic._asdict() | {"unit": block.unit, "source": source, "run": run}
         columns = {name: _text_array(Texts([text], first)) for name, text in constants.items()}
         columns |= {"size": _text_array(block.sizes), "kernel": _text_array(block.kernels)}
         columns |= {"value": _array(block.values, np.float64), "figure": _array(block.figures, np.float64)}
+        columns["correction"] = _array(np.full(len(first), correction), np.float64)
         return pa.Table.from_arrays([columns[name] for name in _COLUMNS], schema=_SCHEMA)
 
-    return _written(as_table(block) for block in blocks if len(block.values))
+    return _written((as_table(block) for block in blocks if len(block.values)), scale)
+
+
+def scale_in(data: bytes) -> bytes | None:
+    """The `efficiency_scale` behind a file's figures. None for format 1, and for a damaged file."""
+    with suppress(InputError), _opened(data, "") as file:
+        scale: bytes | None = file.metadata.metadata.get(_SCALE_KEY)
+        return scale
+    return None
 
 
 def joined(contents: Iterable[tuple[str, bytes]]) -> bytes:
@@ -102,18 +116,21 @@ def joined(contents: Iterable[tuple[str, bytes]]) -> bytes:
     tables = []
     for name, data in contents:
         with _opened(data, name) as file:
-            tables.append(file.read(use_threads=False))
+            table = file.read(use_threads=False)
+            if "correction" not in table.column_names:
+                table = table.append_column(_SCHEMA.field("correction"), _array(np.ones(len(table)), np.float64))
+            tables.append(table)
     return _written([pa.concat_tables(tables).unify_dictionaries().combine_chunks()])
 
 
-def _written(tables: Iterable[Any]) -> bytes:
+def _written(tables: Iterable[Any], scale: float = 1) -> bytes:
     sink = pa.BufferOutputStream()
     # Without the stored schema, a text column is plain text to any reader.
     options = {"use_dictionary": _TEXTS, "write_statistics": False, "store_schema": False, "write_page_checksum": True}
     with pq.ParquetWriter(sink, _SCHEMA, compression="zstd", **options) as writer:
         for table in tables:
             writer.write_table(table, row_group_size=2 * GROUP_ROWS)
-        writer.add_key_value_metadata({_FORMAT_KEY: str(FORMAT)})
+        writer.add_key_value_metadata({_FORMAT_KEY: str(FORMAT), _SCALE_KEY: repr(float(scale))})
     return bytes(sink.getvalue())
 
 
@@ -151,7 +168,7 @@ def _require_format(file: Any, name: str) -> None:
     version = (file.metadata.metadata or {}).get(_FORMAT_KEY, b"")
     if version.isdigit() and int(version) > FORMAT:
         raise InputError(f"{name}: has format {int(version)}, which is newer than this tunemerge. Upgrade it.")
-    if not (version.isdigit() and file.schema_arrow.equals(_SCHEMA)):
+    if not (version in _SCHEMAS and file.schema_arrow.equals(_SCHEMAS[version])):
         raise InputError(f"{name}: {_FOREIGN}")
 
 
@@ -180,7 +197,9 @@ def _in_group(file: Any, number: int, wanted: Wanted) -> Iterator[Measurement]:
     value, unit, figure, source, run = read("value", "unit", "figure", "source", "run")
     values, figures = (_numbers(column, np.float64)[rows].tolist() for column in (value, figure))
     units, sources, runs = (_texts(column).at(rows) for column in (unit, source, run))
-    yield from map(Measurement, sizes.at(rows), kernels.at(rows), values, units, figures, sources, runs)
+    has_corrections = file.metadata.num_columns == len(_COLUMNS)
+    corrections = _numbers(read("correction")[0], np.float64)[rows].tolist() if has_corrections else repeat(1.0)
+    yield from map(Measurement, sizes.at(rows), kernels.at(rows), values, units, figures, sources, runs, corrections)
 
 
 def _numbers(array: Any, kind: type[Any]) -> NDArray[Any]:
@@ -214,14 +233,15 @@ def new_files(calibrated: Calibrated, past: Past) -> dict[str, bytes]:
             has_timings = bool(unseen(timed))
             if rows or has_timings:
                 blocks = _blocks(partial, rows, timed if has_timings else {}, readings)
-                written.setdefault(topic.file_name(run), dump(topic, source, run, blocks))
+                correction = partial.correction.factor if partial.correction else 1
+                data = dump(topic, source, run, blocks, correction, partial.efficiency_scale or 1)
+                written.setdefault(topic.file_name(run), data)
     return written
 
 
 def _blocks(
     partial: Partial, rows: Mapping[Key, Reading], timed: Mapping[Key, Reading], readings: Readings
 ) -> Iterator[MeasurementBlock]:
-    factor = partial.correction.factor if partial.correction else None
     listed = sorted(rows.items())
     for start in range(0, len(listed), GROUP_ROWS):
         own = listed[start : start + GROUP_ROWS]
@@ -230,7 +250,7 @@ def _blocks(
             kernels=Texts.of(kernel for (_, kernel), _ in own),
             values=np.array([each.value for _, each in own], np.float64),
             unit=AS_IN_LOGIC,
-            figures=np.array([float(f"{each.figure * factor:.6g}") if factor else each.figure for _, each in own]),
+            figures=np.array([each.figure for _, each in own], np.float64),
         )
     if not (timed and partial.run):
         return
@@ -242,14 +262,16 @@ def _blocks(
             waiting += timings
             cells += sum(len(each.speeds) for each in timings)
         if cells >= GROUP_ROWS:
-            yield _timed(waiting, ids, readings.length, partial)
+            yield from _timed(waiting, ids, readings.length, partial)
             waiting, cells = [], 0
     if waiting:
-        yield _timed(waiting, ids, readings.length, partial)
+        yield from _timed(waiting, ids, readings.length, partial)
 
 
-def _timed(timings: list[Timings], ids: Mapping[str, str], length: int | None, partial: Partial) -> MeasurementBlock:
-    """`ids` has the id in logic of a kernel that the data knows by another. A kernel that failed is left out."""
+def _timed(
+    timings: list[Timings], ids: Mapping[str, str], length: int | None, partial: Partial
+) -> Iterator[MeasurementBlock]:
+    """`ids` has the id in logic of a kernel that the data knows by another."""
     numbers: dict[str, int] = {}
     layouts: dict[int, tuple[NDArray[np.int32], NDArray[np.intp]]] = {}  # sizes share their columns
     kernels, speeds = [], []
@@ -261,18 +283,24 @@ def _timed(timings: list[Timings], ids: Mapping[str, str], length: int | None, p
         kernels.append(kernel_ids)
         speeds.append(np.asarray(each.speeds)[columns])
     sizes = Texts.of(spell_size(each.size[:length]) for each in timings)
-    cells = np.concatenate(speeds)
-    is_timed = (cells > 0) & np.isfinite(cells)
-    values = _seven_digits(cells[is_timed])
-    unit = partial.run.unit if partial.run and partial.run.unit else math.nan
-    factor = (partial.efficiency_scale or 1) * (partial.correction.factor if partial.correction else 1)
-    return MeasurementBlock(
-        sizes=Texts(sizes.texts, np.repeat(sizes.indices, list(map(len, speeds)))[is_timed]),
-        kernels=Texts(list(numbers), np.concatenate(kernels)[is_timed]),
-        values=values,
-        unit=GFLOPS,
-        figures=values * math.nan if math.isnan(unit) else _seven_digits(values * unit * factor),
+    cells, size_of, kernel_of = (
+        np.concatenate(speeds),
+        np.repeat(sizes.indices, list(map(len, speeds))),
+        np.concatenate(kernels),
     )
+
+    def block(
+        chosen: NDArray[np.bool_], values: NDArray[np.float64], unit: str, figures: NDArray[np.float64]
+    ) -> MeasurementBlock:
+        return MeasurementBlock(
+            Texts(sizes.texts, size_of[chosen]), Texts(list(numbers), kernel_of[chosen]), values, unit, figures
+        )
+
+    is_timed, has_failed = (cells > 0) & np.isfinite(cells), cells == FAILED
+    values, nothing = _seven_digits(cells[is_timed]), np.full(has_failed.sum(), math.nan)
+    unit = partial.run.unit * (partial.efficiency_scale or 1) if partial.run and partial.run.unit else None
+    yield block(is_timed, values, GFLOPS, _seven_digits(values * unit) if unit else values * math.nan)
+    yield block(has_failed, nothing, FAILURE, nothing)
 
 
 def _seven_digits(numbers: NDArray[np.floating]) -> NDArray[np.float64]:

@@ -5,23 +5,25 @@ so sources that agree are never set apart by a base that has drifted.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from statistics import fmean, median
+from statistics import fmean, median, median_high
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from tunemerge.measurements.units import is_same_unit
-from tunemerge.merging.ledger import Entry, MadeRemark, Remark
+from tunemerge.merging.contest import Decision
+from tunemerge.merging.ledger import Entry, MadeRemark, Outcome, Proof, Reason, Remark
 from tunemerge.util.wording import counted, first_few, listed
 
 MIN_SIZES = 5
 _TOLERANCE = 0.01  # figures that differ by no more than this agree
-_MAJORITY = 4 / 5
+_MAJORITY, _MINORITY = 4 / 5, 1 / 5
+_STANDS_OUT = 0.03  # a source that reads so much higher than the rest, or on part of the base, is corrected too
 _CLEARANCE = 3  # a difference counts once it is so many times the scatter
-_NOISE_MARGIN = 1.25  # times the noise, which a lead must exceed with a history
+_NOISE_MARGIN = 1.25  # times the noise, which a lead must exceed with a history or benchmark data
 _MAX_NOISE = 0.02  # more than this is rather a change of software, and must not block real gains
 Place = Any  # a size; where several files are taken together, with its file
 Figures = Mapping[tuple[Place, str], float]  # by place and kernel id
@@ -29,6 +31,7 @@ _Ratios = dict[Place, float]
 Name = TypeVar("Name", bound=Hashable)
 _NAMED_IN_A_SENTENCE = 2
 _NAMED_IN_NOTES = 10
+_FEWEST_OUTDONE = 3  # rows
 
 
 class Measured(Struct, frozen=True):
@@ -54,12 +57,13 @@ def calibrate(sources: Mapping[Name, Measured], base: Figures) -> dict[Name, Fac
     """The factor of each source that shares enough sizes. The order of `sources` settles only exact ties."""
     factors = {}
     for group in _groups({name: source.figures for name, source in sources.items()}):
-        ratios = _by_size((key, figure / base[key]) for key, figure in group.figures() if key in base)
+        ratios = _against(base, group.figures())
         shift = _correction(ratios.values())
         # The base keeps the higher figure of a kernel. Against a base that has already taken a source's high
         # figures, the rest of them would all look low.
         if shift.factor > 1:
             shift = _correction([*ratios.values(), *[1.0] * sum(sources[name].copies for name in group.members)])
+        shift = _against_a_mixed_base(ratios.values(), shift)
         is_held_against_base = len(ratios) >= MIN_SIZES
         if is_held_against_base or len(group.members) > 1:
             for name, (own, places) in group.members.items():
@@ -67,7 +71,30 @@ def calibrate(sources: Mapping[Name, Measured], base: Figures) -> dict[Name, Fac
                 value = float(f"{both:.4g}") if abs(both - 1) > _TOLERANCE else 1.0
                 sizes = len({*places, *ratios}) if shift.factor != 1 else len(places)
                 factors[name] = Factor(value, sizes, is_held_against_base, round(max(own.margin, shift.margin), 6))
-    return factors
+    above = _above_the_others(sources, base)
+    return factors | {name: own for name, own in above.items() if own.value < factors[name].value - _TOLERANCE}
+
+
+def _above_the_others(sources: Mapping[Name, Measured], base: Figures) -> dict[Name, Factor]:
+    """The sources that read higher against the base than most do. Any row of the base may come from one of the rest."""
+    ratios = {name: _against(base, source.figures.items()).values() for name, source in sources.items()}
+    levels = {name: median(own) for name, own in ratios.items() if len(own) >= MIN_SIZES}
+    usual = median_high(levels.values()) if levels else 1
+    found = {}
+    for name, level in levels.items():
+        scatter = _scatter(ratios[name]) / level
+        if level / usual - 1 > max(_STANDS_OUT, scatter):
+            found[name] = Factor(float(f"{usual / level:.4g}"), len(ratios[name]), True, round(scatter, 6))
+    return found
+
+
+def _scatter(ratios: Collection[float]) -> float:
+    middle = median(ratios)
+    return median(abs(ratio - middle) for ratio in ratios)
+
+
+def _against(base: Figures, figures: Iterable[tuple[tuple[Place, str], float]]) -> _Ratios:
+    return _by_size((key, figure / base[key]) for key, figure in figures if key in base)
 
 
 def _by_size(ratios: Iterable[tuple[tuple[Place, str], float]]) -> _Ratios:
@@ -84,9 +111,15 @@ def _correction(ratios: Collection[float]) -> _Shift:
     low = sum(ratio < 1 - _TOLERANCE for ratio in ratios)
     if len(ratios) < MIN_SIZES or max(high, low) / len(ratios) < _MAJORITY:
         return _Shift()
-    middle = median(ratios)
-    doubt = _CLEARANCE * median(abs(ratio - middle) for ratio in ratios)
+    middle, doubt = median(ratios), _CLEARANCE * _scatter(ratios)
     return _Shift(1 / middle, doubt / middle) if abs(middle - 1) > doubt else _Shift()
+
+
+def _against_a_mixed_base(ratios: Collection[float], overall: _Shift) -> _Shift:
+    """The base keeps what a source that reads high has brought, so that source stands out only on the other rows."""
+    high = [ratio for ratio in ratios if ratio * min(overall.factor, 1) > 1 + _STANDS_OUT]
+    shift = _correction(high) if len(high) >= _MINORITY * len(ratios) else _Shift()
+    return shift if shift.factor < 1 else overall
 
 
 class _SourceGroup(Struct):
@@ -184,18 +217,20 @@ class Corrected(Struct, frozen=True, order=True):
     def __str__(self) -> str:
         return (
             f"{self.source}: reads {abs(self.reads_percent):.1f}% {'high' if self.factor < 1 else 'low'} "
-            f"on the same kernels and sizes, so its figures were {self.remark}."
+            f"on the same kernels and sizes. Its figures are stored as measured, and its {self.remark}."
         )
 
 
 class Noise(Struct, frozen=True):
     corrections: list[Corrected] = []
     differences: list[float] = []  # the fractions between two measurements of one kernel and size, once corrected
+    outdone: list[str] = []  # the sources whose rows mostly lose to nothing but stored figures
 
     @classmethod
     def joined(cls, each: Sequence["Noise"]) -> "Noise":
         corrections = sorted({correction for own in each for correction in own.corrections})
-        return cls(corrections, sorted(difference for own in each for difference in own.differences))
+        apart = sorted(difference for own in each for difference in own.differences)
+        return cls(corrections, apart, sorted({source for own in each for source in own.outdone}))
 
     @property
     def typical_percent(self) -> float | None:
@@ -204,10 +239,19 @@ class Noise(Struct, frozen=True):
         return None if fraction is None else fraction * 100
 
     def notes(self) -> list[str]:
-        return first_few(list(map(str, self.corrections)), _NAMED_IN_NOTES, "{} more partials were corrected.")
+        corrected = first_few(list(map(str, self.corrections)), _NAMED_IN_NOTES, "{} more partials were corrected.")
+        return corrected + self._on_the_outdone()
+
+    def _on_the_outdone(self) -> list[str]:
+        sources = f"{counted(len(self.outdone), 'partial')} ({listed(self.outdone, _NAMED_IN_A_SENTENCE)})"
+        sentence = (
+            f"Most rows of {sources} lose only to stored figures, which may be stale. To time both kernels in one run, "
+            "give a night's release to `tunemerge retune --outcome rejected`, with the partials as --base."
+        )
+        return [sentence] if self.outdone else []
 
     def summary(self, entries: Iterable[Entry]) -> list[str]:
-        """One line on the noise and the corrections, or none if there is nothing to tell."""
+        """A line on the noise and the corrections, and one on the outdone, where there is something to tell."""
         sentences = []
         if (noise := self.typical_percent) is not None:
             gains = [gain for entry in entries if (gain := entry.gain_percent) is not None]
@@ -217,4 +261,15 @@ class Noise(Struct, frozen=True):
         if self.corrections:
             sources = listed([f"{each.source} ({each.remark})" for each in self.corrections], _NAMED_IN_A_SENTENCE)
             sentences.append(f"Reading high or low: {sources}.")
-        return [" ".join(sentences)] if sentences else []
+        return ([" ".join(sentences)] if sentences else []) + self._on_the_outdone()
+
+
+def outdone_sources(decisions: Iterable[Decision]) -> list[str]:
+    rows: Counter[str] = Counter()
+    lost: Counter[str] = Counter()
+    for each in decisions:
+        if each.outcome != Outcome.UNCHANGED:
+            rows[each.offer.source] += 1
+        if each.reason in (Reason.SLOWER, Reason.FASTER_AS_ESTIMATED) and each.proof == Proof.FIGURES:
+            lost[each.offer.source] += 1
+    return [source for source, count in lost.items() if count >= _FEWEST_OUTDONE and 2 * count > rows[source]]

@@ -18,7 +18,7 @@ from tunemerge.compiler.unit import has_empty_table
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.defaults import solution_defaults
-from tunemerge.logic.kernels import NAME_KEYS, Kernel, kernels_of
+from tunemerge.logic.kernels import NAME_KEYS, Kernel, ids_of_other_builds, kernels_of
 from tunemerge.logic.model import Logic
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.holds import is_within
@@ -67,7 +67,7 @@ class Ban(Struct, frozen=True, kw_only=True):
             return [f"has the kernel {self.kernel!r}, which is no id. Write k and twelve hex digits, or use `name`."]
         return []
 
-    def fits_id(self, ids: Sequence[str]) -> bool:
+    def fits_id(self, ids: str) -> bool:
         return self.kernel is None or self.kernel.strip().lower() in ids
 
     def fits(self, kernel: Kernel) -> bool:
@@ -77,7 +77,7 @@ class Ban(Struct, frozen=True, kw_only=True):
             return False
         if not all(_has_value(kernel, key, value) for key, value in self.where.items()):
             return False
-        return self.kernel is None or self.fits_id(kernel.ids)  # last, since ids are costly
+        return self.kernel is None or self.fits_id(_all_ids([kernel]))  # last, since ids are costly
 
     def __str__(self) -> str:
         where = " and ".join(f"{key}={value}" for key, value in self.where.items())
@@ -146,7 +146,7 @@ class Bans(Struct, frozen=True):
     def are_in(self, file: LogicFile, results: Cache) -> bool:
         """Whether the file has a banned kernel. Once the cache has its ids, a ban by id never needs to read it."""
         kernels = cache(lambda: kernels_of(file.load()))
-        ids = cache(lambda: results.memo(_IdsKey(file.digest), list[str], lambda: _all_ids(kernels())))
+        ids = cache(lambda: results.memo(_IdsKey(file.digest), str, lambda: _all_ids(kernels())))
 
         def fits_any(ban: Ban) -> bool:
             return any(map(ban.fits, kernels()))
@@ -159,8 +159,11 @@ class Bans(Struct, frozen=True):
         return any(is_in(self.listed[number]) for number in self.numbers)
 
 
-def _all_ids(kernels: Iterable[Kernel]) -> list[str]:
-    return [each for kernel in kernels for each in kernel.ids]
+def _all_ids(kernels: Iterable[Kernel]) -> str:
+    """Each id by which a ban may mean one of these kernels. There are many, so they are one text."""
+    return "".join(
+        name for each in kernels for name in (*each.ids, *ids_of_other_builds(each.identity, each.header.dialect))
+    )
 
 
 def joined(first: Hits, second: Hits) -> Hits:

@@ -1,7 +1,7 @@
 """The contest for one size: which rows stay, and why. `docs/merge-rules.md` gives the rules in words."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -10,24 +10,36 @@ from msgspec.structs import replace
 
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
-from tunemerge.logic.kernels import Identity, Kernel
+from tunemerge.logic.kernels import Identity, Kernel, Needs
 from tunemerge.merging.evidence import (
     MergeSettings,
     Offer,
     beats,
     compared,
+    failure_of,
     has_same_kernel,
     is_retimed,
     objection,
     proof_of,
     same_run,
 )
-from tunemerge.merging.ledger import WINNING, Entry, MadeRemark, Outcome, Proof, Reason, Remark, Served, are_comparable
+from tunemerge.merging.ledger import (
+    COMPARING,
+    WINNING,
+    Entry,
+    MadeRemark,
+    Outcome,
+    Proof,
+    Reason,
+    Remark,
+    Served,
+)
 from tunemerge.util.wording import counted, listed
 
 # In these tables the runtime tries one row for a size, and gives the table up if that kernel cannot serve the call.
 _ONE_TRY_KINDS = (Kind.EQUALITY, Kind.RANGE)
 _SIZES_NAMED = 3
+_BY_ESTIMATE = (Reason.SLOWER_AS_ESTIMATED, Reason.FASTER_AS_ESTIMATED, Reason.ESTIMATED_SLOWER_THAN_PARTIAL)
 
 
 class Decision(Struct, frozen=True, eq=False, gc=False):
@@ -45,6 +57,7 @@ class Decision(Struct, frozen=True, eq=False, gc=False):
     captured: tuple[Size, ...] = ()  # the other tuned sizes that it takes from their kernels
     threatened: tuple[tuple[Size, Kernel], ...] = ()  # those that it takes or would take, with their kernels
     victor: Offer | None = None  # the incoming row that it lost to
+    has_own_rival: bool = True  # or else the size had no row, and its rival is a neighbour's kernel
 
     @property
     def proof(self) -> Proof | None:
@@ -58,6 +71,8 @@ class Decision(Struct, frozen=True, eq=False, gc=False):
             yield Remark.TIMED_IN_ONE_RUN.made(f"{timed.new:.7g}", f"{timed.old:.7g}")
         elif opponent and _is_by_medians(offer, opponent):
             yield Remark.BY_THE_HISTORY.made(_spell_median(offer), _spell_median(opponent))
+        elif opponent and self.reason in _BY_ESTIMATE:
+            yield Remark.ESTIMATED.made(f"{offer.speed:.7g}", f"{opponent.speed:.7g}")
         elif self.reason == Reason.TAKES_OVER and self.proof == Proof.SAME_RUN:
             yield Remark.BASE_FAILED.made()
         yield from offer.remarks
@@ -77,13 +92,13 @@ class Decision(Struct, frozen=True, eq=False, gc=False):
         offer, rival = self.offer, self.rival
         is_left_out = self.outcome in (Outcome.REJECTED, Outcome.UNDECIDED) and self.reason != Reason.HELD_IN_BASE
         proof = self.proof
-        is_by_other_figures = rival and (proof == Proof.SAME_RUN or offer.remembered or rival.remembered)
+        is_by_other_figures = rival and (proof == Proof.SAME_RUN or (rival.estimate and not rival.own_speed))
         return Entry(
             size=offer.size,
             outcome=self.outcome,
             cause=self.reason,
             source=offer.source,
-            old_efficiency=rival.efficiency if rival else None,
+            old_efficiency=rival.efficiency if rival and self.has_own_rival else None,
             new_efficiency=offer.efficiency,
             old_kernel=rival.kernel.id if rival and with_ids else "",
             new_kernel=offer.kernel.id if with_ids else "",
@@ -99,7 +114,7 @@ class Decision(Struct, frozen=True, eq=False, gc=False):
 
 def _is_by_medians(offer: Offer, opponent: Offer) -> bool:
     differs = any(each.measurements and each.speed != each.own_speed for each in (offer, opponent))
-    return differs and proof_of(offer, opponent) == Proof.FIGURES
+    return differs and bool(offer.speed and opponent.speed) and not has_same_kernel(offer, opponent)
 
 
 def _spell_median(row: Offer) -> str:
@@ -107,7 +122,7 @@ def _spell_median(row: Offer) -> str:
 
 
 def ranked(offers: list[Offer]) -> list[Offer]:
-    """Forced rows first, and then the fastest. Ties go by content, so the order of the partials never matters."""
+    """Forced rows first, and then the fastest as estimated. Ties go by content, and never by the partials' order."""
     result = []
     for _, group in groupby(sorted(offers, key=_rank), key=_rank):
         tied = list(group)
@@ -117,8 +132,8 @@ def ranked(offers: list[Offer]) -> list[Offer]:
     return result
 
 
-def _rank(offer: Offer) -> tuple[bool, float]:
-    return not offer.is_forced, -offer.speed
+def _rank(offer: Offer) -> tuple[bool, bool, float]:
+    return not offer.is_forced, not offer.is_cleared, -offer.speed
 
 
 def _content(offer: Offer) -> tuple[Any, ...]:
@@ -134,54 +149,47 @@ def _content(offer: Offer) -> tuple[Any, ...]:
 
 
 def best_offers(
-    offers: list[Offer], kind: Kind, base: Sequence[Offer] = ()
+    offers: list[Offer], kind: Kind, kept_out: Container[Offer] = ()
 ) -> tuple[list[Offer], list[tuple[Offer, Offer]]]:
     """The offers that no other makes pointless, widest first; and each of the rest with the one that beat it."""
     if len(offers) == 1:
         return offers, []
     order = ranked(offers)
-    victors = _victors(order, base) if any(offer.timings for offer in offers) else {}
-    if victors:
-        # One that lost only to the base goes before those that lost to it, or they would get past the base.
-        order.sort(key=lambda each: (not each.is_forced, each in victors, victors.get(each) not in (None, *base)))
+    if kept_out:
+        order.sort(key=kept_out.__contains__)
     if kind in _ONE_TRY_KINDS:
         order.sort(key=lambda offer: len(offer.kernel.needs.conditions))
     kept: list[Offer] = []
     beaten = []
     for offer in order:
         if winner := next((each for each in kept if each.kernel.needs.covers(offer.kernel.needs)), None):
-            beaten.append((offer, victors.get(offer, winner)))
+            beaten.append((offer, winner))
         else:
             kept.append(offer)
     return sorted(kept, key=lambda offer: len(offer.kernel.needs.conditions)), beaten
 
 
-def _victors(order: list[Offer], base: Sequence[Offer]) -> dict[Offer, Offer]:
-    """The row that beat each offer in one run, with a kernel that serves all of the offer's calls."""
-    firsts: dict[tuple[bool, str], Offer] = {}
-    for offer in order:
-        firsts.setdefault((offer.is_forced, offer.kernel.id), offer)
+def _kept_out(
+    offers: list[Offer], rivals: Mapping[Needs, Offer | None], settings: MergeSettings
+) -> dict[Offer, Decision]:
+    """The offers that cannot win, however they rank, since estimates and timings need not agree with figures.
+
+    Such a row loses to the base's, or another offer would replace it in a second merge.
+    """
+    contenders = ranked(list({(each.kernel.id, each.source): each for each in reversed(ranked(offers))}.values()))
     found = {}
-    for key, offer in firsts.items():
-        others = [each for each in (*firsts.values(), *base) if each.is_forced == offer.is_forced]
-        found[key] = next((each for each in others if _outruns(each, offer)), None)
-    return {offer: victor for offer in order if (victor := found[offer.is_forced, offer.kernel.id])}
+    for offer in (each for each in offers if not each.is_forced):
+        rival = rivals[offer.kernel.needs]
+        if rival and (refusal := objection(offer, rival, settings)):
+            found[offer] = Decision(offer, *refusal, rival)
+        elif victor := next((each for each in contenders if _would_replace(each, offer, settings)), None):
+            found[offer] = _lost(offer, victor, rival)
+    return found
 
 
-def _outruns(offer: Offer, other: Offer) -> bool:
-    timed = same_run(offer, other)
-    return timed is not None and timed.new > timed.old and offer.kernel.needs.covers(other.kernel.needs)
-
-
-def _without_stale_figure(row: Offer, offers: list[Offer]) -> Offer:
-    """A base row that an offer outruns must not keep out a still better one by its stored figure."""
-    for offer in ranked(offers) if row.timings else ():
-        timed = same_run(offer, row)
-        if timed and offer.speed and 0 < timed.old < timed.new:
-            figure = offer.speed * timed.old / timed.new
-            is_low_enough = are_comparable(row.speed, figure) and row.speed < figure
-            return row if is_low_enough else replace(row, remembered=figure, measurements=0)
-    return row
+def _would_replace(offer: Offer, other: Offer, settings: MergeSettings) -> bool:
+    is_compared = offer.kernel.needs.covers(other.kernel.needs) and proof_of(offer, other) in COMPARING
+    return is_compared and not other.is_cleared and not objection(replace(offer, is_decided=False), other, settings)
 
 
 def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSettings) -> Iterator[Decision]:
@@ -189,34 +197,46 @@ def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSe
     if len(offers) == 1:
         yield challenge(base, offers[0], kind, settings)
         return
-    base = [_without_stale_figure(row, offers) for row in base]
-    best, beaten = best_offers(offers, kind, base)
+    # A size can have thousands of rows on both sides, so no offer searches them all.
+    rivals = {
+        needs: _fastest([row for row in base if row.kernel.needs.covers(needs)])
+        for needs in {offer.kernel.needs for offer in offers}
+    }
+    goes_by_figures = not any(each.estimate or each.timings or each.is_decided for each in (*offers, *base))
+    kept_out = {} if goes_by_figures else _kept_out(offers, rivals, settings)
+    best, beaten = best_offers(offers, kind, kept_out)
     disputed = {winner for offer, winner in beaten if disputes(offer, winner)}
     standing = list(base)
     for offer in best:
         decision = challenge(standing, offer, kind, settings)
         if decision.outcome == Outcome.REPLACED and offer in disputed:
             decision = replace(decision, outcome=Outcome.UNDECIDED, reason=Reason.DISPUTED, evicted=())
+        elif decision.outcome == Outcome.REPLACED and offer in kept_out and kept_out[offer].victor:
+            decision = decision if decision.reason == Reason.BASE_FAILED else _in_a_circle(kept_out[offer])
         if decision.outcome in WINNING:
             evicted = set(decision.evicted)
             standing = [row for row in standing if row not in evicted] + [offer]
         yield decision
-    if not beaten:
-        return
-    # A size can have thousands of rows on both sides, so no offer searches them all.
     twins = _Twins(standing, settings)
-    rivals = {
-        needs: _fastest([row for row in base if row.kernel.needs.covers(needs)])
-        for needs in {offer.kernel.needs for offer, _ in beaten}
-    }
     for offer, winner in beaten:
-        rival = rivals[offer.kernel.needs]
+        own = kept_out.get(offer)
         if twin := twins.of(offer):
             yield Decision(offer, Outcome.UNCHANGED, Reason.IN_BASE, twin)
-        elif winner.number >= 0:
-            yield Decision(offer, Outcome.REJECTED, Reason.SLOWER, winner)
+        elif own and own.victor and winner in kept_out and winner not in standing:
+            yield _in_a_circle(own)
+        elif own and (_rank(offer) < _rank(winner) or own.proof == Proof.SAME_RUN):
+            yield own
         else:
-            yield Decision(offer, *_why_beaten(offer, winner), rival, detail=winner.source, victor=winner)
+            yield _lost(offer, winner, rivals[offer.kernel.needs])
+
+
+def _lost(offer: Offer, winner: Offer, rival: Offer | None) -> Decision:
+    return Decision(offer, *_why_beaten(offer, winner), rival, detail=winner.source, victor=winner)
+
+
+def _in_a_circle(lost: Decision) -> Decision:
+    is_open = lost.proof != Proof.SAME_KERNEL  # or else it brings the size nothing but a figure
+    return replace(lost, outcome=Outcome.UNDECIDED, reason=Reason.IN_A_CIRCLE) if is_open else lost
 
 
 def disputes(offer: Offer, winner: Offer) -> bool:
@@ -233,7 +253,9 @@ def _why_beaten(offer: Offer, winner: Offer) -> tuple[Outcome, Reason]:
     if disputes(offer, winner):
         return Outcome.UNDECIDED, Reason.DISPUTED
     speeds = compared(offer, winner)
-    if speeds.old == speeds.new:
+    if speeds.new >= speeds.old and 0 < offer.speed < winner.speed:
+        return Outcome.REJECTED, Reason.ESTIMATED_SLOWER_THAN_PARTIAL
+    if speeds.old == speeds.new or (speeds.old < speeds.new and offer.speed == winner.speed):
         return Outcome.REJECTED, Reason.TIED_WITH_PARTIAL
     if winner.is_forced or proof_of(offer, winner) != Proof.NONE:
         return Outcome.REJECTED, Reason.SLOWER_THAN_PARTIAL
@@ -245,7 +267,7 @@ def stored_efficiency(offer: Offer, settings: MergeSettings) -> int | float:
 
 
 def _fastest(rows: list[Offer]) -> Offer | None:
-    return max(rows, key=lambda row: row.speed, default=None)
+    return max(rows, key=lambda row: (row.own_speed, row.speed), default=None)
 
 
 class _Twins:
@@ -308,4 +330,4 @@ def _why_taken(offer: Offer, peer: Offer) -> Reason:
         return Reason.RETIMED
     if compared(offer, peer).old:
         return Reason.FASTER
-    return Reason.BASE_FAILED if same_run(offer, peer) else Reason.BASE_UNMEASURED
+    return Reason.BASE_FAILED if failure_of(peer) else Reason.BASE_UNMEASURED

@@ -16,7 +16,7 @@ from tunemerge.logic.model import Row
 from tunemerge.logic.table import Table
 from tunemerge.merging.contest import Decision, challenge, decide, ranked, stored_efficiency
 from tunemerge.merging.evidence import MergeSettings, Offer
-from tunemerge.merging.ledger import WINNING, Outcome, Proof, Reason
+from tunemerge.merging.ledger import WINNING, Outcome, Proof, Reason, Served
 from tunemerge.merging.offers import Evidence, gather_offers
 from tunemerge.merging.open_rows import numbered
 from tunemerge.merging.partials import KernelsOfMerge, Partial
@@ -26,6 +26,7 @@ from tunemerge.util.wording import counted, listed
 
 _SIZES_NAMED = 3
 _KEPT_BACK = (Reason.HELD, Reason.BANNED)
+_IF_IN_BASE = {Reason.HELD: (Outcome.REJECTED, Reason.HELD_IN_BASE), Reason.OLD: (Outcome.UNCHANGED, Reason.IN_BASE)}
 
 
 class Draft:
@@ -42,6 +43,7 @@ class Draft:
         self.path, self.base, self.evidence, self.settings = path, kernels.base, evidence, settings
         self.kernels = self.base.kernels
         self.doubt = ""  # why it is not known what the runtime picks
+        self.failures: list[Offer] = []  # the sizes that the runtime will give a kernel which failed on them
         self._taking_part = [partial for partial in partials if not partial.held]
         self.offers, self._set_aside = gather_offers(kernels, partials, settings, evidence)
         length = self.base.header.size_length if settings.trim else None
@@ -55,7 +57,7 @@ class Draft:
 
     @property
     def has_rows(self) -> bool:
-        return bool(self.offers) and self.base.header.kind in TABLE_KINDS
+        return bool(self.offers or self.evidence.timed_sizes) and self.base.header.kind in TABLE_KINDS
 
     def _decide(self, size: Size, offers: list[Offer]) -> tuple[Decision, ...]:
         return tuple(decide(self.rivals.get(size, []), offers, self.base.header.kind, self.settings))
@@ -72,6 +74,17 @@ class Draft:
     def decisions(self) -> list[Decision]:
         """The decisions on the rows that took part, in order of size."""
         return [decision for own in self._decided.values() for decision in own]
+
+    @property
+    def winners(self) -> list[Offer]:
+        return [decision.offer for decision in self.decisions if decision.outcome in WINNING]
+
+    @property
+    def rests_on_estimates(self) -> bool:
+        """Whether it changes its table, while an estimate may have kept a row out."""
+        is_estimated = any(each.correction or self.evidence.margin for each in self._taking_part)
+        has_circles = self.evidence.timed_sizes and any(each.reason == Reason.IN_A_CIRCLE for each in self.decisions)
+        return bool((is_estimated or has_circles) and self.winners)
 
     def decision_on(self, offer: Offer) -> Decision:
         return next(each for each in self._decided[offer.size] if each.offer is offer)
@@ -94,6 +107,18 @@ class Draft:
             for offer in ranked([offer for offer in self.offers[size] if offer in offers]):
                 decisions += (unchanged.get(offer) or Decision(offer, Outcome.REJECTED, Reason.CANNOT_RUN),)
             self._decided[size] = decisions
+
+    def clear(self, late: Offer) -> bool:
+        """Decides a size again, with no estimate against the source of this row. Returns whether it did.
+
+        Each such row must be faster than the last, so that this comes to an end.
+        """
+        size, offers = late.size, self.offers[late.size]
+        if any(each.is_cleared and (each.source == late.source or each.own_speed >= late.own_speed) for each in offers):
+            return False
+        self.offers[size] = [replace(each, is_cleared=each.source == late.source) for each in offers]
+        self._decided[size] = self._decide(size, self.offers[size])
+        return True
 
     def table(self, position_of: Callable[[Kernel], int]) -> list[Row]:
         """The rows with the winners written in: a replacement in its rival's place, and new rows at the end."""
@@ -131,8 +156,11 @@ class Draft:
                 self.revise(offer, type_clashes=clashes)
         for kernel in self.listed_kernels() if base.header.kind in TABLELESS_KINDS else ():
             pool.position(kernel)
-        set_aside = sorted(self._with_held_rows_that_ship(winners), key=lambda each: each.offer.source)
-        decisions = sorted(set_aside + self.decisions, key=lambda each: each.offer.size)
+        set_aside = sorted(self._with_rows_that_ship(winners), key=lambda each: each.offer.source)
+        failures = [
+            Decision(each, Outcome.UNCHANGED, Reason.FAILED_AND_SHIPS, served=Served.YES) for each in self.failures
+        ]
+        decisions = sorted(set_aside + self.decisions + failures, key=lambda each: each.offer.size)
         if not (winners or pool.added):
             return base, decisions
         version = highest_version([base.header, *(partial.logic.header for partial in self._taking_part)])
@@ -156,26 +184,31 @@ class Draft:
             yield f"{self.path}: it is not known whether the runtime picks every new row. {self.doubt}"
         yield from _notes_on_copies(self.base, decisions)
 
-    def _with_held_rows_that_ship(self, winners: Iterable[Decision]) -> Iterator[Decision]:
-        """The decisions that were set aside. A hold keeps a row from coming in, and does nothing to one in the base."""
+    def _with_rows_that_ship(self, winners: Iterable[Decision]) -> Iterator[Decision]:
+        """The decisions that were set aside. A held or an old row may be in the base, and then stays there."""
         length = self.base.header.size_length
-        held = {each.offer.size[:length] for each in self._set_aside if each.reason == Reason.HELD}
+        sizes = {each.offer.size[:length] for each in self._set_aside if each.reason in _IF_IN_BASE}
         evicted = {row.number for decision in winners for row in decision.evicted}
         staying = defaultdict(list)
-        for number, row in enumerate(self.base.rows if held else ()):
-            if row.size[:length] in held and number not in evicted:
+        for number, row in enumerate(self.base.rows if sizes else ()):
+            if row.size[:length] in sizes and number not in evicted:
                 staying[row.size[:length]].append(Offer(row.size, self.kernels[row.position], row.efficiency))
         for decision in self._set_aside:
-            rows = staying.get(decision.offer.size[:length], []) if decision.reason == Reason.HELD else []
+            rows = staying.get(decision.offer.size[:length], []) if decision.reason in _IF_IN_BASE else []
             twin = next((row for row in reversed(rows) if row.kernel.is_same(decision.offer.kernel)), None)
-            yield replace(decision, reason=Reason.HELD_IN_BASE, rival=twin) if twin else decision
+            yield (
+                Decision(decision.offer, *_IF_IN_BASE[decision.reason], twin, detail=decision.detail)
+                if twin
+                else decision
+            )
 
 
 def _notes_on_copies(base: Table, decisions: Iterable[Decision]) -> Iterator[str]:
     """A note on each partial that is a copy of the base's file, and may be undoing what the base did since."""
     by_source = defaultdict(list)
     for decision in decisions:
-        by_source[decision.offer.source].append(decision)
+        if decision.reason != Reason.FAILED_AND_SHIPS:  # which is no row of a partial
+            by_source[decision.offer.source].append(decision)
     for source, own in sorted(by_source.items()):
         shared = sum(decision.outcome == Outcome.UNCHANGED for decision in own)
         known = sum(decision.rival is not None for decision in own)

@@ -1,4 +1,4 @@
-"""What two rows for one size prove about their kernels. These are rules 3 and 5 of `docs/merge-rules.md`."""
+"""What two rows for one size prove about their kernels. These are rules 3, 5 and 9 of `docs/merge-rules.md`."""
 
 import math
 from collections.abc import Collection
@@ -18,6 +18,9 @@ Fraction = Annotated[float, Meta(ge=0, le=1, description="A fraction: 0.02 is 2%
 Policy = Literal["winner", "forced"]
 # A lead in one run needs no support from the history if it is so many times its margin, or this large.
 _CLEAR_MARGINS, _CLEAR_LEAD = 3, 0.05
+_TIE_IN_ONE_RUN = 0.02  # one timing varies by 1.5 to 3.7% on real GPUs
+_WORTH_TIMING = 0.03  # the estimated lead for which a row that loses as measured is undecided
+_ROUNDING = 1e-12  # so that 102 against 100 is a lead of exactly 2%
 
 
 class MergeSettings(Struct, frozen=True, kw_only=True):
@@ -40,14 +43,17 @@ class Offer(Struct, frozen=True, eq=False, gc=False):
 
     size: Size
     kernel: Kernel
-    efficiency: int | float
+    efficiency: int | float  # as it was measured, in the file's unit
     source: str = ""
     number: int = -1
     is_forced: bool = False
-    timings: tuple[Timings, ...] = ()  # of its size, from all of tonight's runs
-    remembered: float = 0  # a better figure to compare by than its own
-    measurements: int = 0  # of how many that figure is the median
-    margin: float = 0  # a lead up to this fraction may be luck, by the scatter of its correction and of the history
+    timings: tuple[Timings, ...] = ()  # of its size: tonight's runs, and the failures that the history has
+    estimate: float = 0  # its figure once corrected for its source, or the median in the history
+    measurements: int = 0  # of how many the estimate is the median
+    margin: float = 0  # an estimated lead up to this fraction may be luck
+    is_skewed: bool = False  # its source reads high or low
+    is_decided: bool = False  # an earlier merge has kept it out against the size's present row
+    is_cleared: bool = False  # no estimate may object to it
     remarks: tuple[MadeRemark, ...] = ()  # what the ledger adds to its reason
     given_up: float | None = None  # where its kernel stands in for a faster one, the fraction that is lost
 
@@ -57,7 +63,8 @@ class Offer(Struct, frozen=True, eq=False, gc=False):
 
     @property
     def speed(self) -> float:
-        return self.remembered or (self.efficiency if is_measured(self.efficiency) else 0)
+        """Its estimate, where it has one."""
+        return self.estimate or (self.efficiency if is_measured(self.efficiency) else 0)
 
 
 class Speeds(NamedTuple):
@@ -71,8 +78,14 @@ def has_same_kernel(first: Offer, second: Offer) -> bool:
     return first.kernel.is_same(second.kernel)
 
 
-def has_failed(offer: Offer) -> bool:
-    return any(timings.speed_of(offer.kernel) == FAILED for timings in offer.timings)
+def failure_of(offer: Offer) -> Timings | None:
+    """A run in which its kernel failed on its size."""
+    return next((timings for timings in offer.timings if timings.speed_of(offer.kernel) == FAILED), None)
+
+
+def has_surely_failed(row: Offer) -> bool:
+    """A narrower kernel may only have refused the run's call."""
+    return bool(row.timings and failure_of(row)) and not row.kernel.needs.conditions
 
 
 def same_run(offer: Offer, rival: Offer) -> Speeds | None:
@@ -84,7 +97,10 @@ def same_run(offer: Offer, rival: Offer) -> Speeds | None:
     pairs = [pair for pair in pairs if all(pair) and max(pair) > 0]
     if not pairs:
         return None
-    return Speeds(_typical([pair.old for pair in pairs]), _typical([pair.new for pair in pairs]))
+    return Speeds(
+        0 if has_surely_failed(rival) else _typical([pair.old for pair in pairs]),
+        _typical([pair.new for pair in pairs]),
+    )
 
 
 def _typical(speeds: list[float]) -> float:
@@ -94,47 +110,72 @@ def _typical(speeds: list[float]) -> float:
 
 
 def compared(offer: Offer, rival: Offer) -> Speeds:
-    """The figures that decide between two rows."""
-    if timed := same_run(offer, rival):
-        return timed
-    if (offer.remembered or rival.remembered) and has_same_kernel(offer, rival):
-        return Speeds(rival.own_speed, offer.own_speed)
-    return Speeds(rival.speed, offer.speed)
+    """The measurements that decide between two rows."""
+    return same_run(offer, rival) or _figures(offer, rival)
+
+
+def _figures(offer: Offer, rival: Offer) -> Speeds:
+    """The history gives an unmeasured rival the figure to beat, and one that failed has none."""
+    if rival.timings and has_surely_failed(rival):
+        return Speeds(0, offer.own_speed)
+    is_remembered = rival.estimate and not rival.own_speed and not has_same_kernel(offer, rival)
+    return Speeds(rival.estimate if is_remembered else rival.own_speed, offer.own_speed)
 
 
 def proof_of(offer: Offer, rival: Offer) -> Proof:
-    return (
-        Proof.SAME_RUN if same_run(offer, rival) else Proof.of(has_same_kernel(offer, rival), rival.speed, offer.speed)
-    )
+    if same_run(offer, rival):
+        return Proof.SAME_RUN
+    return Proof.of(has_same_kernel(offer, rival), *_figures(offer, rival))
 
 
 def objection(offer: Offer, rival: Offer, settings: MergeSettings) -> tuple[Outcome, Reason] | None:
     """Why, under `winner`, the offer must not take the size from its rival. None if it may."""
     timed = same_run(offer, rival)
-    speeds = timed or compared(offer, rival)
-    if timed or are_comparable(*speeds):
-        if reason := shortfall(speeds, settings.min_gain):
-            return Outcome.REJECTED, reason
-        return (Outcome.REJECTED, Reason.WITHIN_NOISE) if offer.margin and _may_be_luck(offer, rival, timed) else None
-    if speeds.old and speeds.new:
+    measured = timed or _figures(offer, rival)
+    if timed or are_comparable(*measured):
+        if reason := shortfall(measured, settings.min_gain, is_one_run=bool(timed)):
+            is_open = not timed and _is_worth_timing(offer, rival, settings.min_gain)
+            return (Outcome.UNDECIDED, Reason.FASTER_AS_ESTIMATED) if is_open else (Outcome.REJECTED, reason)
+        reason = None if offer.is_cleared else _doubt(offer, rival, timed, settings.min_gain)
+        return (Outcome.REJECTED, reason) if reason else None
+    if has_surely_failed(rival):
+        return None
+    if measured.old and measured.new:
         return None if is_retimed(offer, rival) else (Outcome.UNDECIDED, Reason.FAR_APART)
     if has_same_kernel(offer, rival):
-        return None if speeds.new else (Outcome.REJECTED, Reason.NOTHING_NEW)
-    if speeds.old:
+        return None if measured.new else (Outcome.REJECTED, Reason.NOTHING_NEW)
+    if are_comparable(rival.speed, offer.speed) and offer.speed <= rival.speed:  # the history knows its kernel
+        return Outcome.REJECTED, Reason.UNMEASURED_AND_SLOWER
+    if rival.own_speed or (measured.old and not offer.estimate):
         return Outcome.UNDECIDED, Reason.UNMEASURED
     return None if settings.unproven == "take" else (Outcome.UNDECIDED, Reason.BASE_UNMEASURED)
 
 
-def _may_be_luck(offer: Offer, rival: Offer, timed: Speeds | None) -> bool:
-    """Whether a lead is too slight for a corrected or a remembered figure, by rule 9."""
+def _is_worth_timing(offer: Offer, rival: Offer, min_gain: float) -> bool:
+    """Whether the estimates clearly favour a row that does not win as measured."""
+    estimated = Speeds(rival.speed, offer.speed)
+    is_clear = _is_gain(estimated, max(min_gain, _WORTH_TIMING - 2 * _ROUNDING))
+    return is_clear and not has_same_kernel(offer, rival)
+
+
+def _doubt(offer: Offer, rival: Offer, timed: Speeds | None, min_gain: float) -> Reason | None:
+    """What rules 9 and 12 have against a row that wins as measured."""
     has_history = offer.measurements > 0
-    if timed and (not has_history or _is_gain(timed, min(_CLEAR_MARGINS * offer.margin, _CLEAR_LEAD))):
-        return False
+    if timed and not (timed.old and has_history):
+        return None
+    if offer.is_decided:
+        return Reason.DECIDED_BEFORE
+    if not (offer.estimate or rival.estimate or offer.margin):
+        return None
     if has_same_kernel(offer, rival):
-        # Or the luckier half of the corrected figures would raise the base's every night, without end.
-        return not has_history and not _is_gain(Speeds(rival.own_speed, offer.own_speed), offer.margin)
+        return Reason.SKEWED_SOURCE if offer.is_skewed else None
+    if timed and _is_gain(timed, min(_CLEAR_MARGINS * offer.margin, _CLEAR_LEAD)):
+        return None
+    estimated = Speeds(rival.speed, offer.speed)
+    if not _is_gain(estimated, 0 if timed else min_gain):
+        return Reason.SLOWER_AS_ESTIMATED
     narrowing = math.sqrt((1 / max(offer.measurements, 1) + 1 / max(rival.measurements, 1)) / 2)
-    return not _is_gain(Speeds(rival.speed, offer.speed), offer.margin * narrowing)
+    return None if _is_gain(estimated, offer.margin * narrowing) else Reason.WITHIN_NOISE
 
 
 def is_retimed(offer: Offer, rival: Offer) -> bool:
@@ -145,22 +186,20 @@ def is_retimed(offer: Offer, rival: Offer) -> bool:
 
 
 def beats(offer: Offer, rival: Offer, min_gain: float = 0) -> bool:
-    return _is_gain(compared(offer, rival), min_gain)
+    timed = same_run(offer, rival)
+    return not shortfall(timed or _figures(offer, rival), min_gain, is_one_run=bool(timed))
 
 
 def _is_gain(speeds: Speeds, min_gain: float) -> bool:
     if speeds.new <= speeds.old:
         return False
-    if not (speeds.old and min_gain):
-        return True
-    # The margin keeps 102 against 100 from passing a gain of exactly 2% through rounding.
-    return speeds.new / speeds.old > 1 + min_gain + 1e-12
+    return not (speeds.old and min_gain) or speeds.new / speeds.old > 1 + min_gain + _ROUNDING
 
 
-def shortfall(speeds: Speeds, min_gain: float) -> Reason | None:
+def shortfall(speeds: Speeds, min_gain: float, *, is_one_run: bool) -> Reason | None:
     """Why the new speed is no gain, or None if it is one."""
-    if _is_gain(speeds, min_gain):
-        return None
-    if speeds.new > speeds.old:
+    if speeds.new <= speeds.old:
+        return Reason.SLOWER if speeds.new < speeds.old else Reason.TIED
+    if not _is_gain(speeds, min_gain):
         return Reason.SMALL_GAIN
-    return Reason.SLOWER if speeds.new < speeds.old else Reason.TIED
+    return Reason.TIED_IN_ONE_RUN if is_one_run and not _is_gain(speeds, _TIE_IN_ONE_RUN - 2 * _ROUNDING) else None

@@ -15,7 +15,16 @@ from tunemerge.logic.model import Header
 from tunemerge.logic.table import ANY_BATCH, has_any_batch, with_batch
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.draft import Draft
-from tunemerge.merging.evidence import Offer, Speeds, beats, has_same_kernel, objection, same_run
+from tunemerge.merging.evidence import (
+    Offer,
+    Speeds,
+    beats,
+    failure_of,
+    has_same_kernel,
+    has_surely_failed,
+    objection,
+    same_run,
+)
 from tunemerge.merging.guard_library import FileInLibrary, Pick, Runtime
 from tunemerge.merging.ledger import WINNING, Outcome, Reason, Served
 from tunemerge.merging.neighbours import SENSELESS, Surroundings, beyond_reach, rivalry_of
@@ -87,7 +96,8 @@ class _Subject:
         self._calls = np.empty((0, GEMM_SIZE_LENGTH), np.int64)
         # In the base.
         self.tuned = dict.fromkeys(row.size[: table.length] for table in self.tables for row in table.base.rows)
-        self._before = self._after = self._ask(self.tuned)
+        timed = (size for table in self.tables if table.draft for size in table.draft.evidence.timed_sizes)
+        self._before = self._after = self._ask(chain(self.tuned, timed))
 
     def _ask(self, sizes: Iterable[Size]) -> Choices:
         """Asks about these sizes, and all that were asked about before."""
@@ -175,6 +185,11 @@ class _Guard:
         }
         for draft in (table.draft for table in self._runtime.drafted if table.draft):
             _tell_whether_served(draft, doubtful)
+        for subject in self._subjects:
+            for table in subject.tables:
+                if table.draft:
+                    _meet_neighbours(subject, table, table.draft)
+                    table.draft.failures = list(_failures(subject, table.draft))
 
     def _ask_again(self) -> None:
         self._runtime.update()
@@ -209,6 +224,25 @@ def _tell_whether_served(draft: Draft, doubtful: Mapping[Offer, tuple[Served, st
         return replace(decision, served=served)
 
     draft.revise_all(told)
+
+
+def _meet_neighbours(subject: _Subject, table: FileInLibrary, draft: Draft) -> None:
+    """A new size had a neighbour's kernel until now, which a run may have timed beside the new one."""
+    for decision in draft.decisions if draft.evidence.timed_sizes else ():
+        offer = decision.offer
+        if offer.timings and decision.outcome == Outcome.ADDED and not decision.rival:
+            old = subject.before(table.size_of(offer))
+            if old.table and same_run(offer, rival := Offer(offer.size, old.table.kernels[old.position], 0)):
+                draft.revise(offer, rival=rival, has_own_rival=False)
+
+
+def _failures(subject: _Subject, draft: Draft) -> Iterator[Offer]:
+    """The sizes whose pick failed in a run."""
+    for size in sorted(draft.evidence.timed_sizes):
+        if (pick := subject.after(size)).table:
+            offer = Offer(size, pick.table.kernels[pick.position], 0, timings=draft.evidence.timings(size))
+            if (failure := failure_of(offer)) and has_surely_failed(offer):
+                yield replace(offer, source=draft.evidence.sources[failure])
 
 
 class _Round:
@@ -250,7 +284,9 @@ class _Round:
             return
         successor = self._own_row(new, size)
         timed = self._timed(size, old, new)
-        is_no_slower = successor and (incumbent is None or successor.speed >= incumbent.speed)
+        is_no_slower = successor and (
+            incumbent is None or (successor.own_speed >= incumbent.own_speed and successor.speed >= incumbent.speed)
+        )
         if timed.new >= timed.old if timed else is_no_slower:
             return
         for table, decision in self._culprits(old, new) + self._next_in_line(size, old, new, incumbent):
@@ -317,7 +353,7 @@ class _Round:
         if table := new.table:
             with_its_kernel = [each for each in table.winners_at(new.key) if table.is_picked(each.offer, new)]
             if with_its_kernel:  # several batches can share a key and a kernel
-                return [(table, max(with_its_kernel, key=lambda each: each.offer.speed))]
+                return [(table, max(with_its_kernel, key=lambda each: each.offer.own_speed))]
         if old.table and (displacing := old.table.winners_at(old.key)):
             return [(old.table, each) for each in displacing]
         if old.table and (hiding := self._subject.winners_sharing(old.table, old.key)):
@@ -333,6 +369,6 @@ class _Round:
         if not (table and incumbent and table is new.table and old.key == new.key) or table.winners_of(size):
             return []
         winners = table.winners_at(old.key)
-        shields = [each.offer.speed for each in winners if has_same_kernel(each.offer, incumbent)]
-        to_beat = max([incumbent.speed, *shields])
-        return [(table, each) for each in winners if each.offer.speed > to_beat and not each.offer.is_forced]
+        shields = [each.offer.own_speed for each in winners if has_same_kernel(each.offer, incumbent)]
+        to_beat = max([incumbent.own_speed, *shields])
+        return [(table, each) for each in winners if each.offer.own_speed > to_beat and not each.offer.is_forced]

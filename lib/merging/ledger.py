@@ -75,12 +75,21 @@ class Reason(StrEnum):
     DISPUTED = "unmeasured partials disagree"
     SMALL_GAIN = "faster by no more than min_gain"
     WITHIN_NOISE = "faster by too little to tell from noise"
+    TIED_IN_ONE_RUN = "tied with the base, since it leads by under 2% in one run"
+    SLOWER_AS_ESTIMATED = "faster as measured, but not as estimated"
+    FASTER_AS_ESTIMATED = "faster only as estimated"
+    UNMEASURED_AND_SLOWER = "unmeasured, and no faster as estimated"
+    SKEWED_SOURCE = "the same kernel, from a source that reads high or low"
+    IN_A_CIRCLE = "beats the size's row, but loses to the row from {}, which does not"
+    DECIDED_BEFORE = "an earlier merge has decided it against this row"
+    OLD = "merged on an earlier night, and the base has moved on"
     SLOWER = "slower"
     TIED = "tied with the base"
     NARROWER = "narrower than the size's kernel, and no faster"
     WOULD_HIDE = "narrower than the size's kernel, which it would hide in {} logic"
     NARROWER_THAN_PARTIAL = "narrower than the row from {}"
     SLOWER_THAN_PARTIAL = "slower than the row from {}"
+    ESTIMATED_SLOWER_THAN_PARTIAL = "slower than the row from {}, as estimated"
     TIED_WITH_PARTIAL = "tied with the row from {}"
     OVERRIDDEN = "gives way to the forced row from {}"
     CANNOT_RUN = "its kernel cannot run this size on this hardware"
@@ -88,6 +97,8 @@ class Reason(StrEnum):
     WOULD_CAPTURE = "would take the tuned size {} from its kernel"
     WOULD_SLOW = "would take the tuned size {} from a kernel that is faster in the same run"
     FAILED = "its kernel failed validation on this size"
+    FAILED_BEFORE = "its kernel failed validation on this size in {}, on an earlier night"
+    FAILED_AND_SHIPS = "its kernel failed validation on this size, and still ships"
     HELD = "held back: {}"
     HELD_IN_BASE = "held back: {}; but the base has this row, so it still ships. To take its kernel out, use `ban`"
     NO_TABLE = "{} logic has no table"
@@ -120,6 +131,8 @@ _IN_GENERAL = {
     Reason.WOULD_CAPTURE: "would take another tuned size from its kernel",
     Reason.WOULD_SLOW: "would slow another tuned size",
     Reason.FAILED: "with a kernel that failed validation",
+    Reason.FAILED_BEFORE: "with a kernel that failed validation on an earlier night",
+    Reason.IN_A_CIRCLE: "whose comparisons go round in a circle",
     Reason.HELD: "held back",
     Reason.HELD_IN_BASE: "held back, which the base has and still ships",
     Reason.BANNED: "with a banned kernel",
@@ -133,6 +146,7 @@ _IN_GENERAL = {
     Reason.GIVES_WAY: "that share their row with another result",
 }
 WINNING = (Outcome.ADDED, Outcome.REPLACED)  # the incoming row is written
+COMPARING = (Proof.SAME_RUN, Proof.FIGURES)  # two kernels were measured
 MAX_RATIO = 50  # figures that lie further apart are in different units, such as GFLOPS and GFLOPS per MHz
 
 
@@ -141,12 +155,13 @@ class Remark(StrEnum):
 
     TIMED_IN_ONE_RUN = "{} against {} GFLOPS in one run"
     BY_THE_HISTORY = "by the history, {} against {}"
+    ESTIMATED = "as estimated, {} against {}"
     BASE_FAILED = Reason.BASE_FAILED.value
     MADE_UP = "its run's timings are made up"
     FROM_DATA = "the fastest in the run's benchmark data, though its logic names another kernel"
     UNIT_CONVERTED = "converted from {} to {}"
     UNIT_FILLED_IN = "filled in, as {}"
-    CORRECTED = "corrected by {}, from {}"
+    CORRECTED = "estimates corrected by {}, from {}"
     REUSES = "reuses this kernel in place of {}, and gives up {}"
     RIVAL_ELSEWHERE = "the size has a row in {}"
     NOT_PICKED = "the runtime does not pick it"
@@ -194,7 +209,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     detail: str = ""  # of the cause
     remarks: tuple[MadeRemark, ...] = ()
     captured: int = 0  # how many other tuned sizes a forced row takes from their kernels
-    compared: tuple[float, float] | None = None  # the old and the new figure that decided, if not the two above
+    compared: tuple[float, float] | None = None  # the old and the new measurement that decided, if not the two above
     given_up: float | None = None  # the fraction that `reuse_within` cost its size
 
     @classmethod
@@ -237,7 +252,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     def delta_percent(self) -> float | None:
         """How its kernel compares with the rival's. None unless they are two kernels, with figures in one unit."""
         old, new = self.compared or (self.old_efficiency, self.new_efficiency)
-        if self.proof not in (Proof.SAME_RUN, Proof.FIGURES) or not (old and new):
+        if self.proof not in COMPARING or not (old and new):
             return None
         return (new / old - 1) * 100
 

@@ -1,28 +1,28 @@
 """The rows of partials as offers for their sizes, each with what tonight's runs timed on that size."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from tunemerge.gemm.kind import TABLELESS_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import Kernel
 from tunemerge.merging.contest import Decision
-from tunemerge.merging.evidence import MergeSettings, Offer, has_failed
+from tunemerge.merging.evidence import MergeSettings, Offer, failure_of
 from tunemerge.merging.ledger import Outcome, Reason
 from tunemerge.merging.partials import KernelsOfMerge, Partial
 from tunemerge.merging.runs import Timings
 from tunemerge.util.frozen import EMPTY
 
 
-class Median(NamedTuple):
-    """The median of all measurements of one kernel on one size."""
+class Estimate(NamedTuple):
+    """The likely speed of one kernel on one size."""
 
     figure: float
-    measurements: int
+    measurements: int  # of how many in the history it is the median
 
 
-_UNKNOWN = Median(0, 0)
+_UNKNOWN = Estimate(0, 0)
 
 
 class Evidence:
@@ -32,31 +32,40 @@ class Evidence:
         self,
         partials: Iterable[Partial],
         length: int,
-        medians: Mapping[tuple[Size, str], Median] = EMPTY,
+        estimates: Mapping[tuple[Size, str], Estimate] = EMPTY,
         margin: float = 0,
+        failures: Iterable[Timings] = (),
     ) -> None:
-        """A lead up to the fraction `margin` may be luck, by the noise that the history shows."""
-        self._length, self._medians, self._margin = length, medians, margin
-        timings: dict[Size, list[Timings]] = defaultdict(list)
+        """A lead up to the fraction `margin` may be luck, by the noise. The `failures` are the history's."""
+        self._length, self._estimates, self.margin = length, estimates, margin
+        self.sources: dict[Timings, str] = {}
         for partial in partials:
             for size, own in partial.run.timings.items() if partial.run and not partial.held else ():
                 if size not in partial.held_sizes:
-                    timings[size] += own
+                    self.sources |= dict.fromkeys(own, partial.source)
+        self.sources |= {each: each.remembered_from for each in failures}
+        timings: dict[Size, list[Timings]] = defaultdict(list)
+        for each in self.sources:
+            timings[each.size[:length]].append(each)
         self._timings: Mapping[Size, tuple[Timings, ...]] = {size: tuple(own) for size, own in timings.items()}
+
+    @property
+    def timed_sizes(self) -> Collection[Size]:
+        return self._timings.keys()
 
     def timings(self, size: Size) -> tuple[Timings, ...]:
         found = self._timings.get(size[: self._length], ())
         return found if len(size) == self._length else tuple(each for each in found if each.is_of(size))
 
     def margin_of(self, partial: Partial) -> float:
-        return self._margin + (partial.correction.margin if partial.correction else 0)
+        return self.margin + (partial.correction.margin if partial.correction else 0)
 
-    def median(self, size: Size, kernel: Kernel) -> Median:
-        return self._medians.get((size, kernel.id), _UNKNOWN) if self._medians else _UNKNOWN
+    def estimate(self, size: Size, kernel: Kernel) -> Estimate:
+        return self._estimates.get((size, kernel.id), _UNKNOWN) if self._estimates else _UNKNOWN
 
     def base_row(self, size: Size, kernel: Kernel, efficiency: float, number: int) -> Offer:
-        timings, (figure, count) = self.timings(size), self.median(size, kernel)
-        return Offer(size, kernel, efficiency, number=number, timings=timings, remembered=figure, measurements=count)
+        timings, (figure, count) = self.timings(size), self.estimate(size, kernel)
+        return Offer(size, kernel, efficiency, number=number, timings=timings, estimate=figure, measurements=count)
 
 
 def gather_offers(
@@ -73,7 +82,7 @@ def gather_offers(
         margin = evidence.margin_of(partial)
         for row in partial.logic.rows:
             size, kernel = row.size[:short] if settings.trim else row.size, kernels[row.position]
-            figure, count = evidence.median(size, kernel)
+            figure, count = evidence.estimate(size, kernel)
             offer = Offer(
                 size,
                 kernel,
@@ -81,9 +90,11 @@ def gather_offers(
                 partial.source,
                 is_forced=is_forced,
                 timings=evidence.timings(size),
-                remembered=figure,
+                estimate=figure if count or not partial.correction else partial.estimate(row) or figure,
                 measurements=count,
                 margin=margin,
+                is_skewed=partial.correction is not None,
+                is_decided=size in partial.decided,
                 remarks=partial.remarks(row),
             )
             held = partial.held or partial.held_sizes.get(size[:short])
@@ -93,8 +104,11 @@ def gather_offers(
                 rejected.append(Decision(offer, Outcome.REJECTED, Reason.BANNED, detail=banned))
             elif held:
                 rejected.append(Decision(offer, Outcome.REJECTED, Reason.HELD, detail=held))
-            elif offer.timings and has_failed(offer):
-                rejected.append(Decision(offer, Outcome.REJECTED, Reason.FAILED))
+            elif offer.timings and (failure := failure_of(offer)):
+                reason = Reason.FAILED_BEFORE if failure.remembered_from else Reason.FAILED
+                rejected.append(Decision(offer, Outcome.REJECTED, reason, detail=failure.remembered_from))
+            elif size in partial.old:
+                rejected.append(Decision(offer, Outcome.REJECTED, Reason.OLD))
             else:
                 offers[size].append(offer)
     return offers, rejected

@@ -1,6 +1,6 @@
 """A partial result, with what is known of it besides its logic."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from operator import attrgetter
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import adopt
 from tunemerge.logic.kernels import Kernel, first_positions, kernels_of
-from tunemerge.logic.model import Logic, Row
+from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.logic.table import Table
 from tunemerge.merging.evidence import MergeSettings, Policy
 from tunemerge.merging.ledger import MadeRemark, Remark
@@ -17,12 +17,12 @@ from tunemerge.merging.runs import BenchmarkRun, Gap
 
 
 class Correction(Struct, frozen=True):
-    """What rule 9 does to the figures of one partial."""
+    """What rule 9 does to the estimates of one partial."""
 
     factor: float
     remark: MadeRemark
-    margin: float  # the fraction by which a corrected figure may still be wrong
-    copied: frozenset[Row] = frozenset()  # these have the base's figures, and stay as they are
+    margin: float  # the fraction by which an estimate may still be wrong
+    copied: frozenset[Row] = frozenset()  # these have the base's figures, and are not corrected
 
 
 class Partial(Struct, frozen=True, eq=False):
@@ -38,25 +38,30 @@ class Partial(Struct, frozen=True, eq=False):
     from_data: frozenset[tuple[Size, int]] = frozenset()  # the size and position of each row that its file lacks
     conversion: MadeRemark | None = None  # what was done to bring its figures into the base's unit
     correction: Correction | None = None
+    decided: Container[Size] = ()  # the sizes for which an earlier merge has kept it out, against the same row
+    old: Container[Size] = ()  # those whose row has changed since an earlier night merged it
 
     def is_forced(self, settings: MergeSettings) -> bool:
         return (self.policy or settings.policy) == "forced"
 
     def efficiency(self, row: Row) -> int | float:
-        """A row's figure as it is compared and stored."""
-        return 0.0 if self.gap == Gap.MADE_UP else self._scaled(row.efficiency, self._correction_of(row))
+        """A row's figure as it was measured, in the file's unit."""
+        return 0.0 if self.gap == Gap.MADE_UP else self._scaled(row.efficiency)
+
+    def estimate(self, row: Row) -> float:
+        """A row's corrected figure, or 0 if it has none."""
+        figure, correction = self.efficiency(row), self._correction_of(row)
+        return float(f"{figure * correction.factor:.6g}") if correction and is_measured(figure) else 0
 
     def figure(self, gflops: float) -> float:
         """The efficiency that a row with this timing of its run would have. 0 if its rows have none."""
-        return self._scaled(_in_unit(gflops, self.run), self.correction)
+        return self._scaled(_in_unit(gflops, self.run))
 
     def _correction_of(self, row: Row) -> Correction | None:
         return self.correction if self.correction and row not in self.correction.copied else None
 
-    def _scaled(self, figure: int | float, correction: Correction | None) -> int | float:
+    def _scaled(self, figure: int | float) -> int | float:
         scale = self.efficiency_scale or 1
-        if correction:
-            return float(f"{figure * scale * correction.factor:.6g}")
         return figure if scale == 1 else float(f"{figure * scale:.12g}")  # without the noise of binary fractions
 
     def remarks(self, row: Row) -> tuple[MadeRemark, ...]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tunemerge.logic.kernels import Kernel
 from tunemerge.merging.contest import Decision
-from tunemerge.merging.evidence import MergeSettings, Offer, has_failed, same_run
+from tunemerge.merging.evidence import MergeSettings, Offer, failure_of, same_run
 from tunemerge.merging.ledger import WINNING, Proof, Remark
 from tunemerge.merging.runs import Timings
 from tunemerge.util.unused import Unused
@@ -85,7 +85,7 @@ class _Finder:
         for kernel in near:
             other = replace(offer, kernel=kernel)
             duel = same_run(other, offer)
-            if duel and kernel.needs == offer.kernel.needs and not has_failed(other):
+            if duel and kernel.needs == offer.kernel.needs and not failure_of(other):
                 share = duel.new / duel.old
                 if share >= self._floor:
                     yield _scaled(other, share, offer)
@@ -96,7 +96,7 @@ def _scaled(stand_in: Offer, share: float, winner: Offer) -> Offer:
     return replace(
         stand_in,
         efficiency=float(f"{winner.efficiency * share:.7g}"),
-        remembered=winner.remembered * share,
+        estimate=winner.estimate * share,
         remarks=(*winner.remarks, remark),
         given_up=1 - share,
     )

@@ -27,6 +27,7 @@ class Timings(Struct, frozen=True, eq=False):
     fastest: str  # empty if no kernel has a speed
     leaders: Mapping[str, float]  # the kernels that led a line of the data, with their last such speed
     like: Callable[[Kernel], Sequence[str]] | None = None  # the ids of the run's kernels that are this one, rebuilt
+    remembered_from: str = ""  # the source of an earlier night's run, of which only the failures count
 
     def id_of(self, kernel: Kernel) -> str:
         """The id under which the run would have timed this kernel."""

@@ -1,6 +1,7 @@
 """Reading the files of one merge, and leaving out the partials that cannot take part in it."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from copy import copy
 from functools import cache
 from typing import NamedTuple
 
@@ -53,6 +54,12 @@ class Screened(NamedTuple):
     @property
     def base(self) -> Table:
         return self.kernels.base
+
+    def over(self, merged: Table) -> "Screened":
+        """The same partials and their kernels, with the result of their merge as the base."""
+        kernels = copy(self.kernels)
+        kernels.base = merged
+        return self._replace(kernels=kernels)
 
     def without(self, faults: Mapping[Partial, list[str]]) -> "Screened":
         kept = [partial for partial in self.partials if partial not in faults]

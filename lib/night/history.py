@@ -1,7 +1,8 @@
 """A night's dealings with its history: which files are its input, and which it adds.
 
 The files of tonight's own runs are no input, since those runs are read afresh. So a night that adds to the history
-leaves the next one, with the same partials, the same release.
+leaves the next one, with the same partials, the same release. For the same reason, what was decided on tonight's
+very base is no input.
 """
 
 import os
@@ -10,7 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tunemerge.config.schema import Config
-from tunemerge.measurements.history import Past, Topic, add_to, list_history, run_in, topic_in
+from tunemerge.logic.tree import may_be_logic
+from tunemerge.measurements.history import DECIDED, Past, Topic, add_to, list_history, run_in, run_name, topic_in
 from tunemerge.merging.pairing import Pair
 from tunemerge.night.plan import HISTORY, Night, PartialFile
 from tunemerge.release.output import OutputFolder
@@ -22,16 +24,21 @@ _STAGED = ".measured"  # in the folder of each share of `merge`; hidden, so that
 
 
 def history_input(
-    folder: str, config: Config, partials: list[PartialFile], digests: Digests, faults: Faults
+    folder: str, config: Config, base: list[File], partials: list[PartialFile], digests: Digests, faults: Faults
 ) -> tuple[list[File], list[str]]:
     """The files that may bear on tonight, and notes."""
     with faults.collect():
         _require_a_lasting_place(folder, config)
-        locations, notes = list_history(folder)
-        tonight = {each.run for each in partials}
-        earlier = {name: location for name, location in locations.items() if partials and run_in(name) not in tonight}
-        return digests.describe(earlier, faults), notes
+        locations, notes, decided = list_history(folder)
+        tonight, on_this_base = {each.run for each in partials}, f"{DECIDED}/{_name_of(base)}/"
+        earlier = {name: location for name, location in locations.items() if run_in(name) not in tonight}
+        earlier |= {path: location for path, location in decided.items() if not path.startswith(on_this_base)}
+        return digests.describe(earlier if partials else {}, faults), notes
     return [], []
+
+
+def _name_of(base: list[File]) -> str:
+    return run_name(f"{file.path}{file.digest}" for file in base if may_be_logic(file.path))
 
 
 def _require_a_lasting_place(folder: str, config: Config) -> None:
@@ -56,7 +63,7 @@ class Pasts:
         self._runs = {each.file.path: (each.file.location, each.run) for each in night.partials}
         self._by_topic = defaultdict(list)
         for file in night.other_inputs.get(HISTORY, ()):
-            self._by_topic[topic_in(file.path)].append(file)
+            self._by_topic[topic_in(file.path), file.path.startswith(f"{DECIDED}/")].append(file)
 
     def of(self, pair: Pair) -> Past | None:
         config, architecture = self._config, pair.header.architecture
@@ -65,7 +72,8 @@ class Pasts:
         topic = Topic.of(pair.header)
         holds = {number: hold for number, hold in enumerate(config.hold) if hold.fits_file(pair.path, architecture)}
         runs = {path: self._runs[path] for each in pair.partials if (path := each.file.path) in self._runs}
-        return Past(topic, self._by_topic[str(topic)], holds, runs, place_for_holds(config))
+        measured, decided = (self._by_topic[str(topic), is_decided] for is_decided in (False, True))
+        return Past(topic, measured, holds, runs, decided, place_for_holds(config))
 
 
 def stage(new_files: Mapping[str, bytes], share_folder: Path) -> None:
@@ -77,4 +85,4 @@ def stage(new_files: Mapping[str, bytes], share_folder: Path) -> None:
 def remember(night: Night) -> None:
     """Adds the staged files to the history."""
     if night.config.history:
-        add_to(night.config.history, sorted(night.folder.glob(f"merged/*/{_STAGED}/*.parquet")))
+        add_to(night.config.history, sorted(night.folder.glob(f"merged/*/{_STAGED}/[!.]*")), _name_of(night.base))

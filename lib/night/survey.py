@@ -101,7 +101,7 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     other: dict[str, list[File]] = {BENCHMARK_DATA: list(data_files.values())} if data_files else {}
     notes = list(sources.notes)
     if config.history:
-        other[HISTORY], on_history = history_input(config.history, config, partials, digests, faults)
+        other[HISTORY], on_history = history_input(config.history, config, base, partials, digests, faults)
         notes += on_history
     custom_kernels = CustomKernels()
     with faults.collect():

@@ -8,6 +8,7 @@ from tunemerge.review.records import Review
 
 _KEEPS_THE_BETTER = "Nothing. The size has a kernel that is at least as fast."
 _NARROWER = "Tune again without the conditions on alpha, beta or strides that the size's present kernel does not have."
+_ESTIMATED = "Nothing. If you doubt the estimate, time both kernels in one run, and merge that run."
 _CONFLICT = "Check that this side is right. `on_conflict` in the source chooses it."
 # `filled_remedy` fills in {time}, {force} and {keep}.
 _BY_REASON = {
@@ -18,6 +19,13 @@ _BY_REASON = {
     Reason.NOTHING_NEW: "Nothing. The size has this kernel already.",
     Reason.SMALL_GAIN: "Nothing. To take smaller gains, lower the minimum gain.",
     Reason.WITHIN_NOISE: "Nothing, or measure both kernels again. With a history, a real lead wins once it repeats.",
+    Reason.TIED_IN_ONE_RUN: "Nothing. One timing varies by more than that.",
+    Reason.SLOWER_AS_ESTIMATED: _ESTIMATED,
+    Reason.UNMEASURED_AND_SLOWER: _ESTIMATED,
+    Reason.ESTIMATED_SLOWER_THAN_PARTIAL: _ESTIMATED,
+    Reason.DECIDED_BEFORE: "Nothing. To reopen it, {time}. To take it on trust, {force}.",
+    Reason.OLD: "Take these partials out of `partials`. To merge them anew, run a night with `history: null`.",
+    Reason.FAILED_BEFORE: "Tune the size again without this kernel. If that run was at fault, hold its source.",
     Reason.NARROWER: _NARROWER,
     Reason.WOULD_HIDE: _NARROWER,
     Reason.NARROWER_THAN_PARTIAL: _NARROWER,

@@ -130,7 +130,7 @@ def against_the_present(
     for winner, own in sorted(zip(winners, picks, strict=True), key=lambda pair: repr(pair[0].line.subject)):
         winner = _with_the_present_time(winner._replace(present=own), placer)
         line, solution = winner.line, winner.solution
-        if not is_picked(solution, own) and (reason := _too_small_a_lead(line, min_gain)):
+        if not is_picked(solution, own) and (reason := _too_small_a_lead(winner, min_gain)):
             losers.append(_decided(line, solution, reason, proof=winner.proof))
             continue
         first = rows.setdefault(row_of(line, solution), winner)
@@ -158,9 +158,9 @@ def _with_the_present_time(winner: Winner, placer: Placer) -> Winner:
     return winner
 
 
-def _too_small_a_lead(line: Line, min_gain: float) -> Reason | None:
-    old, new = line.efficiency_before, line.efficiency
-    return shortfall(Speeds(old, new), min_gain) if old and new else None
+def _too_small_a_lead(winner: Winner, min_gain: float) -> Reason | None:
+    old, new = winner.line.efficiency_before, winner.line.efficiency
+    return shortfall(Speeds(old, new), min_gain, is_one_run=winner.proof == Proof.SAME_RUN) if old and new else None
 
 
 def beaten_by_the_default(present: Built, defaults: Sequence[Line]) -> Iterator[Decided]:

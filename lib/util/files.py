@@ -69,8 +69,12 @@ class _Versioned(msgspec.Struct):
 
 
 def read_versioned(path: str | Path, kind: type[T], newest: int, remedy: str) -> T:
+    return decode_versioned(read_bytes(path), path, kind, newest, remedy)
+
+
+def decode_versioned(data: bytes, path: str | Path, kind: type[T], newest: int, remedy: str) -> T:
     """A JSON file of ours that states its format. A later format is named as such, whatever else it has changed."""
-    text = read_text(path)
+    text = decode(data, path)
     try:
         if (stored := msgspec.json.decode(text, type=_Versioned).format) > newest:
             raise InputError(f"{path}: has format {stored}, which is newer than this tunemerge. Upgrade it.")

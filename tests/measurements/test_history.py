@@ -56,7 +56,17 @@ class Site:
         return next(label for label in IDS if IDS[label] == kernels_of(merged)[row.position].id)
 
     def values(self):
-        return sorted(pd.read_parquet(self.history)["value"]) if self.history.exists() else []
+        return sorted(pd.read_parquet(self.history)["value"].dropna()) if self.files else []
+
+    @property
+    def files(self):
+        return sorted(self.history.glob("*.parquet"))
+
+    def commit(self):
+        shutil.copyfile(self.release / "logic" / NAME, self.folder / "base" / NAME)
+
+    def reasons(self):
+        return ledger_of(self.release)["reason"].tolist()
 
 
 @pytest.fixture
@@ -68,8 +78,8 @@ def test_pandas_reads_what_a_night_measured(site):
     site.night("node1", (64, "b", 90.0), (256, "c", 50.0), (512, "c", 0.0), (64, "a", 100.0))
     frame = pd.read_parquet(site.history)
     assert frame.drop(columns=["problem", "run"]).values.tolist() == [
-        ["gfx942", "Euclidean", "64x64x1x64", IDS["b"], 90, "logic", 90, f"night/node1/{NAME}"],
-        ["gfx942", "Euclidean", "256x256x1x256", IDS["c"], 50, "logic", 50, f"night/node1/{NAME}"],
+        ["gfx942", "Euclidean", "64x64x1x64", IDS["b"], 90, "logic", 90, f"night/node1/{NAME}", 1],
+        ["gfx942", "Euclidean", "256x256x1x256", IDS["c"], 50, "logic", 50, f"night/node1/{NAME}", 1],
     ]
     assert frame["problem"][0].startswith("NN_HHS_")
 
@@ -80,8 +90,93 @@ def test_one_lucky_figure_does_not_beat_the_median(site):
     site.night("node3", (64, "b", 120.0))
     assert site.kernel(64) == "a"
     (entry,) = ledger_of(site.release).to_dict("records")
-    assert entry["reason"] == "slower; by the history, 91 (3 measurements) against 100 (1 measurement)"
-    assert entry["delta_percent"] == pytest.approx(-9)
+    assert entry["reason"].endswith("not as estimated; by the history, 91 (3 measurements) against 100 (1 measurement)")
+    assert entry["delta_percent"] == pytest.approx(20)
+
+
+def test_an_older_and_higher_figure_lets_in_no_row_that_loses_as_measured(site):
+    put(logic_by_label((64, "a", 200.0)), site.folder / "base" / NAME)
+    site.night("old-rocm", (64, "b", 100.0))
+    site.night("old-rocm", (64, "b", 101.0))
+    put(logic_by_label((64, "a", 90.0)), site.folder / "base" / NAME)
+    site.night("node1", (64, "b", 60.0))
+    assert (site.kernel(64), ledger_of(site.release)["outcome"].tolist()) == ("a", ["undecided"])
+    site.night("node1", (64, "b", 0.0))
+    assert site.kernel(64) == "a"
+
+
+def test_a_night_that_is_run_again_with_the_right_scale_mends_the_history(site):
+    site.night("node1", (64, "b", 105.0), partials=[{"path": "night", "efficiency_scale": 0.5}])
+    site.night()
+    assert pd.read_parquet(site.history)["figure"].tolist() == [105]
+    site.night("node2", (64, "b", 106.0))
+    assert site.kernel(64) == "b"
+
+
+def test_a_kernel_that_failed_stays_out_of_that_size_until_its_run_is_held(site):
+    write_run(site.folder / "night/node1", (list(KERNELS.values()), [(64, [100, -1, 50]), (256, [10, 30, 20])]))
+    site.night()
+    site.night("node2", (64, "b", 150.0), (256, "b", 31.0))
+    assert (site.kernel(64), site.kernel(256)) == ("a", "b")
+    assert site.reasons()[0].startswith("its kernel failed validation on this size in night/node1/3_LibraryLogic")
+    site.night(hold=[{"source": "node1", "reason": "its reference was wrong"}])
+    assert site.kernel(64) == "b"
+
+
+def test_reuse_takes_no_kernel_that_failed_on_an_earlier_night(site):
+    write_run(site.folder / "night/node1", (list(KERNELS.values()), [(256, [-1, 30, 20])]))
+    site.night()
+    write_run(site.folder / "later/node2", (list(KERNELS.values()), [(256, [31, 31.1, 20])]))
+    site.night(partials=["later"], merge={"reuse_within": 0.02})
+    assert site.kernel(256) == "b"
+
+
+@pytest.mark.parametrize("figure", [0.0, 110.0])
+def test_a_shipped_partial_neither_disputes_nor_undoes_a_later_one(site, figure):
+    monday = site.send("monday", (128, "b", figure)).read_bytes()
+    site.night()
+    site.commit()
+    put(logic_by_label((128, "c", 0.0)), site.folder / "night/thursday" / NAME)
+    site.night(partials=["night/monday", {"path": "night/thursday", "policy": "forced" if figure else None}])
+    assert (site.kernel(128), "undecided" in set(ledger_of(site.release)["outcome"])) == ("c", False)
+    site.commit()
+    site.send("copied-again", (64, "a", 0.0)).write_bytes(monday.replace(b"\n", b"\r\n"))
+    site.night()
+    assert (site.kernel(128), site.reasons()) == ("c", ["merged on an earlier night, and the base has moved on"])
+    site.night(history=None)
+    assert site.kernel(128) == "b"
+
+
+def test_a_partial_whose_release_never_reached_the_base_competes_again(site):
+    site.night("monday", (128, "b", 0.0))
+    put(logic_by_label((64, "c", 100.0), (128, "a", 0.0)), site.folder / "base" / NAME)
+    site.night()
+    assert site.kernel(128) == "b"
+
+
+def test_an_old_row_fills_the_size_of_a_banned_kernel(site):
+    site.night("monday", (64, "b", 120.0), (64, "c", 110.0))
+    site.commit()
+    site.night(ban=[{"kernel": IDS["b"], "reason": "wrong results"}])
+    assert site.kernel(64) == "c"
+
+
+def test_a_row_is_decided_once_against_a_row_of_the_base_unless_it_is_forced(site):
+    site.night("monday", (64, "b", 101.0), (256, "c", 5.0), merge={"min_gain": 0.05})
+    site.commit()
+    site.night()
+    assert site.reasons() == ["an earlier merge has decided it against this row", "the base has this row"]
+    site.night(merge={"policy": "forced"})
+    assert site.kernel(64) == "b"
+
+
+def test_a_damaged_record_of_decisions_is_bad_input(site):
+    site.night("monday", (128, "b", 0.0))
+    site.commit()
+    (record,) = site.history.rglob("*.json")
+    record.write_text("{")
+    with pytest.raises(InputError, match=f"{record.name} in the history: is not as tunemerge writes it"):
+        site.night()
 
 
 def test_it_gives_an_unmeasured_row_a_figure_and_never_a_kernel(site):
@@ -98,7 +193,7 @@ def test_a_remembered_figure_shows_that_a_source_reads_high(site):
     site.night("hot", *((side, "c", 54.0) for side in sides), (64, "b", 104.0))
     assert site.kernel(64) == "a"
     frame = pd.read_parquet(site.history).query("value == 104")
-    assert frame["figure"].tolist() == [pytest.approx(104 / 1.08, rel=1e-4)]
+    assert frame[["figure", "correction"]].values.tolist() == [[104, 0.9259]]
 
 
 def test_a_lead_within_the_noise_wins_once_it_is_measured_again(site):
@@ -125,7 +220,7 @@ def test_a_slight_lead_in_one_run_needs_the_historys_support_and_a_clear_one_doe
 def test_a_repeated_night_is_the_same_release_and_adds_nothing(site):
     path = site.send("node1", (64, "b", 90.0))
     run_night(site.folder, history="history")
-    release, (file,) = site.release, site.history.iterdir()
+    release, (file,) = site.release, site.files
     before = file.stat()
     assert "Nothing has changed" in run_night(site.folder, history="history")
     site.night(output="elsewhere")
@@ -166,26 +261,26 @@ def test_a_night_that_dies_while_it_publishes_is_finished_by_the_next(site, monk
 
 
 def test_a_hold_covers_what_is_remembered_and_held_rows_are_not_remembered(site):
-    site.night("node7", (64, "b", 150.0), (64 * 3, "b", 10.0))
-    site.night("node1", (64, "b", 90.0))
-    assert site.kernel(64) == "b"
+    site.night("node7", (64, "b", 50.0), (64 * 3, "b", 10.0))
+    site.night("node1", (64, "b", 110.0))
+    assert site.kernel(64) == "a"
     printed = site.night(hold=[{"source": "node7", "reason": "hot"}])
-    assert (site.kernel(64), "matches nothing" in printed) == ("a", False)
+    assert (site.kernel(64), "matches nothing" in printed) == ("b", False)
     site.night(hold=[{"source": "node7", "size": list(cube(192)), "reason": "hot"}])
-    assert site.kernel(64) == "b"
+    assert site.kernel(64) == "a"
     site.night("node8", (64, "c", 1000.0), hold=[{"source": "node8", "reason": "hot"}])
     site.night("node9", (64, "c", 99.0), (256, "c", 5.0), hold=[{"size": list(cube(64)), "reason": "odd"}])
-    assert site.values() == [5, 10, 90, 150]
+    assert site.values() == [5, 10, 50, 110]
 
 
-def test_a_held_sources_figure_in_the_base_gives_way_to_the_others(site):
+def test_a_held_sources_figure_in_the_base_is_to_be_timed_again(site):
     site.night("node1", (256, "a", 100.0))
     site.night("node7", (256, "a", 150.0))
-    shutil.copyfile(site.release / "logic" / NAME, site.folder / "base" / NAME)
+    site.commit()
     site.night("node2", (256, "b", 110.0))
-    assert site.kernel(256) == "a"
+    assert ledger_of(site.release)["outcome"].tolist() == ["rejected"]
     site.night(hold=[{"source": "node7", "reason": "hot"}])
-    assert site.kernel(256) == "b"
+    assert ledger_of(site.release)["outcome"].tolist() == ["undecided"]
 
 
 @pytest.mark.parametrize("place", ["history", "history/from-there"])
@@ -199,7 +294,7 @@ def test_two_sites_combine_by_copying(tmp_path, place):
     assert "90 (3 measurements)" in ledger_of(here.release)["reason"][0]
 
 
-def test_benchmark_data_is_remembered_whole_but_for_failures(site, monkeypatch):
+def test_benchmark_data_is_remembered_whole(site, monkeypatch):
     monkeypatch.setattr("tunemerge.measurements.history_files.GROUP_ROWS", 4)
     lines = [(64, [200000.1, 150000.3, -1]), (256, [10.5, 30.25, 20]), (320, [1, 2, 3])]
     path = write_run(site.folder / "night/node1", (list(KERNELS.values()), lines), clock=2000)
@@ -207,8 +302,8 @@ def test_benchmark_data_is_remembered_whole_but_for_failures(site, monkeypatch):
     path.write_text(f"# saved again\n{path.read_text()}")
     site.night(hold=[{"size": list(cube(320)), "reason": "odd"}])
     frame = pd.read_parquet(site.history)
-    assert sorted(frame["value"]) == [10.5, 20, 30.25, 150000.3, 200000.1]
-    assert set(frame["unit"]) == {"GFLOPS"}
+    assert site.values() == [10.5, 20, 30.25, 150000.3, 200000.1]
+    assert frame["unit"].value_counts().to_dict() == {"GFLOPS": 5, "failed": 1}
     site.night("node2", (64, "b", 110.0))
     assert "(2 measurements)" in ledger_of(site.release)["reason"][0]
     assert site.kernel(64) == "a"
@@ -230,7 +325,7 @@ def test_a_figure_in_another_unit_is_passed_over(site):
 
 def _newer(path, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(history_files, "FORMAT", 2)
+        patched.setattr(history_files, "FORMAT", 3)
         path.write_bytes(history_files.dump(history_files.Topic("a", "b", "c"), "d", "e", []))
 
 
@@ -240,12 +335,12 @@ def _newer(path, monkeypatch):
         (lambda path, _: path.write_bytes(path.read_bytes()[:-20]), "is cut off or damaged"),
         (lambda path, _: path.write_bytes(b""), "is cut off or damaged"),
         (lambda path, _: pd.DataFrame({"a": [1]}).to_parquet(path), "is not a file of measurements"),
-        (_newer, "has format 2, which is newer"),
+        (_newer, "has format 3, which is newer"),
     ],
 )
 def test_a_bad_file_is_bad_input(site, monkeypatch, spoil, words):
     site.night("node1", (64, "b", 80.0))
-    (file,) = site.history.iterdir()
+    (file,) = site.files
     spoil(file, monkeypatch)
     with pytest.raises(InputError, match=f"{file.name} in the history: {words}"):
         site.night("node2", (64, "b", 105.0))
@@ -287,7 +382,7 @@ def test_no_flipped_byte_gives_a_traceback_or_another_figure():
 
 def test_a_renamed_file_is_noted(site):
     site.night("node1", (64, "b", 80.0))
-    (file,) = site.history.iterdir()
+    (file,) = site.files
     file.rename(file.with_stem(f"{file.stem} (1)"))
     assert "lack the name that tunemerge gave" in site.night("node2", (64, "b", 105.0))
 
@@ -311,8 +406,23 @@ def test_the_stored_sample_opens_and_decides(tmp_path):
     assert sorted(set(pd.read_parquet(tmp_path / "history")["unit"])) == ["GFLOPS", "logic"]
     night_here(tmp_path, history="history")
     assert ledger_of(tmp_path / "results/current")["reason"].tolist() == [
-        "slower; by the history, 91 (3 measurements) against 100.25 (2 measurements)"
+        "faster as measured, but not as estimated; by the history, 91 (3 measurements) against 100.25 (2 measurements)"
     ]
+    assert len(pd.read_parquet(tmp_path / "history")) == len(pd.read_parquet(STORED / "history")) + 1
+
+
+def test_the_stored_sample_of_format_2_keeps_out_a_failed_kernel_and_an_old_row(tmp_path):
+    shutil.copytree(STORED.with_name("history-2"), tmp_path, dirs_exist_ok=True)
+    night_here(tmp_path, history="history")
+    failed, old = ledger_of(tmp_path / "results/current")["reason"]
+    assert "failed validation" in failed and "the base has moved on" in old
+
+
+def test_files_of_both_formats_are_joined():
+    paths = [path for number in "12" for path in sorted(STORED.with_name(f"history-{number}").glob("*/*.parquet"))]
+    contents = [(path.name, path.read_bytes()) for path in paths]
+    apart = [each for name, data in contents for each in history_files.find(data, name, history_files.Wanted())]
+    assert repr(history_files.find(history_files.joined(contents), "", history_files.Wanted())) == repr(apart)
 
 
 def test_log_lists_the_measurements_of_a_size_even_outside_git(site, cli, monkeypatch):

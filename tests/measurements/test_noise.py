@@ -7,7 +7,7 @@ from benchmark_runs import write_run
 
 import example_data as made
 from helpers import CLASSIC, NAME, contents, cube, ledger_of, night_here, put, table, toy
-from tunemerge.api import MergeSettings, Partial, dumps, load, loads, merge, prune
+from tunemerge.api import Partial, dumps, load, loads, merge, prune
 from tunemerge.measurements.noise import Corrected
 from tunemerge.night.plan import Shares
 
@@ -28,18 +28,54 @@ def row_of(merged, side):
 def test_a_node_that_reads_high_does_not_win_with_a_slower_kernel():
     merged = merge(BASE, node("hot", 1.08, more=[(20, "b", 97), (19, "b", 104), (30, "b", 50)]))
     assert row_of(merged, 20) == ("a", 100)
-    assert row_of(merged, 19) == ("b", pytest.approx(104, abs=0.1))
-    assert row_of(merged, 30) == ("b", pytest.approx(50, abs=0.1))
+    assert [row_of(merged, side) for side in (1, 19, 30)] == [("a", 100), ("b", 112.32), ("b", 54)]
     assert merged.noise.corrections == [Corrected("hot", 0.9256, 6)]
-    assert all(entry.reason.endswith("; corrected by 0.9256, from 6 sizes") for entry in merged.ledger)
+    assert all(entry.reason.endswith("; estimates corrected by 0.9256, from 6 sizes") for entry in merged.ledger)
     assert merged.notes[-1:] == [
-        "hot: reads 8.0% high on the same kernels and sizes, so its figures were corrected by 0.9256, from 6 sizes."
+        "hot: reads 8.0% high on the same kernels and sizes. "
+        "Its figures are stored as measured, and its estimates corrected by 0.9256, from 6 sizes."
     ]
 
 
-def test_a_faster_kernel_gets_past_a_base_whose_figures_are_stale():
-    merged = merge(BASE, node("today", 0.9, more=[(20, "b", 103)]))
-    assert row_of(merged, 20) == ("b", pytest.approx(103, abs=0.1))
+@pytest.mark.parametrize(("speed", "outcome"), [(102, "rejected"), (104, "undecided"), (112, "replaced")])
+def test_against_stale_figures_an_estimate_asks_for_a_timing_and_approves_nothing(speed, outcome):
+    merged = merge(BASE, node("today", 0.9, more=[(20, "b", speed)]))
+    assert merged.ledger[-1].outcome == outcome
+    assert row_of(merged, 20) == (("b", 100.8) if outcome == "replaced" else ("a", 100))
+
+
+def test_a_bias_of_small_sizes_lets_no_slower_kernel_into_a_large_one():
+    base = toy([*((side, "a", 100.0) for side in range(1, 6)), (4096, "a", 600.0)])
+    merged = merge(base, toy([*((side, "a", 70.0) for side in range(1, 6)), (4096, "b", 480.0)]))
+    assert table(merged.logic) == table(base)
+    assert merged.ledger[-1].reason.startswith("faster only as estimated; as estimated, 685.92 against 600")
+
+
+def test_the_estimate_chooses_among_the_rows_that_may_win_and_no_others():
+    cold = node("cold", 0.9, more=[(19, "b", 110), (20, "b", 115)])
+    merged = merge(BASE, cold, node("true", 1, first=7, more=[(19, "c", 102), (20, "c", 108)]))
+    assert [row_of(merged, side) for side in (19, 20)] == [("c", 102), ("b", 103.5)]
+
+
+def test_a_source_that_reads_high_is_found_though_the_base_has_many_of_its_figures():
+    base = toy([(side, "a", 108.0 if 7 <= side <= 14 else 100.0) for side in range(1, 21)])
+    assert row_of(merge(base, node("hot", 1.08, shared=14)), 20) == ("a", 100)
+
+
+def test_a_source_that_reads_higher_than_the_others_is_found_though_it_agrees_with_a_stale_base():
+    others = [node("one", 0.92, first=7, more=[]), node("two", 0.92, first=13, more=[])]
+    merged = merge(BASE, node("hot", 0.995, more=[(20, "b", 104)]), *others)
+    assert (row_of(merged, 20), merged.noise.corrections[0].source) == (("a", 100), "hot")
+
+
+def test_most_rows_losing_to_stored_figures_is_said_with_the_way_to_time_them():
+    def notes(*speeds):
+        merged = merge(BASE, toy([(side, "b", speed) for side, speed in enumerate(speeds, 1)]))
+        return [note for note in merged.notes if "stored figures" in note]
+
+    (note,) = notes(90, 90, 90, 110, 110)
+    assert "lose only to stored figures" in note and "retune --outcome rejected" in note
+    assert notes(90, 90, 90, 110, 110, 110) == notes(90) == []
 
 
 @pytest.mark.parametrize(("shared", "kernel"), [(4, "b"), (5, "a")])
@@ -89,7 +125,7 @@ def test_a_corrected_figure_must_lead_by_more_than_the_correction_may_be_wrong()
 
 
 def test_a_lead_in_one_run_needs_no_margin(tmp_path):
-    lines = [(side, [108 + offset, 108.2 + offset]) for side, offset in enumerate((-1, -1, 0, 0, 1, 1), 1)]
+    lines = [(side, [108 + offset, 110.5 + offset]) for side, offset in enumerate((-1, -1, 0, 0, 1, 1), 1)]
     merged = merge(BASE, load(write_run(tmp_path, ("ab", lines))))
     assert (len(merged.noise.corrections), {entry.outcome for entry in merged.ledger}) == (1, {"replaced"})
 
@@ -101,9 +137,16 @@ def test_a_forced_source_is_taken_as_it_is():
 
 def test_the_losers_in_benchmark_data_show_the_bias_too(tmp_path):
     lines = [(side, [108 + side / 100, 120]) for side in range(1, 7)]
-    merged = merge(BASE, load(write_run(tmp_path, ("ab", lines), ("c", [(20, [105])]))))
-    assert row_of(merged, 20) == ("a", 100)
-    assert row_of(merged, 1) == ("b", pytest.approx(111.1, abs=0.1))
+    partial = load(write_run(tmp_path, ("ab", lines), ("c", [(20, [105])])))
+    merged = merge(BASE, partial)
+    assert [row_of(merged, side) for side in (1, 20)] == [("b", 120), ("a", 100)]
+    assert merge(merged.logic, partial).ledger[-1].reason == "an earlier merge has decided it against this row"
+
+
+def test_with_benchmark_data_a_lead_by_figures_must_pass_the_noise(tmp_path):
+    lines = [(side, [100 + 1.5 * (-1) ** side, 50]) for side in range(1, 7)]
+    merged = merge(BASE, load(write_run(tmp_path, ("ab", lines), ("c", [(19, [101]), (20, [102])]))))
+    assert [row_of(merged, side)[0] for side in (19, 20)] == ["a", "c"]
 
 
 def test_the_noise_is_told_with_the_replacements_within_it():
@@ -116,7 +159,7 @@ def test_the_noise_is_told_with_the_replacements_within_it():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_order_never_matters_and_merging_again_moves_no_kernel(seed):
+def test_order_never_matters_and_merging_again_changes_nothing(seed):
     chance = random.Random(seed)
     true = {(side, label): chance.uniform(80, 100) for side in range(1, 41) for label in "abc"}
     base = toy([(side, "a", round(true[side, "a"], 3)) for side in range(1, 41)])
@@ -131,8 +174,7 @@ def test_order_never_matters_and_merging_again_moves_no_kernel(seed):
     assert all(true[side, label] > 0.99 * true[side, "a"] for side, label, _ in table(merged.logic))
     once = dumps(prune(merged.logic))
     assert dumps(prune(merge(base, *chance.sample(nodes, 3)).logic)) == once
-    again = merge(loads(once), *nodes, settings=MergeSettings(min_gain=0.002))
-    assert [row[:2] for row in table(again.logic)] == [row[:2] for row in table(merged.logic)]
+    assert dumps(merge(loads(once), *nodes).logic) == once
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from installs import Site
 from msgspec.structs import replace
 
 import example_data as made
-from helpers import CLASSIC, LITE, NAME, contents, ledger_of, night_here, put, table, toy
+from helpers import CLASSIC, LITE, NAME, contents, cube, ledger_of, night_here, put, table, toy
 from tunemerge.api import MergeSettings, dumps, load, merge
 
 OLD, NEW, THIRD = 64, 32, 16  # the kernels' DepthU
@@ -93,6 +93,51 @@ def test_a_stored_kernel_that_wins_no_size_of_the_run_is_found_in_it(tmp_path, h
     assert merged()[0] == [NEW]
 
 
+@pytest.mark.parametrize(("speed", "depth"), [(407, OLD), (408, NEW)])
+def test_a_lead_under_two_percent_in_one_run_is_a_tie(tmp_path, header, merged, speed, depth):
+    prepare(tmp_path, header, [(128, OLD, 100.0)], [(128, [400, speed])])
+    depths, told = merged()
+    assert (depths, "leads by under 2% in one run" in told) == ([depth], depth == OLD)
+
+
+def test_a_size_whose_kernels_all_fail_is_told_of(tmp_path, header, merged):
+    prepare(tmp_path, header, BASE[:2], [(128, [400, 500]), (256, [-1, -1])])
+    depths, told = merged()
+    assert (depths, told.count("failed validation on this size, and still ships") > 0) == ([NEW, OLD], True)
+
+
+def test_any_row_takes_the_size_of_a_kernel_that_failed(tmp_path):
+    run = load(write_run(tmp_path, ("a", [(64, [-1]), (128, [50])])))
+    merged = merge(toy([(64, "a", 120.0)]), run, toy([(64, "c", 90.0)]))
+    assert (table(merged.logic)[0], merged.ledger[0].reason) == ((64, "c", 90), "the size's kernel failed validation")
+
+
+def test_a_kernel_that_only_refused_a_size_is_not_said_to_have_failed(tmp_path):
+    kernels = [made.kernel(LITE, AssertFree0ElementMultiple=256), made.kernel(LITE, DepthU=NEW)]
+    base = made.logic(LITE, kernels, [(cube(128), 0, 100.0), (cube(512), 1, 100.0)])
+    partial = load(write_run(tmp_path, (kernels, [(128, [-1, 0]), (512, [90, 100])]), header=LITE))
+    assert not any("failed" in entry.reason for entry in merge(base, partial).ledger)
+
+
+def test_a_new_size_is_compared_with_the_neighbours_kernel_that_it_had(tmp_path):
+    path = prepare(tmp_path, CLASSIC, BASE[:1], [(256, [400, 500]), (512, [0, 600])])
+    timed, untimed = merge(load(tmp_path / "base" / NAME), load(path)).ledger
+    assert (timed.outcome, timed.proof, timed.old_efficiency, timed.gain_percent) == ("added", "same-run", None, 25)
+    assert (untimed.outcome, untimed.proof, untimed.gain_percent) == ("added", None, None)
+
+
+def test_rows_that_beat_each_other_in_a_circle_leave_the_size_undecided(tmp_path):
+    base, partials = (
+        toy([(64, "a", 120.0)]),
+        [load(write_run(tmp_path, ("ab", [(64, [100, 105])]))), toy([(64, "c", 110)])],
+    )
+    merged = merge(base, *partials)
+    assert table(merged.logic) == table(base)
+    assert [entry.reason.split(";")[0] for entry in merged.ledger if entry.outcome == "undecided"] == [
+        "beats the size's row, but loses to the row from toy.yaml, which does not"
+    ]
+
+
 def test_without_usable_data_a_partial_merges_by_its_figures(tmp_path, header, merged):
     prepare(tmp_path, header)
     (table_file,) = tmp_path.glob("night/task/2_BenchmarkData/*.csv")
@@ -110,12 +155,12 @@ def test_made_up_timings_replace_nothing(tmp_path, header, merged):
 
 
 def test_reuse_keeps_a_kernel_that_is_nearly_as_fast(tmp_path, header, merged, request):
-    prepare(tmp_path, header, [(128, OLD, 100.0)], [(128, [495, 500])])
-    depths, told = merged(0.02)
+    prepare(tmp_path, header, [(128, OLD, 100.0)], [(128, [485, 500])])
+    depths, told = merged(0.04)
     if "apply" in request.node.name:  # there the faster kernel is installed too
         assert depths == [NEW] and "reuse_within has no effect" in told
     else:
-        assert depths == [OLD] and "reuse_within gave 1 row another kernel, at most 1.00% slower" in told
+        assert depths == [OLD] and "reuse_within gave 1 row another kernel, at most 3.00% slower" in told
 
 
 @pytest.mark.parametrize(
@@ -178,7 +223,8 @@ def test_no_size_gives_up_more_than_reuse_allows_in_any_order(tmp_path, seed):
         result = merge(base, *partials, settings=settings).logic
         assert dumps(merge(base, *partials[::-1], settings=settings).logic) == dumps(result)
         chosen = {side: label for side, label, _ in table(result)}
-        assert all(own[chosen[side]] >= (1 - within) * max(own.values()) for side, own in speeds.items())
+        least = min(1 - within, 1 / 1.02)  # or a tie has kept the size's kernel
+        assert all(own[chosen[side]] >= least * max(own.values()) for side, own in speeds.items())
         assert all(speeds[side][chosen[side]] >= speeds[side][label] for side, label, _ in table(base))
         counts.append(len(result.solutions))
     assert counts[1] <= counts[0]

@@ -58,6 +58,26 @@ def test_a_size_takes_the_best_other_row_or_is_told_what_serves_it(folder, relea
     assert "0 configs" in cli("retune", release, folder / "retune")
 
 
+_FLAGS = dict.fromkeys(("SupportCustomStaggerU", "SupportCustomWGM", "SupportUserGSU"), True)
+BUILDS = [
+    {},
+    {"NoReject": True},
+    {"InternalSupportParams": _FLAGS},
+    {"InternalSupportParams": _FLAGS | {"UseUniversalArgs": True, "KernArgsVersion": 1}, "NoReject": 1},
+    {"InternalSupportParams": _FLAGS | {"UseUniversalArgs": True, "KernArgsVersion": 2, "UseSFC": False}},
+]
+
+
+@pytest.mark.parametrize("banned", BUILDS, ids=str)
+def test_a_ban_by_id_covers_the_kernel_as_any_run_writes_it(tmp_path, banned):
+    put(logic_by_params((64, GOOD, 50.0), (8, BAD | BUILDS[2], 9.0), header=GRID), tmp_path / "base" / NAME)
+    rows = [(128 << at, BAD | build, 99.0) for at, build in enumerate(BUILDS)]
+    put(logic_by_params(*rows, (16, OTHER, 9.0), header=GRID), tmp_path / "night" / NAME)
+    (its_kernel,) = kernels_of(logic_by_params((64, BAD | banned, 1.0), header=LITE))
+    night_here(tmp_path, ban=[{"kernel": its_kernel.id, "reason": "wrong results"}])
+    assert sides(tmp_path / "results/current/logic" / NAME) == [16, 64]
+
+
 @pytest.mark.parametrize(
     "given",
     [
