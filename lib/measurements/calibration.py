@@ -171,13 +171,13 @@ def calibrate_partials(
     told = {each: Corrected(each.source, factor.value, factor.sizes) for each, factor in corrections.items()}
 
     def as_it_takes_part(partial: Partial) -> Partial:
-        copied = frozenset(readings.copied.get(partial, ()))
+        is_decided = not has_history and _was_merged_before(partial, readings)
         if factor := corrections.get(partial):
+            copied = frozenset(readings.copied[partial])
             partial = replace(partial, correction=Correction(factor.value, told[partial].remark, factor.margin, copied))
-        # The base has taken these from this very run, and with them lost the rows that showed how the run reads.
-        is_merged_already = partial.run and len(copied) >= MIN_SIZES and not has_history
-        sizes = {row.size[: readings.length] for row in partial.logic.rows} if is_merged_already else ()
-        return replace(partial, decided=sizes) if sizes else partial
+        if is_decided:
+            partial = replace(partial, decided={row.size[: readings.length] for row in partial.logic.rows})
+        return partial
 
     taking_part = list(map(as_it_takes_part, partials))
     estimates = _medians(readings, memory, earlier, tonight) if has_history else _shipped_low(readings, corrections)
@@ -193,6 +193,18 @@ def calibrate_partials(
         earlier=standard,
         settled=sorted(map(_name, settled)),
     )
+
+
+def _was_merged_before(partial: Partial, readings: Readings) -> bool:
+    """Whether the base has taken figures from this very run, and so has lost rows that showed how the run reads.
+
+    A figure of few digits may be the same by chance.
+    """
+    if not (partial.run and partial in readings.of):
+        return False
+    copies = len(readings.copied[partial])
+    shared = copies + len(readings.stored.keys() & readings.of[partial].keys())
+    return shared >= MIN_SIZES and copies >= max(2, shared / 4)
 
 
 def _keys_to_recall(readings: Readings, screened: Screened, settings: MergeSettings) -> Collection[Key]:
