@@ -19,6 +19,7 @@ from tunemerge.measurements.machines import Machines, Overlap
 from tunemerge.measurements.noise import Noise
 from tunemerge.merge import Context, Merged, merge_all, merge_rivals, notes_on_all
 from tunemerge.merging.contest import Decision
+from tunemerge.merging.folders import yaml_name
 from tunemerge.merging.ledger import WINNING, Outcome, Served
 from tunemerge.merging.neighbours import rival_groups
 from tunemerge.merging.pairing import Pair, pair, pair_with
@@ -134,7 +135,10 @@ def _find_pairs(
         pairs, homeless = pair_with(base[0], incoming) if base else ([], {})
     else:
         pairs, homeless = pair(base, incoming, list(filter(files.is_yaml, others)))
-        tell("warning", unreadable.messages)  # a base file that no partial belongs to is not this merge's concern
+        if set(map(yaml_name, homeless)).isdisjoint(map(yaml_name, others)):
+            tell("warning", unreadable.messages)  # a base file that no partial belongs to is not this merge's concern
+        else:  # a fault of the base is never a reason to skip a partial
+            fatal.messages += unreadable.messages
     bad_input.messages += [fault for faults in homeless.values() for fault in faults]
     if fatal.messages:
         raise InputError(*dict.fromkeys(fatal.messages + bad_input.messages))

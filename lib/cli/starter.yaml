@@ -15,7 +15,7 @@ partials: []
 output: results
 history: history          # a folder of remembered measurements, which each night adds to; or null
 architectures: all        # or [gfx90a, gfx942]
-on_bad_input: stop        # or skip: go on without those files, and say so first in the report
+on_bad_input: stop        # or skip: go on without bad partials, and say so first in the report
 
 merge:
   policy: winner          # or forced: the best incoming row wins even if it is slower

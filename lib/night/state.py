@@ -35,6 +35,7 @@ class Remarks(Struct):
     notes: list[str] = []
     open_conflicts: list[str] = []  # of edits. They stop the night like a gate, so that it has a report
     settled_conflicts: list[str] = []
+    bad_base: list[str] = []  # never skipped, since the library would lack every kernel of such a file
 
     @classmethod
     def joined(cls, all_remarks: Iterable["Remarks"]) -> "Remarks":
@@ -44,7 +45,7 @@ class Remarks(Struct):
         )
 
     def blocking(self, night: Night) -> list[str]:
-        return self.fatal + (self.bad_input if night.config.on_bad_input == "stop" else [])
+        return self.fatal + self.bad_base + (self.bad_input if night.config.on_bad_input == "stop" else [])
 
 
 class Item(Struct):
@@ -146,11 +147,6 @@ class Build(Struct):
     @property
     def summaries(self) -> dict[str, Summary]:
         return {path: summary for each in self.translated for path, summary in each.summaries.items()}
-
-    def built_files(self, compiler: Compiler, tree: Sequence[LogicFile]) -> list[LogicFile]:
-        """The files of a tree that go into the library, without those that were skipped as bad input."""
-        summaries = self.summaries
-        return [file for file in compiler.choose(tree)[0] if file.path in summaries]
 
     def variations(self, *, with_changed: bool = True) -> list[Variation]:
         unchanged = [each.unchanged for each in self.translated]

@@ -226,8 +226,8 @@ def test_a_ban_that_makes_no_sense_is_refused(folder, ban, words):
         night_here(folder, ban=[ban | {"reason": "r"}])
 
 
-def test_a_damaged_file_can_still_be_skipped(folder, release):
-    damaged = put(logic_by_params(*USUAL, header=TN), folder / "base/tn.yaml")
+def test_a_damaged_partial_can_still_be_skipped(folder, release):
+    damaged = put(logic_by_params(*USUAL, header=TN), folder / "night/tn.yaml")
     damaged.write_text(damaged.read_text().replace("DepthU: 64", "DepthU: [64"))
     assert "skipped: tn.yaml" in night_here(folder, ban=BY_VALUE, on_bad_input="skip")
     assert depths(release / "logic" / NAME) == [64]

@@ -31,6 +31,7 @@ def settings_for(site):
 
 
 def test_a_release_names_what_was_skipped_and_holds_no_location(site):
+    (site / "base/dangling.yaml").unlink()
     night_here(site, on_bad_input="skip", **settings_for(site))
     release = contents(site / "results/current")
     summary = release["reports/summary.md"].decode().replace("\\", "")

@@ -41,7 +41,7 @@ def assess_share(night: Night, build: Build, number: int) -> Assessed:
 
     workload, notes = _read_workload(night)
     assessed = Assessed(notes=notes)
-    old, new = _trees(night, build, compiler)
+    old, new = (compiler.choose(tree)[0] for tree in (build.base_tree, build.tree))
     share = slice(number, None, len(build.shares))
     assessed.impacts, assessed.coverage = assess_change(
         compiler, old, new, changed, workload.calls, share_of_gpus=share, may_not_compile=is_fitted
@@ -65,16 +65,6 @@ def _read_workload(night: Night) -> tuple[Workload, list[str]]:
         file.require(files.file_digest(file.location))
         notes = [f"workload{note.removeprefix(file.location)}" for note in workload.notes]
     return workload, notes
-
-
-def _trees(night: Night, build: Build, compiler: Compiler) -> tuple[list[LogicFile], list[LogicFile]]:
-    """The files that a build reads, before and after."""
-    old, chosen = (compiler.choose(tree)[0] for tree in (build.base_tree, build.tree))
-    if night.config.compile.fit:
-        return old, chosen
-    new = build.built_files(compiler, build.tree)
-    skipped = {file.path for file in chosen} - {file.path for file in new}
-    return [file for file in old if file.path not in skipped], new
 
 
 def _aftermaths(

@@ -38,20 +38,14 @@ def _take_out(file: LogicFile, bans: Bans) -> FileUpdate:
 
 def take_out_banned(night: Night, item: Item, remarks: Remarks, faults: Faults, folder: Path) -> None:
     file, architecture = item.file, item.header.architecture
-    is_needed = night.config.includes(architecture)
-    has_banned = False
-    with faults.collect() if is_needed else suppress(InputError):
-        has_banned = file is not None and bans_for(night, item.path, architecture).are_in(file, night.cache)
-    if not (file and has_banned):
-        return
-    if not is_needed:
-        remarks.notes.append(f"{item.path} keeps a banned kernel, since `architectures` leaves it out.")
-        return
-    try:
-        update = without_banned(night, file)
-    except InputError as error:  # skipping the file would ship the kernel
-        remarks.fatal += error.faults
-        return
+    update = FileUpdate()
+    if file and night.config.includes(architecture):
+        with faults.collect():
+            update = without_banned(night, file)
+    elif file:
+        with suppress(InputError):
+            if bans_for(night, item.path, architecture).are_in(file, night.cache):
+                remarks.notes.append(f"{item.path} keeps a banned kernel, since `architectures` leaves it out.")
     if update.text:
         item.file, item.entries = update.text.store(folder, item.path), item.entries + update.entries
         item.banned, item.is_emptied = update.banned, update.is_empty

@@ -42,7 +42,7 @@ def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Pa
 
     Every job works out the derivations of the whole tree, so that none depends on how the tree is shared out.
     """
-    share, faults = shares[number], Faults(shares[number].remarks.bad_input)
+    share, faults = shares[number], Faults(shares[number].remarks.bad_base)
     items = {item.path: item for item in share.items}
     load = lru_cache(maxsize=3)(LogicFile.load)
     for derivation in _derivations(night, Build(list(shares), [], share.remarks).items, share.remarks.notes):
@@ -82,8 +82,8 @@ def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Pa
         if item.is_emptied:
             item.file = None
             share.remarks.notes += [f"{item.path} is removed, since a ban leaves it empty."] if item.base else []
-    say(*faults.messages[len(share.remarks.bad_input) :])
-    share.remarks.bad_input = faults.messages
+    say(*faults.messages[len(share.remarks.bad_base) :])
+    share.remarks.bad_base = faults.messages
     return replace(share, items=[items[path] for path in sorted(items)])
 
 

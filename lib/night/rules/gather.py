@@ -36,10 +36,10 @@ class Gathered(NamedTuple):
 
 def gather(night: Night) -> Gathered:
     night.output.clear_earlier_nights(night.digest, night.input_places())
-    config, bad_input, fatal = night.config, Faults(), Faults()
+    config, bad_input, bad_base, fatal = night.config, Faults(), Faults(), Faults()
     notes = [*night.notes, *notes_on_json(file.path for file in night.base)]
     candidates = [file for file in night.base if may_be_logic(file.path)]
-    base = [found for file in candidates if (found := _identify(night, file, bad_input, notes))]
+    base = [found for file in candidates if (found := _identify(night, file, bad_base, notes))]
     unreadable = {file.path for file in candidates} - {file.path for file in base}
     items = {file.path: Item(file.path, file, file, file.header) for file in base}
     of_edits = Remarks()
@@ -56,7 +56,7 @@ def gather(night: Night) -> Gathered:
     everything = base + [each.partials[0].file for each in pairs if each.base is None]
     compiler = None
     with fatal.collect():
-        if not everything and not bad_input.messages:
+        if not (everything or bad_input.messages or bad_base.messages):
             raise InputError(f"{config.base}: holds no logic files (*.yaml). Check `base` in the config.")
         settings = config.compile
         compiler = Compiler.for_tree(
@@ -70,10 +70,6 @@ def gather(night: Night) -> Gathered:
             checkout_version=night.checkout_version,
         )
         require_no_clash(compiler.choose(everything)[0], compiler.target)
-        if not settings.fit:  # were an edited file skipped later, the library would lose the base's rows too
-            for file in compiler.choose([item.edited for item in items.values() if item.edited])[0]:
-                with fatal.collect():
-                    compiler.summary(file)
     present = sorted({file.header.architecture for file in everything})
     for name in config.overrides:
         if plain_architecture(name) not in present and everything and config.includes(plain_architecture(name)):
@@ -81,10 +77,10 @@ def gather(night: Night) -> Gathered:
     with fatal.collect():
         if config.workload:
             read_workload(config.workload)
-    remarks = Remarks(bad_input.messages, fatal.messages, [*notes, *_notes_on_unused_settings(night, compiler)])
-    remarks = Remarks.joined([remarks, of_edits])
+    notes += _notes_on_unused_settings(night, compiler)
+    remarks = Remarks.joined([Remarks(bad_input.messages, fatal.messages, notes, bad_base=bad_base.messages), of_edits])
     say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
-    say(*remarks.fatal, *remarks.bad_input, *remarks.notes)
+    say(*remarks.fatal, *remarks.bad_base, *remarks.bad_input, *remarks.notes)
     machines = Machines.of(pairs)
     groups = _share_by_family(list(items.values()), machines, night.shares.update)
     compiler = None if fatal.messages else compiler
@@ -92,7 +88,7 @@ def gather(night: Night) -> Gathered:
     return Gathered(shares, merge_memory_mb(pairs))
 
 
-def _identify(night: Night, file: File, bad_input: Faults, notes: list[str]) -> LogicFile | None:
+def _identify(night: Night, file: File, faults: Faults, notes: list[str]) -> LogicFile | None:
     try:
         return night.identify(file)
     except InputError as error:
@@ -102,7 +98,7 @@ def _identify(night: Night, file: File, bad_input: Faults, notes: list[str]) -> 
                 f"{file.path} is damaged. It was not needed, since `architectures` leaves out {min(architectures)}."
             )
         else:
-            bad_input.messages += error.faults
+            faults.messages += error.faults
         return None
 
 

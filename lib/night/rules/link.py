@@ -43,7 +43,7 @@ def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
                 current.share_in_place_of(f"{LIBRARY}/{path}", fitted_digest, folder / path)
     else:
         compiler.require_sure_target()
-        outputs = compiler.plan(build.built_files(compiler, build.tree), build.summaries)
+        outputs = compiler.plan(compiler.choose(build.tree)[0], build.summaries)
         varying = varying_keys(build.variations())
         paths = {output.path for output in outputs}
         for output in share_out(outputs, [output.weight + 1 for output in outputs], night.shares.link)[number]:

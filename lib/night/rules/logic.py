@@ -11,6 +11,8 @@ from tunemerge.release.sharing import LOGIC, Inspection
 from tunemerge.util.digests import File
 from tunemerge.util.errors import InputError
 
+_NEVER_SKIPPED = "`on_bad_input` skips no file of the base, edited or not, since the library would lack its kernels."
+
 
 def copy_files(night: Night, tree: Collection[File], folder: Path) -> dict[str, str]:
     """Copies files, but shares each that the current release has, and returns their digests.
@@ -34,8 +36,11 @@ def assemble_logic(night: Night, build: Build, base_copy: str, base_listing: str
 
     Bad input ends the night here, once all the stages that read it have had their say.
     """
-    if faults := build.remarks.blocking(night):
-        if night.publishes_faults and night.config.on_bad_input == "stop" and build.remarks.bad_input:
+    remarks, skips = build.remarks, night.config.on_bad_input == "skip"
+    if faults := remarks.blocking(night):
+        if skips and remarks.bad_base:
+            faults.append(_NEVER_SKIPPED)
+        if night.publishes_faults and (remarks.bad_base or (remarks.bad_input and not skips)):
             folders = ", ".join([night.config.base, *night.source_folders])
             faults.append(f"Those files are named by their paths below {folders}.")
         raise InputError(*faults)

@@ -69,7 +69,7 @@ class _CachedMerge(Struct):
 
 
 def merge_share(night: Night, share: Share, folder: Path) -> Share:
-    faults = Faults(share.remarks.bad_input)
+    faults = Faults(share.remarks.bad_base)
     for item in share.items:
         take_out_banned(night, item, share.remarks, faults, folder / _BANNED)
     items = {item.path: item for item in share.items if item.partials}
@@ -85,7 +85,7 @@ def merge_share(night: Night, share: Share, folder: Path) -> Share:
     )
     for result, file in merge_all(rival_groups(pairs), context, merger.with_the_cache):
         item = items[result.path]
-        faults.messages += result.faults
+        share.remarks.bad_input += result.faults
         share.remarks.notes += result.notes
         item.entries = with_replacements(item.entries + result.entries, item.header.size_length)
         item.is_touched, item.banned_on_offer = result.is_touched, joined(item.banned_on_offer, result.banned)
@@ -95,9 +95,9 @@ def merge_share(night: Night, share: Share, folder: Path) -> Share:
         item.holds_used = item.holds_used + merger.holds[item.path].used(result.entries) + result.holds_on_history
         item.file = file or item.file
         stage(result.measured, folder)
-        say(f"{item.path}: {len(result.entries)} rows from {len(item.partials)} partials.")
-    say(*faults.messages[len(share.remarks.bad_input) :])
-    share.remarks.bad_input = faults.messages
+        say(f"{item.path}: {len(result.entries)} rows from {len(item.partials)} partials.", *result.faults)
+    say(*faults.messages[len(share.remarks.bad_base) :])
+    share.remarks.bad_base = faults.messages
     share.neighbours, share.machines = [], Machines()  # no later rule needs them
     return share
 

@@ -18,7 +18,7 @@ class _PruneKey(Key, frozen=True):
 
 
 def prune_share(night: Night, share: Share, folder: Path) -> Share:
-    faults = Faults(share.remarks.bad_input)
+    faults = Faults(share.remarks.bad_base)
     for item in share.items:
         if (file := item.file) and night.config.includes(file.header.architecture):
             scope = night.config.for_architecture(file.header.architecture).prune
@@ -27,8 +27,8 @@ def prune_share(night: Night, share: Share, folder: Path) -> Share:
                     result = night.cache.memo(_PruneKey(file.path, file.digest), FileUpdate, partial(_prune_file, file))
                     item.file = result.text.store(folder, item.path) if result.text else file
                     say(f"{item.path}: {'pruned' if result.text else 'nothing to prune'}.")
-    say(*faults.messages[len(share.remarks.bad_input) :])
-    share.remarks.bad_input = faults.messages
+    say(*faults.messages[len(share.remarks.bad_base) :])
+    share.remarks.bad_base = faults.messages
     return share
 
 

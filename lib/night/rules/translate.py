@@ -31,5 +31,5 @@ def translate_share(night: Night, build: Build, number: int) -> TranslatedShare:
         summaries=summaries,
         changed=condense(variation for path, variation in variations.items() if path in changed),
         unchanged=condense(variation for path, variation in variations.items() if path not in changed),
-        remarks=Remarks(bad_input=faults.messages, fatal=questions, notes=notes),
+        remarks=Remarks(fatal=questions, notes=notes, bad_base=faults.messages),
     )
