@@ -4,12 +4,17 @@ General diff algorithms take minutes on files whose lines repeat thousands of ti
 are aligned first, and lines only within those that differ.
 """
 
+import hashlib
 import re
+import zlib
 from array import array
+from base64 import b85encode
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 _CONTEXT = 3
+_LONGEST_COPY = 0xFFFFFF  # of one instruction in a delta
+_BYTES_IN_A_LINE = 24  # of a binary patch, where a capital letter gives their number
 _ITEM_START = re.compile(rb"\n(?=(?:  )?-[ \r\n])")
 _Edit = tuple[int, int, int, int]  # old start and end, new start and end
 
@@ -21,6 +26,9 @@ def file_patch(path: str, old: bytes | None, new: bytes | None) -> bytes:
     edits = list(_edits(old or b"", new or b"", old_lines, new_lines))
     before, after = _quote(f"a/{path}"), _quote(f"b/{path}")
     head = f"diff --git {before} {after}\n"
+    if old and new:
+        old_id = _blob_id(old)
+        head += f"index {old_id}..{old_id}\n{_binary_patch_that_keeps(len(old))}{head}index {old_id}..{_blob_id(new)}\n"
     if new is None:
         head, after = f"{head}deleted file mode 100644\n", "/dev/null"
     head += "new file mode 100644\n--- /dev/null\n" if old is None else f"--- {before}\n"
@@ -37,6 +45,28 @@ def file_patch(path: str, old: bytes | None, new: bytes | None) -> bytes:
             start = old_to
         pieces.append(_marked(b" ", old_lines[start:end]))
     return b"".join(pieces)
+
+
+def _blob_id(data: bytes) -> str:
+    digest = hashlib.sha1(b"blob %d\0" % len(data), usedforsecurity=False)
+    digest.update(data)
+    return digest.hexdigest()
+
+
+def _binary_patch_that_keeps(size: int) -> str:
+    """A binary patch that changes nothing in a file of this size, so that git checks the whole file against its id.
+
+    Git applies lines wherever their context fits. But a row names its kernel by a position, which may have gone to
+    another kernel anywhere in the file. The delta is that of gitformat-pack(5): both sizes, and then what to copy.
+    """
+    sevens = [size >> shift & 0x7F for shift in range(0, size.bit_length(), 7)]
+    delta = 2 * bytes([*(0x80 | each for each in sevens[:-1]), sevens[-1]])
+    for start in range(0, size, _LONGEST_COPY):
+        delta += b"\xff" + start.to_bytes(4, "little") + min(size - start, _LONGEST_COPY).to_bytes(3, "little")
+    packed = zlib.compress(delta, level=0)  # so that every build of zlib gives the same bytes
+    pieces = (packed[at : at + _BYTES_IN_A_LINE] for at in range(0, len(packed), _BYTES_IN_A_LINE))
+    lines = "".join(f"{chr(ord('A') + len(piece) - 1)}{b85encode(piece, pad=True).decode()}\n" for piece in pieces)
+    return "GIT binary patch\n" + 2 * f"delta {len(delta)}\n{lines}\n"  # forwards and in reverse
 
 
 def _lines(data: bytes) -> list[bytes]:
