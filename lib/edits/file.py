@@ -12,7 +12,7 @@ from tunemerge.edits.lineage import Copy, FileVersion, Sweep, trace
 from tunemerge.edits.solutions import Solutions
 from tunemerge.edits.table import TableMerge
 from tunemerge.gemm.kind import MODEL_KINDS, TABLE_KINDS, TABLELESS_KINDS, Kind
-from tunemerge.gemm.size import Size
+from tunemerge.gemm.size import Size, spell_size
 from tunemerge.logic.edit import other_references, renumber
 from tunemerge.logic.headers import header_differences, highest_version
 from tunemerge.logic.model import Header, Logic, Row
@@ -183,7 +183,7 @@ def merge_versions(
     ledger = list(table.entries(source))
     if _is_untouched(logic, logics.base):
         logic = logics.base
-    notes = [*_notes_on_removals(versions, rows), *_notes_on_sweeps(versions, solutions.sweeps)]
+    notes = [*_notes_on_removals(versions, rows), *_notes_on_edits_in_place(versions, solutions.sweeps)]
     notes += notes_on_kind(logic)
     new_comments = comments(logics.edited) - comments(logics.old)
     lost = sorted(new_comments - comments(logic)) if new_comments else []
@@ -255,11 +255,7 @@ def _defining_differences(first: Logic, second: Logic) -> dict[str, tuple[object
 
 
 def _adds_tuning(version: FileVersion, old: FileVersion) -> bool:
-    return not (set(version.lineages) <= set(old.lineages) and _assignments(version) <= _assignments(old))
-
-
-def _assignments(version: FileVersion) -> set[tuple[Size, int]]:
-    return {(row.size, version.lineages[row.position]) for row in version.logic.rows}
+    return not (set(version.lineages) <= set(old.lineages) and version.assignments() <= old.assignments())
 
 
 def have_same_content(first: Logic, second: Logic) -> bool:
@@ -321,7 +317,7 @@ def _notes_on_removals(versions: ThreeVersions[FileVersion], rows: list[tuple[Ro
             yield words.format(listed(sorted(ids), _KERNELS_NAMED))
 
 
-def _notes_on_sweeps(versions: ThreeVersions[FileVersion], sweeps: ThreeVersions[Sweep]) -> Iterator[str]:
+def _notes_on_edits_in_place(versions: ThreeVersions[FileVersion], sweeps: ThreeVersions[Sweep]) -> Iterator[str]:
     base, edited, old = versions
     for name, sweep, side, other in (("edit", sweeps.edited, edited, base), ("base", sweeps.base, base, edited)):
         missed = set(other.lineages).difference(old.lineages, side.lineages)
@@ -330,3 +326,6 @@ def _notes_on_sweeps(versions: ThreeVersions[FileVersion], sweeps: ThreeVersions
                 f"the {name} changes {listed(sweep.keys, _KERNELS_NAMED)} in most kernels. The other side adds "
                 f"{counted(len(missed), 'kernel')}, which may need that change too."
             )
+        if sizes := {size for size, lineage in side.reaches(other, old) if lineage not in sweep.lineages}:
+            spelled = listed(list(map(spell_size, sorted(sizes))), _KERNELS_NAMED)
+            yield f"the {name} changes a kernel in place, which also reaches the other side's rows for {spelled}."

@@ -58,6 +58,26 @@ class FileVersion:
         keys = {key for key, count in counts.items() if count > max(1, len(changed) / 2)}
         return Sweep(sorted(keys), {lineage for lineage, own in changed.items() if own and own <= keys})
 
+    def edited_lineages(self) -> set[int]:
+        return {lineage for lineage, own in zip(self.lineages, self.identities, strict=True) if lineage != own}
+
+    def names(self) -> set[tuple[int, str]]:
+        """Each lineage with each name that it has."""
+        names = (kernel.solution.name for kernel in self.kernels)
+        return {(lineage, name) for lineage, name in zip(self.lineages, names, strict=True) if name}
+
+    def assignments(self) -> set[tuple[Size, int]]:
+        """Each size with the lineage of its kernel."""
+        return {(row.size, self.lineages[row.position]) for row in self.logic.rows}
+
+    def reaches(self, other: "FileVersion", old: "FileVersion") -> set[tuple[Size, int]]:
+        """The other side's new assignments, of kernels that this side has edited and that one has not, or not alike."""
+        shared = set(other.identities)
+        alike = {lineage for lineage, own in zip(self.lineages, self.identities, strict=True) if own in shared}
+        if not (edited := self.edited_lineages() - alike):
+            return set()
+        return {each for each in other.assignments() - old.assignments() - self.assignments() if each[1] in edited}
+
     def unused(self) -> set[Copy]:
         used = used_positions(self.logic)
         return {copy for position, copy in enumerate(self.copies) if position not in used}
@@ -83,7 +103,21 @@ def trace(logics: ThreeVersions[Logic], held: Collection[Size] = ()) -> ThreeVer
     base = version(logics.base)
     length = logics.base.header.size_length
     rows = [row for row in logics.base.rows if row.size[:length] in held] if held else []
-    return ThreeVersions(base, version(logics.edited, {base.kernels[row.position].identity for row in rows}), old)
+    edited = version(logics.edited, {base.kernels[row.position].identity for row in rows})
+    return ThreeVersions(_without_doubt(base, edited, old), _without_doubt(edited, base, old), old)
+
+
+def _without_doubt(side: FileVersion, other: FileVersion, old: FileVersion) -> FileVersion:
+    """The side, in which a renamed kernel counts as another one if it would else get a new size of the other side.
+
+    Rows that were pointed elsewhere by hand keep their figures too, and nobody has run that size on their new kernel.
+    """
+    if not (reached := {lineage for _, lineage in side.reaches(other, old)}):
+        return side
+    renamed = reached - {lineage for lineage, _ in side.names() & old.names()}
+    pairs = zip(side.lineages, side.identities, strict=True)
+    lineages = [own if lineage in renamed else lineage for lineage, own in pairs]
+    return FileVersion(side.logic, side.kernels, side.identities, lineages)
 
 
 def edits_in_place(

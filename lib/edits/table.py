@@ -179,10 +179,7 @@ def _touched_sizes(versions: ThreeVersions[FileVersion], keys: ThreeVersions[lis
     base, edited, old = versions
     after, before = _meanings(edited, keys.edited), _meanings(old, keys.old)
     touched = {size for size, meaning in after.items() if before.get(size) != meaning} | (before.keys() - after.keys())
-    changed = {
-        lineage for lineage, identity in zip(edited.lineages, edited.identities, strict=True) if lineage != identity
-    }
-    if changed:
+    if changed := edited.edited_lineages():
         rows = zip(keys.base, base.logic.rows, strict=True)
         touched |= {size for size, row in rows if base.lineages[row.position] in changed}
     return touched

@@ -146,6 +146,34 @@ def test_a_kernel_that_takes_a_freed_place_is_no_edit_in_place():
     assert "rows of the base still use it" in result.notes[0]
 
 
+@pytest.mark.parametrize("sides", [[1], [1, 2]])
+@pytest.mark.parametrize("figure", [70.0, 0.0])
+def test_rows_that_are_pointed_elsewhere_by_hand_take_no_new_size_of_the_other_side_along(sides, figure):
+    def logic(label, *more):
+        tile = {"MacroTile0": 64, "MacroTile1": 64, "DepthU": 16}
+        return toy([*((side, label, 10.0 * side) for side in sides), *more], {label: tile})
+
+    old, by_hand, grown = logic("a"), logic("b"), logic("a", (7, "a", figure))
+    for result in (merge_edit(grown, by_hand, old), merge_edit(by_hand, grown, old)):
+        assert table(result.logic) == [*table(by_hand), (7, "a", figure)]
+        assert kernels_of(old)[0].id in result.notes[0]
+
+
+def test_a_renamed_kernel_stays_one_where_both_sides_made_it():
+    old, edited, base = (toy([(1, label, 10.0), (2, label, 20.0)]) for label in "abb")
+    base, edited = toy([*table(base), (7, "b", 7.0)]), toy([*table(edited), (8, "b", 8.0)])
+    result = merge_edit(base, edited, old)
+    assert (sorted(table(result.logic)), labels(result.logic)) == (sorted({*table(base), *table(edited)}), ["b"])
+
+
+def test_a_note_names_each_new_size_that_gets_the_other_sides_edit_of_its_kernel():
+    old, edited = toy(ROWS, {"a": {"DepthU": 16}}), toy(ROWS, {"a": {"DepthU": 32}})
+    grown = toy([*ROWS, (8, "a", 8.0), (9, "b", 9.0)], {"a": {"DepthU": 16}})
+    for result in (merge_edit(grown, edited, old), merge_edit(edited, grown, old)):
+        assert ["reaches the other side's rows for 8x8x1x8." in note for note in result.notes] == [True]
+    assert merge_edit(old, edited, old).notes == []
+
+
 def test_a_retune_that_keeps_the_name_is_no_edit_in_place():
     old, edited = toy([(1, "a", 5.0)], {"a": {"DepthU": 16}}), toy([(1, "a", 6.0)], {"a": {"DepthU": 32}})
     result = merged(toy([(1, "a", 5.0), (2, "a", 7.0)], {"a": {"DepthU": 16}}), edited, old)
