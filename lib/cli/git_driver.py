@@ -8,6 +8,7 @@ from pathlib import Path
 from tunemerge.cli.messages import tell
 from tunemerge.edits.conflicts import ThreeVersions
 from tunemerge.edits.git import driver
+from tunemerge.edits.git.markers import UNFINISHED
 from tunemerge.edits.git.readable import readable
 from tunemerge.edits.git.repository import Repository
 from tunemerge.util import files
@@ -22,6 +23,9 @@ def run(args: Namespace) -> int:
         return 0
     choices = driver.DriverSettings.of(Repository(Path()))  # git runs a driver at the top of the work tree
     texts = ThreeVersions(args.ours, args.theirs, args.ancestor).map(files.read_bytes)
+    if not texts.base.endswith(UNFINISHED.encode()):
+        tell("note", ["Run `tunemerge git-setup` again. Until then, a merge that is cut short leaves no markers."])
+    texts = texts._replace(base=texts.base.removesuffix(UNFINISHED.encode()))
     result = (driver.merge_ancestors if args.ancestors else driver.merge)(texts, args.path, choices, args.marker_size)
     files.write_atomically(args.ours, result.data)
     tell("note", first_few(result.notes, _SHOWN, "{} more notes on that file."))

@@ -9,6 +9,12 @@ from tunemerge.edits.conflicts import ThreeVersions
 from tunemerge.edits.git.repository import Repository
 
 USUAL_SIZE = 7
+# Git takes whatever a failed driver leaves, which at first is our side alone. So the shell adds this before the driver
+# starts, and only a driver that finishes takes it away. Clones hold a copy in their config, so it must not change.
+UNFINISHED = (
+    "\n<<<<<<< not merged\nThe merge driver of tunemerge did not finish, so this file has only our side.\n"
+    "=======\nRun tunemerge git-setup again, and then git checkout --merge on this file.\n>>>>>>> not merged\n"
+)
 _MOST_CONFLICTS = 127  # a higher exit status of merge-file is an error
 _HUNK = re.compile(rb"^<{7,} ours\r?\n(.*?)^={7,}\r?\n(.*?)^>{7,} theirs\r?\n", re.MULTILINE | re.DOTALL)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tunemerge.edits.git.markers import UNFINISHED
 from tunemerge.edits.git.repository import Repository, looks_like_logic
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
@@ -53,7 +54,9 @@ def undo(repository: Repository) -> bool:
 def _settings() -> dict[str, str]:
     # This very Python, since git's PATH may lack it. -P keeps the clone's own modules from being imported.
     command = f"{shlex.quote(sys.executable)} -P -m tunemerge git-driver"
-    merge, operands = command.replace("%", "%%") + " merge", "--marker-size %L -- %O %A %B %P"  # git quotes %P itself
+    mark = shlex.quote(UNFINISHED.replace("\n", r"\n"))
+    merge = f"printf {mark} >>%A && {command.replace('%', '%%')} merge"
+    operands = "--marker-size %L -- %O %A %B %P"  # git quotes %P itself
     return {
         f"merge.{_DRIVER}.name": "Tensile logic, by meaning",
         f"merge.{_DRIVER}.driver": f"{merge} {operands}",

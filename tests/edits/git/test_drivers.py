@@ -1,7 +1,9 @@
 """git-setup, and git's own commands after it."""
 
 import re
+import shlex
 import subprocess
+import sys
 
 import pytest
 from msgspec.structs import replace
@@ -215,3 +217,45 @@ def test_blame_names_the_commit_of_each_size(set_up):
     assert set_up("blame", "-l", "-L", "/size 6x6x1x6/,+1", "--", FILE).startswith(
         set_up("rev-parse", "monday").strip()
     )
+
+
+def replace_python(git, script):
+    """Makes git run a script in place of the Python that git-setup named. None leaves nothing there."""
+    python = git.top.parent / "python"
+    if script:
+        python.write_text(f"#!/bin/sh\n{script}\n")
+        python.chmod(0o755)
+    for key in ("merge.tunemerge.driver", "merge.tunemerge-ancestor.driver"):
+        git("config", key, git("config", key).strip().replace(shlex.quote(sys.executable), shlex.quote(str(python))))
+
+
+@pytest.mark.parametrize(
+    "script", [None, "exit 1", "kill -9 $$", "kill -9 $PPID"], ids=["missing", "broken", "killed", "its shell killed"]
+)
+def test_a_driver_that_does_not_finish_leaves_markers_that_say_how_to_go_on(set_up, cli, script):
+    git = set_up
+    git.diverge(FILE, OLD, OURS, THEIRS)
+    replace_python(git, script)
+    git("merge", "side", status=None)
+    if not git("ls-files", "--unmerged"):
+        pytest.skip("this git gives up the whole merge")
+    assert re.search(r"^<{7} .*only our side.*^>{7} ", (git.top / FILE).read_text(), re.MULTILINE | re.DOTALL)
+    cli("check", git.top / FILE, status=1)
+    cli("git-setup", git.top)
+    git("checkout", "--merge", "--", FILE)
+    assert sorted(table(git.load(FILE))) == BOTH
+
+
+def test_a_setting_that_the_driver_refuses_leaves_markers_too(set_up):
+    set_up.diverge(FILE, OLD, OURS, THEIRS)
+    assert "not understood" in set_up("-c", "tunemerge.policy=best", "merge", "side", status=1)
+    assert "\n<<<<<<< " in (set_up.top / FILE).read_text()
+
+
+def test_a_clone_that_an_earlier_version_set_up_still_merges_and_is_told_to_renew_that(set_up):
+    set_up.diverge(FILE, OLD, OURS, THEIRS)
+    assert "git-setup" not in set_up("merge", "side")
+    set_up("reset", "--hard", "ours")
+    set_up("config", "merge.tunemerge.driver", set_up("config", "merge.tunemerge.driver").partition(" && ")[2].strip())
+    assert "Run `tunemerge git-setup` again" in set_up("merge", "side")
+    assert sorted(table(set_up.load(FILE))) == BOTH
