@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from itertools import dropwhile, takewhile
 
+from msgspec.structs import replace
+
 from tunemerge.gemm.hardware import FALLBACK_CHIP
 from tunemerge.gemm.kind import Kind
 from tunemerge.logic.headers import HARDWARE_DETAILS
@@ -109,17 +111,43 @@ def folder_for(header: Header, schedule: str, base: Sequence[LogicFile]) -> str:
     """Where the base keeps such files, or would."""
     if base and not any("/" in file.path for file in base):
         return ""
+    if _usual_folder(header, base, ()) is None:
+        return _folder_for_new_hardware(header, schedule, base)
     for fields in (("kind", "metric", "fp16_alt"), ("kind", "metric")):
         folder = _usual_folder(header, base, fields)
         if folder is not None and _suits(folder, header):
             return folder
     folder = _usual_folder(header, base, ("metric",))
     if folder is None:
-        folder = _usual_folder(header, base, ())
-    if folder is None:
-        folder = _hardware_folder(header, schedule)
-    elif folder_kind(folder):
-        folder = posixpath.dirname(folder)
+        folder = _usual_folder(header, base, ()) or ""
+    return _with_subfolder(posixpath.dirname(folder) if folder_kind(folder) else folder, header)
+
+
+def _folder_for_new_hardware(header: Header, schedule: str, base: Sequence[LogicFile]) -> str:
+    """A folder beside those of the architecture's other hardware, and named like those of its other CU counts."""
+    relatives = [file for file in base if file.header.revision == header.revision]
+    homes = [_hardware_part(folders_of(file.path)) for file in relatives]
+    # AMD's 110CU holds the files for any count, whose names a new one would want.
+    taken = set(homes)
+    ported = [each for file in relatives if (each := _for_cu_count(file, header.cu_count))]
+    ported = [file for file in ported if _hardware_part(folders_of(file.path)) not in taken]
+    if _usual_folder(header, ported, ()) is not None:
+        return folder_for(header, schedule, ported)
+    parents = Counter("/".join(home[:-1]) for home in homes)
+    parent = max(sorted(parents), key=parents.__getitem__, default="")
+    return _with_subfolder(posixpath.join(parent, _hardware_folder(header, schedule)), header)
+
+
+def _for_cu_count(file: LogicFile, count: int | None) -> LogicFile | None:
+    """What a file would be for another CU count, if its folder spells its own."""
+    found = _CU_COUNT.search(posixpath.dirname(file.path) + "/")
+    if not (count and found and int(found[1]) == file.header.cu_count):
+        return None
+    path = f"{file.path[: found.start(1)]}{count}{file.path[found.end(1) :]}"
+    return replace(file, path=path, header=replace(file.header, cu_count=count))
+
+
+def _with_subfolder(folder: str, header: Header) -> str:
     subfolder = _subfolder(header)
     return posixpath.join(folder, subfolder) if subfolder else folder
 

@@ -108,3 +108,33 @@ def test_strays_in_the_folder_of_another_kind_are_not_followed(folder):
     strays = [("aqua/GridBased", LITE)] * 2
     assert folder(LITE, *strays) == "aqua/Equality"
     assert folder(LITE, *strays, ("tuned", LITE)) == "tuned"
+
+
+def with_cus(header, count, **more):
+    return replace(header, cu_count=count, **more)
+
+
+@pytest.mark.parametrize(
+    ("header", "base", "expected"),
+    [
+        (LITE, [("aqua/gfx942_80cu/Equality", with_cus(LITE, 80))], "aqua/gfx942_64cu/Equality"),
+        (GRID, [("aqua/gfx942_80cu/Equality", with_cus(LITE, 80))], "aqua/gfx942_64cu/GridBased"),
+        (LITE, [("aldebaran/104CU/Equality", with_cus(LITE, 104))], "aldebaran/64CU/Equality"),
+        (CLASSIC, [("aldebaran", CLASSIC), ("aldebaran_104cu", with_cus(CLASSIC, 104))], "aldebaran_64cu"),
+        (
+            replace(CLASSIC, is_apu=False),
+            [("aqua", CLASSIC), ("aquaX_80CU", with_cus(CLASSIC, 80, is_apu=False))],
+            "aquaX_64CU",
+        ),
+        (LITE, [("aqua/gfx942/Equality", LITE), ("other/gfx950/Equality", GFX950)], "aqua/gfx942_64cu/Equality"),
+        (LITE, [("aqua/80cu/Equality", with_cus(LITE, 80, is_apu=True))], "aqua/gfx942_64cu/Equality"),
+        (LITE, [("other/128cu/Equality", with_cus(GFX950, 128))], "gfx942_64cu/Equality"),
+    ],
+)
+def test_a_port_to_another_cu_count_lands_beside_the_other_counts(folder, header, base, expected):
+    assert folder(with_cus(header, 64), *base) == expected
+
+
+def test_a_port_keeps_out_of_a_folder_that_holds_the_files_for_any_count(folder):
+    base = [("aldebaran/104CU/Equality", with_cus(LITE, 104)), ("aldebaran/110CU/Equality", LITE)]
+    assert folder(with_cus(LITE, 110), *base) == "aldebaran/gfx942_110cu/Equality"

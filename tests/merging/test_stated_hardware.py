@@ -86,7 +86,7 @@ def test_any_count_means_the_plain_file_and_a_header_may_state_a_count(place):
     base = TREE | {"apu/x.yaml": replace(LITE, is_apu=True)}
     assert place(base, "x.yaml", LITE, cu_count="any") == PLAIN_FILE
     assert place(base, "x.yaml", CU80) == CU80_FILE
-    assert place(TREE, "x.yaml", replace(LITE, cu_count=64)) == "gfx942_64cu/Equality/x.yaml"
+    assert place(TREE, "x.yaml", replace(LITE, cu_count=64)) == "aqua/gfx942_64cu/Equality/x.yaml"
 
 
 def test_placeholder_devices_state_no_chip(place):
