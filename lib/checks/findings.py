@@ -38,6 +38,7 @@ class Code(StrEnum):
     DUPLICATE_UID = "duplicate-uid"
     STALE_ISA = "stale-isa"
     STALE_ASSERT = "stale-assert"
+    STALE_PIN = "stale-pin"
     FOREIGN_SCHEDULE = "foreign-schedule"
     UNUSED_SOLUTION = "unused-solution"
     DUPLICATE_SOLUTION = "duplicate-solution"

@@ -23,7 +23,7 @@ from tunemerge.logic.text.repeats import contradictions
 from tunemerge.merging.folders import folder_kind
 from tunemerge.merging.ledger import MAX_RATIO
 from tunemerge.merging.prune import prune
-from tunemerge.targets.base import Target
+from tunemerge.targets.base import SUPPORT, Target
 from tunemerge.targets.derivation import isa_numbers
 from tunemerge.targets.registry import target_for
 from tunemerge.util.frozen import FrozenMap
@@ -175,6 +175,27 @@ def stale_isa(logic: Logic) -> dict[int, tuple[int, int, int]]:
         for position, solution in enumerate(logic.solutions)
         if solution.params.get("KernelLanguage") == "Assembly" and solution.params.get("ISA", isa) != isa
     }
+
+
+def pin_findings(logic: Logic, path: str, target: Target) -> Iterator[Finding]:
+    """The target must be sure, since what is stale to one release is what another one writes."""
+    if pinned := {at: keys for at, each in enumerate(logic.solutions) if (keys := target.stale_pins(each.params))}:
+        keys = sorted({key for own in pinned.values() for key in own})
+        message = (
+            f"generated kernels that pin an old {' and '.join(keys)}, which {target.name} leaves to its generator: "
+            f"{listed(list(pinned), _SHOWN)}"
+        )
+        yield Finding(path, Code.STALE_PIN, message, len(pinned), fixable=True)
+
+
+def without_stale_pins(logic: Logic, target: Target) -> Logic:
+    def unpinned(solution: Solution) -> Solution:
+        if not (stale := target.stale_pins(solution.params)):
+            return solution
+        kept = {key: value for key, value in solution.params[SUPPORT].items() if key not in stale}
+        return edit_solution(solution, {SUPPORT: kept})
+
+    return replace(logic, solutions=tuple(map(unpinned, logic.solutions)))
 
 
 def check_logic(logic: Logic, path: str, target: Target | None = None) -> list[Finding]:

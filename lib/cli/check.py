@@ -10,7 +10,7 @@ from msgspec import Struct
 from tunemerge.checks.build import build_findings, by_part
 from tunemerge.checks.findings import Code, Finding
 from tunemerge.checks.library import check_library
-from tunemerge.checks.logic import check_logic, fix
+from tunemerge.checks.logic import check_logic, fix, pin_findings, without_stale_pins
 from tunemerge.checks.tree import check_tree, repeated_uids
 from tunemerge.cli.messages import scan_logic, tell, tell_foreign
 from tunemerge.cli.staging import Output, Staging
@@ -94,12 +94,12 @@ def _check_logic_files(args: Namespace, unreadable: Faults) -> tuple[list[tree.L
         logic_files = scan_logic(args.logic, unreadable)
         headers = {file.path: file.header for file in logic_files}
         try:
-            target = weigh_evidence(args.target, headers, checkout_version(args.logic)).target
-            target_name, parts = target.name, by_part(logic_files, target)
+            target, question, _ = weigh_evidence(args.target, headers, checkout_version(args.logic))
+            target_name, is_sure, parts = target.name, not question, by_part(logic_files, target)
         except InputError:  # `check_tree` reports it
-            target_name, parts = None, [[file] for file in logic_files]
+            target_name, is_sure, parts = None, False, [[file] for file in logic_files]
         custom_kernels = CustomKernels.find(args.custom_kernels, args.logic)
-        work = partial(_check_part, output.draft() if output else None, target_name, custom_kernels)
+        work = partial(_check_part, output.draft() if output else None, target_name, is_sure, custom_kernels)
         weight = sum(file.size for file in logic_files)
         checked = [own for _, own in run_each(work, parts, weight, "checking", unreadable)]
         if output:
@@ -108,7 +108,11 @@ def _check_logic_files(args: Namespace, unreadable: Faults) -> tuple[list[tree.L
 
 
 def _check_part(
-    draft: Staging | None, target_name: str | None, custom_kernels: CustomKernels, part: list[tree.LogicFile]
+    draft: Staging | None,
+    target_name: str | None,
+    is_sure: bool,
+    custom_kernels: CustomKernels,
+    part: list[tree.LogicFile],
 ) -> _FileFindings:
     """Checks the files of one part. Without a target, as for a tree of both dialects, nothing is built."""
     target = target_named(target_name) if target_name else None
@@ -116,9 +120,11 @@ def _check_part(
     for file in part:
         with faults.collect():
             logic = loads(file.read(), file.location, allow_dangling=True)
-            findings = check_logic(logic, file.path, target)
+            pins = list(pin_findings(logic, file.path, target)) if target and is_sure else []
+            findings = check_logic(logic, file.path, target) + pins
             if draft and (fixable := [finding for finding in findings if finding.fixable]):
-                logic = fix(logic, target)
+                # The pins go first, since a kernel may then repeat another.
+                logic = fix(without_stale_pins(logic, target) if target and pins else logic, target)
                 draft.save(file.path, logic)
                 checked.fixed += fixable
                 findings = check_logic(logic, file.path, target)

@@ -18,6 +18,7 @@ State = dict[str, Any]  # a solution's effective parameters
 ALWAYS: Predicate = {"type": "TruePred"}
 # What a value of the wrong form raises on its way through a target.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
+SUPPORT = "InternalSupportParams"
 WHOLE, STEM = True, False  # the values in `Translation.whole_names`
 
 
@@ -80,7 +81,7 @@ class Target(ABC):
     problem_value_types: Mapping[str, type] = {}  # the same for a problem type
     requires_consistent_tree = False  # upstream's build refuses siblings with other devices, and misplaced revisions
     version: str | None = None  # the `version` field of a library, if it has one
-    caveat: str | None = None  # shown to the user after a build
+    caveat: str | None = None  # `compile` shows it. A night does not, since it would every time
 
     @abstractmethod
     def reason_to_leave_out(self, path: str, header: Header, layout: Layout) -> str | None:
@@ -122,6 +123,10 @@ class Target(ABC):
 
     def unknown_asserts(self, keys: Iterable[str]) -> list[str]:
         return sorted(key for key in keys if key.startswith("Assert") and key not in self.known_asserts)
+
+    def stale_pins(self, params: Mapping[str, Any]) -> list[str]:
+        """The keys of a solution's `InternalSupportParams` that hold its kernel to what an earlier generator did."""
+        return []
 
     def compares(self, types: Sequence[str]) -> bool:
         """Whether a library's `TypesEqual` predicate has a value for each of this target's `type_fields`."""

@@ -237,5 +237,41 @@ def test_a_library_with_a_broken_table_is_named(cli, tmp_path, table, code):
 
 
 @needs_real_data
-def test_shipped_logic_of_2026_is_clean(cli):
-    cli("check", REAL / "logic-2026", "--strict")
+def test_shipped_logic_of_2026_is_clean_but_for_its_pins(cli):
+    assert set(re.findall(r": \[([a-z-]+)\] ", cli("check", REAL / "logic-2026"))) == {"stale-pin"}
+
+
+def pinned(version, **more):
+    return {
+        "InternalSupportParams": {"UseUniversalArgs": True} | ({"KernArgsVersion": version} if version else {}),
+        **more,
+    }
+
+
+def test_a_stale_kernargs_version_is_named_and_taken_out_but_not_of_a_custom_kernel(cli, tmp_path):
+    kernels = [pinned(None), pinned(2), pinned(3, DepthU=32), pinned(2, CustomKernelName="by_hand")]
+    rows = [((64, 64, 1, 64 * (at + 1)), at, 1.0) for at in range(4)]
+    path = put(made.logic(NEW, [made.kernel(NEW, **each) for each in kernels], rows), tmp_path / "x.yaml")
+    target = ("--target", "tensilelite-2026")
+    assert re.search(r"\[stale-pin\] .*KernArgsVersion.*: 1\n", cli("check", path, *target, status=None))
+    cli("check", path, "--fix", *target, status=None)
+    logic = load(path)
+    versions = [
+        logic.solutions[row.position].params["InternalSupportParams"].get("KernArgsVersion") for row in logic.rows
+    ]
+    assert (versions, len(logic.solutions)) == ([None, None, 3, 2], 3)
+
+
+@pytest.mark.parametrize("options", [["--target", "tensilelite-7.1"], []], ids=["it writes that", "it may"])
+def test_a_kernargs_version_is_not_stale_for_another_release(cli, tmp_path, options):
+    header = replace(LITE, version="5.0.0")
+    assert "stale-pin" not in found(cli, tmp_path, {"x.yaml": whole(ROW, {"a": pinned(2)}, header)}, *options)
+
+
+@needs_real_data
+def test_the_real_stale_pin_goes_and_nothing_else_changes(cli, tmp_path):
+    case = REAL / "field-cases/stale-kernargs-version"
+    path, target = put(load(case / "inc/x.yaml"), tmp_path / "x.yaml"), ("--target", "tensilelite-2026")
+    assert "KernArgsVersion" in cli("check", path, "--strict", *target, status=1)
+    cli("check", path, "--fix", "--strict", *target)
+    assert load(path).solutions[0].params == load(case / "base/x.yaml").solutions[0].params

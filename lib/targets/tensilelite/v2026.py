@@ -19,6 +19,7 @@ from tunemerge.logic.model import Header
 from tunemerge.targets import base, conditions, steps
 from tunemerge.targets.base import (
     STEM,
+    SUPPORT,
     WHOLE,
     NameColumn,
     NotCompilableError,
@@ -32,7 +33,7 @@ from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensilelite import features, naming, v2026_record
 from tunemerge.targets.tensilelite.features import splice
 from tunemerge.targets.tensilelite.v7_1 import AT_RUN_TIME, TensileLite71
-from tunemerge.targets.tensilelite.v2026_derivation import CLUSTERED_ARGUMENTS, effective
+from tunemerge.targets.tensilelite.v2026_derivation import CLUSTERED_ARGUMENTS, effective, is_handwritten
 from tunemerge.util.frozen import EMPTY, frozen_table
 
 _DIMENSION_ASSERTS = conditions.by_assert_key(
@@ -205,6 +206,12 @@ class TensileLite2026(TensileLite71):
             return ""
         gates = naming.unusual_types(problem, "GateResidualDataTypeList", _usual_gate_types(problem))
         return "_GateRes" + naming.piece(gates)
+
+    def stale_pins(self, params: Mapping[str, Any]) -> list[str]:
+        """Upstream's logic leaves the arguments' layout to the generator. Only a handwritten kernel has its own."""
+        support, current = params.get(SUPPORT), self.default_arguments_version
+        is_stale = isinstance(support, Mapping) and support.get("KernArgsVersion", current) != current
+        return ["KernArgsVersion"] if is_stale and not is_handwritten(params) else []
 
     def argument_support(self, state: State) -> dict[str, int | bool]:
         """Follows `InternalArgsSupport.FromOriginalState` in tensilelite/Contractions.py."""

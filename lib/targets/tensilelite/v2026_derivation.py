@@ -31,7 +31,7 @@ def effective(params: Mapping[str, Any], header: Header, problem: Problem, custo
     state = start(params, _DEFAULTS, header, custom_kernels)
     _settle_read_widths(state, problem)
     _settle_execution(state)
-    if not _is_handwritten(state):
+    if not is_handwritten(state):
         _settle_argument_layout(state)
     derived = accumulation(state, problem) | {
         "NumElementsPerThread": elements_per_thread(state),
@@ -92,10 +92,10 @@ def _translate_mode(state: State) -> None:
     state["WorkAssignment"] = _ASSIGNMENT_OF_MODE[mode]
 
 
-def _is_handwritten(state: State) -> bool:
+def is_handwritten(state: Mapping[str, Any]) -> bool:
     if inline := state.get("CustomKernel"):
-        return not inline.get("generated")
-    return bool(state["CustomKernelName"])
+        return not (isinstance(inline, Mapping) and inline.get("generated"))
+    return bool(state.get("CustomKernelName"))
 
 
 def _settle_argument_layout(state: State) -> None:
