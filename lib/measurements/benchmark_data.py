@@ -19,10 +19,10 @@ _GROUP_FILE = re.compile(r"(?P<problem>.+)_\d+(?:_CSVWinner)?\.(?:csv|yaml)", re
 
 
 def find_data(partial: str) -> list[str] | None:
-    """The files that may hold the timings of the partial at this path. None if it lies in no tuning run."""
+    """The files that may hold the timings of the partial at this path. None if no folder of data lies beside it."""
     for location in (os.path.abspath(partial), os.path.realpath(partial)):
         run, stage = os.path.split(os.path.dirname(location))
-        if stage == LOGIC_FOLDER:
+        if stage == LOGIC_FOLDER and os.path.lexists(os.path.join(run, _DATA_FOLDER)):
             return _files_for(os.path.join(run, _DATA_FOLDER), os.path.splitext(os.path.basename(location))[0])
     return None
 
@@ -78,4 +78,6 @@ def _with_data(partial: Partial, base: Logic, paths: Sequence[str] | None) -> Pa
     from tunemerge.measurements.benchmark_run import read_run  # NumPy is slow to import
 
     found = read_run(paths, partial.logic, base)
-    return partial.with_run(found) if isinstance(found, BenchmarkRun) else replace(partial, gap=found)
+    if isinstance(found, BenchmarkRun):
+        return partial.with_run(found)
+    return replace(partial, gap=replace(found, file=found.file and data_label(partial.source, found.file)))

@@ -8,6 +8,7 @@ import re
 import sys
 from array import array
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.model import Solution, SolutionText
 from tunemerge.logic.text.pieces import parse_solutions
 from tunemerge.logic.text.yaml_text import YamlError, parse
-from tunemerge.merging.runs import UNTIMED
+from tunemerge.merging.runs import UNTIMED, Gap
 from tunemerge.util.frozen import EMPTY, FrozenMap, thaw
 
 # ResultFileReporter.cpp of the client writes these before the kernels. Which ones, and in what order, varies.
@@ -30,10 +31,31 @@ _ANCHOR = re.compile(r" &(id\d+)\b")
 _ALIAS = re.compile(r" \*(id\d+)\b")
 _MOST_SHARED = 1 << 14  # characters that a solution's aliases may stand for; a problem type has about 2,000
 _CHUNK = 1 << 20
+_NOT_SOLUTIONS = "has YAML that is cut off or is no list of solutions"
+_NO_TITLES = "does not start with Tensile's titles (GFlops, SizeI, ...)"
 
 
 class DamagedError(ValueError):
-    """The file is not as Tensile writes it."""
+    """A file is not as Tensile writes it."""
+
+    def __init__(self, fault: str, path: str = "", line: int = 0) -> None:
+        super().__init__(fault)
+        self.gap = Gap(fault, path, line)
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Turns whatever goes wrong into a `DamagedError` that names a file."""
+    try:
+        yield
+    except DamagedError as error:
+        raise DamagedError(error.gap.fault, error.gap.file or path, error.gap.line) from None
+    except UnicodeError:
+        raise DamagedError("is not UTF-8 text", path) from None
+    except (ValueError, OverflowError):
+        raise DamagedError(_NOT_SOLUTIONS, path) from None
+    except OSError:
+        raise DamagedError("cannot be read", path) from None
 
 
 class SpeedLine(NamedTuple):
@@ -51,21 +73,25 @@ def read_table(path: str) -> SpeedTable:
     with open(path, encoding="utf-8-sig") as stream:
         text = stream.readline()
         if not (start := _FIRST_CELL.match(text)):
-            raise DamagedError
+            raise DamagedError(_NO_TITLES if text else "has an empty table")
         separator = start["separator"]
         header = [cell.strip() for cell in _cells(text, separator)]
         size_end = 1 + len(list(takewhile(_SIZE_COLUMN.fullmatch, header[1:])))
         if size_end == 1:
-            raise DamagedError
+            raise DamagedError(_NO_TITLES)
         first = max([size_end, *(at + 1 for at, name in enumerate(header) if _OTHER_COLUMN.fullmatch(name))])
         lines = []
-        for text in stream:
+        for number, text in enumerate(stream, 2):
             if not text.strip(f"{separator} \n"):
                 continue
             cells = _cells(text, separator)
             if len(cells) != len(header):
-                raise DamagedError
-            lines.append(SpeedLine(tuple(map(int, cells[1:size_end])), _speeds(cells[first:])))
+                fault = "is cut off within a line" if len(cells) < len(header) else "has more cells than titles"
+                raise DamagedError(fault, path, number)
+            try:
+                lines.append(SpeedLine(tuple(map(int, cells[1:size_end])), _speeds(cells[first:])))
+            except (ValueError, OverflowError):
+                raise DamagedError("has a cell that is no number", path, number) from None
     return SpeedTable(header[first:], lines, text.endswith("\n"))
 
 
@@ -105,7 +131,7 @@ def solution_texts(path: str) -> Iterator[str]:
 
 def _without_aliases(text: str, shared: Mapping[str, str]) -> str:
     if sum(len(shared.get(name, "")) for name in _ALIAS.findall(text)) > _MOST_SHARED:
-        raise DamagedError
+        raise DamagedError("has YAML aliases that stand for too much")
     return _ALIAS.sub(lambda alias: f" {shared[alias[1]]}" if alias[1] in shared else alias[0], text)
 
 
@@ -131,7 +157,7 @@ def _mapping(text: str) -> FrozenMap:
     match parse(f"-{text}\n"):
         case (FrozenMap() as params,) if all(type(key) is str for key in params):
             return params
-    raise DamagedError
+    raise DamagedError(_NOT_SOLUTIONS)
 
 
 def _items(path: str) -> Iterator[str]:

@@ -28,6 +28,7 @@ from tunemerge.measurements.benchmark_files import (
     exact_sizes,
     parse_each,
     read_table,
+    reading,
     solution_texts,
 )
 from tunemerge.merging.runs import FAILED, UNTIMED, BenchmarkRun, Gap, Timings
@@ -109,6 +110,7 @@ def _counts(key: str, dialect: Dialect) -> bool:
 
 
 class _BenchmarkGroup(NamedTuple):
+    table_path: str
     solutions_path: str
     kernels: list[str]  # the id of each column
     table: SpeedTable
@@ -123,16 +125,14 @@ def read_run(paths: Sequence[str], partial: Logic, base: Logic) -> BenchmarkRun 
         for stem in sorted({os.path.splitext(name)[0] for name in by_name}):
             table, solutions = by_name.get(f"{stem}.csv"), by_name.get(f"{stem}.yaml")
             if not solutions:
-                return Gap.NO_SOLUTIONS
-            if not reader.is_of_this_problem(solutions):
-                continue
-            if table and os.path.getsize(table) > files.MAX_FILE_BYTES:
-                return Gap.TOO_LARGE
-            if table:
-                groups.append(reader.group(table, solutions))
-        return reader.run(groups) if groups else Gap.ABSENT
-    except (ValueError, OverflowError, OSError):  # a bad number, bad YAML and bad UTF-8 are all ValueErrors
-        return Gap.CUT_OFF
+                return Gap("lacks its solutions file (.yaml)", table or "")
+            with reading(solutions):
+                if reader.is_of_this_problem(solutions) and table:
+                    groups.append(reader.group(table, solutions))
+        with reading(""):
+            return reader.run(groups) if groups else Gap.ABSENT
+    except DamagedError as error:
+        return error.gap
 
 
 def timed_solutions(paths: Sequence[str], partial: Logic) -> Iterator[Solution]:
@@ -190,19 +190,26 @@ class _RunReader:
         return not foreign_solutions(Logic(header=self._partial.header, solutions=tuple(first)))
 
     def group(self, table_path: str, solutions_path: str) -> _BenchmarkGroup:
+        with reading(table_path):
+            if os.path.getsize(table_path) > files.MAX_FILE_BYTES:
+                raise DamagedError("has a .csv of more than 256 MiB")
+            table = read_table(table_path)
         kernels: list[str] = []
         texts: list[str] = []
         for texts in _batches(solutions_path):
             kernels += self._enlist(texts)
-        table = read_table(table_path)
+        if not texts or self._ends_early(*_parsed(texts[-1:])):
+            raise DamagedError("is cut off before the end of its solutions")
         # Columns go by position, so one too few on either side would give every kernel its neighbour's speed.
-        if not texts or self._ends_early(*_parsed(texts[-1:])) or len(kernels) != len(table.names):
-            raise DamagedError
+        if len(kernels) < len(table.names):
+            raise DamagedError("has fewer solutions than its table has columns")
+        if len(kernels) > len(table.names):
+            raise DamagedError("has fewer columns than the run has solutions", table_path)
         length = self._partial.header.size_length
         timed = {line.size[:length] for line in table.lines}
         if not timed or any(size[:length] not in timed for size in exact_sizes(solutions_path)):
-            raise DamagedError
-        return _BenchmarkGroup(solutions_path, kernels, table)
+            raise DamagedError("is cut off before the run's last size", table_path)
+        return _BenchmarkGroup(table_path, solutions_path, kernels, table)
 
     def _ends_early(self, solution: Solution) -> bool:
         """Tensile sorts a solution's keys, so one that is cut off ends before those of the logic do."""
@@ -210,8 +217,9 @@ class _RunReader:
 
     def run(self, groups: Sequence[_BenchmarkGroup]) -> BenchmarkRun | Gap:
         timings, spreads = _timings(groups, self._timed)
-        if any(_has_lost_digits(group, timings) for group in groups):
-            return Gap.CUT_OFF
+        for group in groups:
+            if _has_lost_digits(group, timings):
+                return Gap("is cut off within its last number", group.table_path)
         if _are_made_up(list(timings.values())):
             return Gap.MADE_UP
         partial = self._partial

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from enum import StrEnum
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -67,25 +67,32 @@ class BenchmarkRun(Struct, frozen=True, eq=False):
         return [each for each in self.timings.get(size[:length], ()) if each.is_of(size)]
 
 
-class Gap(StrEnum):
-    """Why a partial of a tuning run has no `BenchmarkRun`. The values complete "Benchmark data ..."."""
+class Gap(Struct, frozen=True, order=True):
+    """Why a partial of a tuning run has no `BenchmarkRun`."""
 
-    ABSENT = "is absent"
-    NO_SOLUTIONS = "lacks its solutions file (.yaml)"
-    CUT_OFF = "is cut off or damaged"
-    FOREIGN = "is of other kernels or sizes"
-    TOO_LARGE = "has a .csv of more than 256 MiB"
-    MADE_UP = "has made-up timings, all equal,"
+    fault: str  # completes "Benchmark data ..."
+    file: str = ""  # the file of data that has the fault, if a single one has
+    line: int = 0
+
+    ABSENT: ClassVar["Gap"]
+    FOREIGN: ClassVar["Gap"]
+    MADE_UP: ClassVar["Gap"]
+
+
+Gap.ABSENT = Gap("is absent")
+Gap.FOREIGN = Gap("is of other kernels or sizes")
+Gap.MADE_UP = Gap("has made-up timings, all equal,")
 
 
 def notes_on_gaps(gaps: Iterable[tuple[Gap, str]]) -> list[str]:
-    """One note for each sort of gap, however many sources have it."""
-    sources = defaultdict(set)
+    """One note for each fault, however many sources have it."""
+    places: dict[str, dict[str, str]] = defaultdict(dict)
     for gap, source in gaps:
-        sources[gap].add(source)
+        places[gap.fault][source] = f"{gap.file} (line {gap.line})" if gap.line else gap.file or source
     notes = []
-    for gap in filter(sources.__contains__, Gap):
-        effect = "Those rows count as unmeasured" if gap == Gap.MADE_UP else "Only the logic's figures are compared"
-        names = listed(sorted(sources[gap]), _SOURCES_NAMED)
-        notes.append(f"Benchmark data {gap} for {counted(len(sources[gap]), 'partial')}: {names}. {effect}.")
+    for fault, own in sorted(places.items()):
+        is_made_up = fault == Gap.MADE_UP.fault
+        effect = "Those rows count as unmeasured" if is_made_up else "Only the logic's figures are compared"
+        names = listed(sorted(set(own.values())), _SOURCES_NAMED)
+        notes.append(f"Benchmark data {fault} for {counted(len(own), 'partial')}: {names}. {effect}.")
     return notes

@@ -29,7 +29,7 @@ class PartialFile(Struct, frozen=True):
     source: int  # its number in `partials`
     holds: tuple[int, ...]  # the numbers of the holds whose `source` it fits
     folders: tuple[str, ...] = ()  # the end of its path, as far as that can decide its pairing
-    data: tuple[str, ...] | None = None  # the paths of its benchmark data; None if it lies in no tuning run
+    data: tuple[str, ...] | None = None  # the paths of its benchmark data; None if its run has kept none
     run: str = ""  # its name in a history
 
 

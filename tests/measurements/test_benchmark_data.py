@@ -1,4 +1,5 @@
 import random
+import re
 from statistics import median
 
 import pytest
@@ -144,7 +145,7 @@ def test_aliases_that_multiply_are_refused(tmp_path):
     path = write_run(tmp_path, ("abc", LINES))
     levels = (f"- Label: a\n  Z: &id{at + 1} [{', '.join([f' *id{at}'] * 9)}]\n" for at in range(30))
     data_file(tmp_path, "yaml").write_text("- Label: a\n  Z: &id0 [1]\n" + "".join(levels))
-    assert read(path) == Gap.CUT_OFF
+    assert "aliases" in read(path).fault
 
 
 @pytest.mark.parametrize("suffix", ["csv", "yaml"])
@@ -155,7 +156,9 @@ def test_a_cut_at_any_byte_is_noticed_or_changes_no_order(tmp_path, suffix):
     for end in range(len(whole)):
         file.write_bytes(whole[:end])
         run = read(path)
-        assert run == Gap.CUT_OFF or speeds(run, 128, "ab") in ([300, 450], [300, UNTIMED]), whole[:end]
+        assert (
+            run.file == str(file) if isinstance(run, Gap) else speeds(run, 128, "ab") in ([300, 450], [300, UNTIMED])
+        ), whole[:end]
 
 
 @pytest.mark.parametrize(
@@ -183,7 +186,32 @@ def test_data_that_cannot_be_used_says_why(tmp_path):
     write_group(tmp_path / "2_BenchmarkData", 0, list(map(toy_kernel, "xyz")), LINES)
     assert read(path) == Gap.FOREIGN
     data_file(tmp_path, "yaml").unlink()
-    assert read(path) == Gap.NO_SOLUTIONS
+    assert read(path) == Gap("lacks its solutions file (.yaml)", str(data_file(tmp_path, "csv")))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage", "fault", "line"),
+    [
+        ("csv", lambda data: b"", "an empty table", 0),
+        ("csv", lambda data: b"My results\n" + data, "Tensile's titles", 0),
+        ("csv", lambda data: data[:-20], "cut off within a line", 3),
+        ("csv", lambda data: data.replace(b"120.5", b"120,5"), "more cells than titles", 2),
+        ("csv", lambda data: data.replace(b"120.5", b"fast"), "no number", 2),
+        ("csv", lambda data: data[: data.rindex(b"\n1, ")], "before the run's last size", 0),
+        ("csv", lambda data: data[:-5], "within its last number", 0),
+        ("csv", lambda data: re.sub(rb",[^,]*\n", b"\n", data), "fewer columns", 0),
+        ("csv", lambda data: data.decode().encode("utf-16"), "not UTF-8", 0),
+        ("yaml", lambda data: data[: data.rindex(b"- {Label")], "fewer solutions", 0),
+        ("yaml", lambda data: data[: data.index(b"- {Label")], "before the end of its solutions", 0),
+        ("yaml", lambda data: data[:-5], "YAML that is cut off", 0),
+    ],
+)
+def test_damaged_data_is_named_by_file_and_fault(tmp_path, suffix, damage, fault, line):
+    path = write_run(tmp_path, ("abc", LINES), ("d", [(32, [5])]))
+    file = data_file(tmp_path, suffix)
+    file.write_bytes(damage(file.read_bytes()))
+    gap = read(path)
+    assert (fault in gap.fault, gap.file, gap.line) == (True, str(file), line), gap
 
 
 @pytest.mark.parametrize(

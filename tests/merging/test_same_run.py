@@ -98,7 +98,24 @@ def test_without_usable_data_a_partial_merges_by_its_figures(tmp_path, header, m
     (table_file,) = tmp_path.glob("night/task/2_BenchmarkData/*.csv")
     table_file.write_bytes(table_file.read_bytes()[:-20])
     depths, told = merged()
-    assert depths == BY_FIGURES and "Benchmark data is cut off or damaged for 1 partial" in told
+    assert depths == BY_FIGURES and "Benchmark data is cut off within a line for 1 partial" in told
+    assert f"task/2_BenchmarkData/{table_file.name} (line 6)" in told
+
+
+def test_a_release_names_damaged_data_by_its_path_in_the_source(tmp_path):
+    prepare(tmp_path, CLASSIC)
+    (table_file,) = tmp_path.glob("night/task/2_BenchmarkData/*.csv")
+    table_file.write_bytes(b"")
+    printed = night_here(tmp_path, partials=[str(tmp_path / "night")])
+    assert f"has an empty table for 1 partial: task/2_BenchmarkData/{table_file.name}." in printed
+    assert not any(str(tmp_path).encode() in data for data in contents(tmp_path / "results/current").values())
+
+
+def test_a_run_that_has_kept_only_its_logic_gets_no_note(tmp_path, header, merged):
+    prepare(tmp_path, header)
+    shutil.rmtree(tmp_path / "night/task/2_BenchmarkData")
+    depths, told = merged()
+    assert depths == BY_FIGURES and "Benchmark data" not in told
 
 
 def test_made_up_timings_replace_nothing(tmp_path, header, merged):
