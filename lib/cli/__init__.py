@@ -9,6 +9,7 @@ from importlib import import_module
 
 from tunemerge.cli.arguments import parser
 from tunemerge.util.errors import FAILURES, describe_failure
+from tunemerge.util.wording import said_once
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except FAILURES as error:
-        print(*(f"error: {fault}" for fault in describe_failure(error)), sep="\n", file=sys.stderr)
+        print(*(f"error: {fault}" for fault in said_once(describe_failure(error))), sep="\n", file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     finally:

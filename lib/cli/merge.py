@@ -107,7 +107,7 @@ def run(args: Namespace) -> None:
             fatal.messages += bad_input.messages
         fatal.raise_any()
         output.commit([each.base for each in pairs if each.base], overwrite=args.overwrite)
-    tell("skipped", bad_input.messages)
+    tell("skipped", bad_input.messages, in_full=args.verbosity > 1)
     for result in results:
         for line in result.lines:
             print(line)

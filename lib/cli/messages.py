@@ -7,10 +7,11 @@ from tunemerge.logic import tree
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults
+from tunemerge.util.wording import said_once
 
 
-def tell(label: str, messages: Iterable[str]) -> None:
-    for message in messages:
+def tell(label: str, messages: Iterable[str], *, in_full: bool = False) -> None:
+    for message in messages if in_full else said_once(messages):
         print(f"{label}: {message}", file=sys.stderr)
 
 

@@ -1,6 +1,13 @@
 """Wording that messages share."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+_ENDING = r"\.(?:ya?ml|json|csv|txt|log|dat|parquet)"
+_ABOUT_A_FILE = re.compile(rf"((?:(?!: ).)+?{_ENDING})(:? .*)", re.IGNORECASE)
+_PARTICULARS = re.compile(rf"(?<!\S)\S+{_ENDING}\b|\b\d[\d.,]*(?:e[+-]?\d+)?", re.IGNORECASE)
+_FILES_NAMED = 3
 
 
 def counted(count: int, noun: str) -> str:
@@ -28,3 +35,29 @@ def as_cell(text: str) -> str:
     if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
         text = f"'{text}"
     return text.replace("\r\n", "\n").replace("\r", "\n")  # Python's writer would leave a lone \r unquoted
+
+
+def said_once(messages: Iterable[str]) -> list[str]:
+    """The messages, with one line for those that say the same of several files.
+
+    A message starts with its file, and its first sentence has the fault. Numbers and other files in that may differ.
+    Two files that differ so are each told in full, since they may well have two causes.
+    """
+    groups: dict[object, list[tuple[str, str]]] = defaultdict(list)
+    seen: Counter[tuple[str, str]] = Counter()
+    for message in dict.fromkeys(messages):
+        if found := _ABOUT_A_FILE.fullmatch(message):
+            file, fault = found[1], _PARTICULARS.sub("", found[2].partition(". ")[0])
+            seen[file, fault] += 1  # the faults of one file are at different places, and stay apart
+            groups[fault, seen[file, fault]].append((file, found[2]))
+        else:
+            groups[message].append(("", message))
+    lines = []
+    for group in groups.values():
+        if len(group) > 2 or (len(group) == 2 and group[0][1] == group[1][1]):
+            (file, text), *others = group
+            names = listed([name for name, _ in others], _FILES_NAMED)
+            lines.append(f"{file}{text.removesuffix('.')}. Likewise for {counted(len(others), 'more file')}: {names}.")
+        else:
+            lines += [file + text for file, text in group]
+    return lines

@@ -14,7 +14,10 @@ def translate_share(night: Night, build: Build, number: int) -> TranslatedShare:
     summaries: dict[str, Summary] = {}
     variations: dict[str, Variation] = {}
     questions: list[str] = []
-    chosen, notes = compiler.choose(build.tree) if compiler else ([], [])
+    changed = {item.path for item in build.items if item.is_changed}
+    # That experimental logic stays out is true of every night, and is news only for a file that tonight changes.
+    worth_a_note = [file for file in build.tree if file.path in changed or file.header.quoted_architecture]
+    chosen, notes = (compiler.choose(build.tree)[0], compiler.choose(worth_a_note)[1]) if compiler else ([], [])
     if compiler and not night.config.compile.fit:
         for file in share_out(chosen, [file.size for file in chosen], night.shares.translate)[number]:
             with faults.collect():
@@ -22,11 +25,10 @@ def translate_share(night: Night, build: Build, number: int) -> TranslatedShare:
                 summaries[file.path], variations[file.path] = Summary(summary.stored_indices, {}), summary.variation
                 if summary.is_empty:
                     notes.append(empty_table_note(file.path))
-        notes += compiler.notes
+        notes += [compiler.warning] if compiler.warning else []
         if compiler.question and faults.messages:
             questions.append(compiler.question)  # the faults may only come of the wrong target
     say(f"{len(summaries)} files are translated.", *faults.messages)
-    changed = {item.path for item in build.items if item.is_changed}
     return TranslatedShare(
         summaries=summaries,
         changed=condense(variation for path, variation in variations.items() if path in changed),
