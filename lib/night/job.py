@@ -16,7 +16,6 @@ import msgspec
 from tunemerge.night.plan import Night
 from tunemerge.util import files, packing
 from tunemerge.util.errors import FAILURES, RunError, describe_failure
-from tunemerge.util.wording import said_once
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def job(snakemake: Any, *, speaks_to_user: bool = False) -> Iterator[Night]:
             yield packing.read(snakemake.params.plan, Night)
             has_failed = False
         except FAILURES as error:
-            for fault in said_once(describe_failure(error)):
+            for fault in describe_failure(error):
                 say(f"error: {fault}")
         except Exception:
             traceback.print_exc()

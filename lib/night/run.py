@@ -27,7 +27,7 @@ from tunemerge.util.cache import Cache
 from tunemerge.util.digests import Digests
 from tunemerge.util.errors import FAILURES, Faults, InputError, describe_failure
 from tunemerge.util.locations import DEFAULT_CONFIG
-from tunemerge.util.wording import listed, said_once
+from tunemerge.util.wording import listed
 
 _PUBLISHED = "published.txt"
 _MERGE_MEMORY = "gathered/memory_mb.txt"
@@ -60,7 +60,7 @@ class WorkflowRun:
                 self.folder = OutputFolder(config.output).work(os.environ[self.variable])
                 self.night = packing.read(self.plan, Night)
         except FAILURES as error:
-            lines = [f"error: {fault}" for fault in said_once(faults.messages + describe_failure(error))]
+            lines = [f"error: {fault}" for fault in dict.fromkeys(faults.messages + describe_failure(error))]
             sys.exit("\n".join([*lines, "Nothing was published."]))
 
     def _begin(self, config: Config, faults: Faults, is_dry_run: bool) -> None:

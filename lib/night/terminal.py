@@ -17,7 +17,7 @@ from typing import NamedTuple
 from tunemerge.night.state import VERDICT, GateResult
 from tunemerge.util import packing
 from tunemerge.util.parallel import JobBar
-from tunemerge.util.wording import counted
+from tunemerge.util.wording import counted, said_once
 
 MAX_LINES = 23  # `make run` adds one when it installs, and one when it fails
 _MAX_EARLY_LINES = 5  # shown at once, before any job starts, as when another run holds the lock
@@ -139,7 +139,7 @@ class Terminal:
         if not self._failed and self._first_error:
             lines = [*lines, *filter(str.strip, f"error: {self._first_error}".splitlines())]
         # Jobs that fail for one reason say the same. Each line stays at its last place, and so does the closing one.
-        return list(dict.fromkeys(reversed(lines)))[::-1] or ["error: Snakemake failed. The log says why."]
+        return said_once(list(dict.fromkeys(reversed(lines)))[::-1]) or ["error: Snakemake failed. The log says why."]
 
     def _listen(self, messages: int) -> None:
         with open(messages, encoding=self._screen.encoding, errors="backslashreplace") as stream:

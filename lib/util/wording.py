@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 _ENDING = r"\.(?:ya?ml|json|csv|txt|log|dat|parquet)"
-_ABOUT_A_FILE = re.compile(rf"((?:(?!: ).)+?{_ENDING})(:? .*)", re.IGNORECASE)
+_ABOUT_A_FILE = re.compile(rf"((?:error: )?(?:(?!: ).)+?{_ENDING})(:? .*)", re.IGNORECASE)
 _PARTICULARS = re.compile(rf"(?<!\S)\S+{_ENDING}\b|\b\d[\d.,]*(?:e[+-]?\d+)?", re.IGNORECASE)
 _FILES_NAMED = 3
 
@@ -56,7 +56,7 @@ def said_once(messages: Iterable[str]) -> list[str]:
     for group in groups.values():
         if len(group) > 2 or (len(group) == 2 and group[0][1] == group[1][1]):
             (file, text), *others = group
-            names = listed([name for name, _ in others], _FILES_NAMED)
+            names = listed([name.removeprefix("error: ") for name, _ in others], _FILES_NAMED)
             lines.append(f"{file}{text.removesuffix('.')}. Likewise for {counted(len(others), 'more file')}: {names}.")
         else:
             lines += [file + text for file, text in group]

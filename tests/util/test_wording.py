@@ -56,6 +56,7 @@ def test_a_command_says_a_fault_of_many_partials_once(cli, tmp_path, cause):
 def test_a_night_says_a_fault_of_many_partials_once(tmp_path, cause):
     printed = run_night(tmp_path, status=1, cores=1)
     assert printed.count(cause) == printed.count("Likewise for 11 more files") == 1
+    assert (tmp_path / printed.rpartition("Log: ")[2].strip()).read_text().count(cause) >= 12
 
 
 def test_a_usual_night_prints_no_note(tmp_path):
