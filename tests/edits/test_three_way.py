@@ -164,6 +164,7 @@ def test_a_renamed_kernel_stays_one_where_both_sides_made_it():
     base, edited = toy([*table(base), (7, "b", 7.0)]), toy([*table(edited), (8, "b", 8.0)])
     result = merge_edit(base, edited, old)
     assert (sorted(table(result.logic)), labels(result.logic)) == (sorted({*table(base), *table(edited)}), ["b"])
+    assert result.notes == []
 
 
 def test_a_note_names_each_new_size_that_gets_the_other_sides_edit_of_its_kernel():
@@ -171,7 +172,8 @@ def test_a_note_names_each_new_size_that_gets_the_other_sides_edit_of_its_kernel
     grown = toy([*ROWS, (8, "a", 8.0), (9, "b", 9.0)], {"a": {"DepthU": 16}})
     for result in (merge_edit(grown, edited, old), merge_edit(edited, grown, old)):
         assert ["reaches the other side's rows for 8x8x1x8." in note for note in result.notes] == [True]
-    assert merge_edit(old, edited, old).notes == []
+    for base in (old, toy(table(grown), {"a": {"DepthU": 32}})):
+        assert merge_edit(base, edited, old).notes == []
 
 
 def test_a_retune_that_keeps_the_name_is_no_edit_in_place():

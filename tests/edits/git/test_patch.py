@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import table, toy
+from helpers import put, table, toy
 from tunemerge.api import dumps
 from tunemerge.review.patch import file_patch
 
@@ -44,6 +44,9 @@ def test_git_refuses_the_patch_on_a_file_that_has_moved_and_the_driver_merges_it
     cli("git-setup", git.top)
     apply(night, "--3way")
     assert table(git.load(FILE)) == [(1, "b", 2.0), *FILLER, (20, "c", 30.0)]
+    git("hash-object", "-w", put(night, git.top.parent / "night.yaml"))
+    apply(night, "--3way", "--reverse")
+    assert table(git.load(FILE)) == table(moved)
 
 
 def test_a_file_of_more_than_16_mib_is_pinned_too(git, tmp_path):
