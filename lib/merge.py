@@ -28,6 +28,7 @@ from tunemerge.merging.draft import Draft
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import HeldRows
 from tunemerge.merging.ledger import Entry
+from tunemerge.merging.leftovers import notes_on_leftovers
 from tunemerge.merging.neighbours import Surroundings, may_answer_for
 from tunemerge.merging.open_rows import contested_logic
 from tunemerge.merging.pairing import Pair, Paired
@@ -199,7 +200,11 @@ def _result(file: _Contested, context: Context) -> Merged:
         skipped=screened.skipped | recaller.skipped,
         is_touched=draft.is_touched(table),
         is_certain=not draft.doubt,
-        notes=[*draft.notes(), *notes_on_units(draft.path, taking_part)],
+        notes=[
+            *draft.notes(),
+            *notes_on_units(draft.path, taking_part),
+            *notes_on_leftovers(draft.path, screened.base, table, context.surroundings),
+        ],
         gaps=sorted((partial.gap, partial.source) for partial in taking_part if partial.gap),
         noise=replace(calibrated.noise, outdone=outdone_sources(decisions)),
         banned=screened.banned,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.logic.model import Logic
 from tunemerge.merging.partials import Partial
-from tunemerge.merging.runs import LOGIC_FOLDER, BenchmarkRun, Gap
+from tunemerge.merging.runs import ABSENT_DATA, LOGIC_FOLDER, BenchmarkRun
 from tunemerge.merging.screening import ReadPair
 from tunemerge.util import files
 from tunemerge.util.digests import File
@@ -71,10 +71,10 @@ def with_data_beside(partial: Partial, base: Logic) -> Partial:
 def _with_data(partial: Partial, base: Logic, paths: Sequence[str] | None) -> Partial:
     """The partial with its `run` or its `gap`. `paths` is what `find_data` gave."""
     header = partial.logic.header
-    if paths is None or header.kind not in TABLE_KINDS or header.kind == Kind.RANGE or not partial.logic.rows:
+    if paths is None or header.kind not in TABLE_KINDS or header.kind == Kind.RANGE:
         return partial
     if not paths:
-        return replace(partial, gap=Gap.ABSENT)
+        return replace(partial, gap=ABSENT_DATA) if partial.logic.rows else partial
     from tunemerge.measurements.benchmark_run import read_run  # NumPy is slow to import
 
     found = read_run(paths, partial.logic, base)

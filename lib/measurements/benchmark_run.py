@@ -31,7 +31,7 @@ from tunemerge.measurements.benchmark_files import (
     reading,
     solution_texts,
 )
-from tunemerge.merging.runs import FAILED, UNTIMED, BenchmarkRun, Gap, Timings
+from tunemerge.merging.runs import ABSENT_DATA, FAILED, FOREIGN_DATA, MADE_UP_DATA, UNTIMED, BenchmarkRun, Gap, Timings
 from tunemerge.targets.base import MALFORMED, NotCompilableError
 from tunemerge.targets.choices import FOLLOWING_FROM_OTHERS, may_be_a_choice
 from tunemerge.targets.custom_kernels import CustomKernels
@@ -130,7 +130,7 @@ def read_run(paths: Sequence[str], partial: Logic, base: Logic) -> BenchmarkRun 
                 if reader.is_of_this_problem(solutions) and table:
                     groups.append(reader.group(table, solutions))
         with reading(""):
-            return reader.run(groups) if groups else Gap.ABSENT
+            return reader.run(groups) if groups else ABSENT_DATA
     except DamagedError as error:
         return error.gap
 
@@ -213,7 +213,7 @@ class _RunReader:
 
     def _ends_early(self, solution: Solution) -> bool:
         """Tensile sorts a solution's keys, so one that is cut off ends before those of the logic do."""
-        return _last_key(solution) < min(map(_last_key, self._partial.solutions))
+        return _last_key(solution) < min(map(_last_key, self._partial.solutions), default="")
 
     def run(self, groups: Sequence[_BenchmarkGroup]) -> BenchmarkRun | Gap:
         timings, spreads = _timings(groups, self._timed)
@@ -221,7 +221,7 @@ class _RunReader:
             if _has_lost_digits(group, timings):
                 return Gap("is cut off within its last number", group.table_path)
         if _are_made_up(list(timings.values())):
-            return Gap.MADE_UP
+            return MADE_UP_DATA
         partial = self._partial
         length = partial.header.size_length
         by_size = defaultdict(list)
@@ -233,8 +233,8 @@ class _RunReader:
         timed = ((row, each) for row in partial.rows for each in run.at(row.size, length))
         rows = [(row, each.id_of(kernels[row.position]), each) for row, each in timed]
         rows = [(row, kernel, each) for row, kernel, each in rows if kernel in each.columns]
-        if not rows:
-            return Gap.FOREIGN
+        if partial.rows and not rows:  # a run in which every kernel failed has none
+            return FOREIGN_DATA
         unit = _unit([(row.efficiency, each.reported(kernels[row.position])) for row, _, each in rows])
         missed = {row.size: each for row, kernel, each in rows if _has_missed_the_fastest(kernel, each)}
         solutions = dict(_solutions(groups, {each.fastest for each in missed.values()}))

@@ -13,7 +13,7 @@ from tunemerge.logic.model import Logic, Row, is_measured
 from tunemerge.logic.table import Table
 from tunemerge.merging.evidence import MergeSettings, Policy
 from tunemerge.merging.ledger import MadeRemark, Remark
-from tunemerge.merging.runs import BenchmarkRun, Gap
+from tunemerge.merging.runs import MADE_UP_DATA, BenchmarkRun, Gap
 
 
 class Correction(Struct, frozen=True):
@@ -46,7 +46,7 @@ class Partial(Struct, frozen=True, eq=False):
 
     def efficiency(self, row: Row) -> int | float:
         """A row's figure as it was measured, in the file's unit."""
-        return 0.0 if self.gap == Gap.MADE_UP else self._scaled(row.efficiency)
+        return 0.0 if self.gap == MADE_UP_DATA else self._scaled(row.efficiency)
 
     def estimate(self, row: Row) -> float:
         """A row's corrected figure, or 0 if it has none."""
@@ -66,7 +66,7 @@ class Partial(Struct, frozen=True, eq=False):
 
     def remarks(self, row: Row) -> tuple[MadeRemark, ...]:
         """What the ledger adds to its reason."""
-        if self.gap == Gap.MADE_UP:
+        if self.gap == MADE_UP_DATA:
             return (Remark.MADE_UP.made(),)
         if not (self.from_data or self.conversion or self.correction):
             return ()

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import ClassVar
 
 from msgspec import Struct
 
@@ -75,14 +74,10 @@ class Gap(Struct, frozen=True, order=True):
     file: str = ""  # the file of data that has the fault, if a single one has
     line: int = 0
 
-    ABSENT: ClassVar["Gap"]
-    FOREIGN: ClassVar["Gap"]
-    MADE_UP: ClassVar["Gap"]
 
-
-Gap.ABSENT = Gap("is absent")
-Gap.FOREIGN = Gap("is of other kernels or sizes")
-Gap.MADE_UP = Gap("has made-up timings, all equal,")
+ABSENT_DATA = Gap("is absent")
+FOREIGN_DATA = Gap("is of other kernels or sizes")
+MADE_UP_DATA = Gap("has made-up timings, all equal,")
 
 
 def notes_on_gaps(gaps: Iterable[tuple[Gap, str]]) -> list[str]:
@@ -92,7 +87,7 @@ def notes_on_gaps(gaps: Iterable[tuple[Gap, str]]) -> list[str]:
         places[gap.fault][source] = f"{gap.file} (line {gap.line})" if gap.line else gap.file or source
     notes = []
     for fault, own in sorted(places.items()):
-        is_made_up = fault == Gap.MADE_UP.fault
+        is_made_up = fault == MADE_UP_DATA.fault
         effect = "Those rows count as unmeasured" if is_made_up else "Only the logic's figures are compared"
         names = listed(sorted(set(own.values())), _SOURCES_NAMED)
         notes.append(f"Benchmark data {fault} for {counted(len(own), 'partial')}: {names}. {effect}.")

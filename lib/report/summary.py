@@ -11,7 +11,7 @@ from tunemerge.report.coverage_change import coverage_totals
 from tunemerge.report.frames import Frames, with_size
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
 from tunemerge.report.verdict import facts, first_lines, ranked, verdict
-from tunemerge.util.wording import counted
+from tunemerge.util.wording import counted, said_once
 
 HEADLINE_LINES = 15
 _ROWS_SHOWN = 10
@@ -25,9 +25,9 @@ def headline(frames: Frames) -> list[str]:
     review = frames.review
     lines = [
         *ranked((f"error: {failure}" for failure in review.failed_gates), step=0.1),
-        *ranked((f"skipped: {fault}" for fault in review.skipped), step=0.5),
+        *ranked((f"skipped: {fault}" for fault in said_once(review.skipped)), step=0.5),
         *facts(frames),
-        *ranked(f"note: {note}" for note in review.notes),
+        *ranked(f"note: {note}" for note in said_once(review.notes)),
     ]
     texts = [line.text for line in lines]
     if len(lines) >= HEADLINE_LINES:
@@ -86,7 +86,7 @@ def summary(frames: Frames) -> str:
     faults = [f"{each.path}: {each.message}" for each in review.findings if each.breaks_build]
     coverage = coverage_totals(review.coverage or [])
     sections = {
-        "Skipped": _bullets(first_lines(review.skipped)),
+        "Skipped": _bullets(first_lines(said_once(review.skipped))),
         "Verdict": [
             f"**{_escape(str(verdict(frames)))}**",
             "",
@@ -101,7 +101,7 @@ def summary(frames: Frames) -> str:
         "Removed rows": _table(ledger[groups["removed"]], ["file", "size", "old_kernel", "reason"]),
         "Corrected sources": _table(frames.corrections, list(frames.corrections.columns)),
         "Coverage of the workload": _table(coverage, list(coverage.columns)),
-        "Notes": _bullets(first_lines([*review.notes, *faults])),
+        "Notes": _bullets(first_lines(said_once([*review.notes, *faults]))),
     }
     body = [line for heading, lines in sections.items() if lines for line in ("", f"## {heading}", "", *lines)]
     return "\n".join([f"# {_escape(review.title)}", *body, ""])

@@ -350,7 +350,7 @@ def _split_exact_rows(pair: ReadPair, settings: MergeSettings) -> tuple[list[Par
             size, solution = row.size[:length], logic.solutions[row.position]
             is_harmless = solutions_at[size] <= {solution} or (size, solution, partial.efficiency(row)) in repeats
             (harmless if is_harmless else exact).append(row)
-        if harmless:
+        if harmless or not exact:  # a run with no rows may still tell of failures
             staying.append(replace(checked, logic=replace(logic, rows=tuple(harmless))))
         if exact:
             as_equality = replace(logic, header=replace(logic.header, kind=Kind.EQUALITY), rows=tuple(exact))

@@ -13,7 +13,7 @@ from tunemerge.logic.kernels import kernels_of
 from tunemerge.measurements import benchmark_files, benchmark_run
 from tunemerge.measurements.benchmark_files import read_table
 from tunemerge.measurements.benchmark_run import TimedKernels, read_run
-from tunemerge.merging.runs import FAILED, UNTIMED, Gap, notes_on_gaps
+from tunemerge.merging.runs import ABSENT_DATA, FAILED, FOREIGN_DATA, MADE_UP_DATA, UNTIMED, Gap, notes_on_gaps
 
 LINES = [(64, [100, 120.5, -1]), (128, [1.29292e06, 0, 900000])]
 
@@ -184,7 +184,7 @@ def test_a_table_as_a_spreadsheet_saves_it(tmp_path, separator, point, quote):
 def test_data_that_cannot_be_used_says_why(tmp_path):
     path = write_run(tmp_path, ("abc", LINES))
     write_group(tmp_path / "2_BenchmarkData", 0, list(map(toy_kernel, "xyz")), LINES)
-    assert read(path) == Gap.FOREIGN
+    assert read(path) == FOREIGN_DATA
     data_file(tmp_path, "yaml").unlink()
     assert read(path) == Gap("lacks its solutions file (.yaml)", str(data_file(tmp_path, "csv")))
 
@@ -224,11 +224,11 @@ def test_damaged_data_is_named_by_file_and_fault(tmp_path, suffix, damage, fault
     ],
 )
 def test_timings_that_are_all_equal_are_made_up(tmp_path, group, is_made_up):
-    assert (read(write_run(tmp_path, group)) == Gap.MADE_UP) == is_made_up
+    assert (read(write_run(tmp_path, group)) == MADE_UP_DATA) == is_made_up
 
 
 def test_many_gaps_make_one_note():
-    (note,) = notes_on_gaps((Gap.ABSENT, f"task{at}") for at in range(500))
+    (note,) = notes_on_gaps((ABSENT_DATA, f"task{at}") for at in range(500))
     assert note.startswith("Benchmark data is absent for 500 partials: task0, task1 and 498 more.")
 
 

@@ -191,7 +191,7 @@ def two_files(tmp_path):
 
 def test_the_files_of_one_run_are_taken_together_by_the_command_and_in_any_shares(two_files, cli):
     printed = cli("merge", two_files / "base", two_files / "night", two_files / "out")
-    assert printed.count("corrected by 0.9259, from 6 sizes") == 2
+    assert "corrected by 0.9259, from 6 sizes. Likewise for 1 more file" in printed
     assert {row.position for row in load(two_files / "out" / NAME).rows} == {0}
     for count in (1, 4):
         night_here(two_files, Shares(count), output=f"out{count}")

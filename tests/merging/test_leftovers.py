@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from helpers import LITE, toy
+from helpers import LITE, REAL, needs_real_data, put, toy, tuned
 from tunemerge.api import merge
 from tunemerge.logic.table import Table
 from tunemerge.merging.leftovers import notes_on_leftovers
@@ -65,3 +65,16 @@ def test_a_pin_that_the_base_has_dropped_is_noted(old, neighbour):
 )
 def test_a_pin_that_is_usual_is_not_noted(old, new, target):
     assert notes([old], [new], target=target) == []
+
+
+def test_merge_places_a_port_and_notes_its_old_count(cli, tmp_path):
+    put(tuned(64, header=replace(LITE, cu_count=80), **{GROUP: 80}), tmp_path / "base/aqua/gfx942_80cu/Equality/x.yaml")
+    put(tuned(64, header=LITE, **{GROUP: 80}), tmp_path / "port/x.yaml")
+    printed = cli("merge", tmp_path / "base", tmp_path / "port", tmp_path / "out", "--cu-count", 64)
+    assert "note: aqua/gfx942_64cu/Equality/x.yaml: is for 64 CUs" in printed and f"{GROUP}: 80 in 1 kernel" in printed
+
+
+@needs_real_data
+def test_merge_notes_the_real_stale_pin(cli, tmp_path):
+    case = REAL / "field-cases/stale-kernargs-version"
+    assert "an old KernArgsVersion" in cli("merge", case / "base", case / "inc", tmp_path / "out")

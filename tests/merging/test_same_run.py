@@ -106,6 +106,12 @@ def test_a_size_whose_kernels_all_fail_is_told_of(tmp_path, header, merged):
     assert (depths, told.count("failed validation on this size, and still ships") > 0) == ([NEW, OLD], True)
 
 
+def test_a_run_in_which_every_kernel_fails_on_every_size_is_told_of(tmp_path, header, merged):
+    prepare(tmp_path, header, BASE[:1], [(128, [-1, -1])])
+    depths, told = merged()
+    assert depths == [OLD] and "failed validation on this size, and still ships" in told
+
+
 def test_any_row_takes_the_size_of_a_kernel_that_failed(tmp_path):
     run = load(write_run(tmp_path, ("a", [(64, [-1]), (128, [50])])))
     merged = merge(toy([(64, "a", 120.0)]), run, toy([(64, "c", 90.0)]))

@@ -68,3 +68,9 @@ def test_a_usual_night_prints_no_note(tmp_path):
     assert "note:" not in night_here(tmp_path, **settings)
     put(tuned(128, header=replace(header, kind="GridBased")), tmp_path / "night/y.yaml")
     assert "note: Experimental/y.yaml: not in the library" in night_here(tmp_path, **settings)
+
+
+def test_a_night_that_skips_many_partials_says_their_fault_once_and_its_page_names_each(tmp_path, cause):
+    printed, reports = night_here(tmp_path, on_bad_input="skip"), tmp_path / "results/current/reports"
+    assert printed.count(cause) == (reports / "summary.md").read_text().count(cause) == 1
+    assert (reports / "report.html").read_text().count(cause) == 12
