@@ -42,6 +42,8 @@ from tunemerge.util.cache import Cache
 from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults
 
+_MOST_ROUNDS = 8
+
 
 class FileContext(Struct, frozen=True, kw_only=True):
     """What a night knows about one file, and other callers lack."""
@@ -62,7 +64,7 @@ class Context(Struct, frozen=True, kw_only=True):
     custom_kernels: CustomKernels = CustomKernels()
     files: Mapping[str, FileContext] = {}  # by path
     machines: Machines = Machines()
-    pooled: Pooled = {}
+    pooled: Sequence[Pooled] = ()  # what the machines' files give together: first with the base, then with each result
     cache: Cache | None = None
 
     @property
@@ -143,19 +145,20 @@ def merge_rivals(pairs: Sequence[Pair | ReadPair], context: Context, faults: Fau
             read = with_benchmark_data(read_pair(pair, own.held), own.data)
             read = without_unbuildable(with_bans(read, own.bans), context.surroundings, own.will_be_compiled)  # 11
             screened = in_one_unit(screen(read), context.settings)  # rules 1 and 5
-            files.append(_contest(pair.path, screened, own.past, context))
+            files.append(_contest(pair.path, screened, own.past, context, next(iter(context.pooled), {})))
     if faults is None:
         unread.raise_any()
     _guard(files, context)
-    _settle(files, context)
+    for pooled in context.pooled or [{}]:
+        _settle(files, context, pooled)
     return [_result(each, context) for each in files]
 
 
-def _contest(path: str, screened: Screened, past: Past | None, context: Context) -> _Contested:
+def _contest(path: str, screened: Screened, past: Past | None, context: Context, pooled: Pooled) -> _Contested:
     settings = context.settings
     recaller = Recaller(past, screened.base.header.size_length, context.cache)
     precedents = Precedents(past, screened, settings, recaller.faults)  # rule 12
-    calibrated = calibrate_partials(precedents.marked(screened), settings, context.pooled.get(path, {}), recaller)  # 9
+    calibrated = calibrate_partials(precedents.marked(screened), settings, pooled.get(path, {}), recaller)  # 9
     draft = Draft(path, screened.kernels, calibrated.partials, calibrated.evidence, settings)  # rules 2, 3 and 5
     return _Contested(screened, recaller, precedents, calibrated, draft)
 
@@ -167,16 +170,19 @@ def _guard(files: Sequence[_Contested], context: Context) -> None:
         guard(drafts, context.surroundings)  # rule 4
 
 
-def _settle(files: Sequence[_Contested], context: Context) -> None:
+def _once_more(file: _Contested, context: Context, pooled: Pooled) -> _Contested:
+    """A trial merge of the same partials into the file's present result."""
+    return _contest(file.draft.path, file.screened.over(file.draft.finish()[0]), None, context, pooled)
+
+
+def _settle(files: Sequence[_Contested], context: Context, pooled: Pooled) -> None:
     """Takes the rows that a second merge would take, so that merging twice is merging once.
 
     The estimates rest on the base's rows, and may not outlive those. A history remembers the decisions instead.
     """
     drafts = {each.draft.path: each.draft for each in files}
     while any(each.draft.rests_on_estimates and not each.recaller.past for each in files):
-        trials = [
-            _contest(each.draft.path, each.screened.over(each.draft.finish()[0]), None, context) for each in files
-        ]
+        trials = [_once_more(each, context, pooled) for each in files]
         if any(trial.draft.winners for trial in trials):
             _guard(trials, context)
         if not sum(drafts[trial.draft.path].clear(offer) for trial in trials for offer in trial.draft.winners):
@@ -188,7 +194,10 @@ def _result(file: _Contested, context: Context) -> Merged:
     screened, recaller, precedents, calibrated, draft = file
     table, decisions = draft.finish()
     taking_part = [partial for partial in calibrated.partials if not partial.held]
-    measured = {}
+    measured, overlap = {}, Overlap()
+    if draft.path in context.machines.paths:
+        latest = _once_more(file, context, {}) if context.pooled and not recaller.past else file
+        overlap = Overlap.of(latest.calibrated, context.settings)
     if recaller.past:
         from tunemerge.measurements.history_files import new_files  # PyArrow is slow to import
 
@@ -208,7 +217,7 @@ def _result(file: _Contested, context: Context) -> Merged:
         gaps=sorted((partial.gap, partial.source) for partial in taking_part if partial.gap),
         noise=replace(calibrated.noise, outdone=outdone_sources(decisions)),
         banned=screened.banned,
-        overlap=Overlap.of(calibrated, context.settings) if draft.path in context.machines.paths else Overlap(),
+        overlap=overlap,
         measured=measured,
         holds_on_history=sorted(recaller.holds_used),
     )
@@ -242,12 +251,19 @@ def merge_all(
     """Merges every group of rivals, and returns the results in order of path.
 
     `share_out` calls `merge_rivals` for the groups that it is given, in whatever processes and with whatever cache.
-    Where a machine reads high or low only over several files together, those are merged again with that correction.
+    Where a machine reads high or low only over several files together, those are merged again with that correction,
+    and then with the one that a second merge would find.
     """
     results = {each.path: each for each in share_out(groups, context)}
-    pooled = context.machines.factors({path: results[path].overlap for path in context.machines.paths & results.keys()})
-    if again := [group for group in groups if any(pair.path in pooled for pair in group)]:
-        results |= {each.path: each for each in share_out(again, replace(context, pooled=pooled))}
+    machines = context.machines
+    again = [group for group in groups if any(pair.path in machines.paths for pair in group)]
+    rounds: list[Pooled] = []
+    while len(rounds) < _MOST_ROUNDS:
+        pooled = machines.factors({path: results[path].overlap for path in machines.paths & results.keys()})
+        if pooled == (rounds[-1] if rounds else {}):
+            break
+        rounds.append(pooled)
+        results |= {each.path: each for each in share_out(again, replace(context, pooled=tuple(rounds)))}
     return [results[path] for path in sorted(results)]
 
 

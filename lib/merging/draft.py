@@ -81,10 +81,10 @@ class Draft:
 
     @property
     def rests_on_estimates(self) -> bool:
-        """Whether it changes its table, while an estimate may have kept a row out."""
+        """Whether an estimate may have kept a row out."""
         is_estimated = any(each.correction or self.evidence.margin for each in self._taking_part)
         has_circles = self.evidence.timed_sizes and any(each.reason == Reason.IN_A_CIRCLE for each in self.decisions)
-        return bool((is_estimated or has_circles) and self.winners)
+        return bool(is_estimated or has_circles)
 
     def decision_on(self, offer: Offer) -> Decision:
         return next(each for each in self._decided[offer.size] if each.offer is offer)

@@ -6,7 +6,8 @@ from statistics import geometric_mean
 
 import pytest
 
-from helpers import cube, table, toy
+import example_data as made
+from helpers import contents, cube, put, table, toy
 from tunemerge.api import Partial, prune
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.table import Table
@@ -96,3 +97,20 @@ def test_only_a_measurement_approves_and_merging_twice_is_merging_once(tmp_path,
         else:
             assert figure > old_figure
     assert table(merged_with(once, partials, history, tmp_path)) == table(once)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_merging_twice_is_merging_once_where_only_several_files_show_a_bias(tmp_path, cli, seed):
+    chance = random.Random(seed)
+    biases = chance.choices([1, 1.08, 0.9], k=chance.randint(1, 3))
+    for number, header in enumerate([made.header(), made.header(TransposeA=True), made.header(TransposeB=True)]):
+        true = {(side, label): side * chance.uniform(85, 100) for side in range(1, 9) for label in "abc"}
+        base = [(side, label, round(speed, 3)) for (side, label), speed in true.items() if label == "a"]
+        put(toy(base, header=header), tmp_path / f"base/{number}.yaml")
+        for node, bias in enumerate(biases):
+            tried = [(side, chance.choice("aabc")) for side in chance.sample(range(1, 9), 6)]
+            rows = [(*key, round(true[key] * bias * chance.gauss(1, 0.01), 3)) for key in tried]
+            put(toy(rows, header=header), tmp_path / f"night/{node}/3_LibraryLogic/{number}.yaml")
+    cli("merge", tmp_path / "base", tmp_path / "night", tmp_path / "once")
+    cli("merge", tmp_path / "once", tmp_path / "night", tmp_path / "twice")
+    assert contents(tmp_path / "twice") == contents(tmp_path / "once")

@@ -40,7 +40,7 @@ class _MergeInputs(Struct, frozen=True):
     partials: list[tuple[str, str, Header, SourceSettings]]  # the path and the digest come first
     context: FileContext
     needs_overlap: bool
-    pooled: Mapping[str, Factor]
+    pooled: list[Mapping[str, Factor]]
 
 
 class _MergeKey(Key, frozen=True):
@@ -170,7 +170,7 @@ def _inputs(pair: Pair, context: Context) -> _MergeInputs:
         partials=[(each.file.path, each.file.digest, each.file.header, each.settings) for each in pair.partials],
         context=context.files[pair.path],
         needs_overlap=pair.path in context.machines.paths,
-        pooled=context.pooled.get(pair.path, {}),
+        pooled=[each.get(pair.path, {}) for each in context.pooled],
     )
 
 
