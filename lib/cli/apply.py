@@ -28,6 +28,7 @@ from tunemerge.planning.record import PlanRecord
 from tunemerge.release import applied
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder
 from tunemerge.review.records import Review
+from tunemerge.review.verdict import Verdict
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuned import record
 from tunemerge.tuned.bans import ban_lines
@@ -105,11 +106,13 @@ class _ApplyCommand:
         )
         notes += self._unused_options(inputs, update)
         files.write_atomically(draft / RECORD, record.dumps(update.lines))
-        headline = self._write_reports(tables, finished, inputs, draft / REPORTS)
+        verdict, headline = self._write_reports(tables, finished, inputs, draft / REPORTS)
         manifest = AppliedFolder(
             format=applied.FORMAT,
             library=os.path.abspath(self.install.folder),
             target=self.target.name,
+            verdict=verdict.word,
+            totals=verdict.totals,
             copied=self._copied(),
             read_in=self._read_in(inputs, searches, lines),
             installed=digests,
@@ -216,7 +219,7 @@ class _ApplyCommand:
 
     def _write_reports(
         self, tables: Sequence[Applied], finished: Finished, inputs: ApplyInputs, folder: Path
-    ) -> list[str]:
+    ) -> tuple[Verdict, list[str]]:
         from tunemerge.report.write import write_reports  # pandas is slow to import, and bad input does without
 
         notes = [*self.notes, *(note for each in tables for note in each.notes)]

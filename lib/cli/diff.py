@@ -17,6 +17,8 @@ from tunemerge.logic import tree
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import Entry, FileChange, Outcome, Status, Swap
 from tunemerge.review.diff import compare
+from tunemerge.review.records import Review
+from tunemerge.review.verdict import verdict_on
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
@@ -95,8 +97,11 @@ def _diff_logic(args: Namespace) -> None:
     print(
         f"Differences in {counted(len(changes), 'file')}: {_spell(changes)}" if changes else "No difference in meaning"
     )
+    review = Review(title=f"Comparison of {args.new} with {args.old}", is_release=False, changes=changes)
     if args.report:
-        _write_report(args, trees[0], trees[1], changes)
+        _write_report(args, trees[0], trees[1], review)
+    else:
+        print(verdict_on(review))
 
 
 def _compare(versions: _Versions) -> FileChange:
@@ -138,26 +143,25 @@ def _print_some(items: Sequence[T], spell: Callable[[T], str], is_all: bool) -> 
         print(f"  and {more} more (--all lists them)")
 
 
-def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], changes: list[FileChange]) -> None:
+def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], review: Review) -> None:
     from tunemerge.compiler.build import Compiler
     from tunemerge.formats.calls import Workload, read_workload
     from tunemerge.report.write import write_reports
     from tunemerge.review.impact import assess_change
-    from tunemerge.review.records import Review
     from tunemerge.targets.custom_kernels import CustomKernels
     from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 
-    review = Review(title=f"Comparison of {args.new} with {args.old}", is_release=False, changes=changes)
     workload = read_workload(args.workload) if args.workload else Workload()
     custom_kernels, cache, faults = CustomKernels.find(args.custom_kernels, args.new), Cache.for_commands(), Faults()
     with faults.collect():
         compiler = Compiler.for_tree([*old, *new], cache, custom_kernels=custom_kernels)
         old, new = (compiler.choose(tree)[0] for tree in (old, new))
-        changed = {change.path for change in changes}
-        review.impacts, coverage = assess_change(compiler, old, new, changed, workload.calls)
+        ledgers = {change.path: change.entries for change in review.changes}
+        review.impacts, coverage = assess_change(compiler, old, new, ledgers, ledgers.__getitem__, workload.calls)
         review.coverage = coverage if workload.calls else None
     cache.trim(COMMAND_CACHE_BYTES)
     review.notes = [*workload.notes, *(f"No selection impact: {fault}" for fault in faults.messages)]
     tell("note", review.notes)
-    write_reports(review, Path(args.report))
+    verdict, _ = write_reports(review, Path(args.report))
+    print(verdict)
     print(f"Report: {Path(args.report, 'report.html')}")

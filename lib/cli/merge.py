@@ -19,13 +19,15 @@ from tunemerge.measurements.machines import Machines, Overlap
 from tunemerge.measurements.noise import Noise
 from tunemerge.merge import Context, Merged, merge_all, merge_rivals, notes_on_all
 from tunemerge.merging.contest import Decision
-from tunemerge.merging.ledger import WINNING, Outcome, Served
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Outcome, Served, Status
 from tunemerge.merging.neighbours import rival_groups
 from tunemerge.merging.pairing import Pair, pair, pair_with
 from tunemerge.merging.prune import prune
 from tunemerge.merging.runs import Gap
 from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
+from tunemerge.review.records import Review
+from tunemerge.review.verdict import Verdict, verdict_on
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
@@ -76,6 +78,7 @@ class _Totals(NamedTuple):
 class _FileOutcome(NamedTuple):
     path: str
     done: _Totals
+    verdict: Verdict
     lines: list[str]
     skipped: list[str]
     notes: list[str]
@@ -116,6 +119,7 @@ def run(args: Namespace) -> None:
         [*notes_on_all(results, settings), *(note for each in results for note in each.notes), *total.concerns()],
     )
     print(f"{counted(len(results), 'file')}: {total}")
+    print(Verdict.joined([verdict_on(Review(skipped=bad_input.messages)), *(result.verdict for result in results)]))
 
 
 def _find_pairs(
@@ -192,6 +196,9 @@ def _save(each: Pair, merged: Merged, output: Staging, verbosity: int) -> _FileO
         kernels_added=len(merged.logic.solutions) - before,
         kernels_removed=len(merged.logic.solutions) - len(logic.solutions),
     )
+    has_other_rows = logic.origin is None or len(logic.rows) != len(logic.origin.logic.rows)
+    is_changed = bool(written or done.kernels_added or done.kernels_removed or has_other_rows)
+    verdict = _verdict(each, merged, written, is_changed)
     lines = []
     if verbosity:
         lines.append(f"{each.path}: {done}" if each.base else f"{each.path} (new): {done}")
@@ -199,6 +206,7 @@ def _save(each: Pair, merged: Merged, output: Staging, verbosity: int) -> _FileO
     return _FileOutcome(
         each.path,
         done,
+        verdict,
         lines,
         merged.faults,
         merged.notes,
@@ -207,6 +215,21 @@ def _save(each: Pair, merged: Merged, output: Staging, verbosity: int) -> _FileO
         merged.noise,
         merged.overlap,
     )
+
+
+def _verdict(each: Pair, merged: Merged, written: list[Entry], is_changed: bool) -> Verdict:
+    """The verdict on one file, by its ledger alone."""
+    left_out = [decision.entry(with_ids=False) for decision in merged.decisions if decision.outcome not in WINNING]
+    change = FileChange(
+        path=each.path,
+        architecture=each.header.architecture,
+        kind=each.header.kind,
+        status=Status.CHANGED if is_changed else Status.UNCHANGED,
+        entries=written + left_out,
+        rows=(0, 0),
+        solutions=(0, 0),
+    )
+    return verdict_on(Review(is_release=False, changes=[change]))
 
 
 def _spell(decision: Decision) -> str:

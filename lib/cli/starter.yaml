@@ -45,7 +45,7 @@ keep_releases: 7
 
 # gates:                  # a failed gate publishes nothing, and leaves the report in results/rejected
 #   max_loss: 0.05        # the largest loss allowed on a size
-#   max_flagged: 0        # how many workload sizes may move to a doubtful kernel
+#   max_flagged: 0        # how many workload sizes may get a kernel that looks much slower
 #   max_undecided: 0      # how many rows the evidence may leave open
 #   max_unproven: 0       # how many sizes may change their kernel with no figures to compare; 0 with max_loss
 #   max_removed: 0        # how many rows an edit or a ban may remove; 0 with max_loss

@@ -11,11 +11,13 @@ _EMPTY_MAP = Raw(pack({}))
 
 
 class SizeMapping(Struct, frozen=True, rename="camel"):
-    """The launch settings that a solution's tile and workspace depend on."""
+    """The launch settings that a solution's tile, time and workspace depend on."""
 
     macro_tile: tuple[int, ...] = (1, 1, 1)
+    depth_u: int = 1
     global_split_u: int = 1
     stream_k: int = 0
+    tile_processing_strategy: str = ""  # in place of `stream_k`, since 2026
     stream_k_atomic: int = 0
     workspace_size_per_elem_c: int = 0
     workspace_size_per_elem_bias: int = 0

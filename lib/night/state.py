@@ -189,5 +189,6 @@ def digest_of(file: LogicFile | None) -> str | None:
 
 
 class GateResult(Struct):
-    failed_gates: list[str]
+    word: str  # the verdict
+    totals: dict[str, int]
     headline: list[str]  # for the terminal

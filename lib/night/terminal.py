@@ -1,7 +1,7 @@
 """What `tunemerge run` shows of a night: progress, the verdict, and where the full log is.
 
 Snakemake's messages come as events, and go to the log. So all that arrives on stderr was said by the Snakefile or a
-job, and is meant for the user.
+job, and is meant for the user. The verdict goes to stdout, and all else to stderr.
 """
 
 import os
@@ -112,9 +112,22 @@ class Terminal:
             status, lines = 128 + stop, ["Interrupted. Run again to go on from the last job that ended."]
         else:
             status, lines = 1, self._failure()
+        verdict = {line for line in self._headline() if not line.startswith("error: ")}
         for line in (*_shortened(lines, MAX_LINES - self._shown - 1), f"Log: {self._log_path}"):
-            self._show(line)
+            self._show(line, is_result=line in verdict)
         return status
+
+    @property
+    def _work(self) -> Path | None:
+        """The night's work folder, once a job has started."""
+        return next((Path(job.log).parents[1] for job in self._jobs.values() if job.log), None)
+
+    def _headline(self) -> list[str]:
+        """The verdict and its facts, if the night got that far."""
+        if self._work:
+            with suppress(OSError):
+                return packing.read(self._root / self._work / VERDICT, GateResult).headline
+        return []
 
     def _messages_of(self, job: Job) -> list[str]:
         """The lines of a job's log but the last, which only has its time. A job that is killed writes no log."""
@@ -125,12 +138,11 @@ class Terminal:
 
     def _success(self) -> list[str]:
         lines = [line for line in self._held if line not in self._said_of_failures]  # which --retries ran again
-        logs = {job.rule: job.log for job in self._jobs.values() if job.log}
-        if not logs or "publish" in logs:
+        rules, work = {job.rule for job in self._jobs.values()}, self._work
+        if not work or "publish" in rules:
             return lines if lines or self._shown else ["Nothing was left to do."]
-        work = Path(next(iter(logs.values()))).parents[1]
-        if "reports" in logs:
-            lines += packing.read(self._root / work / VERDICT, GateResult).headline
+        if "reports" in rules:
+            lines += self._headline()
             lines.append(f"Report: {self._directory / work / 'reports' / 'report.html'}")
         return [*lines, f"{counted(len(self._jobs), 'job')} wrote to {self._directory / work}. {_UNPUBLISHED}"]
 
@@ -150,11 +162,14 @@ class Terminal:
                 else:
                     self.hold([line])
 
-    def _show(self, line: str) -> None:
+    def _show(self, line: str, *, is_result: bool = False) -> None:
         self._shown += 1
         with suppress(OSError):  # as with `| head`
             if self._bar:
                 self._bar.print_above(line)
+            elif is_result:
+                sys.stdout.buffer.write(f"{line}\n".encode(sys.stdout.encoding, "backslashreplace"))
+                sys.stdout.flush()
             else:
                 print(line, file=self._screen, flush=True)
 

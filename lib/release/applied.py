@@ -30,6 +30,8 @@ class AppliedFolder(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: int
     library: str  # the install, as the user named it, so that a link such as /opt/rocm is followed anew
     target: str
+    verdict: str | None = None  # of the last `apply`: ready or check. An older folder has none
+    totals: dict[str, int] = {}
     copied: list[str] | None = None  # the architectures of a copy, or none for all. Any other folder has links
     read_in: dict[str, dict[str, str]] = {}  # by a result file's digest, the build for each of its architectures
     installed: Mapping[str, str | _Stamp]

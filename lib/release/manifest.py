@@ -17,6 +17,7 @@ CONTESTED = "reports/contested.json"  # by file, logic with the kernels that `re
 REPORTS = ("report.html", "summary.md", "sizes.csv", "files.csv", "selection.csv", "positions.csv")
 REVIEW_FILES = (*(f"reports/{name}" for name in REPORTS), CONTESTED, PATCH)
 FORMAT = 2
+STOPPED = "stopped"  # the verdict of a night that left only its reports
 
 
 class BaseCommit(Struct, frozen=True):
@@ -45,6 +46,8 @@ def commit_of(base: str) -> BaseCommit | None:
 class Manifest(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     release: str
+    verdict: str | None = None  # ready, check or stopped. An older release has none
+    totals: dict[str, int] = {}
     code: str
     versions: dict[str, str]
     settings: dict[str, Any]

@@ -20,6 +20,7 @@ from tunemerge.util.locking import locked
 PLAN = "plan.bin"  # the first file of a work folder to be written, and the last to go
 _WORK_NAME = re.compile(r"[0-9a-f]{16}|[0-9a-f]{8}-[0-9a-f]{6}")  # the second is how 0.1.0 named them
 _REJECTED_MARK = ".tunemerge-rejected"
+_REJECTED_FILES = (*release.REVIEW_FILES, release.MANIFEST)
 _SNAKEMAKE_PLACEHOLDER = re.compile(r"[{}]|<\w+>")
 
 
@@ -98,23 +99,23 @@ class OutputFolder:
         self._clear_rejected()
 
     def reject(self, work: Path) -> Path:
-        """Shows the reports and the patch of a night that a gate stopped. Returns the folder that has them."""
+        """Shows the reports, patch and manifest of a night that a gate stopped. Returns the folder that has them."""
         self._clear_rejected()
-        is_taken = any(os.path.lexists(self.rejected / name) for name in release.REVIEW_FILES)
+        is_taken = any(os.path.lexists(self.rejected / name) for name in _REJECTED_FILES)
         if is_taken or self.rejected.is_file():
             return work
         files.write_atomically(self.rejected / _REJECTED_MARK, b"")
-        for name in release.REVIEW_FILES:
+        for name in _REJECTED_FILES:
             (self.rejected / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(work / name, self.rejected / name)
         return self.rejected
 
     def _clear_rejected(self) -> None:
-        ours = [self.rejected / name for name in release.REVIEW_FILES]
-        of_format_1 = [path for path in ours if path != self.rejected / release.CONTESTED]  # which left no mark
-        if (self.rejected / _REJECTED_MARK).exists() or all(path.is_file() for path in of_format_1):
-            for path in (*ours, self.rejected / _REJECTED_MARK):
-                path.unlink(missing_ok=True)
+        is_marked = (self.rejected / _REJECTED_MARK).exists()
+        of_format_1 = [name for name in release.REVIEW_FILES if name != release.CONTESTED]  # which left no mark
+        if is_marked or all((self.rejected / name).is_file() for name in of_format_1):
+            for name in (*_REJECTED_FILES, _REJECTED_MARK) if is_marked else release.REVIEW_FILES:
+                (self.rejected / name).unlink(missing_ok=True)
             for folder in (self.rejected / "reports", self.rejected):
                 with suppress(OSError):
                     folder.rmdir()

@@ -3,16 +3,14 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tunemerge.gemm.kind import Kind
-from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size, spell_size
-from tunemerge.merging.ledger import WINNING, Entry, FileChange, Outcome
+from tunemerge.gemm.size import Size, spell_size
+from tunemerge.merging.ledger import Entry, FileChange, Outcome
 from tunemerge.report.cells import hold, is_brought_in, size_cells
-from tunemerge.review.records import Move, Review
+from tunemerge.review.records import CHANGING, Move, Review, size_of
 from tunemerge.util.wording import listed
 
-_CHANGING = (*WINNING, Outcome.DERIVED, Outcome.REMOVED)
 _ROWS_NAMED = 3
-_HOLD_REASON = "draws untuned sizes to a poor kernel"
+_HOLD_REASON = "its kernel looks much slower"
 
 
 class FlagCause(NamedTuple):
@@ -20,7 +18,7 @@ class FlagCause(NamedTuple):
 
     change: FileChange
     entries: list[Entry]  # several where a table's keys have no batch
-    flagged: list[tuple[str, Move]]  # each with its file; the workload's come first
+    flagged: list[Move]  # in the order of `Review.flagged`
 
     @property
     def subject(self) -> str:
@@ -37,7 +35,11 @@ class FlagCause(NamedTuple):
 
     @property
     def workload_sizes(self) -> int:
-        return sum(move.in_workload for _, move in self.flagged)
+        return sum(move.in_workload for move in self.flagged)
+
+    @property
+    def worst_flag(self) -> str:
+        return max(self.flagged, key=lambda move: move.estimated_slowdown).flag
 
     @property
     def holds(self) -> list[str]:
@@ -51,40 +53,37 @@ _Place = tuple[str, Size]  # a file, and the key of a row in it
 
 
 def flag_causes(review: Review) -> list[FlagCause]:
-    """The causes of flags. Those that reach the workload come first, and then those with the most sizes."""
-    flagged = [(impact.path, move) for impact in review.impacts for move in impact.moves if move.flag]
-    changes = {change.path: change for change in review.changes}
-    rows = _changed_rows(review, {key for _, move in flagged for key in (move.new_row, move.old_row)})
-    # Files that answer the same calls list the same moves, and only one of them has the row.
-    found = {move: place for path, move in flagged if (place := _own_place(path, move, rows))}
+    """The causes of flags, by the time that they are estimated to cost: first the workload, and then all sizes."""
+    flagged, changes = review.flagged, {change.path: change for change in review.changes}
+    rows = _changed_rows(review, {answer.row for move in flagged for answer in (move.new, move.old)})
     groups = defaultdict(list)
-    for path, move in flagged:
-        place = _own_place(path, move, rows) or found.get(move, (path, ()))
-        groups[_origin(place, rows)].append((path, move))
-    causes = [
-        FlagCause(changes[place[0]], rows.get(place, []), sorted(own, key=lambda each: not each[1].in_workload))
-        for place, own in groups.items()
-    ]
-    return sorted(causes, key=lambda cause: (-cause.workload_sizes, -len(cause.flagged)))
+    for move in flagged:
+        groups[_origin(_place(move, rows), rows)].append(move)
+    causes = [FlagCause(changes[place[0]], rows.get(place, []), own) for place, own in groups.items()]
+    return sorted(causes, key=_estimated_losses, reverse=True)
+
+
+def _estimated_losses(cause: FlagCause) -> tuple[float, float]:
+    in_workload = (move for move in cause.flagged if move.in_workload)
+    return sum(move.estimated_loss for move in in_workload), sum(move.estimated_loss for move in cause.flagged)
 
 
 def _changed_rows(review: Review, keys: set[Size]) -> dict[_Place, list[Entry]]:
     rows = defaultdict(list)
     beginnings = {key[:2] for key in keys}  # a quick first test, since a ledger can be long
     for change in review.changes:
-        if change.kind == Kind.EQUALITY:  # an Equality row serves no other size
-            continue
         for entry in change.entries:
-            if entry.size[:2] in beginnings and entry.outcome in _CHANGING:
-                size = entry.size if change.kind == Kind.RANGE else entry.size[:GEMM_SIZE_LENGTH]
+            if entry.size[:2] in beginnings and entry.outcome in CHANGING:
+                size = size_of(entry, change)
                 for key in keys.intersection((size, size[:2] + size[3:])):
                     rows[change.path, key].append(entry)
     return dict(rows)
 
 
-def _own_place(path: str, move: Move, rows: dict[_Place, list[Entry]]) -> _Place | None:
-    """The row that serves the size now, if that changed. Or else the one that served it, if that changed."""
-    return next(((path, key) for key in (move.new_row, move.old_row) if (path, key) in rows), None)
+def _place(move: Move, rows: dict[_Place, list[Entry]]) -> _Place:
+    """The row that serves the size now, if that changed. Or else the one that served it, or else the whole file."""
+    places = ((answer.path, answer.row) for answer in (move.new, move.old))
+    return next((place for place in places if place in rows), (move.path, ()))
 
 
 def _origin(place: _Place, rows: dict[_Place, list[Entry]]) -> _Place:

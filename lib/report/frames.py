@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import spell_size
 from tunemerge.merging.ledger import WINNING, FileChange, Outcome, Reason, Served, Status
 from tunemerge.report.cells import machines, size_cells
 from tunemerge.report.flags import FlagCause, flag_causes
-from tunemerge.review.records import Review
+from tunemerge.review.records import CHANGING, Review, size_of
+from tunemerge.review.verdict import Verdict, telling_header_changes, verdict_on
 from tunemerge.util.frozen import thaw
 
 Mask = NDArray[np.bool_]
@@ -75,9 +75,7 @@ class Frames:
         if fitted is None:
             return [""] * len(change.entries)
         statuses = dict.fromkeys(fitted.live, "live") | dict.fromkeys(fitted.held, "held")
-        length = 8 if change.kind == Kind.RANGE else 4
-        not_written = (Outcome.REJECTED, Outcome.UNDECIDED, Outcome.UNCHANGED)
-        return ["" if each.outcome in not_written else statuses.get(each.size[:length], "") for each in change.entries]
+        return [statuses.get(size_of(each, change), "") if each.outcome in CHANGING else "" for each in change.entries]
 
     def has(self, column: str, *values: str) -> Mask:
         return self.ledger[column].isin(values).to_numpy()
@@ -104,9 +102,9 @@ class Frames:
     def count(self, group: str) -> int:
         return int(self.groups[group].sum())
 
-    def sizes_among(self, rows: Mask) -> int:
-        """The number of sizes in these rows. A size can have several rows in its file."""
-        return len(self.ledger.loc[rows, ["file", *SIZE_COLUMNS]].drop_duplicates())
+    @cached_property
+    def verdict(self) -> Verdict:
+        return verdict_on(self.review)
 
     @cached_property
     def measured(self) -> pd.DataFrame:
@@ -124,14 +122,8 @@ class Frames:
 
     @cached_property
     def header_changes(self) -> dict[str, str]:
-        """The changes of each file's header, in words.
-
-        The minimum version is left out, since any merge may raise it.
-        """
-        by_file = {
-            change.path: {key: values for key, values in change.header_changes.items() if key != "version"}
-            for change in self.review.changes
-        }
+        """The changes of each file's header, in words."""
+        by_file = {change.path: telling_header_changes(change) for change in self.review.changes}
         return {
             path: ", ".join(f"{key} {thaw(old)} -> {thaw(new)}" for key, (old, new) in own.items())
             for path, own in by_file.items()
@@ -207,35 +199,31 @@ class Frames:
 
     @cached_property
     def moves(self) -> pd.DataFrame:
-        """The sizes that get another kernel: flagged ones first, and among those the workload's.
-
-        Files take turns, so that a short list shows each.
-        """
+        """The sizes that get another kernel: flagged ones first, and then the workload's."""
+        others = (move for impact in self.review.impacts for move in impact.moves if not move.estimates)
         rows = [
             (
-                impact.path,
+                move.path,
                 *move.size,
                 move.in_workload,
                 move.flag,
-                *map(spell_size, (move.old_row, move.new_row, move.old_tile, move.new_tile)),
+                *map(spell_size, (move.old.row, move.new.row, move.old.tile, move.new.tile)),
+                round(move.estimated_slowdown, 2) if move.new.path else np.nan,
+                *move.kernels,
             )
-            for impact in self.review.impacts
-            for move in impact.moves
+            for move in (*self.review.flagged, *sorted(others, key=lambda move: not move.in_workload))
         ]
-        columns = ["file", *SIZE_COLUMNS, "in_workload", "flag", "old_row", "new_row", "old_tile", "new_tile"]
-        moves = pd.DataFrame(rows, columns=columns)
-        urgency = 2 * (moves["flag"] != "") + moves["in_workload"].astype(int)
-        turn = moves.groupby([moves["file"], urgency]).cumcount()
-        return moves.iloc[np.lexsort((turn, -urgency))].reset_index(drop=True)
+        details = "in_workload flag old_row new_row old_tile new_tile estimated_slowdown old_kernel new_kernel"
+        return pd.DataFrame(rows, columns=["file", *SIZE_COLUMNS, *details.split()])
 
     @cached_property
     def impacts(self) -> pd.DataFrame:
         rows = []
         for each in self.review.impacts:
-            flagged = sum(bool(move.flag) for move in each.moves)
+            flagged = sum(bool(move.estimates) for move in each.moves)
             in_workload = sum(move.in_workload for move in each.moves)
             rows.append(
-                (each.path, each.sizes, len(each.moves), flagged, each.workload_sizes, in_workload, each.unknown)
+                (each.paths[0], each.sizes, each.sizes_moved, flagged, each.workload_sizes, in_workload, each.unknown)
             )
         counts = ["sizes_tried", "sizes_moved", "sizes_flagged", "workload_sizes", "workload_sizes_moved"]
         return pd.DataFrame(rows, columns=["file", *counts, "not_known"])

@@ -14,10 +14,11 @@ from tunemerge.merging.ledger import WINNING, Outcome
 from tunemerge.report import cells
 from tunemerge.report.cells import as_setting
 from tunemerge.report.coverage_change import coverage_calls, coverage_totals
+from tunemerge.report.facts import facts, whole_file_changes
 from tunemerge.report.frames import Frames, with_size
 from tunemerge.report.ledger_data import MOST_DETAILED_ROWS, holds_for_losses, ledger_data
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
-from tunemerge.report.verdict import facts, ledger_link, verdict, whole_file_changes
+from tunemerge.review.verdict import ledger_link
 from tunemerge.util.wording import counted
 
 _MOST_LINES = 200
@@ -88,7 +89,7 @@ def page(frames: Frames) -> str:
     to_hold = frames.losses if past_the_gate.empty else past_the_gate
     return _template().render(
         review=review,
-        verdict=verdict(frames),
+        verdict=frames.verdict,
         facts=facts(frames),
         whole_file_changes=whole_file_changes(frames),
         most_lines=_MOST_LINES,

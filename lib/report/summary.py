@@ -8,9 +8,9 @@ import pandas as pd
 from tunemerge.merging.ledger import Outcome
 from tunemerge.report.cells import cell, title
 from tunemerge.report.coverage_change import coverage_totals
+from tunemerge.report.facts import facts, first_lines, ranked
 from tunemerge.report.frames import Frames, with_size
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
-from tunemerge.report.verdict import facts, first_lines, ranked, verdict
 from tunemerge.util.wording import counted
 
 HEADLINE_LINES = 15
@@ -33,7 +33,7 @@ def headline(frames: Frames) -> list[str]:
     if len(lines) >= HEADLINE_LINES:
         kept = sorted(sorted(range(len(lines)), key=lambda at: lines[at].rank)[: HEADLINE_LINES - 2])
         texts = [*(texts[at] for at in kept), f"report.html has {counted(len(lines) - len(kept), 'more line')}."]
-    return [" ".join(text.splitlines()) for text in (str(verdict(frames)), *texts)]
+    return [" ".join(text.splitlines()) for text in (str(frames.verdict), *texts)]
 
 
 def _escape(text: str) -> str:
@@ -71,9 +71,10 @@ def _remedies(frames: Frames) -> list[str]:
 
 def _flags(frames: Frames) -> list[str]:
     rows = [
-        (cause.change.path, cause.subject, len(cause.flagged), cause.workload_sizes) for cause in frames.flag_causes
+        (cause.change.path, cause.subject, len(cause.flagged), cause.workload_sizes, cause.worst_flag)
+        for cause in frames.flag_causes
     ]
-    columns = ["file", "cause", "sizes_flagged", "of_the_workload"]
+    columns = ["file", "cause", "sizes_flagged", "of_the_workload", "the_worst"]
     return _table(pd.DataFrame(rows, columns=columns), columns)
 
 
@@ -88,7 +89,7 @@ def summary(frames: Frames) -> str:
     sections = {
         "Skipped": _bullets(first_lines(review.skipped)),
         "Verdict": [
-            f"**{_escape(str(verdict(frames)))}**",
+            f"**{_escape(str(frames.verdict))}**",
             "",
             *_bullets([*first_lines(review.failed_gates), *(line.text for line in facts(frames))]),
         ],

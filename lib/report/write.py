@@ -9,12 +9,13 @@ from tunemerge.report.frames import LEDGER_COLUMNS, Frames
 from tunemerge.report.page import page
 from tunemerge.report.summary import headline, summary
 from tunemerge.review.records import Review
+from tunemerge.review.verdict import Verdict
 from tunemerge.util import files
 from tunemerge.util.wording import as_cell
 
 
-def write_reports(review: Review, folder: Path) -> list[str]:
-    """Returns the headline."""
+def write_reports(review: Review, folder: Path) -> tuple[Verdict, list[str]]:
+    """Returns the verdict, and the headline that starts with it."""
     frames = Frames(review)
     ledger = frames.ledger[LEDGER_COLUMNS]
     tables = {"sizes": ledger, "files": frames.files, "positions": frames.positions, "selection": frames.moves}
@@ -22,7 +23,7 @@ def write_reports(review: Review, folder: Path) -> list[str]:
         files.write_atomically(folder / f"{name}.csv", _csv(frame))
     files.write_atomically(folder / "summary.md", summary(frames).encode())
     files.write_atomically(folder / "report.html", page(frames).encode())
-    return headline(frames)
+    return frames.verdict, headline(frames)
 
 
 def _csv(frame: pd.DataFrame) -> bytes:

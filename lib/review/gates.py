@@ -73,11 +73,11 @@ def _too_much_loss(review: Review, max_loss: float) -> str | None:
 
 
 def _too_many_flags(review: Review, max_flagged: int) -> str | None:
-    flagged = [(each.path, move) for each in review.impacts for move in each.moves if move.flag and move.in_workload]
+    flagged = [move for move in review.flagged if move.in_workload]
     if len(flagged) <= max_flagged:
         return None
-    first = "; ".join(f"{path} {list(move.size)} moves to {move.flag}" for path, move in flagged[:_GATE_EXAMPLES])
+    first = "; ".join(f"{move.path} {list(move.size)}: {move.flag}" for move in flagged[:_GATE_EXAMPLES])
     return (
         f"gates.max_flagged: {counted(len(flagged), 'workload size')} flagged, of {max_flagged} allowed ({first}). "
-        "Tune those sizes, hold back the new rows with `hold`, or raise the gate."
+        f"{_RETUNE}, hold back the new rows with `hold`, or raise the gate."
     )

@@ -1,22 +1,36 @@
-"""What a change to a tree does to the sizes that nobody tuned, and to a workload's coverage."""
+"""What a change to a tree does to the sizes that nobody compared, and to a workload's coverage."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
-from itertools import product
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial
+from itertools import compress, product
+
+import numpy as np
+from msgspec.structs import replace
 
 from tunemerge.compiler.build import Compiler
 from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.problem import problem_key
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
 from tunemerge.gemm.workload import WorkloadCall
+from tunemerge.library.record import SizeMapping
+from tunemerge.logic.headers import subject_of
+from tunemerge.logic.kernels import Kernel, kernels_of
+from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
+from tunemerge.merging.guard import probes
+from tunemerge.merging.ledger import Entry, Proof
 from tunemerge.merging.neighbours import may_answer_for
+from tunemerge.merging.open_rows import listing_of
 from tunemerge.review.coverage_change import CoverageChange
-from tunemerge.review.records import Impact, Move
+from tunemerge.review.records import Answer, Impact, Move, may_change_its_kernel
 from tunemerge.runtime.calls import ordinary_call
-from tunemerge.runtime.coverage import tile_finder
 from tunemerge.runtime.coverage_records import GpuCoverage
-from tunemerge.runtime.in_memory import selector_of_tree
-from tunemerge.runtime.select import Choice
+from tunemerge.runtime.in_memory import place_of, selector_of_tree
+from tunemerge.runtime.predicates import Sizes
+from tunemerge.runtime.select import Choice, Choices
+from tunemerge.runtime.time_model import MUCH_SLOWER, STREAM_K, estimated_time, usual_cu_count
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import InputError
 
@@ -26,15 +40,18 @@ SWEEP: list[Size] = [
     *((m, n, 1, k) for m, n, k in product((100, 1001, 5000), repeat=3)),
     *((m, n, 64, k) for m, n, k in product((32, 128, 512), repeat=3)),
 ]
-_FAR = 8  # times larger or smaller than the size, in M, N or K
-_FARTHER = 2  # times as far as the row before
-_SMALLER_TILE = 4  # times less area
+_Trees = Sequence[Sequence[LogicFile]]  # before and after
 
 
-class _ImpactKey(Key, frozen=True):
-    path: str
-    trees: list[list[str]]  # the digests of the files that may answer, before and after
-    workload: Sequence[WorkloadCall]
+class _Question(Key, frozen=True):
+    """What to ask the runtime about the changed files of one problem on one sort of hardware."""
+
+    paths: list[str]
+    trees: list[list[tuple[str, str]]]  # the paths and digests of the files that may answer, before and after
+    workload: list[Size]
+    sampled: list[Size]  # the workload's sizes and the standard ones
+    uncompared: list[Size]  # the ledger's other sizes whose kernels may change, with no measurement of the two
+    compared: list[Size]  # the sampled sizes that have such a measurement
     target: str
     custom_kernels: str
 
@@ -44,79 +61,148 @@ def assess_change(
     old: Sequence[LogicFile],
     new: Sequence[LogicFile],
     changed: Collection[str],
+    ledger_of: Callable[[str], Sequence[Entry]],
     calls: Mapping[WorkloadCall, int],
     *,
-    share_of_gpus: slice = slice(None),
+    share: slice = slice(None),
     may_not_compile: bool = False,
 ) -> tuple[list[Impact], list[GpuCoverage]]:
-    """The impact of each changed file that can change a choice, and the coverage of the calls on each GPU.
+    """The impact on each problem that has changed files, and the coverage of the calls on each GPU.
 
     `old` and `new` are the files that each version builds. With `may_not_compile`, as for the logic of an installed
     release, a file that does not compile is no fault, and its impact is unknown.
     """
-    impacts = []
+    by_subject = defaultdict(list)
     for _, file in sorted({file.path: file for file in (*old, *new) if file.path in changed}.items()):
-        if file.header.kind == Kind.FREE_SIZE or file.header.size_length < GEMM_SIZE_LENGTH:
-            continue
+        if file.header.kind != Kind.FREE_SIZE and file.header.size_length >= GEMM_SIZE_LENGTH:
+            by_subject[subject_of(file.header)].append(file)
+    impacts = []
+    for files in list(by_subject.values())[share]:
+        near = [[each for each in tree if may_answer_for(each.header, files[0].header)] for tree in (old, new)]
         try:
-            impacts.append(_cached_impact(file, (old, new), compiler, list(calls)))
+            question = _question(files, near, ledger_of, calls, compiler)
+            impacts.append(compiler.cache.memo(question, Impact, partial(_impact, question, files, near, compiler)))
         except InputError:
             if not may_not_compile:
                 raise
-            impacts.append(Impact(file.path, 0, 0, [], f"its logic is beyond {compiler.target_name}"))
+            impacts.append(Impact([file.path for file in files], unknown=f"its logic is beyond {compiler.target_name}"))
     if not calls:
         return impacts, []
     coverage = CoverageChange(compiler, old, new, calls)
-    return impacts, coverage.on(coverage.gpus[share_of_gpus])
+    return impacts, coverage.on(coverage.gpus[share])
 
 
-def _cached_impact(
-    file: LogicFile, trees: Sequence[Sequence[LogicFile]], compiler: Compiler, workload: Sequence[WorkloadCall]
-) -> Impact:
-    near = [[each for each in tree if may_answer_for(each.header, file.header)] for tree in trees]
-    digests = [[each.digest for each in tree] for tree in near]
-    key = _ImpactKey(file.path, digests, workload, compiler.target_name, compiler.custom_kernels.digest)
-    return compiler.cache.memo(key, Impact, partial(_impact, file, near, compiler, workload))
+def _question(
+    files: Sequence[LogicFile],
+    trees: _Trees,
+    ledger_of: Callable[[str], Sequence[Entry]],
+    calls: Collection[WorkloadCall],
+    compiler: Compiler,
+) -> _Question:
+    call = ordinary_call(files[0].header, compiler.target)
+    workload = dict.fromkeys(each.size for each in calls if each.is_for(call))
+    sampled = workload | dict.fromkeys(SWEEP)
+    compared: set[Size] = set()
+    uncompared: set[Size] = set()
+    has_captured = False
+    for file in files:
+        length, entries = file.header.size_length, ledger_of(file.path)
+        has_captured = has_captured or any(entry.captured for entry in entries)
+        for entry in filter(may_change_its_kernel, entries):
+            is_measured = entry.proof == Proof.SAME_RUN or entry.gain_percent
+            (compared if is_measured else uncompared).add(probes(entry.size[:length])[0])
+    if has_captured:  # the ledger only counts the tuned sizes that a forced row takes, so all are tried
+        subject = subject_of(files[0].header)
+        for logic in (each.load() for each in trees[0] if subject_of(each.header) == subject):
+            sampled |= {probes(row.size[: logic.header.size_length])[0]: None for row in logic.rows}
+    return _Question(
+        paths=[file.path for file in files],
+        trees=[[(each.path, each.digest) for each in tree] for tree in trees],
+        workload=list(workload),
+        sampled=list(sampled),
+        uncompared=sorted(uncompared - compared - sampled.keys()),
+        compared=sorted(compared.intersection(sampled)),
+        target=compiler.target_name,
+        custom_kernels=compiler.custom_kernels.digest,
+    )
 
 
-def _impact(
-    file: LogicFile, trees: Sequence[Sequence[LogicFile]], compiler: Compiler, workload: Sequence[WorkloadCall]
-) -> Impact:
-    old, new = (selector_of_tree(compiler, tree) for tree in trees)
-    call = ordinary_call(file.header, compiler.target)
-    own = dict.fromkeys(each.size for each in workload if each.is_for(call))
-    sizes = list(own | dict.fromkeys(SWEEP))
-    tile_of = tile_finder()
+class _Version:
+    """What one version of a tree gives each size. A ledger can be long, so each solution is read only once."""
+
+    def __init__(self, tree: Sequence[LogicFile], choices: Choices, sizes: Sizes, cu_count: int) -> None:
+        self._tree, self._choices = tree, choices
+        _, firsts, self._numbers = np.unique(choices.indices, return_index=True, return_inverse=True)
+        distinct = [choices[at] for at in firsts]
+        self._mappings = list(map(_mapping_of, distinct))
+        self.names = np.array([choice.name for choice in distinct], object)[self._numbers]
+        shapes = np.array([(*each.macro_tile[:2], each.depth_u, _split_of(each)) for each in self._mappings])
+        own = shapes[self._numbers]
+        times = estimated_time(sizes, own[:, :2], own[:, 2], own[:, 3], cu_count)
+        self.times = np.where(choices.indices < 0, math.inf, times)
+
+    def answer(self, at: int) -> Answer:
+        if (choice := self._choices[at]).index is None:
+            return Answer()
+        return Answer(self.place(at)[0].path, choice.row, self._mappings[self._numbers[at]].macro_tile[:2])
+
+    def place(self, at: int) -> tuple[LogicFile, int]:
+        """The file of a size's kernel, and the kernel's position there."""
+        number, position = place_of(self._choices.indices.item(at))
+        return self._tree[number], position
+
+
+def _mapping_of(choice: Choice) -> SizeMapping:
+    return (
+        choice.library.record(choice.index).mapping() if choice.library and choice.index is not None else SizeMapping()
+    )
+
+
+def _split_of(mapping: SizeMapping) -> int:
+    is_stream_k = mapping.stream_k or mapping.tile_processing_strategy == "StreamK"
+    return STREAM_K if is_stream_k else mapping.global_split_u or 1
+
+
+def _impact(question: _Question, files: Sequence[LogicFile], trees: _Trees, compiler: Compiler) -> Impact:
+    header, sizes, sampled = files[0].header, question.sampled + question.uncompared, len(question.sampled)
+    call, array = ordinary_call(header, compiler.target), np.array(sizes, np.int64)
+    before, after = (selector_of_tree(compiler, tree).choices(call, array) for tree in trees)
+    cu_count = call.cu_count or usual_cu_count(call.architecture, call.is_apu)
+    old, new = _Version(trees[0], before, array, cu_count), _Version(trees[1], after, array, cu_count)
+    is_known = before.are_known() & after.are_known()
+    is_moved = is_known & (old.names != new.names)
+    is_flagged = is_moved & (new.times >= MUCH_SLOWER * old.times)
+    compared, workload = set(question.compared), set(question.workload)
+    is_flagged[:sampled] &= [size not in compared for size in question.sampled]
+    kernels_in = cache(lambda file: kernels_of(file.load()))
+    problem = problem_key(header.problem, header.dialect)
     moves = []
-    unknown = ""
-    for size, before, after in zip(sizes, old.select(call, sizes), new.select(call, sizes), strict=True):
-        unknown = unknown or before.unknown or after.unknown
-        if before.name != after.name and not (before.unknown or after.unknown):
-            old_tile, new_tile = tile_of(before), tile_of(after)
-            flag = _flag(size, before, after, old_tile, new_tile)
-            moves.append(Move(size, size in own, flag, before.row, after.row, old_tile, new_tile))
-    return Impact(file.path, len(sizes), len(own), moves, unknown)
-
-
-def _remoteness(size: Size, choice: Choice) -> float:
-    """How many times larger or smaller than the size the chosen row is, in the worst of M, N and K."""
-    if choice.table == Kind.RANGE:
-        return 1
-    pairs = zip((size[0], size[1], size[3]), (choice.row[0], choice.row[1], choice.row[-1]), strict=True)
-    return max(max(pair) / max(min(pair), 1) for pair in pairs)
-
-
-def _flag(size: Size, before: Choice, after: Choice, old_tile: Size, new_tile: Size) -> str:
-    if after.index is None:
-        return "no kernel any more"
-    remoteness = _remoteness(size, after)
-    if before.index is None or remoteness == 1:  # the size had no kernel, or has a row of its own
-        return ""
-    # Only the part of a tile that the size fills counts, so a thin size may take a thin tile.
-    old_area, new_area = (min(size[0], tile[0]) * min(size[1], tile[1]) for tile in (old_tile, new_tile))
-    flags = []
-    if remoteness >= max(_FAR, _FARTHER * _remoteness(size, before)):
-        flags.append("a row far from it in shape")
-    if 0 < new_area * _SMALLER_TILE <= old_area:
-        flags.append("a much smaller tile")
-    return " and ".join(flags)
+    to_time: dict[str, list[Kernel]] = defaultdict(list)
+    for at in np.flatnonzero(is_flagged | (is_moved & (np.arange(len(sizes)) < sampled))).tolist():
+        was, now = old.answer(at), new.answer(at)
+        path = next((each.path for each in (now, was) if each.path in question.paths), question.paths[0])
+        move = Move(path, sizes[at], sizes[at] in workload, was, now)
+        if is_flagged[at]:
+            move = replace(move, estimates=(old.times.item(at), new.times.item(at)))
+            places = [old.place(at), new.place(at)] if now.path else []
+            # A run is for one problem, so it cannot time the kernel of another that also accepts the call.
+            if places and all(problem_key(file.header.problem, header.dialect) == problem for file, _ in places):
+                pair = [kernels_in(file)[position] for file, position in places]
+                to_time[path] += pair
+                move = replace(move, kernels=(pair[0].id, pair[1].id))
+        moves.append(move)
+    unknown = np.flatnonzero(~is_known)[:1]
+    return Impact(
+        paths=question.paths,
+        sizes=len(sizes),
+        sizes_moved=int(is_moved.sum()),
+        workload_sizes=len(workload),
+        moves=moves,
+        unmoved=list(compress(sizes, (is_known & ~is_moved).tolist())),
+        contested={
+            file.path: dumps(listing_of(file.header, to_time[file.path]), file.path).decode()
+            for file in files
+            if file.path in to_time
+        },
+        unknown="".join(before[at].unknown or after[at].unknown for at in unknown),
+    )

@@ -1,38 +1,82 @@
 """Everything that a report tells, as plain records."""
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tunemerge.checks.findings import Finding
-from tunemerge.gemm.size import Size
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
 from tunemerge.measurements.noise import Noise
-from tunemerge.merging.ledger import Entry, FileChange, Fitted, Outcome, Remark, Served
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Remark, Served
 from tunemerge.runtime.coverage_records import GpuCoverage
 from tunemerge.util.wording import counted, listed
 
+CHANGING = (*WINNING, Outcome.DERIVED, Outcome.REMOVED)  # the outcomes that change a table
 _CALLS_NAMED = 5
+
+
+def size_of(entry: Entry, change: FileChange) -> Size:
+    """A row's size without leading dimensions."""
+    return entry.size if change.kind == Kind.RANGE else entry.size[:GEMM_SIZE_LENGTH]
+
+
+def may_change_its_kernel(entry: Entry) -> bool:
+    """Whether a row gives its size another kernel, as far as the ledger knows."""
+    if entry.outcome not in CHANGING or (entry.served == Served.NO and entry.outcome in WINNING):
+        return False
+    return entry.proof != Proof.SAME_KERNEL and not (entry.old_kernel and entry.old_kernel == entry.new_kernel)
+
+
+class Answer(Struct, frozen=True, array_like=True):
+    """The row from which a size gets its kernel. It is empty where the runtime finds none."""
+
+    path: str = ""
+    row: Size = ()  # its key
+    tile: Size = ()
 
 
 class Move(Struct, frozen=True, array_like=True):
     """A size for which the runtime now picks another kernel."""
 
+    path: str  # of the changed file that it is listed under
     size: Size
     in_workload: bool
-    flag: str  # what looks wrong about it, if anything
-    old_row: Size
-    new_row: Size
-    old_tile: Size
-    new_tile: Size
+    old: Answer
+    new: Answer
+    # Only a flagged size has these:
+    estimates: tuple[float, float] | None = None  # of the old and the new time; infinite with no kernel
+    kernels: tuple[str, str] = ("", "")  # their ids, where one run can time both
+
+    @property
+    def estimated_slowdown(self) -> float:
+        return self.estimates[1] / self.estimates[0] if self.estimates else math.nan
+
+    @property
+    def estimated_loss(self) -> float:
+        """The time that one call loses, in the unit of the time model."""
+        return self.estimates[1] - self.estimates[0] if self.estimates else 0
+
+    @property
+    def flag(self) -> str:
+        if not self.estimates:
+            return ""
+        return f"an estimated {self.estimated_slowdown:.1f} times as slow" if self.new.path else "no kernel any more"
 
 
 class Impact(Struct, frozen=True):
-    path: str
-    sizes: int  # that were tried
-    workload_sizes: int
-    moves: list[Move]
-    unknown: str  # why some sizes could not be followed
+    """What the changed files of one problem, on one sort of hardware, do to the sizes that were tried."""
+
+    paths: list[str]
+    sizes: int = 0
+    sizes_moved: int = 0
+    workload_sizes: int = 0
+    moves: list[Move] = []  # without those of the ledger's own sizes, unless they are flagged
+    unmoved: list[Size] = []
+    contested: dict[str, str] = {}  # by path, logic with the kernels of its flagged sizes
+    unknown: str = ""  # why some sizes could not be followed
 
 
 class Successor(Struct, frozen=True, array_like=True):
@@ -104,3 +148,9 @@ class Review(Struct, kw_only=True):
     base_commit: str = ""
     failed_gates: list[str] = []
     max_loss: float | None = None  # the fraction that its gate allows
+
+    @property
+    def flagged(self) -> list[Move]:
+        """The workload's come first, and then those that are estimated to lose the most time."""
+        moves = (move for impact in self.impacts for move in impact.moves if move.estimates)
+        return sorted(moves, key=lambda move: (not move.in_workload, -move.estimated_loss))

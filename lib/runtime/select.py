@@ -74,6 +74,15 @@ class Choices:
     def __iter__(self) -> Iterator[Choice]:
         return map(self.__getitem__, range(len(self._indices)))
 
+    @property
+    def indices(self) -> Rows:
+        """Each size's index, or a negative number where it has none."""
+        return self._indices
+
+    def are_known(self) -> Mask:
+        """Whether each size's search could be followed to its end."""
+        return np.array([not ending.unknown for ending in self._endings])[self._ending_numbers]
+
     def take_single(self, positions: Rows, library: Library, index: int) -> None:
         self._indices[positions] = index
         self._end(positions, _Ending(library, NodeType.SINGLE))

@@ -142,9 +142,9 @@ def test_every_bad_partial_is_named_in_one_run_and_can_be_skipped(cli, example):
     printed = cli("merge", example / "base", example / "night", example / "base", status=1)
     assert all(str(path) in printed for path in bad)
     assert contents(example / "base") == before
+    cli("merge", example / "base", example / "night", example / "base", "--on-bad-input", "skip")
     assert (
-        cli("merge", example / "base", example / "night", example / "base", "--on-bad-input", "skip").count("skipped:")
-        == 3
+        cli.err.count("skipped:") == 3 and "Check before signing off. Faults in inputs that were skipped: 3" in cli.out
     )
     assert contents(example / "base") != before
 

@@ -129,7 +129,7 @@ def test_an_edit_cannot_bring_a_banned_kernel(folder, release):
 def test_an_edit_that_replaces_a_banned_kernel_is_no_loss(folder, release, cli):
     printed = night_here(folder, partials=[EDIT], ban=[{"where": GOOD, "reason": "r"}])
     assert rows(release / "logic" / NAME) == {64: 32, 512: 32, 1024: 16}
-    assert "sizes that a ban moves to another row: 1" in printed and "slower" not in printed
+    assert "sizes that a ban moves to another row: 1" in printed and ", 0 slower" in printed
     assert "for 0 rows" in cli("retune", release, folder / "retune")
 
 

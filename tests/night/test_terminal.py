@@ -62,6 +62,15 @@ def test_a_preview_and_a_night_show_the_verdict_and_log_the_rest(site):
     assert "localrule publish:" in run_night(site, "--full-log", "--forcerun", "publish", partials=sources)
 
 
+@pytest.mark.parametrize(("gates", "opening"), [({}, "Check before signing off."), ({"max_loss": 0}, "Stopped: ")])
+def test_the_verdict_goes_to_standard_output_and_errors_do_not(site, gates, opening):
+    put(tuned(64, speed=10.0, DepthU=32), site / "night" / NAME)
+    (site / "tunemerge.yaml").write_text(f"base: base\npartials: [night]\nmerge: {{policy: forced}}\ngates: {gates}\n")
+    run = subprocess.run([sys.executable, "-m", "tunemerge", "run", "-c1"], cwd=site, capture_output=True, text=True)
+    assert run.stdout.startswith(opening) and opening not in run.stderr
+    assert "error" not in run.stdout and ("error: gates.max_loss" in run.stderr) == bool(gates)
+
+
 def test_a_failed_gate(site):
     put(tuned(64, speed=10.0, DepthU=32), site / "night" / NAME)
     printed = run_night(site, status=1, merge={"policy": "forced"}, gates={"max_loss": 0})

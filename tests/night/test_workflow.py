@@ -190,7 +190,7 @@ def test_tiny_new_sizes_that_capture_large_ones_are_flagged(tmp_path):
     printed = run_night(tmp_path, status=1, workload="calls.log", gates={"max_flagged": 0})
     assert "1 added, 0 replaced" in printed
     assert "1 workload size flagged" in printed
-    assert "[4000, 8000, 1, 8000] moves to a row far from it in shape and a much smaller tile" in printed
+    assert "[4000, 8000, 1, 8000]: an estimated 2." in printed
     assert "Flagged choices" in (tmp_path / "results/rejected/reports/summary.md").read_text()
 
 

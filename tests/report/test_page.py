@@ -52,7 +52,7 @@ def test_a_night_with_nothing_in_it_has_a_working_page(tmp_path, open_report):
     write_reports(Review(), tmp_path)
     page = open_report(tmp_path)
     assert_is_in_order(page)
-    assert (page.inner_text(".sentence"), found(page, "8x8")) == ("No logic changed.", [])
+    assert (page.inner_text(".sentence"), found(page, "8x8")) == ("Ready. No logic changed.", [])
 
 
 def test_names_stay_text(tmp_path, open_report):
@@ -145,7 +145,7 @@ def test_a_hold_from_the_page_makes_the_flag_go(tmp_path, open_report):
 
     night_here(tmp_path, **setting)
     page = open_report(release / "reports")
-    assert page.inner_text(".sentence") == "No size got slower, and nothing is flagged."
+    assert page.inner_text(".sentence").startswith("Ready. ")
     assert list(ledger_of(release)["outcome"]).count("added") == 1
     page.click("#rejected tr:has-text('held back') a")
     assert sizes(page) == ["4x8192x3x8192"] * 2

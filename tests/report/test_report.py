@@ -16,7 +16,7 @@ from tunemerge.report.remedies import totals
 from tunemerge.report.summary import headline
 from tunemerge.report.write import write_reports
 from tunemerge.review.diff import installed_swap
-from tunemerge.review.records import Impact, Move, Review
+from tunemerge.review.records import Answer, Impact, Move, Review
 
 NEW = {"cause": Reason.NEW_SIZE, "served": "yes"}
 
@@ -26,14 +26,14 @@ def test_unmeasured_and_derived_rows_never_count_as_gains(tmp_path):
         *(entry(1, "replaced", 10, 40), entry(2, "replaced", 10, 10 / 4 * 1.21), entry(3, "replaced", 0, 90)),
         *(entry(4, "derived", 1, 90), entry(5, "rejected", 1, 90), entry(6, "replaced", float("inf"), 90)),
     ]
-    lines = write_reports(Review(changes=[change(entries)]), tmp_path)
+    _, lines = write_reports(Review(changes=[change(entries)]), tmp_path)
     assert "Sizes that got slower: 1" in lines[0]
     assert "2 rows measured against another kernel: +10.00% (geometric mean)" in "\n".join(lines)
 
 
 def test_two_rows_of_one_size_are_two_rows_and_one_size():
     lines = headline(Frames(Review(changes=[change([entry(1, "replaced", 10, 9), entry(1, "replaced", 20, 9)])])))
-    assert lines[0].endswith("Sizes that got slower: 1.") and lines[1].startswith("Rows: 0 added, 2 replaced")
+    assert "Sizes that got slower: 1." in lines[0] and lines[1].startswith("Rows: 0 added, 2 replaced")
 
 
 def test_sources_are_compared_where_they_share_a_size(tmp_path):
@@ -91,9 +91,12 @@ def test_every_reason_has_its_total_and_something_to_do(is_release):
     assert any("--force_merge" in remedy for remedy in remedies) != is_release
 
 
-def flagged(path, *rows):
+def flagged(path, *rows, estimates=(1, 2), in_workload=False):
     """Each of `rows` is the key of an old and of a new row."""
-    return Impact(path, 9, 0, [Move(cube(9000 + at), False, "bad", *own, (), ()) for at, own in enumerate(rows)], "")
+    answers = [[Answer(path if key else "", key) for key in pair] for pair in rows]
+    return Impact(
+        [path], moves=[Move(path, cube(90 + at), in_workload, *own, estimates) for at, own in enumerate(answers)]
+    )
 
 
 def causes_of(changes, impacts):
@@ -107,18 +110,27 @@ def test_flags_go_to_the_row_that_causes_them():
     changes = [
         change(rows, "f8.yaml", "Euclidean"),
         change([entry((4, 8, 32, 16), "derived", source="f8.yaml")], "b8.yaml", "Euclidean"),
-        change([entry((4, 8, 1, 16), **NEW)], "exact.yaml"),
     ]
     impacts = [
-        flagged("f8.yaml", (old, tiny), (gone, old), (gone, ()), (old, (2, 2, 2))),
+        flagged("f8.yaml", (old, tiny), (old, tiny), (gone, old), (gone, ()), (old, (2, 2, 2))),
         flagged("b8.yaml", (old, tiny)),
-        flagged("exact.yaml", (old, tiny)),
     ]
     assert causes_of(changes, impacts) == [
         ("f8.yaml", "added row 4x8x32x16", 3, 1),
         ("f8.yaml", "removed row 7x7x1x7", 2, 0),
         ("f8.yaml", "several changes together", 1, 1),
     ]
+
+
+def test_causes_rank_by_the_workloads_estimated_loss_and_then_by_that_of_all_sizes():
+    move = ((1, 1, 1), (8, 8, 8))
+    impacts = [
+        flagged("many", *[move] * 5, estimates=(1, 9)),
+        flagged("costly", move, estimates=(100, 150)),
+        flagged("used", move, in_workload=True),
+    ]
+    changes = [change([entry(8, **NEW)], impact.paths[0], "Euclidean") for impact in impacts]
+    assert [cause[0] for cause in causes_of(changes, impacts)] == ["used", "costly", "many"]
 
 
 @pytest.mark.parametrize("path", ["a/b.yaml", 'odd [1]*/"é": #?.yaml'])

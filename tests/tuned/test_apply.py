@@ -41,6 +41,16 @@ def test_the_installed_figures_are_the_bases(site, header, layout):
     site.cli("check", site.output)
 
 
+@pytest.mark.parametrize(("figure", "verdict", "opening"), [(60.0, "ready", "Ready."), (40.0, "check", "Check before")])
+def test_the_verdict_is_printed_and_kept_with_its_totals(site, figure, verdict, opening):
+    site.install(logic(LITE, (64, {}, 50.0), (1024, DEEP, 50.0)))
+    site.apply(logic(LITE, (64, DEEP, figure), (256, DEEP, 9.0)), options=["--force-merge", "true"])
+    assert opening in site.cli.out and "1 not compared" in site.cli.out
+    manifest = AppliedFolder.load(site.output)
+    assert manifest.verdict == verdict
+    assert {"sizes_slower": figure < 50, "sizes_not_compared": 1, "rows_added": 1}.items() <= manifest.totals.items()
+
+
 @pytest.mark.parametrize("header", [LITE, CLASSIC], ids=["one table", "the row moves to Equality"])
 def test_a_source_that_reads_high_is_corrected_and_reported(site, header):
     sides = range(64, 64 * 7, 64)

@@ -35,16 +35,23 @@ class Assessed(Struct):
 def assess_share(night: Night, build: Build, number: int) -> Assessed:
     changed = {item.path for item in build.shares[number].items if item.is_changed}
     compiler, is_fitted = build.compiler, bool(night.config.compile.fit)
-    if not compiler or not (changed or night.config.workload) or build.remarks.blocking(night):
+    changed_anywhere = {item.path: item for item in build.items if item.is_changed}
+    if not compiler or not (changed_anywhere or night.config.workload) or build.remarks.blocking(night):
         return Assessed()
     from tunemerge.review.impact import assess_change  # NumPy is slow to import
 
     workload, notes = _read_workload(night)
     assessed = Assessed(notes=notes)
     old, new = _trees(night, build, compiler)
-    share = slice(number, None, len(build.shares))
     assessed.impacts, assessed.coverage = assess_change(
-        compiler, old, new, changed, workload.calls, share_of_gpus=share, may_not_compile=is_fitted
+        compiler,
+        old,
+        new,
+        changed_anywhere,
+        lambda path: changed_anywhere[path].entries,
+        workload.calls,
+        share=slice(number, None, len(build.shares)),
+        may_not_compile=is_fitted,
     )
     if changed:
         items = [item for item in build.items if item.path in changed]
@@ -53,7 +60,9 @@ def assess_share(night: Night, build: Build, number: int) -> Assessed:
         changed_files = [file for file in new if file.path in changed]
         assessed.renames = list(_renames(build, compiler, old))
         assessed.missing_kernels = list(_missing_kernels(build, compiler, old, changed_files))
-    say(*(f"{each.path}: {len(each.moves)} of {each.sizes} sizes get another kernel." for each in assessed.impacts))
+    say(
+        *(f"{each.paths[0]}: {each.sizes_moved} of {each.sizes} sizes get another kernel." for each in assessed.impacts)
+    )
     return assessed
 
 

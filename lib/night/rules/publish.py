@@ -14,6 +14,7 @@ from tunemerge.release import manifest as release
 from tunemerge.util.cache import code_digest, versions
 from tunemerge.util.digests import File
 from tunemerge.util.errors import InputError
+from tunemerge.util.files import file_digest
 
 _MIN_CACHE_BYTES = 1 << 30
 
@@ -29,7 +30,9 @@ class ReleasePart(NamedTuple):
 def publish(night: Night, verdict: GateResult, parts: Sequence[ReleasePart]) -> None:
     output = night.output
     night.cache.trim(max(_MIN_CACHE_BYTES, 2 * night.input_bytes))
-    if verdict.failed_gates:
+    if verdict.word == release.STOPPED:
+        reviewed = {name: file_digest(night.folder / name) for name in release.REVIEW_FILES}
+        _manifest(night, verdict, night.folder, reviewed).save(night.folder)
         say(*verdict.headline, f"Report: {output.reject(night.folder) / 'reports' / 'report.html'}")
         raise InputError()  # the headline has said what is wrong
     draft = night.folder / "release"
@@ -38,7 +41,7 @@ def publish(night: Night, verdict: GateResult, parts: Sequence[ReleasePart]) -> 
     for place, folder, listing in parts:
         own = take_over(folder, listing, draft / place)
         digests |= {os.path.join(place, name): digest for name, digest in own.items()}
-    _manifest(night, draft, digests).save(draft)
+    _manifest(night, verdict, draft, digests).save(draft)
     remember(night)  # before `current` moves, since a night that is up to date is not run again
     notes = output.publish(draft, night.digest)
     notes += output.expire(night.digest, night.config.keep_releases, night.input_places())
@@ -47,7 +50,7 @@ def publish(night: Night, verdict: GateResult, parts: Sequence[ReleasePart]) -> 
     say(f"Release: {output.current} -> releases/{night.digest}")
 
 
-def _manifest(night: Night, draft: Path, outputs: Mapping[str, str]) -> release.Manifest:
+def _manifest(night: Night, verdict: GateResult, draft: Path, outputs: Mapping[str, str]) -> release.Manifest:
     def listed(group: Sequence[File]) -> dict[str, str]:
         return {file.path: file.digest for file in group}
 
@@ -59,6 +62,8 @@ def _manifest(night: Night, draft: Path, outputs: Mapping[str, str]) -> release.
         inputs["custom_kernels"] = {"*.s": night.custom_kernels.digest}
     return release.Manifest(
         release=night.digest,
+        verdict=verdict.word,
+        totals=verdict.totals,
         code=code_digest(),
         versions=versions(),
         settings=portable_settings(night.config),

@@ -61,7 +61,7 @@ def report(
             (finding for each in descriptions for finding in each.findings),
             key=lambda each: (each.path, each.code, each.message),
         ),
-        impacts=sorted((impact for each in assessments for impact in each.impacts), key=lambda impact: impact.path),
+        impacts=sorted((impact for each in assessments for impact in each.impacts), key=lambda impact: impact.paths),
         coverage=[gpu for each in assessments for gpu in each.coverage] if night.config.workload else None,
         noise=Noise.joined([item.noise for item in build.items]),
         max_loss=night.config.gates.max_loss,
@@ -72,7 +72,10 @@ def report(
     stranding = filter(None, (aftermaths[path].failure() for path in sorted(aftermaths)))
     review.failed_gates = [*remarks.open_conflicts, *stranding, *failed_gates(review, night.config.gates)]
     review.title = f"{'Rejected release' if review.failed_gates else 'Release'} {night.digest}, on {_base_name(night)}"
-    headline = write_reports(review, night.folder / "reports")
+    verdict, headline = write_reports(review, night.folder / "reports")
+    of_flags = {path: text for impact in review.impacts for path, text in impact.contested.items()}
+    for item in build.items:
+        item.add_contested(of_flags.get(item.path, ""))
     contested = {item.path: item.contested for item in build.items if item.contested}
     files.write_atomically(night.folder / release.CONTESTED, msgspec.json.encode(contested) + b"\n")
     patches = {path: location for each in descriptions for path, location in each.patches.items()}
@@ -82,7 +85,7 @@ def report(
             with open(patches[path], "rb") as patch:
                 shutil.copyfileobj(patch, joined)
     say(*headline)
-    return GateResult(review.failed_gates, headline)
+    return GateResult(verdict.word, verdict.totals, headline)
 
 
 def _notes_on_unused_holds(night: Night, items: Sequence[Item]) -> Iterator[str]:

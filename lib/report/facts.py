@@ -1,14 +1,13 @@
-"""The verdict and the facts below it. The terminal, summary.md and the page all say these."""
+"""The facts below the verdict. The terminal, summary.md and the page all say these."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from tunemerge.gemm.kind import TABLELESS_KINDS
-from tunemerge.merging.ledger import Entry, FileChange, Outcome, Reason, Status
+from tunemerge.merging.ledger import Entry, Outcome, Reason, Status
 from tunemerge.report.cells import percent
 from tunemerge.report.coverage_change import coverage_sentence
 from tunemerge.report.frames import Frames, geometric_mean
-from tunemerge.report.remedies import filled_remedy, group_name, totals
+from tunemerge.report.remedies import filled_remedy, totals
 from tunemerge.util.wording import counted, first_few, listed
 
 _LINES_OF_A_KIND = 10
@@ -20,67 +19,6 @@ class Statement(NamedTuple):
     text: str
     link: str = ""  # the place in the page that says more
     rank: float = 0  # where there is no room for all lines, the highest ranks go first
-
-
-class Verdict(NamedTuple):
-    level: Literal["good", "check", "stop"]
-    sentence: str
-    concerns: list[Statement]
-
-    def __str__(self) -> str:
-        found = "; ".join(concern.text for concern in self.concerns)
-        return f"{self.sentence} {found}." if found else self.sentence
-
-
-def ledger_link(group: str) -> str:
-    return f"ledger?show={group}"
-
-
-def verdict(frames: Frames) -> Verdict:
-    concerns = [Statement(f"{what}: {count:,}", link) for what, count, link in _concerns(frames) if count]
-    concerns[:1] = [first._replace(text=first.text.capitalize()) for first in concerns[:1]]
-    if frames.review.failed_gates:
-        return Verdict("stop", "Not published: a gate failed.", concerns)
-    if concerns:
-        return Verdict("check", "Check before signing off.", concerns)
-    if all(change.status == Status.UNCHANGED for change in frames.review.changes):
-        return Verdict("good", "No logic changed.", [])
-    return Verdict("good", "No size got slower, and nothing is flagged.", [])
-
-
-def _concerns(frames: Frames) -> list[tuple[str, int, str]]:
-    review, groups, changes = frames.review, frames.groups, frames.review.changes
-
-    def rows(cause: Reason) -> tuple[int, str]:
-        return int(frames.has("cause", cause).sum()), ledger_link(group_name(Outcome.REJECTED, cause))
-
-    def sizes(group: str) -> int:
-        return frames.sizes_among(groups[group])
-
-    return [
-        ("faults in inputs that were skipped", len(review.skipped), "skipped"),
-        ("sizes that got slower", sizes("slower"), "losses"),
-        ("undecided rows", frames.count("undecided"), "undecided"),
-        ("unproven rows", frames.count("unproven"), "unproven"),
-        ("rows whose kernels cannot run them", *rows(Reason.CANNOT_RUN)),
-        ("new rows that the runtime does not pick", frames.count("not-picked"), "not-picked"),
-        ("sizes that wait for a rebuild", 0 if review.is_release else sizes("waiting"), "waiting"),
-        ("new rows whose effect is not known", frames.count("not-known"), "not-known"),
-        ("sizes that are gone", sizes("removed"), "removed"),
-        ("sizes that a ban moves to another row", sizes("moved-by-ban"), ledger_link("moved-by-ban")),
-        ("files that lose a banned kernel", len({path for ban in review.bans for path in ban.files}), "kernels"),
-        ("files that are gone", sum(change.status == Status.REMOVED for change in changes), "whole-files"),
-        ("files with another header", len(frames.header_changes), "whole-files"),
-        ("files with no table that lose kernels", sum(map(_shortens_a_list, changes)), "kernels"),
-        ("conflicts that were settled for one side", len(review.settled_conflicts), "whole-files"),
-        ("held rows that still ship", *rows(Reason.HELD_IN_BASE)),
-        ("untuned sizes that are flagged", sum(len(cause.flagged) for cause in frames.flag_causes), "flags"),
-        ("faults that break a build", sum(finding.breaks_build for finding in review.findings), "findings"),
-    ]
-
-
-def _shortens_a_list(change: FileChange) -> bool:
-    return change.kind in TABLELESS_KINDS and change.status != Status.REMOVED and bool(change.kernels_removed)
 
 
 def whole_file_changes(frames: Frames) -> list[str]:
@@ -183,6 +121,7 @@ def _selection(frames: Frames) -> Iterator[Statement]:
         text += f", among them {sums['workload_sizes_moved']:,} of the workload's {sums['workload_sizes']:,}"
     if causes := frames.flag_causes:
         text += f". Flagged: {counted(sums['sizes_flagged'], 'size')}, with {counted(len(causes), 'cause')}"
+        text += f" (the worst: {max(frames.review.flagged, key=lambda move: move.estimated_slowdown).flag})"
     yield Statement(f"{text}.", "flags" if causes else "selection")
 
 
