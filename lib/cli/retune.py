@@ -9,18 +9,29 @@ from tunemerge.cli.staging import Output
 from tunemerge.logic import tree
 from tunemerge.merging.ledger import Outcome
 from tunemerge.merging.runs import RETUNE_SUFFIX
-from tunemerge.planning.retune import LedgerRow, read_contested, read_ledger, retune_configs
+from tunemerge.planning.retune import (
+    LedgerRow,
+    read_contested,
+    read_flagged,
+    read_global_parameters,
+    read_ledger,
+    retune_configs,
+)
 from tunemerge.release.manifest import CONTESTED
 from tunemerge.util.errors import Faults
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
 
 
 def run(args: Namespace) -> None:
+    preferred = read_global_parameters(args.global_parameters) if args.global_parameters else {}
     rows = read_ledger(args.ledger or os.path.join(args.release, "reports", "sizes.csv"))
     contested = read_contested(Path(args.release, CONTESTED))
     logic_folder = os.path.join(args.release, "logic")
     has_logic = os.path.isdir(logic_folder)  # a night that a gate stopped leaves only its reports
-    if args.slower or args.unproven or args.outcome:
+    has_chosen = args.slower or args.unproven or args.flagged or args.outcome
+    flagged = _flagged(args.release) if args.flagged or not (has_chosen or args.ledger) else []
+    if has_chosen:
         rows = _chosen(rows, args.outcome, slower=args.slower, unproven=args.unproven)
     elif not args.ledger:
         has_old_kernels = bool(contested or args.base)
@@ -28,20 +39,32 @@ def run(args: Namespace) -> None:
             tell("note", [f"Derived rows are left out, since {args.release} has no logic with their kernels."])
         outcomes: list[str] = [Outcome.DERIVED, Outcome.UNDECIDED] if has_logic else [Outcome.UNDECIDED]
         rows = _chosen(rows, outcomes, slower=True, unproven=has_old_kernels)
-    faults = Faults()
+    what = counted(len(rows), "row") + (f" and {counted(len(flagged), 'flagged size')}" if flagged else "")
+    rows += flagged
+    faults, overruled = Faults(), set()
     logic = tree.list_yaml(logic_folder) if has_logic else {}
     merged = tree.scan_files({row.file: logic[row.file] for row in rows if row.file in logic}, faults)
     others = [file for folder in args.base for file in tree.scan(folder, faults)]
     with Output(args.output) as output:
-        for path, config in retune_configs(rows, merged, contested, others, faults):
+        for path, config, keys in retune_configs(rows, merged, contested, others, preferred, faults):
+            overruled.update(keys)
             output.draft().write(f"{os.path.splitext(path)[0]}{RETUNE_SUFFIX}.yaml", config.encode())
         faults.raise_any()
         output.commit(overwrite=args.overwrite)
-    print(
-        f"{counted(len({row.file for row in rows}), 'config')} for {counted(len(rows), 'row')} written to {args.output}"
+    tell(
+        "note", Unused.RUN_NEEDS_OTHER.notes({f"{key} of {args.global_parameters}": True for key in sorted(overruled)})
     )
+    print(f"{counted(len({row.file for row in rows}), 'config')} for {what} written to {args.output}")
     if rows:
         print("Run each into a folder of its own name: `Tensile x_retune.yaml x_retune`. Then merge those folders.")
+
+
+def _flagged(release: str) -> list[LedgerRow]:
+    flagged = read_flagged(Path(release, "reports", "selection.csv"))
+    if lacking := sum(not row.kernels for row in flagged):
+        what = f"Left out: {counted(lacking, 'flagged size')}, for which {release} keeps no two kernels to compare."
+        tell("note", [f"{what} selection.csv lists them. Tune them anew."])
+    return [row for row in flagged if row.kernels]
 
 
 def _chosen(rows: list[LedgerRow], outcomes: list[str], *, slower: bool, unproven: bool) -> list[LedgerRow]:

@@ -1,7 +1,7 @@
 """Turning rows of a ledger into configs that run the old and the new kernel side by side."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,13 +16,15 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.kernels import Kernel, kernels_of
-from tunemerge.logic.model import Header, Logic
+from tunemerge.logic.model import DEFAULT_METRIC, Header, Logic
 from tunemerge.logic.text.read import loads
+from tunemerge.logic.text.yaml_text import parse_file_text
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.ledger import WINNING
 from tunemerge.planning.extract import TIMING, Benchmark, tuning_config
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.frozen import EMPTY
 
 _COLUMNS = ("file", "outcome", "delta_percent", "old_kernel", "new_kernel")
 _SCALARS = {"AssertAlphaValue": "DataInitTypeAlpha", "AssertBetaValue": "DataInitTypeBeta"}
@@ -32,7 +34,7 @@ _SCALAR_CODES = {"0": 0, "1": 1}  # `DataInitName` in Tensile/ClientWriter.py
 class LedgerRow(NamedTuple):
     size: Size
     file: str
-    outcome: str
+    outcome: str  # empty for a flagged size, which need be no row
     is_slower: bool
     is_unproven: bool
     kernels: tuple[str, ...]  # old, then new
@@ -52,6 +54,31 @@ def read_ledger(path: str | Path) -> list[LedgerRow]:
         is_unproven = is_written and has_rival and len(ids) > 1 and not delta
         rows.append(LedgerRow(size, file, outcome, is_written and _is_negative(delta), is_unproven, ids))
     return rows
+
+
+def read_flagged(path: Path) -> list[LedgerRow]:
+    """Reads the flagged sizes of a release's selection.csv. One has no kernels where no run can time the two."""
+    if not path.exists():
+        return []
+    has_kernels = has_column(path, "old_kernel")  # an older release keeps none
+    rows = read_table(path, ("file", "flag", *(("old_kernel", "new_kernel") if has_kernels else ())))
+    return [
+        LedgerRow(size, file.removeprefix("'"), "", False, False, tuple(filter(None, kernels)))
+        for size, (file, flag, *kernels) in rows
+        if flag
+    ]
+
+
+def read_global_parameters(path: str) -> Mapping[str, Any]:
+    """Reads the `GlobalParameters` of a tuning config. Nothing else in it counts."""
+    config = parse_file_text(files.read_text(path), path)
+    parameters = config.get("GlobalParameters") if isinstance(config, Mapping) else None
+    if not isinstance(parameters, Mapping):
+        raise InputError(
+            f"{path}: has no settings under `GlobalParameters:`. Give a tuning config, "
+            "or a file with that line and an indented `Name: value` for each setting below it."
+        )
+    return parameters
 
 
 def read_contested(path: Path) -> dict[str, str]:
@@ -75,9 +102,13 @@ def retune_configs(
     merged: Sequence[LogicFile],
     contested: Mapping[str, str],
     others: Sequence[LogicFile],
+    preferred: Mapping[str, Any],
     faults: Faults,
-) -> Iterator[tuple[str, str]]:
-    """The path and a config for each file of the ledger. Kernels are looked for in the order of the arguments."""
+) -> Iterator[tuple[str, str, list[str]]]:
+    """For each file of the ledger: its path, a config, and the `preferred` global parameters that this overrules.
+
+    Kernels are looked for in the order of the arguments.
+    """
     by_path = {file.path: file for file in merged}
     by_file = defaultdict(list)
     for row in rows:
@@ -89,13 +120,16 @@ def retune_configs(
             if not own:
                 raise InputError(
                     f"The ledger names {path}, which the release's logic lacks. Give the ledger's release. "
-                    "A rejected night keeps only the kernels of its undecided, unproven and slower rows."
+                    "A rejected night keeps only the kernels of its undecided, unproven, slower and flagged sizes."
                 )
             sizes: dict[str, dict[Size, None]] = defaultdict(dict)
             for size, kernel in _kernels_to_time(own_rows, kept):
                 sizes[kernel][size] = None
             found = _find_kernels(set(sizes), path, own, others)
-            yield path, timed_config([Benchmark(*found[kernel], list(sizes[kernel])) for kernel in sizes])
+            benchmarks = [Benchmark(*found[kernel], list(sizes[kernel])) for kernel in sizes]
+            needed = _needed_settings(benchmarks, preferred)
+            overruled = [key for key, value in preferred.items() if needed.get(key, value) != value]
+            yield path, timed_config(benchmarks, preferred), overruled
 
 
 def _kernels_to_time(rows: Sequence[LedgerRow], contested: Logic | None) -> Iterator[tuple[Size, str]]:
@@ -109,9 +143,10 @@ def _kernels_to_time(rows: Sequence[LedgerRow], contested: Logic | None) -> Iter
         yield from (pair for pair in pairs if pair[0] in sizes)
 
 
-def timed_config(benchmarks: Sequence[Benchmark]) -> str:
+def timed_config(benchmarks: Sequence[Benchmark], preferred: Mapping[str, Any] = EMPTY) -> str:
     """A config for a run that needs no attention, and whose timings can decide between stored kernels."""
-    return tuning_config(list(map(_accepted, benchmarks)), settings=_settings(benchmarks))
+    settings = {**TIMING, **preferred, **_needed_settings(benchmarks, preferred)}
+    return tuning_config(list(map(_accepted, benchmarks)), settings=settings)
 
 
 def _accepted(benchmark: Benchmark) -> Benchmark:
@@ -126,18 +161,20 @@ def _accepted(benchmark: Benchmark) -> Benchmark:
     return Benchmark(replace(logic, solutions=(edit_solution(solution, {"NoReject": True}),), rows=()), 0, sizes)
 
 
-def _settings(benchmarks: Sequence[Benchmark]) -> dict[str, Any]:
-    """The global parameters of a timed run.
+def _needed_settings(benchmarks: Sequence[Benchmark], preferred: Collection[str]) -> dict[str, Any]:
+    """The global parameters without which a timed run settles nothing.
 
     The call must be one that narrow kernels take too. A kernel that fails must not keep logic from being written.
     """
     header = benchmarks[0].logic.header
-    settings: dict[str, Any] = {**TIMING, "ExitOnFails": 0}
+    settings: dict[str, Any] = {"ExitOnFails": 0}
     if header.dialect == "tensilelite":
         # Or it gives a size to its last group, and asks the terminal what to do where it cannot read the clock.
         settings["UseEffLike"] = False
     if header.metric == "CUEfficiency":
         settings["PerformanceMetric"] = header.metric
+    elif "PerformanceMetric" in preferred:  # the figures must be in the file's unit
+        settings["PerformanceMetric"] = DEFAULT_METRIC
     for logic, position, _ in benchmarks:
         for key, *values in sorted(Kernel(logic.solutions[position], header).needs.conditions):
             if key == "AssertCEqualsD":

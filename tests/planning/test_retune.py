@@ -1,5 +1,8 @@
 """The loop: a night leaves rows open, `retune` writes their run, and its results settle them the next night."""
 
+import shutil
+from contextlib import nullcontext
+
 import pytest
 import yaml
 from benchmark_runs import run_config
@@ -7,7 +10,7 @@ from by_depth import logic_by_params
 from msgspec.structs import replace
 
 import example_data as made
-from helpers import CLASSIC, LITE, cube, ledger_of, night_here, put
+from helpers import CLASSIC, LITE, ROOT, cube, ledger_of, night_here, put
 from tunemerge.api import InputError, load
 
 OLD, NEW, THIRD = 64, 32, 128  # the kernels' DepthU
@@ -112,6 +115,72 @@ def test_a_night_that_a_gate_stopped_is_retuned_from_its_reports(loop, winner):
     assert "`rejected`" in (rejected / "reports/summary.md").read_text().replace("\\", "")
     loop.retune(favouring(winner), rejected)
     assert loop.next_night() == {cube(256): winner}
+
+
+def flagged_night(loop, header, **settings):
+    """A new row takes large sizes from a large tile to a tiny one."""
+    loop.header, loop.source, loop.settings = header, "night", settings
+    large, tiny = made.kernel(header, (8, 4), DepthU=OLD), made.kernel(header, (1, 1), DepthU=NEW)
+    put(made.logic(header, [large], [(cube(1024), 0, 2000.0)]), loop.folder / "base" / FILE)
+    put(made.logic(header, [tiny], [((4096, 8192, 1, 16), 0, 500.0)]), loop.folder / "night" / FILE)
+    (loop.folder / "sizes.csv").write_text("m,n,k\n4000,8000,8000\n")
+    loop.settings["workload"] = "sizes.csv"
+    loop.night()
+
+
+def timed_sizes(config):
+    """By the kernel's depth."""
+    sizes = {}
+    for group in config["BenchmarkProblems"][0][1:]:
+        (depth,) = next(each["DepthU"] for each in group["ForkParameters"] if "DepthU" in each)
+        sizes[depth] = {tuple(each["Exact"]) for each in group["BenchmarkFinalParameters"][0]["ProblemSizes"]}
+    return sizes
+
+
+@pytest.mark.parametrize("header", [CLASSIC, replace(LITE, kind="GridBased")], ids=["tensile", "tensilelite"])
+@pytest.mark.parametrize("release", ["current", "rejected"])
+def test_a_flagged_size_is_timed_with_both_kernels_and_the_results_clear_its_flag(loop, header, release):
+    with pytest.raises(InputError) if release == "rejected" else nullcontext():
+        flagged_night(loop, header, gates={"max_flagged": 0 if release == "rejected" else 1})
+    sizes = timed_sizes(loop.retune(favouring(OLD), loop.folder / "results" / release))
+    assert sizes[OLD] == sizes[NEW] and (4000, 8000, 1, 8000) in sizes[OLD]
+    assert f"0 rows and {len(sizes[OLD])} flagged sizes" in loop.cli.out
+    loop.night(partials=["night", "retune/**/3_LibraryLogic"], gates={"max_flagged": 0})
+
+
+def test_flagged_sizes_are_one_choice_among_others(loop):
+    flagged_night(loop, CLASSIC)
+    assert "flagged" in loop.cli("retune", loop.release, loop.folder / "a", "--flagged")
+    assert "0 configs" in loop.cli("retune", loop.release, loop.folder / "b", "--slower")
+
+
+def test_the_flags_of_a_release_that_kept_no_kernels_for_them_are_named(cli, tmp_path):
+    release = shutil.copytree(ROOT / "tests/stored/format-2/release", tmp_path / "release")
+    with open(release / "reports/selection.csv", "a") as table:
+        table.write("x.yaml,64,64,1,64,False,a much smaller tile,1x1x1,2x2x2,64x64,16x16\n")
+    assert "Left out: 1 flagged size" in cli("retune", release, tmp_path / "out")
+
+
+def test_a_run_takes_the_users_global_parameters_but_for_those_that_it_needs(loop):
+    loop.first_night(LITE, [(256, OLD, 0.0)], [(256, NEW, 2500.0)])
+    own = "GlobalParameters:  # ours\n  NumWarmups: 7\n  PinClocks: yes\n  ExitOnFails: 1\n  UseEffLike: False\n"
+    own += "  PerformanceMetric: CUEfficiency\nBenchmarkProblems: []\n"
+    (loop.folder / "own.yaml").write_text(own, encoding="utf-8-sig", newline="\r\n")
+    loop.cli("retune", loop.release, loop.folder / "out", "--global-parameters", loop.folder / "own.yaml")
+    settings = yaml.safe_load((loop.folder / "out/gpu/x_retune.yaml").read_text())["GlobalParameters"]
+    wanted = {"NumWarmups": 7, "PinClocks": True, "KernelTime": True}
+    assert (wanted | {"ExitOnFails": 0, "PerformanceMetric": "DeviceEfficiency"}).items() <= settings.items()
+    assert [line.split()[1] for line in loop.cli.err.splitlines() if "no effect" in line] == [
+        "ExitOnFails",
+        "PerformanceMetric",
+    ]
+
+
+@pytest.mark.parametrize("text", ["", "NumWarmups: 7", "GlobalParameters:", "GlobalParameters: [1]", "- 1", "a: ["])
+def test_a_file_without_global_parameters_is_refused(cli, tmp_path, text):
+    (tmp_path / "own.yaml").write_text(text)
+    release, option = ROOT / "tests/stored/format-2/release", f"--global-parameters={tmp_path}/own.yaml"
+    assert cli("retune", release, tmp_path / "out", option, status=1).startswith(f"error: {tmp_path}/own.yaml: ")
 
 
 def test_a_kernel_that_fails_validation_loses_its_size(loop):

@@ -211,7 +211,7 @@ def _extract(command: argparse.ArgumentParser) -> None:
 
 def _retune(command: argparse.ArgumentParser) -> None:
     """Turn rows of a ledger into configs that benchmark the old and the new kernel side by side. Without a choice it
-    takes the rows that are undecided, unproven, slower or derived."""
+    takes the rows that are undecided, unproven, slower or derived, and the flagged sizes."""
     add = command.add_argument
     add("release", metavar="RELEASE", help="such as results/current")
     add("output", metavar="OUTPUT", help="a folder, which gets one config for each logic file")
@@ -224,6 +224,7 @@ def _retune(command: argparse.ArgumentParser) -> None:
     )
     add("--slower", action="store_true", help="choose the sizes that got slower")
     add("--unproven", action="store_true", help="choose the sizes that changed their kernel without a comparison")
+    add("--flagged", action="store_true", help="choose the sizes whose new kernel is estimated to be much slower")
     add(
         "--outcome",
         action="append",
@@ -232,6 +233,7 @@ def _retune(command: argparse.ArgumentParser) -> None:
         help="choose these rows",
     )
     add("--ledger", metavar="CSV", help="a copy of sizes.csv that holds only the rows to retune")
+    add("--global-parameters", metavar="CONFIG", help="a tuning config of yours, whose GlobalParameters the runs take")
     add("--overwrite", action="store_true", help=_OVERWRITE_HELP)
 
 
