@@ -67,6 +67,10 @@ _UNPROVEN = {
     Reason.REPLACES_BANNED: ("takes the place of a banned kernel", _MAY_BE_SLOWER),
 }
 _WITH_ONE_REASON = {
+    "failing": (
+        "the size's kernel failed validation, and no other was on offer",
+        "They may give wrong results. Tune these sizes again among other kernels, or ban the kernel.",
+    ),
     "not-picked": (
         "the runtime takes another row for the size",
         "They count as no gain. Ask `tunemerge select` which row serves the size, and tune that one.",
@@ -87,6 +91,7 @@ GROUP_TITLES = {
     "unproven": "Unproven",
     "not-picked": "Not picked",
     "not-known": "Effect not known",
+    "failing": "Failed validation",
     "live": "Live now",
     "waiting": "Waiting for a rebuild",
     "moved-by-ban": "Moved by a ban",
