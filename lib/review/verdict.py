@@ -152,7 +152,7 @@ def _concerns(review: Review, speeds: Counter[Speed]) -> list[tuple[str, int, st
     return [
         ("faults in inputs that were skipped", len(review.skipped), "skipped"),
         ("sizes that got slower", speeds[Speed.SLOWER], "losses"),
-        ("sizes whose kernel failed validation and ships", causes[Reason.FAILED_AND_SHIPS], "failing"),
+        ("sizes whose kernel failed validation and ships", causes[Reason.FAILED_AND_SHIPS], ledger_link("failing")),
         ("undecided rows", len(places(lambda row: row.outcome == Outcome.UNDECIDED)), "undecided"),
         ("unproven rows", len(places(lambda row: row.is_unproven)), "unproven"),
         ("rows whose kernels cannot run them", causes[Reason.CANNOT_RUN], ledger_link("rejected-cannot-run")),
