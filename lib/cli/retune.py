@@ -51,9 +51,7 @@ def run(args: Namespace) -> None:
             output.draft().write(f"{os.path.splitext(path)[0]}{RETUNE_SUFFIX}.yaml", config.encode())
         faults.raise_any()
         output.commit(overwrite=args.overwrite)
-    tell(
-        "note", Unused.RUN_NEEDS_OTHER.notes({f"{key} of {args.global_parameters}": True for key in sorted(overruled)})
-    )
+    tell("note", Unused.RUN_NEEDS_OTHER.notes({f"{args.global_parameters}: {key}": True for key in sorted(overruled)}))
     print(f"{counted(len({row.file for row in rows}), 'config')} for {what} written to {args.output}")
     if rows:
         print("Run each into a folder of its own name: `Tensile x_retune.yaml x_retune`. Then merge those folders.")

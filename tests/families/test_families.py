@@ -89,7 +89,7 @@ def test_tuning_of_its_own_is_never_overwritten(cli, tmp_path):
     cli("convert", put(one_kernel(CLASSIC, 70.0), tmp_path / "a" / NAME), tmp_path / "b")
     put(one_kernel(CLASSIC), tmp_path / "b" / NAME)
     before = contents(tmp_path / "b")
-    assert cli("convert", tmp_path / "b", tmp_path / "b").count("tuning of its own") == 2
+    assert "2 kept for their own tuning" in cli("convert", tmp_path / "b", tmp_path / "b")
     assert "tuning of its own" in cli("convert", tmp_path / "b" / NAME, tmp_path / "b")
     assert contents(tmp_path / "b") == before
 

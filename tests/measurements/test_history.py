@@ -123,6 +123,14 @@ def test_a_kernel_that_failed_stays_out_of_that_size_until_its_run_is_held(site)
     assert site.kernel(64) == "b"
 
 
+def test_a_failed_kernel_that_ships_needs_a_person_until_a_row_replaces_it(site):
+    write_run(site.folder / "night/node1", ([KERNELS["a"]], [(64, [-1]), (128, [50])]))
+    assert "Check before signing off. Sizes whose kernel failed validation and ships: 1" in site.night()
+    assert "failed validation and ships: 1" in site.night("node2", (64, "a", 101.0))
+    site.night("node3", (64, "b", 50.0))
+    assert site.kernel(64) == "b"
+
+
 def test_reuse_takes_no_kernel_that_failed_on_an_earlier_night(site):
     write_run(site.folder / "night/node1", (list(KERNELS.values()), [(256, [-1, 30, 20])]))
     site.night()

@@ -170,7 +170,7 @@ def test_a_run_takes_the_users_global_parameters_but_for_those_that_it_needs(loo
     settings = yaml.safe_load((loop.folder / "out/gpu/x_retune.yaml").read_text())["GlobalParameters"]
     wanted = {"NumWarmups": 7, "PinClocks": True, "KernelTime": True}
     assert (wanted | {"ExitOnFails": 0, "PerformanceMetric": "DeviceEfficiency"}).items() <= settings.items()
-    assert [line.split()[1] for line in loop.cli.err.splitlines() if "no effect" in line] == [
+    assert [line.split()[2] for line in loop.cli.err.splitlines() if "no effect" in line] == [
         "ExitOnFails",
         "PerformanceMetric",
     ]
