@@ -284,9 +284,7 @@ class _Round:
             return
         successor = self._own_row(new, size)
         timed = self._timed(size, old, new)
-        is_no_slower = successor and (
-            incumbent is None or (successor.own_speed >= incumbent.own_speed and successor.speed >= incumbent.speed)
-        )
+        is_no_slower = successor and (incumbent is None or successor.own_speed >= incumbent.own_speed)
         if timed.new >= timed.old if timed else is_no_slower:
             return
         for table, decision in self._culprits(old, new) + self._next_in_line(size, old, new, incumbent):

@@ -156,10 +156,10 @@ def test_a_shipped_partial_neither_disputes_nor_undoes_a_later_one(site, figure)
 
 
 def test_a_partial_whose_release_never_reached_the_base_competes_again(site):
-    site.night("monday", (128, "b", 0.0))
-    put(logic_by_label((64, "c", 100.0), (128, "a", 0.0)), site.folder / "base" / NAME)
+    site.night("monday", (64, "b", 110.0), (128, "b", 0.0))
+    put(logic_by_label((64, "a", 100.0), (128, "a", 0.0), (256, "c", 5.0)), site.folder / "base" / NAME)
     site.night()
-    assert site.kernel(128) == "b"
+    assert (site.kernel(64), site.kernel(128)) == ("b", "b")
 
 
 def test_an_old_row_fills_the_size_of_a_banned_kernel(site):
@@ -202,6 +202,14 @@ def test_a_remembered_figure_shows_that_a_source_reads_high(site):
     assert site.kernel(64) == "a"
     frame = pd.read_parquet(site.history).query("value == 104")
     assert frame[["figure", "correction"]].values.tolist() == [[104, 0.9259]]
+    site.night("node2", (64, "b", 101.0))
+    assert site.kernel(64) == "a"
+
+
+def test_it_keeps_out_an_unmeasured_row_whose_kernel_it_knows_to_be_slower(site):
+    site.night("node1", (128, "a", 100.0), (128, "b", 90.0))
+    site.night("node2", (128, "b", 0.0))
+    assert (site.kernel(128), site.reasons()[0].split(";")[0]) == ("a", "unmeasured, and no faster as estimated")
 
 
 def test_a_lead_within_the_noise_wins_once_it_is_measured_again(site):

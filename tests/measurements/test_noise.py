@@ -143,6 +143,11 @@ def test_the_losers_in_benchmark_data_show_the_bias_too(tmp_path):
     assert merge(merged.logic, partial).ledger[-1].reason == "an earlier merge has decided it against this row"
 
 
+def test_one_figure_that_is_the_bases_by_chance_does_not_make_a_run_an_old_one(tmp_path):
+    lines = [(side, [100.1 - side / 10, 50]) for side in range(1, 7)]
+    assert row_of(merge(BASE, load(write_run(tmp_path, ("ab", lines), ("c", [(20, [110])])))), 20) == ("c", 110)
+
+
 def test_with_benchmark_data_a_lead_by_figures_must_pass_the_noise(tmp_path):
     lines = [(side, [100 + 1.5 * (-1) ** side, 50]) for side in range(1, 7)]
     merged = merge(BASE, load(write_run(tmp_path, ("ab", lines), ("c", [(19, [101]), (20, [102])]))))

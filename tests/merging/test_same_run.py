@@ -118,10 +118,11 @@ def test_any_row_takes_the_size_of_a_kernel_that_failed(tmp_path):
     assert (table(merged.logic)[0], merged.ledger[0].reason) == ((64, "c", 90), "the size's kernel failed validation")
 
 
-def test_a_kernel_that_only_refused_a_size_is_not_said_to_have_failed(tmp_path):
-    kernels = [made.kernel(LITE, AssertFree0ElementMultiple=256), made.kernel(LITE, DepthU=NEW)]
-    base = made.logic(LITE, kernels, [(cube(128), 0, 100.0), (cube(512), 1, 100.0)])
-    partial = load(write_run(tmp_path, (kernels, [(128, [-1, 0]), (512, [90, 100])]), header=LITE))
+@pytest.mark.parametrize("condition", [{"AssertFree0ElementMultiple": 256}, {"AssertBetaValue": 1}], ids=str)
+def test_a_kernel_that_may_only_have_refused_a_call_is_not_said_to_have_failed(tmp_path, condition):
+    kernels = [made.kernel(CLASSIC, **condition), made.kernel(CLASSIC, DepthU=NEW)]
+    base = made.logic(CLASSIC, kernels, [(cube(128), 0, 100.0), (cube(512), 1, 100.0)])
+    partial = load(write_run(tmp_path, (kernels, [(128, [-1, 0]), (512, [90, 100])])))
     assert not any("failed" in entry.reason for entry in merge(base, partial).ledger)
 
 
@@ -142,6 +143,15 @@ def test_rows_that_beat_each_other_in_a_circle_leave_the_size_undecided(tmp_path
     assert [entry.reason.split(";")[0] for entry in merged.ledger if entry.outcome == "undecided"] == [
         "beats the size's row, but loses to the row from toy.yaml, which does not"
     ]
+
+
+def test_the_highest_figure_does_not_win_if_a_second_merge_would_replace_it(tmp_path):
+    base, run = toy([(64, "a", 120.0)]), load(write_run(tmp_path, ("bc", [(64, [100, 105])])))
+    merged = merge(base, run, toy([(64, "b", 130.0)]))
+    assert (table(merged.logic), sorted(each.outcome for each in merged.ledger)) == (
+        table(base),
+        ["rejected", "undecided"],
+    )
 
 
 def test_without_usable_data_a_partial_merges_by_its_figures(tmp_path, header, merged):
