@@ -158,7 +158,7 @@ def _contest(path: str, screened: Screened, past: Past | None, context: Context,
     settings = context.settings
     recaller = Recaller(past, screened.base.header.size_length, context.cache)
     precedents = Precedents(past, screened, settings, recaller.faults)  # rule 12
-    calibrated = calibrate_partials(precedents.marked(screened), settings, pooled.get(path, {}), recaller)  # 9
+    calibrated = calibrate_partials(precedents.marked(), settings, pooled.get(path, {}), recaller)  # 9
     draft = Draft(path, screened.kernels, calibrated.partials, calibrated.evidence, settings)  # rules 2, 3 and 5
     return _Contested(screened, recaller, precedents, calibrated, draft)
 

@@ -1,5 +1,6 @@
 """One logic file, translated for a target as far as it can be without knowing the rest of the build."""
 
+from collections import defaultdict
 from operator import attrgetter
 from typing import Any
 
@@ -17,6 +18,7 @@ from tunemerge.logic.model import Header, Logic, Row
 from tunemerge.targets.base import MALFORMED, NotCompilableError, Target, Translation
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.errors import InputError
+from tunemerge.util.wording import counted
 
 _RETUNE = "Use the solution as a tuning run of this Tensile version writes it."
 SOLUTION_ERRORS = (NotCompilableError, *MALFORMED)
@@ -132,6 +134,7 @@ def _translate_solutions(logic: Logic, target: Target, custom_kernels: CustomKer
     all_keys: set[str] = set().union(*(solution.params for solution in logic.solutions))
     unknown = target.unknown_asserts(all_keys)
     translations = []
+    by_cause: dict[str, list[str]] = defaultdict(list)  # by their first sentence
     for position, solution in enumerate(logic.solutions):
         try:
             for key in unknown:
@@ -139,9 +142,12 @@ def _translate_solutions(logic: Logic, target: Target, custom_kernels: CustomKer
                     raise NotCompilableError(f"has {key}, a condition that {target.name} cannot check")
             translations.append(target.translate(solution.params, logic.header, problem, custom_kernels))
         except SOLUTION_ERRORS as error:
-            faults.append(f"solution {position} {describe_fault(error)}")
+            fault = describe_fault(error)
+            by_cause[fault.partition(". ")[0]].append(f"solution {position} {fault}")
+    for first, *others in by_cause.values():
+        faults.append(f"{first} That holds for {counted(len(others), 'more solution')}." if others else first)
     if len(faults) > _FAULTS_SHOWN:
-        faults[_FAULTS_SHOWN:] = [f"there are {len(faults) - _FAULTS_SHOWN} more solutions that cannot be compiled."]
+        faults[_FAULTS_SHOWN:] = [f"its solutions have {counted(len(faults) - _FAULTS_SHOWN, 'more fault')}."]
     if faults:
         raise InputError(*(f"{logic.path}: {fault}" for fault in faults))
     return translations

@@ -240,7 +240,9 @@ def _in_a_circle(lost: Decision) -> Decision:
 
 
 def disputes(offer: Offer, winner: Offer) -> bool:
-    """Whether an offer lost only by the order of a tie between unmeasured rows."""
+    """Whether an offer lost only by the order of a tie between unmeasured rows. An old one disputes no new one."""
+    if offer.is_decided and not winner.is_decided:
+        return False
     is_tie = not winner.speed and _rank(offer) == _rank(winner) and winner.kernel.needs == offer.kernel.needs
     return is_tie and not has_same_kernel(offer, winner) and not same_run(offer, winner)
 

@@ -52,7 +52,7 @@ class Offer(Struct, frozen=True, eq=False, gc=False):
     measurements: int = 0  # of how many the estimate is the median
     margin: float = 0  # an estimated lead up to this fraction may be luck
     is_skewed: bool = False  # its source reads high or low
-    is_decided: bool = False  # an earlier merge has kept it out against the size's present row
+    is_decided: bool = False  # it has met the size's present row before, or only repeats it
     is_cleared: bool = False  # no estimate may object to it
     remarks: tuple[MadeRemark, ...] = ()  # what the ledger adds to its reason
     given_up: float | None = None  # where its kernel stands in for a faster one, the fraction that is lost

@@ -38,7 +38,7 @@ class Partial(Struct, frozen=True, eq=False):
     from_data: frozenset[tuple[Size, int]] = frozenset()  # the size and position of each row that its file lacks
     conversion: MadeRemark | None = None  # what was done to bring its figures into the base's unit
     correction: Correction | None = None
-    decided: Container[Size] = ()  # the sizes for which an earlier merge has kept it out, against the same row
+    decided: Container[Size] = ()  # the sizes for which it has met the base's row before, or only repeats it
     old: Container[Size] = ()  # those whose row has changed since an earlier night merged it
 
     def is_forced(self, settings: MergeSettings) -> bool:

@@ -160,6 +160,18 @@ def test_an_unknown_architecture_is_an_error(build):
     assert "Use some of gfx942" in build({"a.yaml": simple(LITE)}, "--architecture", "gfx924", status=1)
 
 
+def test_custom_kernels_without_their_folder_are_one_fault(build):
+    def custom(header, prefix):
+        kernels = [made.kernel(header, CustomKernelName=f"{prefix}{number}") for number in range(5)]
+        return made.logic(header, kernels, [((64, 64, 1, 64), 0, 1.0)])
+
+    printed = build(
+        {f"{kind}.yaml": custom(replace(LITE, kind=kind), kind) for kind in ("Equality", "GridBased", "Euclidean")},
+        status=1,
+    )
+    assert printed.count("error:") == 1 and "That holds for 4 more solutions. Likewise for 2 more files" in printed
+
+
 def test_a_custom_kernel_takes_its_settings_from_its_source(build, tmp_path):
     files = {"a.yaml": simple(LITE, {"CustomKernelName": "Mine"})}
     assert "Mine.s was not found. Name hipBLASLt's CustomKernels folder with --custom-kernels" in build(files, status=1)

@@ -155,6 +155,39 @@ def test_a_shipped_partial_neither_disputes_nor_undoes_a_later_one(site, figure)
     assert site.kernel(128) == "b"
 
 
+def test_a_partial_that_the_base_had_from_the_start_disputes_nothing_and_undoes_nothing(site):
+    site.night("monday", (128, "a", 0.0), (256, "a", 0.0))
+    site.commit()
+    put(logic_by_label((128, "c", 0.0)), site.folder / "night/thursday" / NAME)
+    site.night()
+    site.commit()
+    site.night("later", (128, "a", 0.0), (256, "a", 0.0))
+    assert site.kernel(128) == "c"
+
+
+@pytest.mark.parametrize(("history", "kernel"), [("history", "b"), (None, "a")])
+def test_with_a_history_a_row_that_the_base_has_disputes_nothing(site, history, kernel):
+    site.send("monday", (128, "a", 0.0))
+    put(logic_by_label((128, "b", 0.0)), site.folder / "night/thursday" / NAME)
+    site.night(history=history)
+    assert site.kernel(128) == kernel
+
+
+def test_partials_that_dispute_each_other_go_on_doing_so(site):
+    site.send("one", (128, "b", 0.0), (256, "b", 0.0))
+    put(logic_by_label((128, "c", 0.0), (256, "c", 0.0)), site.folder / "night/two" / NAME)
+    site.night()
+    site.commit()
+    assert "No logic changed" in site.night()
+
+
+def test_a_partial_that_a_later_night_has_undone_does_not_come_back(site):
+    for source, label in (("monday", "b"), ("thursday", "a"), ("monday", "b")):
+        site.night(source, (128, label, 0.0), *([(256, "c", 0.0)] if label == "b" else []))
+        site.commit()
+    assert site.kernel(128) == "a"
+
+
 def test_a_partial_whose_release_never_reached_the_base_competes_again(site):
     site.night("monday", (64, "b", 110.0), (128, "b", 0.0))
     put(logic_by_label((64, "a", 100.0), (128, "a", 0.0), (256, "c", 5.0)), site.folder / "base" / NAME)

@@ -53,7 +53,7 @@ def _apply_custom_kernel(state: State, header: Header, custom_kernels: CustomKer
     if settings is None:
         where = f"is not in the folder {Path(custom_kernels.folder).name}" if custom_kernels.folder else "was not found"
         raise NotCompilableError(
-            f"is a custom kernel, and {name}.s {where}",
+            f"is a custom kernel, and needs its source. {name}.s {where}",
             "Name hipBLASLt's CustomKernels folder with --custom-kernels, or compile.custom_kernels in the config.",
         )
     if "ProblemType" in settings:
