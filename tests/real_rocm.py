@@ -12,7 +12,9 @@ from helpers import REAL
 
 LAUNCH = REAL.parent / "real-rocm" / "launch"
 ROCBLAS_5, ROCBLAS, HIPBLASLT = "rocblas-5.5.1", "rocblas-6.4.4", "hipblaslt-7.1.1"
+ROCBLAS_7_2, HIPBLASLT_7_2 = "rocblas-7.2.4", "hipblaslt-7.2.4"
 _LOGIC_VARIABLES = {ROCBLAS: "TUNEMERGE_ROCBLAS_LOGIC", HIPBLASLT: "TUNEMERGE_HIPBLASLT_LOGIC"}
+_LOGIC_VARIABLES |= {ROCBLAS_7_2: _LOGIC_VARIABLES[ROCBLAS], HIPBLASLT_7_2: _LOGIC_VARIABLES[HIPBLASLT]}
 _SOURCE_VARIABLES = {ROCBLAS: "TUNEMERGE_TENSILE_SOURCE", HIPBLASLT: "TUNEMERGE_TENSILELITE_SOURCE"}
 
 
@@ -22,13 +24,15 @@ def _folder(variable, what):
     return Path(os.environ[variable]).resolve()
 
 
-def _builds():
+def _builds(build):
+    if build.endswith("-7.2.4"):
+        return _folder("TUNEMERGE_ROCM_7_2", "the folder that `../shared/real-rocm/get FOLDER 7.2` filled")
     return _folder("TUNEMERGE_ROCM", "the folder that ../shared/real-rocm/get filled")
 
 
 def installed(build):
     """The build's whole library folder."""
-    return (_builds() / build).resolve()
+    return (_builds(build) / build).resolve()
 
 
 def whole_logic(build):
@@ -45,7 +49,7 @@ def upstream_tensile(build):
 
 def launch(build, library, sizes, *options):
     """What the real runtime launches: for each size, a dict with `status`, `index` and `kernel`."""
-    command = [sys.executable, LAUNCH, _builds(), build.partition("-")[0], library, *options]
+    command = [sys.executable, LAUNCH, _builds(build), build.partition("-")[0], library, *options]
     lines = "".join(",".join(map(str, size)) + "\n" for size in sizes)
     done = subprocess.run(command, input=lines, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-1000:]
@@ -54,7 +58,7 @@ def launch(build, library, sizes, *options):
     return calls
 
 
-def bench_variables(architecture, cu_count):
+def bench_variables(architecture, cu_count, build=HIPBLASLT):
     """What a plan's scripts need to run the real hipblaslt-bench, whose timings are then made up."""
-    gpu = {"STAND_IN_FOLDER": _builds(), "STAND_IN_ARCH": architecture, "STAND_IN_CUS": cu_count}
+    gpu = {"STAND_IN_FOLDER": _builds(build), "STAND_IN_ARCH": architecture, "STAND_IN_CUS": cu_count}
     return gpu | {"TUNEMERGE_BENCH": LAUNCH.with_name("bench")}
