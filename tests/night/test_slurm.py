@@ -30,7 +30,7 @@ def test_slurm_gives_the_same_release(example, cluster):
 
 @pytest.mark.parametrize(
     ("storage", "age", "expected"),
-    [("slurmdbd", 2, "sacct"), ("none", 300, "squeue"), ("none", 30, "its MinJobAge is 30 s")],
+    [("slurmdbd", 2, "sacct"), ("none", 300, "squeue"), ("none", 0, "squeue"), ("none", 30, "its MinJobAge is 30 s")],
 )
 def test_the_profile_uses_squeue_only_where_it_cannot_miss_a_job(tmp_path, monkeypatch, storage, age, expected):
     scontrol = tmp_path / "scontrol"
