@@ -1,6 +1,7 @@
 """Running git in a user's clone, and telling its logic from its other YAML."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -9,26 +10,40 @@ from tunemerge.logic.text.read import peek
 from tunemerge.util import files
 from tunemerge.util.errors import InputError, RunError
 
+# Git sets some of these for its hooks and aliases. They are of that clone, and their paths may start from that folder.
+_OF_THE_CALLERS_CLONE = re.compile(
+    r"GIT_(DIR|COMMON_DIR|(IMPLICIT_)?WORK_TREE|PREFIX|NAMESPACE|CONFIG|(INDEX|GRAFT|SHALLOW)_FILE"
+    r"|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|QUARANTINE_PATH|\w+_PATHSPECS)"
+)
+
 
 class Repository(NamedTuple):
     top: Path  # of the work tree, or the folder of a bare repository
+    environment: dict[str, str] | None = None  # None is our own, as is right for a driver that git has started
 
     @classmethod
     def around(cls, path: str | Path) -> Self:
         """The repository that holds this file or folder, which need not exist any longer."""
         place = Path(os.path.abspath(path))
         folder = next(each for each in (place, *place.parents) if each.is_dir())
-        found = cls(folder).attempt("rev-parse", "--show-cdup")
+        environment = {name: value for name, value in os.environ.items() if not _OF_THE_CALLERS_CLONE.fullmatch(name)}
+        found = cls(folder, environment).attempt("rev-parse", "--show-cdup")
+        if "GIT_DIR" in os.environ and (found.returncode or "GIT_WORK_TREE" in os.environ):
+            # A work tree may have no .git, so that only the variables lead to its repository.
+            named = cls(Path()).attempt("rev-parse", "--absolute-git-dir", "--show-toplevel")
+            git_folder, _, top = os.fsdecode(named.stdout).removesuffix("\n").partition("\n")
+            if top and files.is_inside(folder, top):
+                return cls(Path(top), environment | {"GIT_DIR": git_folder, "GIT_WORK_TREE": top})
         if found.returncode:
             said = os.fsdecode(found.stderr).strip()
             raise InputError(f"{path}: git finds no repository here ({said}). Give a path in a clone.")
-        return cls((folder.resolve() / os.fsdecode(found.stdout).strip()).resolve())
+        return cls((folder.resolve() / os.fsdecode(found.stdout).strip()).resolve(), environment)
 
     def attempt(self, *words: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Runs a command whose exit status is an answer."""
         command = ["git", "--literal-pathspecs", "-C", str(self.top), *words]
         try:
-            return subprocess.run(command, input=given, capture_output=True, check=False)
+            return subprocess.run(command, input=given, capture_output=True, check=False, env=self.environment)
         except FileNotFoundError:
             raise RunError("git is not on the PATH. Install it.") from None
 

@@ -104,3 +104,31 @@ def test_a_rename_that_changes_the_header_too(file, git, cli):
     renamed = toy_version(OTHER, (1, "b", 12.0), header=made.header(cu_count=80))
     git.commit("split", {"new dir/z.yaml": None, "80cu/z.yaml": renamed})
     assert [line[-1] for line in log(cli, git.top / "80cu/z.yaml", "--size", "2x2x1x2")] == ["first"]
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"GIT_DIR": ".git"},
+        {"GIT_DIR": "{top}/.git", "GIT_INDEX_FILE": ".git/index", "GIT_PREFIX": "new dir/"},
+        {"GIT_DIR": ".git", "GIT_WORK_TREE": "."},
+        {"GIT_DIR": "{other}/.git", "GIT_WORK_TREE": "{other}"},
+        {"GIT_OBJECT_DIRECTORY": "{other}/.git/objects", "GIT_COMMON_DIR": "{other}/.git"},
+        {"GIT_GLOB_PATHSPECS": "1"},
+    ],
+)
+def test_the_variables_of_a_hook_change_nothing(file, git, cli, monkeypatch, tmp_path, variables):
+    git("init", tmp_path / "other")
+    monkeypatch.chdir(git.top)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value.format(top=git.top, other=tmp_path / "other"))
+    assert [line[-1] for line in log(cli, file, "--size", "1x1x1x1")] == ["retune", "move", "first"]
+
+
+@pytest.mark.parametrize("variables", [{}, {"GIT_WORK_TREE": "."}])
+def test_a_work_tree_without_a_git_folder_is_found_by_the_variables(file, git, cli, monkeypatch, tmp_path, variables):
+    (git.top / ".git").rename(tmp_path / "apart")
+    monkeypatch.chdir(git.top)
+    for name, value in {"GIT_DIR": "../apart", **variables}.items():
+        monkeypatch.setenv(name, value)
+    assert len(log(cli, file, "--size", "1x1x1x1")) == 3
