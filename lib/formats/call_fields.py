@@ -24,7 +24,9 @@ _FLAG_BITS = {"use_cu_efficiency": 2, "fp16_alt_impl": 4, "fp16_alt_impl_round":
 _XF32_MATH_MODE = "1"
 _EPILOGUE_FIELDS = ("biasvector", "bias", "activationtype", "activation", "scalea")
 _LAYOUT = ("lda", "ldb", "ldc", "ldd", "stridea", "strideb", "stridec", "strided")
-_OF_ONE_CALL = frozenset(chain(*SIZE_COLUMNS.values(), _LAYOUT, ["solutionindex", "callcount", "calls", "count"]))
+_OF_ONE_CALL = frozenset(
+    chain(*SIZE_COLUMNS.values(), _LAYOUT, ["solutionindex", "callcount", "calls", "count", "seconds"])
+)
 _AITER_COLUMNS = frozenset({"scaleab", "bpreshuffle", "libtype", "solidx", "kernelid", "qdtypew"})
 
 
@@ -101,7 +103,7 @@ def aiter_call(fields: Fields) -> WorkloadCall:
         "m": fields.get("n", ""),
         "n": fields.get("m", ""),
         "k": fields.get("k", ""),
-        "batch": fields.get("b", "1"),
+        "batch": first_of(fields, "b", "batch") or "1",
         "transposes": "TN",
         "atype": first_of(fields, "dtype", "qdtypew"),
         "dtype": first_of(fields, "outdtype", "dtype"),
@@ -214,6 +216,8 @@ def _flags(fields: Fields) -> tuple[str, ...]:
 def _unusual(fields: Fields) -> str:
     if "rowstridea" in fields:
         return "strides between the rows of a matrix"
+    if fields.get("flags") == "invalid":  # as a trace or a profile prints any two flags
+        return "several flags, which only ROCBLAS_LAYER=2 names"
     if any(is_on(fields, name) and fields[name].lower() not in _SCALES for name in ("scalea", "scaleb")):
         return "scales for blocks"
     return "a batch of pointers in hipBLASLt" if is_on(fields, "batchmode") else ""

@@ -4,6 +4,7 @@ A file is read once, a line at a time, and may mix every format with any other t
 """
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,11 +15,13 @@ from typing import TextIO
 
 from tunemerge.formats import log_lines, tensile_files, tunableop
 from tunemerge.formats.bench_output import BenchSearch, origin_after, result_of
-from tunemerge.formats.call_fields import Fields, call_of, count_of
-from tunemerge.formats.cells import Unreadable, is_rule
+from tunemerge.formats.call_fields import Fields, aiter_call, call_of, count_of
+from tunemerge.formats.cells import CUT_OFF, RECORD_CALLS, Unreadable, figure, is_rule
+from tunemerge.formats.counted_lines import LEADING_NUMBER, CountHeader, LeadingNumber, LeadingNumbers, count_header_in
+from tunemerge.formats.distinct_lines import DistinctLine, cut_off, logged_twice
 from tunemerge.formats.index_results import Flaw, IndexResult, Producer, Tool, gflops_of
-from tunemerge.formats.log_lines import CUT_OFF, LineEnding, Logged, Ran
-from tunemerge.formats.tables import table_rows
+from tunemerge.formats.log_lines import Layer, Logged, Ran
+from tunemerge.formats.tables import HEADER_LINES, table_rows
 from tunemerge.formats.tool_tables import ColumnHeader, TableKind, header_in, row_in
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.util import files
@@ -28,26 +31,32 @@ from tunemerge.util.wording import counted
 MAX_LINE_CHARACTERS = 16 << 20
 _REMEMBERED_CHARACTERS = 48 << 20  # of distinct lines, each of which is then parsed only once
 _TABLE_CHARACTERS = 32 << 20  # before a log's first call; a longer text is no table with a title
+_BARE_HEADER = re.compile(r"\W*(?:B\W+)?M\W+N\W+K\W*", re.IGNORECASE)
+_AITER_FILE_NAME = re.compile(r"untuned.*gemm|gemm.*untuned", re.IGNORECASE)
 
 
 @dataclass
 class Workload:
     calls: Counter[WorkloadCall] = field(default_factory=Counter)  # how often each was made
     ran: dict[WorkloadCall, Counter[Ran]] = field(default_factory=dict)  # where a log says
+    timed: Counter[WorkloadCall] = field(default_factory=Counter)  # how many of those a profiler timed in the program
+    seconds: dict[WorkloadCall, float] = field(default_factory=dict)  # that those took together
     results: list[IndexResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on what was passed over
     unread: list[str] = field(default_factory=list)  # of the notes, those on lines that were meant as calls
     in_order: list[WorkloadCall] = field(default_factory=list)  # one for each line, if that was asked for
 
 
-def read_workload(*paths: str | Path, keep_order: bool = False) -> Workload:
-    """A file without any GEMM call is bad input."""
+def read_workload(
+    *paths: str | Path, keep_order: bool = False, leading_number: LeadingNumber | None = None
+) -> Workload:
+    """A file without any GEMM call is bad input. `leading_number` says what a number before a log's line is."""
     workload = Workload()
     for path in paths:
         try:
             # A program's other output need not be text, and must not refuse the log.
             with open(path, encoding="utf-8-sig", errors="replace") as stream:
-                _CallReader(str(path), workload, keep_order).read(_lines_of(stream, path))
+                _CallReader(str(path), workload, keep_order, leading_number).read(_lines_of(stream, path))
         except OSError as error:
             raise InputError(describe_os_error(error)) from None
     return workload
@@ -63,24 +72,17 @@ def _lines_of(stream: TextIO, path: str | Path) -> Iterator[str]:
         yield line
 
 
-@dataclass(eq=False, slots=True)
-class _DistinctLine:
-    """A command, a record or a row, with the number of lines that are equal to it."""
-
-    logged: Logged
-    line: int
-    repeats: int = 0
-
-
 class _CallReader:
-    def __init__(self, path: str, workload: Workload, keep_order: bool) -> None:
+    def __init__(self, path: str, workload: Workload, keep_order: bool, leading_number: LeadingNumber | None) -> None:
         self._path, self._workload = path, workload
-        self._entries: list[_DistinctLine] = []
-        self._order: list[_DistinctLine] | None = [] if keep_order else None
-        self._known: dict[str, list[_DistinctLine]] = {}
+        self._entries: list[DistinctLine] = []
+        self._order: list[DistinctLine] | None = [] if keep_order else None
+        self._known: dict[str, list[DistinctLine]] = {}
         self._remembered = 0
-        self._last: _DistinctLine | None = None  # the command that a printed result may belong to
+        self._last: DistinctLine | None = None  # the command that a printed result may belong to
         self._header: ColumnHeader | None = None
+        self._count_header: CountHeader | None = None
+        self._numbers = LeadingNumbers(leading_number)
         self._origin = Producer()
         self._search = BenchSearch(workload.results.append)
         self._tuned: dict[WorkloadCall, bool] = {}  # TunableOp's results, and whether each has a time
@@ -95,7 +97,8 @@ class _CallReader:
             head.append(line)
             if line.strip() not in ("", "---") and not line.startswith("#"):
                 break
-        header = header_in(head[-1]) if head and not log_lines.logged_part(head[-1]) else None
+        is_text = head and not log_lines.logged_part(head[-1]) and "TunableOp_" not in head[-1]
+        header = header_in(head[-1]) if is_text else None
         if head and tensile_files.starts_tensile_file(head[-1]):
             files.require_within_limit(self._path, os.path.getsize(self._path))
             self._read_tensile_file(head[-1], "".join([*head, *lines]))
@@ -120,27 +123,55 @@ class _CallReader:
             self._workload.notes.append(ranges)
 
     def _unread_outside_tables(self) -> bool:
-        return any(reason == CUT_OFF for _, reason in self._unread)
+        return any(reason == CUT_OFF or self._header is None for _, reason in self._unread)
 
     def _read_table(self, lines: list[str]) -> None:
         """People type these, so a bad row is refused."""
-        known: dict[int, list[_DistinctLine]] = {}
+        known: dict[int, list[DistinctLine]] = {}
+        is_aiter = self._is_bare_aiter_table(lines)
         for row in table_rows(lines, self._path):
             if row.first_line in known:
                 self._count(known[row.first_line])
                 continue
             try:
-                self._add(Logged([call_of(row.fields, None)], count_of(row.fields)), row.line)
+                call = aiter_call(row.fields) if is_aiter else call_of(row.fields, None)
+                self._add(Logged([call], count_of(row.fields)), row.line)
             except Unreadable as error:
                 raise InputError(f"{self._path}: line {row.line} {error}") from None
             known[row.first_line] = self._entries[-1:]
 
+    def _is_bare_aiter_table(self, lines: list[str]) -> bool:
+        """Some of AITER's files have only M, N and K, as a user's own table may. The file's name alone tells."""
+        header = next(filter(_BARE_HEADER.fullmatch, lines[:HEADER_LINES]), "")
+        is_aiter = bool(header and _AITER_FILE_NAME.search(os.path.basename(self._path)))
+        if is_aiter:
+            self._workload.notes.append(
+                f"{self._path}: is named as AITER's files are, so its calls are TN with M and N swapped. "
+                "If its sizes are BLAS's, take `untuned` out of its name."
+            )
+        elif header.isupper():
+            self._workload.notes.append(
+                f"{self._path}: took M and N for BLAS's. If they are PyTorch's, as in AITER's files, swap the two in "
+                "the header. A header in lower case gets no such note."
+            )
+        return is_aiter
+
     def _read_lines(self, lines: Iterable[str]) -> None:
-        known, kept = self._known, 0
+        known, numbers, kept = self._known, self._numbers, 0
         open_part, open_line = "", 0
         for number, line in enumerate(lines, 1):
-            if not open_part and (entries := known.get(line) or known.get(self._logged_part(line))):
+            if not open_part and (entries := known.get(line)):
                 self._count(entries)
+                continue
+            if self._count_header and (row := self._count_header.as_uniq_prints(line)):
+                line = row
+                numbers.state_counts()
+            part = self._logged_part(line)
+            if not open_part and (entries := known.get(part)):
+                self._count(entries)
+                may_be_counted = numbers.first_line or line[0] == " "  # which spares most logs the pattern
+                if may_be_counted and numbers.may_be_counts and (found := LEADING_NUMBER.match(line)):
+                    self._take_number(found, entries, number)
                 continue
             if self._text is not None:
                 self._text.append(line)
@@ -152,7 +183,7 @@ class _CallReader:
             else:
                 if open_part:
                     self._read_logged(open_part, "", open_line)
-                part, open_line = self._logged_part(line), number
+                open_line = number
             open_part = part if part and log_lines.is_open(part) and len(part) < 100_000 else ""
             if not part:
                 self._read_other(line, number)
@@ -164,9 +195,10 @@ class _CallReader:
 
     def _logged_part(self, line: str) -> str:
         is_cell = self._header is not None and self._header.separator == "|" and "|" in line
-        return "" if is_cell or line.lstrip().startswith("#") else log_lines.logged_part(line)
+        is_comment = "#" in line and line.lstrip().startswith("#")
+        return "" if is_cell or is_comment else log_lines.logged_part(line)
 
-    def _count(self, entries: list[_DistinctLine]) -> None:
+    def _count(self, entries: list[DistinctLine]) -> None:
         for entry in entries:
             entry.repeats += 1
             self._last = entry
@@ -174,7 +206,7 @@ class _CallReader:
             self._order += entries
 
     def _add(self, logged: Logged, number: int) -> None:
-        self._entries.append(_DistinctLine(logged, number))
+        self._entries.append(DistinctLine(logged, number))
         self._count(self._entries[-1:])
         self._last = None
 
@@ -184,20 +216,27 @@ class _CallReader:
 
     def _read_logged(self, part: str, line: str, number: int) -> None:
         entries = self._known.get(part)
+        found = LEADING_NUMBER.match(line) if self._numbers.may_be_counts else None
         if entries is None:
             entries, pieces = [], log_lines.pieces_of(part)
             for piece in pieces:
                 try:
-                    entries.append(_DistinctLine(log_lines.read_piece(piece), number))
+                    entries.append(DistinctLine(log_lines.read_piece(piece), number))
                 except Unreadable as error:
                     self._pass_over(number, str(error))
             self._entries += entries
             self._is_log |= any(entry.logged.calls for entry in entries)
             if len(entries) == len(pieces):
-                self._remember(part, line, entries)
+                self._remember(part, "" if found else line, entries)
         self._count(entries)
+        if found:
+            self._take_number(found, entries, number)
 
-    def _remember(self, part: str, line: str, entries: list[_DistinctLine]) -> None:
+    def _take_number(self, found: re.Match[str], entries: list[DistinctLine], number: int) -> None:
+        for entry in entries:
+            entry.further += self._numbers.take(found, number, is_repeat=entry.repeats > 1) - 1
+
+    def _remember(self, part: str, line: str, entries: list[DistinctLine]) -> None:
         """The whole line too, since most logs put the same text before each call, or none."""
         self._remembered += len(part) + len(line)
         if self._remembered > _REMEMBERED_CHARACTERS:
@@ -221,6 +260,10 @@ class _CallReader:
             self._origin = origin
         elif header := header_in(line):
             self._header = header
+        elif not self._entries and (count_header := count_header_in(line)):
+            self._count_header = count_header
+        elif self._count_header and not line.strip("-|: \n"):
+            pass  # the rule under it
         elif not (self._header and is_rule(line)) and not self._search.read(line):
             if self._header and self._header.source == TableKind.OWN and self._header.separator in "| ":
                 self._header = None  # other text ends such a table
@@ -260,6 +303,9 @@ class _CallReader:
             return False
         header, fields = found
         self._is_log |= header.source != TableKind.OWN
+        if not fields:
+            self._add(Logged([]), number)
+            return True
         call = header.call(fields)
         result = result_of(header.source, fields, call, self._origin, self._path, number)
         is_new = True
@@ -268,7 +314,8 @@ class _CallReader:
         elif result:
             self._workload.results.append(result)
         if is_new and not self._repeats_command(call, fields):
-            self._add(Logged([call], count_of(fields)), number)
+            seconds = figure(fields["seconds"]) if header.source == TableKind.TRACELENS else None
+            self._add(Logged([call], count_of(fields), seconds=seconds), number)
         return True
 
     def _repeats_command(self, call: WorkloadCall, fields: Fields) -> bool:
@@ -282,48 +329,48 @@ class _CallReader:
 
     def _finish(self) -> None:
         workload, path = self._workload, self._path
-        cut = self._cut_off()
-        calls = other_functions = 0
-        for entry in self._entries:
-            logged = entry.logged
-            if entry in cut:
-                self._pass_over(entry.line, CUT_OFF, entry.repeats)
-                continue
-            count = entry.repeats * logged.times
-            calls += len(logged.calls)
-            other_functions += 0 if logged.calls else entry.repeats
-            for call in logged.calls:
-                workload.calls[call] += count
-                if logged.ran:
-                    workload.ran.setdefault(call, Counter())[logged.ran] += count
-        workload.in_order += (call for entry in self._order or () if entry not in cut for call in entry.logged.calls)
+        cut = cut_off(self._entries)
+        for entry in cut:
+            self._pass_over(entry.line, CUT_OFF, entry.repeats)
+        whole = [entry for entry in self._entries if entry not in cut]
+        if self._numbers.are_counts:
+            for entry in whole:
+                entry.repeats += entry.further
         unread = []
         if self._unread_count:
             line, reason = self._unread[0]
             lines = counted(self._unread_count, "line")
             unread = [f"{path}: passed over {lines} with a call that cannot be read. Line {line} {reason}"]
-        if not calls:
-            raise InputError(f"{path}: has no GEMM call. Give a log, a profile or a table of sizes.", *unread)
+        if not any(entry.logged.calls for entry in whole):
+            raise InputError(f"{path}: has no GEMM call. {RECORD_CALLS}, or give a table of sizes.", *unread)
         workload.unread += unread
-        workload.notes += unread
-        if others := other_functions + self._other_lines:
+        workload.notes += [*unread, *self._numbers.notes(path)]
+        self._add_calls(whole)
+        if others := self._other_lines + sum(entry.repeats for entry in whole if not entry.logged.calls):
             workload.notes.append(f"{path}: passed over {counted(others, 'line')} with no GEMM call.")
 
-    def _cut_off(self) -> set[_DistinctLine]:
-        """A short command may have been typed so. Among a runtime's whole lines, it has lost its end."""
-        whole = {entry.logged.options for entry in self._entries if entry.logged.ending == LineEnding.WHOLE}
-        if not whole:
-            return set()
-        # In hipBLASLt's lines the solution and the activation come after the types.
-        starts = {
-            options[:end]
-            for options in whole
-            if "solutionindex" in options and "activationtype" in options
-            for end in range(options.index("activationtype"))
-        }
-        return {
-            entry
-            for entry in self._entries
-            if entry.logged.ending == LineEnding.EARLY
-            or (entry.logged.ending == LineEnding.WHOLE and entry.logged.options[:-1] in starts)
-        }
+    def _add_calls(self, entries: list[DistinctLine]) -> None:
+        workload, twice = self._workload, logged_twice(entries)
+        calls_of: dict[DistinctLine, list[WorkloadCall]] = {}
+        lacks_scales = False
+        for entry in entries:
+            logged, count = entry.logged, entry.count
+            calls = [call for call in logged.calls if (entry, call.size) not in twice] if twice else logged.calls
+            if self._order is not None:
+                calls_of[entry] = calls
+            for call in calls:
+                workload.calls[call] += count
+                if logged.ran:
+                    workload.ran.setdefault(call, Counter())[logged.ran] += count
+                if logged.seconds:
+                    workload.timed[call] += count
+                    workload.seconds[call] = workload.seconds.get(call, 0) + logged.seconds * entry.repeats
+                lacks_scales |= logged.layer == Layer.TRACE and call.types is not None and "Float8" in call.types.a
+        workload.in_order += (call for entry in self._order or () for call in calls_of.get(entry, ()))
+        if twice:
+            workload.notes.append(f"{self._path}: has calls in several layers of logging, and each counts once.")
+        if lacks_scales:
+            workload.notes.append(
+                f"{self._path}: a trace does not tell the scales of fp8 calls, so they are read as having none. "
+                "HIPBLASLT_LOG_MASK=32 records them."
+            )

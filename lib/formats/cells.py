@@ -1,5 +1,6 @@
 """The cells of a table, as people, spreadsheets and Markdown write them."""
 
+import csv
 import math
 import re
 from collections.abc import Container, Sequence
@@ -9,6 +10,8 @@ from tunemerge.gemm.size import Size
 
 MAX_DIMENSION = 2**31 - 1
 SEPARATORS = ",;\t| "
+CUT_OFF = "is cut off. Log to a file, one for each process."
+RECORD_CALLS = "Record the calls with HIPBLASLT_LOG_MASK=32 or ROCBLAS_LAYER=2"
 SIZE_COLUMNS = {
     "m": ("m", "sizem"),
     "n": ("n", "sizen"),
@@ -18,6 +21,7 @@ SIZE_COLUMNS = {
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
 _GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}(?:[,' \u00a0\u202f]\d{3})+")
+_COMPLEX_NUMBER = re.compile(r"\(([-+\w.]+),[-+\w.]+\)")
 _RULE = re.compile(r"\|?(?: *:?-+:? *\|)+(?: *:?-+:?)?")
 _DIMENSION = r"(?:batch|[mnkb])"
 _BETWEEN = re.compile(r" *[,x\u00d7] *", re.IGNORECASE)
@@ -63,6 +67,23 @@ def size_of(cells: Sequence[str]) -> Size:
             raise Unreadable(f"has {cell[:40]!r} for {name}. Write a whole number below 2^31 in plain digits.")
         size.append(number)
     return tuple(size)
+
+
+def without_imaginary_parts(line: str) -> str:
+    return _COMPLEX_NUMBER.sub(r"\1", line)
+
+
+def cells_in(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return line.split()
+    if separator == "|":
+        return cells_of(line)
+    line = without_imaginary_parts(line.strip(" \n"))
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else None
+    except csv.Error:
+        cells = None
+    return [cell.strip() for cell in cells or line.split(separator)]
 
 
 def as_plain_table(lines: list[str]) -> list[str]:

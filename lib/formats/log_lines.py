@@ -1,17 +1,18 @@
-"""The lines that rocBLAS and hipBLASLt log: commands for their bench programs, and the records of a profile."""
+"""The lines that rocBLAS and hipBLASLt log: commands for their bench programs, the records of a profile, and traces."""
 
 import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from tunemerge.formats import traces
 from tunemerge.formats.call_fields import Fields, call_of, count_of, first_of, function_of, is_gemm, is_on
-from tunemerge.formats.cells import Unreadable, plain_name, whole_number
+from tunemerge.formats.cells import CUT_OFF, Unreadable, plain_name, whole_number
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.workload import WorkloadCall
 
-CUT_OFF = "is cut off. Log to a file, one for each process."
 _COMMAND = re.compile(r"(rocblas|hipblaslt)-bench(?:\.exe)?[\"']?(?=\s+-)")
 _END_OF_COMMAND = re.compile(r"[;|&`#<>\x1b]")  # the last starts a colour code
+_NUMBER_AT_END = re.compile(r",\"?\d+\"?$")
 _OPTION = re.compile(r"\s--?([A-Za-z]\w*)(?:(?:=|\s+)(?!--|-[A-Za-z]|-$)[\"']?([^\s\"']+))?")
 _RECORD = re.compile(r"\{(?=[^{]*function['\"]*:)")
 _FIELD = re.compile(r"(\w+)['\"]*:\s*['\"]*([^\s,'\"}]+)")
@@ -45,6 +46,15 @@ class LineEnding(Enum):
     EARLY = auto()  # it starts as a runtime's line does, and lacks what they all have
 
 
+class Layer(Enum):
+    """The ways in which a runtime logs a call, of which several can be on at once. The earlier ones say more."""
+
+    BENCH = auto()
+    PROFILE_WITH_KERNELS = auto()
+    PROFILE = auto()
+    TRACE = auto()
+
+
 class Logged(NamedTuple):
     """What one command or record says."""
 
@@ -53,16 +63,18 @@ class Logged(NamedTuple):
     ran: Ran | None = None
     ending: LineEnding = LineEnding.TYPED
     options: tuple[str, ...] = ()
+    layer: Layer | None = None  # None for what no runtime logged
+    seconds: float | None = None  # that all its `times` took in the program
 
 
 def logged_part(line: str) -> str:
-    """The line from where a command or a record starts, without the time or rank before it. Empty if it has none."""
+    """The line from where a command, a record or a traced call starts, without what is before it. Or empty."""
     at = line.find("-bench")  # far quicker than the pattern
     if at >= 0 and (found := _COMMAND.search(line, at - len("hipblaslt"))):
         return line[found.start() :]
     if "function" in line and (found := _RECORD.search(line)):
-        return line[found.start() :]
-    return ""
+        return "" if "BLAS_PARAMS" in line else line[found.start() :]  # that is a row of TunableOp
+    return traces.traced_part(line) if "rocblas" in line else ""
 
 
 def goes_on(part: str, following: str) -> bool:
@@ -78,12 +90,26 @@ def is_open(part: str) -> bool:
 
 def pieces_of(part: str) -> list[str]:
     """Each command or record. Processes that share a log can start one in the middle of another."""
+    if _is_trace(part):
+        return [part]
     starts = [found.start() for found in (_RECORD if part.startswith("{") else _COMMAND).finditer(part)]
     return [part[start:end] for start, end in zip(starts, [*starts[1:], len(part)], strict=True)]
 
 
 def read_piece(piece: str) -> Logged:
+    if _is_trace(piece):
+        return _read_trace(piece)
     return _read_record(piece) if piece.startswith("{") else _read_command(piece)
+
+
+def _is_trace(part: str) -> bool:
+    return part.startswith(("[", "rocblas_"))
+
+
+def _read_trace(text: str) -> Logged:
+    if text.startswith("rocblas_"):
+        return Logged([call_of(traces.rocblas_fields(text), "tensile")], layer=Layer.TRACE)
+    return Logged([call_of(traces.hipblaslt_fields(text), "tensilelite")], layer=Layer.TRACE)
 
 
 def _read_record(text: str) -> Logged:
@@ -93,7 +119,9 @@ def _read_record(text: str) -> Logged:
     if "}" not in text:
         raise Unreadable(CUT_OFF)
     library: Dialect = "tensilelite" if fields.get("function") == "matmul" else "tensile"
-    return Logged([call_of(_with_defaults(fields, library), library)], count_of(fields), _ran(fields, library))
+    call = call_of(_with_defaults(fields, library), library)
+    layer = Layer.PROFILE_WITH_KERNELS if "kernelname" in fields else Layer.PROFILE
+    return Logged([call], count_of(fields), _ran(fields, library), layer=layer if "callcount" in fields else None)
 
 
 def _read_command(text: str) -> Logged:
@@ -107,10 +135,14 @@ def _read_command(text: str) -> Logged:
         raise Unreadable(CUT_OFF)
     options = tuple(name for name, _ in pairs)
     ending = _ending(options, fields, library)
+    if ending == LineEnding.EARLY and ("..." in text or "\u2026" in text):
+        raise Unreadable("is shortened, as in a PowerShell table. Write the whole lines, as Export-Csv does.")
+    if ending == LineEnding.WHOLE and _NUMBER_AT_END.search(command):
+        raise Unreadable("has a number after a comma. If that is a count, give the file the header command,count.")
     members = _members(pairs) if is_on(fields, "groupedgemm") else [{}]
     fields = _with_defaults(fields, library)
     calls = [call_of(fields | member, library) for member in members]
-    return Logged(calls, 1, _ran(fields, library), ending, options)
+    return Logged(calls, 1, _ran(fields, library), ending, options, Layer.BENCH)
 
 
 def _with_defaults(fields: dict[str, str], library: Dialect) -> dict[str, str]:

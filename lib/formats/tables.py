@@ -8,13 +8,23 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge.formats.cells import SEPARATORS, SIZE_COLUMNS, Unreadable, as_plain_table, plain_name, size_of, sums_up
+from tunemerge.formats.cells import (
+    RECORD_CALLS,
+    SEPARATORS,
+    SIZE_COLUMNS,
+    Unreadable,
+    as_plain_table,
+    plain_name,
+    size_of,
+    sums_up,
+)
 from tunemerge.gemm.size import Size
 from tunemerge.util import files
 from tunemerge.util.errors import InputError
 
-_HEADER_LINES = 100  # how far down the header may be
+HEADER_LINES = 100  # how far down the header may be
 _REMEMBERED_ROWS = 50_000  # a list of calls repeats most of its lines
+_KERNEL_NAME = re.compile(r"Cijk_A|Kernel_?Name")
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/?[AVD]|[A-Z][A-Z/0]*[!?]|#{3,})")
 
 
@@ -138,10 +148,13 @@ def _column_names(cells: list[str], place: str, extra: Sequence[str]) -> list[st
 def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> _TableStart:
     filled = (at for at, line in enumerate(lines) if line.strip())
     if any("\0" in line for line in lines[:2]):
-        raise InputError(f"{path}: line 1 is not UTF-8 text. Unpack the file, or save it as UTF-8.")
-    for at in islice(filled, _HEADER_LINES):
+        raise InputError(
+            f"{path}: line 1 is not UTF-8 text. Unpack the file or, if it is UTF-16 as Windows PowerShell writes, "
+            "save it as UTF-8 (Out-File -Encoding utf8)."
+        )
+    for at in islice(filled, HEADER_LINES):
         for separator in SEPARATORS:
-            cells, line_count = _cells_if_any(lines[at : at + _HEADER_LINES], separator)
+            cells, line_count = _cells_if_any(lines[at : at + HEADER_LINES], separator)
             if names := _column_names(cells, f"{path}: line {at + 1}", extra):
                 return _TableStart(at + line_count, separator, names)
     first = next((line for line in lines if line.strip(SEPARATORS + "\r\n") and not line.startswith("#")), "")
@@ -149,9 +162,11 @@ def _find_header(lines: list[str], path: str, extra: Sequence[str]) -> _TableSta
         cells, _ = _cells_if_any([first], separator)
         if len(cells) == 4 and all(cell.isdigit() for cell in cells) and not extra:
             return _TableStart(0, separator, list(SIZE_COLUMNS))
+    if any(map(_KERNEL_NAME.search, lines)):
+        raise InputError(f"{path}: has no GEMM call. It names kernels, which tell no sizes. {RECORD_CALLS}.")
     raise InputError(
         f"{path}: has no GEMM call, and no header with the columns m, n and k. "
-        "Give a log, or start the table with the line m,n,batch,k."
+        f"{RECORD_CALLS}, or start the table with the line m,n,batch,k."
     )
 
 

@@ -4,9 +4,8 @@ import re
 from typing import NamedTuple
 
 from tunemerge.formats.call_fields import call_of, with_torch_compute_type
-from tunemerge.formats.cells import Unreadable, figure
+from tunemerge.formats.cells import CUT_OFF, Unreadable, figure
 from tunemerge.formats.index_results import Numbering
-from tunemerge.formats.log_lines import CUT_OFF
 from tunemerge.gemm.workload import WorkloadCall
 
 _BETWEEN = r"[\"']?[ ]*[,;\t| ][ ]*[\"']?"
@@ -17,6 +16,7 @@ _ROW = re.compile(
     r"(?:_rw_(?P<rowwise>[01]))?(?:_bias_(?P<biastype>\w+))?(?!\w)"
     rf"(?:{_BETWEEN}(?P<solution>[A-Za-z][\w-]*))?(?:{_BETWEEN}(?P<time>[\w.,+-]*\w))?"
 )
+_WILDCARD = re.compile(r"\b[ntc]{2}_\w*\*")
 _SCALED_TYPE = re.compile(r"Float\d_[a-z]\w+?(?:_x2)?(?=_[A-Zfd]|$)|[^_]+")
 _SOLUTION = re.compile(r"Gemm_(Rocblas|Hipblaslt)_(?:[NTC]{2}_)?(-?\d{1,18})")
 
@@ -34,7 +34,10 @@ def read_row(line: str) -> TunableOpRow | None:
     operator = _OPERATOR.search(line)
     if not operator:
         return None
-    found = _ROW.match(line, operator.end())
+    row_text = line.partition("BLAS_PARAMS")[0]  # which repeats the call
+    if _WILDCARD.search(row_text):
+        raise Unreadable("has a wildcard for a size, and so is no single call. Tune the sizes that it stands for.")
+    found = _ROW.match(row_text, operator.end())
     if not found or (operator[1] == "GemmStridedBatched" and not found["batch"]):
         raise Unreadable(CUT_OFF)
     call = _call(operator[1], {name: value for name, value in found.groupdict().items() if value})
