@@ -163,9 +163,8 @@ class _CallReader:
             if not open_part and (entries := known.get(line)):
                 self._count(entries)
                 continue
-            if self._count_header and (row := self._count_header.as_uniq_prints(line)):
-                line = row
-                numbers.state_counts()
+            if self._count_header:
+                line = self._with_count_in_front(self._count_header, line, number)
             part = self._logged_part(line)
             if not open_part and (entries := known.get(part)):
                 self._count(entries)
@@ -192,6 +191,16 @@ class _CallReader:
         if open_part:
             self._read_logged(open_part, "", open_line)
         self._search.finish()
+
+    def _with_count_in_front(self, header: CountHeader, line: str, number: int) -> str:
+        try:
+            row = header.as_uniq_prints(line)
+        except Unreadable as error:
+            self._pass_over(number, str(error))
+            return "\n"
+        if row:
+            self._numbers.state_counts()
+        return row or line
 
     def _logged_part(self, line: str) -> str:
         is_cell = self._header is not None and self._header.separator == "|" and "|" in line

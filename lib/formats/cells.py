@@ -51,6 +51,7 @@ def whole_number(cell: str) -> int | None:
 
 def figure(cell: str) -> float | None:
     """None for what is no finite number. The mark before the decimals may be a comma."""
+    cell = "".join(cell.split())  # spaces may set thousands apart
     try:
         value = float(cell.replace(",", "" if "." in cell else "."))
     except ValueError:

@@ -3,11 +3,13 @@
 import re
 from typing import Literal, NamedTuple
 
-from tunemerge.formats.cells import SEPARATORS, cells_in, plain_name, whole_number
+from tunemerge.formats.call_fields import count_of
+from tunemerge.formats.cells import SEPARATORS, cells_in, plain_name
 from tunemerge.formats.log_lines import logged_part
 
 LeadingNumber = Literal["count", "rank"]
 _COUNT_NAMES = frozenset({"count", "counts", "callcount", "calls"})
+_NAME_OF_LINES = re.compile(r".*bench.*|(?:name|line|command|cmd|gemm)s?|call")
 _MAY_NAME_COUNT = re.compile(r"count|calls", re.IGNORECASE)
 _LONGEST_HEADER = 4096  # PowerShell pads a name to the width of its column
 _UNIQ_WIDTH = 7
@@ -32,9 +34,9 @@ class CountHeader(NamedTuple):
             return ""
         # Cells that are too many are pieces of the log's line, which has separators of its own.
         is_split = len(cells) > self.width
-        count = whole_number(cells.pop(self.position - self.width if is_split and self.position else self.position))
+        count = cells.pop(self.position - self.width if is_split and self.position else self.position)
         text = self.separator.join(cells) if is_split else next(filter(logged_part, cells), "")
-        return f"{count:{_UNIQ_WIDTH}} {text}\n" if count is not None and logged_part(text) else ""
+        return f"{count_of({'count': count or ' '}):{_UNIQ_WIDTH}} {text}\n" if logged_part(text) else ""
 
 
 def count_header_in(line: str) -> CountHeader | None:
@@ -43,8 +45,8 @@ def count_header_in(line: str) -> CountHeader | None:
     for separator in SEPARATORS:
         names = [plain_name(cell) for cell in cells_in(line, separator)]
         positions = [at for at, name in enumerate(names) if name in _COUNT_NAMES]
-        is_prose = separator == " " and not {"name", "line", "command"} >= set(names) - _COUNT_NAMES - {"group"}
-        if len(names) > 1 and len(positions) == 1 and not is_prose and not any(map(str.isdigit, names)):
+        is_prose = separator == " " and len(set(names) - {"group"}) > 2
+        if len(positions) == 1 and any(map(_NAME_OF_LINES.fullmatch, names)) and not is_prose:
             return CountHeader(separator, positions[0], len(names))
     return None
 

@@ -108,6 +108,8 @@ def test_a_count_is_a_rank_if_the_user_says_so(read):
     ("text", "message"),
     [
         (f"{FIRST},900\n", "header command,count"),
+        (f"command,count\n{FIRST},n/a\n", "'n/a' for the count"),
+        (f"command,count\n{FIRST},\n", "for the count"),
         (f"Count Name\n  900 {FIRST[:58]}...\n", "is shortened"),
         ("Kind,Kernel_Name\nKERNEL_DISPATCH,Cijk_Ailk_Bjlk_BBS_BH\n", "tell no sizes.*HIPBLASLT_LOG_MASK=32"),
         ("some text\n", "HIPBLASLT_LOG_MASK=32 or ROCBLAS_LAYER=2"),
@@ -191,7 +193,7 @@ LINEAR |= {"stride_A": (40, 1), "stride_B": (1, 40), "transpose": (True, False)}
 def tracelens_row(name="aten::addmm", kernel="Cijk_Alik_Bljk", dims="[[10], [20, 40]]", **changes):
     details = [{"name": kernel, "gpu_op_uids": list(range(30_000))}]
     parameters = {f"param: {key}": value for key, value in (LINEAR | changes).items()}
-    measured = {"Kernel Time (µs)_sum": 400.0, "name_count": 24}
+    measured = {"Kernel Time (µs)_sum": "4 000,0", "name_count": 24}
     return {"name": name, **parameters, "kernel_details__summary": details, "Input Dims_first": dims, **measured}
 
 
@@ -211,7 +213,7 @@ def test_tracelens_has_pytorchs_sizes_with_counts_and_times(read, changes, size,
     workload = read(as_csv(row, tracelens_row("aiter::gemm", "its_own_kernel"), row))
     assert spelt(workload) == {(size, problem): 48}
     (call,) = workload.calls
-    assert (workload.timed, workload.seconds) == ({call: 48}, {call: pytest.approx(800e-6)})
+    assert (workload.timed, workload.seconds) == ({call: 48}, {call: pytest.approx(8000e-6)})
 
 
 def test_tracelenss_table_of_all_operators_gives_its_gemms(read):
