@@ -4,10 +4,15 @@ It knows no data type and no instruction, so only compare estimates for one prob
 `benchmarks/flags.py` fits the costs to measured times, and says how far they can be trusted.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.size import Size
+from tunemerge.library.record import SizeMapping
 
 AUTOMATIC_SPLIT, STREAM_K = -1, 0  # in place of a split
 MUCH_SLOWER = 1.4  # half way to twice the time, as factors go, since an estimate is often off by a third
@@ -26,6 +31,9 @@ _CU_COUNTS = {
     "gfx1200": 32,
     "gfx1201": 64,
 }
+# What one CU of a recent GPU does in a second. They only set the scale of `estimated_seconds`.
+_MULTIPLY_ADDS_OF_TWO_BYTES, _BYTES_MOVED = 1e12, 15e9
+_USUAL_KERNEL = SizeMapping(macro_tile=(128, 128, 1), depth_u=64, stream_k=1)
 _MI300A_CU_COUNT, _OTHER_CU_COUNT = 228, 64
 
 
@@ -73,3 +81,31 @@ def estimated_time(
     reduction = costs.launch + costs.reduction * pieces * m * n * batch / cu_count
     time: NDArray[np.float64] = costs.launch + loop + np.where(pieces > 1, reduction, 0)
     return time
+
+
+def split_of(mapping: SizeMapping) -> int:
+    """A solution's split, as `estimated_time` takes it."""
+    is_stream_k = mapping.stream_k or mapping.tile_processing_strategy == "StreamK"
+    return STREAM_K if is_stream_k else mapping.global_split_u or 1
+
+
+def cu_count_of(call: Call) -> int:
+    return call.cu_count or usual_cu_count(call.architecture, call.is_apu)
+
+
+def bytes_moved(sizes: ArrayLike, call: Call) -> NDArray[np.float64]:
+    """The bytes of A, B and D."""
+    m, n, batch, k = np.moveaxis(np.asarray(sizes, np.float64), -1, 0)
+    of_a, of_b, of_d = call.element_bytes
+    moved: NDArray[np.float64] = batch * (m * k * of_a + k * n * of_b + m * n * of_d)
+    return moved
+
+
+def estimated_seconds(sizes: Sequence[Size], mappings: Sequence[SizeMapping | None], call: Call) -> list[float]:
+    """Rough seconds for each size with its kernel, or with a usual one, to weigh the calls of a workload."""
+    kernels, cu_count = [each or _USUAL_KERNEL for each in mappings], cu_count_of(call)
+    tiles, depths = [each.macro_tile[:2] for each in kernels], [each.depth_u for each in kernels]
+    time = estimated_time(sizes, tiles, depths, list(map(split_of, kernels)), cu_count)
+    arithmetic = time * max(call.element_bytes[:2]) / 2 / _MULTIPLY_ADDS_OF_TWO_BYTES
+    seconds: list[float] = np.maximum(arithmetic, bytes_moved(sizes, call) / _BYTES_MOVED / cu_count).tolist()
+    return seconds
