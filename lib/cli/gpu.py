@@ -25,6 +25,8 @@ def gpu_request(args: Namespace) -> Request:
         is_apu=bool(args.apu),
         chip_id=args.chip_id,
         workspace=args.workspace,
+        allows_atomics=args.atomics,
+        rocblas=args.rocm,
     )
 
 

@@ -38,7 +38,7 @@ def run(args: Namespace) -> None:
     tell("note", workload.notes)
     selector, asked = (_ask_as_logic if args.problem else _ask_as_options)(args, list(workload.calls))
     answerable = [(logged, call) for logged, call in asked.items() if isinstance(call, Call)]
-    if args.no_atomics and any(call.dialect == "tensilelite" for _, call in answerable):
+    if args.atomics is False and any(call.dialect == "tensilelite" for _, call in answerable):
         tell("note", ["hipBLASLt has no mode without atomics, so only TensileLite's own client chooses like this"])
     choices = dict(zip((logged for logged, _ in answerable), choices_for(selector, answerable), strict=True))
     rows = {logged: _row(logged, choices.get(logged, Choice())) for logged in asked}
@@ -64,7 +64,7 @@ def _row(logged: WorkloadCall, choice: Choice) -> list[object]:
 
 def _ask_as_logic(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selector, _Asked]:
     selector, call = _call_of_logic(args)
-    call = call._replace(allows_atomics=not args.no_atomics)
+    call = call._replace(allows_atomics=args.atomics is not False)
     if args.workspace is not None:
         call = call._replace(workspace=args.workspace)
     if args.bias_length:
@@ -97,7 +97,6 @@ def _ask_as_options(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selecto
         compute_inputs=(args.compute_input, args.compute_input) if args.compute_input else None,
         epilogue=_epilogue(args),
         is_strided=not args.pointer_batch,
-        allows_atomics=not args.no_atomics,
         bias_has_m_elements=args.bias_length == "m",
     )
     installed = LibraryOnGpu.open(args.library, request)

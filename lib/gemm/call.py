@@ -31,7 +31,7 @@ class Call(NamedTuple):
     bias_has_m_elements: bool = True  # or as many as its source needs: N for a gradient of B
     dialect: Dialect = "tensilelite"  # whose runtime is called
     workspace: int | None = None  # in bytes; None has no limit
-    allows_atomics: bool = True
+    allows_atomics: bool | None = True  # None is not known
     alpha: float = 1
     beta: float = 1
     is_in_place: bool = False  # C and D are one matrix

@@ -16,6 +16,7 @@ from tunemerge.runtime.in_memory import selector_of_tree
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.requests import Request, problems_in
 from tunemerge.targets.base import MALFORMED
+from tunemerge.targets.rocblas_defaults import BEFORE_ROCM_7
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import InputError
 
@@ -37,7 +38,10 @@ class Gpu(NamedTuple):
     @property
     def request(self) -> Request:
         architecture = without_revision(self.revision)
-        return Request(architecture, cu_count=self.cu_count or None, is_apu=self.is_apu, chip_id=self.chip_id or None)
+        request = Request(
+            architecture, cu_count=self.cu_count or None, is_apu=self.is_apu, chip_id=self.chip_id or None
+        )
+        return request._replace(rocblas=BEFORE_ROCM_7)  # logic has no install, and is judged as Tensile tunes it
 
     def may_use(self, header: Header) -> bool:
         return (

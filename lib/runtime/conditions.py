@@ -20,6 +20,7 @@ from tunemerge.runtime.workspace import fits_task
 from tunemerge.util.packing import pack, unpack
 
 _Condition = bytes | SizeMapping  # a packed predicate, or the buffers that must fit the workspace
+_NOT_DETERMINISTIC = {"type": "DeterministicMode", "value": False}
 # The predicates that the size and the GPU settle. Any other may hold for one call of a size and fail for the next.
 OF_THE_SIZE = frozenset(
     "AIGreaterThanEqual AILessThanEqual BatchSizeEqual BoundSizeMultiple BufferLoadOffsetLimitCheck "
@@ -59,7 +60,8 @@ class Conditions:
         accepted = np.ones(len(sizes), np.bool_)
         for condition, holders in self._holders.items():
             own = np.concatenate([by_solution[position] for position in holders])
-            accepted[own] &= _verdict(condition, call, sizes.take(own, axis=0))
+            if len(own):  # a condition that is not modelled matters only where its solution is tried
+                accepted[own] &= _verdict(condition, call, sizes.take(own, axis=0))
         return accepted
 
 
@@ -78,6 +80,10 @@ def _verdict(condition: _Condition, call: Call, sizes: Sizes) -> Verdict:
     if verdict is None:
         raise UnknownPredicateError("WorkspaceCheck of an automatic split, or of Stream-K with no CU count,")
     return verdict
+
+
+def needs_atomics(record: RecordView) -> bool:
+    return any(msgspec.msgpack.decode(each) == _NOT_DETERMINISTIC for each in record.problem_conditions())
 
 
 def can_run(record: Mapping[str, Any], call: Call, sizes: Sizes) -> Mask:

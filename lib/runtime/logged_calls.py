@@ -19,6 +19,7 @@ from tunemerge.runtime.requests import (
     problems_in,
 )
 from tunemerge.runtime.select import Choice, Selector
+from tunemerge.targets.rocblas_defaults import defaults_of_install
 from tunemerge.util.errors import InputError
 
 
@@ -30,9 +31,11 @@ class LibraryOnGpu:
     """A library on one GPU. `defaults` names the GPU, and gives what a call leaves open."""
 
     def __init__(self, selector: Selector, defaults: Request) -> None:
-        self.selector, self.defaults = selector, defaults
         self.offers = problems_in(selector.root)
         self.dialect: Dialect = self.offers[0].dialect
+        if self.dialect == "tensile" and defaults.rocblas is None:
+            defaults = defaults._replace(rocblas=defaults_of_install(selector.root.path))
+        self.selector, self.defaults = selector, defaults
         self._resolved: dict[WorkloadCall, tuple[ServedProblem, Call] | NotOffered] = {}
 
     @classmethod
@@ -48,6 +51,7 @@ class LibraryOnGpu:
             compute_inputs=logged.compute_inputs if logged.types else defaults.compute_inputs,
             epilogue=defaults.epilogue if logged.epilogue is None else logged.epilogue,
             is_strided=defaults.is_strided if logged.is_strided is None else logged.is_strided,
+            allows_atomics=_atomics_of(logged, defaults.allows_atomics),
         )
 
     def resolve(self, logged: WorkloadCall) -> tuple[ServedProblem, Call]:
@@ -147,5 +151,11 @@ def _with_switches(call: Call, logged: WorkloadCall) -> Call:
         metric="CUEfficiency" if "use_cu_efficiency" in flags else call.metric,
         fp16_alt="fp16_alt_impl" in flags,
         fp16_alt_round="fp16_alt_impl_round" in flags,
-        allows_atomics=call.allows_atomics and "atomics_not_allowed" not in flags,
     )
+
+
+def _atomics_of(logged: WorkloadCall, stated: bool | None) -> bool | None:
+    """Whether the call or the user allows atomics. A bench line has a word only for the mode that is not the default."""
+    if "atomics_not_allowed" in logged.flags:
+        return False
+    return True if stated is None and "atomics_allowed" in logged.flags else stated

@@ -33,6 +33,7 @@ _EQUAL_FIELDS = {
     "DataTypeMXSA": "mxTypeA",
     "DataTypeMXSB": "mxTypeB",
     "F32XdlMathOp": "f32XdlMathOp",
+    "FusedA2A": "fusedA2A",
     "FusedGemmA2A": "fusedGemmA2A",
     "GroupedGemm": "groupedGemm",
     "HighPrecisionAccumulate": "highPrecisionAccumulate",
@@ -48,6 +49,8 @@ _EQUAL_FIELDS = {
     "UseGateResidual": "useGateResidual",
     "UseGradient": "useGradient",
 }
+# The values of a feature that is switched off.
+_OFF = (False, "", "None", "Disabled")
 # Predicates that an ordinary call is taken to meet.
 _ASSUMED = {
     "ArithmeticUnitCompatible",
@@ -57,7 +60,7 @@ _ASSUMED = {
     "PersistentKernelCheck",
     "SupportDeviceUserArguments",
 }
-_KIND_LABELS = {"EqualityMatching", "FreeSizeMatching", "GridBasedMatching", "PredictionMatching", "RangeMatching"}
+_KIND_LABELS = {f"{kind}Matching" for kind in ("Equality", "FreeSize", "GridBased", "MeshBased", "Prediction", "Range")}
 _ALWAYS_TRUE = frozenset({"TruePred", *_ASSUMED, *_KIND_LABELS})
 _METRICS = frozenset({"CUEfficiency", "Experimental", "ExperimentalGrid", "ExperimentalDTree", "ExperimentalStreamK"})
 
@@ -84,16 +87,34 @@ def holds(predicate: Predicate, call: Call, sizes: Sizes) -> Verdict:
     for size_rules in (_of_size, _of_memory, _of_launch):
         if (verdict := size_rules(predicate, call, sizes)) is not None:
             return verdict
+    return _of_later_feature(predicate, call)
+
+
+def _of_later_feature(predicate: Predicate, call: Call) -> bool:
+    """Answers for a tag that has no rule here, if it asks only that a feature is off, as it is in every known call."""
+    tag, value = predicate["type"], predicate.get("value")
+    # A call that is made from a solution's own record has the field that the predicate was written from.
+    own = next((own for field, own in call.problem.items() if field.lower() == tag.lower()), None)
+    if own is not None and own == value:
+        return True
+    if (own is None or own in _OFF) and value in _OFF and "index" not in predicate:
+        return True
     raise UnknownPredicateError(tag)
 
 
 def _all_hold(members: Sequence[Predicate], call: Call, sizes: Sizes) -> Verdict:
-    """Follows `And` in Predicates.hpp."""
+    """Follows `And` in Predicates.hpp. A member that is not modelled does not matter if another fails."""
     verdict: Verdict = True
+    unknown = None
     for member in members:
-        verdict = verdict & holds(member, call, sizes)
+        try:
+            verdict = verdict & holds(member, call, sizes)
+        except UnknownPredicateError as error:
+            unknown = str(error)
         if verdict is False:
-            break
+            return False
+    if unknown and np.any(verdict):
+        raise UnknownPredicateError(unknown)
     return verdict
 
 
@@ -125,8 +146,11 @@ def _of_problem(tag: str, value: Any, call: Call) -> Any:
     if tag in _METRICS:
         return tag == call.metric
     if tag in _EQUAL_FIELDS:
-        return value == call.problem.get(_EQUAL_FIELDS[tag])
+        own = call.problem.get(_EQUAL_FIELDS[tag])
+        return value in _OFF if own is None else value == own
     match tag:
+        case "MXBlockFreeA" | "MXBlockFreeB":  # how many rows share a scale
+            return max(value, 1) == max(call.problem.get(f"mxBlockFree{tag[-1]}", 1), 1)
         case "TypesEqual":
             return value == list(call.types)
         case "Fp16AltImpl":
@@ -138,7 +162,7 @@ def _of_problem(tag: str, value: Any, call: Call) -> Any:
         case "AlphaValue" | "BetaValue":
             return value in (f"{call.alpha if tag == 'AlphaValue' else call.beta:g}", "Any")
         case "DeterministicMode":
-            return bool(value) != call.allows_atomics
+            return bool(value) == (call.allows_atomics is False)
         case "CEqualsD":
             return call.is_in_place
     return None

@@ -23,6 +23,7 @@ from tunemerge.library import nodes
 from tunemerge.library.reader import Library, well_formed
 from tunemerge.runtime.workspace import rocblas_workspace
 from tunemerge.targets.registry import target_of_types, types_by_field
+from tunemerge.targets.rocblas_defaults import RocblasDefaults
 from tunemerge.util.errors import InputError
 
 _OPERANDS = {"A": {"N": "ilk", "T": "lik", "C": "likC"}, "B": {"N": "ljk", "T": "jlk", "C": "jlkC"}}
@@ -117,7 +118,8 @@ class Request(NamedTuple):
     is_apu: bool = False
     chip_id: str | None = None
     workspace: int | None = None  # in bytes; None is rocBLAS's own, and no limit for hipBLASLt
-    allows_atomics: bool = True
+    allows_atomics: bool | None = None  # None leaves it to the call's own word, and then to the release
+    rocblas: RocblasDefaults | None = None  # None leaves them to the install
     bias_has_m_elements: bool = False
 
 
@@ -226,8 +228,14 @@ def call_from(request: Request, offer: ServedProblem) -> Call:
         bias_has_m_elements=request.bias_has_m_elements,
         dialect=offer.dialect,
         workspace=usual_workspace if request.workspace is None else request.workspace,
-        allows_atomics=request.allows_atomics,
+        allows_atomics=allows_atomics(request, offer.dialect),
     )
+
+
+def allows_atomics(request: Request, dialect: Dialect) -> bool | None:
+    if request.allows_atomics is not None:
+        return request.allows_atomics
+    return request.rocblas.allows_atomics if request.rocblas and dialect == "tensile" else True
 
 
 def _epilogue_fields(epilogue: Epilogue, offer: ServedProblem) -> dict[str, Any]:

@@ -17,14 +17,17 @@ from tunemerge.gemm.size import Size
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.nodes import Node, NodeType, RowsNode, SingleNode, TableNode
 from tunemerge.library.reader import Library
+from tunemerge.library.record import RecordView
 from tunemerge.logic.model import Header
-from tunemerge.runtime.conditions import Conditions
+from tunemerge.runtime.conditions import Conditions, needs_atomics
 from tunemerge.runtime.predicates import Mask, Sizes, UnknownPredicateError, holds
 from tunemerge.runtime.tables import NO_ROW, SEARCHES, LoadedTable, Rows, first_tries
 from tunemerge.targets.base import Target
 from tunemerge.targets.registry import target_of_record, target_of_types
 from tunemerge.util.errors import InputError
 
+ATOMICS_NOT_KNOWN = "the kernel needs atomics, whose default differs among rocBLAS's releases: give --rocm"
+_MESH_BASED = "MeshBased"
 _NO_INDEX = -1
 _CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against solutions
 _FIRST_TRY_CHUNK = 150_000  # these need no matrix, only a few copies of the sizes
@@ -100,6 +103,15 @@ class Choices:
         """Marks the sizes as unknown. Those that have an answer keep it."""
         for own, earlier in self._by_ending(positions[self._indices[positions] == _NO_INDEX]):
             self._end(own, _Ending(unknown=reason, passed=earlier.passed))
+
+    def doubt(self, is_doubtful: Callable[[RecordView], bool], reason: str) -> None:
+        """Marks the sizes that have such a solution as unknown."""
+        for own, ending in self._by_ending(np.flatnonzero(self._indices != _NO_INDEX)):
+            if library := ending.library:
+                doubtful = [index for index in set(self._indices[own].tolist()) if is_doubtful(library.record(index))]
+                positions = own[np.isin(self._indices[own], doubtful)]
+                self._indices[positions] = _NO_INDEX
+                self._end(positions, _Ending(unknown=reason, passed=ending.passed))
 
     def differ_from(self, later: "Choices") -> Mask:
         """Whether each size has another index or another row's key in `later`, which may go on with more sizes."""
@@ -183,6 +195,8 @@ class Selector:
         search = _LibraryWalk(self, call, sizes)
         if len(sizes):
             search.visit(self.root.tree, self.root, np.arange(len(sizes)))
+        if call.allows_atomics is None:
+            search.choices.doubt(needs_atomics, ATOMICS_NOT_KNOWN)
         return search.choices
 
     def table(self, node: TableNode, library: Library) -> tuple[LoadedTable, Conditions]:
@@ -253,6 +267,8 @@ class _LibraryWalk:
                 return pending
             if nodes.is_single(node):
                 return self._visit_single(node, library, pending)
+            if nodes.kind_of(node) == _MESH_BASED:  # it answers only under TENSILE_USE_MESHBASED=1
+                return pending
             if nodes.is_table(node):
                 return self._visit_table(node, library, pending)
             if node["type"] == NodeType.FREE_SIZE:  # `ProblemFreeSizeLibrary` in FreeSizeLibrary.hpp never answers

@@ -251,7 +251,6 @@ def _select(command: argparse.ArgumentParser) -> None:
     add_gpu(command)
     add("--problem", metavar="LOGIC_FILE", help="take the GPU, types, transposes and epilogue from this file")
     add("--pointer-batch", action="store_true", help="a batch is an array of pointers, as in rocBLAS's gemm_batched")
-    add("--no-atomics", action="store_true", help="pass over kernels that add with atomics, as rocBLAS can")
     add("--explain", action="store_true", help="add a column that says how each choice came about")
     add_epilogue(command)
 

@@ -6,6 +6,7 @@ import re
 
 from tunemerge.gemm.datatypes import Types, parse_types
 from tunemerge.gemm.hardware import REAL_CHIP_IDS, architectures_in, plain_architecture, plain_chip_id
+from tunemerge.targets.rocblas_defaults import RocblasDefaults, defaults_in_rocm
 
 
 def words(text: str) -> tuple[str, ...]:
@@ -70,6 +71,13 @@ def _architecture(text: str) -> str:
     if architectures_in(name) != [name]:
         raise argparse.ArgumentTypeError(f"{text!r} is no architecture; write one such as gfx942")
     return name
+
+
+def _rocm(text: str) -> RocblasDefaults:
+    found = re.fullmatch(r"(?:rocm[- ]?)?(\d{1,3})(?:\.\d+)*", text.strip().lower())
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is no release of ROCm; write its number, such as 7.2")
+    return defaults_in_rocm(int(found[1]))
 
 
 def _chip_id(text: str) -> str:
@@ -157,6 +165,12 @@ def add_gpu(command: argparse.ArgumentParser) -> None:
         help="the input, output and compute types of calls that state none: letters such as HHS, or names such as bf16",
     )
     add("--transposes", type=_transposes, metavar="AB", help="of calls that state none, such as TN")
+    add("--rocm", type=_rocm, metavar="RELEASE", help="such as 7.2, for rocBLAS's defaults (default: the install's)")
+    add(
+        "--atomics",
+        action=argparse.BooleanOptionalAction,
+        help="whether the program lets rocBLAS add with atomics (default: as its log says, else as the release does)",
+    )
 
 
 def add_epilogue(command: argparse.ArgumentParser) -> None:
