@@ -37,11 +37,13 @@ class Gpu(NamedTuple):
 
     @property
     def request(self) -> Request:
-        architecture = without_revision(self.revision)
-        request = Request(
-            architecture, cu_count=self.cu_count or None, is_apu=self.is_apu, chip_id=self.chip_id or None
+        return Request(
+            without_revision(self.revision),
+            cu_count=self.cu_count or None,
+            is_apu=self.is_apu,
+            chip_id=self.chip_id or None,
+            rocblas=BEFORE_ROCM_7,  # logic has no install, and is judged as Tensile tunes it
         )
-        return request._replace(rocblas=BEFORE_ROCM_7)  # logic has no install, and is judged as Tensile tunes it
 
     def may_use(self, header: Header) -> bool:
         return (

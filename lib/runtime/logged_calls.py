@@ -155,7 +155,7 @@ def _with_switches(call: Call, logged: WorkloadCall) -> Call:
 
 
 def _atomics_of(logged: WorkloadCall, stated: bool | None) -> bool | None:
-    """Whether the call or the user allows atomics. A bench line has a word only for the mode that is not the default."""
+    """Whether the call or the user allows atomics. A bench line has no word for its release's default."""
     if "atomics_not_allowed" in logged.flags:
         return False
     return True if stated is None and "atomics_allowed" in logged.flags else stated

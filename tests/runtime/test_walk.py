@@ -57,6 +57,45 @@ def test_a_size_goes_on_to_the_next_row_that_holds():
     assert (choices[0].index, choices[0].table, choices[2].index) == (EVEN, "Single", None)
 
 
+@pytest.mark.parametrize(
+    ("condition", "answer"),
+    [
+        (predicate("FusedA2A", False), "even"),
+        (predicate("FusedA2A", "Disabled"), "even"),
+        (predicate("FusedA2A", "GemmA2A"), "any"),
+        (predicate("FusedGemmA2A", False), "even"),
+        (predicate("MXBlockFreeA", 1), "even"),
+        (predicate("MXBlockFreeB", 0), "even"),
+        (predicate("MXBlockFreeB", 128), "any"),
+        (predicate("Later", False), "even"),
+        (predicate("Later", 0), "even"),
+        (predicate("Later", "None"), "even"),
+        (predicate("Later", True), "the predicate Later is not modelled"),
+        (predicate("Later", 0, 1), "the predicate Later is not modelled"),
+        (predicate("And", [predicate("Later", True), predicate("FusedA2A", True)]), "any"),
+        (predicate("And", [predicate("Later", True), predicate("SizeLessThan", 2, 0)]), "any"),
+        (predicate("And", [predicate("Later", True), SMALL]), "the predicate Later is not modelled"),
+    ],
+)
+def test_a_later_feature_changes_nothing_while_it_is_off(condition, answer):
+    assert names(choose(rows((condition, single_node(EVEN)), (ALWAYS, single_node(ANY))), 2)) == [answer]
+
+
+def test_a_call_with_a_later_feature_meets_the_predicate_of_its_own_value():
+    call = CALL._replace(problem={**CALL.problem, "laterOn": 2})
+    answers = [names(choose(rows((predicate("LaterOn", value), single_node(ANY))), 2, call=call)) for value in (2, 0)]
+    assert answers == [["any"], ["the predicate LaterOn is not modelled"]]
+
+
+def test_an_unknown_predicate_of_another_row_does_not_hide_a_size_s_own():
+    assert names(choose(table("Equality", (2, EVEN), (4, UNMODELLED)), 2)) == ["even"]
+
+
+@pytest.mark.parametrize("mesh", [table("MeshBased", (2, EVEN)), {"type": "MeshBased", "table": [EVEN]}])
+def test_a_mesh_is_passed_over(mesh):
+    assert names(choose(rows((predicate("MeshBasedMatching"), mesh), (ALWAYS, single_node(ANY))), 2)) == ["any"]
+
+
 def test_a_solution_for_other_hardware_is_passed_over():
     assert names(choose(in_turn(single_node(ELSEWHERE), single_node(ANY)), 8)) == ["any"]
 
