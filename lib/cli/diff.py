@@ -31,8 +31,9 @@ _Versions = tuple[str, LogicFile | None, LogicFile | None]
 
 
 def run(args: Namespace) -> None:
-    if (args.workload or args.custom_kernels) and not args.report:
-        args.usage_error("--workload and --custom-kernels have an effect only with --report")
+    for_report = ("workload", "custom_kernels", "workspace", "rocm", "atomics")
+    if not args.report and (given := next((name for name in for_report if getattr(args, name) is not None), None)):
+        args.usage_error(f"--{given.replace('_', '-')} has an effect only with --report")
     old, new = (_is_library(path) for path in (args.old, args.new))
     if old != new:
         raise InputError(f"Of {args.old} and {args.new}, only one is a compiled library. Give two of a kind.")
@@ -144,6 +145,7 @@ def _print_some(items: Sequence[T], spell: Callable[[T], str], is_all: bool) -> 
 
 
 def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], review: Review) -> None:
+    from tunemerge.cli.gpu import notes_on_program, stated_program
     from tunemerge.compiler.build import Compiler
     from tunemerge.formats.calls import Workload, read_workload
     from tunemerge.report.write import write_reports
@@ -157,10 +159,13 @@ def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], r
         compiler = Compiler.for_tree([*old, *new], cache, custom_kernels=custom_kernels)
         old, new = (compiler.choose(tree)[0] for tree in (old, new))
         ledgers = {change.path: change.entries for change in review.changes}
-        review.impacts, coverage = assess_change(compiler, old, new, ledgers, ledgers.__getitem__, workload.calls)
+        review.impacts, coverage = assess_change(
+            compiler, old, new, ledgers, ledgers.__getitem__, workload.calls, program=stated_program(args)
+        )
         review.coverage = coverage if workload.calls else None
     cache.trim(COMMAND_CACHE_BYTES)
     review.notes = [*workload.notes, *(f"No selection impact: {fault}" for fault in faults.messages)]
+    review.notes += notes_on_program(stated_program(args), {file.header.dialect for file in (*old, *new)})
     tell("note", review.notes)
     verdict, _ = write_reports(review, Path(args.report))
     print(verdict)

@@ -7,7 +7,15 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-from tunemerge.cli.gpu import gpu_request, notes_on_gpu
+from tunemerge.cli.gpu import (
+    defaults_for,
+    gpu_request,
+    notes_on_gemv,
+    notes_on_gpu,
+    notes_on_program,
+    stated_epilogue,
+    stated_program,
+)
 from tunemerge.cli.messages import tell
 from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.call import Call
@@ -16,10 +24,12 @@ from tunemerge.gemm.workload import Epilogue, WorkloadCall
 from tunemerge.library.reader import well_formed
 from tunemerge.logic.text.read import load
 from tunemerge.runtime.calls import call_for
+from tunemerge.runtime.conditions import needs_atomics
 from tunemerge.runtime.logged_calls import LibraryOnGpu, choices_for
 from tunemerge.runtime.requests import Ambiguous, NotOffered, Request
-from tunemerge.runtime.select import Choice, Selector
+from tunemerge.runtime.select import Choice, Selector, Untabled
 from tunemerge.targets.base import NotCompilableError
+from tunemerge.targets.rocblas_defaults import RocblasDefaults
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import as_cell, counted
 
@@ -36,12 +46,13 @@ _Asked = dict[WorkloadCall, Call | str]  # or why there is no answer
 def run(args: Namespace) -> None:
     workload = read_workload(args.sizes, keep_order=True)
     tell("note", workload.notes)
-    selector, asked = (_ask_as_logic if args.problem else _ask_as_options)(args, list(workload.calls))
+    selector, request, asked = (_ask_as_logic if args.problem else _ask_as_options)(args, list(workload.calls))
     answerable = [(logged, call) for logged, call in asked.items() if isinstance(call, Call)]
-    if args.atomics is False and any(call.dialect == "tensilelite" for _, call in answerable):
-        tell("note", ["hipBLASLt has no mode without atomics, so only TensileLite's own client chooses like this"])
-    choices = dict(zip((logged for logged, _ in answerable), choices_for(selector, answerable), strict=True))
-    rows = {logged: _row(logged, choices.get(logged, Choice())) for logged in asked}
+    if answerable:
+        tell("note", notes_on_program(stated_program(args), {call.dialect for _, call in answerable}))
+    tell("note", notes_on_gemv(answerable, request))
+    choices = dict(zip((logged for logged, _ in answerable), choices_for(selector, answerable, request), strict=True))
+    rows = {logged: _row(logged, choices.get(logged, Choice()), asks_as_logic=bool(args.problem)) for logged in asked}
     columns = ["m", "n", "batch", "k", "index", "name"]
     if args.explain:
         columns.append("how")
@@ -56,25 +67,39 @@ def run(args: Namespace) -> None:
         tell("note", [f"no answer for {counted(count, 'call')}{why}"])
     unknown = Counter(choice.unknown for choice in choices.values() if choice.unknown)
     tell("note", (f"the choice for {counted(count, 'size')} is unknown: {reason}" for reason, count in unknown.items()))
+    if args.problem and request.allows_atomics is None and request.rocblas == RocblasDefaults():
+        count = sum(call.dialect == "tensile" and _needs_atomics(choices[logged]) for logged, call in answerable)
+        if count:
+            tell(
+                "note", [f"the kernel of {counted(count, 'size')} needs atomics, which rocBLAS may forbid: give --rocm"]
+            )
 
 
-def _row(logged: WorkloadCall, choice: Choice) -> list[object]:
-    return [*logged.size, *(["unknown", ""] if choice.unknown else [choice.index, as_cell(choice.name)])]
+def _needs_atomics(choice: Choice) -> bool:
+    return bool(choice.library and choice.index is not None and needs_atomics(choice.library.record(choice.index)))
 
 
-def _ask_as_logic(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selector, _Asked]:
+def _row(logged: WorkloadCall, choice: Choice, asks_as_logic: bool) -> list[object]:
+    # The search of all solutions is hipBLASLt's own. Tensile's client, which logic is tuned with, then finds none.
+    is_unknown = choice.unknown and not (asks_as_logic and choice.unknown == Untabled.ARBITRARY)
+    return [*logged.size, *(["unknown", ""] if is_unknown else [choice.index, as_cell(choice.name)])]
+
+
+def _ask_as_logic(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selector, Request, _Asked]:
+    """The library, and the call that the logic was tuned for. That has atomics, unless the release is known not to."""
     selector, call = _call_of_logic(args)
-    call = call._replace(allows_atomics=args.atomics is not False)
-    if args.workspace is not None:
-        call = call._replace(workspace=args.workspace)
+    rocblas = args.rocm or defaults_for(args.library)
+    request = Request(call.architecture, allows_atomics=args.atomics, rocblas=rocblas, is_in_place=args.in_place)
+    program = stated_program(args)._replace(rocblas=None if rocblas == RocblasDefaults() else rocblas)
+    call = program.makes(call._replace(is_in_place=bool(args.in_place)))
     if args.bias_length:
         call = call._replace(bias_has_m_elements=args.bias_length == "m")
-    return selector, {logged: call if logged.is_for(call) else _NOT_ASKED for logged in calls}
+    return selector, request, {logged: call if logged.is_for(call) else _NOT_ASKED for logged in calls}
 
 
 def _call_of_logic(args: Namespace) -> tuple[Selector, Call]:
     described = (args.architecture, args.types, args.transposes, args.compute_input, args.chip_id, args.pointer_batch)
-    if any(described) or args.activation or _epilogue(args) != Epilogue():
+    if any(described) or args.activation or stated_epilogue(args) != Epilogue():
         args.usage_error("--problem gives the architecture, types, transposes and epilogue; give either it or them")
     header = load(args.problem).header
     selector = Selector.open(args.library, header.architecture)
@@ -88,17 +113,12 @@ def _call_of_logic(args: Namespace) -> tuple[Selector, Call]:
         ) from None
 
 
-def _ask_as_options(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selector, _Asked]:
+def _ask_as_options(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selector, Request, _Asked]:
     """The library, and the call that the options make of each logged one.
 
     Types and transposes pick among the calls that state theirs. Other options overrule what a call states.
     """
-    request = gpu_request(args)._replace(
-        compute_inputs=(args.compute_input, args.compute_input) if args.compute_input else None,
-        epilogue=_epilogue(args),
-        is_strided=not args.pointer_batch,
-        bias_has_m_elements=args.bias_length == "m",
-    )
+    request = gpu_request(args)
     installed = LibraryOnGpu.open(args.library, request)
     overruled: dict[str, Any] = {"library": None} if args.types else {}
     if args.activation or request.epilogue != Epilogue():
@@ -124,7 +144,7 @@ def _ask_as_options(args: Namespace, calls: list[WorkloadCall]) -> tuple[Selecto
         else:
             raise InputError(f"{args.library}: {found}")
     tell("note", notes_on_gpu(installed, offers))
-    return installed.selector, {logged: asked[logged.kind] for logged in calls}
+    return installed.selector, request, {logged: asked[logged.kind] for logged in calls}
 
 
 def _is_picked(logged: WorkloadCall, request: Request) -> bool:
@@ -140,25 +160,11 @@ def _is_picked(logged: WorkloadCall, request: Request) -> bool:
     return True
 
 
-def _epilogue(args: Namespace) -> Epilogue:
-    has_bias = args.bias or args.bias_gradient
-    activation = {"none": None, "swish": "silu"}.get(args.activation, args.activation)
-    return Epilogue(
-        bias=args.bias_type or ("Float" if has_bias else None),
-        bias_gradient=args.bias_gradient,
-        activation=activation.capitalize() if activation else None,
-        aux=args.aux,
-        scale_ab=(args.scale_ab or "").capitalize(),
-        scale_cd=args.scale_cd,
-        scale_alpha_vector=args.scale_alpha_vector,
-        amax=args.amax,
-    )
-
-
 def _explain(choice: Choice) -> str:
     steps = [f"no usable row in the {kind} table" for kind in choice.passed]
     if choice.unknown:
-        steps.append(f"not known: {choice.unknown}")
+        word = choice.unknown.name.lower() if isinstance(choice.unknown, Untabled) else "not known"
+        steps.append(f"{word}: {choice.unknown}")
     elif choice.library:
         how = _HOW_FOUND.get(choice.table, "only")
         part = os.path.basename(choice.library.path)

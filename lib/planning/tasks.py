@@ -88,6 +88,8 @@ def choose_tasks(
     for line in lines:
         if line.match == Match.EXACT and not includes_tuned:
             left_out.append(LeftOut(line, Omission.TUNED))
+        elif line.match == Match.GEMV:
+            left_out.append(LeftOut(line, Omission.NOT_SEARCHABLE, line.reason))
         elif line.match == Match.NONE or not (line.offer and line.runtime_call):
             omission = Omission.NO_KERNEL if line.match == Match.NONE else Omission.UNKNOWN
             left_out.append(LeftOut(line, omission, line.reason))

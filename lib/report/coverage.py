@@ -16,6 +16,9 @@ _MOST_ON_A_PAGE = 2000
 _MEANINGS = {
     Match.EXACT: "from their own row",
     Match.NEAR: "from a neighbour's row",
+    Match.PREDICTED: "untuned, from Prediction logic",
+    Match.ARBITRARY: "untuned, from hipBLASLt's search of all solutions",
+    Match.GEMV: "from rocBLAS's gemv kernels",
     Match.NONE: "with no kernel",
     Match.UNKNOWN: "not known",
 }
@@ -55,7 +58,7 @@ def remarks(lines: Sequence[Covered]) -> Iterator[str]:
     """Why calls have no answer, or another than the log's."""
     by_reason = defaultdict(list)
     for line in lines:
-        if line.reason:
+        if line.reason and line.match != Match.PREDICTED:  # the totals say as much
             by_reason[line.reason].append(line)
     for reason, own in by_reason.items():
         yield f"{_amount(own)}: {reason}"

@@ -44,7 +44,7 @@ def _totals(coverage: GpuCoverage) -> dict[str, object]:
     return {
         "gpu": f"{coverage.gpu}: not known, since {coverage.unknown}" if coverage.unknown else coverage.gpu,
         "calls": sum(line.calls for line in lines),
-        **{f"{match}_calls": _shares(lines, match, "calls") for match in Match},
+        **{f"{match}_calls": _shares(lines, match, "calls") for match in Match if match != Match.GEMV},
         "exact_work": _shares(lines, Match.EXACT, "work"),
         "tile_fill": _change(_percent(before), _percent(after)),
         "calls_with_another_kernel": sum(line.calls for line in lines if line.has_other_kernel),

@@ -14,7 +14,7 @@ from tunemerge.runtime.coverage import each_covered
 from tunemerge.runtime.coverage_records import CallChange, GpuCoverage, Match, Service
 from tunemerge.runtime.in_memory import selector_of_tree
 from tunemerge.runtime.logged_calls import LibraryOnGpu
-from tunemerge.runtime.requests import Request, problems_in
+from tunemerge.runtime.requests import Program, Request, problems_in
 from tunemerge.targets.base import MALFORMED
 from tunemerge.targets.rocblas_defaults import BEFORE_ROCM_7
 from tunemerge.util.cache import Key
@@ -35,14 +35,15 @@ class Gpu(NamedTuple):
         details = [self.cu_count and f"{self.cu_count} CUs", self.is_apu and "APU", self.chip_id]
         return f"{self.revision} ({', '.join(map(str, filter(None, details)))})" if any(details) else self.revision
 
-    @property
-    def request(self) -> Request:
+    def request(self, program: Program) -> Request:
         return Request(
             without_revision(self.revision),
             cu_count=self.cu_count or None,
             is_apu=self.is_apu,
             chip_id=self.chip_id or None,
-            rocblas=BEFORE_ROCM_7,  # logic has no install, and is judged as Tensile tunes it
+            workspace=program.workspace,
+            allows_atomics=program.allows_atomics,
+            rocblas=program.rocblas or BEFORE_ROCM_7,  # logic has no install, and is judged as Tensile tunes it
         )
 
     def may_use(self, header: Header) -> bool:
@@ -57,6 +58,7 @@ class _CoverageKey(Key, frozen=True):
     gpu: Gpu
     trees: list[list[tuple[str, str]]]  # the paths and digests of the GPU's files, before and after
     calls: list[tuple[WorkloadCall, int]]
+    program: Program
     target: str
     custom_kernels: str
 
@@ -73,9 +75,14 @@ class CoverageChange:
     """Compares a workload's coverage in two versions of a tree, given the files that each builds."""
 
     def __init__(
-        self, compiler: Compiler, old: Sequence[LogicFile], new: Sequence[LogicFile], calls: Mapping[WorkloadCall, int]
+        self,
+        compiler: Compiler,
+        old: Sequence[LogicFile],
+        new: Sequence[LogicFile],
+        calls: Mapping[WorkloadCall, int],
+        program: Program,
     ) -> None:
-        self._compiler, self._trees, self._calls = compiler, (old, new), calls
+        self._compiler, self._trees, self._calls, self._program = compiler, (old, new), calls, program
         self.gpus = sorted({Gpu.of(file.header) for file in (*old, *new) if file.header.architecture != FALLBACK})
 
     def on(self, gpus: Iterable[Gpu]) -> list[GpuCoverage]:
@@ -85,7 +92,9 @@ class CoverageChange:
             old, new = ([file for file in tree if gpu.may_use(file.header)] for tree in self._trees)
             versions = [_versions(old), _versions(new)]
             calls = list(self._calls.items())
-            key = _CoverageKey(gpu, versions, calls, compiler.target_name, compiler.custom_kernels.digest)
+            key = _CoverageKey(
+                gpu, versions, calls, self._program, compiler.target_name, compiler.custom_kernels.digest
+            )
             found.append(compiler.cache.memo(key, GpuCoverage, partial(self._on, gpu, old, new)))
         return [each for each in found if each.calls or each.unknown]
 
@@ -100,7 +109,7 @@ class CoverageChange:
         lines: dict[tuple[object, ...], CallChange] = {}
         for (call, count), was, now in zip(calls.items(), before, after, strict=True):
             problem = now.problem or was.problem or call.problem
-            is_known = Match.UNKNOWN not in (was.service.match, now.service.match)
+            is_known = all(each.service.match.is_followed for each in (was, now))
             line = CallChange(call.size, problem, 0, 0, was.service, now.service, is_known and was.kernel != now.kernel)
             line = lines.setdefault((call.size, problem, was, now), line)
             line.calls += count
@@ -127,13 +136,14 @@ class CoverageChange:
         """What a tree gives each call. The results hold on to no library, so that only one version is in memory."""
         if not tree or not calls:
             return [_ServedCall(Service(Match.NONE))] * len(calls)
+        installed = LibraryOnGpu(selector_of_tree(self._compiler, tree), gpu.request(self._program))
         return [
             _ServedCall(
                 Service(line.match, line.choice.row, line.tile, line.fill),
                 line.choice.name,
                 line.problem if line.offer else "",
             )
-            for line in each_covered(LibraryOnGpu(selector_of_tree(self._compiler, tree), gpu.request), calls)
+            for line in each_covered(installed, calls)
         ]
 
 

@@ -29,6 +29,7 @@ from tunemerge.runtime.calls import ordinary_call
 from tunemerge.runtime.coverage_records import GpuCoverage
 from tunemerge.runtime.in_memory import place_of, selector_of_tree
 from tunemerge.runtime.predicates import Sizes
+from tunemerge.runtime.requests import Program
 from tunemerge.runtime.select import Choice, Choices
 from tunemerge.runtime.time_model import MUCH_SLOWER, STREAM_K, estimated_time, usual_cu_count
 from tunemerge.util.cache import Key
@@ -40,6 +41,7 @@ SWEEP: list[Size] = [
     *((m, n, 1, k) for m, n, k in product((100, 1001, 5000), repeat=3)),
     *((m, n, 64, k) for m, n, k in product((32, 128, 512), repeat=3)),
 ]
+_AS_TUNED = Program()
 _Trees = Sequence[Sequence[LogicFile]]  # before and after
 
 
@@ -52,6 +54,7 @@ class _Question(Key, frozen=True):
     sampled: list[Size]  # the workload's sizes and the standard ones
     uncompared: list[Size]  # the ledger's other sizes whose kernels may change, with no measurement of the two
     compared: list[Size]  # the sampled sizes that have such a measurement
+    program: Program
     target: str
     custom_kernels: str
 
@@ -66,6 +69,7 @@ def assess_change(
     *,
     share: slice = slice(None),
     may_not_compile: bool = False,
+    program: Program = _AS_TUNED,
 ) -> tuple[list[Impact], list[GpuCoverage]]:
     """The impact on each problem that has changed files, and the coverage of the calls on each GPU.
 
@@ -80,7 +84,7 @@ def assess_change(
     for files in list(by_subject.values())[share]:
         near = [[each for each in tree if may_answer_for(each.header, files[0].header)] for tree in (old, new)]
         try:
-            question = _question(files, near, ledger_of, calls, compiler)
+            question = _question(files, near, ledger_of, calls, program, compiler)
             impacts.append(compiler.cache.memo(question, Impact, partial(_impact, question, files, near, compiler)))
         except InputError:
             if not may_not_compile:
@@ -88,7 +92,7 @@ def assess_change(
             impacts.append(Impact([file.path for file in files], unknown=f"its logic is beyond {compiler.target_name}"))
     if not calls:
         return impacts, []
-    coverage = CoverageChange(compiler, old, new, calls)
+    coverage = CoverageChange(compiler, old, new, calls, program)
     return impacts, coverage.on(coverage.gpus[share])
 
 
@@ -97,6 +101,7 @@ def _question(
     trees: _Trees,
     ledger_of: Callable[[str], Sequence[Entry]],
     calls: Collection[WorkloadCall],
+    program: Program,
     compiler: Compiler,
 ) -> _Question:
     call = ordinary_call(files[0].header, compiler.target)
@@ -122,6 +127,7 @@ def _question(
         sampled=list(sampled),
         uncompared=sorted(uncompared - compared - sampled.keys()),
         compared=sorted(compared.intersection(sampled)),
+        program=program,
         target=compiler.target_name,
         custom_kernels=compiler.custom_kernels.digest,
     )
@@ -165,7 +171,7 @@ def _split_of(mapping: SizeMapping) -> int:
 
 def _impact(question: _Question, files: Sequence[LogicFile], trees: _Trees, compiler: Compiler) -> Impact:
     header, sizes, sampled = files[0].header, question.sampled + question.uncompared, len(question.sampled)
-    call, array = ordinary_call(header, compiler.target), np.array(sizes, np.int64)
+    call, array = question.program.makes(ordinary_call(header, compiler.target)), np.array(sizes, np.int64)
     before, after = (selector_of_tree(compiler, tree).choices(call, array) for tree in trees)
     cu_count = call.cu_count or usual_cu_count(call.architecture, call.is_apu)
     old, new = _Version(trees[0], before, array, cu_count), _Version(trees[1], after, array, cu_count)

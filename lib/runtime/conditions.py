@@ -53,6 +53,20 @@ class Conditions:
                     by_solution[position] &= verdict
         return np.ascontiguousarray(by_solution.T)
 
+    def any_accepts(self, call: Call, sizes: Sizes) -> Mask:
+        """Whether some solution accepts each size. A condition that is not modelled matters only where none does."""
+        by_solution = np.ones((self._count, len(sizes)), np.bool_)
+        is_known, unknown = np.ones(self._count, np.bool_), ""
+        for condition, holders in self._holders.items():
+            try:
+                by_solution[holders] &= _verdict(condition, call, sizes)
+            except UnknownPredicateError as error:
+                is_known[holders], unknown = False, str(error)
+        accepted: Mask = np.logical_or.reduce(by_solution[is_known])
+        if (by_solution.any(axis=0) & ~accepted).any():
+            raise UnknownPredicateError(unknown)
+        return accepted
+
     def accept(self, call: Call, sizes: Sizes, solutions: Rows) -> Mask:
         """Whether each size is accepted by the one solution that is given for it."""
         order = np.argsort(solutions)

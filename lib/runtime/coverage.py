@@ -17,7 +17,13 @@ from tunemerge.library.reader import Library, well_formed
 from tunemerge.runtime.coverage_records import Match as Match
 from tunemerge.runtime.logged_calls import LibraryOnGpu, OtherLibrary, choices_for
 from tunemerge.runtime.requests import Ambiguous, NotOffered, ServedProblem
-from tunemerge.runtime.select import Choice, Selector
+from tunemerge.runtime.select import Choice, Untabled
+
+_UNTABLED: dict[str, Match] = {
+    Untabled.PREDICTED: Match.PREDICTED,
+    Untabled.ARBITRARY: Match.ARBITRARY,
+    Untabled.GEMV: Match.GEMV,
+}
 
 
 class Covered(Struct, kw_only=True, gc=False):
@@ -54,7 +60,7 @@ class Covered(Struct, kw_only=True, gc=False):
     @property
     def agrees(self) -> bool | None:
         """Whether the log's solution is the library's choice. None unless both name one."""
-        if not self.ran or self.match == Match.UNKNOWN:
+        if not self.ran or not self.match.is_followed:
             return None
         return set(self.ran) == {self.choice.index}
 
@@ -68,23 +74,33 @@ class CallTotal(Struct, frozen=True):
 def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
     """What the library makes of each call of a workload, with the most work first."""
     lines: dict[tuple[object, ...], Covered] = {}
-    for own in each_covered(installed, [logged for logged, _ in workload.calls.most_common()]):
-        logged = own.call
+    calls = [logged for logged, _ in workload.calls.most_common()]
+    for logged, own in zip(calls, each_covered(installed, list(map(installed.completed, calls))), strict=True):
         # TunableOp's rows name no library, and may be the calls that a log has too.
         line = lines.setdefault((logged.size, own.problem, own.choice.index, own.match, own.reason), own)
         line.calls += workload.calls[logged]
         for ran, count in workload.ran.get(logged, {}).items():
             line.ran[ran.solution] += count
     work = sum(line.work for line in lines.values())
+    tile_of = tile_finder()
     for line in lines.values():
         line.share = line.work / work if work else 0
+        if line.match in (Match.PREDICTED, Match.ARBITRARY):
+            line.choice = _as_logged(line.choice, line.ran)
+            line.tile = tile_of(line.choice)
     return sorted(lines.values(), key=lambda line: (-line.work, line.call.size, line.problem))
+
+
+def _as_logged(choice: Choice, ran: Counter[int]) -> Choice:
+    """A choice whose index cannot be worked out, with the solution of its part that the log names most often."""
+    known = (index for index, _ in ran.most_common() if choice.library and index in choice.library.packed)
+    return replace(choice, index=next(known, None))
 
 
 def each_covered(installed: LibraryOnGpu, calls: Sequence[WorkloadCall]) -> Iterator[Covered]:
     """What the library makes of each of the calls, in their order, and not yet counted."""
     found = [(logged, installed.look_up(logged)) for logged in calls]
-    choices = _choices(installed.selector, found)
+    choices = _choices(installed, found)
     tile_of = tile_finder()
     problems = {kind: _problem(kind, installed) for kind in {logged.kind for logged in calls}}
     for logged, resolved in found:
@@ -107,7 +123,7 @@ def each_covered(installed: LibraryOnGpu, calls: Sequence[WorkloadCall]) -> Iter
 
 
 def _choices(
-    selector: Selector, found: Iterable[tuple[WorkloadCall, tuple[ServedProblem, Call] | NotOffered]]
+    installed: LibraryOnGpu, found: Iterable[tuple[WorkloadCall, tuple[ServedProblem, Call] | NotOffered]]
 ) -> dict[WorkloadCall, Choice]:
     """The runtime's choice for each call.
 
@@ -118,10 +134,10 @@ def _choices(
         if not isinstance(resolved, NotOffered):
             offer, call = resolved
             by_problem[offer.types, offer.transposes].append((logged, call))
-    choices = {}
+    choices, selector = {}, installed.selector
     parts: dict[str, Library] = {}
     for asked in by_problem.values():
-        for (logged, _), choice in zip(asked, choices_for(selector, asked), strict=True):
+        for (logged, _), choice in zip(asked, choices_for(selector, asked, installed.defaults), strict=True):
             if choice.library and choice.library.path not in parts:
                 parts[choice.library.path] = choice.library._replace(tree=empty_tree())
             choices[logged] = replace(choice, library=choice.library and parts[choice.library.path])
@@ -139,7 +155,7 @@ def _problem(kind: WorkloadCall, installed: LibraryOnGpu) -> str:
 
 def match_of(size: Size, choice: Choice) -> Match:
     if choice.index is None:
-        return Match.UNKNOWN if choice.unknown else Match.NONE
+        return _UNTABLED.get(choice.unknown, Match.UNKNOWN) if choice.unknown else Match.NONE
     m, n, _, k = size
     is_own = choice.table != Kind.RANGE and choice.row in (size, (m, n, k))  # many tables have no batch in their keys
     return Match.EXACT if is_own else Match.NEAR

@@ -10,8 +10,16 @@ from tunemerge.gemm.size import Size
 class Match(StrEnum):
     EXACT = "exact"  # the kernel comes from the call's own row
     NEAR = "near"  # from the row of another size, or from a range
+    PREDICTED = "predicted"  # from Prediction logic, which has no rows
+    ARBITRARY = "arbitrary"  # from hipBLASLt's search of all solutions, since no table answers
+    GEMV = "gemv"  # from rocBLAS itself, and not from the library
     NONE = "none"  # the library has no kernel for it
     UNKNOWN = "unknown"  # this library does not decide, or its choice cannot be followed
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether the library itself tells the kernel, or that there is none."""
+        return self in (Match.EXACT, Match.NEAR, Match.NONE)
 
 
 class Service(Struct, frozen=True, array_like=True):

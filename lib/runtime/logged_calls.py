@@ -9,6 +9,7 @@ from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.size import MAX_NUMBER, Size
 from tunemerge.gemm.workload import LIBRARY_NAMES, Epilogue, Operands, WorkloadCall
 from tunemerge.library.reader import well_formed
+from tunemerge.runtime.gemv import suits_gemv
 from tunemerge.runtime.requests import (
     Ambiguous,
     NotOffered,
@@ -18,9 +19,15 @@ from tunemerge.runtime.requests import (
     problem_for,
     problems_in,
 )
-from tunemerge.runtime.select import Choice, Selector
+from tunemerge.runtime.select import Choice, Selector, Untabled
 from tunemerge.targets.rocblas_defaults import defaults_of_install
 from tunemerge.util.errors import InputError
+
+_GEMV_IF_IN_PLACE = (
+    "rocBLAS gives the call to its gemv kernels if C and D are one matrix, which its log does not show: "
+    "give --in-place, as is right for PyTorch, or --no-in-place"
+)
+_GEMV_IN_SOME_RELEASES = "some releases of rocBLAS may give the call to their gemv kernels: give --rocm"
 
 
 class OtherLibrary(NotOffered):
@@ -42,6 +49,17 @@ class LibraryOnGpu:
     def open(cls, location: str | Path, defaults: Request) -> "LibraryOnGpu":
         with well_formed(str(location)):
             return cls(Selector.open(location, defaults.architecture), defaults)
+
+    def completed(self, logged: WorkloadCall) -> WorkloadCall:
+        """The call, with the features that it leaves open and that the defaults switch on."""
+        defaults = self.defaults
+        if logged.epilogue is None and defaults.epilogue != Epilogue():
+            logged = logged._replace(epilogue=defaults.epilogue)
+        if logged.is_strided is None and not defaults.is_strided:
+            logged = logged._replace(is_strided=False)
+        if defaults.compute_inputs and not logged.types:
+            logged = logged._replace(compute_inputs=defaults.compute_inputs)
+        return logged
 
     def _request_for(self, logged: WorkloadCall) -> Request:
         defaults = self.defaults
@@ -87,23 +105,24 @@ class LibraryOnGpu:
         return offer, _with_switches(call_from(request, offer), logged)
 
 
-def choices_for(selector: Selector, asked: Sequence[tuple[WorkloadCall, Call]]) -> list[Choice]:
+def choices_for(selector: Selector, asked: Sequence[tuple[WorkloadCall, Call]], stated: Request) -> list[Choice]:
     """The runtime's choice for each logged call, given the `Call` that it makes. Equal ones should be one object."""
     choices = [Choice()] * len(asked)
     groups: dict[tuple[int, float, float, bool], list[int]] = defaultdict(list)
     for at, (logged, call) in enumerate(asked):
-        if reason := _beyond_selection(logged):
+        if reason := _beyond_selection(logged) or _beyond_the_library(logged, call, stated):
             choices[at] = Choice(unknown=reason)
         else:
             operands = logged.operands
-            groups[id(call), class_of(operands.alpha), class_of(operands.beta), operands.is_in_place].append(at)
+            is_in_place = operands.is_in_place or call.is_in_place
+            groups[id(call), class_of(operands.alpha), class_of(operands.beta), is_in_place].append(at)
     for (_, alpha, beta, is_in_place), places in groups.items():
         call = asked[places[0]][1]._replace(alpha=alpha, beta=beta, is_in_place=is_in_place)
         sizes = [asked[at][0].size for at in places]
         if any(asked[at][0].operands.leading != Operands().leading for at in places):
             sizes = [with_strides(asked[at][0], call) for at in places]
         with well_formed(selector.root.path):
-            for at, choice in zip(places, selector.select(call, sizes), strict=True):
+            for at, choice in zip(places, selector.select(call, sizes, searches_all=True), strict=True):
                 choices[at] = choice
     return choices
 
@@ -114,6 +133,29 @@ def _beyond_selection(logged: WorkloadCall) -> str:
     if logged.operands.alpha == 0:
         return "with alpha 0 there is no product"
     return logged.unusual and f"the call has {logged.unusual}"
+
+
+def _beyond_the_library(logged: WorkloadCall, call: Call, stated: Request) -> str:
+    """Why gemv takes the call, or may. A call that is not from rocBLAS's log is in place only if the user says so."""
+    if (
+        stated.is_in_place is False
+        or not (stated.is_in_place or logged.library)
+        or not may_go_to_gemv(logged, call, stated)
+    ):
+        return ""
+    if not (stated.rocblas and stated.rocblas.has_gemv_path):
+        return _GEMV_IN_SOME_RELEASES
+    return Untabled.GEMV if stated.is_in_place else _GEMV_IF_IN_PLACE
+
+
+def may_go_to_gemv(logged: WorkloadCall, call: Call, stated: Request) -> bool:
+    """Whether gemv takes the call if it is in place, unless the release is known to have no such path."""
+    if 1 not in logged.size[:2] or not stated.rocblas or stated.rocblas.has_gemv_path is False:
+        return False
+    if call.dialect != "tensile" or logged.operands.is_in_place:  # as a log marks sgemm and its like, which have no D
+        return False
+    transposes = logged.transposes or stated.transposes or "".join("NT"[each] for each in call.transposes)
+    return suits_gemv(call, transposes, with_strides(logged, call))
 
 
 def class_of(scalar: float | None) -> float:

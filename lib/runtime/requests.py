@@ -105,6 +105,24 @@ def _compute_inputs(fields: Mapping[str, str]) -> tuple[str, str]:
     return a, b
 
 
+class Program(NamedTuple):
+    """What holds for all the calls of a program, as the user states it. Each field is one of `Request` too."""
+
+    workspace: int | None = None
+    allows_atomics: bool | None = None
+    rocblas: RocblasDefaults | None = None
+
+    def makes(self, call: Call) -> Call:
+        """The call as this program makes it. What is not stated stays as it is."""
+        if self.workspace is not None:
+            call = call._replace(workspace=self.workspace)
+        if self.allows_atomics is not None:
+            return call._replace(allows_atomics=self.allows_atomics)
+        if self.rocblas and call.dialect == "tensile":
+            return call._replace(allows_atomics=self.rocblas.allows_atomics)
+        return call
+
+
 class Request(NamedTuple):
     """A call as a program states it. Types and transposes may be left open where the library has only one choice."""
 
@@ -120,7 +138,12 @@ class Request(NamedTuple):
     workspace: int | None = None  # in bytes; None is rocBLAS's own, and no limit for hipBLASLt
     allows_atomics: bool | None = None  # None leaves it to the call's own word, and then to the release
     rocblas: RocblasDefaults | None = None  # None leaves them to the install
+    is_in_place: bool | None = None  # C and D are one matrix; None is not stated
     bias_has_m_elements: bool = False
+
+    @property
+    def program(self) -> Program:
+        return Program(self.workspace, self.allows_atomics, self.rocblas)
 
 
 class NotOffered(Exception):
@@ -212,8 +235,7 @@ def call_from(request: Request, offer: ServedProblem) -> Call:
         "stridedBatched": request.is_strided,
         "useBeta": True,
     }
-    usual_workspace = rocblas_workspace(request.architecture) if offer.dialect == "tensile" else None
-    return Call(
+    call = Call(
         architecture=request.architecture,
         cu_count=request.cu_count,
         is_apu=request.is_apu,
@@ -227,15 +249,10 @@ def call_from(request: Request, offer: ServedProblem) -> Call:
         tlu=(offer.transposes[0] == "N", offer.transposes[1] != "N"),
         bias_has_m_elements=request.bias_has_m_elements,
         dialect=offer.dialect,
-        workspace=usual_workspace if request.workspace is None else request.workspace,
-        allows_atomics=allows_atomics(request, offer.dialect),
+        workspace=rocblas_workspace(request.architecture) if offer.dialect == "tensile" else None,
+        is_in_place=bool(request.is_in_place),
     )
-
-
-def allows_atomics(request: Request, dialect: Dialect) -> bool | None:
-    if request.allows_atomics is not None:
-        return request.allows_atomics
-    return request.rocblas.allows_atomics if request.rocblas and dialect == "tensile" else True
+    return request.program.makes(call)
 
 
 def _epilogue_fields(epilogue: Epilogue, offer: ServedProblem) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from enum import StrEnum
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,18 +27,26 @@ from tunemerge.targets.base import Target
 from tunemerge.targets.registry import target_of_record, target_of_types
 from tunemerge.util.errors import InputError
 
-ATOMICS_NOT_KNOWN = "the kernel needs atomics, whose default differs among rocBLAS's releases: give --rocm"
+_ATOMICS_NOT_KNOWN = "the kernel needs atomics, whose default differs among rocBLAS's releases: give --rocm"
 _MESH_BASED = "MeshBased"
 _NO_INDEX = -1
 _CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against solutions
 _FIRST_TRY_CHUNK = 150_000  # these need no matrix, only a few copies of the sizes
 
 
+class Untabled(StrEnum):
+    """How a call gets a kernel that no table names. The values are for `Choice.unknown`."""
+
+    PREDICTED = "Prediction logic decides"
+    ARBITRARY = "no table answers, so hipBLASLt searches all solutions and takes an arbitrary one that accepts the call"
+    GEMV = "rocBLAS gives the call to its gemv kernels, which are not in the library and cannot be tuned"
+
+
 class Choice(msgspec.Struct, frozen=True, gc=False):
     """What the runtime picks for a size. Without an index it finds nothing or, given `unknown`, cannot be followed."""
 
     index: int | None = None
-    library: Library | None = None
+    library: Library | None = None  # the part that has the solution, even where its index is not known
     table: Kind | NodeType | None = None  # the kind of the leaf that gave the answer
     row: Size = ()  # the key of the row
     unknown: str = ""  # the reason
@@ -70,7 +79,7 @@ class Choices:
     def __getitem__(self, at: int) -> Choice:
         ending, index = self._endings[self._ending_numbers.item(at)], self._indices.item(at)
         if index == _NO_INDEX:
-            return Choice(unknown=ending.unknown, passed=ending.passed)
+            return Choice(library=ending.library, unknown=ending.unknown, passed=ending.passed)
         key = () if ending.keys is None else tuple(ending.keys[self._rows.item(at)].tolist())
         return Choice(index, ending.library, ending.table, key, "", ending.passed)
 
@@ -99,10 +108,15 @@ class Choices:
         for own, earlier in self._by_ending(positions):
             self._end(own, _Ending(passed=(*earlier.passed, kind)))
 
-    def give_up(self, positions: Rows, reason: str) -> None:
+    def have_nothing(self) -> Mask:
+        """Whether each size's search was followed to its end, and found no kernel."""
+        found_nothing: Mask = self.are_known() & (self._indices == _NO_INDEX)
+        return found_nothing
+
+    def give_up(self, positions: Rows, reason: str, library: Library | None = None) -> None:
         """Marks the sizes as unknown. Those that have an answer keep it."""
         for own, earlier in self._by_ending(positions[self._indices[positions] == _NO_INDEX]):
-            self._end(own, _Ending(unknown=reason, passed=earlier.passed))
+            self._end(own, _Ending(library, unknown=reason, passed=earlier.passed))
 
     def doubt(self, is_doubtful: Callable[[RecordView], bool], reason: str) -> None:
         """Marks the sizes that have such a solution as unknown."""
@@ -188,16 +202,19 @@ class Selector:
                     return part.solution(next(iter(part.packed)))
         return {}
 
-    def select(self, call: Call, sizes: Sequence[Size]) -> list[Choice]:
-        return list(self.choices(call, np.array(sizes, np.int64)))
+    def select(self, call: Call, sizes: Sequence[Size], *, searches_all: bool = False) -> list[Choice]:
+        return list(self.choices(call, np.array(sizes, np.int64), searches_all=searches_all))
 
-    def choices(self, call: Call, sizes: Sizes) -> Choices:
-        search = _LibraryWalk(self, call, sizes)
+    def choices(self, call: Call, sizes: Sizes, *, searches_all: bool = False) -> Choices:
+        """What the tables give each size. `searches_all` goes on, where they give nothing, as hipBLASLt does."""
+        choices = Choices(len(sizes))
         if len(sizes):
-            search.visit(self.root.tree, self.root, np.arange(len(sizes)))
+            _LibraryWalk(self, call, sizes, choices).visit(self.root.tree, self.root, np.arange(len(sizes)))
         if call.allows_atomics is None:
-            search.choices.doubt(needs_atomics, ATOMICS_NOT_KNOWN)
-        return search.choices
+            choices.doubt(needs_atomics, _ATOMICS_NOT_KNOWN)
+        if searches_all and call.dialect == "tensilelite" and len(bare := np.flatnonzero(choices.have_nothing())):
+            _SearchOfAll(self, call, sizes, choices).visit(self.root.tree, self.root, bare)
+        return choices
 
     def table(self, node: TableNode, library: Library) -> tuple[LoadedTable, Conditions]:
         if id(node) not in self._tables:
@@ -248,9 +265,8 @@ class _LibraryWalk:
     The rule for a node is `findBestSolution` of the class that is named with it.
     """
 
-    def __init__(self, selector: Selector, call: Call, sizes: Sizes) -> None:
-        self.selector, self.call, self.sizes = selector, call, sizes
-        self.choices = Choices(len(sizes))
+    def __init__(self, selector: Selector, call: Call, sizes: Sizes, choices: Choices) -> None:
+        self.selector, self.call, self.sizes, self.choices = selector, call, sizes, choices
 
     def visit(self, node: Node, library: Library, pending: Rows) -> Rows:
         try:
@@ -265,17 +281,32 @@ class _LibraryWalk:
                 if node["type"] == NodeType.HARDWARE:
                     return self._visit_as_fallback_chip(node, library, pending)
                 return pending
-            if nodes.is_single(node):
-                return self._visit_single(node, library, pending)
             if nodes.kind_of(node) == _MESH_BASED:  # it answers only under TENSILE_USE_MESHBASED=1
                 return pending
-            if nodes.is_table(node):
-                return self._visit_table(node, library, pending)
-            if node["type"] == NodeType.FREE_SIZE:  # `ProblemFreeSizeLibrary` in FreeSizeLibrary.hpp never answers
-                return pending
-            return self._give_up(pending, f"{node['type']} logic decides")
+            return self._visit_leaf(node, library, pending)
         except UnknownPredicateError as error:
             return self._give_up(pending, f"the predicate {error} is not modelled")
+
+    def _visit_leaf(self, node: Node, library: Library, pending: Rows) -> Rows:
+        if nodes.is_single(node):
+            return self._visit_single(node, library, pending)
+        if nodes.is_table(node):
+            return self._visit_table(node, library, pending)
+        if node["type"] == NodeType.FREE_SIZE:  # `ProblemFreeSizeLibrary` in FreeSizeLibrary.hpp never answers
+            return pending
+        if node["type"] == NodeType.PREDICTION:  # `ProblemPredictionLibrary` in PredictionLibrary.hpp
+            return self._take_any(node, library, pending, Untabled.PREDICTED)
+        return self._give_up(pending, f"{node['type']} logic decides")
+
+    def _take_any(self, leaf: Node, library: Library, pending: Rows, how: Untabled) -> Rows:
+        """Settles the sizes that some solution of the leaf accepts."""
+        indices, is_accepted = sorted(set(nodes.indices_in(leaf))), np.ones(len(pending), np.bool_)
+        if all(index in library.packed for index in indices):  # a library in memory has no records for a plain list
+            conditions = Conditions(library, indices)
+            for chunk in _chunks(np.arange(len(pending)), _CHUNK):
+                is_accepted[chunk] = conditions.any_accepts(self.call, self.sizes[pending[chunk]])
+        self.choices.give_up(pending[is_accepted], how, library)
+        return pending[~is_accepted]
 
     def _give_up(self, pending: Rows, reason: str) -> Rows:
         self.choices.give_up(pending, reason)
@@ -340,6 +371,16 @@ class _LibraryWalk:
             sizes = self.sizes[pending[chunk]]
             rows[chunk] = search(table, sizes[:, table.columns], conditions.usable(self.call, sizes))
         return rows
+
+
+class _SearchOfAll(_LibraryWalk):
+    """The search that follows where no table answers. Its order is that of addresses in memory, so it names no index.
+
+    It follows `rocblaslt_matmul_algo_get_heuristic` in rocblaslt_auxiliary.cpp, after `getBestSolutions`.
+    """
+
+    def _visit_leaf(self, node: Node, library: Library, pending: Rows) -> Rows:
+        return self._take_any(node, library, pending, Untabled.ARBITRARY)
 
 
 def _chunks(positions: Rows, length: int) -> Iterator[Rows]:

@@ -23,6 +23,7 @@ class Unused(StrEnum):
     SETTINGS_IN_LOGIC = "rocBLAS logic holds its custom kernels' settings"
     COMPILED = "this is a compiled library"
     STATED_BY_CALLS = "every call states its own"
+    NOT_ROCBLAS = "only rocBLAS has defaults that its library does not show"
     RUN_NEEDS_OTHER = "a run needs another value to compare its kernels"
 
     def notes(self, settings: Mapping[str, object], detail: str = "") -> list[str]:

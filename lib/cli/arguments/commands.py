@@ -3,9 +3,9 @@
 import argparse
 
 from tunemerge.cli.arguments.options import (
-    add_epilogue,
-    add_gpu,
+    add_call,
     add_merge_options,
+    add_program,
     byte_count,
     count,
     fraction,
@@ -188,7 +188,7 @@ def _plan(command: argparse.ArgumentParser) -> None:
         help="of the untuned work that the tasks must hold; 1 takes every call (default: %(default)s)",
     )
     add("--include-tuned", action="store_true", help="also plan the calls that have a row of their own")
-    add_gpu(command)
+    add_call(command)
     add("--overwrite", action="store_true", help=_OVERWRITE_HELP)
     add = command.add_argument_group("Tensile configs").add_argument
     add("--logic", metavar="DIR", help="also write configs, with kernels from the logic that LIBRARY was built from")
@@ -248,11 +248,9 @@ def _select(command: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a table with the columns m,n,batch,k, or a log of calls",
     )
-    add_gpu(command)
+    add_call(command)
     add("--problem", metavar="LOGIC_FILE", help="take the GPU, types, transposes and epilogue from this file")
-    add("--pointer-batch", action="store_true", help="a batch is an array of pointers, as in rocBLAS's gemm_batched")
     add("--explain", action="store_true", help="add a column that says how each choice came about")
-    add_epilogue(command)
 
 
 def _coverage(command: argparse.ArgumentParser) -> None:
@@ -261,7 +259,7 @@ def _coverage(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("library", metavar="LIBRARY", help="a folder of .dat files")
     add("workloads", nargs="+", metavar="WORKLOAD", help="a log, a profile, a TunableOp or AITER file, or a table")
-    add_gpu(command)
+    add_call(command)
     add("--csv", action="store_true", help="print every call as CSV, and the totals as notes")
     add("--html", metavar="FILE", help="also write a page")
     add("--all", action="store_true", help="list every call, not only those with the most work")
@@ -285,6 +283,7 @@ def _diff(command: argparse.ArgumentParser) -> None:
     add("--report", metavar="DIR", help="for logic: also write the nightly's reports into DIR")
     add("--workload", metavar="FILE", help="for --report: your own sizes, as a table or a log")
     add("--custom-kernels", metavar="DIR", help="for --report: the folder of .s files")
+    add_program(command)
 
 
 def _show(command: argparse.ArgumentParser) -> None:

@@ -146,34 +146,40 @@ def add_merge_options(command: argparse.ArgumentParser) -> None:
     add("--efficiency-scale", type=positive, metavar="FACTOR", help="turns their efficiencies into the base's units")
 
 
-def add_gpu(command: argparse.ArgumentParser) -> None:
-    """Adds the options that `gpu_request` reads."""
-    add = command.add_argument
+def add_call(command: argparse.ArgumentParser) -> None:
+    """Adds all that describes a call, for a command that asks a library about a workload. `gpu_request` reads it."""
+    add = command.add_argument_group("the GPU").add_argument
     add("--architecture", type=_architecture, metavar="GFX", help="such as gfx942 (default: the library's only one)")
     add("--cu-count", type=count, metavar="N", help="default: one without tables of its own")
     add("--apu", action="store_true", default=None, help="the GPU is an APU")
     add("--chip-id", type=_chip_id, metavar="ID", help="on gfx950, such as 75a3 (default: 75a0)")
+    add_program(command)
+    add = command.add_argument_group("calls that do not state their own").add_argument
+    add("--types", type=_types, help="input, output and compute types: letters such as HHS, or names such as bf16")
+    add("--transposes", type=_transposes, metavar="AB", help="such as TN")
+    add("--pointer-batch", action="store_true", help="a batch is an array of pointers, as in rocBLAS's gemm_batched")
+    add("--in-place", action=argparse.BooleanOptionalAction, help="whether C and D are one matrix, as in PyTorch")
+    _add_epilogue(command)
+
+
+def add_program(command: argparse.ArgumentParser) -> None:
+    """Adds the part of `add_call` that no result and no logic states. `stated_program` reads it."""
+    add = command.add_argument_group("the program that makes the calls").add_argument
     add(
         "--workspace",
         type=byte_count,
         metavar="BYTES",
-        help="such as 0 or 32M (default: rocBLAS's own; for hipBLASLt no limit, but in `plan` PyTorch's 76M)",
+        help="such as 0 or 32M (default: rocBLAS's own; for hipBLASLt PyTorch's 76M when tuning, else no limit)",
     )
-    add(
-        "--types",
-        type=_types,
-        help="the input, output and compute types of calls that state none: letters such as HHS, or names such as bf16",
-    )
-    add("--transposes", type=_transposes, metavar="AB", help="of calls that state none, such as TN")
     add("--rocm", type=_rocm, metavar="RELEASE", help="such as 7.2, for rocBLAS's defaults (default: the install's)")
     add(
         "--atomics",
         action=argparse.BooleanOptionalAction,
-        help="whether the program lets rocBLAS add with atomics (default: as its log says, else as the release does)",
+        help="whether it lets rocBLAS add with atomics (default: as its log says, else as the release does)",
     )
 
 
-def add_epilogue(command: argparse.ArgumentParser) -> None:
+def _add_epilogue(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("hipBLASLt's epilogue").add_argument
     add("--bias", action="store_true", help="add a bias")
     add("--bias-type", type=_one_type, metavar="TYPE", help="implies --bias (default: f32)")
