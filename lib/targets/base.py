@@ -81,6 +81,7 @@ class Target(ABC):
     problem_value_types: Mapping[str, type] = {}  # the same for a problem type
     requires_consistent_tree = False  # upstream's build refuses siblings with other devices, and misplaced revisions
     version: str | None = None  # the `version` field of a library, if it has one
+    is_one_of_many_formats = False  # of the checkouts that it is for
     caveat: str | None = None  # `compile` shows it. A night does not, since it would every time
 
     @abstractmethod

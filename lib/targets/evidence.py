@@ -75,7 +75,12 @@ def _by_checkout(version: str, by_logic: Target, possible: list[Target], headers
     numbers = tuple(map(int, version.split(".")))
     own = next((target for target in targets_of(by_logic.dialect) if target.is_for_checkout(numbers)), None)
     if own and own in possible:
-        return TargetChoice(own)
+        doubt = (
+            f"The target is {own.name}, but a checkout's version, here {version}, no longer tells the format: one "
+            "version spans releases whose records differ, and a runtime may crash on a library for another. "
+            f"Fit the installed library with --fit or compile.fit, or confirm the target {_NAME_ONE}."
+        )
+        return TargetChoice(own, warning=doubt if own.is_one_of_many_formats else None)
     if own:
         return TargetChoice(
             by_logic,

@@ -6,6 +6,7 @@ MODULES = {
     "tensile-4.43": "tensile.v4_43",
     "tensilelite-6.4": "tensilelite.v6_4",
     "tensilelite-7.1": "tensilelite.v7_1",
+    "tensilelite-7.2": "tensilelite.v7_2",
     "tensilelite-2026": "tensilelite.v2026",
 }
 TARGET_CHOICES = (AUTO, *MODULES)

@@ -1,13 +1,12 @@
 """The versions of rocBLAS and hipBLASLt: those that a tuning result states, and those that an install may have."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.workload import LIBRARY_NAMES
-from tunemerge.targets.base import Target, field_at
+from tunemerge.targets.base import Target
 
 Minor = tuple[int, ...]  # a major and a minor number
 _ROCM_RELEASES: dict[Dialect, dict[Minor, Minor]] = {
@@ -23,7 +22,6 @@ _ROCM_RELEASES: dict[Dialect, dict[Minor, Minor]] = {
         (1, 2): (7, 2),
     },
 }
-_FIRST_WITH_SFC = (1, 2)  # of hipBLASLt, whose records then have `useSFC`
 
 
 class LibraryVersion(NamedTuple):
@@ -72,11 +70,9 @@ class VersionRange(NamedTuple):
     is_open_ended: bool
 
     @classmethod
-    def of(cls, folder: str, target: Target, record: Mapping[str, Any]) -> "VersionRange":
-        """By one of its records, and by the name of the runtime beside it where that agrees."""
+    def of(cls, folder: str, target: Target) -> "VersionRange":
+        """By its target, and by the name of the runtime beside it where that agrees."""
         versions = cls(target.dialect, *target.library_versions)
-        if field_at(record, "internalArgsSupport.useSFC") is not None:
-            versions = cls(target.dialect, _FIRST_WITH_SFC, is_open_ended=True)
         beside = {each for each in _runtimes_beside(folder, target.dialect) if versions.include(each)}
         return cls(target.dialect, beside.pop(), is_open_ended=False) if len(beside) == 1 else versions
 

@@ -132,7 +132,7 @@ class Provenance:
         self._library, self._name, self._read_in, self._alias = library, name, read_in, alias
         sample = sample_record(library.folder)
         target = sample and target_of_record(sample)
-        self._versions = VersionRange.of(library.folder, target, sample) if sample and target else None
+        self._versions = VersionRange.of(library.folder, target) if sample and target else None
         self._plans: dict[str, bool] = {}
         self._witnesses: dict[str, str] = {}  # each version that results state of this build, with their source
         for line in record:

@@ -12,7 +12,7 @@ from tunemerge.targets.evidence import checkout_version, weigh_evidence
 from tunemerge.targets.names import AUTO, MODULES
 from tunemerge.targets.registry import describe_unknown_record, target_of_record
 
-LATER = replace(LITE, version="5.0.0")  # for 7.1 or for 2026
+LATER = replace(LITE, version="5.0.0")  # for 7.1, 7.2 or 2026
 LATEST = replace(LATER, format="dict")
 PROJECT = "project(hipblaslt LANGUAGES CXX)\n"
 
@@ -70,8 +70,8 @@ def test_a_checkout_is_found_past_other_cmake_files_and_through_a_link(tmp_path)
         (LITE, "0.12.1", "tensilelite-6.4"),
         (LITE, "1.1.0", "tensilelite-7.1"),
         (LATER, "1.1.0", "tensilelite-7.1"),
-        (LITE, "1.3.0", "tensilelite-2026"),
-        (LATER, "1.10.0", "tensilelite-2026"),
+        (LITE, "1.2.0", "tensilelite-7.2"),
+        (LATER, "1.2.2", "tensilelite-7.2"),
         (LATEST, None, "tensilelite-2026"),
         (replace(LATER, architecture="gfx1250"), None, "tensilelite-2026"),
         (replace(LITE, problem=LITE.problem | {"MXBlockA": 0}), None, "tensilelite-2026"),
@@ -94,13 +94,22 @@ def test_evidence_that_settles_it(header, version, name):
         (LATEST, "1.1.0", "x.yaml: is logic from after ROCm 7.1"),
         (LITE, "0.15.0", "hipBLASLt 0.15.0, for which there is no target"),
         (LITE, "1.0.0", "hipBLASLt 1.0.0, for which there is no target"),
-        (LATER, "1.2.0", "hipBLASLt 1.2.0, for which there is no target"),
+        (LATEST, "1.2.0", "x.yaml: is logic from after ROCm 7.2"),
+        (LATER, None, "or tensilelite-7.2 (ROCm 7.2) or"),
     ],
 )
 def test_evidence_that_leaves_a_question_which_a_name_answers(header, version, words):
     headers = {"a.yaml": LITE, "x.yaml": header}
     assert words in weigh_evidence(AUTO, headers, version).question
     assert weigh_evidence("tensilelite-7.1", headers, version)[1:] == (None, None)
+
+
+@pytest.mark.parametrize("version", ["1.3.0", "1.5.0", "1.10.0"])
+def test_a_late_checkout_does_not_tell_the_format(version):
+    choice = weigh_evidence(AUTO, {"x.yaml": LATER}, version)
+    assert (choice.target.name, choice.question) == ("tensilelite-2026", None)
+    assert f"here {version}, no longer tells the format" in choice.warning
+    assert weigh_evidence("tensilelite-2026", {"x.yaml": LATER}, version).warning is None
 
 
 def test_old_logic_alone_is_built_for_6_4_and_never_in_silence(cli, tmp_path):

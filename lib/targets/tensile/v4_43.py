@@ -55,7 +55,7 @@ class _FileFields(NamedTuple):
 
 class Tensile(Target):
     name = "tensile-4.43"
-    releases = "ROCm 6.4"
+    releases = "ROCm 6.4 to 7.2"
     library_versions = (4, 4), True
     record_keys = ("taskPredicate", "problemType.stochasticRounding", "sizeMapping.persistentKernel")
     dialect = "tensile"

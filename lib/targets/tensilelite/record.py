@@ -89,13 +89,19 @@ def size_mapping(state: State, accumulation: str | None) -> dict[str, Any]:
     }
 
 
-def fields_since_7_1(state: State, synchronizer_size: int) -> dict[str, Any]:
+def synchronizer_size(state: State, elements: int) -> int:
+    """From ROCm 7.2 on, for a kernel with so many elements for each thread. Follows `SizeMapping.FromOriginalState`."""
+    batches = math.ceil(elements / (state["NumElementsPerBatchStore"] or 1))
+    return int(state["_TileArea"] * batches * wave_count(state))
+
+
+def fields_since_7_1(state: State, synchronizer: int) -> dict[str, Any]:
     """The fields of a size mapping that follow those of ROCm 6.4."""
     return {
         "CUOccupancy": int(state["CUOccupancy"]),
         "PrefetchGlobalRead": int(state["PrefetchGlobalRead"]),
         "MathClocksUnrolledLoop": int(state["MathClocksUnrolledLoop"]),
-        "synchronizerSizePerWG": synchronizer_size,
+        "synchronizerSizePerWG": synchronizer,
         "nonTemporalA": int(state["NonTemporalA"]),
         "nonTemporalB": int(state["NonTemporalB"]),
     }

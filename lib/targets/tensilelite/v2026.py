@@ -1,4 +1,4 @@
-"""The `tensilelite-2026` target, as what differs from ROCm 7.1.
+"""The `tensilelite-2026` target, as what differs from ROCm 7.2.
 
 Citations are of files in hipBLASLt's tensilelite folder, at the commits that `docs/targets.md` names.
 """
@@ -32,7 +32,8 @@ from tunemerge.targets.conditions import Conditions
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensilelite import features, naming, v2026_record
 from tunemerge.targets.tensilelite.features import splice
-from tunemerge.targets.tensilelite.v7_1 import AT_RUN_TIME, TensileLite71
+from tunemerge.targets.tensilelite.v7_1 import AT_RUN_TIME
+from tunemerge.targets.tensilelite.v7_2 import TensileLite72
 from tunemerge.targets.tensilelite.v2026_derivation import CLUSTERED_ARGUMENTS, effective, is_handwritten
 from tunemerge.util.frozen import EMPTY, frozen_table
 
@@ -74,10 +75,9 @@ def _value_types() -> dict[str, type]:
     return types | changed
 
 
-class TensileLite2026(TensileLite71):
+class TensileLite2026(TensileLite72):
     name = "tensilelite-2026"
     releases = "ROCm's development branch of 2026"
-    library_versions = (1, 2), True
     type_fields = ("aType", "bType", "cType", "dType", "computeInputTypeA", "computeInputTypeB")
     solution_defaults = solution_defaults("tensilelite")
     name_columns = _name_columns()
@@ -91,7 +91,6 @@ class TensileLite2026(TensileLite71):
         Kind.MLP_CLASSIFICATION: "TruePred",
     }
     known_asserts = conditions.COMMON_ASSERTS.union(_DIMENSION_ASSERTS)
-    activations = features.offered_by_hipblaslt(TensileLite71.activations, "Sigmoid")
     default_arguments_version = 3
     compressed = True
     folder_per_architecture = True
@@ -100,6 +99,7 @@ class TensileLite2026(TensileLite71):
     problem_value_types = _number_types(problem_defaults("tensilelite"), but=TYPE_KEYS)
     requires_consistent_tree = True
     record_keys = ("taskPredicate", "problemType.computeInputTypeA", "sizeMapping.synchronizerSizePerWG")
+    is_one_of_many_formats = True  # hipBLASLt 1.5.0 is that of ROCm 10.1, 10.2 and 10.3
     caveat = (
         "Kernel names in the 2026 format change with upstream's commits and were not compared with a whole build. "
         "To use the library beside built code objects, fit it to their library with --fit or compile.fit."
@@ -223,7 +223,6 @@ class TensileLite2026(TensileLite71):
                 "arrivalFixup": bool(support.get("SupportStreamKArrivalFixup")),
                 "dynamicParallel": bool(support.get("SupportStreamKDynamicParallel")),
             },
-            "useUniversalArgs": {"useSFC": bool(support.get("UseSFC") or state["SpaceFillingAlgo"])},
         }
         return splice(super().argument_support(state), after=new)
 

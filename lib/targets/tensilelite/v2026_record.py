@@ -3,7 +3,6 @@
 Citations are of tensilelite/Contractions.py in hipBLASLt's tensilelite folder.
 """
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -84,9 +83,8 @@ def size_mapping(state: State) -> dict[str, Any]:
 
 def _last_fields(state: State) -> dict[str, Any]:
     """The fields of a size mapping that come after all those of ROCm 6.4."""
-    batches = math.ceil(state["NumElementsPerThread"] / (state["NumElementsPerBatchStore"] or 1))
     return {
-        **record.fields_since_7_1(state, int(state["_TileArea"] * batches * record.wave_count(state))),
+        **record.fields_since_7_1(state, record.synchronizer_size(state, state["NumElementsPerThread"])),
         "temporalHintA": int(state["TemporalHintA"]),
         "temporalHintB": int(state["TemporalHintB"]),
         "hasTemporalHint": bool(state.get("_HasTemporalHint")),

@@ -103,7 +103,7 @@ class TensileLite71(TensileLite):
         return header.format != "dict" and not is_later_hardware and self.knows_problem(header)
 
     def is_for_checkout(self, version: tuple[int, ...]) -> bool:
-        return version[:2] == (1, 1)  # 1.0 is ROCm 7.0 and 1.2 is ROCm 7.2, whose records differ
+        return version[:2] == (1, 1)  # 1.0 is ROCm 7.0, whose records differ
 
     def problem(self, header: Header) -> Problem:
         """Follows `ProblemType.__init__` in SolutionStructs/Problem.py."""
@@ -169,7 +169,7 @@ class TensileLite71(TensileLite):
     def solution_fields(self, state: State) -> dict[str, Any]:
         """Follows `Solution.FromOriginalState` and `SizeMapping.FromOriginalState` in Contractions.py."""
         fields = super().solution_fields(state)
-        fields["sizeMapping"] |= record.fields_since_7_1(state, _synchronizer_size(state))
+        fields["sizeMapping"] |= record.fields_since_7_1(state, self.synchronizer_size(state))
         return {"taskPredicate": _WORKSPACE_CHECK, **fields}
 
     def solution_predicates(self, state: State, problem: Problem, of_problem: list[Raw]) -> Conditions:
@@ -197,18 +197,17 @@ class TensileLite71(TensileLite):
         tile_area, batches, _ = earlier
         return [tile_area, batches, record.wave_count(state), int(state["GlobalSplitU"])]
 
+    def synchronizer_size(self, state: State) -> int:
+        """Later versions multiply three factors. This one has only some of them in each case."""
+        if state["MatrixInstruction"]:
+            return int(state["_TileArea"])
+        if per_batch := state["NumElementsPerBatchStore"]:
+            return int(state["_TileArea"] * math.ceil(record.elements_per_thread(state) / per_batch))
+        return record.wave_count(state)
+
 
 def _usual_bias_types(problem: Problem) -> set[int]:
     return {problem.code(role) for role in ("input", "dest", "compute") if problem.bytes(role) > 1}
-
-
-def _synchronizer_size(state: State) -> int:
-    """Later versions multiply three factors. This one has only some of them in each case."""
-    if state["MatrixInstruction"]:
-        return int(state["_TileArea"])
-    if per_batch := state["NumElementsPerBatchStore"]:
-        return int(state["_TileArea"] * math.ceil(record.elements_per_thread(state) / per_batch))
-    return record.wave_count(state)
 
 
 TARGET = TensileLite71()
