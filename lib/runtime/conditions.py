@@ -20,6 +20,7 @@ from tunemerge.runtime.workspace import fits_task
 from tunemerge.util.packing import pack, unpack
 
 _Condition = bytes | SizeMapping  # a packed predicate, or the buffers that must fit the workspace
+_NOT_DETERMINISTIC = {"type": "DeterministicMode", "value": False}
 # The predicates that the size and the GPU settle. Any other may hold for one call of a size and fail for the next.
 OF_THE_SIZE = frozenset(
     "AIGreaterThanEqual AILessThanEqual BatchSizeEqual BoundSizeMultiple BufferLoadOffsetLimitCheck "
@@ -52,6 +53,20 @@ class Conditions:
                     by_solution[position] &= verdict
         return np.ascontiguousarray(by_solution.T)
 
+    def any_accepts(self, call: Call, sizes: Sizes) -> Mask:
+        """Whether some solution accepts each size. A condition that is not modelled matters only where none does."""
+        by_solution = np.ones((self._count, len(sizes)), np.bool_)
+        is_known, unknown = np.ones(self._count, np.bool_), ""
+        for condition, holders in self._holders.items():
+            try:
+                by_solution[holders] &= _verdict(condition, call, sizes)
+            except UnknownPredicateError as error:
+                is_known[holders], unknown = False, str(error)
+        accepted: Mask = np.logical_or.reduce(by_solution[is_known])
+        if (by_solution.any(axis=0) & ~accepted).any():
+            raise UnknownPredicateError(unknown)
+        return accepted
+
     def accept(self, call: Call, sizes: Sizes, solutions: Rows) -> Mask:
         """Whether each size is accepted by the one solution that is given for it."""
         order = np.argsort(solutions)
@@ -59,7 +74,8 @@ class Conditions:
         accepted = np.ones(len(sizes), np.bool_)
         for condition, holders in self._holders.items():
             own = np.concatenate([by_solution[position] for position in holders])
-            accepted[own] &= _verdict(condition, call, sizes.take(own, axis=0))
+            if len(own):  # a condition that is not modelled matters only where its solution is tried
+                accepted[own] &= _verdict(condition, call, sizes.take(own, axis=0))
         return accepted
 
 
@@ -78,6 +94,10 @@ def _verdict(condition: _Condition, call: Call, sizes: Sizes) -> Verdict:
     if verdict is None:
         raise UnknownPredicateError("WorkspaceCheck of an automatic split, or of Stream-K with no CU count,")
     return verdict
+
+
+def needs_atomics(record: RecordView) -> bool:
+    return any(msgspec.msgpack.decode(each) == _NOT_DETERMINISTIC for each in record.problem_conditions())
 
 
 def can_run(record: Mapping[str, Any], call: Call, sizes: Sizes) -> Mask:
