@@ -96,13 +96,17 @@ def result_of(
     )
 
 
-def _flaw(fields: Fields, call: WorkloadCall, gflops: float | None) -> Flaw | None:
+def fails_verification(fields: Fields, call: WorkloadCall) -> bool:
+    """Whether a row of `hipblaslt-bench --verify` shows a wrong result."""
     if "failed" in (fields.get("atol", "").lower(), fields.get("rtol", "").lower()):
+        return True
+    error = figure(fields.get("normerror") or "0")
+    return error is None or error >= _norm_tolerance(call)
+
+
+def _flaw(fields: Fields, call: WorkloadCall, gflops: float | None) -> Flaw | None:
+    if fails_verification(fields, call):
         return Flaw.FAILED
-    if fields.get("normerror"):
-        error = figure(fields["normerror"])
-        if error is None or error >= _norm_tolerance(call):
-            return Flaw.FAILED
     states_a_time = first_of(fields, "hipblasltgflops", "us", "soltimes")
     return Flaw.UNTIMED if states_a_time and (gflops or 0) <= 0 else None
 

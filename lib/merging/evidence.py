@@ -18,7 +18,7 @@ Fraction = Annotated[float, Meta(ge=0, le=1, description="A fraction: 0.02 is 2%
 Policy = Literal["winner", "forced"]
 # A lead in one run needs no support from the history if it is so many times its margin, or this large.
 _CLEAR_MARGINS, _CLEAR_LEAD = 3, 0.05
-_TIE_IN_ONE_RUN = 0.02  # one timing varies by 1.5 to 3.7% on real GPUs
+TIE_IN_ONE_RUN = 0.02  # one timing varies by 1.5 to 3.7% on real GPUs
 _WORTH_TIMING = 0.03  # the estimated lead for which a row that loses as measured is undecided
 _ROUNDING = 1e-12  # so that 102 against 100 is a lead of exactly 2%
 
@@ -202,4 +202,4 @@ def shortfall(speeds: Speeds, min_gain: float, *, is_one_run: bool) -> Reason | 
         return Reason.SLOWER if speeds.new < speeds.old else Reason.TIED
     if not _is_gain(speeds, min_gain):
         return Reason.SMALL_GAIN
-    return Reason.TIED_IN_ONE_RUN if is_one_run and not _is_gain(speeds, _TIE_IN_ONE_RUN - 2 * _ROUNDING) else None
+    return Reason.TIED_IN_ONE_RUN if is_one_run and not _is_gain(speeds, TIE_IN_ONE_RUN - 2 * _ROUNDING) else None

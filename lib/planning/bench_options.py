@@ -1,4 +1,4 @@
-"""What upstream's bench programs must be told to try every installed kernel on one call.
+"""What upstream's bench programs must be told to make one call.
 
 No text of a log gets through here: each value is a number, or a word from one of these tables.
 """
@@ -8,12 +8,8 @@ import json
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.datatypes import REDUCED_FLOAT
 from tunemerge.gemm.workload import Epilogue, WorkloadCall
-from tunemerge.planning.extract import TIMED_CALLS, WARM_UP_CALLS
 from tunemerge.runtime.logged_calls import class_of, with_strides
 from tunemerge.runtime.requests import ServedProblem
-
-_ROTATING_MIB = 512  # of copies of the matrices, so that no call finds its input in a cache
-_SKIP_RATIO = 0.5  # a kernel that warms up at less than half the best speed is not timed
 
 _ROCBLAS_TYPES = {
     "Half": "f16_r",
@@ -54,7 +50,7 @@ def search_arguments(logged: WorkloadCall, offer: ServedProblem, call: Call) -> 
         raise CannotSearch("the call has no product")
     if offer.dialect == "tensile":
         return [_gemm_tune_record(logged, offer, call)]
-    return _hipblaslt_bench_options(logged, offer, call)
+    return hipblaslt_bench_options(logged, offer, call)
 
 
 def _word(words: dict[str, str], name: str | None) -> str:
@@ -65,13 +61,16 @@ def _word(words: dict[str, str], name: str | None) -> str:
 
 def _operands(logged: WorkloadCall, call: Call) -> _Options:
     """The batch, the scalars and the strides, under the names that both programs have for them."""
-    _, _, batch, _, *layout = with_strides(logged, call)
+    m, n, batch, k, *layout = with_strides(logged, call)
     # Only the class of a scalar affects a kernel. Files that state no beta come from PyTorch, whose beta is 0.
     alpha, beta = int(class_of(logged.operands.alpha)), int(class_of(logged.operands.beta or 0))
     operands: _Options = {"batch_count": batch, "alpha": alpha, "beta": beta}
     operands |= dict(zip(("lda", "ldb", "ldc", "ldd"), layout[:4], strict=True))
     if batch > 1 and call.problem["stridedBatched"]:
-        operands |= dict(zip(("stride_a", "stride_b", "stride_c", "stride_d"), layout[4:], strict=True))
+        # The bench of ROCm 6.4 allocates one stride for each matrix, so interleaved ones would overrun its buffers.
+        matrices = zip(layout[:4], call.shapes(m, n, k), layout[4:], strict=True)
+        strides = [stride and max(stride, leading * columns) for leading, (_, columns), stride in matrices]
+        operands |= dict(zip(("stride_a", "stride_b", "stride_c", "stride_d"), strides, strict=True))
     return operands
 
 
@@ -99,13 +98,11 @@ def _gemm_tune_record(logged: WorkloadCall, offer: ServedProblem, call: Call) ->
         **_matrix_types(_ROCBLAS_TYPES, offer),
         "compute_type": _word(_ROCBLAS_TYPES, offer.types.compute),
         "atomics_mode": "atomics_allowed" if call.allows_atomics else _NO_ATOMICS,
-        "cold_iters": WARM_UP_CALLS,
-        "iters": TIMED_CALLS,
     }
     return f"- {json.dumps(fields)}"
 
 
-def _hipblaslt_bench_options(logged: WorkloadCall, offer: ServedProblem, call: Call) -> list[str]:
+def hipblaslt_bench_options(logged: WorkloadCall, offer: ServedProblem, call: Call) -> list[str]:
     """The options for hipblaslt-bench, which are those of `main` in hipBLASLt's client.cpp."""
     m, n, _, k = logged.size
     operands = _operands(logged, call)
@@ -123,12 +120,6 @@ def _hipblaslt_bench_options(logged: WorkloadCall, offer: ServedProblem, call: C
         **{f"swizzle{matrix}": True for matrix in logged.swizzled},
         "c_equal_d": logged.operands.is_in_place,
         "workspace": call.workspace,
-        "algo_method": "all",
-        "print_kernel_info": True,
-        "cold_iters": WARM_UP_CALLS,
-        "iters": TIMED_CALLS,
-        "rotating": _ROTATING_MIB,
-        "skip_slow_solution_ratio": _SKIP_RATIO,
     }
     words = []
     for name, value in options.items():

@@ -5,10 +5,9 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tunemerge.installed.install import Install
 from tunemerge.planning.configs import TensileConfig
-from tunemerge.planning.record import CHECKSUMS, LEFT_OUT, RESULTS, TASKS
-from tunemerge.planning.scripts import ARRAY_SCRIPT, CONFIGS, SHARD_SCRIPT, array_script, shard_script
+from tunemerge.planning.record import CONFIGS, LEFT_OUT, RESULTS, TASKS
+from tunemerge.planning.scripts import ARRAY_SCRIPT, SHARD_SCRIPT, array_script, shard_script
 from tunemerge.planning.tasks import LeftOut, Task
 from tunemerge.runtime.coverage import Covered
 from tunemerge.util.wording import as_cell
@@ -29,21 +28,16 @@ class Plan(NamedTuple):
         return [config for config in self.configs if config.shard == shard]
 
 
-def plan_files(plan: Plan, library: Install, folder: str, results: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each file's name and text.
-
-    `library` and `folder` have the full paths that the scripts will use, and `results` are those that exist.
-    """
-    yield TASKS, _table(("shard", *_CALL_COLUMNS, "cost", "result", "config"), _task_rows(plan, results))
+def plan_files(plan: Plan, folder: str, results: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each file's name and text. `folder` is the full path that the scripts will use, and `results` are those that exist."""
+    yield TASKS, _table(("shard", *_CALL_COLUMNS, "range", "cost", "result", "config"), _task_rows(plan, results))
     rows = ([*_call_cells([each.line]), each.omission, as_cell(each.detail)] for each in plan.left_out)
     yield LEFT_OUT, _table((*_CALL_COLUMNS, "why", "detail"), rows)
-    for number, tasks in enumerate(plan.shards):
-        configs = {config.name: config.result_name for config in plan.configs_of(number)}
-        yield f"{number}/{SHARD_SCRIPT}", shard_script(tasks, configs, library.folder)
+    for number in range(len(plan.shards)):
+        yield f"{number}/{SHARD_SCRIPT}", shard_script()
     for config in plan.configs:
         yield _path_of(config), config.text
     if plan.shards:
-        yield CHECKSUMS, library.checksums(plan.tasks[0].call.architecture)
         yield ARRAY_SCRIPT, array_script(len(plan.shards), folder)
 
 
@@ -57,7 +51,8 @@ def _task_rows(plan: Plan, results: Mapping[str, str]) -> Iterator[list[object]]
     for number, tasks in enumerate(plan.shards):
         for task in tasks:
             result = results.get(task.result_name, f"{number}/{RESULTS}/{task.result_name}")
-            yield [number, *_call_cells(task.lines), f"{task.cost / total:.6g}", result, configs.get(task.name, "")]
+            cost = f"{task.cost / total:.6g}"
+            yield [number, *_call_cells(task.lines), task.range, cost, result, configs.get(task.name, "")]
 
 
 def _call_cells(lines: Sequence[Covered]) -> list[object]:

@@ -5,10 +5,14 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from tunemerge.gemm.hardware import REAL_CHIP_IDS, is_selected_by_chip
+from tunemerge.gemm.datatypes import Types
+from tunemerge.gemm.workload import Epilogue, Operands, WorkloadCall
+from tunemerge.planning.tasks import Task
 from tunemerge.installed.install import Install
 from tunemerge.library import reader
 from tunemerge.runtime.requests import Request
@@ -16,18 +20,63 @@ from tunemerge.runtime.select import architectures_at
 from tunemerge.util import files
 from tunemerge.util.wording import counted, listed
 
-RECORD, RESULTS, CHECKSUMS = "plan.json", "results", "library.sha256"
-TASKS, LEFT_OUT = OWN_TABLES = "tasks.csv", "left_out.csv"
-FORMAT = 2
+RECORD, RESULTS, TIMINGS = "plan.json", "results", "timings.csv"
+TASKS, LEFT_OUT, UNTUNED = "tasks.csv", "left_out.csv", "tunableop_untuned.csv"
+CONFIGS = "configs"
+FORMAT = 3
 _SHARDS_NAMED = 8
 _MOST_CUS = 512
+_PARTS_OF_A_CALL: dict[str, Any] = {"types": Types, "epilogue": Epilogue, "operands": Operands}
 
 _Gpu = tuple[str, int | None, bool, str | None]  # its architecture, CU count, whether it is an APU, and its chip
 
 
+class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """What a shard is told of a task."""
+
+    call: dict[str, Any]  # the anchor's, by the names of its fields, so that a later release can read it
+    allows_atomics: bool | None
+    cost: float  # estimated seconds
+    is_exhaustive: bool = False
+    free_side: int | None = None
+    low: int | None = None  # the anchor below, if the range from there is to be tuned
+    logged: list[int] = []  # the workload's values in that range, with the most time first
+
+    @classmethod
+    def of(cls, task: Task) -> "Job":
+        logged, side = task.line.call, task.free_side
+        stated = logged._replace(
+            transposes=logged.transposes or task.offer.transposes,
+            types=logged.types or task.offer.types,
+            operands=logged.operands._replace(is_in_place=logged.operands.is_in_place or task.call.is_in_place),
+        )
+        job = cls(
+            call=_by_name(stated),
+            allows_atomics=task.call.allows_atomics,
+            cost=round(task.cost, 1),
+            is_exhaustive=task.is_exhaustive,
+            free_side=side,
+        )
+        if task.low and side is not None:
+            lines = sorted(task.lines, key=lambda line: -line.seconds)
+            job.low, job.logged = task.low.call.size[side], list(dict.fromkeys(line.call.size[side] for line in lines))
+        return job
+
+    def anchor(self) -> WorkloadCall:
+        """Raises `ValueError` or `TypeError` if the plan was edited."""
+        parts = {name: kind(**self.call[name]) for name, kind in _PARTS_OF_A_CALL.items() if name in self.call}
+        return msgspec.convert(msgspec.to_builtins(WorkloadCall(**self.call | parts)), WorkloadCall)
+
+
+def _by_name(record: Any) -> dict[str, Any]:
+    own = {name: value for name, value in record._asdict().items() if value != record._field_defaults.get(name)}
+    return {name: _by_name(value) if name in _PARTS_OF_A_CALL else value for name, value in own.items()}
+
+
 class PlanRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: int
-    build: str = ""  # of the library that is searched
+    library: str = ""  # that is searched: an install, or a tuned folder of it
+    build: str = ""  # of that install
     architecture: str | None = None
     cu_count: int | None = None
     is_apu: bool = False
@@ -37,6 +86,8 @@ class PlanRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     files: dict[str, str]  # the digest of each file that `plan` wrote
     searches: list[list[str]]  # for each shard, the names of the results of its searches
     configs: list[list[str]]  # and of its Tensile configs
+    jobs: dict[str, Job] = {}  # by the name of the result. Before format 3, the scripts held the searches
+    config_files: dict[str, str] = {}  # likewise
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
@@ -71,6 +122,13 @@ def plan_around(location: str) -> Path | None:
     """Where the plan lies, if the file is where a shard would put a result."""
     folder = Path(os.path.abspath(location)).parent
     return folder.parent.parent if folder.name == RESULTS else None
+
+
+def is_no_result(location: str) -> bool:
+    """Whether a file is one of a plan's own tables."""
+    path = Path(os.path.abspath(location))
+    plan = path.parent.parent if path.name == TIMINGS else path.parent
+    return path.name in (TASKS, LEFT_OUT, UNTUNED, TIMINGS) and (plan / RECORD).is_file()
 
 
 def results_in(folder: str | Path) -> dict[str, str]:

@@ -1,22 +1,26 @@
-"""Which calls of a workload to tune next, and how to share them among GPUs."""
+"""Which sizes of a workload to time, and how to share them among GPUs."""
 
-import heapq
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from itertools import pairwise
 from typing import NamedTuple
 
 from tunemerge.gemm.call import Call
+from tunemerge.gemm.shape import SIDES, Shape, shapes_of, with_side
 from tunemerge.planning.bench_options import CannotSearch, search_arguments
-from tunemerge.planning.extract import TIMED_CALLS, WARM_UP_CALLS
+from tunemerge.planning.effort import CANDIDATES, task_seconds
 from tunemerge.runtime.coverage import Covered, Match
 from tunemerge.runtime.requests import ServedProblem
+from tunemerge.runtime.time_model import bytes_moved, estimated_seconds
 from tunemerge.runtime.workspace import with_usual_workspace
 from tunemerge.util import files
 
-# A typical GPU. The shards depend only on the ratios between these.
-_FLOPS_PER_SECOND, _BYTES_PER_SECOND = 100e12, 1e12
-_LAUNCH_SECONDS, _START_SECONDS = 10e-6, 1.0
+# Two anchors an octave, at 1, 2, 3, 4, 6, 8, 12 and so on, since tiles end at such numbers.
+_RUNGS = sorted({factor << power for factor in (1, 3) for power in range(64)})
+_HEAVY_VALUE, _HEAVY_RANGE = 0.1, 0.1  # of a shape's time: such a value is an anchor, and such a range gets another
+_WIDEST_RANGE = 2  # as a factor
 _USUAL_KERNEL_COUNT = 300  # where it is not known which part of the library serves a call
 
 
@@ -37,42 +41,50 @@ class LeftOut(NamedTuple):
 
 
 class Task(NamedTuple):
-    """One search, for the calls that one row of the library would serve."""
+    """The search of one anchor and, if it has a `low` one, of the range from there."""
 
-    lines: list[Covered]  # the first has the most work, and is the one that is timed
+    lines: list[Covered]  # the calls that it is for. The first is the anchor's
     offer: ServedProblem
     call: Call
-    arguments: list[str]
-    search_id: str  # a digest of them, without a workspace that the user did not state
+    search_id: str  # a digest of what the bench is told, without a workspace that the user did not state
+    is_exhaustive: bool
+    free_side: int | None = None
+    low: Covered | None = None
 
     @property
     def line(self) -> Covered:
         return self.lines[0]
 
     @property
-    def work(self) -> int:
-        return sum(line.work for line in self.lines)
+    def seconds(self) -> float:
+        """The time of the workload's calls that it may shorten."""
+        return sum(line.seconds for line in self.lines)
+
+    @property
+    def range(self) -> str:
+        """The range in words, such as n=65..96."""
+        if self.low is None or (side := self.free_side) is None:
+            return ""
+        return f"{SIDES[side]}={self.low.call.size[side] + 1}..{self.line.call.size[side]}"
 
     @property
     def name(self) -> str:
         """A name that is the same in every plan with this very search, so that its result is found again."""
         size = "x".join(map(str, self.line.call.size))
-        return f"{size}-{self.offer.types}-{self.offer.transposes}-{self.search_id}"
+        digest = short_digest(f"{self.search_id} {self.range} {self.is_exhaustive}")
+        return f"{size}-{self.offer.types}-{self.offer.transposes}-{digest}"
 
     @property
     def result_name(self) -> str:
-        return f"{self.name}.txt"
+        return f"{self.name}.csv"
 
     @property
     def cost(self) -> float:
-        """A guess at the seconds that the search takes. How often the workload makes the call plays no part."""
-        m, n, batch, k = self.line.call.size
-        of_a, of_b, of_d = self.call.element_bytes
-        moved = batch * (m * k * of_a + k * n * of_b + m * n * of_d)
-        one_call = _LAUNCH_SECONDS + max(self.line.call.flops / _FLOPS_PER_SECOND, moved / _BYTES_PER_SECOND)
-        part = self.line.choice.library
-        kernels = len(part.packed) if part else _USUAL_KERNEL_COUNT
-        return _START_SECONDS + kernels * (WARM_UP_CALLS + TIMED_CALLS) * one_call
+        """An estimate of the seconds that the search takes. How often the workload makes the call plays no part."""
+        size, part = self.line.call.size, self.line.choice.library
+        candidates = (len(part.packed) if part else _USUAL_KERNEL_COUNT) if self.is_exhaustive else CANDIDATES
+        (seconds,) = estimated_seconds([size], [None], self.call)
+        return task_seconds(seconds, float(bytes_moved(size, self.call)), bool(self.low), candidates)
 
 
 def short_digest(text: str) -> str:
@@ -80,36 +92,75 @@ def short_digest(text: str) -> str:
 
 
 def choose_tasks(
-    lines: Sequence[Covered], share: float, workspace: int | None = None, *, includes_tuned: bool = False
+    lines: Sequence[Covered],
+    share: float,
+    workspace: int | None = None,
+    *,
+    includes_tuned: bool = False,
+    is_exhaustive: bool = False,
 ) -> tuple[list[Task], list[LeftOut]]:
-    """The fewest tasks that hold `share` of the work that could be tuned. `lines` have the most work first."""
+    """The fewest tasks that hold `share` of the time that could be tuned."""
     by_row: dict[object, Task] = {}
     left_out = []
-    for line in lines:
-        if line.match == Match.EXACT and not includes_tuned:
-            left_out.append(LeftOut(line, Omission.TUNED))
-        elif line.match == Match.GEMV:
+    for line in sorted(lines, key=lambda line: -line.seconds):
+        if line.match == Match.GEMV:
             left_out.append(LeftOut(line, Omission.NOT_SEARCHABLE, line.reason))
         elif line.match == Match.NONE or not (line.offer and line.runtime_call):
             omission = Omission.NO_KERNEL if line.match == Match.NONE else Omission.UNKNOWN
             left_out.append(LeftOut(line, omission, line.reason))
         else:
+            call = line.runtime_call._replace(workspace=workspace)
             try:
-                task = _task(line, line.offer, line.runtime_call._replace(workspace=workspace))
+                search_id = " ".join(search_arguments(line.call, line.offer, call))
             except CannotSearch as error:
                 left_out.append(LeftOut(line, Omission.NOT_SEARCHABLE, str(error)))
                 continue
+            task = Task([], line.offer, with_usual_workspace(call), search_id, is_exhaustive)
             by_row.setdefault(_row_of(line), task).lines.append(line)
-    tasks = sorted(by_row.values(), key=lambda task: -task.work)
-    count = _count_holding(share, [task.work for task in tasks])
+    tasks = []
+    for shape in shapes_of(by_row.values(), lambda task: (task.line.problem, task.line.call.size)):
+        for task in _anchored(shape):
+            if includes_tuned or not all(line.match.is_tuned for line in task.lines):
+                tasks.append(task)
+            else:
+                left_out += [LeftOut(line, Omission.TUNED) for line in task.lines]
+    tasks.sort(key=lambda task: -task.seconds)
+    count = _count_holding(share, [task.seconds for task in tasks])
     left_out += [LeftOut(line, Omission.BELOW_SHARE) for task in tasks[count:] for line in task.lines]
     return tasks[:count], left_out
 
 
-def _task(line: Covered, offer: ServedProblem, call: Call) -> Task:
-    stated = search_arguments(line.call, offer, call)
-    call = with_usual_workspace(call)
-    return Task([], offer, call, search_arguments(line.call, offer, call), short_digest(" ".join(stated)))
+def _anchored(shape: Shape[Task]) -> Iterator[Task]:
+    """A task for each anchor, from a task for each size."""
+    sizes, side = shape.members, shape.free_side
+    if side is None:
+        yield from sizes
+        return
+    values = [task.line.call.size[side] for task in sizes]
+    anchors = _anchors(values, [task.seconds for task in sizes])
+    yield sizes[0]._replace(free_side=side)
+    for low, high in pairwise(anchors):
+        lines = [line for task in reversed(sizes[low + 1 : high + 1]) for line in task.lines]
+        has_a_range = values[low] + 1 < values[high] <= _WIDEST_RANGE * values[low]
+        yield sizes[high]._replace(lines=lines, free_side=side, low=sizes[low].line if has_a_range else None)
+
+
+def _anchors(values: Sequence[int], seconds: Sequence[float]) -> list[int]:
+    """The positions of the values that are timed. The values rise."""
+    total, last_by_rung = sum(seconds), {bisect_left(_RUNGS, value): at for at, value in enumerate(values)}
+    anchors = {0, *last_by_rung.values(), *(at for at, own in enumerate(seconds) if own > _HEAVY_VALUE * total)}
+    spans = list(pairwise(sorted(anchors)))
+    while spans:
+        low, high = spans.pop()
+        if high > low + 1 and values[high] > _WIDEST_RANGE * values[low]:
+            middle = low + 1
+        elif high > low + 1 and sum(seconds[low + 1 : high]) > _HEAVY_RANGE * total:
+            middle = (low + high) // 2
+        else:
+            continue
+        anchors.add(middle)
+        spans += [(low, middle), (middle, high)]
+    return sorted(anchors)
 
 
 def _row_of(line: Covered) -> object:
@@ -120,7 +171,7 @@ def _row_of(line: Covered) -> object:
     return line.call.size, bytes(choice.library.record(choice.index).problem_type)
 
 
-def _count_holding(share: float, amounts: Sequence[int]) -> int:
+def _count_holding(share: float, amounts: Sequence[float]) -> int:
     """How many of the first amounts it takes. Counting from the end keeps a share of 1 free of rounding."""
     spare, count = (1 - share) * sum(amounts), len(amounts)
     while count > 1 and amounts[count - 1] <= spare:
@@ -130,14 +181,24 @@ def _count_holding(share: float, amounts: Sequence[int]) -> int:
 
 
 def in_shards(tasks: Sequence[Task], count: int) -> list[list[Task]]:
-    """Gives each task, the dearest first, to the shard that has the least so far. No shard is empty.
+    """Cuts the tasks into shards of about equal cost. Neighbours stay together, as each one's search helps the next.
 
-    Within a shard the most work comes first, so that one that is stopped early has done what matters most.
+    Within a shard the most time for the cost comes first, so that one that is stopped early has done what matters most.
     """
-    loads = [(0.0, number) for number in range(min(count, len(tasks)))]
-    shards = defaultdict(list)
-    for task in sorted(tasks, key=lambda task: -task.cost):
-        load, number = loads[0]
-        shards[number].append(task)
-        heapq.heapreplace(loads, (load + task.cost, number))
-    return [sorted(shards[number], key=lambda task: -task.work) for number in sorted(shards)]
+
+    def place(task: Task) -> tuple[object, ...]:
+        size, side = task.line.call.size, task.free_side
+        return task.line.problem, size if side is None else with_side(size, side, 0), size
+
+    costs = {task.name: task.cost for task in tasks}
+    shards: list[list[Task]] = [[]]
+    left, load = sum(costs.values()), 0.0  # the cost from the last shard on, and that shard's own
+    for done, task in enumerate(sorted(tasks, key=place)):
+        to_come = count - len(shards)
+        is_full = load + costs[task.name] / 2 > left / (to_come + 1) or len(tasks) - done <= to_come
+        if shards[-1] and to_come and is_full:
+            shards.append([])
+            left, load = left - load, 0
+        shards[-1].append(task)
+        load += costs[task.name]
+    return [sorted(own, key=lambda task: -task.seconds / costs[task.name]) for own in shards if own]

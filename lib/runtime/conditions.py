@@ -67,6 +67,14 @@ class Conditions:
             raise UnknownPredicateError(unknown)
         return accepted
 
+    def may_accept(self, call: Call, sizes: Sizes) -> Mask:
+        """Does as `usable`, but takes a condition that is not modelled to hold."""
+        by_solution = np.ones((self._count, len(sizes)), np.bool_)
+        for condition, holders in self._holders.items():
+            with suppress(UnknownPredicateError):
+                by_solution[holders] &= _verdict(condition, call, sizes)
+        return by_solution.T
+
     def accept(self, call: Call, sizes: Sizes, solutions: Rows) -> Mask:
         """Whether each size is accepted by the one solution that is given for it."""
         order = np.argsort(solutions)

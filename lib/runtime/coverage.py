@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import ceil
+from statistics import fmean
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +19,8 @@ from tunemerge.runtime.coverage_records import Match as Match
 from tunemerge.runtime.logged_calls import LibraryOnGpu, OtherLibrary, choices_for
 from tunemerge.runtime.requests import Ambiguous, NotOffered, ServedProblem
 from tunemerge.runtime.select import Choice, Untabled
+from tunemerge.runtime.time_model import estimated_seconds
+from tunemerge.library.record import SizeMapping
 
 _UNTABLED: dict[str, Match] = {
     Untabled.PREDICTED: Match.PREDICTED,
@@ -33,6 +36,8 @@ class Covered(Struct, kw_only=True, gc=False):
     problem: str  # in words, with what the library settles
     calls: int
     share: float = 0  # of the workload's floating-point operations
+    seconds: float = 0  # of all its calls; an estimate, unless `is_timed`
+    is_timed: bool = False  # in the program, by a profiler
     match: Match
     choice: Choice
     reason: str = ""  # why there is no kernel, or it is not known
@@ -75,12 +80,15 @@ def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
     """What the library makes of each call of a workload, with the most work first."""
     lines: dict[tuple[object, ...], Covered] = {}
     calls = [logged for logged, _ in workload.calls.most_common()]
+    measured: dict[int, list[float]] = defaultdict(list)  # the seconds of one call, by the line's identity
     for logged, own in zip(calls, each_covered(installed, list(map(installed.completed, calls))), strict=True):
         # TunableOp's rows name no library, and may be the calls that a log has too.
         line = lines.setdefault((logged.size, own.problem, own.choice.index, own.match, own.reason), own)
         line.calls += workload.calls[logged]
         for ran, count in workload.ran.get(logged, {}).items():
             line.ran[ran.solution] += count
+        if logged in workload.timed:
+            measured[id(line)].append(workload.seconds[logged] / workload.timed[logged])
     work = sum(line.work for line in lines.values())
     tile_of = tile_finder()
     for line in lines.values():
@@ -88,7 +96,23 @@ def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
         if line.match in (Match.PREDICTED, Match.ARBITRARY):
             line.choice = _as_logged(line.choice, line.ran)
             line.tile = tile_of(line.choice)
+    _estimate_seconds(lines.values())
+    for line in lines.values():
+        if own := measured.get(id(line)):
+            line.seconds, line.is_timed = line.calls * fmean(own), True
     return sorted(lines.values(), key=lambda line: (-line.work, line.call.size, line.problem))
+
+
+def _estimate_seconds(lines: Iterable[Covered]) -> None:
+    """A call that the library has no problem for keeps no time."""
+    mapping_of, by_call = mapping_finder(), defaultdict(list)
+    for line in lines:
+        if line.runtime_call:
+            by_call[id(line.runtime_call)].append((line, line.runtime_call))
+    for own in by_call.values():
+        sizes, mappings = [line.call.size for line, _ in own], [mapping_of(line.choice) for line, _ in own]
+        for (line, _), seconds in zip(own, estimated_seconds(sizes, mappings, own[0][1]), strict=True):
+            line.seconds = line.calls * seconds
 
 
 def _as_logged(choice: Choice, ran: Counter[int]) -> Choice:
@@ -161,20 +185,26 @@ def match_of(size: Size, choice: Choice) -> Match:
     return Match.EXACT if is_own else Match.NEAR
 
 
-def tile_finder() -> Callable[[Choice], Size]:
-    """A function that gives a choice's macro tile, or (). It serves one library, and reads each record once."""
-    tiles: dict[tuple[int, int], Size] = {}
+def mapping_finder() -> Callable[[Choice], SizeMapping | None]:
+    """A function that gives a choice's launch settings. It serves one library, and reads each record once."""
+    mappings: dict[tuple[int, int], SizeMapping] = {}
 
-    def tile_of(choice: Choice) -> Size:
+    def mapping_of(choice: Choice) -> SizeMapping | None:
         if choice.library is None or choice.index is None:
-            return ()
+            return None
         key = (id(choice.library), choice.index)
-        if key not in tiles:
+        if key not in mappings:
             with well_formed(choice.library.path):
-                tiles[key] = choice.library.record(choice.index).mapping().macro_tile[:2]
-        return tiles[key]
+                mappings[key] = choice.library.record(choice.index).mapping()
+        return mappings[key]
 
-    return tile_of
+    return mapping_of
+
+
+def tile_finder() -> Callable[[Choice], Size]:
+    """A function that gives a choice's macro tile, or ()."""
+    mapping_of = mapping_finder()
+    return lambda choice: mapping.macro_tile[:2] if (mapping := mapping_of(choice)) else ()
 
 
 def fill_of(size: Size, tile: Size) -> float | None:

@@ -17,9 +17,13 @@ class Match(StrEnum):
     UNKNOWN = "unknown"  # this library does not decide, or its choice cannot be followed
 
     @property
+    def is_tuned(self) -> bool:
+        return self in (Match.EXACT, Match.RANGE)
+
+    @property
     def is_followed(self) -> bool:
         """Whether the library itself tells the kernel, or that there is none."""
-        return self in (Match.EXACT, Match.NEAR, Match.NONE)
+        return self in (Match.EXACT, Match.RANGE, Match.NEAR, Match.NONE)
 
 
 class Service(Struct, frozen=True, array_like=True):

@@ -231,6 +231,21 @@ class Selector:
         self._tables.clear()
 
 
+def leads_there(route: nodes.Route, call: Call, size: Size) -> bool:
+    """Whether the runtime may take a route for a call, as its own chip or as the one that it falls back to."""
+    sizes = np.array([size], np.int64)
+
+    def takes(turn: nodes.Turn, own: Call) -> bool:
+        if isinstance(turn, str):
+            return bool(turn == own.problem["operationIdentifier"])
+        return bool(np.all(holds(turn, own, sizes)))
+
+    calls = [call, call._replace(chip_ids=(f"{FALLBACK_CHIP:x}",))] if call.chip else [call]
+    with suppress(UnknownPredicateError):
+        return any(all(takes(turn, own) for turn in route) for own in calls)
+    return False
+
+
 def _root_in(folder: str | Path, architecture: str) -> str:
     paths = reader.list_library(folder)
     if root := file_names.root_among(paths, architecture):

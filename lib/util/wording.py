@@ -14,6 +14,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def as_duration(seconds: float) -> str:
+    """A rough time, such as 40 s, 25 min or 3.5 h."""
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 100 * 60 else f"{seconds / 3600:,.1f} h"
+
+
 def listed(items: Sequence[object], most: int | None) -> str:
     """The first `most` items, or all for None, and how many are left out."""
     shown = items[:most]

@@ -1,0 +1,1 @@
+"""The search for faster installed kernels, which runs on the GPU."""

@@ -1,0 +1,5 @@
+"""Asking rocblas-bench."""
+
+from tunemerge.search.hipblaslt import HipblasltBench as RocblasBench
+
+__all__ = ["RocblasBench"]
