@@ -9,6 +9,7 @@ from tunemerge.gemm.call import Call
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.hardware import is_selected_by_chip
 from tunemerge.gemm.workload import Epilogue, WorkloadCall
+from tunemerge.release.applied import AppliedFolder
 from tunemerge.runtime.coverage import Covered, Match, cover
 from tunemerge.runtime.logged_calls import LibraryOnGpu, may_go_to_gemv
 from tunemerge.runtime.requests import Program, Request, ServedProblem
@@ -33,8 +34,6 @@ def defaults_for(library: str) -> RocblasDefaults:
     """The defaults of the rocBLAS that a library belongs to. A tuned copy has no links, but names its install."""
     if (found := defaults_of_install(library)) != RocblasDefaults():
         return found
-    from tunemerge.release.applied import AppliedFolder  # most libraries are told without it
-
     tuned = AppliedFolder.load(library)
     return defaults_of_install(tuned.library) if tuned else found
 
@@ -136,7 +135,7 @@ def notes_on_variables(offers: Iterable[ServedProblem]) -> Iterator[str]:
     variable, routes = "TENSILE_SOLUTION_SELECTION_METHOD", {tag for offer in offers for tag in offer.conditions}
     for route, value in _SELECTION_METHODS.items():
         is_set = os.environ.get(variable, "").strip() == value
-        # AMD's guides advise Stream-K, so it may well be set where the program runs.
+        # Stream-K is a documented choice, so it may well be set only where the program runs.
         if route in routes and (is_set or route == "ExperimentalStreamK"):
             yield (
                 f"under {variable}={value}{', which is set here' * is_set}, the runtime asks its {route} logic first "

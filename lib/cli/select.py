@@ -70,9 +70,8 @@ def run(args: Namespace) -> None:
     if args.problem and request.allows_atomics is None and request.rocblas == RocblasDefaults():
         count = sum(call.dialect == "tensile" and _needs_atomics(choices[logged]) for logged, call in answerable)
         if count:
-            tell(
-                "note", [f"the kernel of {counted(count, 'size')} needs atomics, which rocBLAS may forbid: give --rocm"]
-            )
+            sizes = counted(count, "size")
+            tell("note", [f"the kernel of {sizes} needs atomics, which some releases of rocBLAS forbid: give --rocm"])
 
 
 def _needs_atomics(choice: Choice) -> bool:

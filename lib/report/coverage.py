@@ -58,7 +58,7 @@ def remarks(lines: Sequence[Covered]) -> Iterator[str]:
     """Why calls have no answer, or another than the log's."""
     by_reason = defaultdict(list)
     for line in lines:
-        if line.reason and line.match != Match.PREDICTED:  # the totals say as much
+        if line.reason and line.match in (Match.NONE, Match.UNKNOWN):  # the totals explain the others
             by_reason[line.reason].append(line)
     for reason, own in by_reason.items():
         yield f"{_amount(own)}: {reason}"

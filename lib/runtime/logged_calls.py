@@ -137,11 +137,8 @@ def _beyond_selection(logged: WorkloadCall) -> str:
 
 def _beyond_the_library(logged: WorkloadCall, call: Call, stated: Request) -> str:
     """Why gemv takes the call, or may. A call that is not from rocBLAS's log is in place only if the user says so."""
-    if (
-        stated.is_in_place is False
-        or not (stated.is_in_place or logged.library)
-        or not may_go_to_gemv(logged, call, stated)
-    ):
+    may_be_in_place = bool(logged.library) if stated.is_in_place is None else stated.is_in_place
+    if not (may_be_in_place and may_go_to_gemv(logged, call, stated)):
         return ""
     if not (stated.rocblas and stated.rocblas.has_gemv_path):
         return _GEMV_IN_SOME_RELEASES

@@ -37,7 +37,7 @@ def _places(library: Path) -> Iterator[Path]:
     folder = library.parent if library.is_file() else library
     if folder.is_dir():
         with os.scandir(folder) as entries:
-            links = [entry.path for entry in entries if entry.is_symlink() and ".dat" in entry.name]
+            links = [entry.path for entry in entries if entry.is_symlink()]
         if links:
             yield Path(min(links)).resolve().parent
     yield folder.resolve()

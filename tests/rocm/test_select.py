@@ -5,7 +5,7 @@ import io
 import random
 
 import pytest
-from real_rocm import HIPBLASLT, ROCBLAS, ROCBLAS_5, installed, launch
+from real_rocm import HIPBLASLT, ROCBLAS, ROCBLAS_5, ROCBLAS_7_2, installed, launch
 
 from tunemerge.library import nodes, reader
 
@@ -89,6 +89,28 @@ def test_rocblas(cli, tmp_path, architecture, cu_count, types, transposes):
 )
 def test_hipblaslt(cli, tmp_path, architecture, cu_count, types, transposes, options):
     compare(cli, tmp_path, HIPBLASLT, architecture, cu_count, types, transposes, *options)
+
+
+@pytest.mark.parametrize(("build", "other_release"), [(ROCBLAS, "7.2"), (ROCBLAS_7_2, "6.4")])
+@pytest.mark.parametrize(
+    ("architecture", "cu_count", "transposes", "least_moved"),
+    [("gfx90a", 104, "NT", 50), ("gfx908", 120, "NN", 50), ("gfx908", 120, "TN", 50)],
+)
+def test_deep_calls_follow_the_release_s_atomics(
+    cli, tmp_path, build, other_release, architecture, cu_count, transposes, least_moved
+):
+    chance = random.Random(architecture + transposes)
+    sizes = [
+        (chance.randint(1, 1024), chance.randint(1, 1024), 1, int(2 ** chance.uniform(10, 18))) for _ in range(300)
+    ]
+    shared = ["--architecture", architecture, "--cu-count", str(cu_count), "--transposes", transposes]
+    launched = [each["kernel"] for each in launch(build, installed(build), sizes, "--types", "ss", *shared)]
+    own, other = (
+        [each["name"] for each in select(cli, tmp_path, build, sizes, "--types", "SSS", *shared, *release)]
+        for release in ([], ["--rocm", other_release])
+    )
+    assert own == launched
+    assert sum(one != two for one, two in zip(own, other, strict=True)) >= least_moved
 
 
 def test_a_merged_library_answers_from_its_own_rows(cli, tmp_path):

@@ -156,3 +156,9 @@ def test_many_sizes_are_answered_in_their_order(monkeypatch):
         "even",
         "even",
     ]
+
+
+def test_a_list_with_an_unknown_predicate_is_unknown_only_where_no_other_solution_accepts():
+    tree = list_node("Prediction", [EVEN, UNMODELLED])
+    assert names(choose(tree, 2)) == ["Prediction logic decides"]
+    assert names(choose(tree, 3)) == ["the predicate FromTheFuture is not modelled"]
