@@ -132,6 +132,7 @@ def test_an_apu_has_its_own_tables(compare, cli, tmp_path, monkeypatch):
         ROCBLAS_7_2, library, "layer-2", ("gfx942", 228), problems, lambda: some_calls(tuned, chance), "--apu"
     )
     assert all(line["name"] for line in lines)
+    cli.capsys.readouterr()
     cli("coverage", library, *tmp_path.glob("*.log"), "--architecture", "gfx942", "--cu-count", "228", "--csv")
     assert sorted(line["index"] for line in csv.DictReader(io.StringIO(cli.out))) != sorted(
         each["index"] for each in lines

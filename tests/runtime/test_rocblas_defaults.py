@@ -49,7 +49,7 @@ def test_the_install_tells_them_also_through_links(tmp_path, folder, beside, def
 
 def logic(atomic_tile=(2, 2)):
     atomic = made.kernel(HEADER, atomic_tile, GlobalSplitU=2, GlobalSplitUAlgorithm="SingleBuffer")
-    kernels = [atomic, made.kernel(HEADER, (1, 1), GlobalSplitU=1, GlobalLoadVectorWidthB=1)]
+    kernels = [atomic, made.kernel(HEADER, (1, 1), GlobalSplitU=1, GlobalReadVectorWidth=1)]
     return made.logic(HEADER, kernels, [(DEEP, 0, 50.0), (cube(512), 1, 50.0)])
 
 

@@ -6,7 +6,6 @@ from tunemerge.cli.arguments.options import (
     add_call,
     add_merge_options,
     add_program,
-    byte_count,
     count,
     fraction,
     size,
@@ -153,12 +152,6 @@ def _apply(command: argparse.ArgumentParser) -> None:
         metavar="KERNEL",
         help="take a kernel out: its index or its name, as `select` prints them, or a pattern for the name",
     )
-    add(
-        "--workspace",
-        type=byte_count,
-        metavar="BYTES",
-        help="what the program gives the library (default: the plan's, else rocBLAS's own or PyTorch's 76M)",
-    )
     add("--from", dest="old_library", metavar="OLD_LIBRARY", help="the library that gave the indices, if not LIBRARY")
     add(
         "--architecture",
@@ -169,6 +162,7 @@ def _apply(command: argparse.ArgumentParser) -> None:
     )
     add("--custom-kernels", metavar="DIR", help="the folder of .s files, for results that use those kernels")
     add("--overwrite", action="store_true", help="also write into a folder that holds other files")
+    add_program(command)
     add_merge_options(command)
 
 

@@ -169,7 +169,7 @@ def add_program(command: argparse.ArgumentParser) -> None:
         "--workspace",
         type=byte_count,
         metavar="BYTES",
-        help="such as 0 or 32M (default: rocBLAS's own; for hipBLASLt PyTorch's 76M when tuning, else no limit)",
+        help="such as 0 or 32M (default: a plan's, or rocBLAS's own; for hipBLASLt 76M when tuning, else no limit)",
     )
     add("--rocm", type=_rocm, metavar="RELEASE", help="such as 7.2, for rocBLAS's defaults (default: the install's)")
     add(
