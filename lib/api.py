@@ -86,11 +86,13 @@ def merge_tree(
 ) -> MergedTree:
     """Merges the partials in some folders, files or globs into the logic under a folder, and writes nothing."""
     fatal, bad_input = Faults(), Faults()
-    logic = tree.scan(base, fatal)
+    unknown: tree.UnknownKinds = {}
+    unmerged: tree.UnknownKinds = {}
+    logic = tree.scan(base, fatal, unknown=unknown)
     found = find_partials(list(map(str, sources)), fatal, lambda folder: files.is_inside(folder, base))
     Faults([*fatal.messages, *found.faults_with_base(str(base))]).raise_any()
-    partials = tree.scan_files({each.label: each.location for each in found.files}, bad_input)
-    pairs, homeless = pair(logic, [Incoming.of(file, SourceSettings()) for file in partials])
+    partials = tree.scan_files({each.label: each.location for each in found.files}, bad_input, unknown=unmerged)
+    pairs, homeless = pair(logic, [Incoming.of(file, SourceSettings()) for file in partials], of_other_kinds=unknown)
     context = Context(
         settings=settings, neighbours=logic, custom_kernels=CustomKernels.find(None, base), machines=Machines.of(pairs)
     )
@@ -98,7 +100,13 @@ def merge_tree(
     bad_input.messages += [fault for own in (*homeless.values(), *(each.faults for each in results)) for fault in own]
     if not skip_bad:
         bad_input.raise_any()
-    notes = [*found.notes, *(note for each in results for note in each.notes), *notes_on_all(results, settings)]
+    bad_input.messages += unmerged.values()
+    notes = [
+        *found.notes,
+        *unknown.values(),
+        *(note for each in results for note in each.notes),
+        *notes_on_all(results, settings),
+    ]
     return MergedTree({each.path: each for each in results}, bad_input.messages, notes)
 
 

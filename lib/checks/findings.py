@@ -9,6 +9,7 @@ class Code(StrEnum):
     """The sorts of finding, as `docs/commands.md` lists them."""
 
     UNREADABLE = "unreadable"
+    UNKNOWN_KIND = "unknown-kind"
     DANGLING_ROW = "dangling-row"
     FOREIGN_SOLUTION = "foreign-solution"
     QUOTED_ARCHITECTURE = "quoted-architecture"

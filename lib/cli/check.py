@@ -21,7 +21,7 @@ from tunemerge.release.applied import MANIFEST, AppliedFolder
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.evidence import checkout_version, weigh_evidence
 from tunemerge.targets.registry import target_named
-from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.errors import Faults, InputError, UnknownKindError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
@@ -52,8 +52,12 @@ def run(args: Namespace) -> int:
     else:
         has_logic = not (libraries or applied) or _may_hold_logic(args.logic)
     if has_logic:
-        logic_files, checked = _check_logic_files(args, unreadable)
-        file_count += len(logic_files)
+        unknown: tree.UnknownKinds = {}
+        logic_files, checked = _check_logic_files(args, unreadable, unknown)
+        file_count += len(logic_files) + len(unknown)
+        for path, message in unknown.items():
+            words = f"{UnknownKindError(message).reason} It is not checked, and `compile` leaves it out."
+            findings.append(Finding(path, Code.UNKNOWN_KIND, words))
         fixed = [finding for each in checked for finding in each.fixed]
         findings += [finding for each in checked for finding in each.findings]
         findings += check_tree(logic_files, args.target, checkout_version(args.logic))
@@ -89,9 +93,11 @@ def _may_hold_logic(root: str) -> bool:
     return bool(tree.scan(root, faults) or faults.messages)
 
 
-def _check_logic_files(args: Namespace, unreadable: Faults) -> tuple[list[tree.LogicFile], list[_FileFindings]]:
+def _check_logic_files(
+    args: Namespace, unreadable: Faults, unknown: tree.UnknownKinds
+) -> tuple[list[tree.LogicFile], list[_FileFindings]]:
     with Output(args.logic, args.logic, may_be_file=True) if args.fix else nullcontext() as output:
-        logic_files = scan_logic(args.logic, unreadable)
+        logic_files = scan_logic(args.logic, unreadable, unknown=unknown)
         headers = {file.path: file.header for file in logic_files}
         try:
             target, question, _ = weigh_evidence(args.target, headers, checkout_version(args.logic))

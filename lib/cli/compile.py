@@ -3,11 +3,12 @@
 from argparse import Namespace
 from collections.abc import Collection, Sequence
 
-from tunemerge.cli.messages import scan_logic, tell
+from tunemerge.cli.messages import scan_logic, tell, tell_unknown
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.clashes import require_no_clash
 from tunemerge.compiler.installed_target import name_for_fitting
+from tunemerge.compiler.outputs import consequence_of_leaving_out
 from tunemerge.gemm.hardware import architectures_in, plain_architecture
 from tunemerge.gemm.size import Size
 from tunemerge.library import file_names
@@ -30,7 +31,8 @@ def run(args: Namespace) -> None:
     if args.fit:
         tell("note", Unused.FITTED.notes({"--layout": args.layout != "lazy", "--compress": args.compress is not None}))
     cache, faults = Cache.for_commands(), Faults()
-    logic_files = scan_logic(args.logic, faults, cache)
+    unknown: tree.UnknownKinds = {}
+    logic_files = scan_logic(args.logic, faults, cache, unknown=unknown)
     if not logic_files:
         faults.raise_any()
     names = sorted({plain_architecture(name) for word in args.architecture or ["all"] for name in word.split("_")})
@@ -51,6 +53,7 @@ def run(args: Namespace) -> None:
             _compile(args, logic_files, compiler, faults)
     finally:
         cache.trim(COMMAND_CACHE_BYTES)
+    tell_unknown(unknown, consequence_of_leaving_out(is_fitted=bool(args.fit)))
 
 
 def _compile(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler, faults: Faults) -> None:
@@ -99,7 +102,7 @@ def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler,
     from tunemerge.library.symbols import has_code_objects
 
     require_no_clash(compiler.choose(logic_files)[0], compiler.target)
-    built_from = tree.scan_some(args.fit_logic, faults, compiler.cache)
+    built_from = tree.scan_some(args.fit_logic, faults, compiler.cache, unknown={})  # such a file's tables stay
     faults.raise_any()
     if files.is_inside(args.output, args.fit):
         raise InputError(

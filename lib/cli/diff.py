@@ -1,5 +1,6 @@
 """`tunemerge diff`."""
 
+import filecmp
 import os
 from argparse import Namespace
 from collections import Counter
@@ -74,8 +75,11 @@ def _print_library_change(change: LibraryChange, is_whole: bool) -> None:
 
 def _diff_logic(args: Namespace) -> None:
     faults = Faults()
-    trees = [tree.scan(path, faults) for path in (args.old, args.new)]
+    unknown: tree.UnknownKinds = {}
+    trees = [tree.scan(path, faults, unknown=unknown) for path in (args.old, args.new)]
     faults.raise_any()
+    skipped = [f"{message} It is not compared." for path, message in unknown.items() if _differs(args, path)]
+    tell("skipped", skipped)
     old, new = ({file.path: file for file in own} for own in trees)
     if os.path.isfile(args.old) and os.path.isfile(args.new):
         old = dict(zip(new, old.values(), strict=True))
@@ -97,11 +101,18 @@ def _diff_logic(args: Namespace) -> None:
     print(
         f"Differences in {counted(len(changes), 'file')}: {_spell(changes)}" if changes else "No difference in meaning"
     )
-    review = Review(title=f"Comparison of {args.new} with {args.old}", is_release=False, changes=changes)
+    review = Review(
+        title=f"Comparison of {args.new} with {args.old}", is_release=False, changes=changes, skipped=skipped
+    )
     if args.report:
         _write_report(args, trees[0], trees[1], review)
     else:
         print(verdict_on(review))
+
+
+def _differs(args: Namespace, path: str) -> bool:
+    old, new = Path(args.old, path), Path(args.new, path)
+    return not (old.is_file() and new.is_file() and filecmp.cmp(old, new, shallow=False))
 
 
 def _compare(versions: _Versions) -> FileChange:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tunemerge.cli import merge_since
-from tunemerge.cli.messages import tell
+from tunemerge.cli.messages import tell, tell_unknown
 from tunemerge.cli.partials import merge_settings, read_partials, source_settings
 from tunemerge.cli.staging import Output, Staging
 from tunemerge.logic import tree
@@ -98,8 +98,9 @@ def run(args: Namespace) -> None:
     if args.on_conflict:
         args.usage_error("--on-conflict has an effect only with --since")
     fatal, bad_input = Faults(), Faults()
+    unmerged: tree.UnknownKinds = {}
     with Output(args.output, args.base, may_be_file=os.path.isfile(args.base)) as output:
-        base, pairs = _find_pairs(args, output, fatal, bad_input)
+        base, pairs = _find_pairs(args, output, fatal, bad_input, unmerged)
         custom_kernels = CustomKernels.find(args.custom_kernels, args.base)
         context = Context(
             settings=settings, neighbours=base, custom_kernels=custom_kernels, machines=Machines.of(pairs)
@@ -110,6 +111,7 @@ def run(args: Namespace) -> None:
             fatal.messages += bad_input.messages
         fatal.raise_any()
         output.commit([each.base for each in pairs if each.base], overwrite=args.overwrite)
+    bad_input.messages += [f"{message} It is not merged." for message in unmerged.values()]
     tell("skipped", bad_input.messages, in_full=args.verbosity > 1)
     for result in results:
         for line in result.lines:
@@ -124,21 +126,23 @@ def run(args: Namespace) -> None:
 
 
 def _find_pairs(
-    args: Namespace, output: Output, fatal: Faults, bad_input: Faults
+    args: Namespace, output: Output, fatal: Faults, bad_input: Faults, unmerged: tree.UnknownKinds
 ) -> tuple[list[tree.LogicFile], list[Pair]]:
     unreadable = Faults()
+    unknown: tree.UnknownKinds = {}
     base: list[tree.LogicFile] = []
     others: set[str] = set()
     with fatal.collect():
-        base = tree.scan(args.base, unreadable)
-        others = files.list_files(args.base).keys() - {file.path for file in base}
+        base = tree.scan(args.base, unreadable, unknown=unknown)
+        others = files.list_files(args.base).keys() - {file.path for file in base} - unknown.keys()
     tell("note", tree.notes_on_json(others))
-    incoming = _read_partials(args, output, fatal, bad_input)
+    tell_unknown(unknown, "It stays as it is.")
+    incoming = _read_partials(args, output, fatal, bad_input, unmerged)
     if os.path.isfile(args.base):  # a file that is named outright takes every partial, or says why it cannot
         fatal.messages += unreadable.messages
         pairs, homeless = pair_with(base[0], incoming) if base else ([], {})
     else:
-        pairs, homeless = pair(base, incoming, list(filter(files.is_yaml, others)))
+        pairs, homeless = pair(base, incoming, list(filter(files.is_yaml, others)), unknown)
         if set(map(yaml_name, homeless)).isdisjoint(map(yaml_name, others)):
             tell("warning", unreadable.messages)  # a base file that no partial belongs to is not this merge's concern
         else:  # a fault of the base is never a reason to skip a partial
@@ -149,7 +153,9 @@ def _find_pairs(
     return base, pairs
 
 
-def _read_partials(args: Namespace, output: Output, fatal: Faults, bad_input: Faults) -> list[Incoming]:
+def _read_partials(
+    args: Namespace, output: Output, fatal: Faults, bad_input: Faults, unknown: tree.UnknownKinds
+) -> list[Incoming]:
     settings = source_settings(args)
     left_out = {os.path.realpath(args.base), os.path.realpath(args.output)}
     sources = find_partials(args.incremental, fatal, lambda folder: os.path.realpath(folder) in left_out)
@@ -159,7 +165,7 @@ def _read_partials(args: Namespace, output: Output, fatal: Faults, bad_input: Fa
             f"{args.output}: holds results of a tuning run, and is named as OUTPUT. "
             "Check that OUTPUT was not left out; to write there, give --overwrite."
         )
-    return read_partials(args.incremental, sources, settings, fatal, bad_input)
+    return read_partials(args.incremental, sources, settings, fatal, bad_input, unknown=unknown)
 
 
 def _is_a_tuning_run(output: str, sources: list[str]) -> bool:

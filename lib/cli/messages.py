@@ -19,8 +19,16 @@ def tell_foreign(paths: Iterable[str]) -> None:
     tell("note", (f"{path}: passed over, since the runtime does not read it as a solution library." for path in paths))
 
 
-def scan_logic(root: str, faults: Faults, cache: Cache | None = None) -> list[tree.LogicFile]:
-    """The logic under a folder, with a note on any that is passed over."""
-    found = tree.scan_some(root, faults, cache)
+def tell_unknown(unknown: tree.UnknownKinds, consequence: str) -> None:
+    tell("warning", (f"{message} {consequence}" for message in unknown.values()))
+
+
+def scan_logic(
+    root: str, faults: Faults, cache: Cache | None = None, *, unknown: tree.UnknownKinds | None = None
+) -> list[tree.LogicFile]:
+    """The logic under a folder, with a note on any that is passed over. A caller with `unknown` tells of those."""
+    own: tree.UnknownKinds = {}
+    found = tree.scan_some(root, faults, cache, unknown=own if unknown is None else unknown)
+    tell_unknown(own, "It is passed over.")
     tell("note", tree.notes_on_json(files.list_files(root).keys() - {file.path for file in found}))
     return found

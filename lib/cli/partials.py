@@ -55,17 +55,18 @@ def read_partials(
     fatal: Faults,
     bad_input: Faults,
     otherwise_busy: Collection[int] = (),
+    unknown: tree.UnknownKinds | None = None,
 ) -> list[Incoming]:
     """`sources` is what the patterns matched. Tells of each that brings nothing, unless it is `otherwise_busy`."""
     known_faults = len(bad_input.messages)
     incoming = []
-    for file in tree.scan_files({found.label: found.location for found in sources.files}, bad_input):
+    for file in tree.scan_files({found.label: found.location for found in sources.files}, bad_input, unknown=unknown):
         with bad_input.collect():
             incoming.append(Incoming.of(file, settings))
     tell("note", sources.notes)
     tell("note", settings.without_effect([each.file.header for each in incoming]))
     if not fatal.messages and len(bad_input.messages) == known_faults:
-        labels = {each.file.path for each in incoming}
+        labels = {*(each.file.path for each in incoming), *(unknown or ())}
         busy = {*otherwise_busy, *(found.source for found in sources.files if found.label in labels)}
         empty = [source for number, source in enumerate(patterns) if number not in busy]
         if not busy and all(map(os.path.isfile, patterns)):

@@ -52,7 +52,7 @@ class PlannedFile(Struct):
 def choose_files(
     tree: Iterable[LogicFile], target: Target, layout: Layout, architectures: Sequence[str] | None
 ) -> tuple[list[LogicFile], list[str]]:
-    """The files that upstream's build would read, and a note on each that stays out of the library."""
+    """The files that upstream's build would read, and a note on each that stays out or has a caveat."""
     if layout not in target.layouts:
         raise InputError(f"The target {target.name} has no {layout} layout. Use one of {', '.join(target.layouts)}.")
     chosen, notes = [], []
@@ -75,7 +75,16 @@ def choose_files(
             raise InputError(f"{file.location}: the target {target.name} has no fallback logic. Remove the file.")
         else:
             chosen.append(file)
+            if caveat := target.kind_caveats.get(header.kind):
+                notes.append(f"{file.path}: {caveat}.")
     return chosen, notes
+
+
+def consequence_of_leaving_out(*, is_fitted: bool) -> str:
+    """What a library lacks for a logic file that cannot go into it."""
+    if is_fitted:
+        return "The library has what is installed for it, and none of its changes."
+    return "The library lacks its tables and kernels, so other logic serves its calls, or none does."
 
 
 def _for_architectures(tree: list[LogicFile], names: Sequence[str] | None) -> list[LogicFile]:

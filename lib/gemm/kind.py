@@ -9,6 +9,7 @@ class Kind(StrEnum):
     EUCLIDEAN = "Euclidean"
     EQUALITY = "Equality"
     GRID_BASED = "GridBased"
+    MESH_BASED = "MeshBased"  # the runtime passes over it unless TENSILE_USE_MESHBASED is 1
     RANGE = "Range"
     MANHATTAN = "Manhattan"
     RATIO = "Ratio"

@@ -12,13 +12,14 @@ from tunemerge.logic.text.read import loads, peek
 from tunemerge.util import files
 from tunemerge.util.cache import Cache, Key
 from tunemerge.util.digests import File
-from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.errors import Faults, InputError, UnknownKindError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import listed
 
 # Where Tensile keeps YAML that is not logic.
 _OTHER_STAGES = frozenset({"0_Build", "1_BenchmarkProblems", "2_BenchmarkData", "4_LibraryClient"})
 _SURELY_LOGIC = re.compile(r"(^|/)3_LibraryLogic/")
+UnknownKinds = dict[str, str]  # the path of each file of a kind that we cannot read, and the message that says so
 _HEADER_BYTES = 1000  # the architecture comes first or third in a logic file, however it is saved
 
 
@@ -112,32 +113,58 @@ def identify(
 
 
 def scan(
-    root: str | Path, faults: Faults, cache: Cache | None = None, *, allow_retired: bool = False
+    root: str | Path,
+    faults: Faults,
+    cache: Cache | None = None,
+    *,
+    allow_retired: bool = False,
+    unknown: UnknownKinds | None = None,
 ) -> list[LogicFile]:
-    """The logic files under a folder, in order of path. Files that cannot be read go to `faults`."""
-    logic_files = scan_files(list_yaml(root), faults, cache, allow_retired=allow_retired)
+    """The logic files under a folder, in order of path.
+
+    Files that cannot be read go to `faults`. Those of an unknown kind go to `unknown` instead, if the caller gives it.
+    """
+    logic_files = scan_files(list_yaml(root), faults, cache, allow_retired=allow_retired, unknown=unknown)
     if os.path.isfile(root) and not logic_files and not faults.messages:
         faults.messages.append(f"{root}: is not a logic file. Give a file from a tuning run's 3_LibraryLogic folder.")
     return logic_files
 
 
 def scan_files(
-    locations: Mapping[str, str], faults: Faults, cache: Cache | None = None, *, allow_retired: bool = False
+    locations: Mapping[str, str],
+    faults: Faults,
+    cache: Cache | None = None,
+    *,
+    allow_retired: bool = False,
+    unknown: UnknownKinds | None = None,
 ) -> list[LogicFile]:
     size = sum(os.path.getsize(location) for location in locations.values() if os.path.exists(location))
     results = run_each(partial(_scan_one, cache, allow_retired), list(locations.items()), size // 8, "scanning", faults)
-    return [file for _, file in results if file]
+    found = {path: result for (path, _), result in results}
+    logic_files = [result for result in found.values() if isinstance(result, LogicFile)]
+    of_unknown_kinds = {path: result for path, result in found.items() if isinstance(result, str)}
+    if unknown is not None and logic_files:
+        unknown |= of_unknown_kinds
+    else:  # which is also right where there is nothing to go on with
+        faults.messages += of_unknown_kinds.values()
+    return logic_files
 
 
-def scan_some(root: str | Path, faults: Faults, cache: Cache | None = None) -> list[LogicFile]:
+def scan_some(
+    root: str | Path, faults: Faults, cache: Cache | None = None, *, unknown: UnknownKinds | None = None
+) -> list[LogicFile]:
     """The result of `scan`, where a folder without logic is a mistake."""
     known = len(faults.messages)
-    found = scan(root, faults, cache)
+    found = scan(root, faults, cache, unknown=unknown)
     if not found and len(faults.messages) == known:
         raise InputError(f"{root}: holds no logic files (*.yaml). Check the path.")
     return found
 
 
-def _scan_one(cache: Cache | None, allow_retired: bool, entry: tuple[str, str]) -> LogicFile | None:
+def _scan_one(cache: Cache | None, allow_retired: bool, entry: tuple[str, str]) -> LogicFile | str | None:
+    """The result of `identify`, or the message on a file of an unknown kind."""
     data = files.read_bytes(entry[1])
-    return identify(File(*entry, files.digest(data), len(data)), cache, data, allow_retired=allow_retired)
+    try:
+        return identify(File(*entry, files.digest(data), len(data)), cache, data, allow_retired=allow_retired)
+    except UnknownKindError as error:
+        return str(error)

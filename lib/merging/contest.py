@@ -323,7 +323,8 @@ def challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeSe
     reason = Reason.FORCED if refusal else _why_taken(offer, peer)
     # A repeat of the size stays, unless the runtime could prefer it to the new row. A grid has no speeds to go by.
     written = stored_efficiency(offer, settings)
-    hiding = [row for row in peers if row is not peer and (kind == Kind.GRID_BASED or not row.efficiency < written)]
+    is_grid = kind in (Kind.GRID_BASED, Kind.MESH_BASED)
+    hiding = [row for row in peers if row is not peer and (is_grid or not row.efficiency < written)]
     return Decision(offer, Outcome.REPLACED, reason, peer, evicted=(peer, *hiding))
 
 

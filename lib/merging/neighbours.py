@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from tunemerge.gemm.hardware import FALLBACK
+from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import problem_key
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH
 from tunemerge.logic.headers import subject_of
@@ -45,6 +46,8 @@ def beyond_reach(path: str, header: Header, surroundings: Surroundings) -> str:
     """Why the runtime cannot be asked about a file, if that is so."""
     if header.quoted_architecture or surroundings.target.reason_to_leave_out(path, header, "lazy"):
         return "It is not in the library."
+    if header.kind == Kind.MESH_BASED:
+        return "The runtime reads it only under TENSILE_USE_MESHBASED=1."
     indices = header.problem.get("TotalIndices", GEMM_SIZE_LENGTH)
     is_batched_gemm = header.size_length >= GEMM_SIZE_LENGTH and indices == GEMM_SIZE_LENGTH
     return "" if is_batched_gemm else "It is not for a batched GEMM."
@@ -54,7 +57,7 @@ def may_answer_for(other: Header, header: Header) -> bool:
     """Whether the runtime could reach the other file's rows with a call that this header was tuned for."""
     if other.revision not in (header.revision, FALLBACK):
         return False
-    if other.quoted_architecture or other.dialect != header.dialect:
+    if other.quoted_architecture or other.dialect != header.dialect or other.kind == Kind.MESH_BASED:
         return False
     first, second = (problem_key(each.problem, each.dialect) for each in (other, header))
     return all(first.get(key) == second.get(key) for key in ("TransposeA", "TransposeB", "DestDataType"))

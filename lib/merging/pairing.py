@@ -77,11 +77,15 @@ class Pair(Struct, frozen=True):
 
 
 def pair(
-    base: Sequence[LogicFile], partials: Sequence[Incoming], other_paths: Collection[str] = ()
+    base: Sequence[LogicFile],
+    partials: Sequence[Incoming],
+    other_paths: Collection[str] = (),
+    of_other_kinds: Collection[str] = (),
 ) -> tuple[list[Pair], dict[str, list[str]]]:
     """The files to merge, in order of path, and the faults of each partial (by its path) that has no place.
 
     `other_paths` are the base's files that are not readable logic. A new file must not take their place.
+    Files `of_other_kinds` often share their names with other logic, so only their very paths are taken.
     """
     by_key = defaultdict(list)
     for file in base:
@@ -110,6 +114,9 @@ def pair(
     for path, group in sorted(new_files, key=_by_path):
         if other := taken.get(path.lower()):
             faults |= {partial.file.path: [_path_taken(partial.file, path, other)] for partial in group}
+        elif path.lower() in map(str.lower, of_other_kinds):
+            fault = f"its place {path} is taken by logic of a kind that cannot be read. Leave it out, or rename it."
+            faults |= {partial.file.path: [f"{partial.file.name}: {fault}"] for partial in group}
         elif blocked := [other for other in other_paths if posixpath.basename(other) == posixpath.basename(path)]:
             fault = f"may belong to {blocked[0]}, which is not readable logic. Mend that file first."
             faults |= {partial.file.path: [f"{partial.file.name}: {fault}"] for partial in group}

@@ -15,6 +15,7 @@ from tunemerge.release.output import OutputFolder
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util.cache import Cache
 from tunemerge.util.digests import File
+from tunemerge.util.errors import UnknownKindError
 
 BENCHMARK_DATA, HISTORY = "benchmark_data", "history"  # groups of `other_inputs`
 
@@ -103,7 +104,11 @@ class Night(Struct, frozen=True, kw_only=True):
         A release is the same wherever it is made, so a message that can reach one has the file's name there.
         Any other ends the night, and has the location.
         """
-        return identify(file, self.cache, alias=posixpath.join(tree, file.path) if self.publishes_faults else "")
+        name = posixpath.join(tree, file.path)
+        try:
+            return identify(file, self.cache, alias=name if self.publishes_faults else "")
+        except UnknownKindError as error:
+            raise UnknownKindError(f"{name}: {error.reason}") from None
 
     def benchmark_data(self) -> dict[str, list[File]]:
         """The benchmark data of each partial that lies in a tuning run, by the partial's path."""

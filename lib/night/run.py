@@ -4,7 +4,7 @@ import atexit
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from tunemerge.release.sharing import Inspection, describe_spread
 from tunemerge.util import files, packing
 from tunemerge.util.cache import Cache
 from tunemerge.util.digests import Digests
-from tunemerge.util.errors import FAILURES, Faults, InputError, describe_failure
+from tunemerge.util.errors import FAILURES, Faults, InputError, UnknownKindError, describe_failure
 from tunemerge.util.locations import DEFAULT_CONFIG
 from tunemerge.util.wording import listed
 
@@ -171,6 +171,6 @@ def _find_more_faults(night: Night, faults: Faults) -> None:
     """Reads the logic of a night that cannot start, so that one run lists every fault."""
     base = [file for file in night.base if may_be_logic(file.path)]
     for file in (*base, *(partial.file for partial in night.partials)):
-        with faults.collect():
+        with faults.collect(), suppress(UnknownKindError):
             if logic_file := identify(file, None):
                 logic_file.load()

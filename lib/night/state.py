@@ -36,6 +36,7 @@ class Remarks(Struct):
     open_conflicts: list[str] = []  # of edits. They stop the night like a gate, so that it has a report
     settled_conflicts: list[str] = []
     bad_base: list[str] = []  # never skipped, since the library would lack every kernel of such a file
+    left_out: list[str] = []  # files of unknown kinds. They stop nothing, but count as skipped
 
     @classmethod
     def joined(cls, all_remarks: Iterable["Remarks"]) -> "Remarks":

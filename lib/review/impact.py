@@ -74,7 +74,7 @@ def assess_change(
     """
     by_subject = defaultdict(list)
     for _, file in sorted({file.path: file for file in (*old, *new) if file.path in changed}.items()):
-        if file.header.kind != Kind.FREE_SIZE and file.header.size_length >= GEMM_SIZE_LENGTH:
+        if file.header.kind not in (Kind.FREE_SIZE, Kind.MESH_BASED) and file.header.size_length >= GEMM_SIZE_LENGTH:
             by_subject[subject_of(file.header)].append(file)
     impacts = []
     for files in list(by_subject.values())[share]:

@@ -83,6 +83,7 @@ class Target(ABC):
     version: str | None = None  # the `version` field of a library, if it has one
     is_one_of_many_formats = False  # of the checkouts that it is for
     caveat: str | None = None  # `compile` shows it. A night does not, since it would every time
+    kind_caveats: Mapping[Kind, str] = {}  # shown for each file of such a kind that is built
 
     @abstractmethod
     def reason_to_leave_out(self, path: str, header: Header, layout: Layout) -> str | None:

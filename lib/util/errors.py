@@ -15,6 +15,15 @@ class InputError(Exception):
         return "\n".join(self.faults)
 
 
+class UnknownKindError(InputError):
+    """A file that seems whole, but is of a kind that a later release brought. Work on a tree goes on without it."""
+
+    @property
+    def reason(self) -> str:
+        """The message without the file's name."""
+        return str(self).rpartition(": ")[2]
+
+
 class RunError(Exception):
     """The run cannot go on, as when a file changes under it. Unlike bad input, this is never skipped."""
 

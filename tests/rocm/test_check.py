@@ -1,7 +1,7 @@
 """`check`, `show` and `diff` on whole real builds."""
 
 import pytest
-from real_rocm import HIPBLASLT, ROCBLAS, ROCBLAS_5, installed
+from real_rocm import HIPBLASLT, HIPBLASLT_7_2, ROCBLAS, ROCBLAS_5, ROCBLAS_7_2, installed
 
 from code_objects import write_code_object
 from tunemerge.library.code_objects import read_code_object
@@ -12,6 +12,7 @@ CODE_OBJECTS = {
     ROCBLAS: "*_HH_HPA_Contraction_l_A*_Bljk_*_gfx908.co",
     HIPBLASLT: "*_BB_HA_Bias_SAV_Type_*_Bljk_*_gfx908.co",
 }
+CODE_OBJECTS |= {ROCBLAS_7_2: CODE_OBJECTS[ROCBLAS], HIPBLASLT_7_2: CODE_OBJECTS[HIPBLASLT]}
 
 
 def linked(build, folder):
@@ -20,14 +21,14 @@ def linked(build, folder):
     return folder
 
 
-@pytest.mark.parametrize("build", [ROCBLAS_5, ROCBLAS, HIPBLASLT])
+@pytest.mark.parametrize("build", [ROCBLAS_5, ROCBLAS, HIPBLASLT, ROCBLAS_7_2, HIPBLASLT_7_2, "hipsparselt-7.2.4"])
 def test_a_real_build_passes(cli, tmp_path, build):
     assert "has no code objects" not in cli("check", installed(build))
     assert "solutions:" in cli("show", installed(build))
     assert "No difference" in cli("diff", installed(build), linked(build, tmp_path))
 
 
-@pytest.mark.parametrize("build", [ROCBLAS_5, ROCBLAS, HIPBLASLT])
+@pytest.mark.parametrize("build", [ROCBLAS_5, ROCBLAS, HIPBLASLT, ROCBLAS_7_2, HIPBLASLT_7_2])
 def test_a_swapped_code_object_and_a_missing_symbol_are_named(cli, tmp_path, build):
     swapped, thinned = sorted(linked(build, tmp_path).glob(CODE_OBJECTS[build]))
     swapped.unlink()

@@ -1,5 +1,6 @@
 """The one module that knows the list positions and dict keys of a logic file."""
 
+import difflib
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from tunemerge.gemm.hardware import is_architecture
 from tunemerge.gemm.kind import KINDS, MODEL_KINDS, TABLE_KINDS, Kind
 from tunemerge.logic.model import DEFAULT_METRIC, Header, Logic
 from tunemerge.logic.text.yaml_text import YamlError, parse
-from tunemerge.util.errors import InputError
+from tunemerge.util.errors import InputError, UnknownKindError
 from tunemerge.util.frozen import EMPTY, FrozenMap, freeze
 from tunemerge.util.packing import pack
 
@@ -59,6 +60,7 @@ _METRICS = (
     "ExperimentalGrid",
     "ExperimentalStreamK",
 )
+_LIKENESS_OF_A_SLIP = 0.8  # one wrong letter in five
 _KD_TREE = "UseKdTree"
 _OPTIONAL_KEYS = ("CUCount", "IsAPU", "Fp16AltImpl", "Fp16AltImplRound", _KD_TREE)
 LITE_PROBLEM_KEYS = frozenset({"Activation", "ActivationType", "UseBias", "DataTypeA", "GroupedGemm"})
@@ -155,6 +157,11 @@ def read_header(fields: Fields, path: str, *, allow_retired: bool = False) -> He
     if not isinstance(problem, dict):
         raise InputError(f"{path}: {name(at.problem)} is not a problem type. Give a logic file as tuning wrote it.")
     dialect = _dialect(fields, problem)
+    if allow_retired and states_no_kind(fields, dialect):
+        fields = {**fields, _LITE_KIND: Kind.EUCLIDEAN}
+    elif allow_retired and fields.get(_DISTANCE) == "Fp16AltImplRound":  # before the kind took that place
+        fields = {**fields, _DISTANCE: fields.get(_FP16_ALT_ROUND), _FP16_ALT_ROUND: True}
+    kind = _kind(fields, dialect, path)  # first, since an unknown kind may bring unknown types and hardware
     problem_types.validate(problem, dialect, f"{path}: the problem type")
     version = fields[at.version]
     version = version.get(DICT.version) if isinstance(version, dict) else version
@@ -162,11 +169,6 @@ def read_header(fields: Fields, path: str, *, allow_retired: bool = False) -> He
         raise InputError(f"{path}: {name(at.version)} holds no version. Write it as MinimumRequiredVersion: 4.33.0.")
     hardware, quoted = _hardware(fields, path)
     devices = fields.get(at.devices) or ()
-    if allow_retired and states_no_kind(fields, dialect):
-        fields = {**fields, _LITE_KIND: Kind.EUCLIDEAN}
-    elif allow_retired and fields.get(_DISTANCE) == "Fp16AltImplRound":  # before the kind took that place
-        fields = {**fields, _DISTANCE: fields.get(_FP16_ALT_ROUND), _FP16_ALT_ROUND: True}
-    kind = _kind(fields, dialect, path)
     index_order = fields.get(at.index_order)
     if fields.get("LibraryType") == "Matching":
         index_order = fields[LIBRARY].get("indexOrder")
@@ -250,9 +252,21 @@ def _kind(fields: Fields, dialect: Dialect, path: str) -> Kind:
         kind = fields.get(_LITE_KIND) or fields.get(_DISTANCE)
         if not kind:
             raise InputError(f"{path}: ends before its kind (item 11, such as Equality or GridBased). {_COPY_AGAIN}")
+    if kind not in KINDS and _may_be_a_new_kind(kind):
+        raise UnknownKindError(f"{path}: is logic of the kind {kind}, which this version of tunemerge cannot read.")
     if kind not in KINDS or (kind in MODEL_KINDS and LIBRARY not in fields):
         raise InputError(f"{path}: {kind!r} is no kind of logic for this file. Write one of {', '.join(KINDS)}.")
     return Kind(kind)
+
+
+def _may_be_a_new_kind(word: object) -> bool:
+    """False for a word that is no name, and for a known one that is cut off or misspelt."""
+    if not (isinstance(word, str) and re.fullmatch(r"[A-Z]\w{0,99}", word)):
+        return False
+    spelt, known = word.lower(), [each.lower() for each in (*KINDS, "Matching", "Fp16AltImplRound")]
+    is_cut_off = any(each.startswith(spelt) for each in known)
+    about_as_long = [each for each in known if abs(len(each) - len(spelt)) <= 1]
+    return not (is_cut_off or difflib.get_close_matches(spelt, about_as_long, cutoff=_LIKENESS_OF_A_SLIP))
 
 
 def _hardware(fields: Fields, path: str) -> tuple[Fields, str | None]:

@@ -26,7 +26,7 @@ from tunemerge.logic.text.layout import (
 from tunemerge.logic.text.pieces import parameter, parse_rows, parse_solutions
 from tunemerge.logic.text.yaml_text import YamlError, parse, parse_file_text
 from tunemerge.util import files
-from tunemerge.util.errors import InputError
+from tunemerge.util.errors import InputError, UnknownKindError
 from tunemerge.util.frozen import FrozenMap
 from tunemerge.util.wording import first_few
 
@@ -61,7 +61,14 @@ def peek(data: bytes, path: str, *, allow_retired: bool = False) -> Header | Non
     """The header alone, at a fraction of the cost of loading. None for a document of another sort, such as a config."""
     reader = _Reader(data, path, header_only=True)
     is_logic = schema.has_marks(reader.fields) if reader.is_json else not schema.is_other_document(reader.fields)
-    return schema.read_header(reader.fields, path, allow_retired=allow_retired) if is_logic else None
+    if not is_logic:
+        return None
+    header = schema.read_header(reader.fields, path, allow_retired=allow_retired)
+    if header.kind == Kind.MESH_BASED and not reader.has_table():
+        raise UnknownKindError(
+            f"{path}: is MeshBased logic whose rows are kept in a file beside it, which tunemerge cannot read."
+        )
+    return header
 
 
 def dangling_references(logic: Logic) -> list[str]:
@@ -142,6 +149,10 @@ class _Reader:
         if isinstance(value, dict) and not header_only:
             self._require_once(json_text.top_level_keys(self.text))
         return True
+
+    def has_table(self) -> bool:
+        """False where the table is null."""
+        return schema.places(self.fields).table in self.blocks or schema.stored_table(self.fields) is not None
 
     def _section(self, place: Any, text: str) -> Any:
         value = parse(text + "\n")

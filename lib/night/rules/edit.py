@@ -1,7 +1,6 @@
 """Rule 10 in a night. `gather` brings the edits over first, so that all else meets the edited tree."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 
 from msgspec import Struct
@@ -27,7 +26,7 @@ from tunemerge.night.rules.ban import bans_for
 from tunemerge.night.state import Item, Remarks, Text, digest_of
 from tunemerge.util.cache import Key
 from tunemerge.util.digests import File
-from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.errors import Faults, InputError, UnknownKindError
 from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
 
@@ -60,14 +59,15 @@ class _CachedEdit(Struct):
 def apply_edit(night: Night, edit: Edit, items: dict[str, Item], remarks: Remarks) -> None:
     """Applies an edit to `items`.
 
-    An edit with a file that is bad input is left out whole, since its files may belong together.
+    An edit with a file that is bad input, or of an unknown kind, is left out whole: its files may belong together.
     """
-    faults = Faults()
+    faults, unknown = Faults(), list[str]()
     done = []
     file_edits: list[FileEdit] = []
-    edited = _identify(night, edit.label, edit.edited, edit.since, faults)
-    old = _identify(night, edit.label, edit.since, edit.edited, faults)
-    if not faults.messages:
+    edited = _identify(night, edit.label, edit.edited, edit.since, faults, unknown)
+    old = _identify(night, edit.label, edit.since, edit.edited, faults, unknown)
+    remarks.left_out += [f"{message} So nothing of that edit is brought over." for message in unknown]
+    if not (faults.messages or unknown):
         with faults.collect():
             file_edits = pair_edits([item.file for item in items.values() if item.file], edited, old)
     wanted = [each for each in file_edits if night.config.includes(_any_version(each).header.architecture)]
@@ -75,7 +75,7 @@ def apply_edit(night: Night, edit: Edit, items: dict[str, Item], remarks: Remark
         with faults.collect():
             done.append((each, *_merge(night, edit, each)))
     remarks.bad_input += faults.messages
-    if faults.messages:
+    if faults.messages or unknown:
         return
     name = f"Source {edit.source + 1}"
     remarks.notes += Unused.NOT_EDITED.notes({name: not file_edits})
@@ -91,14 +91,17 @@ def apply_edit(night: Night, edit: Edit, items: dict[str, Item], remarks: Remark
 
 
 def _identify(
-    night: Night, label: str, own: Sequence[File], other_side: Sequence[File], faults: Faults
+    night: Night, label: str, own: Sequence[File], other_side: Sequence[File], faults: Faults, unknown: list[str]
 ) -> list[LogicFile]:
     """The logic among one side's files. A damaged file that the edit leaves alone is no fault."""
     unchanged = {(file.path, file.digest) for file in other_side}
     found = []
     for file in own:
-        with suppress(InputError) if (file.path, file.digest) in unchanged else faults.collect():
+        try:
             found.append(night.identify(file, label))
+        except InputError as error:
+            if (file.path, file.digest) not in unchanged:
+                (unknown if isinstance(error, UnknownKindError) else faults.messages).extend(error.faults)
     return [file for file in found if file]
 
 

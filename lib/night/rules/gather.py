@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.clashes import require_no_clash
 from tunemerge.compiler.installed_target import name_for_fitting
+from tunemerge.compiler.outputs import consequence_of_leaving_out
 from tunemerge.formats.calls import read_workload
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
+from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import resolve
 from tunemerge.logic.model import Header
-from tunemerge.logic.tree import LogicFile, may_be_logic, named_architectures, notes_on_json
+from tunemerge.logic.tree import LogicFile, UnknownKinds, may_be_logic, named_architectures, notes_on_json
 from tunemerge.measurements.machines import Machines
 from tunemerge.merging.pairing import pair
 from tunemerge.merging.source import Incoming
@@ -24,7 +26,7 @@ from tunemerge.night.shares import merge_memory_mb
 from tunemerge.night.state import Item, Remarks, Share
 from tunemerge.tuned.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util.digests import File
-from tunemerge.util.errors import Faults, InputError
+from tunemerge.util.errors import Faults, InputError, UnknownKindError
 from tunemerge.util.parallel import share_out
 from tunemerge.util.unused import Unused
 
@@ -39,17 +41,19 @@ def gather(night: Night) -> Gathered:
     config, bad_input, bad_base, fatal = night.config, Faults(), Faults(), Faults()
     notes = [*night.notes, *notes_on_json(file.path for file in night.base)]
     candidates = [file for file in night.base if may_be_logic(file.path)]
-    base = [found for file in candidates if (found := _identify(night, file, bad_base, notes))]
-    unreadable = {file.path for file in candidates} - {file.path for file in base}
+    unknown: UnknownKinds = {}
+    unmerged: UnknownKinds = {}
+    base = [found for file in candidates if (found := _identify(night, file, bad_base, notes, unknown))]
+    unreadable = {file.path for file in candidates} - {file.path for file in base} - unknown.keys()
     items = {file.path: Item(file.path, file, file, file.header) for file in base}
     of_edits = Remarks()
     for edit in night.edits:
         apply_edit(night, edit, items, of_edits)
     base = [item.file for item in items.values() if item.file]
-    incoming = _incoming(night, bad_input, notes)
+    incoming = _incoming(night, bad_input, notes, unmerged)
     if any(source.library for source in config.sources):
         incoming += _incoming_by_index(night, base, bad_input, notes)
-    pairs, unplaced = pair(base, incoming, unreadable)
+    pairs, unplaced = pair(base, incoming, unreadable, unknown)
     bad_input.messages += [fault for faults in unplaced.values() for fault in faults]
     for each in pairs:
         items.setdefault(each.path, Item(each.path, None, None, each.header)).partials = each.partials
@@ -78,9 +82,12 @@ def gather(night: Night) -> Gathered:
         if config.workload:
             read_workload(config.workload)
     notes += _notes_on_unused_settings(night, compiler)
-    remarks = Remarks.joined([Remarks(bad_input.messages, fatal.messages, notes, bad_base=bad_base.messages), of_edits])
+    left_out = [f"{message} It is not merged." for message in unmerged.values()]
+    left_out += _not_in_the_library(night, unknown, everything, compiler)
+    own_remarks = Remarks(bad_input.messages, fatal.messages, notes, bad_base=bad_base.messages, left_out=left_out)
+    remarks = Remarks.joined([own_remarks, of_edits])
     say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
-    say(*remarks.fatal, *remarks.bad_base, *remarks.bad_input, *remarks.notes)
+    say(*remarks.fatal, *remarks.bad_base, *remarks.bad_input, *remarks.left_out, *remarks.notes)
     machines = Machines.of(pairs)
     groups = _share_by_family(list(items.values()), machines, night.shares.update)
     compiler = None if fatal.messages else compiler
@@ -88,21 +95,39 @@ def gather(night: Night) -> Gathered:
     return Gathered(shares, merge_memory_mb(pairs))
 
 
-def _identify(night: Night, file: File, faults: Faults, notes: list[str]) -> LogicFile | None:
+def _identify(night: Night, file: File, faults: Faults, notes: list[str], unknown: UnknownKinds) -> LogicFile | None:
     try:
         return night.identify(file)
     except InputError as error:
         architectures = named_architectures(file)
         if architectures and not any(map(night.config.includes, architectures)):
+            state = "is of an unknown kind" if isinstance(error, UnknownKindError) else "is damaged"
             notes.append(
-                f"{file.path} is damaged. It was not needed, since `architectures` leaves out {min(architectures)}."
+                f"{file.path} {state}. It was not needed, since `architectures` leaves out {min(architectures)}."
             )
+        elif isinstance(error, UnknownKindError):
+            unknown[file.path] = str(error)
         else:
             faults.messages += error.faults
         return None
 
 
-def _incoming(night: Night, bad_input: Faults, notes: list[str]) -> list[Incoming]:
+def _not_in_the_library(
+    night: Night, unknown: UnknownKinds, tree: list[LogicFile], compiler: Compiler | None
+) -> list[str]:
+    """The files whose kind we, or the target, do not know. They are published, but no release may lack them unsaid."""
+    messages = [f"{message} It is published as it is." for message in unknown.values()]
+    if compiler and Kind.MESH_BASED not in compiler.target.kind_predicates:
+        messages += [
+            f"{file.path}: is MeshBased logic, which the runtime of {compiler.target.releases} cannot read."
+            for file in tree
+            if file.header.kind == Kind.MESH_BASED and night.config.includes(file.header.architecture)
+        ]
+    consequence = consequence_of_leaving_out(is_fitted=bool(night.config.compile.fit))
+    return [f"{message} {consequence}" for message in messages]
+
+
+def _incoming(night: Night, bad_input: Faults, notes: list[str], unknown: UnknownKinds) -> list[Incoming]:
     sources = night.config.sources
     incoming = []
     unwanted: Counter[str] = Counter()
@@ -116,8 +141,8 @@ def _incoming(night: Night, bad_input: Faults, notes: list[str]) -> list[Incomin
             if may_hold_results(each.file.location):
                 notes.append(f"{each.file.path}: if it holds results that name an index, give its source a `library`.")
         remarks_before = len(bad_input.messages) + len(notes)
-        partial = _identify(night, each.file, bad_input, notes)
-        if partial or len(bad_input.messages) + len(notes) > remarks_before:
+        partial = _identify(night, each.file, bad_input, notes, unknown)
+        if partial or each.file.path in unknown or len(bad_input.messages) + len(notes) > remarks_before:
             busy.add(each.source)
         if partial and night.config.includes(partial.header.architecture):
             with bad_input.collect():

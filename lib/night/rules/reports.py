@@ -55,7 +55,7 @@ def report(
         bans=bans,
         settled_conflicts=remarks.settled_conflicts,
         base_commit=str(night.base_commit or ""),
-        skipped=remarks.bad_input,
+        skipped=remarks.left_out + remarks.bad_input,
         notes=notes,
         findings=sorted(
             (finding for each in descriptions for finding in each.findings),

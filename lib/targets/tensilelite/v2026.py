@@ -84,6 +84,7 @@ class TensileLite2026(TensileLite72):
     kind_predicates: Mapping[Kind, str] = {
         Kind.EQUALITY: "EqualityMatching",
         Kind.RANGE: "RangeMatching",
+        Kind.MESH_BASED: "MeshBasedMatching",
         Kind.PREDICTION: "PredictionMatching",
         Kind.GRID_BASED: "GridBasedMatching",
         Kind.FREE_SIZE: "FreeSizeMatching",
@@ -104,6 +105,10 @@ class TensileLite2026(TensileLite72):
         "Kernel names in the 2026 format change with upstream's commits and were not compared with a whole build. "
         "To use the library beside built code objects, fit it to their library with --fit or compile.fit."
     )
+    kind_caveats: Mapping[Kind, str] = {
+        Kind.MESH_BASED: "the predicate that leads to a MeshBased table, and its place before Prediction, follow "
+        "upstream's manual and not its source. Try the library before you ship it"
+    }
 
     def knows(self, header: Header) -> bool:
         return True

@@ -36,7 +36,7 @@ from tunemerge.util.packing import pack
 
 _NEVER_NAMED = {"DepthU", "MatrixInstruction", "CustomKernelName", "ThreadTile", "WaveSeparateGlobalReadMetadata"}
 _PROBLEM_KEYS_OF_2026 = frozenset({"MacDataTypeA", "MXBlockA", "MXBlockB", "UseGateResidual", "FusedGemmA2A"})
-_LATER_KINDS = (Kind.RANGE, Kind.PREDICTION, Kind.MLP_CLASSIFICATION)
+_LATER_KINDS = (Kind.RANGE, Kind.PREDICTION, Kind.MLP_CLASSIFICATION, Kind.MESH_BASED)
 
 
 def _name_columns() -> tuple[NameColumn, ...]:
@@ -80,7 +80,7 @@ class TensileLite(Target):
         Kind.RANDOM: "TruePred",
         Kind.DECISION_TREE: "TruePred",
     }
-    kinds_with_batch = (Kind.EQUALITY, Kind.GRID_BASED)
+    kinds_with_batch = (Kind.EQUALITY, Kind.GRID_BASED, Kind.MESH_BASED)
     known_asserts = conditions.COMMON_ASSERTS
     activations: tuple[features.Activation, ...] = features.ACTIVATIONS
     default_arguments_version = 2  # for a solution that states no KernArgsVersion
@@ -109,6 +109,8 @@ class TensileLite(Target):
         """Follows `TensileCreateLibrary` in Tensile/TensileCreateLibrary.py."""
         if "/experimental/" in f"/{path}".lower():
             return "upstream builds experimental logic only on request"
+        if header.kind == Kind.MESH_BASED and header.kind not in self.kind_predicates:
+            return f"the runtime of {self.releases} has no {header.kind} tables"
         return None
 
     def problem(self, header: Header) -> Problem:

@@ -100,7 +100,8 @@ class TensileLite71(TensileLite):
 
     def knows(self, header: Header) -> bool:
         is_later_hardware = header.architecture.startswith(_LATER_ARCHITECTURES)
-        return header.format != "dict" and not is_later_hardware and self.knows_problem(header)
+        is_later_form = header.format == "dict" or header.kind == Kind.MESH_BASED
+        return not is_later_form and not is_later_hardware and self.knows_problem(header)
 
     def is_for_checkout(self, version: tuple[int, ...]) -> bool:
         return version[:2] == (1, 1)  # 1.0 is ROCm 7.0, whose records differ
