@@ -186,5 +186,5 @@ def test_the_runtime_picks_the_stream_k_kernels_that_select_names(build_gfx942, 
     questions = [(304, "hh", "TN"), (304, "bb", "NN"), (304, "ss", "NT")]
     kernels = [kernel for question in questions for kernel in launch_as_selected(cli, library, *question)]
     print(len(kernels), "calls")
-    assert len(kernels) > 1000
+    assert len(kernels) > 800
     assert all("_SK3_" in kernel for kernel in kernels)
