@@ -7,15 +7,15 @@ import shlex
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from tunemerge.cli.apply_inputs import ApplyInputs, joined_records, read_inputs, record_of
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings, options_for_partials
 from tunemerge.cli.staging import Output
-from tunemerge.compiler.installed_target import required_target
-from tunemerge.gemm.hardware import FALLBACK, plain_architecture
+from tunemerge.compiler.installed_target import known_target, required_target
+from tunemerge.gemm.hardware import plain_architecture
 from tunemerge.installed.indices import Indices
 from tunemerge.installed.install import Install
 from tunemerge.installed.parts import PartFinder, with_their_hardware
@@ -76,21 +76,26 @@ def _require_apart(install: Install, output: str) -> None:
 class _ApplyCommand:
     def __init__(self, args: Namespace, install: Install, output: Output) -> None:
         self.args, self.install, self.folder, self.scratch = args, install, output.path, output.draft().folder
-        self.target = required_target(install.folder)
-        self.parts, self.placer = PartFinder(install, self.target), Placer(install)
+        self.placer = Placer(install)
+        self.placer.require_tunable()
+        self.target = known_target(install.folder)  # only logic needs one
         self.architectures = sorted({plain_architecture(name) for name in args.architecture or ()})
-        served = [name for name in self.parts.architectures if name != FALLBACK]
+        served = sorted(self.placer.architectures)
         if unknown := sorted(set(self.architectures) - set(served)):
             raise InputError(f"{args.library}: has no library for {', '.join(unknown)}. It serves {', '.join(served)}.")
         self.earlier, self.source = AppliedFolder.load(self.folder), AppliedFolder.load(args.library)
         self.notes: list[str] = []
+
+    @cached_property
+    def _parts(self) -> PartFinder:
+        return PartFinder(self.install, required_target(self.install.folder))
 
     def apply(self) -> None:
         args, notes, draft = self.args, self.notes, self.scratch / "folder"
         applied.own_files(self.folder, args.overwrite)  # so that a refusal comes before the work
         digests = applied.installed_digests(self.install.folder)
         own = None if args.fresh else record_of(args.output, self.placer, notes)
-        inputs = read_inputs(args, self.placer, self.architectures, self.target, notes)
+        inputs = read_inputs(args, self.placer, self.architectures, notes)
         lines = joined_records(self._records(own, inputs), notes)
         searched = self._searched(lines)
         bans = [line for text in args.ban for line in ban_lines(text, searched, self.architectures)]
@@ -101,16 +106,16 @@ class _ApplyCommand:
         searches = self._add_searches(update, inputs, searched, has_a_record=own is not None or bool(lines))
         is_current = self.earlier and self.earlier.replacing is None and not self.earlier.changed_in_install()
         finished = update.finish(draft, known=set(own or ()) if is_current else set())
-        tables = with_true_service(
-            [*merged, *finished.tables], finished.built.library, self.parts, self.target, args.workspace
-        )
+        tables = [*merged, *finished.tables]
+        if merged:
+            tables = with_true_service(tables, finished.built.library, self._parts, args.workspace)
         notes += self._unused_options(inputs, update)
         files.write_atomically(draft / RECORD, record.dumps(update.lines))
         verdict, headline = self._write_reports(tables, finished, inputs, draft / REPORTS)
         manifest = AppliedFolder(
             format=applied.FORMAT,
             library=os.path.abspath(self.install.folder),
-            target=self.target.name,
+            target=self.target.name if self.target else "",
             verdict=verdict.word,
             totals=verdict.totals,
             copied=self._copied(),
@@ -171,12 +176,12 @@ class _ApplyCommand:
     def _add_partials(self, update: RecordUpdate, inputs: ApplyInputs) -> list[Applied]:
         if not inputs.partials:
             return []
-        args, faults, settings = self.args, Faults(), merge_settings(self.args)
-        partials = with_their_hardware(inputs.partials, self.parts, self.target, faults, self.notes)
+        args, faults, settings, parts = self.args, Faults(), merge_settings(self.args), self._parts
+        partials = with_their_hardware(inputs.partials, parts, parts.target, faults, self.notes)
         faults.raise_any()
         custom_kernels = CustomKernels.find(args.custom_kernels, args.results[0])
-        context = Context(settings=settings, target_name=self.target.name, custom_kernels=custom_kernels)
-        tables = update.add_partials(self.parts, tunings_of(partials, self.target), context, self.architectures)
+        context = Context(settings=settings, target_name=parts.target.name, custom_kernels=custom_kernels)
+        tables = update.add_partials(parts, tunings_of(partials, parts.target), context, self.architectures)
         self.notes += notes_on_gaps(gap for each in tables for gap in each.gaps)
         entries = (entry for each in tables for entry in each.change.entries)
         self.notes += notes_on_reuse([settings], [entry.given_up for entry in entries if entry.given_up is not None])
@@ -189,7 +194,7 @@ class _ApplyCommand:
             return []
         args = self.args
         gpu = StatedGpu(self.architectures, args.cu_count if isinstance(args.cu_count, int) else None, args.workspace)
-        resolver = Resolver(self.placer, searched, self.target.dialect, gpu)
+        resolver = Resolver(self.placer, searched, self.placer.dialect, gpu)
         searches = resolver.resolve(inputs.by_index)
         self.notes += resolver.notes
         if not (searches or inputs.partials or inputs.records or args.ban or (has_a_record and resolver.defaults)):
@@ -250,16 +255,16 @@ class _ApplyCommand:
         return write_reports(review, folder)
 
     def _print(self, tables: Sequence[Applied], headline: list[str], lines: Sequence[Line]) -> None:
-        output, target = self.args.output, self.target
+        output, variable = self.args.output, _VARIABLES[self.placer.dialect]
         for each in tables:
             print(f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held")
         print(*headline, sep="\n")
         print(f"Report: {Path(output, REPORTS, 'report.html')}")
         print(f"Record: {Path(output, RECORD)} ({counted(len(lines), 'line')})")
-        print(f"To use it with {target.releases} ({target.name}):")
+        print(f"To use it with the runtime that {self.install.folder} belongs to:")
         tuned = {line.architecture for line in lines} & self.placer.architectures
         for folder in sorted({os.path.dirname(self.install.root_for(each)) for each in tuned} or {""}):
-            print(f"  export {_VARIABLES[target.dialect]}={shlex.quote(os.path.abspath(os.path.join(output, folder)))}")
+            print(f"  export {variable}={shlex.quote(os.path.abspath(os.path.join(output, folder)))}")
         again = shlex.join(["tunemerge", "apply", self.install.folder, output])
         print(f"After a ROCm update, run `{again}`. `tunemerge verify {shlex.quote(output)}` tells when that is due.")
 

@@ -14,7 +14,6 @@ from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
 from tunemerge.planning.record import notes_on_unfinished
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, lineage
-from tunemerge.targets.base import Target
 from tunemerge.tuned.edited_rows import lines_of_format_1
 from tunemerge.tuned.placing import Placer
 from tunemerge.tuned.record import Line, is_record, joined, read_record
@@ -71,9 +70,7 @@ def joined_records(records: dict[str, list[Line]], notes: list[str]) -> list[Lin
     return lines
 
 
-def read_inputs(
-    args: Namespace, placer: Placer, architectures: Sequence[str], target: Target, notes: list[str]
-) -> ApplyInputs:
+def read_inputs(args: Namespace, placer: Placer, architectures: Sequence[str], notes: list[str]) -> ApplyInputs:
     """`architectures` are those that the user chose. Raises if any input is bad, or is for another library."""
     faults, skipped = Faults(), list[str]()
     records = {
@@ -104,9 +101,9 @@ def read_inputs(
     busy = {found.source for found in texts if found.label in labels or found in given}
     logic = sources._replace(files=[found for found in sources.files if is_named_as_logic(found.location)])
     partials = read_partials(patterns, logic, source_settings(args), faults, faults, busy) if patterns else []
-    for file in (partial.file for partial in partials if partial.file.header.dialect != target.dialect):
+    for file in (partial.file for partial in partials if partial.file.header.dialect != placer.dialect):
         faults.messages.append(
-            f"{file.location}: is {file.header.dialect} logic, and {args.library} is a {target.dialect} library. "
+            f"{file.location}: is {file.header.dialect} logic, and {args.library} is a {placer.dialect} library. "
             "Give the folder of its own library: rocBLAS for tensile, and hipBLASLt for tensilelite."
         )
     faults.raise_any()

@@ -27,8 +27,14 @@ def installed_target(folder: str | Path) -> Target | None:
         return target
     raise InputError(
         f"{folder}: is a library of {describe_unknown_record(record)}, for which there is no target. "
-        "Use the library of a release that has one: `tunemerge compile --help` lists the targets."
+        "Logic needs one: `tunemerge compile --help` lists them. Results by index and a tuning.csv apply without."
     )
+
+
+def known_target(folder: str | Path) -> Target | None:
+    """None also for a release that has no target."""
+    record = sample_record(folder)
+    return target_of_record(record) if record else None
 
 
 def required_target(folder: str | Path) -> Target:

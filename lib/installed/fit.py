@@ -12,11 +12,12 @@ from msgspec.structs import replace
 
 from tunemerge.compiler.build import Compiler
 from tunemerge.gemm.hardware import FALLBACK
+from tunemerge.installed.editing import Fitting
 from tunemerge.installed.install import Install
 from tunemerge.installed.match import match
 from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.recognise import BuiltAs
-from tunemerge.installed.refit import Fitting, Refit, TableChange, all_held
+from tunemerge.installed.refit import Refit, TableChange, all_held
 from tunemerge.library import file_names, reader
 from tunemerge.logic.headers import header_key
 from tunemerge.logic.kernels import Kernel, kernels_of
@@ -82,10 +83,12 @@ def fit(
     for file in old.values():
         for name in parts.keys() & part_finder.installed(file.header):
             parts[name].logic.append(file)
-    fitting = Fitting(install, compiler.target, compiler.custom_kernels, folder)
+    fitting = Fitting(install, folder)
     for name, indices in _match_all(parts, compiler).items():
-        with fitting.editing(name, _built_as(old, indices)) as refit:
+        with fitting.editing(name) as edited:
+            refit = Refit(edited, compiler.target, compiler.custom_kernels, _built_as(old, indices))
             results |= {versions: _apply(refit, versions, indices, bans) for versions in changes[name]}
+            refit.pin_held_sizes()
     fitting.extend_mappings()
     return _one_for_each_path(results.values()), _copy_the_rest(install, fitting.digests, folder)
 

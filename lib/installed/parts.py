@@ -30,7 +30,7 @@ class _RootFile(NamedTuple):
 
 class PartFinder:
     def __init__(self, install: Install, target: Target) -> None:
-        self._install, self._target = install, target
+        self._install, self.target = install, target
         roots = {name: root for name in install.files if (root := file_names.as_root(name))}
         if not roots:
             wanted = f"{file_names.MERGED_STEM}*{file_names.PLAIN_ENDING}"
@@ -45,7 +45,7 @@ class PartFinder:
         own = [file for file in tree if file.header.architecture in served]
         if tree and not own:
             raise NotBuiltFromError(self._install.folder, f"it serves {', '.join(served)}, and the logic none of them")
-        chosen, _ = choose_files(own, self._target, self._layout, None if self._layout == "merged" else served)
+        chosen, _ = choose_files(own, self.target, self._layout, None if self._layout == "merged" else served)
         return chosen
 
     def of(self, header: Header) -> list[str]:
@@ -81,7 +81,7 @@ class PartFinder:
     def _places_of(self, header: Header) -> Iterator[tuple[str, str]]:
         """Each root that serves the header, with the stem of the part that it leads to, if it has parts."""
         for name, root in self._roots.items():
-            if header.architecture in root.architectures and (node := root.places.find(header, self._target)):
+            if header.architecture in root.architectures and (node := root.places.find(header, self.target)):
                 with reader.well_formed(root.location):
                     stem = node["value"] if nodes.is_placeholder(node) else ""
                 yield name, stem

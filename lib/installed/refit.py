@@ -1,27 +1,20 @@
 """Editing the files of an installed library, so that each holds as much new tuning as its code object allows."""
 
-import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence, Set
 from operator import attrgetter
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
-
-from tunemerge.compiler import writer
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.kind import MODEL_KINDS, TABLE_KINDS
 from tunemerge.gemm.size import Size
-from tunemerge.installed.install import Install
-from tunemerge.installed.recognise import BuiltAs, Recogniser, Record, SameSolution, Waiting
+from tunemerge.installed.editing import EditedFile
+from tunemerge.installed.recognise import BuiltAs, Recogniser, SameSolution, Waiting
 from tunemerge.installed.routes import Routes
 from tunemerge.installed.tables import UNMEASURED, TableEditor
-from tunemerge.library import file_names, nodes, reader
+from tunemerge.library import nodes
 from tunemerge.library.nodes import TableRow
 from tunemerge.library.reader import Library, read_library
-from tunemerge.library.symbols import CodeObjects, has_code_objects
 from tunemerge.logic.kernels import Kernel, first_positions
 from tunemerge.logic.model import Header, Row
 from tunemerge.logic.table import Table
@@ -30,9 +23,7 @@ from tunemerge.merging.ledger import Fitted
 from tunemerge.runtime.calls import call_for
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.util import files
 from tunemerge.util.errors import InputError
-from tunemerge.util.packing import pack
 from tunemerge.util.wording import counted
 
 _MOST_ROUNDS = 8
@@ -144,26 +135,17 @@ class _IndexedTable:
 
 
 class Refit:
+    """Puts tables of logic into one installed file. `pin_held_sizes` comes after the last."""
+
     def __init__(
-        self,
-        location: str,
-        free_indices: Iterator[int],
-        target: Target,
-        custom_kernels: CustomKernels,
-        built_as: BuiltAs | None,
+        self, file: EditedFile, target: Target, custom_kernels: CustomKernels, built_as: BuiltAs | None = None
     ) -> None:
-        self._data = reader.read_packed(location)
-        self.library = reader.load_library(self._data, location)  # its tree is edited in place
-        self._installed_tree = pack(self.library.tree)
+        self._file, self.library, self._target = file, file.library, target
         self.places = Routes(self.library.tree)
         self.recogniser = Recogniser(self.library, target, custom_kernels, built_as)
-        self._free_indices, self._target = free_indices, target
         self._held: list[WaitingSizes] = []
         self._banned: set[int] = set()  # indices
         self._sizes_of_banned: list[tuple[Header, list[Size]]] = []  # by the header of their file
-        self._new_indices: dict[bytes, int] = {}  # by record, since several solutions may come to one
-        self.added: dict[int, bytes] = {}  # the packed records of new solutions, by index
-        self.removed: set[int] = set()  # the solutions that go, which no table may name any more
 
     def apply(self, change: TableChange) -> Fitted:
         header = change.new.header
@@ -221,37 +203,14 @@ class Refit:
             return None
         if isinstance(found, SameSolution):
             return found.solution_index
-        return self.add(found.record)
-
-    def add(self, record: Record) -> int:
-        """Adds a record, unless an equal one was added before. Returns its index."""
-        content = pack(record | {"index": None, "libraryLogicIndex": None})
-        if content not in self._new_indices:
-            self._new_indices[content] = index = next(self._free_indices)
-            self.added[index] = pack(record | {"index": index})
-        return self._new_indices[content]
+        return self._file.add(found.record)
 
     def pin_held_sizes(self) -> None:
         if self._held:
-            installed = reader.load_library(self._data, self.library.path)
-            edited = self.library._replace(packed=self.library.packed | self.added)
+            installed, edited = self._file.unedited(), self._file.with_the_added()
             _pin_sizes(self._held, installed, edited, self._target, self._banned)
             for header, sizes in self._sizes_of_banned:
                 require_still_served(header, sizes, installed, edited, self._target)
-
-    def encode(self) -> bytes | None:
-        """The edited file, or None if nothing changed. Whatever else the file holds passes through."""
-        root: dict[str, Any] = reader.decode(self._data, dict[str, msgspec.Raw], self.library.path)
-        tree = pack(self.library.tree)
-        if not (self.added or self.removed) and tree == self._installed_tree:
-            return None
-        root["library"] = msgspec.Raw(tree)
-        if "solutions_blob" in root:
-            root |= _edited_blob(root, self.added, self.removed)
-        else:
-            kept = (record for index, record in self.library.packed.items() if index not in self.removed)
-            root["solutions"] = [*kept, *map(msgspec.Raw, self.added.values())]
-        return pack(root)
 
 
 def _edit_table(editor: TableEditor | None, old: _IndexedTable, new: _IndexedTable) -> tuple[list[Size], list[Size]]:
@@ -270,79 +229,6 @@ def _edit_table(editor: TableEditor | None, old: _IndexedTable, new: _IndexedTab
         editor.replace_rows(old.table_rows(edited, editor), new.table_rows(edited, editor))
     # A row that pruning moved to a copy of its solution is edited too, but is no new tuning.
     return [size for size in edited if old.tuning(size) != new.tuning(size)], held
-
-
-def _edited_blob(root: Mapping[str, msgspec.Raw], added: Mapping[int, bytes], removed: Set[int]) -> dict[str, Any]:
-    """The solutions in the indexed format, which lists the index, offset and length of each record in one blob."""
-    listed = msgspec.msgpack.decode(root["solutions_index"])
-    spans = [number for at in range(0, len(listed), 3) if listed[at] not in removed for number in listed[at : at + 3]]
-    blob = msgspec.msgpack.decode(root["solutions_blob"])
-    offset = len(blob)
-    for index, record in added.items():
-        spans += [index, offset, len(record)]
-        offset += len(record)
-    return {"solutions_index": spans, "solutions_blob": b"".join([blob, *added.values()])}
-
-
-class Fitting:
-    """The edits of one install. Only the files that change are written into `folder`, each in its installed form."""
-
-    def __init__(
-        self,
-        install: Install,
-        target: Target,
-        custom_kernels: CustomKernels,
-        folder: str | Path,
-        is_trial: bool = False,
-    ) -> None:
-        self._install, self._target, self._custom_kernels, self._folder = install, target, custom_kernels, folder
-        self._free_indices = install.free_indices()
-        self._new_runs: dict[int, str] = {}  # the first of each run of new indices, and the stem of its part
-        # No runtime will load the files of a trial, so their kernels are not looked up in the code objects.
-        self._looks_up_kernels = not is_trial and has_code_objects(install.folder)
-        self.digests: dict[str, str] = {}  # of what is written
-
-    @property
-    def edited(self) -> Install:
-        """The library with the edits so far."""
-        return self._install.with_files({name: os.path.join(self._folder, name) for name in self.digests})
-
-    @contextmanager
-    def editing(self, name: str, built_as: BuiltAs | None = None) -> Iterator[Refit]:
-        installed = self._install.files[name]
-        location = os.path.join(self._folder, name) if name in self.digests else installed
-        with reader.well_formed(installed):
-            refit = Refit(location, self._free_indices, self._target, self._custom_kernels, built_as)
-            yield refit
-            refit.pin_held_sizes()
-            if data := refit.encode():
-                self._require_loadable(data, installed)
-                self._write(name, data)
-        if refit.added:
-            self._new_runs[min(refit.added)] = file_names.base_stem(name)
-
-    def extend_mappings(self) -> None:
-        """Gives each run of new indices an entry in the Mapping files, which lead from an index to its part."""
-        for name in self._install.mappings if self._new_runs else ():
-            mapping = reader.read_mapping(self._install.files[name])
-            if own_runs := {index: part for index, part in self._new_runs.items() if part in mapping.values()}:
-                self._write(name, pack(dict(sorted((mapping | own_runs).items()))))
-
-    def _require_loadable(self, data: bytes, location: str) -> None:
-        library = reader.load_library(data, location)
-        if (dangling := reader.first_dangling(library)) is not None:
-            raise InputError(f"{location}: when edited, a table names solution {dangling}, which it lacks.")
-        if self._looks_up_kernels and (missing := CodeObjects(os.path.dirname(location)).missing_kernels(library)):
-            raise InputError(
-                f"{location}: {counted(len(missing), 'kernel')} would not be found: {missing[0]}. Nothing was written. "
-                f"Run `tunemerge check {self._install.folder}`, and install the library again if it is damaged."
-            )
-
-    def _write(self, name: str, data: bytes) -> None:
-        if file_names.is_compressed(name):
-            data = b"".join(writer.compress([data]))
-        files.write_atomically(os.path.join(self._folder, name), data)
-        self.digests[name] = files.digest(data)
 
 
 def all_held(path: str, table: Table) -> Fitted:

@@ -1,7 +1,7 @@
 """Editing the tables of an installed library in place: its rows, the way to them, and taking solutions out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
@@ -20,6 +20,8 @@ from tunemerge.util.errors import InputError
 from tunemerge.util.packing import pack
 
 UNMEASURED = 0.0  # another tool's timing must never compete with a later tuning run's
+KindTags = Mapping[Kind, str]  # as a target's: the kinds of table that may be made, and the predicate of each
+EXACT_ONLY: KindTags = {Kind.EQUALITY: "EqualityMatching"}  # every release with rows by kind tries this first
 
 
 class TableEditor:
@@ -63,26 +65,27 @@ class TableEditor:
 
     def _leaf(self) -> Node:
         properties = key_properties(self._header, self._target)
-        return leaf_with_keys(self._kinds, self._header.kind, properties, self._target, self._location)
+        tags = self._target.kind_predicates
+        return leaf_with_keys(self._kinds, self._header.kind, properties, tags, self._location)
 
     def _drop_if_empty(self, leaf: TableNode | ListNode) -> None:
         if not leaf["table"]:  # the runtime reads past the end of an empty table
             self._kinds["rows"] = [row for row in self._kinds["rows"] if row["library"] is not leaf]
 
 
-def leaf_with_keys(kinds: RowsNode, kind: Kind, properties: list[Property], target: Target, location: str) -> Node:
+def leaf_with_keys(kinds: RowsNode, kind: Kind, properties: list[Property], tags: KindTags, location: str) -> Node:
     """The table of one kind. An empty one is made where there is none."""
     if leaf := leaf_for(kinds, kind):
         if nodes.is_table(leaf) and leaf["properties"] != properties:
             raise InputError(
-                f"{location}: its {kind} table has other keys than {target.name} gives this logic. "
+                f"{location}: its {kind} table has other keys than this tuning has. "
                 "Use logic for this release of the library."
             )
         return leaf
     leaf = nodes.table_node(kind, properties, []) if kind in TABLE_KINDS else nodes.list_node(kind, [])
-    order = list(target.kind_predicates)
+    order = list(tags)
     tried_earlier = [other for other in order[: order.index(kind)] if leaf_for(kinds, other)]
-    tag = target.kind_predicates[kind]
+    tag = tags[kind]
     for row in kinds["rows"]:
         if row["predicate"]["type"] == tag and nodes.is_table(row["library"]):
             raise InputError(
@@ -103,10 +106,10 @@ class NamedRow(NamedTuple):
     architecture: str
 
 
-def put_rows(kinds: RowsNode, table: TableNode, library: Library, target: Target, problem: dict[str, Any]) -> None:
+def put_rows(kinds: RowsNode, table: TableNode, library: Library, tags: KindTags, problem: dict[str, Any]) -> None:
     """Puts the rows of `table`, which are of one problem type, in place of those that it has with their keys."""
     kind, arriving = table["distance"], table["table"]
-    own = cast(TableNode, leaf_with_keys(kinds, kind, table["properties"], target, library.path))
+    own = cast(TableNode, leaf_with_keys(kinds, kind, table["properties"], tags, library.path))
     keys = {tuple(row["key"]) for row in arriving}
     staying = [
         row
@@ -120,21 +123,21 @@ def put_rows(kinds: RowsNode, table: TableNode, library: Library, target: Target
     )
     if apart := sorted((row for row in arriving if tuple(row["key"]) in taken), key=itemgetter("key")):
         front = nodes.table_node(kind, table["properties"], apart)
-        kinds["rows"].insert(0, {"predicate": predicate(target.kind_predicates[kind]), "library": front})
+        kinds["rows"].insert(0, {"predicate": predicate(tags[kind]), "library": front})
 
 
-def put_listed(kinds: RowsNode, kind: Kind, indices: Sequence[int], library: Library, target: Target) -> None:
+def put_listed(kinds: RowsNode, kind: Kind, indices: Sequence[int], library: Library, tags: KindTags) -> None:
     """Adds solutions to a kind of logic that lists them without sizes."""
-    leaf = cast(ListNode, leaf_with_keys(kinds, kind, [], target, library.path))
+    leaf = cast(ListNode, leaf_with_keys(kinds, kind, [], tags, library.path))
     leaf["table"] = nodes.list_node(kind, dict.fromkeys([*nodes.indices_in(leaf), *indices]))["table"]
 
 
-def takes_rows(kinds: RowsNode, kind: Kind, properties: list[Property], target: Target) -> bool:
+def takes_rows(kinds: RowsNode, kind: Kind, properties: list[Property], tags: KindTags) -> bool:
     """Whether `put_rows` or `put_listed` has a table for them, or can make one that the runtime would use."""
-    if kind not in target.kind_predicates:
+    if not (kind in tags or leaf_for(kinds, kind)):
         return False
     try:
-        leaf_with_keys(RowsNode(type=kinds["type"], rows=list(kinds["rows"])), kind, properties, target, "")
+        leaf_with_keys(RowsNode(type=kinds["type"], rows=list(kinds["rows"])), kind, properties, tags, "")
     except InputError:
         return False
     return True

@@ -29,7 +29,7 @@ class AppliedFolder(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     format: int
     library: str  # the install, as the user named it, so that a link such as /opt/rocm is followed anew
-    target: str
+    target: str  # empty where the release has none
     verdict: str | None = None  # of the last `apply`: ready or check. An older folder has none
     totals: dict[str, int] = {}
     copied: list[str] | None = None  # the architectures of a copy, or none for all. Any other folder has links

@@ -9,18 +9,24 @@ from typing import NamedTuple
 
 from tunemerge.gemm.kind import TABLELESS_KINDS, Kind
 from tunemerge.gemm.size import Size
+from tunemerge.installed.editing import EditedFile, Fitting
 from tunemerge.installed.indices import Located, Place, tables_at
 from tunemerge.installed.install import Install
 from tunemerge.installed.kernel_names import NEW_INDEX, is_same_kernel
-from tunemerge.installed.refit import Fitting, Refit
 from tunemerge.installed.routes import leaf_for
-from tunemerge.installed.tables import UNMEASURED, NamedRow, add_shortcuts, put_listed, put_rows, take_out, takes_rows
+from tunemerge.installed.tables import (
+    UNMEASURED,
+    KindTags,
+    NamedRow,
+    add_shortcuts,
+    put_listed,
+    put_rows,
+    take_out,
+    takes_rows,
+)
 from tunemerge.library import nodes
 from tunemerge.library.nodes import Property, TableRow
-from tunemerge.library.reader import Library
 from tunemerge.merging.ledger import are_comparable
-from tunemerge.targets.base import Target
-from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuned.placing import Answer, Obstacle, Placer
 from tunemerge.tuned.record import Line, LineKind, by_subject
 from tunemerge.util.packing import pack
@@ -38,12 +44,12 @@ class Built(NamedTuple):
     picks: dict[Line, list[Answer]]  # and what they get now
 
 
-def build(placer: Placer, target: Target, lines: Sequence[Line], folder: Path, is_trial: bool = False) -> Built:
+def build(placer: Placer, tags: KindTags, lines: Sequence[Line], folder: Path, is_trial: bool = False) -> Built:
     """Writes the files that differ from the install's into `folder`. `placer` knows the record's bans.
 
     A trial is only for asking. It keeps the records of banned kernels, so that they can still be recognised.
     """
-    live, obstacles, rivals = _choose(placer, target, [line for line in lines if line.entry != LineKind.BAN])
+    live, obstacles, rivals = _choose(placer, tags, [line for line in lines if line.entry != LineKind.BAN])
     installed_picks = placer.picks_by_line(placer.install, _searches(live))
     by_file: dict[str, list[Line]] = defaultdict(list)
     for line, solution in live.items():
@@ -52,13 +58,13 @@ def build(placer: Placer, target: Target, lines: Sequence[Line], folder: Path, i
     banned = defaultdict(set)
     for solution in (each for own in placer.banned.values() for each in own):
         banned[solution.place.file_name].add(solution.solution_index)
-    fitting = Fitting(placer.install, target, CustomKernels(), folder, is_trial)
+    fitting = Fitting(placer.install, folder, is_trial)
     for file_name in sorted({*by_file, *banned}):
-        with fitting.editing(file_name) as refit:
-            live |= {line: _with_an_index(live[line], refit) for line in by_file[file_name]}
-            _put(refit, target, [(line, live[line]) for line in by_file[file_name]])
-            take_out(refit.library.tree, banned[file_name], refit.library.path)
-            refit.removed = set() if is_trial else banned[file_name]
+        with fitting.editing(file_name) as edited:
+            live |= {line: _with_an_index(live[line], edited) for line in by_file[file_name]}
+            _put(edited, tags, [(line, live[line]) for line in by_file[file_name]])
+            take_out(edited.library.tree, banned[file_name], edited.library.path)
+            edited.removed = set() if is_trial else banned[file_name]
     fitting.extend_mappings()
     picks = _with_shortcuts(placer, fitting, _searches(live))
     return Built(fitting.edited, fitting.digests, live, obstacles, rivals, installed_picks, picks)
@@ -84,7 +90,7 @@ def row_of(line: Line, solution: Located) -> tuple[object, ...]:
 
 
 def _choose(
-    placer: Placer, target: Target, lines: Sequence[Line]
+    placer: Placer, tags: KindTags, lines: Sequence[Line]
 ) -> tuple[dict[Line, Located], dict[Line, Obstacle], dict[Line, Line]]:
     """Where two lines want one row, or one call, the newer has it."""
     found: dict[Line, Located] = {}
@@ -96,7 +102,7 @@ def _choose(
         placed = {line: placer.place(line) for line in group}
         obstacles |= {line: each for line, each in placed.items() if isinstance(each, Obstacle)}
         own = {line: each for line, each in placed.items() if isinstance(each, Located)}
-        if own and (obstacle := _obstacle_in_table(placer, target, own)):
+        if own and (obstacle := _obstacle_in_table(placer, tags, own)):
             obstacles |= dict.fromkeys(own, obstacle)
         else:
             found |= own
@@ -124,13 +130,13 @@ def _exclude_each_other(first: Line, second: Line, found: dict[Line, Located]) -
     return is_one_gpu or row_of(first, found[first]) == row_of(second, found[second])
 
 
-def _obstacle_in_table(placer: Placer, target: Target, group: dict[Line, Located]) -> Obstacle | None:
+def _obstacle_in_table(placer: Placer, tags: KindTags, group: dict[Line, Located]) -> Obstacle | None:
     """What keeps one key's lines out. A row from another build must be no slower than the installed ones."""
     line, solution = next(iter(group.items()))
     if line.entry == LineKind.SEARCH:
         return None
     library, kinds = placer.indices.library(solution.place.file_name), placer.indices.tables(solution.place)
-    if not takes_rows(kinds, line.table, _properties(line), target):
+    if not takes_rows(kinds, line.table, _properties(line), tags):
         return Obstacle.NO_TABLE
     table = leaf_for(kinds, line.table)
     if line.build != placer.install.build(line.architecture) and table:
@@ -154,26 +160,26 @@ def _properties(line: Line) -> list[Property]:
     return [{"type": name, "index": 0} for name, side in sides for _ in side]
 
 
-def _with_an_index(solution: Located, refit: Refit) -> Located:
+def _with_an_index(solution: Located, edited: EditedFile) -> Located:
     if solution.solution_index != NEW_INDEX:
         return solution
-    return solution._replace(packed=pack(solution.record | {"index": refit.add(solution.record)}))
+    return solution._replace(packed=pack(solution.record | {"index": edited.add(solution.record)}))
 
 
-def _put(refit: Refit, target: Target, placed: Sequence[tuple[Line, Located]]) -> None:
-    library: Library = refit.library._replace(packed=refit.library.packed | refit.added)
+def _put(edited: EditedFile, tags: KindTags, placed: Sequence[tuple[Line, Located]]) -> None:
+    library = edited.with_the_added()
     groups: dict[tuple[Place, Kind, bytes], list[tuple[Line, Located]]] = defaultdict(list)
     for line, solution in placed:
         groups[solution.place, line.table, pack(solution.record["problemType"])].append((line, solution))
     for (place, kind, _), own in groups.items():
         kinds = tables_at(place, library)
         if kind in TABLELESS_KINDS:
-            put_listed(kinds, kind, [solution.solution_index for _, solution in own], library, target)
+            put_listed(kinds, kind, [solution.solution_index for _, solution in own], library, tags)
         else:
             # Searches of several calls may have found one kernel for the row that they share.
             rows = {line.size if line.entry == LineKind.SEARCH else line: _row(line, each) for line, each in own}
             table = nodes.table_node(kind, _properties(own[0][0]), list(rows.values()))
-            put_rows(kinds, table, library, target, own[0][1].record["problemType"])
+            put_rows(kinds, table, library, tags, own[0][1].record["problemType"])
 
 
 def _row(line: Line, solution: Located) -> TableRow:
@@ -196,6 +202,6 @@ def _with_shortcuts(placer: Placer, fitting: Fitting, live: dict[Line, Located])
         for line in passed:
             by_root[live[line].place.root].append(NamedRow(line.size, live[line], line.architecture))
         for root, rows in sorted(by_root.items()):
-            with fitting.editing(root) as refit:
-                add_shortcuts(rows, refit.library)
+            with fitting.editing(root) as edited:
+                add_shortcuts(rows, edited.library)
     return picks

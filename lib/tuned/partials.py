@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
 from tunemerge.installed.as_tables import Figures, InstalledKernel, TableReader
+from tunemerge.installed.editing import Fitting
 from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.recognise import Record, SameSolution, Waiting
-from tunemerge.installed.refit import Fitting, Refit, TableChange, all_held
+from tunemerge.installed.refit import Refit, TableChange, all_held
 from tunemerge.installed.routes import leaf_for, problem_test
 from tunemerge.library import nodes
 from tunemerge.logic.headers import header_key, subject_of
@@ -136,10 +137,12 @@ class Applier:
                 if tuning.partials and not names:
                     results[tuning.path] = _without_a_part(tuning, context)
         for name in sorted(name for name, own in by_file.items() if any(tuning.partials for tuning in own)):
-            with faults.collect(), self.fitting.editing(name) as refit:
+            with faults.collect(), self.fitting.editing(name) as edited:
+                refit = Refit(edited, context.target, context.custom_kernels)
                 part = _PartMerge(refit, context, self._recorded.figures)
                 for applied in part.apply(by_file[name], functools.partial(self._recorded.is_banned, name)):
                     results.setdefault(applied.path, applied).files.append(name)
+                refit.pin_held_sizes()
         faults.raise_any()
         self.fitting.extend_mappings()
         return list(results.values())

@@ -1,21 +1,24 @@
 """What an install makes of the lines of a record: which of its solutions each means, and which calls it is for."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tunemerge.gemm.call import Call
+from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.installed.indices import Indices, Located, unpacked
 from tunemerge.installed.install import Install
 from tunemerge.installed.kernel_names import KernelFinder, is_for_its_hardware, is_same_kernel, symbol_of
 from tunemerge.installed.recognise import Record
-from tunemerge.library import nodes
+from tunemerge.library import file_names, nodes
 from tunemerge.runtime.conditions import OF_THE_SIZE, can_run
 from tunemerge.runtime.coverage import Match, match_of
 from tunemerge.runtime.logged_calls import LibraryOnGpu
@@ -24,6 +27,7 @@ from tunemerge.runtime.requests import NotOffered, Request, call_from
 from tunemerge.runtime.select import Selector
 from tunemerge.runtime.workspace import with_usual_workspace
 from tunemerge.tuned.record import Line, LineKind
+from tunemerge.util.errors import InputError
 
 # These depend on the caller's scalars and strides, of which a result says too little.
 _OF_THE_CALLER = frozenset(
@@ -78,6 +82,24 @@ class Placer:
     @property
     def architectures(self) -> set[str]:
         return {place.architecture for place in self.indices.places if place.architecture}
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        return next(place.offer.dialect for place in self.indices.places if place.offer)
+
+    def require_tunable(self) -> None:
+        """Refuses a library whose tables cannot take a result. No release is refused for its records."""
+        folder, gemms = self.install.folder, [place for place in self.indices.places if place.offer]
+        if not any(map(file_names.as_root, self.install.files)):
+            wanted = f"{file_names.MERGED_STEM}*{file_names.PLAIN_ENDING}"
+            raise InputError(f"{folder}: has no {wanted} at its root. Give the installed library's folder.")
+        if not gemms:
+            raise InputError(f"{folder}: holds no solutions of a GEMM that can be read. Give a whole build's folder.")
+        smallest = min(gemms, key=lambda place: os.path.getsize(self.install.files[place.file_name]))
+        if not nodes.has_rows(self.indices.tables(smallest)):
+            raise InputError(
+                f"{folder}: is from before Equality tables, so no size can have a row of its own. Use a later ROCm."
+            )
 
     def ban(self, lines: Iterable[Line]) -> None:
         """A ban is of a kernel, with whatever launch settings, in each part that has it."""

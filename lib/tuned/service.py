@@ -22,7 +22,7 @@ from tunemerge.util.errors import InputError
 
 
 def with_true_service(
-    results: Sequence[Applied], library: Install, parts: PartFinder, target: Target, workspace: int | None
+    results: Sequence[Applied], library: Install, parts: PartFinder, workspace: int | None
 ) -> list[Applied]:
     """A part that the runtime tries earlier may answer for a size. Only a size whose new row is picked is live."""
     by_index = [entry for applied in results if not applied.header for entry in applied.change.entries]
@@ -33,7 +33,7 @@ def with_true_service(
             checked.append(applied)
             continue
         selector = functools.partial(library.selector, parts.roots_of(applied.header)[0])
-        entries = _checked_entries(applied, applied.header, selector, target, searched, workspace)
+        entries = _checked_entries(applied, applied.header, selector, parts.target, searched, workspace)
         written = [entry for entry in entries if entry.outcome in WINNING]
         picked = {entry.size for entry in written if entry.served != Served.NO}
         fitted = replace(applied.fitted, live=[size for size in applied.fitted.live if size in picked])

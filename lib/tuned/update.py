@@ -10,10 +10,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tunemerge.gemm.kind import TABLELESS_KINDS, Kind
+from tunemerge.installed.editing import Fitting
 from tunemerge.installed.indices import Located
 from tunemerge.installed.parts import PartFinder
-from tunemerge.installed.refit import Fitting
 from tunemerge.installed.routes import problem_test
+from tunemerge.installed.tables import EXACT_ONLY
 from tunemerge.library import file_names
 from tunemerge.merge import Context
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Remark, Served, Status
@@ -51,8 +52,9 @@ class Finished(NamedTuple):
 class RecordUpdate:
     """The record of one run of `apply`. `placer` knows its bans, and `scratch` is a folder for trials."""
 
-    def __init__(self, placer: Placer, target: Target, lines: Sequence[Line], scratch: Path) -> None:
-        self._placer, self._target, self._scratch = placer, target, scratch
+    def __init__(self, placer: Placer, target: Target | None, lines: Sequence[Line], scratch: Path) -> None:
+        self._placer, self._scratch = placer, scratch
+        self._tags = target.kind_predicates if target else EXACT_ONLY
         self._earlier = self.lines = in_order(lines)
         self._winners: dict[Line, Winner] = {}
         self._decided: list[Decided] = []
@@ -62,7 +64,7 @@ class RecordUpdate:
     @cached_property
     def _present(self) -> Built:
         """The library as the record has it before this run's results."""
-        return build(self._placer, self._target, self._earlier, self._scratch / "present", is_trial=True)
+        return build(self._placer, self._tags, self._earlier, self._scratch / "present", is_trial=True)
 
     @property
     def has_compared_times(self) -> bool:
@@ -77,7 +79,7 @@ class RecordUpdate:
 
         def new_trial() -> Fitting:
             folder = self._scratch / f"merged-{next(folders)}"
-            return Fitting(present.library, self._target, context.custom_kernels, folder, is_trial=True)
+            return Fitting(present.library, folder, is_trial=True)
 
         applier = Applier(parts, context, new_trial, Recorded(self._placer.is_banned, figures))
         tables = applier.apply(tunings)
@@ -92,7 +94,7 @@ class RecordUpdate:
         for row in edited_rows(self._placer, present.library, applier.fitting.edited, sizes, architectures):
             if row.is_new:
                 key = (row.solution.place.file_name, row.line.table, *_without_batch(row.line.size))
-                lines.append(self._with_evidence(row, entries[key]))
+                lines.append(self._with_evidence(row, entries[key], context.target))
             else:
                 lines.append(earlier.get((row.line.subject, row.line.kernel), replace(row.line, source="the library")))
         offered = {
@@ -104,11 +106,11 @@ class RecordUpdate:
         self._of_partials = {*self._add(lines), *(line for line in contested if line.entry == LineKind.ROW)}
         return tables
 
-    def _with_evidence(self, row: EditedRow, entries: Sequence[tuple[Applied, Entry]]) -> Line:
+    def _with_evidence(self, row: EditedRow, entries: Sequence[tuple[Applied, Entry]], target: Target) -> Line:
         line, problem = row.line, pack(row.solution.record["problemType"])
         for table, entry in entries:
             header = table.header
-            is_its_table = header and header.cu_count == line.cu_count and problem_test(header, self._target)(problem)
+            is_its_table = header and header.cu_count == line.cu_count and problem_test(header, target)(problem)
             if (
                 is_its_table
                 and line.size in (entry.size, _without_batch(entry.size))
@@ -154,7 +156,7 @@ class RecordUpdate:
     def finish(self, folder: Path, known: Collection[Line]) -> Finished:
         """Writes the library's edited files. `known` are the lines that the folder has for this very install."""
         placer = self._placer
-        built = build(placer, self._target, self.lines, folder)
+        built = build(placer, self._tags, self.lines, folder)
         require_every_call_served(placer, built.library)
         decided = [*self._decided, *self._outcomes(built, known)]
         bans = []
