@@ -51,7 +51,7 @@ def _tokens(key: str, abbreviation: str, values: tuple[Any, ...]) -> tuple[str |
     first_token, spelling = _describe(key, abbreviation, first)
     only_value = spelling if len(distinct) == 1 else None
     if isinstance(first, dict) and max(map(len, distinct)) > 1:  # equal maps are spelt each in its own order
-        return [f"_{abbreviation}{_spell(value)}" for value in values], only_value
+        return [f"_{abbreviation}{spell(value)}" for value in values], only_value
     if len(distinct) == 1:
         return first_token, only_value
     token_of = {value: _describe(key, abbreviation, value)[0] for value in distinct}
@@ -101,15 +101,15 @@ def _describe(key: str, abbreviation: str, value: Any) -> tuple[str, str]:
     """A value's token in a name, and a spelling by which to compare it."""
     if value is None:
         return "", ""
-    text = "{}{}{:x}".format(*value) if key == "ISA" else _spell(value)
+    text = "{}{}{:x}".format(*value) if key == "ISA" else spell(value)
     return f"_{abbreviation}{text}", repr(canonical(value))
 
 
-def _spell(value: Any) -> str:
+def spell(value: Any) -> str:
     if isinstance(value, str):
         return capitals(value)
     if isinstance(value, tuple):
-        return "_".join(map(_spell, value))
+        return "_".join(map(spell, value))
     if isinstance(value, dict):
         return "_".join(f"{key}{item}" for key, item in value.items())
     whole = int(value)

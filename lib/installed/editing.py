@@ -10,7 +10,7 @@ import msgspec
 
 from tunemerge.compiler import writer
 from tunemerge.installed.install import Install
-from tunemerge.installed.recognise import Record
+from tunemerge.installed.records import Record
 from tunemerge.library import file_names, reader
 from tunemerge.library.reader import Library
 from tunemerge.library.symbols import CodeObjects, has_code_objects

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 import msgspec
 
 from tunemerge.installed.install import Install
-from tunemerge.installed.recognise import Record
+from tunemerge.installed.records import Record
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.nodes import NodeType, Route
 from tunemerge.runtime.requests import ServedProblem, problem_on

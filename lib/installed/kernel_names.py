@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import dropwhile
 from typing import Any
 
@@ -13,10 +13,11 @@ from msgspec import Struct
 from tunemerge.formats.cells import whole_number
 from tunemerge.gemm.datatypes import Types, type_named
 from tunemerge.installed.indices import Indices, Located, Place
-from tunemerge.installed.recognise import Record, without_generated
-from tunemerge.installed.routes import conditions_of
+from tunemerge.installed.records import GENERATED, Record, is_of_the_release, without_generated
+from tunemerge.installed.routes import conditions_of, is_switched_off
+from tunemerge.installed.unknown_tokens import is_default, may_go_unspelt
 from tunemerge.library import reader
-from tunemerge.library.kernel_names import key_of, tokens_of
+from tunemerge.library.kernel_names import is_custom, key_of, shared_tokens, tokens_of
 from tunemerge.util import files
 from tunemerge.util.packing import pack
 
@@ -25,6 +26,8 @@ _TOLD_BY_THE_TYPES = ("TypesEqual", "HighPrecisionAccumulate", "StridedBatched",
 _COPY = "copy"  # among the settings: which of a part's equal solutions is meant, if not the first
 _OF_ONE_BUILD = ("index", "libraryLogicIndex")
 _CONDITIONS = ("hardwarePredicate", "problemPredicate", "taskPredicate")
+# Of a size mapping: what tells solutions of one kernel apart. The rest may differ among releases for one solution.
+_AT_LAUNCH = ("globalSplitU", "staggerU", "staggerStrideShift", "workGroupMapping")
 _Tokens = dict[str, list[str]]  # by key
 
 
@@ -33,15 +36,15 @@ class Graft(Struct, frozen=True, omit_defaults=True):
 
     twin: str  # a digest of its conditions. Only where those are the same do the changes below hold
     settings: dict[str, Any] = {}  # of the size mapping
-    dropped: list[int] = []  # positions among the conditions on the problem
+    dropped: list[int] = []  # positions among those of its conditions on the problem that the digest covers
     added: list[dict[str, Any]] = []
     fields: dict[str, Any] = {}  # any other that differs
 
     @classmethod
     def between(cls, twin: Record, record: Record) -> "Graft":
-        theirs, ours = twin["problemPredicate"]["value"], record["problemPredicate"]["value"]
+        theirs, ours = _own_conditions(twin), _own_conditions(record)
         return cls(
-            _conditions_digest(twin),
+            _conditions_digest(twin, theirs),
             _differing(record["sizeMapping"], twin["sizeMapping"]),
             [at for at, condition in enumerate(theirs) if condition not in ours],
             [condition for condition in ours if condition not in theirs],
@@ -49,9 +52,12 @@ class Graft(Struct, frozen=True, omit_defaults=True):
         )
 
     def onto(self, twin: Record) -> Record | None:
-        if _conditions_digest(twin) != self.twin:
+        every = twin["problemPredicate"]["value"]  # which the digest of an earlier tunemerge covers
+        covered = [each for each in (_own_conditions(twin), every) if _conditions_digest(twin, each) == self.twin]
+        if not covered:
             return None
-        conditions = [each for at, each in enumerate(twin["problemPredicate"]["value"]) if at not in self.dropped]
+        dropped = [each for at, each in enumerate(covered[0]) if at in self.dropped]
+        conditions = [each for each in every if each not in dropped]
         return {
             **twin,
             **self.fields,
@@ -81,6 +87,7 @@ class KernelFinder:
     def __init__(self, indices: Indices) -> None:
         self.indices = indices
         self._found: dict[tuple[object, ...], list[Located]] = {}
+        self._shared_tokens = cache(self._tokens_shared_at)
         self._places: dict[tuple[object, ...], list[Place]] = {}
 
     def name_of(self, solution: Located, *, may_graft: bool = True) -> KernelName:
@@ -125,6 +132,30 @@ class KernelFinder:
             with reader.well_formed(self.indices.install.folder):
                 self._found[key] = self._among(places, kernel, exactly=True) or self._among(places, kernel, False)
         return self._found[key]
+
+    def is_surely(self, kernel: KernelName, found: Located) -> bool:
+        """Whether no token that only one of the two names has could stand for another kernel."""
+        names = found.record["name"], symbol_of(found.record)
+        if kernel.name in names or not found.place.offer:
+            return True
+        ours, theirs = _parameters(kernel.name), _parameters(names[1])
+        only_ours = [token for key, own in ours.items() if key not in _parameters(names[0]) for token in own]
+        only_theirs = {token for key, own in theirs.items() if key not in ours for token in own}
+        varying = only_theirs - self._shared_tokens(found.place)
+        dialect = found.place.offer.dialect
+        return all(is_default(token, dialect) for token in varying) and all(
+            may_go_unspelt(token, dialect) for token in only_ours
+        )
+
+    def may_have(self, kernel: KernelName, architecture: str, transposes: str, types: Types) -> bool:
+        """For a solution that is not found: whether one is there that another release may only describe otherwise."""
+        settings = {key: value for key, value in _parse(kernel.settings).items() if key.startswith(_AT_LAUNCH)}
+        vague = msgspec.structs.replace(kernel, settings=_words(settings), graft="")
+        return bool(self.find(KernelName(kernel.name) if kernel.graft else vague, architecture, transposes, types))
+
+    def _tokens_shared_at(self, place: Place) -> set[str]:
+        symbols = self.indices.library(place.file_name).kernel_names
+        return shared_tokens(symbols[index] for index in self.indices.at(place))
 
     def _places_for(self, architecture: str, transposes: str, types: Types) -> list[Place]:
         key = (architecture, transposes, types)
@@ -180,7 +211,12 @@ def _differing(ours: Mapping[str, Any], theirs: Mapping[str, Any], *left_out: st
     return {key: value for key, value in ours.items() if key not in left_out and value != theirs.get(key)}
 
 
-def _conditions_digest(record: Record) -> str:
+def _own_conditions(record: Record) -> list[dict[str, Any]]:
+    return [each for each in record["problemPredicate"]["value"] if not is_of_the_release(each)]
+
+
+def _conditions_digest(record: Record, on_the_problem: list[dict[str, Any]]) -> str:
+    record = record | {"problemPredicate": record["problemPredicate"] | {"value": on_the_problem}}
     return files.digest(pack([record.get(key) for key in _CONDITIONS]))[:12]
 
 
@@ -196,7 +232,7 @@ def _has_settings_of(solution: Located, kernel: KernelName) -> bool:
     if not kernel.settings:
         return True
     ours, theirs = _parse(kernel.settings), solution.record["sizeMapping"]
-    agrees = all(value == _word(theirs[key]) for key, value in ours.items() if key in theirs)
+    agrees = all(value == _word(theirs[key]) for key, value in ours.items() if key in theirs and key not in GENERATED)
     return agrees and _problem_words(solution) == kernel.problem
 
 
@@ -227,7 +263,7 @@ def _route_words(place: Place) -> list[str]:
         tag if value is None or value is True else f"{tag}={value}"
         for turn in place.route[1:]
         for tag, value in conditions_of(turn)
-        if tag not in _TOLD_BY_THE_TYPES and value not in (False, "", "None") and not type_named(str(value))
+        if tag not in _TOLD_BY_THE_TYPES and not is_switched_off(tag, value) and not type_named(str(value))
     ]
 
 
@@ -257,7 +293,7 @@ def _parameters(name: str) -> _Tokens:
         tokens[key_of(token)].append(token)
     if tokens.get("SU") == ["SU0"]:  # releases spell the stride of no stagger differently
         tokens.pop("SUS", None)
-    return dict(tokens) if tokens and not name.startswith("Custom") else {"MT": [name]}
+    return dict(tokens) if tokens and not is_custom(name) else {"MT": [name]}
 
 
 def _agree(first: _Tokens, second: _Tokens) -> bool:

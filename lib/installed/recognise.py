@@ -11,16 +11,24 @@ import msgspec
 
 from tunemerge.compiler.names import split_names
 from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of
-from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.problem import Problem
-from tunemerge.installed.routes import agree
-from tunemerge.library import nodes
+from tunemerge.installed.records import (
+    CONDITIONS,
+    SETTINGS,
+    Record,
+    differences,
+    unknown_settings_in_use,
+    with_the_change,
+)
+from tunemerge.installed.routes import is_switched_off
+from tunemerge.installed.unknown_tokens import LEFT_TO_THE_BUILD, UnknownTokens
+from tunemerge.library.kernel_names import tokens_of
 from tunemerge.library.reader import Library
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.headers import header_as_tuned
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Header, Logic, Solution
-from tunemerge.targets.base import ALWAYS, Target
+from tunemerge.targets.base import Target
 from tunemerge.targets.choices import FOLLOWING_FROM_OTHERS, may_be_a_choice
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.tensilelite.naming import LAUNCH_SETTINGS
@@ -36,11 +44,12 @@ _IN_THE_RECORD = frozenset(
 )
 # Names that have the first of these give the others under new names, or as a piece of their stem.
 _RENAMED = ("PersistentXCCMapping", "StreamKXCCMapping", "StreamKWorkStealing", "UseCustomMainLoopSchedule")
-_LEFT_TO_THE_BUILD = (-1, "Auto")
-Record = dict[str, Any]
-_GENERATED = ("CUOccupancy", "MathClocksUnrolledLoop")  # of a size mapping: only generating the kernel gives these
-_SETTINGS = ("problemType", "sizeMapping", "internalArgsSupport")
-_CONDITIONS = ("problemPredicate", "taskPredicate")
+# The parameters that follow from one that earlier names spell in their place.
+_SUCCESSORS = {
+    "StreamK": ("TileProcessingStrategy", "WorkAssignment"),
+    "StreamKXCCMapping": ("PersistentXCCMapping",),
+    "StreamKWorkStealing": ("WorkQueueStealing",),
+}
 _PARAMETERS_NAMED = 3
 BuiltAs = Callable[[int], Kernel]  # the solution that an installed index was built from
 
@@ -124,7 +133,8 @@ def invisible_choices(written: WrittenSolution, spelt: Collection[str], target: 
         if value not in (default, None) and not is_off:  # a target writes None for what does not apply
             choices[key] = value
     for key, value in written.kernel.identity:
-        if _is_from_a_later_release(key, target) and (value or defaults.get(key, -1) not in _LEFT_TO_THE_BUILD):
+        is_unseen = _is_from_a_later_release(key, target) and key not in spelt
+        if is_unseen and (value or defaults.get(key, -1) not in LEFT_TO_THE_BUILD):
             choices[key] = value
     return choices
 
@@ -141,6 +151,7 @@ def _invisible_keys(target: Target, spelt: tuple[str, ...]) -> list[str]:
     left_out = {target.abbreviate(key) for key in in_symbols.difference(spelt) if "@" not in key}
     visible = {key.partition("@")[0] for key in spelt if target.abbreviate(key) not in left_out}
     visible |= launch_keys(target) | target.known_asserts | _IN_THE_RECORD
+    visible.update(successor for key in spelt for successor in _SUCCESSORS.get(key, ()))
     if _RENAMED[0] in in_symbols:
         visible.update(_RENAMED[1:])
     return sorted(_parameters(target) - visible - FOLLOWING_FROM_OTHERS)
@@ -155,22 +166,7 @@ def _is_from_a_later_release(key: str, target: Target) -> bool:
 
 
 def is_record_of(written: WrittenSolution, record: Record) -> bool:
-    """Whether the two launch alike, for the same calls. The hardware is not compared."""
-    ours = written.fields
-    return all(agree(without_generated(ours.get(key, {})), record.get(key, {})) for key in _SETTINGS) and all(
-        _are_same(ours.get(key, ALWAYS), record.get(key, ALWAYS)) for key in _CONDITIONS
-    )
-
-
-def without_generated(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if key not in _GENERATED}
-
-
-def _are_same(first: Predicate, second: Predicate) -> bool:
-    ours, theirs = (
-        [each for each in nodes.conditions_in(whole) if each["type"] != ALWAYS["type"]] for whole in (first, second)
-    )
-    return ours == theirs or (all(each in theirs for each in ours) and all(each in ours for each in theirs))
+    return not differences(written.fields, record)
 
 
 def launch_settings(record: Record, like: WrittenSolution, target: Target) -> dict[str, Any]:
@@ -194,9 +190,11 @@ def grafted(twin: Record, as_twin: WrittenSolution, written: WrittenSolution, sp
     record = dict(twin)
     for key in twin.keys() & written.fields.keys():
         before, after = as_twin.fields[key], written.fields[key]
-        if key in _SETTINGS:
+        if key in SETTINGS:
             changed = [name for name in twin[key] if before.get(name) != after.get(name)]
             record[key] = twin[key] | {name: after[name] for name in changed}
+        elif key in CONDITIONS and before != after:
+            record[key] = with_the_change(twin[key], before, after)
         elif before != after or key == "hardwarePredicate":
             record[key] = after
     only_in_the_name = written.name.tokens.keys() - written.symbol.tokens.keys()
@@ -241,6 +239,7 @@ class Recogniser:
         self._writer = RecordWriter(target, custom_kernels)
         self._record = cache(library.solution)
         self._words = cache(lambda symbol: frozenset(symbol.split("_")))
+        self._unknown_tokens = UnknownTokens(library.kernel_names.values(), target)
         self._known: dict[object, Recognition] = {}
 
     def recognise(self, kernel: Kernel) -> Recognition:
@@ -257,21 +256,72 @@ class Recogniser:
         return self._known[key]
 
     def _search(self, written: WrittenSolution) -> Recognition:
-        result: Recognition = _NOT_INSTALLED
-        namesakes = []
-        for index, spelt in self._namesakes(written.symbol):
-            if unseen := self._unseen_differences(written, spelt, index):
-                result = _in_doubt(unseen)
-                continue
-            record = self._record(index)
-            if record["hardwarePredicate"] == written.fields["hardwarePredicate"] and is_record_of(written, record):
-                return SameSolution(index)
-            namesakes.append((record, spelt))
+        namesakes, doubt = self._namesakes(written)
+        # Of records that differ only in settings that the target lacks, the plainest comes first.
+        namesakes.sort(key=lambda each: unknown_settings_in_use(written.fields, each[0]))
+        for record, _ in namesakes:
+            is_for_its_hardware = record["hardwarePredicate"] == written.fields["hardwarePredicate"]
+            if is_for_its_hardware and is_record_of(written, record):
+                return SameSolution(record["index"])
         for record, spelt in namesakes:
             as_twin = self._launched_like(record, written)
-            if is_record_of(as_twin, record):
+            if not (differing := differences(as_twin.fields, record)):
                 return Twinned(grafted(record, as_twin, written, spelt))
-        return Waiting("the installed kernel of its name has other conditions") if namesakes else result
+            doubt = Waiting(
+                f"the installed kernel of its name has other conditions ({listed(differing, _PARAMETERS_NAMED)}), "
+                "as it may in an unknown release"
+            )
+        if not doubt and self._is_spelt_otherwise(written):
+            return _of_an_unknown_release("names a kernel with all its parameters in another way")
+        return doubt or _NOT_INSTALLED
+
+    def _namesakes(self, written: WrittenSolution) -> tuple[list[tuple[Record, list[str]]], Waiting | None]:
+        """The records with its kernel, each with the keys that its name spells. Also why one more may have it."""
+        found, doubt = [], None
+        for symbol, spelt, unknown in self._spelt_alike(written.symbol):
+            if unknown:
+                if not (reading := self._unknown_tokens.read(unknown, _unspelt_values(written, self._target))):
+                    continue
+                if reading.doubtful:
+                    tokens = listed(reading.doubtful, _PARAMETERS_NAMED)
+                    doubt = _of_an_unknown_release(f"tells such kernels apart by {tokens}, which the solution lacks")
+                    continue
+                spelt += reading.settled
+            for index in self._indices_by_symbol[symbol]:
+                if unseen := self._unseen_differences(written, spelt, index):
+                    doubt = _in_doubt(unseen)
+                elif _has_the_unknown_features(self._record(index), written):
+                    found.append((self._record(index), spelt))
+        return found, doubt
+
+    def _spelt_alike(self, ours: Name) -> Iterator[tuple[str, list[str], list[str]]]:
+        """The symbols that could be ours, each with the keys that it spells and with its unknown tokens."""
+        from_the_stem = islice(self._symbols, bisect_left(self._symbols, ours.stem), None)
+        our_words = frozenset(ours.spelling(ours.tokens).split("_"))
+        for symbol in takewhile(lambda symbol: symbol.startswith(ours.stem), from_the_stem):
+            known, unknown = self._unknown_tokens.split(symbol, ours.stem) if ours.tokens else (symbol, [])
+            # The first test follows from the second, and is far quicker.
+            if self._words(known) <= our_words and (spelt := ours.keys_spelt_in(known)) is not None:
+                yield symbol, spelt, unknown
+
+    def _is_spelt_otherwise(self, written: WrittenSolution) -> bool:
+        """Whether a kernel has its record and all its tokens, though its name starts or runs in another way."""
+        ours = written.symbol
+        tokens = set(tokens_of(ours.spelling(ours.tokens).partition("_MT")[2]))
+        readable = {symbol for symbol, _, _ in self._spelt_alike(ours)}
+        return any(
+            is_record_of(written, self._record(index))
+            for symbol in self._symbols_by_tile.get(_tile_in(ours.stem), ())
+            if ours.tokens and symbol not in readable and tokens <= set(tokens_of(symbol.partition("_MT")[2]))
+            for index in self._indices_by_symbol[symbol]
+        )
+
+    @cached_property
+    def _symbols_by_tile(self) -> dict[str, list[str]]:
+        symbols = defaultdict(list)
+        for symbol in self._symbols:
+            symbols[_tile_in(symbol)].append(symbol)
+        return symbols
 
     @cached_property
     def _indices_by_symbol(self) -> dict[str, list[int]]:
@@ -283,15 +333,6 @@ class Recogniser:
     @cached_property
     def _symbols(self) -> list[str]:
         return sorted(self._indices_by_symbol)
-
-    def _namesakes(self, ours: Name) -> Iterator[tuple[int, list[str]]]:
-        """The records whose kernel's name could be ours, each with the keys that it spells."""
-        from_the_stem = islice(self._symbols, bisect_left(self._symbols, ours.stem), None)
-        our_words = frozenset(ours.spelling(ours.tokens).split("_"))
-        for symbol in takewhile(lambda symbol: symbol.startswith(ours.stem), from_the_stem):
-            # The first test follows from the second, and is far quicker.
-            if self._words(symbol) <= our_words and (spelt := ours.keys_spelt_in(symbol)) is not None:
-                yield from ((index, spelt) for index in self._indices_by_symbol[symbol])
 
     def _unseen_differences(self, written: WrittenSolution, spelt: list[str], index: int) -> dict[str, Any]:
         ours, theirs = invisible_choices(written, spelt, self._target), {}
@@ -309,6 +350,32 @@ class Recogniser:
             return written
         kernel = written.kernel
         return self._writer.write(Kernel(Solution({**kernel.solution.params, **settings}), kernel.header))
+
+
+def _tile_in(name: str) -> str:
+    return name.partition("_MT")[2].partition("_")[0]
+
+
+def _unspelt_values(written: WrittenSolution, target: Target) -> dict[str, Any]:
+    """The parameters that the target's names never spell. Its derivation may overwrite one that it has renamed."""
+    values = {**solution_defaults(target.dialect), **written.values, **written.kernel.solution.params}
+    spelt = {column.key for column in target.name_columns}
+    return {key: value for key, value in values.items() if key not in spelt}
+
+
+def _has_the_unknown_features(record: Record, written: WrittenSolution) -> bool:
+    """Whether a record has each feature that the solution's problem type switches on, and the target passes over."""
+    known = written.fields["problemType"]
+    theirs = {key.lower(): value for key, value in record["problemType"].items() if key not in known}
+    return all(
+        value == theirs[key.lower()] or is_switched_off(key, value)
+        for key, value in written.kernel.header.problem.items()
+        if key.lower() in theirs and isinstance(value, int)
+    )
+
+
+def _of_an_unknown_release(what: str) -> Waiting:
+    return Waiting(f"the library's release is unknown, and {what}")
 
 
 def _with_the_same_code(kernel: Kernel) -> Iterator[Kernel]:

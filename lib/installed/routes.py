@@ -31,6 +31,9 @@ _PROBLEM_FIELDS = (
     "outputAmaxD",
 )
 
+_OFF = (False, "", "None", "Disabled")
+_OFF_AT_ONE = ("MXBlockFreeA", "MXBlockFreeB")  # they count the rows that share a scale
+
 
 class _Address(NamedTuple):
     """What two routes to the same place share, whichever releases wrote them."""
@@ -46,6 +49,11 @@ def agree(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
         return without_fnuz(value) if isinstance(value, str) else value
 
     return all(spelt_alike(ours[key]) == spelt_alike(theirs[key]) for key in ours if key in theirs)
+
+
+def is_switched_off(tag: str, value: Any) -> bool:
+    """Whether a predicate asks only that a feature is not used, so that a release without the feature agrees."""
+    return value in _OFF or (tag in _OFF_AT_ONE and value == 1)
 
 
 def problem_test(header: Header, target: Target) -> Callable[[bytes], bool]:
@@ -108,7 +116,12 @@ class Routes:
 
     def find(self, header: Header, target: Target) -> Node | None:
         address, ours = _describe([step.choice for step in target.route(header, False)])
-        return next((node for theirs, node in self._nodes[address] if agree(ours, theirs)), None)
+        agreeing = [(theirs, node) for theirs, node in self._nodes[address] if agree(ours, theirs)]
+
+        def other_features(theirs: Mapping[str, Any]) -> int:
+            return sum(tag not in ours and not is_switched_off(tag, value) for tag, value in theirs.items())
+
+        return min(agreeing, key=lambda each: other_features(each[0]))[1] if agreeing else None
 
     def rows_by_kind(self, header: Header, target: Target) -> RowsNode | None:
         """The node above a file's table: the root of a lazy part, or one node of a whole library."""

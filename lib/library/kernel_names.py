@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from functools import cache
 
 _TOKEN_START = re.compile(r"_(?=\d?[A-Z])")
@@ -17,3 +18,17 @@ def key_of(token: str) -> str:
     """A token's key, such as PGR for PGR2. A token whose value is letters, such as KLA, is its own key."""
     match = _TOKEN_KEY.match(token)
     return match[0] if match else token
+
+
+def is_custom(name: str) -> bool:
+    """Whether a name is that of a hand-written kernel, which spells no parameters by rule."""
+    return name.startswith("Custom") or "_MT" not in name
+
+
+def shared_tokens(names: Iterable[str]) -> set[str]:
+    """The tokens that every generated kernel among these has."""
+    generated = (tokens_of(name) for name in set(names) if not is_custom(name))
+    shared = set(next(generated, ()))
+    for tokens in generated:
+        shared.intersection_update(tokens)
+    return shared

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from tunemerge.compiler.unit import SOLUTION_ERRORS
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.size import Size
-from tunemerge.installed.recognise import Record, RecordWriter, WrittenSolution, is_record_of
+from tunemerge.installed.recognise import RecordWriter, WrittenSolution, is_record_of
+from tunemerge.installed.records import Record
 from tunemerge.installed.routes import agree
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel, canonical, kernels_of

@@ -11,7 +11,8 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import problem_key
 from tunemerge.installed.install import Install
 from tunemerge.installed.parts import PartFinder
-from tunemerge.installed.recognise import Recogniser, Record, SameSolution
+from tunemerge.installed.recognise import Recogniser, SameSolution
+from tunemerge.installed.records import Record
 from tunemerge.installed.tables import UNMEASURED
 from tunemerge.library import reader
 from tunemerge.logic.edit import adopt, edit_solution

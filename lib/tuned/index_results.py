@@ -13,7 +13,7 @@ from tunemerge.gemm.datatypes import REDUCED_FLOAT, Dialect, half_names, usual_c
 from tunemerge.gemm.workload import LIBRARY_NAMES, Epilogue, Operands, WorkloadCall
 from tunemerge.installed.indices import Indices, Located
 from tunemerge.installed.kernel_names import KernelName, is_same_kernel, symbol_of
-from tunemerge.installed.recognise import Record
+from tunemerge.installed.records import Record
 from tunemerge.runtime.requests import NotOffered, Request
 from tunemerge.tuned.placing import Obstacle, Placer, refusing_condition
 from tunemerge.tuned.record import EARLIER_BUILD, Line, LineKind, sides_of
@@ -209,6 +209,8 @@ class Resolver:
         lines = [(self._line_for(each, self._placer, result, source, request), each) for each in found]
         fitting = [(line, each) for line, each in lines if isinstance(line, Line)]
         if not fitting or not all(is_same_kernel(fitting[0][1].record, each.record) for _, each in fitting):
+            return bare, None
+        if not self._placer.kernels.is_surely(bare.kernel, fitting[0][1]):
             return bare, None
         return replace(fitting[0][0], build=EARLIER_BUILD), fitting[0][1]
 

@@ -15,7 +15,8 @@ from tunemerge.gemm.size import Size
 from tunemerge.installed.as_tables import Figures, InstalledKernel, TableReader
 from tunemerge.installed.editing import Fitting
 from tunemerge.installed.parts import PartFinder
-from tunemerge.installed.recognise import Record, SameSolution, Waiting
+from tunemerge.installed.recognise import SameSolution, Waiting
+from tunemerge.installed.records import Record
 from tunemerge.installed.refit import Refit, TableChange, all_held
 from tunemerge.installed.routes import leaf_for, problem_test
 from tunemerge.library import nodes

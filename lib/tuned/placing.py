@@ -17,7 +17,7 @@ from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.installed.indices import Indices, Located, unpacked
 from tunemerge.installed.install import Install
 from tunemerge.installed.kernel_names import KernelFinder, is_for_its_hardware, is_same_kernel, symbol_of
-from tunemerge.installed.recognise import Record
+from tunemerge.installed.records import Record
 from tunemerge.library import file_names, nodes
 from tunemerge.runtime.conditions import OF_THE_SIZE, can_run
 from tunemerge.runtime.coverage import Match, match_of
@@ -42,6 +42,7 @@ class Obstacle(StrEnum):
     OTHER_GPU = "this library does not serve its architecture"
     GONE = "this library has no solution with its parameters"
     SEVERAL = "several kernels of this library could be the one that was timed"
+    UNKNOWN_RELEASE = "a release is unknown: this library has a like kernel, and names or describes it otherwise"
     NO_TABLE = "this library keeps its sizes in another kind of table"
     BANNED = "its kernel is banned"
     CANNOT_RUN = "its kernel cannot run this size"
@@ -121,12 +122,21 @@ class Placer:
         else:
             found = [each for each in found if self._is_for_the_call(each, line)]
         if not found:
-            return Obstacle.GONE if line.architecture in self.architectures else Obstacle.OTHER_GPU
+            return self._why_not_found(line)
         if not all(is_same_kernel(found[0].record, each.record) for each in found):
             return Obstacle.SEVERAL
+        if not self.kernels.is_surely(line.kernel, found[0]):
+            return Obstacle.UNKNOWN_RELEASE
         if self.is_banned(found[0].place.file_name, found[0].record):
             return Obstacle.BANNED
         return found[0] if line.entry == LineKind.ROW else self._one_that_can_run(line, found)
+
+    def _why_not_found(self, line: Line) -> Obstacle:
+        if line.architecture not in self.architectures:
+            return Obstacle.OTHER_GPU
+        is_carried = line.build != self.install.build(line.architecture) and not self.find(line)
+        may_have = is_carried and self.kernels.may_have(line.kernel, line.architecture, line.transposes, line.types)
+        return Obstacle.UNKNOWN_RELEASE if may_have else Obstacle.GONE
 
     def _is_for_the_call(self, solution: Located, line: Line) -> bool:
         if line.cu_count and solution.place.hardware.get("CUCount") not in (None, line.cu_count):
@@ -155,7 +165,8 @@ class Placer:
         cu_count = line.cu_count or hardware.get("CUCount")
         request = Request(line.architecture, cu_count=cu_count, workspace=line.workspace, **_other_details(hardware))
         if line.entry != LineKind.SEARCH and offer:
-            return [with_usual_workspace(call_from(request, offer)._replace(problem=solution.record["problemType"]))]
+            call = call_from(self.installed(request).defaults, offer)
+            return [with_usual_workspace(call._replace(problem=solution.record["problemType"]))]
         requests = [request]
         if cu_count is None:
             offers = (each for each in self.installed(request).offers if each.architecture == line.architecture)

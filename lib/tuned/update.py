@@ -39,7 +39,7 @@ from tunemerge.tuned.searches import (
 from tunemerge.util.packing import pack
 
 _NAME_SHOWN = 80  # characters
-_LACKS_ITS_KERNEL = (Obstacle.GONE, Obstacle.SEVERAL, Obstacle.NO_TABLE)
+_LACKS_ITS_KERNEL = (Obstacle.GONE, Obstacle.SEVERAL, Obstacle.UNKNOWN_RELEASE, Obstacle.NO_TABLE)
 
 
 class Finished(NamedTuple):

@@ -140,9 +140,10 @@ def test_launch_settings_are_not_grafted_onto_a_kernel_with_other_conditions(sit
     (part,) = site.library.glob("*Contraction*.dat")
     root = msgspec.msgpack.decode(part.read_bytes())
     for record in root["solutions"]:  # as a later release may add one that depends on the split
-        record["problemPredicate"]["value"].insert(0, {"type": "TruePred"})
+        record["problemPredicate"]["value"].insert(0, {"type": "SplitFits", "value": 1})
     part.write_bytes(msgspec.msgpack.encode(root))
     assert "To tune again: 1 size" in site.cli("apply", site.library, site.output)
+    assert "a release is unknown" in (site.output / "reports/tune-again.csv").read_text()
 
 
 def test_a_kernel_is_not_taken_for_its_namesake_of_another_problem(site):
