@@ -11,6 +11,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from tunemerge.cli.apply_inputs import ApplyInputs, joined_records, read_inputs, record_of
+from tunemerge.cli.gpu import defaults_for
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings, options_for_partials
 from tunemerge.cli.staging import Output
@@ -29,6 +30,7 @@ from tunemerge.release import applied
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder
 from tunemerge.review.records import Review
 from tunemerge.review.verdict import Verdict
+from tunemerge.runtime.requests import Program
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuned import record
 from tunemerge.tuned.bans import ban_lines
@@ -76,7 +78,8 @@ def _require_apart(install: Install, output: str) -> None:
 class _ApplyCommand:
     def __init__(self, args: Namespace, install: Install, output: Output) -> None:
         self.args, self.install, self.folder, self.scratch = args, install, output.path, output.draft().folder
-        self.placer = Placer(install)
+        self.program = Program(args.workspace, rocblas=defaults_for(install.folder))
+        self.placer = Placer(install, self.program)
         self.placer.require_tunable()
         self.target = known_target(install.folder)  # only logic needs one
         self.architectures = sorted({plain_architecture(name) for name in args.architecture or ()})
@@ -108,7 +111,7 @@ class _ApplyCommand:
         finished = update.finish(draft, known=set(own or ()) if is_current else set())
         tables = [*merged, *finished.tables]
         if merged:
-            tables = with_true_service(tables, finished.built.library, self._parts, args.workspace)
+            tables = with_true_service(tables, finished.built.library, self._parts, self.program)
         notes += self._unused_options(inputs, update)
         files.write_atomically(draft / RECORD, record.dumps(update.lines))
         verdict, headline = self._write_reports(tables, finished, inputs, draft / REPORTS)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import dropwhile
 from typing import Any
@@ -17,7 +17,7 @@ from tunemerge.installed.records import GENERATED, Record, is_of_the_release, wi
 from tunemerge.installed.routes import conditions_of, is_switched_off
 from tunemerge.installed.unknown_tokens import is_default, may_go_unspelt
 from tunemerge.library import reader
-from tunemerge.library.kernel_names import is_custom, key_of, shared_tokens, tokens_of
+from tunemerge.library.kernel_names import is_custom, key_of, parameter_of, shared_tokens, tokens_of
 from tunemerge.util import files
 from tunemerge.util.packing import pack
 
@@ -138,6 +138,8 @@ class KernelFinder:
         names = found.record["name"], symbol_of(found.record)
         if kernel.name in names or not found.place.offer:
             return True
+        if _features(kernel.name) != _features(names[0]):
+            return False
         ours, theirs = _parameters(kernel.name), _parameters(names[1])
         only_ours = [token for key, own in ours.items() if key not in _parameters(names[0]) for token in own]
         only_theirs = {token for key, own in theirs.items() if key not in ours for token in own}
@@ -183,15 +185,14 @@ class KernelFinder:
             found += copies[first:] + copies[:first]
         return found
 
-    def _spelt_alike(self, place: Place, kernel: KernelName) -> Iterator[int]:
+    def _spelt_alike(self, place: Place, kernel: KernelName) -> list[int]:
         """The solutions whose names agree with the kernel's. Builds differ in which parameters they spell."""
         ours, names = _parameters(kernel.name), self.indices.library(place.file_name).names
         tile = ours["MT"][0]
-        for index in sorted(self.indices.at(place)):
-            name = names[index]
-            is_alike = tile in name and _agree(ours, _parameters(name))
-            if is_alike and (kernel.settings or _features(name) == _features(kernel.name)):
-                yield index
+        with_the_tile = (index for index in sorted(self.indices.at(place)) if tile in names[index])
+        alike = [index for index in with_the_tile if _agree(ours, _parameters(names[index]))]
+        with_the_features = [index for index in alike if _features(names[index]) == _features(kernel.name)]
+        return with_the_features or (alike if kernel.settings else [])
 
 
 def symbol_of(record: Record) -> str:
@@ -290,7 +291,7 @@ def _parameters(name: str) -> _Tokens:
     """
     tokens = defaultdict(list)
     for token in dropwhile(lambda token: key_of(token) != "MT", tokens_of(name)):
-        tokens[key_of(token)].append(token)
+        tokens[parameter_of(token)].append(token)
     if tokens.get("SU") == ["SU0"]:  # releases spell the stride of no stagger differently
         tokens.pop("SUS", None)
     return dict(tokens) if tokens and not is_custom(name) else {"MT": [name]}
@@ -306,5 +307,9 @@ def _agree(first: _Tokens, second: _Tokens) -> bool:
 
 
 def _features(name: str) -> str:
-    """What a name says of its problem after the types, such as BiasHASSAV. Releases put the underscores elsewhere."""
-    return re.split("_BH?(?:_|$)", name.partition("_MT")[0], maxsplit=1)[-1].replace("_", "")
+    """What a name says of its problem after the types, such as BiasHASSAV.
+
+    Releases put the underscores elsewhere, and only some spell GG in a kernel's name.
+    """
+    features = re.split("_BH?(?:_|$)", name.partition("_MT")[0], maxsplit=1)[-1]
+    return "".join(word for word in features.split("_") if word != "GG")

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 from tunemerge.compiler.names import spell
 from tunemerge.gemm.datatypes import Dialect
-from tunemerge.library.kernel_names import key_of, shared_tokens, tokens_of
+from tunemerge.library.kernel_names import key_of, parameter_of, shared_tokens, tokens_of
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.targets.base import Target
 from tunemerge.targets.registry import targets_of
 
 LEFT_TO_THE_BUILD = (-1, "Auto")  # as a default
 _ANY = ""
-_MAC_INSTRUCTIONS = ("FMA", "MAC", "MAD")  # the one parameter that is spelt by its value alone
 
 
 class Reading(NamedTuple):
@@ -78,8 +77,8 @@ def _could_be_of(token: str, abbreviation: str, value: Any) -> bool:
 
 @cache
 def _is_spelt_by(target: Target, token: str) -> bool:
-    # A parameter without a default may have letters or numbers.
-    return token in _MAC_INSTRUCTIONS or any(
+    # MACInstruction has no abbreviation. A parameter without a default may have letters or numbers.
+    return parameter_of(token) == "MAC" or any(
         _could_be_of(token, target.abbreviate(column.key), value)
         for column in target.name_columns
         for value in (0, target.solution_defaults.get(column.key, ""))
@@ -87,12 +86,12 @@ def _is_spelt_by(target: Target, token: str) -> bool:
 
 
 def is_default(token: str, dialect: Dialect) -> bool:
-    return token in _default_tokens(dialect).get(key_of(token), ())
+    return token in _default_tokens(dialect).get(parameter_of(token), ())
 
 
 def may_go_unspelt(token: str, dialect: Dialect) -> bool:
     """Whether a build that does not spell a token's parameter can be taken to have it: as a default, or as off."""
-    if defaults := _default_tokens(dialect).get(key_of(token)):
+    if defaults := _default_tokens(dialect).get(parameter_of(token)):
         return token in defaults or _ANY in defaults
     return token.isalpha() or token == f"{key_of(token)}0"
 
@@ -105,7 +104,7 @@ def _default_tokens(dialect: Dialect) -> dict[str, set[str]]:
         abbreviation = targets_of(dialect)[-1].abbreviate(key)
         token = abbreviation + spell(value)
         if value in LEFT_TO_THE_BUILD:
-            tokens[key_of(abbreviation)] |= {token, f"{abbreviation}0", _ANY}
+            tokens[parameter_of(abbreviation)] |= {token, f"{abbreviation}0", _ANY}
         else:
-            tokens[key_of(token)].add(token)
+            tokens[parameter_of(token)].add(token)
     return dict(tokens)

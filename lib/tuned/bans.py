@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import product
 
-import numpy as np
 from msgspec.structs import replace
 
 from tunemerge.gemm.call import Call
@@ -16,8 +15,7 @@ from tunemerge.installed.kernel_names import KernelName, symbol_of
 from tunemerge.library import nodes
 from tunemerge.merging.ledger import Entry, Reason, Remark
 from tunemerge.review.records import Aftermath
-from tunemerge.runtime.conditions import Conditions
-from tunemerge.runtime.predicates import Mask, UnknownPredicateError, holds
+from tunemerge.runtime.select import Selector
 from tunemerge.tuned import record
 from tunemerge.tuned.index_results import SearchedLibrary
 from tunemerge.tuned.partials import BAN_WORDS
@@ -94,40 +92,15 @@ def require_every_call_served(placer: Placer, tuned: Install) -> None:
         for each in solutions:
             _, _, sizes = problems.setdefault((each.place, pack(each.record["problemType"])), (ban, each, [*_PROBES]))
             sizes += (size for size, _ in _rows_of(placer, each))
-    after = Indices(tuned)
     for ban, solution, sizes in problems.values():
         usual, root = placer.calls(ban, solution)[0], solution.place.root
         for call in (usual, usual._replace(workspace=0, alpha=2, beta=2, allows_atomics=False)):
-            bare = _without_a_kernel(after, root, call, sizes)
-            stranded = sorted(set(bare) - set(_without_a_kernel(placer.indices, root, call, bare)))
+            bare = _without_a_kernel(tuned.selector(root), call, sizes)
+            stranded = sorted(set(bare) - set(_without_a_kernel(placer.install.selector(root), call, bare)))
             if failure := Aftermath(solution.place.file_name, [], stranded).failure():
                 raise InputError(f"{failure} The kernel is {ban.kernel.name}. Nothing was written.")
 
 
-def _without_a_kernel(library: Indices, root: str, call: Call, sizes: Sequence[Size]) -> list[Size]:
-    picks = answers_for(library.install.selector(root), call, sizes) if sizes else []
-    bare = [size for size, pick in zip(sizes, picks, strict=True) if not (pick.record or pick.unknown)]
-    if bare and call.dialect == "tensilelite":
-        is_found = _accepted_by_any(library, root, call, bare)
-        return [size for size, found in zip(bare, is_found, strict=True) if not found]
-    return bare
-
-
-def _accepted_by_any(library: Indices, root: str, call: Call, sizes: Sequence[Size]) -> Mask:
-    """Where no table answers, hipBLASLt takes any solution that accepts the call."""
-    asked, accepted = np.array(sizes, np.int64), np.zeros(len(sizes), np.bool_)
-    for place in library.places:
-        turns = (
-            turn == call.problem["operationIdentifier"] if isinstance(turn, str) else np.all(holds(turn, call, asked))
-            for turn in place.route
-        )
-        try:
-            if place.root == root and all(turns):
-                accepted |= (
-                    Conditions(library.library(place.file_name), sorted(library.in_tables(place)))
-                    .usable(call, asked)
-                    .any(axis=1)
-                )
-        except UnknownPredicateError:  # so no solution of this part is counted on
-            continue
-    return accepted
+def _without_a_kernel(selector: Selector, call: Call, sizes: Sequence[Size]) -> list[Size]:
+    choices = selector.select(call, sizes, searches_all=True) if sizes else []
+    return [size for size, choice in zip(sizes, choices, strict=True) if choice.index is None and not choice.unknown]

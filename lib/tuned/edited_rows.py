@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tunemerge.gemm.hardware import FALLBACK
-from tunemerge.gemm.kind import TABLELESS_KINDS, Kind
+from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS, Kind
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import Epilogue, WorkloadCall
 from tunemerge.installed.indices import Located, Place, tables_at
@@ -64,7 +64,7 @@ def _rows(place: Place, library: reader.Library, beginnings: Set[Size] | None = 
     """With `beginnings`, only those of a table whose keys start so."""
     rows = []
     for leaf in nodes.leaves(tables_at(place, library)):
-        if nodes.is_table(leaf):
+        if nodes.is_table(leaf) and leaf["distance"] in TABLE_KINDS:  # no merge edits a kind that it does not know
             kind = Kind(leaf["distance"])
             own = (row for row in leaf["table"] if beginnings is None or tuple(row["key"][:2]) in beginnings)
             rows += [_InstalledRow(kind, tuple(row["key"]), row["index"], _speed_of(row)) for row in own]

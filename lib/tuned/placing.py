@@ -23,7 +23,7 @@ from tunemerge.runtime.conditions import OF_THE_SIZE, can_run
 from tunemerge.runtime.coverage import Match, match_of
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.predicates import UnknownPredicateError, holds
-from tunemerge.runtime.requests import NotOffered, Request, call_from
+from tunemerge.runtime.requests import NotOffered, Program, Request, call_from
 from tunemerge.runtime.select import Selector
 from tunemerge.runtime.workspace import with_usual_workspace
 from tunemerge.tuned.record import Line, LineKind
@@ -72,13 +72,13 @@ class Answer(NamedTuple):
 
 
 class Placer:
-    def __init__(self, install: Install, bans: Iterable[Line] = ()) -> None:
-        self.install, self.indices = install, Indices(install)
+    def __init__(self, install: Install, program: Program | None = None) -> None:
+        """Of `program`, the workspace is not used, since each line has its own."""
+        self.install, self.indices, self._program = install, Indices(install), program or Program()
         self.kernels = KernelFinder(self.indices)
         self.banned: dict[Line, list[Located]] = {}
         self._banned_symbols: set[tuple[str, str]] = set()  # each with its file
         self._installed: dict[Request, LibraryOnGpu] = {}
-        self.ban(bans)
 
     @property
     def architectures(self) -> set[str]:
@@ -181,7 +181,8 @@ class Placer:
         """The installed library, asked only for its offers, which no tuning changes."""
         if request not in self._installed:
             selector = self.install.selector(self.install.root_for(request.architecture))
-            self._installed[request] = LibraryOnGpu(selector, request)
+            stated = request._replace(allows_atomics=self._program.allows_atomics, rocblas=self._program.rocblas)
+            self._installed[request] = LibraryOnGpu(selector, stated)
         return self._installed[request]
 
     def picks_by_line(self, library: Install, placed: Mapping[Line, Located]) -> dict[Line, list[Answer]]:

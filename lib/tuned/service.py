@@ -14,6 +14,7 @@ from tunemerge.library import file_names
 from tunemerge.logic.model import Header
 from tunemerge.merging.ledger import WINNING, Entry, Remark, Served
 from tunemerge.runtime.calls import ordinary_call
+from tunemerge.runtime.requests import Program
 from tunemerge.runtime.select import Choice, Selector
 from tunemerge.runtime.workspace import with_usual_workspace
 from tunemerge.targets.base import Target
@@ -22,7 +23,7 @@ from tunemerge.util.errors import InputError
 
 
 def with_true_service(
-    results: Sequence[Applied], library: Install, parts: PartFinder, workspace: int | None
+    results: Sequence[Applied], library: Install, parts: PartFinder, program: Program
 ) -> list[Applied]:
     """A part that the runtime tries earlier may answer for a size. Only a size whose new row is picked is live."""
     by_index = [entry for applied in results if not applied.header for entry in applied.change.entries]
@@ -33,7 +34,7 @@ def with_true_service(
             checked.append(applied)
             continue
         selector = functools.partial(library.selector, parts.roots_of(applied.header)[0])
-        entries = _checked_entries(applied, applied.header, selector, parts.target, searched, workspace)
+        entries = _checked_entries(applied, applied.header, selector, parts.target, searched, program)
         written = [entry for entry in entries if entry.outcome in WINNING]
         picked = {entry.size for entry in written if entry.served != Served.NO}
         fitted = replace(applied.fitted, live=[size for size in applied.fitted.live if size in picked])
@@ -47,14 +48,15 @@ def _checked_entries(
     open_selector: Callable[[], Selector],
     target: Target,
     searched: set[tuple[Size, str]],
-    workspace: int | None,
+    program: Program,
 ) -> list[Entry]:
     entries = list(applied.change.entries)
     served = [at for at, entry in enumerate(entries) if entry.outcome in WINNING and entry.served == Served.YES]
     if not served or header.architecture == FALLBACK or header.size_length != GEMM_SIZE_LENGTH:
         return entries
     call, sizes = ordinary_call(header, target), [entries[at].size for at in served]
-    usual_call = with_usual_workspace(call._replace(workspace=workspace))
+    call = program._replace(workspace=None).makes(call)
+    usual_call = with_usual_workspace(program.makes(call))
     try:
         selector = open_selector()
         choices = selector.select(call, sizes)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 import pytest
 from msgspec.structs import replace
-from real_rocm import HIPBLASLT, ROCBLAS, ROCBLAS_5, installed, launch, whole_logic
+from real_rocm import HIPBLASLT, HIPBLASLT_7_2, ROCBLAS, ROCBLAS_5, ROCBLAS_7_2, installed, launch, whole_logic
 
 from helpers import put
 from tunemerge.api import Logic, Row, load
@@ -25,6 +25,7 @@ class Case(NamedTuple):
 
 
 NAVI31 = "navi31/GridBased/navi31_Cijk_Ailk_Bljk_HHS_BH_Bias_HAS_SAV_UserArgs.yaml"
+AQUA = "aquavanjaram942X/aquavanjaram942_Cijk_Ailk_Bljk_HHS_BH.yaml"
 CASES = [
     Case(HIPBLASLT, NAVI31, "--architecture gfx1100 --bias"),
     Case(HIPBLASLT, NAVI31, "--architecture gfx1100 --bias", "Equality"),
@@ -33,6 +34,9 @@ CASES = [
     Case(
         ROCBLAS, "navi21/navi21_Cijk_Ailk_Bjlk_SB.yaml", "--architecture gfx1030 --types ss --transposes NT", "Equality"
     ),
+    Case(HIPBLASLT_7_2, NAVI31, "--architecture gfx1100 --bias"),
+    Case(ROCBLAS_7_2, "arcturus/arcturus_Cijk_Ailk_Bljk_HHS_BH.yaml", "--architecture gfx908"),
+    Case(ROCBLAS_7_2, AQUA, "--architecture gfx942 --cu-count 304"),
 ]
 
 
@@ -46,7 +50,7 @@ def partial_for(case, base, count):
     for number, solution in enumerate(chance.sample(base.solutions, min(30, len(base.solutions)))):
         changes = {"SolutionIndex": number}
         if number % 3 == 1:
-            changes |= {"WorkGroupMapping": 5, "GlobalSplitU": 2} if case.build == HIPBLASLT else {}
+            changes |= {"WorkGroupMapping": 5, "GlobalSplitU": 2} if case.build.startswith("hipblaslt") else {}
         elif number % 6 == 2:
             changes |= {"ScheduleGlobalRead": 0} if number % 12 == 2 else {"NonTemporalA": 3}
         solutions.append(edit_solution(solution, changes))
@@ -91,7 +95,7 @@ def statuses_in(ledger):
     return dict(zip(frame[["m", "n", "batch", "k"]].itertuples(index=False, name=None), statuses, strict=True))
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.path.partition('/')[0]}-{case.kind}")
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.build}-{case.path.partition('/')[0]}-{case.kind}")
 def test_apply_and_fit_make_the_runtime_launch_the_tuned_kernels(cli, tmp_path, case):
     tree, library = whole_logic(case.build), installed(case.build)
     base = load(tree / case.path)
@@ -116,6 +120,6 @@ def test_apply_and_fit_make_the_runtime_launch_the_tuned_kernels(cli, tmp_path, 
     shutil.rmtree(tmp_path / "fitted")
 
 
-def test_the_oldest_build_is_refused_by_name(cli, tmp_path):
+def test_logic_for_the_oldest_build_is_refused_by_name(cli, tmp_path):
     partial = whole_logic(ROCBLAS) / "arcturus/arcturus_Cijk_Ailk_Bljk_HHS_BH.yaml"
     assert "5.5.1" in cli("apply", installed(ROCBLAS_5), partial, tmp_path / "applied", status=1)

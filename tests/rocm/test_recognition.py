@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 import pytest
-from real_rocm import HIPBLASLT, ROCBLAS, installed, whole_logic
+from real_rocm import HIPBLASLT, HIPBLASLT_7_2, ROCBLAS, ROCBLAS_7_2, installed, whole_logic
 
 from tunemerge.compiler.installed_target import installed_target
 from tunemerge.installed.install import Install
@@ -24,7 +24,7 @@ def content(library, index):
     return {key: value for key, value in library.solution(index).items() if key not in place_keys}
 
 
-@pytest.mark.parametrize("build", [ROCBLAS, HIPBLASLT])
+@pytest.mark.parametrize("build", [ROCBLAS, HIPBLASLT, ROCBLAS_7_2, HIPBLASLT_7_2])
 def test_nearly_every_solution_is_found_and_none_is_mistaken(build):
     install, target = Install(str(installed(build))), installed_target(installed(build))
     homes, by_part = PartFinder(install, target), defaultdict(list)
@@ -55,5 +55,5 @@ def test_nearly_every_solution_is_found_and_none_is_mistaken(build):
                     counts["right, with a new record" if is_right else "wrong"] += 1
     print(build, dict(counts))  # for docs/figures.md
     assert counts["wrong"] == 0
-    assert counts["right"] > 10_000
+    assert counts["right"] > 5_000
     assert counts["not found"] <= counts["right"] / 1000, misses

@@ -4,9 +4,11 @@ import random
 
 import index_results as written
 import pytest
-from real_rocm import HIPBLASLT, ROCBLAS, installed, launch, whole_logic
+from real_rocm import HIPBLASLT, HIPBLASLT_7_2, ROCBLAS, ROCBLAS_5, ROCBLAS_7_2, installed, launch, whole_logic
 
 from helpers import ledger_of, night_here
+from tunemerge.installed.indices import Indices
+from tunemerge.installed.install import Install
 from tunemerge.library import reader
 
 pytestmark = pytest.mark.rocm
@@ -60,15 +62,16 @@ def check(build, folder, named, options):
         (written.aiter, "gfx1201"),
     ],
 )
-def test_hipblaslt_launches_the_named_solution(cli, tmp_path, write, architecture):
-    named = results_for(HIPBLASLT, f"TensileLibrary_HH_HH_*{FP16_TN}_{architecture}.dat", 300)
+@pytest.mark.parametrize("build", [HIPBLASLT, HIPBLASLT_7_2])
+def test_hipblaslt_launches_the_named_solution(cli, tmp_path, build, write, architecture):
+    named = results_for(build, f"TensileLibrary_HH_HH_*{FP16_TN}_{architecture}.dat", 300)
     (tmp_path / "results.csv").write_text(
         write([(size, index, 9.0) for size, (index, _) in named.items()], architecture)
     )
-    cli("apply", installed(HIPBLASLT), tmp_path / "results.csv", tmp_path / "tuned")
-    check(HIPBLASLT, tmp_path / "tuned", named, f"--architecture {architecture} --cu-count 96")
+    cli("apply", installed(build), tmp_path / "results.csv", tmp_path / "tuned")
+    check(build, tmp_path / "tuned", named, f"--architecture {architecture} --cu-count 96")
     if architecture == "gfx90a":  # the results state no CU count, and the library has parts for this one
-        check(HIPBLASLT, tmp_path / "tuned", named, f"--architecture {architecture} --cu-count 104")
+        check(build, tmp_path / "tuned", named, f"--architecture {architecture} --cu-count 104")
 
 
 @pytest.mark.parametrize(
@@ -83,6 +86,59 @@ def test_rocblas_launches_the_named_solution(cli, tmp_path, write, architecture)
     cli("apply", installed(ROCBLAS), tmp_path / "results.csv", tmp_path / "tuned", "--architecture", architecture)
     for cu_count in (104, 120):
         check(ROCBLAS, tmp_path / "tuned", named, f"--architecture {architecture} --cu-count {cu_count}")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "parts", "cu_count"),
+    [("gfx942", "XPU_gfx942", 304), ("gfx942", "gfx942", 304), ("gfx90a", "gfx90a", 110)],
+)
+def test_rocblas_7_launches_the_solution_of_a_negative_number(cli, tmp_path, architecture, parts, cu_count):
+    named = results_for(ROCBLAS_7_2, f"TensileLibrary_Type_HH_{FP16_TN}_{parts}.dat", 200)
+    (tmp_path / "results.csv").write_text(
+        written.gemm_tune([(size, -11 - index, 9.0) for size, (index, _) in named.items()])
+    )
+    gpu = f"--architecture {architecture} --cu-count {cu_count}"
+    cli("apply", installed(ROCBLAS_7_2), tmp_path / "results.csv", tmp_path / "tuned", *gpu.split())
+    check(ROCBLAS_7_2, tmp_path / "tuned", named, gpu)
+
+
+def test_a_release_without_a_target_launches_results_and_no_banned_kernel(cli, tmp_path):
+    library, gpu = installed(ROCBLAS_5), "--architecture gfx908 --cu-count 120"
+    indices = Indices(Install(str(library)))
+    place = next(
+        each
+        for each in indices.places
+        if (each.architecture, str(each.offer.types), each.offer.transposes) == ("gfx908", "HHS", "TN")
+        and "CUEfficiency" not in each.offer.conditions
+    )
+    whole = indices.library(place.file_name)
+    plain = [index for index in sorted(indices.at(place)) if is_plain(whole.solution(index))]
+    chosen = random.Random(2).sample(plain, 40)
+    named = {(1024, 768, 1, 4096 + 256 * at): (index, whole.names[index]) for at, index in enumerate(chosen)}
+    (tmp_path / "results.csv").write_text(
+        written.gemm_tune([(size, index + 1, 9.0) for size, (index, _) in named.items()])
+    )
+    cli("apply", library, tmp_path / "results.csv", tmp_path / "tuned", *gpu.split())
+    check(ROCBLAS_5, tmp_path / "tuned", named, gpu)
+    size, (_, banned) = next(iter(named.items()))
+    cli("apply", library, tmp_path / "tuned/tuning.csv", tmp_path / "again", "--ban", banned, *gpu.split()[:2])
+    (call,) = launch(ROCBLAS_5, tmp_path / "again", [size], "--transposes", "TN", *gpu.split())
+    assert (call["status"], call["kernel"] == banned) == ("0", False)
+
+
+def test_a_result_wins_over_the_search_of_all_solutions(cli, tmp_path):
+    library, options = (
+        installed(HIPBLASLT_7_2),
+        "--architecture gfx1151 --cu-count 20 --types ss --transposes TN".split(),
+    )
+    part = reader.read_library(min(library.glob("TensileLibrary_SS_SS_*Alik_Bljk*gfx1151.dat")))
+    named = {(1000, 904, 1, 808 + 8 * at): index for at, index in enumerate(sorted(part.packed)[:10])}
+    text = written.tunableop([(size, index, 9.0) for size, index in named.items()], "gfx1151")
+    (tmp_path / "results.csv").write_text(text.replace("_Half_", "_float_"))
+    cli("apply", library, tmp_path / "results.csv", tmp_path / "tuned")
+    assert [int(call["index"]) for call in launch(HIPBLASLT_7_2, tmp_path / "tuned", named, *options)] == [
+        *named.values()
+    ]
 
 
 def test_results_of_a_build_for_rocm_6_are_carried_to_7_and_into_the_logic(cli, tmp_path):
