@@ -1,29 +1,33 @@
 """What an install makes of the lines of a record: which of its solutions each means, and which calls it is for."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tunemerge.gemm.call import Call
+from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.installed.indices import Indices, Located, unpacked
 from tunemerge.installed.install import Install
 from tunemerge.installed.kernel_names import KernelFinder, is_for_its_hardware, is_same_kernel, symbol_of
-from tunemerge.installed.recognise import Record
-from tunemerge.library import nodes
+from tunemerge.installed.records import Record
+from tunemerge.library import file_names, nodes
 from tunemerge.runtime.conditions import OF_THE_SIZE, can_run
 from tunemerge.runtime.coverage import Match, match_of
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.predicates import UnknownPredicateError, holds
-from tunemerge.runtime.requests import NotOffered, Request, call_from
+from tunemerge.runtime.requests import NotOffered, Program, Request, call_from
 from tunemerge.runtime.select import Selector
 from tunemerge.runtime.workspace import with_usual_workspace
 from tunemerge.tuned.record import Line, LineKind
+from tunemerge.util.errors import InputError
 
 # These depend on the caller's scalars and strides, of which a result says too little.
 _OF_THE_CALLER = frozenset(
@@ -38,6 +42,7 @@ class Obstacle(StrEnum):
     OTHER_GPU = "this library does not serve its architecture"
     GONE = "this library has no solution with its parameters"
     SEVERAL = "several kernels of this library could be the one that was timed"
+    UNKNOWN_RELEASE = "a release is unknown: this library has a like kernel, and names or describes it otherwise"
     NO_TABLE = "this library keeps its sizes in another kind of table"
     BANNED = "its kernel is banned"
     CANNOT_RUN = "its kernel cannot run this size"
@@ -67,17 +72,35 @@ class Answer(NamedTuple):
 
 
 class Placer:
-    def __init__(self, install: Install, bans: Iterable[Line] = ()) -> None:
-        self.install, self.indices = install, Indices(install)
+    def __init__(self, install: Install, program: Program | None = None) -> None:
+        """Of `program`, the workspace is not used, since each line has its own."""
+        self.install, self.indices, self._program = install, Indices(install), program or Program()
         self.kernels = KernelFinder(self.indices)
         self.banned: dict[Line, list[Located]] = {}
         self._banned_symbols: set[tuple[str, str]] = set()  # each with its file
         self._installed: dict[Request, LibraryOnGpu] = {}
-        self.ban(bans)
 
     @property
     def architectures(self) -> set[str]:
         return {place.architecture for place in self.indices.places if place.architecture}
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        return next(place.offer.dialect for place in self.indices.places if place.offer)
+
+    def require_tunable(self) -> None:
+        """Refuses a library whose tables cannot take a result. No release is refused for its records."""
+        folder, gemms = self.install.folder, [place for place in self.indices.places if place.offer]
+        if not any(map(file_names.as_root, self.install.files)):
+            wanted = f"{file_names.MERGED_STEM}*{file_names.PLAIN_ENDING}"
+            raise InputError(f"{folder}: has no {wanted} at its root. Give the installed library's folder.")
+        if not gemms:
+            raise InputError(f"{folder}: holds no solutions of a GEMM that can be read. Give a whole build's folder.")
+        smallest = min(gemms, key=lambda place: os.path.getsize(self.install.files[place.file_name]))
+        if not nodes.has_rows(self.indices.tables(smallest)):
+            raise InputError(
+                f"{folder}: is from before Equality tables, so no size can have a row of its own. Use a later ROCm."
+            )
 
     def ban(self, lines: Iterable[Line]) -> None:
         """A ban is of a kernel, with whatever launch settings, in each part that has it."""
@@ -99,12 +122,21 @@ class Placer:
         else:
             found = [each for each in found if self._is_for_the_call(each, line)]
         if not found:
-            return Obstacle.GONE if line.architecture in self.architectures else Obstacle.OTHER_GPU
+            return self._why_not_found(line)
         if not all(is_same_kernel(found[0].record, each.record) for each in found):
             return Obstacle.SEVERAL
+        if not self.kernels.is_surely(line.kernel, found[0]):
+            return Obstacle.UNKNOWN_RELEASE
         if self.is_banned(found[0].place.file_name, found[0].record):
             return Obstacle.BANNED
         return found[0] if line.entry == LineKind.ROW else self._one_that_can_run(line, found)
+
+    def _why_not_found(self, line: Line) -> Obstacle:
+        if line.architecture not in self.architectures:
+            return Obstacle.OTHER_GPU
+        is_carried = line.build != self.install.build(line.architecture) and not self.find(line)
+        may_have = is_carried and self.kernels.may_have(line.kernel, line.architecture, line.transposes, line.types)
+        return Obstacle.UNKNOWN_RELEASE if may_have else Obstacle.GONE
 
     def _is_for_the_call(self, solution: Located, line: Line) -> bool:
         if line.cu_count and solution.place.hardware.get("CUCount") not in (None, line.cu_count):
@@ -133,7 +165,8 @@ class Placer:
         cu_count = line.cu_count or hardware.get("CUCount")
         request = Request(line.architecture, cu_count=cu_count, workspace=line.workspace, **_other_details(hardware))
         if line.entry != LineKind.SEARCH and offer:
-            return [with_usual_workspace(call_from(request, offer)._replace(problem=solution.record["problemType"]))]
+            call = call_from(self.installed(request).defaults, offer)
+            return [with_usual_workspace(call._replace(problem=solution.record["problemType"]))]
         requests = [request]
         if cu_count is None:
             offers = (each for each in self.installed(request).offers if each.architecture == line.architecture)
@@ -148,7 +181,8 @@ class Placer:
         """The installed library, asked only for its offers, which no tuning changes."""
         if request not in self._installed:
             selector = self.install.selector(self.install.root_for(request.architecture))
-            self._installed[request] = LibraryOnGpu(selector, request)
+            stated = request._replace(allows_atomics=self._program.allows_atomics, rocblas=self._program.rocblas)
+            self._installed[request] = LibraryOnGpu(selector, stated)
         return self._installed[request]
 
     def picks_by_line(self, library: Install, placed: Mapping[Line, Located]) -> dict[Line, list[Answer]]:
