@@ -10,7 +10,7 @@ from itertools import chain
 
 from tunemerge.formats.cells import SIZE_COLUMNS, Unreadable, figure, size_of, whole_number
 from tunemerge.gemm.datatypes import REDUCED_FLOAT, Dialect, Types, parse_types, type_named, without_fnuz
-from tunemerge.gemm.workload import Epilogue, Operands, WorkloadCall
+from tunemerge.gemm.workload import ATOMICS_MODES, Epilogue, Operands, WorkloadCall
 
 Fields = Mapping[str, str]
 
@@ -208,8 +208,7 @@ def _flags(fields: Fields) -> tuple[str, ...]:
     stated = fields.get("flags", "")
     bits = whole_number(stated) or 0
     flags = [name for name, bit in _FLAG_BITS.items() if bits & bit or name == stated]
-    if "atomicsnotallowed" in fields or fields.get("atomicsmode") == "atomics_not_allowed":
-        flags.append("atomics_not_allowed")
+    flags += (mode for mode in ATOMICS_MODES if mode.replace("_", "") in fields or fields.get("atomicsmode") == mode)
     return tuple(flags)
 
 

@@ -16,6 +16,7 @@ from tunemerge.gemm.datatypes import (
 from tunemerge.gemm.size import Size
 
 LIBRARY_NAMES: dict[Dialect, str] = {"tensile": "rocBLAS", "tensilelite": "hipBLASLt"}
+ATOMICS_MODES = ("atomics_allowed", "atomics_not_allowed")
 _GRADIENT_ACTIVATIONS = ("Dgelu", "Drelu")
 
 
@@ -66,7 +67,7 @@ class WorkloadCall(NamedTuple):
     is_strided: bool | None = None  # or the batch is an array of pointers
     is_grouped: bool = False  # it is one member of a grouped call
     swizzled: str = ""  # A, B or AB
-    flags: tuple[str, ...] = ()  # rocBLAS's, such as fp16_alt_impl, and atomics_not_allowed
+    flags: tuple[str, ...] = ()  # rocBLAS's, such as fp16_alt_impl, and the atomics mode where a log states it
     unusual: str = ""  # a feature that selection does not model, in words
     operands: Operands = Operands()
 
@@ -97,7 +98,8 @@ class WorkloadCall(NamedTuple):
             (self.is_grouped, "grouped"),
             (self.swizzled, f"swizzled {self.swizzled}"),
         ]
-        return " + ".join([*(word for is_asked, word in words if is_asked), *self.flags])
+        flags = (flag for flag in self.flags if flag != "atomics_allowed")  # which rules out no kernel
+        return " + ".join([*(word for is_asked, word in words if is_asked), *flags])
 
     @property
     def problem(self) -> str:

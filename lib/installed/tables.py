@@ -1,7 +1,7 @@
 """Editing the tables of an installed library in place: its rows, the way to them, and taking solutions out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
@@ -101,9 +101,12 @@ def _identify(row: TableRow) -> tuple[Size, int, str]:
 
 
 class NamedRow(NamedTuple):
+    """A solution for one size, or for all up to `last`."""
+
     size: Size
     solution: Located
     architecture: str
+    last: Size | None = None
 
 
 def put_rows(kinds: RowsNode, table: TableNode, library: Library, tags: KindTags, problem: dict[str, Any]) -> None:
@@ -208,15 +211,38 @@ def _hardware(row: NamedRow) -> Predicate:
 
 def _calls(rows: Sequence[NamedRow]) -> Predicate:
     """A predicate for the calls of these sizes that their one solution accepts."""
-    sizes = [
-        join("And", [predicate("SizeEqual", number, index=axis) for axis, number in enumerate(row.size)])
-        for row in rows
-    ]
     accepted: Any = rows[0].solution.record["problemPredicate"]
-    return join("And", [accepted, join("Or", sizes)])
+    return join("And", [accepted, _sizes(rows)])
+
+
+def _sizes(rows: Sequence[NamedRow]) -> Predicate:
+    def conditions(row: NamedRow) -> Iterator[Predicate]:
+        for axis, (low, high) in enumerate(zip(row.size, row.last or row.size, strict=True)):
+            if low == high:
+                yield predicate("SizeEqual", low, index=axis)
+            else:
+                yield predicate("SizeGreaterThan", low - 1, index=axis)
+                yield predicate("SizeLessThan", high + 1, index=axis)
+
+    return join("Or", [join("And", list(conditions(row))) for row in rows])
+
+
+def put_ranges(kinds: RowsNode, rows: Sequence[NamedRow]) -> None:
+    """Puts ranges before a problem's tables. A call that a range's solution refuses goes on to those.
+
+    Conditions lead to them, since every release has those, and since they cost the same however wide a range is.
+    """
+    by_solution = defaultdict(list)
+    for row in rows:
+        by_solution[row.solution.solution_index].append(row)
+    below: list[BranchRow] = [{"predicate": _sizes(own), "library": _table(own)} for own in by_solution.values()]
+    kinds["rows"].insert(0, {"predicate": predicate("TruePred"), "library": RowsNode(type=NodeType.PROBLEM, rows=below)})
 
 
 def _table(rows: Sequence[NamedRow]) -> TableNode:
     properties: list[Property] = [{"type": name, "index": 0} for name in nodes.SIZE_PROPERTIES]
+    if rows[0].last:  # hipBLASLt's heuristic passes over a `Single` node
+        only = TableRow(key=list(nodes.ANY_SIZE), index=rows[0].solution.solution_index, speed=UNMEASURED)
+        return nodes.table_node(Kind.EUCLIDEAN, properties, [only])
     own = [TableRow(key=list(row.size), index=row.solution.solution_index, speed=UNMEASURED) for row in rows]
     return nodes.table_node(Kind.EQUALITY, properties, sorted(own, key=itemgetter("key")))

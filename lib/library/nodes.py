@@ -12,6 +12,7 @@ from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.kind import Kind
 
 NO_SOLUTION = -1  # as the index of a decision tree's fallback
+ANY_SIZE = (0, 0, 0, 0)  # as the key of a table's only row, which is then the nearest to whatever reaches it
 SIZE_PROPERTIES = ("FreeSizeA", "FreeSizeB", "BatchSize", "BoundSize")  # what tables call M, N, batch and K
 
 

@@ -81,7 +81,7 @@ def _matrix_types(words: dict[str, str], offer: ServedProblem) -> _Options:
 
 def _gemm_tune_record(logged: WorkloadCall, offer: ServedProblem, call: Call) -> str:
     """The line for rocblas-gemm-tune, whose keys are the `Arguments` of rocBLAS's rocblas_common.yaml."""
-    if flags := set(logged.flags) - {_NO_ATOMICS}:
+    if flags := set(logged.flags) - {"atomics_allowed", _NO_ATOMICS}:
         raise CannotSearch(f"rocblas-gemm-tune cannot set {min(flags)}")
     if offer.types.a == REDUCED_FLOAT:
         raise CannotSearch("the results of rocblas-gemm-tune do not tell xf32 from f32")

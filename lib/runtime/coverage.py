@@ -13,7 +13,7 @@ from tunemerge.gemm.call import Call
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
-from tunemerge.library.nodes import empty_tree
+from tunemerge.library.nodes import ANY_SIZE, empty_tree
 from tunemerge.library.reader import Library, well_formed
 from tunemerge.runtime.coverage_records import Match as Match
 from tunemerge.runtime.logged_calls import LibraryOnGpu, OtherLibrary, choices_for
@@ -180,6 +180,8 @@ def _problem(kind: WorkloadCall, installed: LibraryOnGpu) -> str:
 def match_of(size: Size, choice: Choice) -> Match:
     if choice.index is None:
         return _UNTABLED.get(choice.unknown, Match.UNKNOWN) if choice.unknown else Match.NONE
+    if choice.row == ANY_SIZE and any(size):
+        return Match.RANGE
     m, n, _, k = size
     is_own = choice.table != Kind.RANGE and choice.row in (size, (m, n, k))  # many tables have no batch in their keys
     return Match.EXACT if is_own else Match.NEAR

@@ -9,7 +9,8 @@ from tunemerge.gemm.size import Size
 
 class Match(StrEnum):
     EXACT = "exact"  # the kernel comes from the call's own row
-    NEAR = "near"  # from the row of another size, or from a range
+    RANGE = "range"  # from a range of a tuned folder
+    NEAR = "near"  # from the row of another size, or from Range logic
     PREDICTED = "predicted"  # from Prediction logic, which has no rows
     ARBITRARY = "arbitrary"  # from hipBLASLt's search of all solutions, since no table answers
     GEMV = "gemv"  # from rocBLAS itself, and not from the library

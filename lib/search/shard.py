@@ -142,14 +142,14 @@ class Searches:
         plan, (microseconds, before) = self._shard.plan, winner.comparison
         # A range's times are geometric means, and so is the size that they are for.
         flops = anchor._replace(size=winner.low).flops ** 0.5 * anchor._replace(size=winner.high).flops ** 0.5
-        return Line(
-            entry=LineKind.SEARCH if winner.low == winner.high else LineKind.RANGE,
+        line = Line(
+            entry=LineKind.SEARCH,
             architecture=candidates.call.architecture,
             cu_count=plan.cu_count,
             transposes=candidates.offer.transposes,
             types=candidates.offer.types,
             call=record.switches_of(anchor),
-            sides=tuple(tuple(dict.fromkeys(ends)) for ends in zip(winner.low, winner.high, strict=True)),
+            sides=record.sides_of(winner.low),
             workspace=plan.workspace,
             kernel=self._names.name_of(candidates.solutions[winner.kernel]),
             efficiency=float(f"{flops / microseconds / 1e3:.5g}"),
@@ -158,6 +158,8 @@ class Searches:
             tool=OWN_SEARCH,
             build=plan.build,
         )
+        side = next((at for at, value in enumerate(winner.low) if value != winner.high[at]), None)
+        return line if side is None else record.over_range(line, side, winner.low[side], winner.high[side])
 
     def notes_on_kernels(self) -> Iterator[str]:
         for problem, known in self._known.items():

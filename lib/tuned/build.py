@@ -28,6 +28,7 @@ from tunemerge.library import nodes
 from tunemerge.library.nodes import Property, TableRow
 from tunemerge.merging.ledger import are_comparable
 from tunemerge.tuned.placing import Answer, Obstacle, Placer
+from tunemerge.tuned.ranges import add_ranges
 from tunemerge.tuned.record import Line, LineKind, by_subject
 from tunemerge.util.packing import pack
 
@@ -53,7 +54,7 @@ def build(placer: Placer, tags: KindTags, lines: Sequence[Line], folder: Path, i
     installed_picks = placer.picks_by_line(placer.install, _searches(live))
     by_file: dict[str, list[Line]] = defaultdict(list)
     for line, solution in live.items():
-        if line.entry == LineKind.ROW or not has_its_row(solution, installed_picks[line]):
+        if line.entry != LineKind.SEARCH or not has_its_row(solution, installed_picks[line]):
             by_file[solution.place.file_name].append(line)
     banned = defaultdict(set)
     for solution in (each for own in placer.banned.values() for each in own):
@@ -62,11 +63,12 @@ def build(placer: Placer, tags: KindTags, lines: Sequence[Line], folder: Path, i
     for file_name in sorted({*by_file, *banned}):
         with fitting.editing(file_name) as edited:
             live |= {line: _with_an_index(live[line], edited) for line in by_file[file_name]}
-            _put(edited, tags, [(line, live[line]) for line in by_file[file_name]])
+            _put(edited, tags, [(line, live[line]) for line in by_file[file_name] if line.entry != LineKind.RANGE])
             take_out(edited.library.tree, banned[file_name], edited.library.path)
             edited.removed = set() if is_trial else banned[file_name]
     fitting.extend_mappings()
     picks = _with_shortcuts(placer, fitting, _searches(live))
+    picks |= add_ranges(placer, fitting, live)
     return Built(fitting.edited, fitting.digests, live, obstacles, rivals, installed_picks, picks)
 
 
@@ -109,7 +111,8 @@ def _choose(
     rivals = {}
     holders: dict[object, list[Line]] = defaultdict(list)  # of each row, and of each call
     for line in sorted((line for line in lines if line in found), key=lambda line: -line.revision):
-        claims: list[object] = [] if line.table in TABLELESS_KINDS else [row_of(line, found[line])]
+        has_a_row = line.table not in TABLELESS_KINDS and line.entry != LineKind.RANGE
+        claims: list[object] = [row_of(line, found[line])] if has_a_row else []
         claims += [(line.problem, line.sides, line.call)] if line.entry == LineKind.SEARCH else []
         others = (other for claim in claims for other in holders[claim])
         if rival := next((other for other in others if _exclude_each_other(line, other, found)), None):
@@ -133,7 +136,7 @@ def _exclude_each_other(first: Line, second: Line, found: dict[Line, Located]) -
 def _obstacle_in_table(placer: Placer, tags: KindTags, group: dict[Line, Located]) -> Obstacle | None:
     """What keeps one key's lines out. A row from another build must be no slower than the installed ones."""
     line, solution = next(iter(group.items()))
-    if line.entry == LineKind.SEARCH:
+    if line.is_for_a_call:
         return None
     library, kinds = placer.indices.library(solution.place.file_name), placer.indices.tables(solution.place)
     if not takes_rows(kinds, line.table, _properties(line), tags):

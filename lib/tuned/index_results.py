@@ -16,7 +16,7 @@ from tunemerge.installed.kernel_names import KernelName, is_same_kernel, symbol_
 from tunemerge.installed.records import Record
 from tunemerge.runtime.requests import NotOffered, Request
 from tunemerge.tuned.placing import Obstacle, Placer, refusing_condition
-from tunemerge.tuned.record import EARLIER_BUILD, Line, LineKind, sides_of
+from tunemerge.tuned.record import EARLIER_BUILD, Line, LineKind, sides_of, switches_of
 from tunemerge.tuned.result_files import Provenance, ResultFile, version_of
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted, first_few
@@ -269,14 +269,13 @@ class Resolver:
         )
         if not (types and transposes):
             raise _NotOfThisLibrary("does not state its types and transposes. Give what the tuning tool wrote.")
-        call = logged._replace(size=(), transposes=None, types=None, library=None, unusual="", operands=Operands())
         return Line(
             entry=LineKind.SEARCH,
             architecture=gpu.architecture,
             cu_count=gpu.cu_count,
             transposes=transposes,
             types=types,
-            call=call._replace(epilogue=call.epilogue or Epilogue(), is_strided=call.is_strided is not False),
+            call=switches_of(logged),
             sides=sides_of(logged.size),
             kernel=KernelName(""),
             efficiency=result.gflops,

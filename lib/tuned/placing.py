@@ -129,7 +129,7 @@ class Placer:
             return Obstacle.UNKNOWN_RELEASE
         if self.is_banned(found[0].place.file_name, found[0].record):
             return Obstacle.BANNED
-        return found[0] if line.entry == LineKind.ROW else self._one_that_can_run(line, found)
+        return self._one_that_can_run(line, found) if line.entry == LineKind.SEARCH else found[0]
 
     def _why_not_found(self, line: Line) -> Obstacle:
         if line.architecture not in self.architectures:
@@ -142,7 +142,7 @@ class Placer:
         if line.cu_count and solution.place.hardware.get("CUCount") not in (None, line.cu_count):
             return False
         try:
-            return not refusing_condition(solution.record, self.calls(line, solution)[0], line.size)
+            return not refusing_condition(solution.record, self.calls(line, solution)[0], line.logged.size)
         except NotOffered:
             return False
 
@@ -159,12 +159,12 @@ class Placer:
     def calls(self, line: Line, solution: Located) -> list[Call]:
         """A line's calls. Without a CU count there is one for each count that the library tells apart.
 
-        A line that is no search stands for the call that asks for all that its solution offers.
+        A row stands for the call that asks for all that its solution offers.
         """
         hardware, offer = solution.place.hardware, solution.place.offer
         cu_count = line.cu_count or hardware.get("CUCount")
         request = Request(line.architecture, cu_count=cu_count, workspace=line.workspace, **_other_details(hardware))
-        if line.entry != LineKind.SEARCH and offer:
+        if not line.is_for_a_call and offer:
             call = call_from(self.installed(request).defaults, offer)
             return [with_usual_workspace(call._replace(problem=solution.record["problemType"]))]
         requests = [request]

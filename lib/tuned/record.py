@@ -17,7 +17,7 @@ from tunemerge.gemm.datatypes import Types, parse_types, without_fnuz
 from tunemerge.gemm.hardware import is_architecture, plain_architecture
 from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS, Kind
 from tunemerge.gemm.size import Size
-from tunemerge.gemm.workload import Epilogue, WorkloadCall
+from tunemerge.gemm.workload import Epilogue, Operands, WorkloadCall
 from tunemerge.installed.kernel_names import Graft, KernelName
 from tunemerge.runtime.requests import OPERATIONS
 from tunemerge.util.errors import Faults
@@ -31,15 +31,18 @@ COLUMNS = (
     "source tool version build revision kernel settings kernel_hardware kernel_problem graft"
 ).split()
 EARLIER_BUILD = "earlier"  # as the build of a line, where all that is known is that it is not the install's
+OWN_SEARCH = "tunemerge"  # as the tool of a line
 _REQUIRED = ("entry", "architecture", "transposes", "types", "kernel")
 _PLAIN_CALL = WorkloadCall((), epilogue=Epilogue(), is_strided=True)
 _SWITCHES = ("compute_inputs", "is_strided", "is_grouped", "swizzled", "flags")  # of a call, besides its epilogue
 _SNIFFED_BYTES = 16 << 10
 _OPEN_END = -1  # of a range
+LARGEST_SIDE = (1 << 31) - 1  # where a `range` without an end stops
 
 
 class LineKind(StrEnum):
     SEARCH = "search"  # the winner for one call, which gets an exact row and a way to it
+    RANGE = "range"  # a winner for the sizes of a call whose one side lies between two values
     ROW = "row"  # a row of one table. The lines with its key take the place of the installed rows with it
     BAN = "ban"
 
@@ -66,11 +69,27 @@ class Line(Struct, frozen=True, kw_only=True):
     @property
     def size(self) -> Size:
         """The size as a ledger gives it."""
+        if self.entry == LineKind.RANGE:
+            return tuple(number for side in self.sides for number in (side[0], side[-1]))
         return tuple(number for side in self.sides for number in side)
 
     @property
+    def ends(self) -> tuple[Size, Size]:
+        """The first and the last size of a range, or twice that of a search."""
+        return tuple(side[0] for side in self.sides), tuple(side[-1] for side in self.sides)
+
+    @property
+    def free_side(self) -> int:
+        """The side that varies in a range."""
+        return [len(side) for side in self.sides].index(2)
+
+    @property
+    def is_for_a_call(self) -> bool:
+        return self.entry in (LineKind.SEARCH, LineKind.RANGE)
+
+    @property
     def logged(self) -> WorkloadCall:
-        return self.call._replace(size=self.size, transposes=self.transposes, types=self.types)
+        return self.call._replace(size=self.ends[0], transposes=self.transposes, types=self.types)
 
     @property
     def problem(self) -> tuple[object, ...]:
@@ -80,7 +99,7 @@ class Line(Struct, frozen=True, kw_only=True):
     @property
     def subject(self) -> tuple[object, ...]:
         """A key that is equal for lines of which a newer one replaces an older."""
-        if self.entry == LineKind.SEARCH:
+        if self.is_for_a_call:
             return self.entry, self.problem, self.sides, self.cu_count, self.call
         if self.entry == LineKind.BAN or self.table in TABLELESS_KINDS:
             return self.entry, self.problem, self.table, self.kernel
@@ -89,6 +108,18 @@ class Line(Struct, frozen=True, kw_only=True):
 
 def sides_of(size: Size) -> Sides:
     return tuple((number,) for number in size)
+
+
+def switches_of(logged: WorkloadCall) -> WorkloadCall:
+    """A call as a line has it: its epilogue and its switches."""
+    call = logged._replace(size=(), transposes=None, types=None, library=None, unusual="", operands=Operands())
+    return call._replace(epilogue=call.epilogue or Epilogue(), is_strided=call.is_strided is not False)
+
+
+def over_range(line: Line, side: int, first: int, last: int) -> Line:
+    """A search's line, for the sizes whose side is from `first` to `last`."""
+    sides = (*line.sides[:side], (first, last), *line.sides[side + 1 :])
+    return msgspec.structs.replace(line, entry=LineKind.RANGE, table=Kind.RANGE, sides=sides)
 
 
 def by_subject(lines: Iterable[Line]) -> dict[object, list[Line]]:
@@ -114,6 +145,8 @@ def as_newest(lines: Iterable[Line], earlier: Sequence[Line]) -> list[Line]:
     """The lines, each with a revision above that of every earlier line for its size."""
 
     def size_key(line: Line) -> object:
+        if line.entry == LineKind.RANGE:  # ranges may overlap
+            return line.problem
         m, n, _, k = line.sides  # some tables have no batch
         return line.problem, m, n, k
 
@@ -205,7 +238,7 @@ def _line(cells: Mapping[str, str]) -> Line:
     def optional(name: str, parse: Callable[[str], T | None], remedy: str) -> T | None:
         return read(name, parse, f"{remedy}, or nothing") if cells[name] else None
 
-    entry = read("entry", lambda cell: LineKind(cell.lower()), "search, row or ban")
+    entry = read("entry", lambda cell: LineKind(cell.lower()), "search, range, row or ban")
     table = read("table", _table, "a kind of table, such as GridBased") if entry == LineKind.ROW else Kind.EQUALITY
     optional("graft", lambda cell: msgspec.json.decode(cell, type=Graft), "what `apply` wrote")
     line = Line(
@@ -232,9 +265,20 @@ def _line(cells: Mapping[str, str]) -> Line:
         build=cells["build"],
         revision=optional("revision", whole_number, "a whole number") or 1,
     )
+    if entry == LineKind.RANGE:
+        return _as_range(line)
     if not _has_the_sides_of_its_table(line):
         raise Unreadable(f"has the wrong cells for the size of a {line.entry}. Restore its m, n, batch and k.")
     return line
+
+
+def _as_range(line: Line) -> Line:
+    if sorted(map(len, line.sides)) == [1, 1, 1, 2]:
+        first, last = line.sides[line.free_side]
+        first, last = max(first, 1), LARGEST_SIDE if last == _OPEN_END else last
+        if first <= last <= LARGEST_SIDE:
+            return over_range(line, line.free_side, first, last)
+    raise Unreadable("has no range. Write one of m, n, batch and k as 65..96, the lower first, and the others as numbers.")
 
 
 def _table(cell: str) -> Kind:

@@ -26,7 +26,10 @@ from tunemerge.tuned.edited_rows import EditedRow, edited_rows
 from tunemerge.tuned.index_results import UNFIT, SearchResult
 from tunemerge.tuned.partials import Applied, Applier, Recorded, Tuning
 from tunemerge.tuned.placing import Answer, Obstacle, Placer, depends_on_the_caller, whole_size
-from tunemerge.tuned.record import Line, LineKind, as_newest, by_subject, in_order, joined
+from tunemerge.installed.kernel_names import KernelName
+from tunemerge.merging.evidence import Speeds, shortfall
+from tunemerge.tuned.ranges import Spread, spread_over_ranges
+from tunemerge.tuned.record import OWN_SEARCH, Line, LineKind, as_newest, by_subject, in_order, joined
 from tunemerge.tuned.searches import (
     Decided,
     Winner,
@@ -148,6 +151,31 @@ class RecordUpdate:
         self._add([line for subject, line in fastest.items() if subject not in subjects])
         self._unfit = {each.line: each.solution for each in searches if isinstance(each.solution, Obstacle)}
 
+    def add_found(self, lines: Sequence[Line], min_gain: float) -> None:
+        """Adds what a plan's searches found, each of which was compared with the kernel that it had."""
+        leading = []
+        for line in lines:
+            old, new = line.efficiency_before, line.efficiency
+            if min_gain and old and new and old != new and (reason := shortfall(Speeds(old, new), min_gain)):
+                self._decided.append(Decided(line, None, entry_for(line, None, Outcome.REJECTED, reason)))
+            else:
+                leading.append(line)
+        self._add_unless_known(sorted(leading, key=lambda line: (line.efficiency or 0) / (line.efficiency_before or 1)))
+
+    def spread(self, lines: Sequence[Line], defaults: Sequence[Line], spreads: Sequence[Spread]) -> int:
+        """Adds ranges round this run's winners, and round the searches among `lines`. Returns how many."""
+        searches = [line for line in (*lines, *self._winners) if line.entry == LineKind.SEARCH]
+        beaten = [replace(each.line, kernel=KernelName("")) for each in self._decided if each.line.entry == LineKind.SEARCH]
+        ranges = list(spread_over_ranges(searches, [*defaults, *beaten], spreads))
+        self._add_unless_known(ranges)
+        return len(ranges)
+
+    def _add_unless_known(self, lines: Sequence[Line]) -> None:
+        """Of several lines for one subject the last counts. A known one keeps its evidence and its revision."""
+        known = {(line.subject, line.kernel, line.build, line.workspace) for line in self.lines}
+        last = {line.subject: line for line in lines}.values()
+        self._add([line for line in last if (line.subject, line.kernel, line.build, line.workspace) not in known])
+
     def _add(self, lines: Sequence[Line]) -> list[Line]:
         newest = as_newest(lines, self.lines)
         self.lines, _ = joined(self.lines, newest)
@@ -186,11 +214,16 @@ class RecordUpdate:
         before = built.installed_picks | self._placer.picks_by_line(self._placer.install, rows)
         now = built.picks | self._placer.picks_by_line(built.library, rows)
         for line in told:
+            if line.entry == LineKind.RANGE and line in built.live and line not in now:
+                continue  # newer ranges, or rows, have all its sizes
             if (obstacle := built.obstacles.get(line)) is None:
                 solution, winner = built.live[line], self._winners.get(line)
                 if line in known and not winner:
                     entry = entry_for(line, solution, Outcome.UNCHANGED, Reason.IN_RECORD)
                     entry = replace(entry, old_kernel=entry.new_kernel, proof=Proof.SAME_KERNEL)
+                elif line.entry == LineKind.RANGE:  # its figures are of a few sizes, and prove nothing for the rest
+                    untimed = replace(line, efficiency=None, efficiency_before=None)
+                    entry = entry_for(untimed, solution, Outcome.ADDED, Reason.NEW_SIZE)
                 else:
                     entry = self._entry(line, solution, winner.present if winner else before[line])
                 yield Decided(line, solution, _with_service(entry, solution, now[line]))
@@ -210,6 +243,7 @@ class RecordUpdate:
         winner, old = self._winners.get(line), before[0] if before else Answer(None, False, "")
         is_carried = line.build != self._placer.install.build(line.architecture)
         proof = winner.proof if winner else Proof.FIGURES if line.efficiency and line.efficiency_before else None
+        proof = Proof.SAME_RUN if proof and line.tool == OWN_SEARCH else proof
         line = winner.line if winner else line
         if is_carried:
             line, proof = replace(line, efficiency_before=None), Proof.NONE

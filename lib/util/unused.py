@@ -14,6 +14,8 @@ class Unused(StrEnum):
     NO_LOGIC = "no result is logic"
     NO_INDEX = "no result names a solution by its index"
     ONLY_RECORDS = "the lines of a record state their own"
+    NOTHING_TO_SPREAD = "no result is a winner for one call"
+    NO_SEARCH = "--tensile runs no search"
     PRESENT_UNTIMED = "no result has the time of the present kernel"
     NOT_EDITED = "its logic does not differ from its `since`"
     IS_AN_EDIT = "the edited copy is taken as it is"

@@ -121,7 +121,9 @@ def test_what_cannot_be_read_says_why(read, text, message):
 
 
 def test_a_trace_has_the_calls_of_the_bench_log(read):
-    assert read(rocblas_trace(1) + rocblas_trace(2)).calls == read(rocblas_line(SIZE) * 2).calls
+    traced = read(rocblas_trace(1) + rocblas_trace(2)).calls
+    assert traced == read(rocblas_line(SIZE).replace("\n", " --atomics_allowed\n") * 2).calls
+    assert [call.flags for call in traced] == [("atomics_allowed",)]
     assert read(hipblaslt_trace(address=1) + hipblaslt_trace(address=2)).calls == read(f"{FIRST}\n" * 2).calls
 
 
