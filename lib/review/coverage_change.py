@@ -14,7 +14,7 @@ from tunemerge.runtime.coverage import each_covered
 from tunemerge.runtime.coverage_records import CallChange, GpuCoverage, Match, Service
 from tunemerge.runtime.in_memory import selector_of_tree
 from tunemerge.runtime.logged_calls import LibraryOnGpu
-from tunemerge.runtime.requests import Program, Request, problems_in
+from tunemerge.runtime.requests import NOTHING_STATED, Program, Request, problems_in
 from tunemerge.targets.base import MALFORMED
 from tunemerge.targets.rocblas_defaults import BEFORE_ROCM_7
 from tunemerge.util.cache import Key
@@ -80,7 +80,7 @@ class CoverageChange:
         old: Sequence[LogicFile],
         new: Sequence[LogicFile],
         calls: Mapping[WorkloadCall, int],
-        program: Program,
+        program: Program = NOTHING_STATED,
     ) -> None:
         self._compiler, self._trees, self._calls, self._program = compiler, (old, new), calls, program
         self.gpus = sorted({Gpu.of(file.header) for file in (*old, *new) if file.header.architecture != FALLBACK})

@@ -29,7 +29,7 @@ from tunemerge.runtime.calls import ordinary_call
 from tunemerge.runtime.coverage_records import GpuCoverage
 from tunemerge.runtime.in_memory import place_of, selector_of_tree
 from tunemerge.runtime.predicates import Sizes
-from tunemerge.runtime.requests import Program
+from tunemerge.runtime.requests import NOTHING_STATED, Program
 from tunemerge.runtime.select import Choice, Choices
 from tunemerge.runtime.time_model import MUCH_SLOWER, STREAM_K, estimated_time, usual_cu_count
 from tunemerge.util.cache import Key
@@ -41,7 +41,6 @@ SWEEP: list[Size] = [
     *((m, n, 1, k) for m, n, k in product((100, 1001, 5000), repeat=3)),
     *((m, n, 64, k) for m, n, k in product((32, 128, 512), repeat=3)),
 ]
-_AS_TUNED = Program()
 _Trees = Sequence[Sequence[LogicFile]]  # before and after
 
 
@@ -69,7 +68,7 @@ def assess_change(
     *,
     share: slice = slice(None),
     may_not_compile: bool = False,
-    program: Program = _AS_TUNED,
+    program: Program = NOTHING_STATED,
 ) -> tuple[list[Impact], list[GpuCoverage]]:
     """The impact on each problem that has changed files, and the coverage of the calls on each GPU.
 

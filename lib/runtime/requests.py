@@ -123,6 +123,9 @@ class Program(NamedTuple):
         return call
 
 
+NOTHING_STATED = Program()
+
+
 class Request(NamedTuple):
     """A call as a program states it. Types and transposes may be left open where the library has only one choice."""
 
