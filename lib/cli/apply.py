@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from tunemerge.cli.apply_inputs import ApplyInputs, joined_records, read_inputs, record_of
-from tunemerge.cli.gpu import defaults_for
+from tunemerge.cli.gpu import defaults_for, notes_on_program, stated_program
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings, options_for_partials
 from tunemerge.cli.staging import Output
@@ -30,7 +30,6 @@ from tunemerge.release import applied
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder
 from tunemerge.review.records import Review
 from tunemerge.review.verdict import Verdict
-from tunemerge.runtime.requests import Program
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.tuned import record
 from tunemerge.tuned.bans import ban_lines
@@ -78,7 +77,7 @@ def _require_apart(install: Install, output: str) -> None:
 class _ApplyCommand:
     def __init__(self, args: Namespace, install: Install, output: Output) -> None:
         self.args, self.install, self.folder, self.scratch = args, install, output.path, output.draft().folder
-        self.program = Program(args.workspace, rocblas=defaults_for(install.folder))
+        self.program = stated_program(args)._replace(rocblas=args.rocm or defaults_for(install.folder))
         self.placer = Placer(install, self.program)
         self.placer.require_tunable()
         self.target = known_target(install.folder)  # only logic needs one
@@ -215,6 +214,7 @@ class _ApplyCommand:
 
     def _unused_options(self, inputs: ApplyInputs, update: RecordUpdate) -> Iterator[str]:
         args = self.args
+        yield from notes_on_program(stated_program(args), [self.placer.dialect])
         if not inputs.by_index:
             yield from Unused.NO_INDEX.notes({"--from": args.old_library and not args.ban})
         if not (inputs.by_index or inputs.partials):

@@ -55,8 +55,7 @@ def _checked_entries(
     if not served or header.architecture == FALLBACK or header.size_length != GEMM_SIZE_LENGTH:
         return entries
     call, sizes = ordinary_call(header, target), [entries[at].size for at in served]
-    call = program._replace(workspace=None).makes(call)
-    usual_call = with_usual_workspace(program.makes(call))
+    usual_call, call = with_usual_workspace(program.makes(call)), program._replace(workspace=None).makes(call)
     try:
         selector = open_selector()
         choices = selector.select(call, sizes)

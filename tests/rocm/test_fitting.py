@@ -112,9 +112,11 @@ def test_apply_and_fit_make_the_runtime_launch_the_tuned_kernels(cli, tmp_path, 
         if not (tmp_path / "fitted" / path.name).exists():
             (tmp_path / "fitted" / path.name).symlink_to(path)
     # A merge knows the batches, and leaves a row undecided that would take another batch's size.
-    batched = {(m, n, 1, k) for m, n, batch, k, *_ in (row.size for row in base.rows) if batch != 1}
-    statuses = {size: status for size, status in statuses.items() if size not in batched}
-    fitted = check_launches(case, tmp_path / "fitted", base, partial, statuses, but=batched)
+    unguarded = {(m, n, 1, k) for m, n, batch, k, *_ in (row.size for row in base.rows) if batch != 1}
+    if case.build == ROCBLAS_7_2:  # nor does it know that this runtime passes over a row whose kernel needs atomics
+        unguarded |= {row.size[:4] for row in base.rows if base.solutions[row.position].params["GlobalSplitU"] > 1}
+    statuses = {size: status for size, status in statuses.items() if size not in unguarded}
+    fitted = check_launches(case, tmp_path / "fitted", base, partial, statuses, but=unguarded)
     for size, call in fitted.items():
         assert statuses.get(size) == "needs workspace" or call | {"index": ""} == applied[size] | {"index": ""}
     shutil.rmtree(tmp_path / "fitted")

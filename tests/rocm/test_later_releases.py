@@ -27,6 +27,10 @@ def part_of(build, architecture="gfx1100"):
     return reader.read_library(installed(build) / f"{PARTS[build.partition('-')[0]]}_{architecture}.dat")
 
 
+def strided_in(part):
+    return [index for index in part.packed if part.solution(index)["problemType"]["stridedBatched"]]
+
+
 def cut_down(build, folder):
     """The tables for fp16 TN on two architectures."""
     folder.mkdir()
@@ -58,7 +62,7 @@ def test_a_changed_library_is_still_tuned(cli, tmp_path, build, change):
     else:
         later.edit(library, later.CHANGES[change])
     put(a_row_for_each_solution(load(whole_logic(build) / LOGIC[build])), tmp_path / "partial.yaml")
-    later.tune(cli, library, tmp_path, "gfx1100", min(part_of(build).packed), tmp_path / "partial.yaml")
+    later.tune(cli, library, tmp_path, "gfx1100", min(strided_in(part_of(build))), tmp_path / "partial.yaml")
 
 
 @pytest.mark.parametrize(
@@ -66,10 +70,9 @@ def test_a_changed_library_is_still_tuned(cli, tmp_path, build, change):
 )
 def test_results_are_carried_to_7_2(cli, tmp_path, old, new, architecture):
     part = part_of(old, architecture)
-    plain = [index for index in part.packed if part.solution(index)["problemType"]["stridedBatched"]]
-    without_atomics = [index for index in plain if b"DeterministicMode" not in bytes(part.packed[index])]
+    without_atomics = [index for index in strided_in(part) if b"DeterministicMode" not in bytes(part.packed[index])]
     chosen = random.Random(1).sample(without_atomics, 40)
-    rows = [((1024, 1024, 1, 4096 + 256 * at), index + (old == ROCBLAS), 9.0) for at, index in enumerate(chosen)]
+    rows = [((256, 256, 1, 4096 + 256 * at), index + (old == ROCBLAS), 9.0) for at, index in enumerate(chosen)]
     (tmp_path / "old.csv").write_text(
         written.tunableop(rows, architecture, "Rocblas" if old == ROCBLAS else "Hipblaslt")
     )
