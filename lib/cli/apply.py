@@ -9,8 +9,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from tunemerge.cli.apply_inputs import ApplyInputs, joined_records, read_inputs, record_of
+from tunemerge.cli.apply_inputs import ApplyInputs, joined_records, libraries_of_results, read_inputs, record_of
+from tunemerge.cli.defaults import library_meant
 from tunemerge.cli.gpu import defaults_for, notes_on_program, stated_program
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings, options_for_partials
@@ -51,15 +53,29 @@ _TUNE_AGAIN = "tune-again.csv"
 _VARIABLES = {"tensile": "ROCBLAS_TENSILE_LIBPATH", "tensilelite": "HIPBLASLT_TENSILE_LIBPATH"}
 
 
+class Summary(NamedTuple):
+    """What `apply` prints."""
+
+    tables: list[str]
+    verdict: list[str]
+    use: list[str]
+
+
 def run(args: Namespace) -> None:
     if args.output is None:  # there are no RESULTS
         args.output = args.results.pop()
+    args.library = library_meant(args.library, lambda libraries: libraries_of_results(args, libraries))
     tell("note", merge_settings(args).without_effect())
+    summary = apply_results(args)
+    print(*summary.tables, *summary.verdict, *summary.use, sep="\n")
+
+
+def apply_results(args: Namespace) -> Summary:
     install = Install(applied.install_of(args.library), Cache.for_commands())
     _require_apart(install, args.output)
     with Output(args.output) as output:
         output.take_over()  # the record is read, changed and written, so a second run must wait
-        _ApplyCommand(args, install, output).apply()
+        return _ApplyCommand(args, install, output).apply()
 
 
 def _require_apart(install: Install, output: str) -> None:
@@ -92,7 +108,7 @@ class _ApplyCommand:
     def _parts(self) -> PartFinder:
         return PartFinder(self.install, required_target(self.install.folder))
 
-    def apply(self) -> None:
+    def apply(self) -> Summary:
         args, notes, draft = self.args, self.notes, self.scratch / "folder"
         applied.own_files(self.folder, args.overwrite)  # so that a refusal comes before the work
         digests = applied.installed_digests(self.install.folder)
@@ -106,6 +122,10 @@ class _ApplyCommand:
         update = RecordUpdate(self.placer, self.target, lines, self.scratch)
         merged = self._add_partials(update, inputs)
         searches = self._add_searches(update, inputs, searched, has_a_record=own is not None or bool(lines))
+        update.add_found(inputs.found or [], args.min_gain)
+        if args.spread:
+            given = [line for own in (*inputs.records.values(), inputs.found or []) for line in own]
+            notes += Unused.NOTHING_TO_SPREAD.notes({"--spread": not update.spread(given, args.spread)})
         is_current = self.earlier and self.earlier.replacing is None and not self.earlier.changed_in_install()
         finished = update.finish(draft, known=set(own or ()) if is_current else set())
         tables = [*merged, *finished.tables]
@@ -129,18 +149,18 @@ class _ApplyCommand:
         if manifest.changed_in_install():
             raise InputError(f"{self.install.folder}: changed while tunemerge ran. Run again once it is written.")
         applied.move_into_place(draft, self.folder, manifest, applied.own_files(self.folder, args.overwrite))
-        self._print(tables, headline, update.lines)
+        return self._summary(tables, headline, update.lines)
 
     def _records(self, own: list[Line] | None, inputs: ApplyInputs) -> dict[str, list[Line]]:
         args, records = self.args, {self.args.output: own or []}
         if self.source and not args.fresh and not os.path.samefile(args.library, self.folder):
             records[args.library] = record_of(args.library, self.placer, self.notes) or []
-        if args.results and not (inputs.records or inputs.partials or inputs.by_index):
+        if args.results and not (inputs.records or inputs.partials or inputs.by_index or inputs.found is not None):
             remedy = "Run the plan's scripts first." if any(map(PlanRecord.load, args.results)) else "Check the path."
             raise InputError(
                 *inputs.skipped, f"{listed(args.results, _SOURCES_NAMED)}: holds no results to apply. {remedy}"
             )
-        if not (args.results or args.ban or args.fresh or self.source) and own is None:
+        if not (args.results or args.ban or args.fresh or self.source or args.may_start_empty) and own is None:
             raise InputError(f"{args.output}: is no tuned folder. Give RESULTS and then OUTPUT, or give --ban.")
         return records | inputs.records
 
@@ -199,7 +219,7 @@ class _ApplyCommand:
         resolver = Resolver(self.placer, searched, self.placer.dialect, gpu)
         searches = resolver.resolve(inputs.by_index)
         self.notes += resolver.notes
-        if not (searches or inputs.partials or inputs.records or args.ban or (has_a_record and resolver.defaults)):
+        if not (searches or inputs.found or inputs.partials or inputs.records or args.ban or (has_a_record and resolver.defaults)):
             nothing = f"No result names a solution of {args.library}. Nothing was written."
             raise InputError(*inputs.skipped, *self.notes, nothing)
         update.add_searches(searches, resolver.defaults, args.min_gain)
@@ -217,13 +237,13 @@ class _ApplyCommand:
         yield from notes_on_program(stated_program(args), [self.placer.dialect])
         if not inputs.by_index:
             yield from Unused.NO_INDEX.notes({"--from": args.old_library and not args.ban})
-        if not (inputs.by_index or inputs.partials):
+        if not (inputs.by_index or inputs.partials or inputs.found):
             yield from Unused.ONLY_RECORDS.notes(
                 {"--workspace": args.workspace is not None, "--cu-count": args.cu_count}
             )
         if not inputs.partials:
             yield from Unused.NO_LOGIC.notes({"--force_merge": args.force_merge} | options_for_partials(args))
-            yield from Unused.PRESENT_UNTIMED.notes({"--min-gain": args.min_gain and not update.has_compared_times})
+            yield from Unused.PRESENT_UNTIMED.notes({"--min-gain": args.min_gain and not (inputs.found or update.has_compared_times)})
 
     def _write_reports(
         self, tables: Sequence[Applied], finished: Finished, inputs: ApplyInputs, folder: Path
@@ -234,6 +254,8 @@ class _ApplyCommand:
         if again := finished.to_tune_again:
             files.write_atomically(folder / _TUNE_AGAIN, _as_workload(again).encode())
             notes.insert(0, f"To tune again: {counted(len(again), 'size')}, listed in {REPORTS}/{_TUNE_AGAIN}.")
+        if ranges := [line for line in finished.built.live if line.entry == record.LineKind.RANGE]:
+            notes.append(f"The folder has {counted(len(ranges), 'range')}. Each counts as one size that was not compared.")
         unserved = Counter(
             line.architecture for line, why in finished.built.obstacles.items() if why == Obstacle.OTHER_GPU
         )
@@ -257,19 +279,22 @@ class _ApplyCommand:
         )
         return write_reports(review, folder)
 
-    def _print(self, tables: Sequence[Applied], headline: list[str], lines: Sequence[Line]) -> None:
+    def _summary(self, tables: Sequence[Applied], headline: list[str], lines: Sequence[Line]) -> Summary:
         output, variable = self.args.output, _VARIABLES[self.placer.dialect]
-        for each in tables:
-            print(f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held")
-        print(*headline, sep="\n")
-        print(f"Report: {Path(output, REPORTS, 'report.html')}")
-        print(f"Record: {Path(output, RECORD)} ({counted(len(lines), 'line')})")
-        print(f"To use it with the runtime that {self.install.folder} belongs to:")
         tuned = {line.architecture for line in lines} & self.placer.architectures
-        for folder in sorted({os.path.dirname(self.install.root_for(each)) for each in tuned} or {""}):
-            print(f"  export {variable}={shlex.quote(os.path.abspath(os.path.join(output, folder)))}")
+        folders = sorted({os.path.dirname(self.install.root_for(each)) for each in tuned} or {""})
         again = shlex.join(["tunemerge", "apply", self.install.folder, output])
-        print(f"After a ROCm update, run `{again}`. `tunemerge verify {shlex.quote(output)}` tells when that is due.")
+        return Summary(
+            [f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held" for each in tables],
+            headline,
+            [
+                f"Report: {Path(output, REPORTS, 'report.html')}",
+                f"Record: {Path(output, RECORD)} ({counted(len(lines), 'line')})",
+                f"After a ROCm update, run `{again}`. `tunemerge verify {shlex.quote(output)}` tells when that is due.",
+                f"To use it with the runtime that {self.install.folder} belongs to:",
+                *(f"  export {variable}={shlex.quote(os.path.abspath(os.path.join(output, each)))}" for each in folders),
+            ],
+        )
 
 
 def _as_workload(lines: dict[Line, Obstacle]) -> str:

@@ -3,6 +3,9 @@
 import os
 from argparse import Namespace
 from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +18,14 @@ from tunemerge.night.sources import find_partials
 from tunemerge.planning.record import notes_on_unfinished
 from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, lineage
 from tunemerge.tuned.edited_rows import lines_of_format_1
+from tunemerge.formats.calls import read_workload
+from tunemerge.formats.index_results import Numbering
+from tunemerge.gemm.datatypes import Dialect
+from tunemerge.gemm.workload import LIBRARY_NAMES
+from tunemerge.installed.install import Install
+from tunemerge.logic.tree import scan
+from tunemerge.planning.record import is_no_result, is_of_a_plan
+from tunemerge.tuned.record import whole_record
 from tunemerge.tuned.placing import Placer
 from tunemerge.tuned.record import Line, is_record, joined, read_record
 from tunemerge.tuned.result_files import ResultFile, is_named_as_logic, may_hold_results, read_results
@@ -22,10 +33,17 @@ from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted, listed
 
 _NAMED = 3
+_FILES_SAMPLED = 50
+_LIBRARIES: dict[Numbering, Dialect] = {
+    Numbering.HIPBLASLT: "tensilelite",
+    Numbering.ROCBLAS: "tensile",
+    Numbering.ROCBLAS_OVERRIDE: "tensile",
+}
 
 
 class ApplyInputs(NamedTuple):
     records: dict[str, list[Line]]  # by where they are from
+    found: list[Line] | None  # by a plan's searches, if any has ended
     partials: list[Incoming]
     by_index: list[ResultFile]
     skipped: list[str]  # the faults of damaged results
@@ -90,13 +108,22 @@ def read_inputs(args: Namespace, placer: Placer, architectures: Sequence[str], n
     sources = find_partials(patterns, faults, is_left_out, may_hold_results)
     texts = [found for found in sources.files if not is_named_as_logic(found.location)]
     given = [found for found in texts if is_record(found.location)]
+    of_plans, damaged = {}, []
     for found in given:
-        with faults.collect():
-            records[found.location] = read_record(found.location, notes)
+        if not is_of_a_plan(found.location):
+            with faults.collect():
+                records[found.location] = read_record(found.location, notes)
+        elif (lines := whole_record(found.location)) is not None:
+            of_plans[found.location] = lines
+        else:
+            damaged.append(found.location)
+            skipped.append(f"{found.label}: is cut off or damaged. Run its shard's script again.")
+    records |= of_plans
     others = {found.label: found.location for found in texts if found not in given}
     by_index = read_results(others, patterns, faults, notes, skipped)
     whole = {file.location for file in by_index if not file.is_damaged}
-    notes += notes_on_unfinished(patterns, [os.path.basename(path) for path in others.values() if path not in whole])
+    damaged += (path for path in others.values() if path not in whole)
+    notes += notes_on_unfinished(patterns, list(map(os.path.basename, damaged)))
     labels = {file.label for file in by_index}
     busy = {found.source for found in texts if found.label in labels or found in given}
     logic = sources._replace(files=[found for found in sources.files if is_named_as_logic(found.location)])
@@ -121,4 +148,24 @@ def read_inputs(args: Namespace, placer: Placer, architectures: Sequence[str], n
             )
         why = "--architecture leaves out" if architectures else "the library does not serve"
         notes.append(f"Passed over {counted(len(partials) - len(chosen), 'partial')} for {foreign}, which {why}.")
-    return ApplyInputs(records, chosen, by_index, skipped)
+    searched = [line for source in of_plans for line in records.pop(source)]
+    return ApplyInputs(records, searched if of_plans else None, chosen, by_index, skipped)
+
+
+def libraries_of_results(args: Namespace, libraries: Mapping[Dialect, str]) -> Counter[Dialect]:
+    """How much of RESULTS is for each library. A tuned OUTPUT settles it. Faults are told when they are read again."""
+    if tuned := AppliedFolder.load(args.output):
+        return Counter(dialect for dialect, name in LIBRARY_NAMES.items() if name.lower() in Path(tuned.library).parts)
+    counts: Counter[Dialect] = Counter()
+    placers = {dialect: Placer(Install(folder)) for dialect, folder in libraries.items()}
+    for found in find_partials(args.results, Faults(), lambda folder: False, may_hold_results).files[:_FILES_SAMPLED]:
+        with suppress(InputError):
+            if is_named_as_logic(found.location):
+                counts.update(file.header.dialect for file in scan(found.location))
+            elif is_record(found.location):
+                lines = read_record(found.location, [])[:_FILES_SAMPLED]
+                counts.update(dialect for dialect, placer in placers.items() for line in lines if placer.find(line))
+            elif not is_no_result(found.location):
+                results = read_workload(found.location).results
+                counts.update(_LIBRARIES[each.numbering] for each in results if each.numbering in _LIBRARIES)
+    return counts

@@ -4,7 +4,7 @@ import os
 import sys
 from argparse import Namespace
 
-from tunemerge.cli.gpu import read_and_cover
+from tunemerge.cli.gpu import cover_calls, read_calls
 from tunemerge.cli.messages import tell
 from tunemerge.cli.tables import print_table
 from tunemerge.report import coverage as report
@@ -16,9 +16,10 @@ _MOST_LINES = 40
 
 
 def run(args: Namespace) -> None:
+    workload = read_calls(args, *args.workloads)
     if args.html and any(files.is_inside(args.html, given) for given in (args.library, *args.workloads)):
         raise InputError(f"{args.html}: would overwrite an input, or lie in the library. Give --html another file.")
-    installed, lines, notes = read_and_cover(args)
+    installed, lines, notes = cover_calls(args, workload)
     notes += report.remarks(lines)
     if args.html:
         subject = f"{listed(list(map(os.path.basename, args.workloads)), 3)} on {installed.defaults.architecture}"

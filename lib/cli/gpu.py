@@ -4,7 +4,8 @@ import os
 from argparse import Namespace
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from tunemerge.formats.calls import read_workload
+from tunemerge.cli.defaults import library_for_calls, take_this_machines_gpu
+from tunemerge.formats.calls import Workload, read_workload
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.hardware import is_selected_by_chip
@@ -39,7 +40,8 @@ def defaults_for(library: str) -> RocblasDefaults:
 
 
 def gpu_request(args: Namespace) -> Request:
-    """What the options of `add_call` say."""
+    """What the options of `add_call` say, and this machine where they are silent."""
+    take_this_machines_gpu(args)
     return Request(
         architecture=args.architecture or _only_architecture(args.library),
         types=args.types,
@@ -81,10 +83,18 @@ def _only_architecture(library: str) -> str:
     return architectures[0]
 
 
-def read_and_cover(args: Namespace, is_for_tuning: bool = False) -> tuple[LibraryOnGpu, list[Covered], list[str]]:
+def read_calls(args: Namespace, *paths: str, keep_order: bool = False) -> Workload:
+    """Reads a workload, and settles in `args` which library it is for."""
+    workload = read_workload(*paths, keep_order=keep_order, leading_number=args.leading_number)
+    args.library = library_for_calls(args.library, workload.calls)
+    return workload
+
+
+def cover_calls(
+    args: Namespace, workload: Workload, is_for_tuning: bool = False
+) -> tuple[LibraryOnGpu, list[Covered], list[str]]:
     """The library, what it makes of the workload, and notes on both. Tuning assumes PyTorch's workspace."""
     installed = LibraryOnGpu.open(args.library, gpu_request(args))
-    workload = read_workload(*args.workloads)
     installed.require_defaults_for(workload.calls)
     if is_for_tuning and args.workspace is None and installed.dialect == "tensilelite":
         limited = LibraryOnGpu(installed.selector, installed.defaults._replace(workspace=PYTORCH_WORKSPACE))

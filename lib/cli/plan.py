@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from tunemerge.cli.gpu import read_and_cover
+from tunemerge.cli.gpu import cover_calls, read_calls
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.cli.tables import print_table
@@ -15,7 +15,7 @@ from tunemerge.gemm.workload import LIBRARY_NAMES
 from tunemerge.installed.install import Install
 from tunemerge.planning.configs import TensileConfig, configs_for
 from tunemerge.planning.folder import Plan, plan_files
-from tunemerge.planning.record import FORMAT, LEFT_OUT, RECORD, TASKS, PlanRecord, results_in
+from tunemerge.planning.record import FORMAT, LEFT_OUT, RECORD, TASKS, Job, PlanRecord, results_in
 from tunemerge.planning.scripts import ARRAY_SCRIPT, SHARD_SCRIPT
 from tunemerge.planning.tasks import Omission, Task, choose_tasks, in_shards
 from tunemerge.release.applied import AppliedFolder, install_of
@@ -23,40 +23,55 @@ from tunemerge.report.coverage import remarks
 from tunemerge.runtime.coverage import Covered, total_of
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.targets.custom_kernels import CustomKernels
+from tunemerge.formats.calls import Workload
+from tunemerge.tuned.placing import Placer
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
 from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.unused import Unused
-from tunemerge.util.wording import counted, listed
+from tunemerge.util.wording import as_duration, counted, listed
 
 _NEIGHBOURS = 8
 _NAMED = 3
 
 
 def run(args: Namespace) -> None:
-    install = install_of(args.library)
-    if (tuned := AppliedFolder.load(args.library)) and (stale := tuned.staleness(args.library)):
-        raise InputError(*stale)
-    for given in filter(None, (args.library, install, args.logic)):
+    workload = read_calls(args, *args.workloads)
+    for given in filter(None, (args.library, install_of(args.library), args.logic)):
         if files.is_inside(args.output, given):
             raise InputError(f"{args.output}: lies in {given}, which this command reads. Choose another OUTPUT.")
-    output = Output(args.output)
-    installed, lines, notes = read_and_cover(args, is_for_tuning=True)
-    notes += remarks(lines)
-    tasks, left_out = choose_tasks(lines, args.share, args.workspace, includes_tuned=args.include_tuned)
-    shards = in_shards(tasks, args.shards)
-    if 0 < len(shards) < args.shards:
-        notes.append(f"with {counted(len(tasks), 'task')}, there are fewer shards than {args.shards}")
-    if not args.logic:
+    installed, lines, notes = cover_for_tuning(args, workload)
+    plan = plan_for(args, lines, args.shards, args.output)
+    if 0 < len(plan.shards) < args.shards:
+        notes.append(f"with {counted(len(plan.tasks), 'task')}, there are fewer shards than {args.shards}")
+    if args.logic:
+        plan = plan._replace(configs=_configs(args, installed, plan.shards, notes))
+    else:
         notes += Unused.NEEDS_OTHER.notes(
             {"--neighbours": args.neighbours, "--custom-kernels": args.custom_kernels}, "--logic"
         )
-    plan = Plan(shards, left_out, _configs(args, installed, shards, notes) if args.logic else [])
-    with output:
-        _write(plan, installed, install, output, args)
-    _print(plan, installed, args)
-    tell("note", [*notes, *_notes_on_results(tasks, output.path)])
+    write_plan(plan, installed, args, args.output)
+    print_plan(plan, args.output)
+    _print_next_steps(plan, installed, args)
+    tell("note", [*notes, *_notes_on_results(plan.tasks, Path(args.output))])
+
+
+def cover_for_tuning(args: Namespace, workload: Workload) -> tuple[LibraryOnGpu, list[Covered], list[str]]:
+    """Does as `cover_calls`, and refuses a library that `apply` would refuse after all the searches."""
+    install = install_of(args.library)
+    if (tuned := AppliedFolder.load(args.library)) and (stale := tuned.staleness(args.library)):
+        raise InputError(*stale)
+    Placer(Install(install)).require_tunable()
+    installed, lines, notes = cover_calls(args, workload, is_for_tuning=True)
+    return installed, lines, [*notes, *remarks(lines)]
+
+
+def plan_for(args: Namespace, lines: Sequence[Covered], shard_count: int, folder: str) -> Plan:
+    tasks, left_out = choose_tasks(
+        lines, args.share, args.workspace, includes_tuned=args.include_tuned, is_exhaustive=args.exhaustive
+    )
+    return Plan(in_shards(tasks, shard_count, results_in(folder)), left_out, [])
 
 
 def _configs(
@@ -91,16 +106,18 @@ def _named(tasks: Sequence[Task]) -> str:
     return f"{counted(len(tasks), 'task')} ({listed([task.name for task in tasks], _NAMED)})"
 
 
-def _write(plan: Plan, installed: LibraryOnGpu, install: str, output: Output, args: Namespace) -> None:
-    """Writes the plan. None of its files has the name of a result, so no result is ever replaced or removed.
+def write_plan(plan: Plan, installed: LibraryOnGpu, args: Namespace, folder: str) -> None:
+    """Writes the plan. None of its files has the name of a result, so no result is ever replaced or removed."""
+    with Output(folder) as output:
+        _write(plan, installed, output, args)
 
-    The searches run in the install, whose indices stay while a tuned folder of it changes.
-    """
+
+def _write(plan: Plan, installed: LibraryOnGpu, output: Output, args: Namespace) -> None:
     gpu, cache = installed.defaults, Cache.for_commands()
-    folder = os.path.dirname(os.path.join(install, Install(install).root_for(gpu.architecture)))
-    library = Install(os.path.abspath(folder), cache)
+    library = Install(install_of(args.library), cache)
     record = PlanRecord(
         format=FORMAT,
+        library=os.path.abspath(args.library),
         build=library.build(gpu.architecture),
         architecture=gpu.architecture,
         cu_count=gpu.cu_count,
@@ -110,6 +127,8 @@ def _write(plan: Plan, installed: LibraryOnGpu, install: str, output: Output, ar
         files={},
         searches=[[task.result_name for task in tasks] for tasks in plan.shards],
         configs=[[config.result_name for config in plan.configs_of(number)] for number in range(len(plan.shards))],
+        jobs={task.result_name: Job.of(task) for task in plan.tasks},
+        config_files={config.result_name: config.name for config in plan.configs},
     )
     earlier = PlanRecord.load(output.path)
     results = results_in(output.path)
@@ -119,7 +138,7 @@ def _write(plan: Plan, installed: LibraryOnGpu, install: str, output: Output, ar
             "Nothing was written. Choose another OUTPUT."
         )
     draft = output.draft()
-    for name, text in plan_files(plan, library, os.path.abspath(output.path), results):
+    for name, text in plan_files(plan, os.path.abspath(output.path), results):
         draft.write(name, os.fsencode(text))
         record.files[name] = files.file_digest(draft.location(name))
         if name.endswith(".sh"):
@@ -150,15 +169,27 @@ def _notes_on_results(tasks: Sequence[Task], folder: Path) -> Iterator[str]:
         yield f"{folder} keeps its {counted(len(results), 'result')}; the scripts pass over {counted(done, 'task')}"
 
 
-def _print(plan: Plan, installed: LibraryOnGpu, args: Namespace) -> None:
+def print_plan(plan: Plan, folder: str) -> None:
     groups: dict[str, list[Covered]] = {"planned": [line for task in plan.tasks for line in task.lines]}
     for omission in Omission:
         if own := [each.line for each in plan.left_out if each.omission == omission]:
             groups[omission] = own
-    totals = {label: total_of(own) for label, own in groups.items()}
-    rows = [(label, f"{each.distinct:,}", f"{each.calls:,}", f"{each.share:.1%}") for label, each in totals.items()]
-    print_table(("", "distinct", "calls", "work"), rows, right=("distinct", "calls", "work"))
+    whole = sum(line.seconds for own in groups.values() for line in own) or 1
+    rows = [
+        (label, f"{len(own):,}", f"{sum(each.calls for each in own):,}", f"{sum(each.seconds for each in own) / whole:.1%}")
+        for label, own in groups.items()
+    ]
+    print_table(("", "distinct", "calls", "time"), rows, right=("distinct", "calls", "time"))
+    done = results_in(folder)
+    costs = [sum(task.cost for task in tasks if task.result_name not in done) for tasks in plan.shards]
+    if any(costs):
+        each = f", or {as_duration(max(costs))} on each of {len(costs)} GPUs" * (len(costs) > 1)
+        ranges = sum(bool(task.low) for task in plan.tasks)
+        sizes = f"{counted(len(plan.tasks), 'size')} to search, and {counted(ranges, 'range')} between them"
+        print(f"\n{sizes}. Estimated GPU time: {as_duration(sum(costs))}{each}.", flush=True)
 
+
+def _print_next_steps(plan: Plan, installed: LibraryOnGpu, args: Namespace) -> None:
     def path(*names: str) -> str:
         return shlex.quote(os.path.join(args.output, *names))
 
@@ -177,7 +208,7 @@ def _print(plan: Plan, installed: LibraryOnGpu, args: Namespace) -> None:
     apply += ["--cu-count", str(gpu.cu_count)] if gpu.cu_count else []
     configs = f", with {counted(len(plan.configs), 'Tensile config')}" if args.logic else ""
     print(
-        f"\n{counted(len(plan.tasks), 'task')} in {counted(len(plan.shards), 'shard')}{configs}: "
+        f"{counted(len(plan.tasks), 'task')} in {counted(len(plan.shards), 'shard')}{configs}: "
         f"see {path(TASKS)}, and {path(LEFT_OUT)} for the rest.",
         f"Run each shard on a GPU, as in: {path('0', SHARD_SCRIPT)} DEVICE",
         f"Or all of them with Slurm: sbatch {path(ARRAY_SCRIPT)}",

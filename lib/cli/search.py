@@ -21,7 +21,7 @@ from tunemerge.release.applied import install_of
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.requests import Request
 from tunemerge.search.bench import BenchFailed, OutOfTime, Runner
-from tunemerge.search.shard import Searches, Shard, has_logic, is_whole_result
+from tunemerge.search.shard import Searches, Shard, has_logic
 from tunemerge.tuned import record
 from tunemerge.tuned.record import Line
 from tunemerge.util import files
@@ -109,7 +109,8 @@ def _run_searches(shard: Shard, own: Namespace, options: Sequence[str], variable
     library = os.environ.get("TUNEMERGE_LIBRARY") or plan.library
     if not os.path.isdir(library):
         raise InputError(f"{library} is no folder. Set TUNEMERGE_LIBRARY to where that library is here.")
-    install, names, failures = _planned_install(plan, library), shard.unfinished(shard.searches, is_whole_result), []
+    install, failures = _planned_install(plan, library), []
+    names = shard.unfinished(shard.searches, lambda path: record.whole_record(path) is not None)
     program = bench_program(LibraryOnGpu.open(library, Request(plan.architecture or "")).dialect)
     with tempfile.TemporaryDirectory(prefix="tunemerge-") as scratch:
         runner = Runner(program, options, variables, Path(scratch), own.timeout or _PATIENCE_SECONDS, deadline)

@@ -17,7 +17,7 @@ from tunemerge.cli.gpu import (
     stated_program,
 )
 from tunemerge.cli.messages import tell
-from tunemerge.formats.calls import read_workload
+from tunemerge.cli.gpu import read_calls
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.workload import Epilogue, WorkloadCall
@@ -44,7 +44,7 @@ _Asked = dict[WorkloadCall, Call | str]  # or why there is no answer
 
 
 def run(args: Namespace) -> None:
-    workload = read_workload(args.sizes, keep_order=True)
+    workload = read_calls(args, args.sizes, keep_order=True)
     tell("note", workload.notes)
     selector, request, asked = (_ask_as_logic if args.problem else _ask_as_options)(args, list(workload.calls))
     answerable = [(logged, call) for logged, call in asked.items() if isinstance(call, Call)]

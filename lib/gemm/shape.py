@@ -9,6 +9,7 @@ from tunemerge.gemm.size import Size
 T = TypeVar("T")
 SIDES = ("m", "n", "batch", "k")
 TOKENS = SIDES.index("n")  # of a linear layer's forward pass, in BLAS's terms
+LARGEST_SIDE = (1 << 31) - 1  # where a range without an end stops
 _VALUES_OF_ANOTHER_SIDE = 8  # a model's weights also differ in M or K alone, but in only a few values
 
 

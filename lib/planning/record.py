@@ -124,6 +124,11 @@ def plan_around(location: str) -> Path | None:
     return folder.parent.parent if folder.name == RESULTS else None
 
 
+def is_of_a_plan(location: str) -> bool:
+    folder = plan_around(location)
+    return bool(folder and (folder / RECORD).is_file())
+
+
 def is_no_result(location: str) -> bool:
     """Whether a file is one of a plan's own tables."""
     path = Path(os.path.abspath(location))

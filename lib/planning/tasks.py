@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
@@ -180,25 +180,26 @@ def _count_holding(share: float, amounts: Sequence[float]) -> int:
     return count
 
 
-def in_shards(tasks: Sequence[Task], count: int) -> list[list[Task]]:
+def in_shards(tasks: Sequence[Task], count: int, done: Container[str] = ()) -> list[list[Task]]:
     """Cuts the tasks into shards of about equal cost. Neighbours stay together, as each one's search helps the next.
 
     Within a shard the most time for the cost comes first, so that one that is stopped early has done what matters most.
+    `done` are the names of the results that exist.
     """
 
     def place(task: Task) -> tuple[object, ...]:
         size, side = task.line.call.size, task.free_side
         return task.line.problem, size if side is None else with_side(size, side, 0), size
 
-    costs = {task.name: task.cost for task in tasks}
+    costs = {task.name: task.cost * (task.result_name not in done) for task in tasks}
     shards: list[list[Task]] = [[]]
     left, load = sum(costs.values()), 0.0  # the cost from the last shard on, and that shard's own
-    for done, task in enumerate(sorted(tasks, key=place)):
+    for at, task in enumerate(sorted(tasks, key=place)):
         to_come = count - len(shards)
-        is_full = load + costs[task.name] / 2 > left / (to_come + 1) or len(tasks) - done <= to_come
+        is_full = load + costs[task.name] / 2 > left / (to_come + 1) or len(tasks) - at <= to_come
         if shards[-1] and to_come and is_full:
             shards.append([])
             left, load = left - load, 0
         shards[-1].append(task)
         load += costs[task.name]
-    return [sorted(own, key=lambda task: -task.seconds / costs[task.name]) for own in shards if own]
+    return [sorted(own, key=lambda task: -task.seconds / task.cost) for own in shards if own]

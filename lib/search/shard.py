@@ -75,14 +75,6 @@ def has_logic(run: Path) -> bool:
     return any(path.is_file() and path.stat().st_size for path in run.glob("3_LibraryLogic/**/*"))
 
 
-def is_whole_result(path: Path) -> bool:
-    try:
-        record.read_record(path, [])
-    except InputError:
-        return False
-    return path.read_bytes().endswith(b"\n")
-
-
 class Searches:
     """The searches of a shard. `library` is the one that is searched, and `install` what it was made from."""
 

@@ -21,15 +21,9 @@ from tunemerge.tuned.record import Line, LineKind, over_range, sides_of
 from tunemerge.util.packing import unpack
 
 Span = tuple[int, int]  # the first and the last value of a free side
+Spread = tuple[int, Span | None]  # a side, and the limits of its values
 _WORKSPACE_SAMPLES = 4096
 _REACH = 2  # of a result that is spread without limits, as a factor
-
-
-class Spread(NamedTuple):
-    """What `--spread` asks for."""
-
-    side: int
-    limits: Span | None = None
 
 
 def add_ranges(placer: Placer, fitting: Fitting, live: Mapping[Line, Located]) -> dict[Line, list[Answer]]:

@@ -16,11 +16,14 @@ from tunemerge.formats.tables import rows_of
 from tunemerge.gemm.datatypes import Types, parse_types, without_fnuz
 from tunemerge.gemm.hardware import is_architecture, plain_architecture
 from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS, Kind
+from tunemerge.gemm.shape import LARGEST_SIDE
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import Epilogue, Operands, WorkloadCall
 from tunemerge.installed.kernel_names import Graft, KernelName
 from tunemerge.runtime.requests import OPERATIONS
-from tunemerge.util.errors import Faults
+from contextlib import suppress
+from tunemerge.util import files
+from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import as_cell, listed
 
 T = TypeVar("T")
@@ -37,7 +40,6 @@ _PLAIN_CALL = WorkloadCall((), epilogue=Epilogue(), is_strided=True)
 _SWITCHES = ("compute_inputs", "is_strided", "is_grouped", "swizzled", "flags")  # of a call, besides its epilogue
 _SNIFFED_BYTES = 16 << 10
 _OPEN_END = -1  # of a range
-LARGEST_SIDE = (1 << 31) - 1  # where a `range` without an end stops
 
 
 class LineKind(StrEnum):
@@ -223,6 +225,14 @@ def read_record(path: str | Path, notes: list[str]) -> list[Line]:
     if unknown:
         notes.append(f"{path}: the record has no column {listed(sorted(unknown), None)}, so those cells are not kept.")
     return in_order(dict.fromkeys(lines))
+
+
+def whole_record(path: str | Path) -> list[Line] | None:
+    """The lines of a record that no person edits, or None if it is damaged."""
+    with suppress(InputError):
+        if files.read_bytes(path).endswith(b"\n"):
+            return read_record(path, [])
+    return None
 
 
 def _line(cells: Mapping[str, str]) -> Line:

@@ -12,7 +12,7 @@ from tunemerge.formats.index_results import Flaw, IndexResult
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.installed.install import Install
 from tunemerge.logic.tree import is_json_logic
-from tunemerge.planning.record import OWN_TABLES, PlanRecord, plan_around
+from tunemerge.planning.record import PlanRecord, is_no_result, plan_around
 from tunemerge.targets.registry import target_of_record
 from tunemerge.targets.versions import LibraryVersion, VersionRange
 from tunemerge.tuned.record import Line
@@ -52,7 +52,7 @@ def read_results(
     found, others = [], []
     required, load_plan = set(map(os.path.normpath, named_outright)), cache(PlanRecord.load)
     for label, location in locations.items():
-        if location not in required and Path(location).name in OWN_TABLES and load_plan(Path(location).parent):
+        if location not in required and is_no_result(location):
             continue
         plan = (folder := plan_around(location)) and load_plan(folder)
         try:

@@ -61,6 +61,7 @@ class RecordUpdate:
         self._earlier = self.lines = in_order(lines)
         self._winners: dict[Line, Winner] = {}
         self._decided: list[Decided] = []
+        self._defaults: Sequence[Line] = ()
         self._of_partials: set[Line] = set()  # which the merge's own ledger tells of
         self._unfit: dict[Line, Obstacle] = {}
 
@@ -127,7 +128,7 @@ class RecordUpdate:
         return replace(line, source="logic" if line.table in TABLELESS_KINDS else "the library")
 
     def add_searches(self, searches: Sequence[SearchResult], defaults: Sequence[Line], min_gain: float) -> None:
-        present = self._present
+        present, self._defaults = self._present, defaults
         winners, losers = contest(searches, defaults)
         winners, behind = against_the_present(winners, self._placer, present, min_gain)
         beaten = list(beaten_by_the_default(present, defaults))
@@ -156,17 +157,17 @@ class RecordUpdate:
         leading = []
         for line in lines:
             old, new = line.efficiency_before, line.efficiency
-            if min_gain and old and new and old != new and (reason := shortfall(Speeds(old, new), min_gain)):
+            if min_gain and old and new and old != new and (reason := shortfall(Speeds(old, new), min_gain, is_one_run=False)):
                 self._decided.append(Decided(line, None, entry_for(line, None, Outcome.REJECTED, reason)))
             else:
                 leading.append(line)
         self._add_unless_known(sorted(leading, key=lambda line: (line.efficiency or 0) / (line.efficiency_before or 1)))
 
-    def spread(self, lines: Sequence[Line], defaults: Sequence[Line], spreads: Sequence[Spread]) -> int:
+    def spread(self, lines: Sequence[Line], spreads: Sequence[Spread]) -> int:
         """Adds ranges round this run's winners, and round the searches among `lines`. Returns how many."""
         searches = [line for line in (*lines, *self._winners) if line.entry == LineKind.SEARCH]
         beaten = [replace(each.line, kernel=KernelName("")) for each in self._decided if each.line.entry == LineKind.SEARCH]
-        ranges = list(spread_over_ranges(searches, [*defaults, *beaten], spreads))
+        ranges = list(spread_over_ranges(searches, [*self._defaults, *beaten], spreads))
         self._add_unless_known(ranges)
         return len(ranges)
 

@@ -7,6 +7,9 @@ from tunemerge.cli.arguments.options import (
     add_merge_options,
     add_program,
     count,
+    devices,
+    duration,
+    spread,
     fraction,
     size,
     words,
@@ -14,6 +17,7 @@ from tunemerge.cli.arguments.options import (
 from tunemerge.targets.names import TARGET_CHOICES
 
 _LOGIC_HELP = "a logic file, or a folder that is searched in depth"
+_LIBRARY_HELP = "a Python environment with PyTorch, a ROCm root, a library's folder, or a tuned folder"
 _OUTPUT_HELP = "a folder, which may be the input; for a single file, also a .yaml path"
 _OVERWRITE_HELP = "also replace files in OUTPUT that tunemerge did not write"
 
@@ -134,7 +138,7 @@ def _apply(command: argparse.ArgumentParser) -> None:
     ROCBLAS_TENSILE_LIBPATH or HIPBLASLT_TENSILE_LIBPATH, made from the install and its record, tuning.csv. Each run
     adds to the record. Without RESULTS, OUTPUT is made anew from it, as is due after a ROCm update."""
     add = command.add_argument
-    add("library", metavar="LIBRARY", help="such as /opt/rocm/lib/hipblaslt/library, or a tuned folder of it")
+    add("library", metavar="LIBRARY", help=_LIBRARY_HELP)
     add(
         "results",
         metavar="RESULTS",
@@ -143,14 +147,15 @@ def _apply(command: argparse.ArgumentParser) -> None:
     )
     # With no RESULTS, OUTPUT arrives in their place. With nargs="*", no option could stand between the paths.
     add("output", metavar="OUTPUT", help="a new folder, or a tuned one").required = False
-    add("--fresh", action="store_true", help="start again, without the records of OUTPUT and LIBRARY")
-    add("--copy", action="store_true", help="copy the install's files, for the named architectures, and link to none")
+    command.set_defaults(may_start_empty=False)  # as it does for `tune`
+    _add_tuned_folder(command)
     add(
-        "--ban",
+        "--spread",
+        type=spread,
         action="append",
         default=[],
-        metavar="KERNEL",
-        help="take a kernel out: its index or its name, as `select` prints them, or a pattern for the name",
+        metavar="SIDE[=LOW..HIGH]",
+        help="let each winner also serve the untimed sizes round it: n from half to twice its own, n=1.. for every N",
     )
     add("--from", dest="old_library", metavar="OLD_LIBRARY", help="the library that gave the indices, if not LIBRARY")
     add(
@@ -161,28 +166,85 @@ def _apply(command: argparse.ArgumentParser) -> None:
         help="apply only the results for these, such as gfx942",
     )
     add("--custom-kernels", metavar="DIR", help="the folder of .s files, for results that use those kernels")
-    add("--overwrite", action="store_true", help="also write into a folder that holds other files")
     add_program(command)
     add_merge_options(command)
 
 
-def _plan(command: argparse.ArgumentParser) -> None:
-    """Write tuning tasks for the untuned calls that hold most of a workload's work. Each shard has a script for one
-    GPU, and `apply` reads their results from OUTPUT."""
+def _add_tuned_folder(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("library", metavar="LIBRARY", help="the installed library's folder")
+    add("--fresh", action="store_true", help="start again, without the records of OUTPUT and LIBRARY")
+    add("--copy", action="store_true", help="copy the install's files, for the named architectures, and link to none")
+    add(
+        "--ban",
+        action="append",
+        default=[],
+        metavar="KERNEL",
+        help="take a kernel out: its index or its name, as `select` prints them, or a pattern for the name",
+    )
+    add("--overwrite", action="store_true", help="also write into a folder that holds other files")
+
+
+def _add_tasks(command: argparse.ArgumentParser, output_help: str) -> None:
+    add = command.add_argument
+    add("library", metavar="LIBRARY", help=_LIBRARY_HELP)
     add("workloads", nargs="+", metavar="WORKLOAD", help="as for coverage")
-    add("output", metavar="OUTPUT", help="a folder; results that lie in it are kept")
-    add("--shards", type=count, required=True, metavar="N", help="how many parts of equal cost: one for each GPU")
+    add("output", metavar="OUTPUT", help=output_help)
     add(
         "--share",
         type=fraction,
-        default=0.95,
+        default=0.99,
         metavar="FRACTION",
-        help="of the untuned work that the tasks must hold; 1 takes every call (default: %(default)s)",
+        help="of the untuned calls' time that the tasks must hold; 1 takes every call (default: %(default)s)",
     )
-    add("--include-tuned", action="store_true", help="also plan the calls that have a row of their own")
+    add("--include-tuned", action="store_true", help="also search the calls that are tuned already")
+    add("--exhaustive", action="store_true", help="time every installed kernel on each anchor, and not a few dozen")
     add_call(command)
+
+
+def _add_limits(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--budget", type=duration, metavar="TIME", help="stop searching after this long, such as 30m")
+    add("--timeout", type=duration, metavar="TIME", help="after which a bench has hung, besides its timing (default: 60s)")
+
+
+def _tune(command: argparse.ArgumentParser) -> None:
+    """Tune an installed ROCm for a workload, on this machine's GPUs. It plans, searches and applies, with the most
+    valuable work first, and ends with the gain. Run it again to go on after a kill, or to add another workload."""
+    _add_tasks(command, "the tuned folder: a new one, or one to add to")
+    add = command.add_argument
+    add("--devices", type=devices, metavar="LIST", help="such as 0,1 (default: every visible GPU of the one kind)")
+    _add_limits(command)
+    add("--dry-run", action="store_true", help="only say what would be searched, and how long that may take")
+    add("--min-gain", type=fraction, default=0.0, metavar="FRACTION", help="that a winner needs, if more than 0.02")
+    _add_tuned_folder(command)
+
+
+def _search(command: argparse.ArgumentParser) -> None:
+    """Run one shard of a plan on one GPU, as its run.sh does. Run it again to go on after a failure or a kill."""
+    command.usage = "%(prog)s SHARD [--tensile] [DEVICE] [--budget TIME] [--timeout TIME] [OPTION...]"
+    command.add_argument("shard", metavar="SHARD", help="such as plan/0")
+    command.add_argument(
+        "words",
+        nargs=argparse.REMAINDER,
+        metavar="...",
+        help="--tensile runs the Tensile configs instead. DEVICE counts the visible GPUs from 0. "
+        "--budget and --timeout are as for tune, and any other OPTION goes to the bench program or to Tensile",
+    )
+
+
+def search_options() -> argparse.ArgumentParser:
+    """The options of `search` that it does not pass on."""
+    options = argparse.ArgumentParser("tunemerge search", add_help=False, allow_abbrev=False)
+    _add_limits(options)
+    return options
+
+
+def _plan(command: argparse.ArgumentParser) -> None:
+    """Write the searches of `tune` as shards, for other machines or for Slurm. Each shard has a script for one GPU,
+    and `apply` reads their results from OUTPUT."""
+    _add_tasks(command, "a folder; results that lie in it are kept")
+    add = command.add_argument
+    add("--shards", type=count, default=1, metavar="N", help="how many parts of equal cost: one for each GPU (default: 1)")
     add("--overwrite", action="store_true", help=_OVERWRITE_HELP)
     add = command.add_argument_group("Tensile configs").add_argument
     add("--logic", metavar="DIR", help="also write configs, with kernels from the logic that LIBRARY was built from")
@@ -235,7 +297,7 @@ def _select(command: argparse.ArgumentParser) -> None:
     """Print the solution that the runtime would pick for each size. The columns are m,n,batch,k,index,name; the last
     two are empty where it finds none."""
     add = command.add_argument
-    add("library", metavar="LIBRARY", help="a folder of .dat files")
+    add("library", metavar="LIBRARY", help=_LIBRARY_HELP)
     add(
         "--sizes",
         required=True,
@@ -251,7 +313,7 @@ def _coverage(command: argparse.ArgumentParser) -> None:
     """Show which of a workload's calls are tuned. For each distinct call it gives the count, the share of the work,
     the kernel, whether that comes from the call's own row, and how well the call fills its tiles."""
     add = command.add_argument
-    add("library", metavar="LIBRARY", help="a folder of .dat files")
+    add("library", metavar="LIBRARY", help=_LIBRARY_HELP)
     add("workloads", nargs="+", metavar="WORKLOAD", help="a log, a profile, a TunableOp or AITER file, or a table")
     add_call(command)
     add("--csv", action="store_true", help="print every call as CSV, and the totals as notes")
@@ -322,6 +384,8 @@ COMMANDS = {
     "compile": _compile,
     "apply": _apply,
     "plan": _plan,
+    "search": _search,
+    "tune": _tune,
     "extract": _extract,
     "retune": _retune,
     "select": _select,

@@ -6,6 +6,7 @@ import re
 
 from tunemerge.gemm.datatypes import Types, parse_types
 from tunemerge.gemm.hardware import REAL_CHIP_IDS, architectures_in, plain_architecture, plain_chip_id
+from tunemerge.gemm.shape import LARGEST_SIDE, SIDES
 from tunemerge.targets.rocblas_defaults import RocblasDefaults, defaults_in_rocm
 
 
@@ -42,6 +43,32 @@ def byte_count(text: str) -> int:
     if not found:
         raise argparse.ArgumentTypeError(f"{text!r} is no number of bytes; write one such as 0, 65536, 32M or 1GiB")
     return int(found[1]) << {"": 0, "K": 10, "M": 20, "G": 30}[(found[2] or "").upper()]
+
+
+def duration(text: str) -> float:
+    """In seconds."""
+    units = {"h": 3600, "m": 60, "s": 1}
+    if re.fullmatch(r"(\s*\d*\.?\d+ ?(h|hours?|m|min|minutes?|s|sec|seconds?))+\s*", text.lower()):
+        parts = re.findall(r"([\d.]+) ?([hms])", text.lower())
+        if seconds := sum(float(number) * units[unit] for number, unit in parts):
+            return seconds
+    raise argparse.ArgumentTypeError(f"{text!r} is no time; write one with its unit, such as 90s, 30m or 1h30m")
+
+
+def devices(text: str) -> list[int]:
+    if not words(text) or not all(word.isdecimal() for word in words(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is no list of devices; write their numbers, such as 0,1")
+    return list(dict.fromkeys(map(int, words(text))))
+
+
+def spread(text: str) -> tuple[int, tuple[int, int] | None]:
+    """A side, and the limits of its values."""
+    found = re.fullmatch(r"(m|n|batch|k)(?:=(\d{0,10})(\.\.)(\d{0,10}))?", text.lower().replace(" ", ""))
+    if found:
+        lowest, highest = int(found[2] or 1), int(found[4] or LARGEST_SIDE)
+        if lowest < highest <= LARGEST_SIDE:
+            return SIDES.index(found[1]), (lowest, highest) if found[3] else None
+    raise argparse.ArgumentTypeError(f"{text!r} is not understood; write a side such as n, or n=1..8192, or n=1..")
 
 
 def count_or_any(text: str) -> int | str:
@@ -149,10 +176,11 @@ def add_merge_options(command: argparse.ArgumentParser) -> None:
 def add_call(command: argparse.ArgumentParser) -> None:
     """Adds all that describes a call, for a command that asks a library about a workload. `gpu_request` reads it."""
     add = command.add_argument_group("the GPU").add_argument
-    add("--architecture", type=_architecture, metavar="GFX", help="such as gfx942 (default: the library's only one)")
-    add("--cu-count", type=count, metavar="N", help="default: one without tables of its own")
+    add("--architecture", type=_architecture, metavar="GFX", help="such as gfx942 (default: this machine's, else the library's only one)")
+    add("--cu-count", type=count, metavar="N", help="default: this machine's, else one without tables of its own")
     add("--apu", action="store_true", default=None, help="the GPU is an APU")
     add("--chip-id", type=_chip_id, metavar="ID", help="on gfx950, such as 75a3 (default: 75a0)")
+    command.add_argument("--leading-number", choices=("count", "rank"), help="what a number before a log's line is")
     add_program(command)
     add = command.add_argument_group("calls that do not state their own").add_argument
     add("--types", type=_types, help="input, output and compute types: letters such as HHS, or names such as bf16")
