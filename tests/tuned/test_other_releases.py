@@ -181,3 +181,13 @@ def test_a_result_wins_over_prediction_and_over_the_search_of_all(cli, tmp_path,
     site.apply_files(written.tuning_file([(SIZE, 2, 5.0)], "gfx942"))
     assert site.rows("library", "served") == [("live", "yes")]
     assert site.records(GRID, SIZE)[0]["index"] == 2
+
+
+def test_a_fitted_record_keeps_the_conditions_of_its_release(site):
+    later.edit(site.library, later.CHANGES["an unknown feature"])
+    old, new = site.folder / "source", site.folder / "new"
+    put(logic(GRID, *ROWS, (512, DEEP | SPLIT, 9.0)), new / "0.yaml")
+    site.cli("compile", new, site.output, "--fit", site.library, "--fit-logic", old)
+    (record,) = site.records(GRID, 512)
+    assert record["sizeMapping"]["globalSplitU"] == 2
+    assert {"type": "UseNewThing", "value": False} in record["problemPredicate"]["value"]
