@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tunemerge.cli.apply_inputs import ApplyInputs, joined_records, libraries_of_results, read_inputs, record_of
 from tunemerge.cli.defaults import library_meant
-from tunemerge.cli.gpu import defaults_for, notes_on_program, stated_program
+from tunemerge.cli.gpu import defaults_for, notes_on_program, notes_on_variables, stated_program
 from tunemerge.cli.messages import tell
 from tunemerge.cli.partials import merge_settings, options_for_partials
 from tunemerge.cli.staging import Output
@@ -132,6 +132,10 @@ class _ApplyCommand:
         if merged:
             tables = with_true_service(tables, finished.built.library, self._parts, self.program)
         notes += self._unused_options(inputs, update)
+        notes += notes_on_program(stated_program(args), [self.placer.dialect])
+        tuned = {(line.architecture, line.types, line.transposes) for line in update.lines}
+        offers = filter(None, (place.offer for place in self.placer.indices.places))
+        notes += notes_on_variables(own for own in offers if (own.architecture, own.types, own.transposes) in tuned)
         files.write_atomically(draft / RECORD, record.dumps(update.lines))
         verdict, headline = self._write_reports(tables, finished, inputs, draft / REPORTS)
         manifest = AppliedFolder(
@@ -255,7 +259,7 @@ class _ApplyCommand:
             files.write_atomically(folder / _TUNE_AGAIN, _as_workload(again).encode())
             notes.insert(0, f"To tune again: {counted(len(again), 'size')}, listed in {REPORTS}/{_TUNE_AGAIN}.")
         if ranges := [line for line in finished.built.live if line.entry == record.LineKind.RANGE]:
-            notes.append(f"The folder has {counted(len(ranges), 'range')}. Each counts as one size that was not compared.")
+            notes.append(f"The folder has {counted(len(ranges), 'range')}. Each counts as one size, not compared.")
         unserved = Counter(
             line.architecture for line, why in finished.built.obstacles.items() if why == Obstacle.OTHER_GPU
         )

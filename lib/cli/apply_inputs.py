@@ -2,32 +2,29 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Sequence
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from tunemerge.cli.partials import read_partials, source_settings
-from tunemerge.formats.tables import read_table
-from tunemerge.gemm.hardware import FALLBACK
-from tunemerge.library import file_names
-from tunemerge.merging.source import Incoming
-from tunemerge.night.sources import find_partials
-from tunemerge.planning.record import notes_on_unfinished
-from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, lineage
-from tunemerge.tuned.edited_rows import lines_of_format_1
 from tunemerge.formats.calls import read_workload
 from tunemerge.formats.index_results import Numbering
+from tunemerge.formats.tables import read_table
 from tunemerge.gemm.datatypes import Dialect
+from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.gemm.workload import LIBRARY_NAMES
 from tunemerge.installed.install import Install
+from tunemerge.library import file_names
 from tunemerge.logic.tree import scan
-from tunemerge.planning.record import is_no_result, is_of_a_plan
-from tunemerge.tuned.record import whole_record
+from tunemerge.merging.source import Incoming
+from tunemerge.night.sources import find_partials
+from tunemerge.planning.record import is_no_result, is_of_a_plan, notes_on_unfinished
+from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, lineage
+from tunemerge.tuned.edited_rows import lines_of_format_1
 from tunemerge.tuned.placing import Placer
-from tunemerge.tuned.record import Line, is_record, joined, read_record
+from tunemerge.tuned.record import Line, is_record, joined, read_record, whole_record
 from tunemerge.tuned.result_files import ResultFile, is_named_as_logic, may_hold_results, read_results
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted, listed
@@ -161,7 +158,7 @@ def libraries_of_results(args: Namespace, libraries: Mapping[Dialect, str]) -> C
     for found in find_partials(args.results, Faults(), lambda folder: False, may_hold_results).files[:_FILES_SAMPLED]:
         with suppress(InputError):
             if is_named_as_logic(found.location):
-                counts.update(file.header.dialect for file in scan(found.location))
+                counts.update(file.header.dialect for file in scan(found.location, Faults()))
             elif is_record(found.location):
                 lines = read_record(found.location, [])[:_FILES_SAMPLED]
                 counts.update(dialect for dialect, placer in placers.items() for line in lines if placer.find(line))

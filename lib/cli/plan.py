@@ -11,6 +11,7 @@ from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.cli.tables import print_table
 from tunemerge.compiler.outputs import choose_files
+from tunemerge.formats.calls import Workload
 from tunemerge.gemm.workload import LIBRARY_NAMES
 from tunemerge.installed.install import Install
 from tunemerge.planning.configs import TensileConfig, configs_for
@@ -20,10 +21,9 @@ from tunemerge.planning.scripts import ARRAY_SCRIPT, SHARD_SCRIPT
 from tunemerge.planning.tasks import Omission, Task, choose_tasks, in_shards
 from tunemerge.release.applied import AppliedFolder, install_of
 from tunemerge.report.coverage import remarks
-from tunemerge.runtime.coverage import Covered, total_of
+from tunemerge.runtime.coverage import Covered
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.formats.calls import Workload
 from tunemerge.tuned.placing import Placer
 from tunemerge.util import files
 from tunemerge.util.cache import Cache
@@ -176,7 +176,12 @@ def print_plan(plan: Plan, folder: str) -> None:
             groups[omission] = own
     whole = sum(line.seconds for own in groups.values() for line in own) or 1
     rows = [
-        (label, f"{len(own):,}", f"{sum(each.calls for each in own):,}", f"{sum(each.seconds for each in own) / whole:.1%}")
+        (
+            label,
+            f"{len(own):,}",
+            f"{sum(each.calls for each in own):,}",
+            f"{sum(each.seconds for each in own) / whole:.1%}",
+        )
         for label, own in groups.items()
     ]
     print_table(("", "distinct", "calls", "time"), rows, right=("distinct", "calls", "time"))

@@ -139,7 +139,9 @@ def _planned_install(plan: PlanRecord, library: str) -> Install:
     """A timing holds only for the build that gave it. Files are read again only if they look changed."""
     install = Install(install_of(library), Cache.for_commands())
     if not plan.is_for(install):
-        raise RunError(f"{library} is not the build that this plan is for. Set TUNEMERGE_LIBRARY to that, or plan again.")
+        raise RunError(
+            f"{library} is not the build that this plan is for. Set TUNEMERGE_LIBRARY to that, or plan again."
+        )
     return install
 
 

@@ -13,14 +13,15 @@ from tunemerge.cli.gpu import (
     notes_on_gemv,
     notes_on_gpu,
     notes_on_program,
+    read_calls,
     stated_epilogue,
     stated_program,
 )
 from tunemerge.cli.messages import tell
-from tunemerge.cli.gpu import read_calls
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.workload import Epilogue, WorkloadCall
+from tunemerge.library.nodes import ANY_SIZE
 from tunemerge.library.reader import well_formed
 from tunemerge.logic.text.read import load
 from tunemerge.runtime.calls import call_for
@@ -164,6 +165,8 @@ def _explain(choice: Choice) -> str:
     if choice.unknown:
         word = choice.unknown.name.lower() if isinstance(choice.unknown, Untabled) else "not known"
         steps.append(f"{word}: {choice.unknown}")
+    elif choice.library and choice.row == ANY_SIZE:
+        steps.append(f"a tuned range in {os.path.basename(choice.library.path)}")
     elif choice.library:
         how = _HOW_FOUND.get(choice.table, "only")
         part = os.path.basename(choice.library.path)

@@ -100,7 +100,8 @@ def _search(args: Namespace, plan_folder: str, devices: Sequence[int]) -> bool:
         for number, device in enumerate(devices)
     ]
     try:
-        return any([shard.wait() for shard in shards])
+        statuses = [shard.wait() for shard in shards]
+        return any(statuses)
     finally:
         for shard in shards:
             shard.terminate()

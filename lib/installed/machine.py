@@ -44,7 +44,9 @@ def machine_gpus() -> list[MachineGpu]:
     except (OSError, subprocess.TimeoutExpired):
         return []
     agents = [dict(_FIELD.findall(text)) for text in re.split(r"(?m)^Agent \d+", done.stdout)]
-    gpus = [each for each in agents if each.get("Name", "").startswith("gfx") and each.get("Compute Unit", "").isdigit()]
+    gpus = [
+        each for each in agents if each.get("Name", "").startswith("gfx") and each.get("Compute Unit", "").isdigit()
+    ]
     if (visible := visible_devices()) is not None:
         by_name = {name: each for at, each in enumerate(gpus) for name in (str(at), each.get("Uuid"))}
         gpus = [by_name[name] for name in visible if name in by_name]

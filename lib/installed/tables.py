@@ -236,7 +236,9 @@ def put_ranges(kinds: RowsNode, rows: Sequence[NamedRow]) -> None:
     for row in rows:
         by_solution[row.solution.solution_index].append(row)
     below: list[BranchRow] = [{"predicate": _sizes(own), "library": _table(own)} for own in by_solution.values()]
-    kinds["rows"].insert(0, {"predicate": predicate("TruePred"), "library": RowsNode(type=NodeType.PROBLEM, rows=below)})
+    kinds["rows"].insert(
+        0, {"predicate": predicate("TruePred"), "library": RowsNode(type=NodeType.PROBLEM, rows=below)}
+    )
 
 
 def _table(rows: Sequence[NamedRow]) -> TableNode:

@@ -1,4 +1,4 @@
-"""How much timing a search does. The search keeps to these figures, and a plan's estimate of its time comes from them."""
+"""How much timing a search does. A plan's estimate of its time comes from the same figures."""
 
 from math import ceil
 from typing import NamedTuple

@@ -29,7 +29,7 @@ class Plan(NamedTuple):
 
 
 def plan_files(plan: Plan, folder: str, results: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each file's name and text. `folder` is the full path that the scripts will use, and `results` are those that exist."""
+    """Each file's name and text. `folder` is the plan's full path, and `results` are those that exist."""
     yield TASKS, _table(("shard", *_CALL_COLUMNS, "range", "cost", "result", "config"), _task_rows(plan, results))
     rows = ([*_call_cells([each.line]), each.omission, as_cell(each.detail)] for each in plan.left_out)
     yield LEFT_OUT, _table((*_CALL_COLUMNS, "why", "detail"), rows)

@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
-from tunemerge.gemm.hardware import REAL_CHIP_IDS, is_selected_by_chip
 from tunemerge.gemm.datatypes import Types
+from tunemerge.gemm.hardware import REAL_CHIP_IDS, is_selected_by_chip
 from tunemerge.gemm.workload import Epilogue, Operands, WorkloadCall
-from tunemerge.planning.tasks import Task
 from tunemerge.installed.install import Install
 from tunemerge.library import reader
+from tunemerge.planning.tasks import Task
 from tunemerge.runtime.requests import Request
 from tunemerge.runtime.select import architectures_at
 from tunemerge.util import files

@@ -1,7 +1,6 @@
 """Which sizes of a workload to time, and how to share them among GPUs."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from enum import StrEnum
 from itertools import pairwise

@@ -15,12 +15,12 @@ from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.library.nodes import ANY_SIZE, empty_tree
 from tunemerge.library.reader import Library, well_formed
+from tunemerge.library.record import SizeMapping
 from tunemerge.runtime.coverage_records import Match as Match
 from tunemerge.runtime.logged_calls import LibraryOnGpu, OtherLibrary, choices_for
 from tunemerge.runtime.requests import Ambiguous, NotOffered, ServedProblem
 from tunemerge.runtime.select import Choice, Untabled
 from tunemerge.runtime.time_model import estimated_seconds
-from tunemerge.library.record import SizeMapping
 
 _UNTABLED: dict[str, Match] = {
     Untabled.PREDICTED: Match.PREDICTED,

@@ -1,20 +1,16 @@
 """The installed solutions that one kind of call can have."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from tunemerge.gemm.call import Call
-from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.installed.indices import Indices, Located, Place
 from tunemerge.library.reader import well_formed
 from tunemerge.runtime.conditions import Conditions
 from tunemerge.runtime.coverage import Match, match_of
 from tunemerge.runtime.logged_calls import LibraryOnGpu, choices_for, class_of, with_strides
-from tunemerge.runtime.predicates import UnknownPredicateError
 from tunemerge.runtime.requests import Request
 from tunemerge.runtime.select import Choice, leads_there
 from tunemerge.runtime.time_model import split_of

@@ -11,13 +11,11 @@ from tunemerge.formats.bench_output import fails_verification
 from tunemerge.formats.cells import figure, plain_name
 from tunemerge.gemm.hardware import architectures_in, without_revision
 from tunemerge.installed.indices import Located
-from tunemerge.installed.install import Install
 from tunemerge.library import file_names, nodes
 from tunemerge.library.nodes import Node, NodeType
 from tunemerge.planning.bench_options import hipblaslt_bench_options
 from tunemerge.planning.effort import ROTATING_MIB
-from tunemerge.search.bench import BenchProgram, Ending, Reading, Runner, Start
-from tunemerge.search.candidates import Candidates
+from tunemerge.search.bench import BenchProgram, Ending, Reading, Start
 from tunemerge.search.timings import Step
 from tunemerge.util.errors import RunError
 from tunemerge.util.packing import pack
@@ -51,7 +49,10 @@ class HipblasltBench(BenchProgram):
         if devices and planned not in devices:
             raise RunError(f"The plan is for {planned}, and the GPU is a {devices[0]}. Plan again, or use such a GPU.")
         rows = [
-            (int(row["index"]), dict(zip(map(plain_name, row["names"].split(",")), row["cells"].split(","), strict=False)))
+            (
+                int(row["index"]),
+                dict(zip(map(plain_name, row["names"].split(",")), row["cells"].split(","), strict=False)),
+            )
             for row in _ROW.finditer(ending.output.partition("Winner:")[0])
         ]
         return rows, ending
@@ -66,7 +67,9 @@ class HipblasltBench(BenchProgram):
                     (folder / name).symlink_to(os.path.join(self.folder, name))
         for name, content in self._small_files(solutions):
             data = pack(content)
-            Path(folder, os.path.basename(name)).write_bytes(zlib.compress(data) if file_names.is_compressed(name) else data)
+            Path(folder, os.path.basename(name)).write_bytes(
+                zlib.compress(data) if file_names.is_compressed(name) else data
+            )
         return str(folder)
 
     def _small_files(self, solutions: Sequence[Located]) -> Iterator[tuple[str, object]]:

@@ -142,7 +142,9 @@ class Search:
             self._known.add(size, self._gpu.verify(size, kernel, present), {kernel: 0})
         return kernel not in self._known.failed
 
-    def spread(self, low: Size, high: Size, side: int, logged: Sequence[int], splits: int = _SPLITS) -> Iterator[Winner]:
+    def spread(
+        self, low: Size, high: Size, side: int, logged: Sequence[int], splits: int = _SPLITS
+    ) -> Iterator[Winner]:
         """Winners for what lies between two tuned sizes. `logged` are values of the side, with the most time first."""
         if high[side] - low[side] < 2:
             return

@@ -1,18 +1,15 @@
 """Running one shard of a plan on one GPU. A result appears only once it is whole."""
 
-import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
-from tunemerge.formats.index_results import gflops_of
 from tunemerge.gemm.call import Call
-from tunemerge.gemm.shape import SIDES, shape_name, with_side
+from tunemerge.gemm.shape import shape_name, with_side
 from tunemerge.gemm.size import Size
-from tunemerge.gemm.workload import Epilogue, Operands, WorkloadCall
+from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.installed.indices import Indices
 from tunemerge.installed.install import Install
 from tunemerge.installed.kernel_names import KernelFinder
@@ -28,7 +25,6 @@ from tunemerge.search.rocblas import RocblasBench
 from tunemerge.search.timings import Knowledge, Step, Timing, append_timings, read_timings
 from tunemerge.tuned import record
 from tunemerge.tuned.record import OWN_SEARCH, Line, LineKind
-from tunemerge.util import files
 from tunemerge.util.errors import InputError
 
 _FAILURES = {Step.WRONG: "computes a wrong result", Step.CRASHED: "crashes or hangs the bench"}
@@ -40,7 +36,9 @@ class Shard:
         if not (plan and folder.name.isdecimal() and int(folder.name) < len(plan.searches)):
             raise InputError(f"{folder}: is no shard of a plan. Give a folder such as plan/0.")
         if not plan.library:
-            raise InputError(f"{folder.parent}: is an older plan, whose searches are its scripts. Run those, or plan again.")
+            raise InputError(
+                f"{folder.parent}: is an older plan, whose searches are its scripts. Run those, or plan again."
+            )
         self.folder, self.plan = folder, plan
         self.searches, self.configs = plan.searches[int(folder.name)], plan.configs[int(folder.name)]
 
@@ -60,7 +58,9 @@ class Shard:
         program, *options = command
         with open(work / "output", "w") as output:
             words = [program, f"{CONFIGS}/{self.plan.config_files[name]}", str(work / "build"), *options]
-            done = subprocess.run(words, cwd=self.folder, env=variables, stdout=output, stderr=output, stdin=subprocess.DEVNULL)
+            done = subprocess.run(
+                words, cwd=self.folder, env=variables, stdout=output, stderr=output, stdin=subprocess.DEVNULL
+            )
         if done.returncode or not has_logic(work / "build"):
             return f"Tensile wrote no logic. See {work / 'output'}"
         for path in work.glob("build/[23]_*"):
@@ -158,7 +158,9 @@ class Searches:
             solutions = self._programs[problem].candidates.solutions
             for kernel, timing in known.failed.items():
                 index, size = solutions[kernel].solution_index, shape_name(timing.size, None)
-                ban = f" If the library has it in use, take it out with `apply --ban {index}`." * (timing.step == Step.WRONG)
+                ban = f" If the library has it in use, take it out with `apply --ban {index}`." * (
+                    timing.step == Step.WRONG
+                )
                 yield f"Solution {index} {_FAILURES[timing.step]} on {size} {problem}, and was left out.{ban}"
             if count := sum(step == Step.UNVERIFIABLE for step in known.checked.values()):
                 yield f"The bench could not check the results of {count:,} of the winners for {problem}."
@@ -168,6 +170,10 @@ def _at_size(anchor: WorkloadCall, call: Call, size: Size) -> WorkloadCall:
     """A shape's call at another size. A matrix keeps its leading dimension and its stride where they still fit it."""
     before, after = (call.shapes(m, n, k) for m, n, _, k in (anchor.size, size))
     operands = anchor.operands
-    leading = tuple(own if old[0] == new[0] else None for own, old, new in zip(operands.leading, before, after, strict=True))
-    strides = tuple(own if old == new or own == 0 else None for own, old, new in zip(operands.strides, before, after, strict=True))
+    leading = tuple(
+        own if old[0] == new[0] else None for own, old, new in zip(operands.leading, before, after, strict=True)
+    )
+    strides = tuple(
+        own if old == new or own == 0 else None for own, old, new in zip(operands.strides, before, after, strict=True)
+    )
     return anchor._replace(size=size, operands=operands._replace(leading=leading, strides=strides))

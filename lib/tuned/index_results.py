@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tunemerge.formats.index_results import Candidate, Flaw, IndexResult, Numbering, Tool
 from tunemerge.gemm.datatypes import REDUCED_FLOAT, Dialect, half_names, usual_compute_inputs, without_fnuz
-from tunemerge.gemm.workload import LIBRARY_NAMES, Epilogue, Operands, WorkloadCall
+from tunemerge.gemm.workload import LIBRARY_NAMES, Epilogue, WorkloadCall
 from tunemerge.installed.indices import Indices, Located
 from tunemerge.installed.kernel_names import KernelName, is_same_kernel, symbol_of
 from tunemerge.installed.records import Record

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -40,7 +39,9 @@ def add_ranges(placer: Placer, fitting: Fitting, live: Mapping[Line, Located]) -
     by_root: dict[str, list[NamedRow]] = defaultdict(list)
     for line, own in spans.items():
         if not all(pick.is_of(live[line]) and not pick.has_own_row for pick in picks[line]):  # an earlier part answers
-            by_root[live[line].place.root] += _rows(line, live[line], _within_the_workspace(placer, line, live[line], own))
+            by_root[live[line].place.root] += _rows(
+                line, live[line], _within_the_workspace(placer, line, live[line], own)
+            )
     for root, rows in sorted(by_root.items()):
         with fitting.editing(root) as edited:
             add_shortcuts(rows, edited.library)
@@ -154,7 +155,9 @@ def spread_over_ranges(searches: Sequence[Line], defaults: Sequence[Line], sprea
         else:
             lowest, highest = 1, values[-1] * _REACH
             firsts = [max(first, value // _REACH + 1) for first, value in zip(firsts, values, strict=True)]
-            lasts = [min(value * _REACH, after - 1) for value, after in zip(values, [*firsts[1:], highest + 1], strict=True)]
+            lasts = [
+                min(value * _REACH, after - 1) for value, after in zip(values, [*firsts[1:], highest + 1], strict=True)
+            ]
         for line, first, last in zip(lines, firsts, lasts, strict=True):
             if line.kernel.name and max(first, lowest) < min(last, highest):
                 untimed = replace(line, efficiency=None, efficiency_before=None)

@@ -4,6 +4,7 @@ import csv
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,7 +22,6 @@ from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import Epilogue, Operands, WorkloadCall
 from tunemerge.installed.kernel_names import Graft, KernelName
 from tunemerge.runtime.requests import OPERATIONS
-from contextlib import suppress
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import as_cell, listed
@@ -288,7 +288,9 @@ def _as_range(line: Line) -> Line:
         first, last = max(first, 1), LARGEST_SIDE if last == _OPEN_END else last
         if first <= last <= LARGEST_SIDE:
             return over_range(line, line.free_side, first, last)
-    raise Unreadable("has no range. Write one of m, n, batch and k as 65..96, the lower first, and the others as numbers.")
+    raise Unreadable(
+        "has no range. Write one of m, n, batch and k as 65..96, the lower first, and the others as numbers."
+    )
 
 
 def _table(cell: str) -> Kind:

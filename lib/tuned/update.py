@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import TABLELESS_KINDS, Kind
 from tunemerge.installed.editing import Fitting
 from tunemerge.installed.indices import Located
+from tunemerge.installed.kernel_names import KernelName
 from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.routes import problem_test
 from tunemerge.installed.tables import EXACT_ONLY
 from tunemerge.library import file_names
 from tunemerge.merge import Context
+from tunemerge.merging.evidence import Speeds, shortfall
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Remark, Served, Status
 from tunemerge.review.records import BanEffect
 from tunemerge.targets.base import Target
@@ -26,8 +28,6 @@ from tunemerge.tuned.edited_rows import EditedRow, edited_rows
 from tunemerge.tuned.index_results import UNFIT, SearchResult
 from tunemerge.tuned.partials import Applied, Applier, Recorded, Tuning
 from tunemerge.tuned.placing import Answer, Obstacle, Placer, depends_on_the_caller, whole_size
-from tunemerge.installed.kernel_names import KernelName
-from tunemerge.merging.evidence import Speeds, shortfall
 from tunemerge.tuned.ranges import Spread, spread_over_ranges
 from tunemerge.tuned.record import OWN_SEARCH, Line, LineKind, as_newest, by_subject, in_order, joined
 from tunemerge.tuned.searches import (
@@ -157,7 +157,13 @@ class RecordUpdate:
         leading = []
         for line in lines:
             old, new = line.efficiency_before, line.efficiency
-            if min_gain and old and new and old != new and (reason := shortfall(Speeds(old, new), min_gain, is_one_run=False)):
+            if (
+                min_gain
+                and old
+                and new
+                and old != new
+                and (reason := shortfall(Speeds(old, new), min_gain, is_one_run=False))
+            ):
                 self._decided.append(Decided(line, None, entry_for(line, None, Outcome.REJECTED, reason)))
             else:
                 leading.append(line)
@@ -166,7 +172,9 @@ class RecordUpdate:
     def spread(self, lines: Sequence[Line], spreads: Sequence[Spread]) -> int:
         """Adds ranges round this run's winners, and round the searches among `lines`. Returns how many."""
         searches = [line for line in (*lines, *self._winners) if line.entry == LineKind.SEARCH]
-        beaten = [replace(each.line, kernel=KernelName("")) for each in self._decided if each.line.entry == LineKind.SEARCH]
+        beaten = [
+            replace(each.line, kernel=KernelName("")) for each in self._decided if each.line.entry == LineKind.SEARCH
+        ]
         ranges = list(spread_over_ranges(searches, [*self._defaults, *beaten], spreads))
         self._add_unless_known(ranges)
         return len(ranges)

@@ -9,6 +9,7 @@ from logged_calls import rocblas_line
 import example_data as made
 from helpers import cube, put
 from tunemerge.gemm.workload import WorkloadCall
+from tunemerge.library.reader import read_library
 from tunemerge.release.applied import FORMAT, AppliedFolder
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.requests import Request
@@ -154,3 +155,18 @@ def test_plan_leaves_out_what_gemv_takes_and_searches_as_the_release_calls(cli, 
     assert "gemv kernels" in (tmp_path / "plan/left_out.csv").read_text()
     written = "".join(path.read_text() for path in (tmp_path / "plan/0").iterdir() if path.is_file())
     assert written.count("atomics_mode") == written.count("atomics_not_allowed") == 1
+
+
+def test_a_line_that_allows_atomics_has_them_whatever_the_release(matches):
+    assert matches(line(DEEP, "--atomics_allowed"), "--rocm=7") == ["exact"]
+
+
+@pytest.mark.parametrize(("options", "served"), [("", "unknown"), ("--rocm=7", "no"), ("--rocm=7 --atomics", "yes")])
+def test_apply_tells_whether_a_kernel_that_needs_atomics_is_launched(cli, tmp_path, library, options, served):
+    (part,) = library.glob("*Contraction*")
+    index, results = min(read_library(part).packed), tmp_path / "results.csv"
+    results.write_text(f"GemmTunableOp_Half_NT,nt_96_96_4096,Gemm_Rocblas_{-11 - index},0.1\n")
+    cli("apply", library, results, tmp_path / "tuned", *options.split())
+    (row,) = csv.DictReader((tmp_path / "tuned/reports/sizes.csv").read_text().splitlines())
+    assert row["served"] == served
+    assert ("0 sizes live" in cli.out) == (served == "no")

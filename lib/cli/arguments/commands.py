@@ -9,9 +9,9 @@ from tunemerge.cli.arguments.options import (
     count,
     devices,
     duration,
-    spread,
     fraction,
     size,
+    spread,
     words,
 )
 from tunemerge.targets.names import TARGET_CHOICES
@@ -204,7 +204,12 @@ def _add_tasks(command: argparse.ArgumentParser, output_help: str) -> None:
 def _add_limits(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--budget", type=duration, metavar="TIME", help="stop searching after this long, such as 30m")
-    add("--timeout", type=duration, metavar="TIME", help="after which a bench has hung, besides its timing (default: 60s)")
+    add(
+        "--timeout",
+        type=duration,
+        metavar="TIME",
+        help="after which a bench has hung, besides its timing (default: 60s)",
+    )
 
 
 def _tune(command: argparse.ArgumentParser) -> None:
@@ -244,7 +249,13 @@ def _plan(command: argparse.ArgumentParser) -> None:
     and `apply` reads their results from OUTPUT."""
     _add_tasks(command, "a folder; results that lie in it are kept")
     add = command.add_argument
-    add("--shards", type=count, default=1, metavar="N", help="how many parts of equal cost: one for each GPU (default: 1)")
+    add(
+        "--shards",
+        type=count,
+        default=1,
+        metavar="N",
+        help="how many parts of equal cost: one for each GPU (default: 1)",
+    )
     add("--overwrite", action="store_true", help=_OVERWRITE_HELP)
     add = command.add_argument_group("Tensile configs").add_argument
     add("--logic", metavar="DIR", help="also write configs, with kernels from the logic that LIBRARY was built from")

@@ -176,7 +176,12 @@ def add_merge_options(command: argparse.ArgumentParser) -> None:
 def add_call(command: argparse.ArgumentParser) -> None:
     """Adds all that describes a call, for a command that asks a library about a workload. `gpu_request` reads it."""
     add = command.add_argument_group("the GPU").add_argument
-    add("--architecture", type=_architecture, metavar="GFX", help="such as gfx942 (default: this machine's, else the library's only one)")
+    add(
+        "--architecture",
+        type=_architecture,
+        metavar="GFX",
+        help="such as gfx942 (default: this machine's, else the library's only one)",
+    )
     add("--cu-count", type=count, metavar="N", help="default: this machine's, else one without tables of its own")
     add("--apu", action="store_true", default=None, help="the GPU is an APU")
     add("--chip-id", type=_chip_id, metavar="ID", help="on gfx950, such as 75a3 (default: 75a0)")
