@@ -223,7 +223,14 @@ class _ApplyCommand:
         resolver = Resolver(self.placer, searched, self.placer.dialect, gpu)
         searches = resolver.resolve(inputs.by_index)
         self.notes += resolver.notes
-        if not (searches or inputs.found or inputs.partials or inputs.records or args.ban or (has_a_record and resolver.defaults)):
+        if not (
+            searches
+            or inputs.found
+            or inputs.partials
+            or inputs.records
+            or args.ban
+            or (has_a_record and resolver.defaults)
+        ):
             nothing = f"No result names a solution of {args.library}. Nothing was written."
             raise InputError(*inputs.skipped, *self.notes, nothing)
         update.add_searches(searches, resolver.defaults, args.min_gain)
@@ -247,7 +254,9 @@ class _ApplyCommand:
             )
         if not inputs.partials:
             yield from Unused.NO_LOGIC.notes({"--force_merge": args.force_merge} | options_for_partials(args))
-            yield from Unused.PRESENT_UNTIMED.notes({"--min-gain": args.min_gain and not (inputs.found or update.has_compared_times)})
+            yield from Unused.PRESENT_UNTIMED.notes(
+                {"--min-gain": args.min_gain and not (inputs.found or update.has_compared_times)}
+            )
 
     def _write_reports(
         self, tables: Sequence[Applied], finished: Finished, inputs: ApplyInputs, folder: Path
@@ -289,14 +298,20 @@ class _ApplyCommand:
         folders = sorted({os.path.dirname(self.install.root_for(each)) for each in tuned} or {""})
         again = shlex.join(["tunemerge", "apply", self.install.folder, output])
         return Summary(
-            [f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held" for each in tables],
+            [
+                f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held"
+                for each in tables
+            ],
             headline,
             [
                 f"Report: {Path(output, REPORTS, 'report.html')}",
                 f"Record: {Path(output, RECORD)} ({counted(len(lines), 'line')})",
                 f"After a ROCm update, run `{again}`. `tunemerge verify {shlex.quote(output)}` tells when that is due.",
                 f"To use it with the runtime that {self.install.folder} belongs to:",
-                *(f"  export {variable}={shlex.quote(os.path.abspath(os.path.join(output, each)))}" for each in folders),
+                *(
+                    f"  export {variable}={shlex.quote(os.path.abspath(os.path.join(output, each)))}"
+                    for each in folders
+                ),
             ],
         )
 

@@ -10,10 +10,13 @@ from tunemerge.cli.gpu import cover_calls, read_calls
 from tunemerge.cli.messages import scan_logic, tell
 from tunemerge.cli.staging import Output
 from tunemerge.cli.tables import print_table
+from tunemerge.compiler.installed_target import required_target
 from tunemerge.compiler.outputs import choose_files
 from tunemerge.formats.calls import Workload
 from tunemerge.gemm.workload import LIBRARY_NAMES
+from tunemerge.installed.editing import require_kernels
 from tunemerge.installed.install import Install
+from tunemerge.library.symbols import has_code_objects
 from tunemerge.planning.configs import TensileConfig, configs_for
 from tunemerge.planning.folder import Plan, plan_files
 from tunemerge.planning.record import FORMAT, LEFT_OUT, RECORD, TASKS, Job, PlanRecord, results_in
@@ -46,6 +49,7 @@ def run(args: Namespace) -> None:
     if 0 < len(plan.shards) < args.shards:
         notes.append(f"with {counted(len(plan.tasks), 'task')}, there are fewer shards than {args.shards}")
     if args.logic:
+        required_target(install_of(args.library))  # or `apply` could not take the runs' logic
         plan = plan._replace(configs=_configs(args, installed, plan.shards, notes))
     else:
         notes += Unused.NEEDS_OTHER.notes(
@@ -62,8 +66,15 @@ def cover_for_tuning(args: Namespace, workload: Workload) -> tuple[LibraryOnGpu,
     install = install_of(args.library)
     if (tuned := AppliedFolder.load(args.library)) and (stale := tuned.staleness(args.library)):
         raise InputError(*stale)
-    Placer(Install(install)).require_tunable()
+    placer = Placer(Install(install))
+    placer.require_tunable()
     installed, lines, notes = cover_calls(args, workload, is_for_tuning=True)
+    if has_code_objects(install):
+        calls = {id(line.runtime_call): (line.runtime_call, line.call.size) for line in lines if line.runtime_call}
+        for name in {
+            place.file_name for call, size in calls.values() for place in placer.indices.places_for(call, size)
+        }:
+            require_kernels(placer.indices.library(name), placer.install)
     return installed, lines, [*notes, *remarks(lines)]
 
 
@@ -211,6 +222,8 @@ def _print_next_steps(plan: Plan, installed: LibraryOnGpu, args: Namespace) -> N
     ]
     apply += ["--architecture", gpu.architecture]
     apply += ["--cu-count", str(gpu.cu_count)] if gpu.cu_count else []
+    apply += [] if args.atomics is None else ["--atomics" if args.atomics else "--no-atomics"]
+    apply += ["--rocm", args.rocm.example_release] if args.rocm else []
     configs = f", with {counted(len(plan.configs), 'Tensile config')}" if args.logic else ""
     print(
         f"{counted(len(plan.tasks), 'task')} in {counted(len(plan.shards), 'shard')}{configs}: "

@@ -111,14 +111,20 @@ class Fitting:
         library = reader.load_library(data, location)
         if (dangling := reader.first_dangling(library)) is not None:
             raise InputError(f"{location}: when edited, a table names solution {dangling}, which it lacks.")
-        if self._looks_up_kernels and (missing := CodeObjects(os.path.dirname(location)).missing_kernels(library)):
-            raise InputError(
-                f"{location}: {counted(len(missing), 'kernel')} would not be found: {missing[0]}. Nothing was written. "
-                f"Run `tunemerge check {self._install.folder}`, and install the library again if it is damaged."
-            )
+        if self._looks_up_kernels:
+            require_kernels(library, self._install)
 
     def _write(self, name: str, data: bytes) -> None:
         if file_names.is_compressed(name):
             data = b"".join(writer.compress([data]))
         files.write_atomically(os.path.join(self._folder, name), data)
         self.digests[name] = files.digest(data)
+
+
+def require_kernels(library: reader.Library, install: Install) -> None:
+    """Refuses a file whose code objects lack one of its kernels."""
+    if missing := CodeObjects(os.path.dirname(library.path)).missing_kernels(library):
+        raise InputError(
+            f"{library.path}: {counted(len(missing), 'kernel')} would not be found: {missing[0]}. Nothing was written. "
+            f"Run `tunemerge check {install.folder}`, and install the library again if it is damaged."
+        )

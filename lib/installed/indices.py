@@ -9,11 +9,14 @@ from typing import Any, NamedTuple, cast
 
 import msgspec
 
+from tunemerge.gemm.call import Call
+from tunemerge.gemm.size import Size
 from tunemerge.installed.install import Install
 from tunemerge.installed.records import Record
 from tunemerge.library import file_names, nodes, reader
 from tunemerge.library.nodes import NodeType, Route
 from tunemerge.runtime.requests import ServedProblem, problem_on
+from tunemerge.runtime.select import leads_there
 from tunemerge.util.packing import unpack
 
 _PARTS_KEPT = 8  # the candidates of one search lie in a few, and a part may have 12 MB
@@ -113,6 +116,11 @@ class Indices:
         for place in self.places:
             by_file[place.file_name].append(place)
         return dict(by_file)
+
+    def places_for(self, call: Call, size: Size) -> list[Place]:
+        """The places that the runtime may try for a call, in its order."""
+        root = self.install.root_for(call.architecture)
+        return [place for place in self.places if place.root == root and leads_there(place.route, call, size)]
 
     def library(self, file_name: str) -> reader.Library:
         """A file's solutions, without its tree."""

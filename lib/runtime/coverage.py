@@ -98,8 +98,8 @@ def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
             line.tile = tile_of(line.choice)
     _estimate_seconds(lines.values())
     for line in lines.values():
-        if own := measured.get(id(line)):
-            line.seconds, line.is_timed = line.calls * fmean(own), True
+        if id(line) in measured:
+            line.seconds, line.is_timed = line.calls * fmean(measured[id(line)]), True
     return sorted(lines.values(), key=lambda line: (-line.work, line.call.size, line.problem))
 
 

@@ -152,7 +152,8 @@ class ShapeOnGpu:
         (seconds,) = estimated_seconds([size], [None], call)
         calls = calls_for(seconds, float(bytes_moved(size, call)), is_confirming=repeats > 1)
         times: dict[int, list[float]] = defaultdict(list)
-        crashed, groups = [], [list(kernels)]
+        crashed: list[int] = []
+        groups = [list(kernels)]
         while groups:
             group = groups.pop()
             start = Start(self._call_at(size), group * repeats, calls, seconds * sum(calls) * len(group) * repeats)

@@ -12,7 +12,7 @@ from tunemerge.runtime.conditions import Conditions
 from tunemerge.runtime.coverage import Match, match_of
 from tunemerge.runtime.logged_calls import LibraryOnGpu, choices_for, class_of, with_strides
 from tunemerge.runtime.requests import Request
-from tunemerge.runtime.select import Choice, leads_there
+from tunemerge.runtime.select import Choice
 from tunemerge.runtime.time_model import split_of
 from tunemerge.runtime.workspace import with_usual_workspace
 from tunemerge.search.method import Service
@@ -36,10 +36,9 @@ class Candidates:
         self.by_index: dict[int | None, int] = {}
         self._conditions: list[tuple[list[int], Conditions]] = []  # of each part, with its positions
         self._positions: dict[str, int] = {}
-        for place in indices.places:
-            if place.root == root and leads_there(place.route, self.call, logged.size):
-                with well_formed(indices.install.files[place.file_name]):
-                    self._add(indices, place)
+        for place in indices.places_for(self.call, logged.size):
+            with well_formed(indices.install.files[place.file_name]):
+                self._add(indices, place)
 
     def _add(self, indices: Indices, place: Place) -> None:
         library, first, own = indices.library(place.file_name), len(self.kernels), []

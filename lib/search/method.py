@@ -135,7 +135,7 @@ class Search:
         own = self._known.compared[size, present].get(kernel)
         if own and kernel != present and len(own) == 1 and _CLEAR_WIN < own[0].ratio <= self._winning_ratio:
             self._compare(size, present, [kernel])
-        return bool(own) and (kernel == present or own[-1].ratio <= self._winning_ratio)
+        return own is not None and (kernel == present or own[-1].ratio <= self._winning_ratio)
 
     def _is_right(self, size: Size, present: int, kernel: int) -> bool:
         if kernel != present and (size, kernel) not in self._known.checked and kernel not in self._known.failed:

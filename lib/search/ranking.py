@@ -11,7 +11,8 @@ from tunemerge.gemm.size import Size
 from tunemerge.library.kernel_names import key_of, tokens_of
 from tunemerge.runtime.time_model import estimated_time
 
-Floats, Numbers = NDArray[np.float64], NDArray[np.intp]
+Floats = NDArray[np.float64]
+Numbers = NDArray[np.intp]
 
 # How far a trait may move a kernel from the model, as the deviation of the time's logarithm.
 _SPREAD_OF_A_TILE, _SPREAD_OF_A_TOKEN, _SPREAD_OF_A_KERNEL = 0.15, 0.04, 0.08
@@ -92,7 +93,7 @@ class Ranking:
             chosen.append(best := int((draw + handicaps).argmin()))
             handicaps[codes == codes[best]] += _SAME_CODE
             handicaps[best] = np.inf
-        return kernels[chosen].tolist()
+        return [int(kernel) for kernel in kernels[chosen]]
 
     def _fit(self, size: Size) -> tuple[list[Floats], list[Floats]]:
         """The effect of each trait's groups, and how far that may be off. Timings of near sizes count most."""

@@ -15,6 +15,11 @@ class RocblasDefaults(NamedTuple):
     allows_atomics: bool | None = None
     has_gemv_path: bool | None = None
 
+    @property
+    def example_release(self) -> str:
+        """A release of ROCm that has these defaults."""
+        return str(_FIRST_ROCM if self.has_gemv_path else _FIRST_ROCM - 1)
+
 
 BEFORE_ROCM_7 = RocblasDefaults(allows_atomics=True, has_gemv_path=False)
 SINCE_ROCM_7 = RocblasDefaults(allows_atomics=False, has_gemv_path=True)
