@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from tunemerge.cli.apply import Summary, apply_results
 from tunemerge.cli.arguments import parser
+from tunemerge.cli.coverage import print_gain
 from tunemerge.cli.gpu import gpu_request, read_calls
 from tunemerge.cli.messages import tell
 from tunemerge.cli.plan import cover_for_tuning, plan_for, print_plan, write_plan
@@ -46,7 +47,9 @@ def run(args: Namespace) -> int:
     has_failed = _search(args, plan_folder, devices[: len(plan.shards)])
     if results_in(plan_folder):
         summary = _apply(args, [plan_folder])
-    print("", *summary.verdict, "", *summary.use, sep="\n")
+    print("", *summary.verdict, "", sep="\n")
+    print_gain(args, workload)
+    print("", *summary.use, sep="\n")
     return int(has_failed)
 
 

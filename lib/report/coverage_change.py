@@ -10,6 +10,7 @@ from tunemerge.runtime.coverage_records import CallChange, GpuCoverage, Match, S
 from tunemerge.util.wording import counted
 
 _GPUS_NAMED = 2
+_NOT_IN_LOGIC = (Match.RANGE, Match.GEMV)  # only a tuned folder has the first, and only an install the second
 _NO_GPU = "Coverage: no logic is for the workload's calls. Calls that state no types count only for changed logic."
 
 
@@ -44,7 +45,7 @@ def _totals(coverage: GpuCoverage) -> dict[str, object]:
     return {
         "gpu": f"{coverage.gpu}: not known, since {coverage.unknown}" if coverage.unknown else coverage.gpu,
         "calls": sum(line.calls for line in lines),
-        **{f"{match}_calls": _shares(lines, match, "calls") for match in Match if match != Match.GEMV},
+        **{f"{match}_calls": _shares(lines, match, "calls") for match in Match if match not in _NOT_IN_LOGIC},
         "exact_work": _shares(lines, Match.EXACT, "work"),
         "tile_fill": _change(_percent(before), _percent(after)),
         "calls_with_another_kernel": sum(line.calls for line in lines if line.has_other_kernel),

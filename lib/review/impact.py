@@ -31,7 +31,7 @@ from tunemerge.runtime.in_memory import place_of, selector_of_tree
 from tunemerge.runtime.predicates import Sizes
 from tunemerge.runtime.requests import NOTHING_STATED, Program
 from tunemerge.runtime.select import Choice, Choices
-from tunemerge.runtime.time_model import MUCH_SLOWER, STREAM_K, estimated_time, usual_cu_count
+from tunemerge.runtime.time_model import MUCH_SLOWER, cu_count_of, estimated_time, split_of
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import InputError
 
@@ -141,7 +141,7 @@ class _Version:
         distinct = [choices[at] for at in firsts]
         self._mappings = list(map(_mapping_of, distinct))
         self.names = np.array([choice.name for choice in distinct], object)[self._numbers]
-        shapes = np.array([(*each.macro_tile[:2], each.depth_u, _split_of(each)) for each in self._mappings])
+        shapes = np.array([(*each.macro_tile[:2], each.depth_u, split_of(each)) for each in self._mappings])
         own = shapes[self._numbers]
         times = estimated_time(sizes, own[:, :2], own[:, 2], own[:, 3], cu_count)
         self.times = np.where(choices.indices < 0, math.inf, times)
@@ -163,16 +163,11 @@ def _mapping_of(choice: Choice) -> SizeMapping:
     )
 
 
-def _split_of(mapping: SizeMapping) -> int:
-    is_stream_k = mapping.stream_k or mapping.tile_processing_strategy == "StreamK"
-    return STREAM_K if is_stream_k else mapping.global_split_u or 1
-
-
 def _impact(question: _Question, files: Sequence[LogicFile], trees: _Trees, compiler: Compiler) -> Impact:
     header, sizes, sampled = files[0].header, question.sampled + question.uncompared, len(question.sampled)
     call, array = question.program.makes(ordinary_call(header, compiler.target)), np.array(sizes, np.int64)
     before, after = (selector_of_tree(compiler, tree).choices(call, array) for tree in trees)
-    cu_count = call.cu_count or usual_cu_count(call.architecture, call.is_apu)
+    cu_count = cu_count_of(call)
     old, new = _Version(trees[0], before, array, cu_count), _Version(trees[1], after, array, cu_count)
     is_known = before.are_known() & after.are_known()
     is_moved = is_known & (old.names != new.names)

@@ -1,4 +1,4 @@
-"""Which calls of a workload have a row of their own in a library."""
+"""Which calls of a workload are tuned in a library, and how much of the time each takes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,15 +10,17 @@ from msgspec.structs import replace
 
 from tunemerge.formats.calls import Workload
 from tunemerge.gemm.call import Call
+from tunemerge.gemm.datatypes import bytes_of
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.library.nodes import ANY_SIZE, empty_tree
 from tunemerge.library.reader import Library, well_formed
 from tunemerge.library.record import SizeMapping
+from tunemerge.runtime.coverage_records import Gain, Rival
 from tunemerge.runtime.coverage_records import Match as Match
 from tunemerge.runtime.logged_calls import LibraryOnGpu, OtherLibrary, choices_for
-from tunemerge.runtime.requests import Ambiguous, NotOffered, ServedProblem
+from tunemerge.runtime.requests import Ambiguous, NotOffered, ServedProblem, call_from
 from tunemerge.runtime.select import Choice, Untabled
 from tunemerge.runtime.time_model import estimated_seconds
 
@@ -35,7 +37,7 @@ class Covered(Struct, kw_only=True, gc=False):
     call: WorkloadCall  # the most frequent of them
     problem: str  # in words, with what the library settles
     calls: int
-    share: float = 0  # of the workload's floating-point operations
+    share: float = 0  # of the workload's time
     seconds: float = 0  # of all its calls; an estimate, unless `is_timed`
     is_timed: bool = False  # in the program, by a profiler
     match: Match
@@ -45,10 +47,8 @@ class Covered(Struct, kw_only=True, gc=False):
     runtime_call: Call | None = None
     tile: Size = ()
     ran: Counter[int]  # the indices that the log says ran, with their counts
-
-    @property
-    def work(self) -> int:
-        return self.call.flops * self.calls
+    rival: Rival | None = None
+    gain: Gain | None = None  # in a tuned folder
 
     @property
     def transposes(self) -> str:
@@ -77,7 +77,7 @@ class CallTotal(Struct, frozen=True):
 
 
 def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
-    """What the library makes of each call of a workload, with the most work first."""
+    """What the library makes of each call of a workload, with the most time first."""
     lines: dict[tuple[object, ...], Covered] = {}
     calls = [logged for logged, _ in workload.calls.most_common()]
     measured: dict[int, list[float]] = defaultdict(list)  # the seconds of one call, by the line's identity
@@ -89,30 +89,44 @@ def cover(installed: LibraryOnGpu, workload: Workload) -> list[Covered]:
             line.ran[ran.solution] += count
         if logged in workload.timed:
             measured[id(line)].append(workload.seconds[logged] / workload.timed[logged])
-    work = sum(line.work for line in lines.values())
     tile_of = tile_finder()
     for line in lines.values():
-        line.share = line.work / work if work else 0
         if line.match in (Match.PREDICTED, Match.ARBITRARY):
             line.choice = _as_logged(line.choice, line.ran)
             line.tile = tile_of(line.choice)
-    _estimate_seconds(lines.values())
+    _estimate_seconds(lines.values(), installed)
     for line in lines.values():
         if id(line) in measured:
             line.seconds, line.is_timed = line.calls * fmean(measured[id(line)]), True
-    return sorted(lines.values(), key=lambda line: (-line.work, line.call.size, line.problem))
+    return ranked_by_time(list(lines.values()))
 
 
-def _estimate_seconds(lines: Iterable[Covered]) -> None:
-    """A call that the library has no problem for keeps no time."""
-    mapping_of, by_call = mapping_finder(), defaultdict(list)
+def ranked_by_time(lines: Sequence[Covered]) -> list[Covered]:
+    """Gives each line its share, and returns them with the most time first."""
+    seconds = sum(line.seconds for line in lines)
     for line in lines:
-        if line.runtime_call:
-            by_call[id(line.runtime_call)].append((line, line.runtime_call))
-    for own in by_call.values():
-        sizes, mappings = [line.call.size for line, _ in own], [mapping_of(line.choice) for line, _ in own]
-        for (line, _), seconds in zip(own, estimated_seconds(sizes, mappings, own[0][1]), strict=True):
+        line.share = line.seconds / seconds if seconds else 0
+    return sorted(lines, key=lambda line: (-line.seconds, -line.call.flops, line.call.size, line.problem))
+
+
+def _estimate_seconds(lines: Iterable[Covered], installed: LibraryOnGpu) -> None:
+    mapping_of, by_problem = mapping_finder(), defaultdict(list)
+    for line in lines:
+        if 0 not in line.call.size[:3]:  # or no kernel runs
+            by_problem[line.problem].append(line)
+    for own in by_problem.values():
+        call = own[0].runtime_call or _call_elsewhere(own[0].call, installed)
+        sizes, mappings = [line.call.size for line in own], [mapping_of(line.choice) for line in own]
+        for line, seconds in zip(own, estimated_seconds(sizes, mappings, call), strict=True):
             line.seconds = line.calls * seconds
+
+
+def _call_elsewhere(logged: WorkloadCall, installed: LibraryOnGpu) -> Call:
+    """Enough of a call for the time model. One that this library has no problem for takes its time too."""
+    call = call_from(installed.defaults, installed.offers[0])
+    if types := logged.types:
+        return call._replace(element_bytes=(bytes_of(types.a), bytes_of(types.b), bytes_of(types.output or types.a)))
+    return call
 
 
 def _as_logged(choice: Choice, ran: Counter[int]) -> Choice:
@@ -223,7 +237,7 @@ def total_of(lines: Iterable[Covered]) -> CallTotal:
 
 
 def mean_fill(weighted: Iterable[tuple[float, float | None]]) -> float | None:
-    """The mean fill, weighted by work, from the work and the fill of each call."""
-    filled = [(work, fill) for work, fill in weighted if fill]
-    weight = sum(work for work, _ in filled)
-    return sum(work * fill for work, fill in filled) / weight if weight else None
+    """The mean fill, from the weight and the fill of each call."""
+    filled = [(weight, fill) for weight, fill in weighted if fill]
+    whole = sum(weight for weight, _ in filled)
+    return sum(weight * fill for weight, fill in filled) / whole if whole else None

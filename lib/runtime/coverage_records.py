@@ -36,6 +36,33 @@ class Service(Struct, frozen=True, array_like=True):
     fill: float | None = None
 
 
+class Rival(Struct, frozen=True, gc=False):
+    """An installed solution that the time model takes to be much faster than a call's own."""
+
+    index: int
+    tile: Size
+    lead: float  # as a factor
+
+
+class Basis(StrEnum):
+    """What a speed-up rests on."""
+
+    MEASURED = "measured"  # the call itself was timed, beside the install's kernel
+    ESTIMATED = "estimated"  # other sizes or calls were, or it was timed beside an earlier winner
+    UNTIMED = "untimed"  # it has another kernel, and the record has no figures for that
+    UNCHANGED = "unchanged"  # it has the install's kernel
+
+
+class Gain(Struct, frozen=True, gc=False):
+    """A call in a tuned folder, against the install."""
+
+    match: Match  # in the install, as are the index and the tile
+    index: int | None
+    tile: Size
+    speedup: float
+    basis: Basis
+
+
 class CallChange(Struct, array_like=True):
     size: Size
     problem: str  # its types, transposes and features

@@ -321,15 +321,15 @@ def _select(command: argparse.ArgumentParser) -> None:
 
 
 def _coverage(command: argparse.ArgumentParser) -> None:
-    """Show which of a workload's calls are tuned. For each distinct call it gives the count, the share of the work,
-    the kernel, whether that comes from the call's own row, and how well the call fills its tiles."""
+    """Show which of a workload's calls are tuned. It gives each shape's share of the time, the calls whose kernel
+    looks badly suited, and for a tuned folder the gain on the install."""
     add = command.add_argument
     add("library", metavar="LIBRARY", help=_LIBRARY_HELP)
     add("workloads", nargs="+", metavar="WORKLOAD", help="a log, a profile, a TunableOp or AITER file, or a table")
     add_call(command)
     add("--csv", action="store_true", help="print every call as CSV, and the totals as notes")
     add("--html", metavar="FILE", help="also write a page")
-    add("--all", action="store_true", help="list every call, not only those with the most work")
+    add("--all", action="store_true", help="list every shape, and then every call")
 
 
 def _check(command: argparse.ArgumentParser) -> None:
