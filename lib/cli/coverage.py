@@ -64,7 +64,7 @@ def print_gain(args: Namespace, workload: Workload) -> None:
 
 
 def _cover(args: Namespace, workload: Workload) -> tuple[LibraryOnGpu, list[Covered], list[str]]:
-    """Does as `cover_calls`. A tuned folder is asked with the workspace that it was tuned for, and beside its install."""
+    """Does as `cover_calls`. A tuned folder is asked beside its install, with the workspace that tuning assumes."""
     folder = AppliedFolder.load(args.library)
     installed, lines, notes = cover_calls(args, workload, is_for_tuning=folder is not None)
     if folder:

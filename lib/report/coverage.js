@@ -83,7 +83,7 @@ function drawShape(calls, position) {
   ];
   if (hasGains && share) {
     const speedup = share / sum(calls, (call) => data.share[call] / data.speedup[call]);
-    facts.push(`${speedup.toFixed(2)}x, measured for ${part((call) => valueOf("basis", call) === "measured")}`);
+    facts.push(`about ${speedup.toFixed(2)}x, measured for ${part((call) => valueOf("basis", call) === "measured")}`);
   }
   const name = element("strong", {}, SIDES.map((each) => (each === side ? "*" : data[each][calls[0]])).join("x"));
   const summary = element("summary", {}, name, ...facts.filter(Boolean).map((fact) => element("span", {}, fact)));
@@ -135,14 +135,15 @@ function chart(calls, side) {
         ),
     );
   const tick = (value) => element("span", { className: "tick", style: `left: ${percent(place(value), 2)}` }, String(value));
-  const label = `The time, the kernels' tiles${hasGains ? " and the speed-up" : ""} over ${side}, from ${first} to ${last}`;
+  const hasFigures = calls.some((call) => ["measured", "estimated"].includes(valueOf("basis", call)));
+  const label = `The time, the kernels' tiles${hasFigures ? " and the speed-up" : ""} over ${side}, from ${first} to ${last}`;
   return element(
     "div",
     { className: "chart", role: "img", ariaLabel: `${label}. The table below has the figures.` },
     ...lane("time", "time", timeBars(inParts(BARS))),
     ...(hasGains ? lane("install", "install", kernels("installKernel", "installMatch", () => false)) : []),
     ...lane(hasGains ? "tuned" : "kernel", "kernels", kernels("kernel", "match", (call) => valueOf("rival", call) !== null)),
-    ...(hasGains ? lane("speed-up", "speedup", speedups(calls, side, place, stretches)) : []),
+    ...(hasFigures ? lane("speed-up", "speedup", speedups(calls, side, place, stretches)) : []),
     ...lane(side, "axis", ticksBetween(first, last).map(tick)),
   );
 }

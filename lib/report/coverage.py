@@ -14,24 +14,13 @@ from tunemerge.util.wording import as_cell, counted
 
 Table = tuple[list[str], list[list[str]]]  # the columns and the rows
 
+_SHAPES_SPEEDUP = "speed-up (est.)"
 _CSV_COLUMNS = (
     "m n batch k transposes types calls share match index name features row tile fill ran agrees reason "
     "seconds seconds_are rival_index rival_tile rival_lead install_index install_tile speedup speedup_is"
 )
-NUMBER_COLUMNS = (
-    *SIDES,
-    "sizes",
-    "calls",
-    "time",
-    "tuned",
-    "fill",
-    "index",
-    "ill-suited",
-    "lead",
-    "speed-up",
-    "measured",
-)
-MEANINGS = {
+NUMBER_COLUMNS = (*SIDES, *"sizes calls time tuned fill index ill-suited lead measured".split(), _SHAPES_SPEEDUP)
+_MEANINGS = {
     Match.EXACT: "tuned, from their own row",
     Match.RANGE: "tuned, from a range",
     Match.NEAR: "untuned, from a neighbour's row",
@@ -43,7 +32,7 @@ MEANINGS = {
 }
 _BASES = {
     Basis.MEASURED: "timed beside the install's kernel",
-    Basis.ESTIMATED: "not compared, and counted with the figures of their range or of a later search",
+    Basis.ESTIMATED: "not compared, and counted with the figures of the range or search that holds them",
     Basis.UNTIMED: "not compared, and counted as no gain, since the record has no figures for their new kernel",
     Basis.UNCHANGED: "with the install's kernel",
 }
@@ -77,7 +66,7 @@ def write_csv(lines: Sequence[Covered], stream: TextIO) -> None:
 def totals(lines: Sequence[Covered]) -> list[str]:
     whole = total_of(lines)
     told = [f"{counted(whole.calls, 'call')}, {whole.distinct:,} distinct"]
-    for match, meaning in MEANINGS.items():
+    for match, meaning in _MEANINGS.items():
         if own := [line for line in lines if line.match == match]:
             told.append(f"{match}: {_amount(own)}, {meaning}")
     if fill := mean_fill((line.share, line.fill) for line in lines):
@@ -110,7 +99,7 @@ def gain(lines: Sequence[Covered]) -> list[str]:
     change = f"{abs(1 - 1 / speedup):.1%} {'less' if speedup >= 1 else 'more'} time"
     measured = _share(groups.get(Basis.MEASURED, []))
     return [
-        f"Estimated gain on the install, for the workload's GEMMs: {speedup:.2f}x, or {change}. "
+        f"Estimated gain against the install, for the workload's GEMMs: {speedup:.2f}x, or {change}. "
         f"It is measured for {measured:.1%} of the time.",
         *(f"{basis}: {_speedup(own):.2f}x on {_amount(own)}, {_BASES[basis]}" for basis, own in groups.items()),
     ]
@@ -185,7 +174,7 @@ def _shape_cells(shape: Shape[Covered]) -> dict[str, str]:
         "ill-suited": part(ill_suited) if ill_suited else "",
     }
     if _has_gains(lines):
-        cells |= {"speed-up": f"{_speedup(lines):.2f}x", "measured": part(_resting_on(Basis.MEASURED, lines))}
+        cells |= {_SHAPES_SPEEDUP: f"{_speedup(lines):.2f}x", "measured": part(_resting_on(Basis.MEASURED, lines))}
     return cells
 
 

@@ -19,7 +19,7 @@ _SAMPLES = 128
 
 
 def add_rivals(lines: Iterable[Covered]) -> None:
-    """Gives such lines their `rival`, from the part of the library that has their own. They come with most time first."""
+    """Gives such lines a `rival` from the part that has their own kernel. They come with the most time first."""
     groups: dict[tuple[int, int], tuple[Call, Library, list[Covered]]] = {}
     for line in lines:
         call, part = line.runtime_call, line.choice.library

@@ -322,7 +322,7 @@ def _select(command: argparse.ArgumentParser) -> None:
 
 def _coverage(command: argparse.ArgumentParser) -> None:
     """Show which of a workload's calls are tuned. It gives each shape's share of the time, the calls whose kernel
-    looks badly suited, and for a tuned folder the gain on the install."""
+    looks badly suited, and for a tuned folder the gain against the install."""
     add = command.add_argument
     add("library", metavar="LIBRARY", help=_LIBRARY_HELP)
     add("workloads", nargs="+", metavar="WORKLOAD", help="a log, a profile, a TunableOp or AITER file, or a table")
