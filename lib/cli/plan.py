@@ -200,8 +200,8 @@ def print_plan(plan: Plan, folder: str) -> None:
     costs = [sum(task.cost for task in tasks if task.result_name not in done) for tasks in plan.shards]
     if any(costs):
         each = f", or {as_duration(max(costs))} on each of {len(costs)} GPUs" * (len(costs) > 1)
-        ranges = sum(bool(task.low) for task in plan.tasks)
-        sizes = f"{counted(len(plan.tasks), 'size')} to search, and {counted(ranges, 'range')} between them"
+        ranges = sum(bool(task.span) for task in plan.tasks)
+        sizes = f"{counted(len(plan.tasks), 'size')} to search, and {counted(ranges, 'range')} around them"
         print(f"\n{sizes}. Estimated GPU time: {as_duration(sum(costs))}{each}.", flush=True)
 
 

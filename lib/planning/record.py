@@ -39,7 +39,8 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     cost: float  # estimated seconds
     is_exhaustive: bool = False
     free_side: int | None = None
-    low: int | None = None  # the anchor below, if the range from there is to be tuned
+    range: tuple[int, int] | None = None  # the first and the last value of that side, if a range is to be tuned
+    share: float = 0  # of the workload's time, that lies in that range
     logged: list[int] = []  # the workload's values in that range, with the most time first
 
     @classmethod
@@ -57,9 +58,10 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
             is_exhaustive=task.is_exhaustive,
             free_side=side,
         )
-        if task.low and side is not None:
+        if task.span and side is not None:
             lines = sorted(task.lines, key=lambda line: -line.seconds)
-            job.low, job.logged = task.low.call.size[side], list(dict.fromkeys(line.call.size[side] for line in lines))
+            job.range, job.share = task.span, float(f"{task.share:.3g}")
+            job.logged = list(dict.fromkeys(line.call.size[side] for line in lines))
         return job
 
     def anchor(self) -> WorkloadCall:

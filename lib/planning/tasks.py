@@ -3,13 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Container, Iterator, Sequence
 from enum import StrEnum
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.shape import SIDES, Shape, shapes_of, with_side
 from tunemerge.planning.bench_options import CannotSearch, search_arguments
-from tunemerge.planning.effort import CANDIDATES, task_seconds
+from tunemerge.planning.effort import candidates_among, task_seconds
 from tunemerge.runtime.coverage import Covered, Match
 from tunemerge.runtime.requests import ServedProblem
 from tunemerge.runtime.time_model import bytes_moved, estimated_seconds
@@ -18,8 +18,8 @@ from tunemerge.util import files
 
 # Two anchors an octave, at 1, 2, 3, 4, 6, 8, 12 and so on, since tiles end at such numbers.
 _RUNGS = sorted({factor << power for factor in (1, 3) for power in range(64)})
-_HEAVY_VALUE, _HEAVY_RANGE = 0.1, 0.1  # of a shape's time: such a value is an anchor, and such a range gets another
-_WIDEST_RANGE = 2  # as a factor
+_HEAVY_VALUE = 0.1  # of a shape's time
+_WIDEST_GAP = 2  # as a factor
 _USUAL_KERNEL_COUNT = 300  # where it is not known which part of the library serves a call
 
 
@@ -40,7 +40,7 @@ class LeftOut(NamedTuple):
 
 
 class Task(NamedTuple):
-    """The search of one anchor and, if it has a `low` one, of the range from there."""
+    """The search of one anchor and, if it has a `span`, of the range around it."""
 
     lines: list[Covered]  # the calls that it is for. The first is the anchor's
     offer: ServedProblem
@@ -48,7 +48,8 @@ class Task(NamedTuple):
     search_id: str  # a digest of what the bench is told, without a workspace that the user did not state
     is_exhaustive: bool
     free_side: int | None = None
-    low: Covered | None = None
+    span: tuple[int, int] | None = None  # the first and the last value of the free side
+    share: float = 0  # of the time that could be tuned
 
     @property
     def line(self) -> Covered:
@@ -62,9 +63,9 @@ class Task(NamedTuple):
     @property
     def range(self) -> str:
         """The range in words, such as n=65..96."""
-        if self.low is None or (side := self.free_side) is None:
+        if self.span is None or self.free_side is None:
             return ""
-        return f"{SIDES[side]}={self.low.call.size[side] + 1}..{self.line.call.size[side]}"
+        return f"{SIDES[self.free_side]}={self.span[0]}..{self.span[1]}"
 
     @property
     def name(self) -> str:
@@ -81,9 +82,10 @@ class Task(NamedTuple):
     def cost(self) -> float:
         """An estimate of the seconds that the search takes. How often the workload makes the call plays no part."""
         size, part = self.line.call.size, self.line.choice.library
-        candidates = (len(part.packed) if part else _USUAL_KERNEL_COUNT) if self.is_exhaustive else CANDIDATES
+        kernel_count = len(part.packed) if part else _USUAL_KERNEL_COUNT
+        candidates = kernel_count if self.is_exhaustive else candidates_among(kernel_count)
         (seconds,) = estimated_seconds([size], [None], self.call)
-        return task_seconds(seconds, float(bytes_moved(size, self.call)), bool(self.low), candidates)
+        return task_seconds(seconds, float(bytes_moved(size, self.call)), self.share if self.span else None, candidates)
 
 
 def short_digest(text: str) -> str:
@@ -123,43 +125,43 @@ def choose_tasks(
                 tasks.append(task)
             else:
                 left_out += [LeftOut(line, Omission.TUNED) for line in task.lines]
-    tasks.sort(key=lambda task: -task.seconds)
+    whole = sum(task.seconds for task in by_row.values()) or 1
+    tasks = sorted((task._replace(share=task.seconds / whole) for task in tasks), key=lambda task: -task.seconds)
     count = _count_holding(share, [task.seconds for task in tasks])
     left_out += [LeftOut(line, Omission.BELOW_SHARE) for task in tasks[count:] for line in task.lines]
     return tasks[:count], left_out
 
 
 def _anchored(shape: Shape[Task]) -> Iterator[Task]:
-    """A task for each anchor, from a task for each size."""
-    sizes, side = shape.members, shape.free_side
+    """A task for each anchor, from a task for each size. The largest value up to a rung is one, and a heavy one is."""
+    side = shape.free_side
     if side is None:
-        yield from sizes
+        yield from shape.members
         return
-    values = [task.line.call.size[side] for task in sizes]
-    anchors = _anchors(values, [task.seconds for task in sizes])
-    yield sizes[0]._replace(free_side=side)
-    for low, high in pairwise(anchors):
-        lines = [line for task in reversed(sizes[low + 1 : high + 1]) for line in task.lines]
-        has_a_range = values[low] + 1 < values[high] <= _WIDEST_RANGE * values[low]
-        yield sizes[high]._replace(lines=lines, free_side=side, low=sizes[low].line if has_a_range else None)
+    sizes = {task.line.call.size[side]: task._replace(free_side=side) for task in shape.members}
+    heavy = _HEAVY_VALUE * sum(task.seconds for task in shape.members)
+    spans = _spans(list(sizes))
+    for rung, own in groupby(sizes, _rung_of):
+        anchor, *lower = reversed(list(own))
+        alone = [value for value in lower if sizes[value].seconds > heavy]
+        yield from (sizes[value] for value in alone)
+        lines = [line for value in (anchor, *lower) if value not in alone for line in sizes[value].lines]
+        first, last = spans[rung]
+        yield sizes[anchor]._replace(lines=lines, span=(first, last) if first < last else None)
 
 
-def _anchors(values: Sequence[int], seconds: Sequence[float]) -> list[int]:
-    """The positions of the values that are timed. The values rise."""
-    total, last_by_rung = sum(seconds), {bisect_left(_RUNGS, value): at for at, value in enumerate(values)}
-    anchors = {0, *last_by_rung.values(), *(at for at, own in enumerate(seconds) if own > _HEAVY_VALUE * total)}
-    spans = list(pairwise(sorted(anchors)))
-    while spans:
-        low, high = spans.pop()
-        if high > low + 1 and values[high] > _WIDEST_RANGE * values[low]:
-            middle = low + 1
-        elif high > low + 1 and sum(seconds[low + 1 : high]) > _HEAVY_RANGE * total:
-            middle = (low + high) // 2
-        else:
-            continue
-        anchors.add(middle)
-        spans += [(low, middle), (middle, high)]
-    return sorted(anchors)
+def _rung_of(value: int) -> int:
+    return bisect_left(_RUNGS, value)
+
+
+def _spans(values: Sequence[int]) -> dict[int, tuple[int, int]]:
+    """The range of each rung that has values, which rise. A wide gap between two values belongs to no range."""
+    firsts, lasts = {_rung_of(values[0]): values[0]}, {_rung_of(values[-1]): values[-1]}
+    for low, high in pairwise(values):
+        if _rung_of(low) != _rung_of(high):
+            edge, is_near = _RUNGS[_rung_of(low)], high <= _WIDEST_GAP * low
+            lasts[_rung_of(low)], firsts[_rung_of(high)] = (edge, edge + 1) if is_near else (low, high)
+    return {rung: (first, lasts[rung]) for rung, first in firsts.items()}
 
 
 def _row_of(line: Covered) -> object:

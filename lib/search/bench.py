@@ -129,19 +129,25 @@ class ShapeOnGpu:
 
     def __init__(self, program: BenchProgram, call_at: Callable[[Size], WorkloadCall]) -> None:
         self._program, self._candidates, self._call_at = program, program.candidates, call_at
-        self._presents: dict[Size, int | None] = {}
+        self._presents: dict[Size, int] = {}
+        self._usable: dict[Size, list[int]] = {}
 
     def services(self, sizes: Sequence[Size]) -> list[Service]:
-        return self._candidates.services(list(map(self._call_at, sizes)))
+        services = self._candidates.services(list(map(self._call_at, sizes)))
+        known = zip(sizes, services, strict=True)
+        self._presents.update((size, each.kernel) for size, each in known if each.kernel is not None)
+        return services
 
     def present(self, size: Size) -> int | None:
-        if size not in self._presents:
-            known = self.services([size])[0].kernel
-            self._presents[size] = self._program.own_choice(self._once(size, [])) if known is None else known
-        return self._presents[size]
+        is_unknown = size not in self._presents and self.services([size])[0].kernel is None
+        if is_unknown and (picked := self._program.own_choice(self._once(size, []))) is not None:
+            self._presents[size] = picked
+        return self._presents.get(size)
 
     def usable(self, size: Size) -> list[int]:
-        return self._candidates.usable(self._call_at(size))
+        if size not in self._usable:
+            self._usable[size] = self._candidates.usable(self._call_at(size))
+        return self._usable[size]
 
     def _once(self, size: Size, kernels: Sequence[int], is_checked: bool = False) -> Start:
         return Start(self._call_at(size), kernels, Calls(1, 1), 0, is_checked)

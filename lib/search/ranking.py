@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from math import log2
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,8 @@ _LARGEST_SURPRISE = 1.0  # a stall must not condemn all kernels that share a tra
 _PASSES = 4
 _NEAR_SIZES = 32  # whose timings are looked at
 _SHORTLIST = 2000
-_SAME_CODE = 0.05  # holds a kernel back where another solution with its code is timed already
+# A kernel is held back for each chosen one with its code or its tile, since the model may be wrong about them all.
+_SAME_CODE, _SAME_TILE = 0.1, 0.02
 
 
 class Kernel(NamedTuple):
@@ -43,7 +45,7 @@ class _Trait(NamedTuple):
 
 
 def octaves_between(first: Size, second: Size) -> float:
-    return float(np.abs(np.log2(np.divide(first, second))).sum())
+    return sum(abs(log2(one / other)) for one, other in zip(first, second, strict=True))
 
 
 class Ranking:
@@ -55,32 +57,32 @@ class Ranking:
         self._depths, self._splits = np.array([(each.depth, each.split) for each in kernels]).T
         self._traits = _traits(kernels)
         self._codes = _numbered([(each.symbol, each.split) for each in kernels])
+        self._tile_numbers = _numbered([each.tile for each in kernels])
         self._surprises: dict[Size, dict[int, float]] = defaultdict(dict)  # the logarithm of measured over modelled
         self._random = np.random.default_rng(0)
 
-    def modelled(self, sizes: Sequence[Size] | Size, kernels: Sequence[int] | Numbers) -> Floats:
-        """The logarithm of the model's time, for one size or for one size a kernel."""
+    def _modelled(self, sizes: Sequence[Size], kernels: Sequence[int] | Numbers) -> Floats:
         own = self._tiles[kernels], self._depths[kernels], self._splits[kernels]
-        return np.log(estimated_time(sizes, *own, self._cu_count))
+        return np.log(estimated_time(np.array(sizes)[:, None], *own, self._cu_count))
 
     def learn(self, size: Size, times: dict[int, float]) -> None:
-        surprises = np.log(list(times.values())) - self.modelled(size, list(times))
+        surprises = np.log(list(times.values())) - self._modelled([size], list(times))[0]
         self._surprises[size].update(zip(times, surprises.tolist(), strict=True))
 
-    def corrections(self, size: Size) -> Floats:
-        """What to add to each kernel's `modelled` time near this size."""
-        effects, _ = self._fit(size)
-        return self._summed(effects)
+    def expected(self, sizes: Sequence[Size], kernels: Sequence[int] | Numbers) -> Floats:
+        """The logarithms of the times, in no unit, with a row for each size. The sizes must be near one another."""
+        effects, _ = self._fit(sizes[-1])
+        return self._modelled(sizes, kernels) + self._summed(effects)[kernels]
 
     def _summed(self, effects: Sequence[Floats]) -> Floats:
         each_trait = (effect[trait.groups] for trait, effect in zip(self._traits, effects, strict=True))
         return sum(each_trait, np.zeros(len(self._tiles)))
 
-    def suggest(self, size: Size, among: Sequence[int], count: int) -> list[int]:
+    def suggest(self, sizes: Sequence[Size], among: Sequence[int], count: int) -> list[int]:
         """The kernels that may be fastest. Each is the best of one draw from what is known, so doubts get tried too."""
-        effects, doubts = self._fit(size)
+        effects, doubts = self._fit(sizes[-1])
         kernels = np.array(among, np.intp)
-        expected = self.modelled(size, kernels) + self._summed(effects)[kernels]
+        expected = self._modelled(sizes, kernels).mean(axis=0) + self._summed(effects)[kernels]
         shortlist = np.argsort(expected, kind="stable")[:_SHORTLIST]
         kernels, count = kernels[shortlist], min(count, len(shortlist))
         draws = np.tile(expected[shortlist], (count, 1))
@@ -88,10 +90,10 @@ class Ranking:
         for trait, doubt in zip(self._traits, doubts, strict=True):
             draws += (boldness * self._random.normal(0, doubt, (count, len(doubt))))[:, trait.groups[kernels]]
         chosen: list[int] = []
-        handicaps, codes = np.zeros(len(kernels)), self._codes[kernels]
+        handicaps, codes, tiles = np.zeros(len(kernels)), self._codes[kernels], self._tile_numbers[kernels]
         for draw in draws:
             chosen.append(best := int((draw + handicaps).argmin()))
-            handicaps[codes == codes[best]] += _SAME_CODE
+            handicaps += _SAME_CODE * (codes == codes[best]) + _SAME_TILE * (tiles == tiles[best])
             handicaps[best] = np.inf
         return [int(kernel) for kernel in kernels[chosen]]
 

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from tunemerge.gemm.call import Call
-from tunemerge.gemm.shape import shape_name, with_side
+from tunemerge.gemm.shape import shape_name
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.installed.indices import Indices
@@ -22,6 +22,7 @@ from tunemerge.search.candidates import Candidates
 from tunemerge.search.hipblaslt import HipblasltBench
 from tunemerge.search.method import Search, Winner
 from tunemerge.search.rocblas import RocblasBench
+from tunemerge.search.spreading import Spreading
 from tunemerge.search.timings import Knowledge, Step, Timing, append_timings, read_timings
 from tunemerge.tuned import record
 from tunemerge.tuned.record import OWN_SEARCH, Line, LineKind
@@ -100,12 +101,9 @@ class Searches:
             raise InputError(f"{plan}: has a call for {name} that the library does not serve. Plan again.") from None
         gpu = ShapeOnGpu(program, partial(_at_size, anchor, program.candidates.call))
         search = Search(gpu, known, TIE_IN_ONE_RUN, job.is_exhaustive)
-        if job.low is None or (side := job.free_side) is None:
-            winners = [search.tune(anchor.size)]
-        else:
-            low = with_side(anchor.size, side, job.low)
-            search.tune(low)  # for its best kernels; its winner is another task's result
-            winners = [search.tune(anchor.size), *search.spread(low, anchor.size, side, job.logged)]
+        winners = [search.tune(anchor.size)]
+        if job.range and job.free_side is not None:
+            winners += Spreading(search, anchor.size, job.free_side, *job.range, job.logged).winners(job.share)
         if winners[0] is None:
             self.notes.append(f"{name}: its present kernel could not be timed, so it keeps that.")
         return [self._line(each, anchor, program.candidates, name) for each in winners if each]
