@@ -1,6 +1,6 @@
 """Shapes: the calls of one problem whose sizes differ in one side, which is usually the number of tokens."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -36,13 +36,11 @@ def shapes_of(
     """
     subjects = sorted(((*subject(member), member) for member in members), key=lambda each: each[1])
     possible = sides or sorted(range(len(SIDES)), key=lambda side: side != TOKENS)
-    values = defaultdict(set)
-    for problem, size, _ in subjects:
-        for side in possible:
-            values[problem, side, with_side(size, side, 0)].add(size[side])
+    distinct = {(problem, size) for problem, size, _ in subjects}
+    counts = Counter((problem, side, with_side(size, side, 0)) for problem, size in distinct for side in possible)
 
     def value_count(problem: Hashable, size: Size, side: int) -> int:
-        count = len(values[problem, side, with_side(size, side, 0)])
+        count = counts[problem, side, with_side(size, side, 0)]
         return count if sides or side == TOKENS or count >= _VALUES_OF_ANOTHER_SIDE else 0
 
     groups = defaultdict(list)

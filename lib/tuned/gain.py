@@ -66,9 +66,10 @@ class _Results:
         return max(map(_ratio, lines)), Basis.ESTIMATED
 
     def _met_the_install(self, search: Line, others: Iterable[Line]) -> bool:
-        """Whether the kernel that a search's size had was surely the install's."""
+        """Whether a size that no longer has the install's kernel surely had it when it was searched."""
         is_first = search.revision == 1 and all(line.source == search.source for line in others)
-        return is_first and search.problem not in self._edited
+        has_kept_its_kernel = _ratio(search) == 1  # which the install does not give it
+        return is_first and not has_kept_its_kernel and search.problem not in self._edited
 
     def _holding(self, covered: Covered) -> Iterator[Line]:
         if offer := covered.offer:

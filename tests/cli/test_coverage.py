@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shlex
 
 import pytest
 from logged_calls import hipblaslt_line, rocblas_line
@@ -10,8 +11,10 @@ from manual import blocks, run_shell
 import example_data as made
 from helpers import CLASSIC, LITE, ROOT, cube, put, sides, tuned
 from tunemerge.api import load
+from tunemerge.cli.arguments import parser
 from tunemerge.formats.calls import read_workload
 from tunemerge.library.nodes import is_table, leaves, parts_in
+from tunemerge.report.coverage import origin_of_time
 from tunemerge.runtime.coverage import cover
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.requests import Request
@@ -67,17 +70,69 @@ def rocblas(site):
 
 
 def test_each_distinct_call_has_its_count_share_match_and_fill(rocblas):
-    log = rocblas_line(cube(64)) * 64 + rocblas_line((480, 512, 1, 512)) + rocblas_line(cube(64), "bf16_r") * 32
-    assert rocblas.columns(log, "m types calls share match row tile fill") == [
-        "480,HHS,1,0.833333,near,512x512x512,64x64,0.9375",
-        "64,HHS,64,0.111111,exact,64x64x64,32x32,1",
-        "64,BBS,32,0.0555556,none,,,",
+    log = rocblas_line(cube(64)) * 64 + rocblas_line((480, 512, 1, 512)) + rocblas_line(cube(64), "bf16_r") * 8
+    assert rocblas.columns(log, "m types calls match row tile fill seconds_are") == [
+        "64,HHS,64,exact,64x64x64,32x32,1,estimated",  # with a seventh of the last one's operations
+        "64,BBS,8,none,,,,estimated",
+        "480,HHS,1,near,512x512x512,64x64,0.9375,estimated",
     ]
     assert rocblas.cli.out.startswith("m,n,batch,k,transposes,types,calls,share,match,index,name,")
-    assert "97 calls, 3 distinct" in rocblas.cli.err
-    assert "exact: 11.1% of the work (64 calls, 1 distinct)" in rocblas.cli.err
-    assert "tiles are 94.5% full" in rocblas.cli.err
-    assert "(32 calls, 1 distinct): the library has no BBS for gfx942\n" in rocblas.cli.err
+    shares, seconds = (list(map(float, rocblas.columns(log, name))) for name in ("share", "seconds"))
+    assert shares == pytest.approx([each / sum(seconds) for each in seconds], rel=1e-3)
+    assert "73 calls, 3 distinct" in rocblas.cli.err
+    assert f"exact: {shares[0]:.1%} of the time (64 calls, 1 distinct)" in rocblas.cli.err
+    assert f"tiles are {(shares[0] + 0.9375 * shares[2]) / (shares[0] + shares[2]):.1%} full" in rocblas.cli.err
+    assert "(8 calls, 1 distinct): the library has no BBS for gfx942\n" in rocblas.cli.err
+    assert "Time is estimated by a model" in rocblas.cli.err
+
+
+def test_a_profiles_time_comes_before_the_estimate(rocblas):
+    rocblas.calls.write_text(rocblas_line(cube(512)) + rocblas_line(cube(64)))
+    workload = read_workload(rocblas.calls)
+    installed = LibraryOnGpu.open(rocblas.library, Request("gfx942"))
+    large, small = workload.calls
+    workload.timed[small], workload.seconds[small] = 1, 0.5
+    lines = cover(installed, workload)
+    assert [(line.call, line.is_timed) for line in lines] == [(small, True), (large, False)]
+    assert origin_of_time(lines).endswith("for 100.0% of the time (1 call, 1 distinct), and estimated for the rest.")
+    assert origin_of_time(lines[:1]) == "Time is as measured in the workload's profile."
+
+
+def test_a_kernel_that_looks_much_slower_than_another_is_pointed_out(site):
+    site.build(with_rows(CLASSIC, cube(64), cube(4096)))  # the large size has the small tile
+    log = rocblas_line(cube(4000)) + rocblas_line(cube(4096)) + rocblas_line((60, 60, 1, 1))
+    assert site.columns(log, "m match rival_tile") == ["4096,exact,", "4000,near,64x64", "60,near,"]
+    assert site.columns(log, "rival_index")[1] == site.columns(log, "index")[2]
+    table = site.run(log).split("\n\n")[1].splitlines()
+    assert table[0].startswith("The ill-suited calls") and "estimated" in table[0]
+    assert [line.split()[0] for line in table[2:]] == ["4000"]
+
+
+def test_a_kernel_that_cannot_run_the_call_is_no_rival(site):
+    kernels = [made.kernel(CLASSIC, (2, 2), AssertSummationElementMultiple=64), made.kernel(CLASSIC, (1, 1))]
+    site.build(made.logic(CLASSIC, kernels, [(cube(64), 0, 50.0), (cube(4096), 1, 50.0)]))
+    log = rocblas_line(cube(4032)) + rocblas_line(cube(4001))
+    assert site.columns(log, "m rival_tile") == ["4032,64x64", "4001,"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--architecture gfx942 --cu-count 80 --apu --workspace 0 --rocm 7.2 --no-atomics --no-in-place",
+        "--types f16,f16 --transposes nn --atomics --in-place --leading-number count --bias-length m",
+        "--bias-type bf16 --activation relu --scale-ab vector --compute-input f16 --pointer-batch --chip-id 75a3",
+    ],
+)
+def test_the_next_command_tunes_the_same_calls(rocblas, options):
+    rocblas.run(rocblas_line(cube(60)), "--all", *options.split())
+    words = shlex.split(rocblas.cli.out.splitlines()[-1].removeprefix("To tune the rest: tunemerge "))
+    typed = ["tune", str(rocblas.library), str(rocblas.calls), "tuned", *options.split()]
+    arguments = parser()
+    assert arguments.parse_args(words) == arguments.parse_args(typed)
+
+
+def test_there_is_no_next_command_where_nothing_can_be_tuned(rocblas):
+    assert "tunemerge tune" not in rocblas.run(rocblas_line(cube(64)) + rocblas_line(cube(60), "bf16_r"))
 
 
 def test_it_names_the_kernel_that_select_does(rocblas):
@@ -88,13 +143,16 @@ def test_it_names_the_kernel_that_select_does(rocblas):
     assert len({line.split(",")[4] for line in covered}) == 3
 
 
-def test_the_table_shows_the_most_work_first(rocblas):
-    log = "".join(rocblas_line(cube(side)) for side in range(1, 43))
+def test_the_table_has_a_line_for_each_shape_with_the_most_time_first(rocblas):
+    decode = "".join(rocblas_line((512, n, 1, 512)) * 50 for n in (1, 2, 8))
+    log = decode + "".join(rocblas_line(cube(side)) * side for side in range(1, 32))
     lines = rocblas.run(log).splitlines()
-    assert lines[0].split()[:6] == ["m", "n", "batch", "k", "transposes", "types"]
-    assert [line.split()[0] for line in lines[1:41]] == list(map(str, range(42, 2, -1)))
-    assert lines[41] == "and 2 more (--all lists them)"
-    assert "--all" not in rocblas.run(log, "--all")
+    assert lines[0].split()[:7] == ["shape", "problem", "over", "sizes", "calls", "time", "tuned"]
+    assert lines[1].split()[:6] == ["512x*x1x512", "HHS", "NN", "n=1..8", "3", "150"]
+    assert [line.split()[0] for line in lines[2:5]] == ["31x31x1x31", "30x30x1x30", "29x29x1x29"]
+    assert lines[31] == "and 2 more shapes (--all lists them, and every call)"
+    shapes, calls, *_ = rocblas.run(log, "--all").split("\n\n")
+    assert (len(shapes.splitlines()), len(calls.splitlines())) == (1 + 32, 2 + 34)
 
 
 def test_several_files_add_up(rocblas):
@@ -157,8 +215,8 @@ def test_a_logs_text_stays_text(rocblas):
     rocblas.cli("coverage", rocblas.library, named, "--html", page, "--csv")
     assert "'=1+1" in rocblas.cli.out
     text = page.read_text()
-    assert "<script" not in text and "&lt;script&gt;.log on gfx942" in text
-    assert "50.0% of the work has a row of its own" in text and "_MT32x32x64_" in text
+    assert "<script>.log" not in text and "&lt;script&gt;.log on gfx942" in text
+    assert "% of the time is in tuned calls" in text and "_MT32x32x64_" in text
 
 
 def test_the_page_overwrites_no_input(rocblas):

@@ -20,13 +20,13 @@ def open_report(browser):
     context = browser.new_context(offline=True, viewport=screen, permissions=["clipboard-read", "clipboard-write"])
     problems = []
 
-    def visit(folder):
+    def visit(folder, name="report.html"):
         page = context.new_page()
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", problems.append)
         page.on("dialog", problems.append)
         page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
-        page.goto((folder / "report.html").as_uri())
+        page.goto((folder / name).as_uri())
         page.wait_for_selector("#shown:not(:empty)")
         return page
 
