@@ -82,10 +82,8 @@ class Search:
         timed, usable = known.searched[size], self.gpu.usable(size)
         others = (other for other, own in known.searched.items() if own and other != size)
         has_neighbour = any(octaves_between(size, other) <= _NEAR for other in others)
-        # With nothing to go by, the search learns from each few before it chooses the next.
-        wanted, at_once = (
-            (candidates_among(len(usable)),) * 2 if has_neighbour else (MOST_CANDIDATES, FEWEST_CANDIDATES)
-        )
+        wanted = candidates_among(len(usable)) if has_neighbour else MOST_CANDIDATES
+        at_once = wanted if has_neighbour else FEWEST_CANDIDATES  # with nothing to go by, each few teach the next
         while (self._is_exhaustive or len(timed) < wanted) and present not in known.failed:
             left = [each for each in usable if each not in timed and each not in known.failed]
             if not left:
