@@ -8,7 +8,7 @@ from tunemerge.gemm.size import Size
 from tunemerge.runtime.coverage import Covered, Match, ranked_by_time
 from tunemerge.runtime.coverage_records import Basis, Gain
 from tunemerge.runtime.requests import Request
-from tunemerge.tuned.record import Line, LineKind, problem_of, switches_of
+from tunemerge.tuned.record import Line, LineKind, switches_of
 
 
 def with_gains(
@@ -32,16 +32,16 @@ class _Results:
     """The searches and ranges of a record that are for one GPU and build, by the sizes that they hold."""
 
     def __init__(self, record: Sequence[Line], gpu: Request, build: str) -> None:
-        self._architecture = gpu.architecture
         # Rows and bans move sizes that they do not name, so a search of their problem may have met another kernel.
         self._edited = {line.problem for line in record if not line.is_for_a_call}
         banned = {(line.problem, line.kernel.name) for line in record if line.entry == LineKind.BAN}
-        self._by_shape: dict[tuple[object, int | None, Size], list[Line]] = defaultdict(list)
+        self._by_shape: dict[tuple[str, int | None, Size], list[Line]] = defaultdict(list)
         for line in record:
-            is_for_it = line.is_for_a_call and line.cu_count in (None, gpu.cu_count) and line.build == build
-            if is_for_it and (line.problem, line.kernel.name) not in banned:
+            is_for_the_gpu = line.architecture == gpu.architecture and line.cu_count in (None, gpu.cu_count)
+            is_banned = (line.problem, line.kernel.name) in banned
+            if line.is_for_a_call and is_for_the_gpu and line.build == build and not is_banned:
                 side = line.free_side if line.entry == LineKind.RANGE else None
-                self._by_shape[line.problem, side, _shape(line.ends[0], side)].append(line)
+                self._by_shape[line.transposes, side, _shape(line.ends[0], side)].append(line)
         self._sides = {side for _, side, _ in self._by_shape}
 
     def speedup(self, now: Covered, before: Covered) -> tuple[float, Basis]:
@@ -72,12 +72,14 @@ class _Results:
         return is_first and not has_kept_its_kernel and search.problem not in self._edited
 
     def _holding(self, covered: Covered) -> Iterator[Line]:
-        if offer := covered.offer:
-            problem, size = problem_of(self._architecture, offer.transposes, offer.types), covered.call.size
-            for side in self._sides:
-                for line in self._by_shape.get((problem, side, _shape(size, side)), ()):
-                    if side is None or line.sides[side][0] <= size[side] <= line.sides[side][1]:
-                        yield line
+        offer, size = covered.offer, covered.call.size
+        if offer is None:
+            return
+        for side in self._sides:
+            for line in self._by_shape.get((offer.transposes, side, _shape(size, side)), ()):
+                is_inside = side is None or line.sides[side][0] <= size[side] <= line.sides[side][1]
+                if is_inside and offer.types.fits(line.types):
+                    yield line
 
 
 def _shape(size: Size, side: int | None) -> Size:

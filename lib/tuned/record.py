@@ -95,7 +95,8 @@ class Line(Struct, frozen=True, kw_only=True):
 
     @property
     def problem(self) -> tuple[object, ...]:
-        return problem_of(self.architecture, self.transposes, self.types)
+        """The same in every build, whichever fp8 types it calls FNUZ."""
+        return self.architecture, self.transposes, *(without_fnuz(name or "") for name in self.types)
 
     @property
     def subject(self) -> tuple[object, ...]:
@@ -105,11 +106,6 @@ class Line(Struct, frozen=True, kw_only=True):
         if self.entry == LineKind.BAN or self.table in TABLELESS_KINDS:
             return self.entry, self.problem, self.table, self.kernel
         return self.entry, self.problem, self.sides, self.table, self.kernel.hardware, self.kernel.problem
-
-
-def problem_of(architecture: str, transposes: str, types: Types) -> tuple[object, ...]:
-    """A key that is the same in every build, whichever fp8 types it calls FNUZ."""
-    return architecture, transposes, *(without_fnuz(name or "") for name in types)
 
 
 def sides_of(size: Size) -> Sides:
