@@ -5,6 +5,7 @@ const SHAPES_OPEN = 6;
 const CALLS_AT_A_TIME = 20;
 const BARS = 48; // of a chart's time
 const CELLS = 400; // across a chart, each of which shows one call
+const REACH = 0.1; // of a mark beyond its call, as a part of the call's side
 const SHAPE_NAME = /(\d+|\*)x(\d+|\*)x(\d+|\*)x(\d+|\*)/;
 const hasGains = data.speedup.length > 0;
 const [filter, show, shown, shapes] = ["filter", "show", "shown", "shapes"].map((id) => document.getElementById(id));
@@ -112,14 +113,19 @@ function chart(calls, side) {
     element("div", { className: "label" }, label),
     element("div", { className: `lane ${kind}` }, ...marks),
   ];
-  // Neighbours with one `key` make one mark, which reaches half way to the next call.
+  // Neighbours with one `key` make one mark. It ends half way to the next call, or sooner where that is far.
   const stretches = (key, mark) => {
     const starts = [...drawn.keys()].filter((at) => !at || key(drawn[at]) !== key(drawn[at - 1]));
-    const edge = (at) => (at === 0 ? 0 : at === drawn.length ? 1 : place((values[drawn[at - 1]] + values[drawn[at]]) / 2));
+    const edge = (at, toward) => {
+      const value = values[drawn[at]];
+      const gap = drawn[at + toward] === undefined ? 1 : Math.abs(values[drawn[at + toward]] - value);
+      return place(value + toward * Math.min(gap / 2, Math.max(0.5, REACH * value)));
+    };
     return starts.map((start, at) => {
-      const end = starts[at + 1] ?? drawn.length;
-      const made = mark(drawn[start], `${side}=${values[drawn[start]]}..${values[drawn[end - 1]]}`);
-      if (made) Object.assign(made.style, { left: percent(edge(start), 2), width: percent(edge(end) - edge(start), 2) });
+      const end = (starts[at + 1] ?? drawn.length) - 1;
+      const made = mark(drawn[start], `${side}=${values[drawn[start]]}..${values[drawn[end]]}`);
+      const [left, right] = [edge(start, -1), edge(end, 1)];
+      if (made) Object.assign(made.style, { left: percent(left, 2), width: percent(right - left, 2) });
       return made;
     });
   };

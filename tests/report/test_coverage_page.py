@@ -99,6 +99,5 @@ def test_only_some_of_many_shapes_are_drawn_and_all_can_be_found(visit):
 
 
 def test_a_logs_text_stays_text(visit):
-    page = visit(log_of({8: 1}).replace("activation_type none", f"activation_type {HOSTILE} --iters 0") + LOG)
-    page.fill("#filter", "img")
+    page = visit(f"m,n,k,activation\n8,8,8,{HOSTILE}\n")
     assert HOSTILE in page.inner_text(".shape > summary") and not page.locator("img").count()

@@ -77,7 +77,7 @@ def line(size, more=""):
 
 
 def test_only_a_choice_that_needs_atomics_is_asked_about(cli, matches):
-    assert matches(line(cube(512)) + line(DEEP)) == ["exact", "unknown"]
+    assert matches(line(cube(512)) + line(DEEP)) == ["unknown", "exact"]
     assert "give --rocm" in cli.err
     assert matches(line(DEEP, "--atomics_not_allowed")) == ["near"]
     options = [["--rocm", "6.4.4"], ["--rocm", "7"], ["--rocm", "10.2"], ["--atomics"], ["--no-atomics"]]
