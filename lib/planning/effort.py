@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 32, 96  # of a size
 _KERNELS_FOR_A_CANDIDATE = 24
-FINALISTS = 4
+FINALISTS = 6
 REPEATS = 7  # of each finalist, in turn
 ROTATING_MIB = 512  # of copies of the matrices, so that no call finds its input in a cache
 START_SECONDS = 2.0  # of the bench
 _SEARCH_SECONDS, _CONFIRM_SECONDS = 0.002, 0.005  # of one timing
 _FEWEST_CALLS, _MOST_CALLS = 3, 1000
-_STARTS_OF_A_SIZE, _STARTS_OF_A_PIECE = 3, 3  # on average
-_SHARE_OF_A_PIECE, _MOST_PIECES = 0.01, 8  # a range is cut about once for each such part of the workload's time
+_HEAVY_SHARE = 0.01
+_STARTS_OF_A_SIZE, _STARTS_OF_A_PIECE = 3, 4  # on average
+_SHARE_OF_A_PIECE, _MOST_PIECES = 0.005, 8  # a range is cut about once for each such part of the workload's time
 
 
 class Calls(NamedTuple):
@@ -25,6 +26,11 @@ class Calls(NamedTuple):
 def candidates_among(kernel_count: int) -> int:
     """How many kernels are timed on a size near one that was searched."""
     return min(max(kernel_count // _KERNELS_FOR_A_CANDIDATE, FEWEST_CANDIDATES), MOST_CANDIDATES)
+
+
+def rounds_for(share: float) -> int:
+    """A task that stands for much of the workload's time gets more candidates, chosen by the first ones' times."""
+    return 2 if share > _HEAVY_SHARE else 1
 
 
 def calls_for(seconds: float, moved_bytes: float, is_confirming: bool) -> Calls:

@@ -40,7 +40,7 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     is_exhaustive: bool = False
     free_side: int | None = None
     range: tuple[int, int] | None = None  # the first and the last value of that side, if a range is to be tuned
-    share: float = 0  # of the workload's time, that lies in that range
+    share: float = 0  # of the workload's time, in the calls that the task is for
     logged: list[int] = []  # the workload's values in that range, with the most time first
 
     @classmethod
@@ -55,12 +55,13 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
             call=_by_name(stated),
             allows_atomics=task.call.allows_atomics,
             cost=round(task.cost, 1),
+            share=float(f"{task.share:.3g}"),
             is_exhaustive=task.is_exhaustive,
             free_side=side,
         )
         if task.span and side is not None:
             lines = sorted(task.lines, key=lambda line: -line.seconds)
-            job.range, job.share = task.span, float(f"{task.share:.3g}")
+            job.range = task.span
             job.logged = list(dict.fromkeys(line.call.size[side] for line in lines))
         return job
 

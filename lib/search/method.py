@@ -9,7 +9,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tunemerge.gemm.size import Size
-from tunemerge.planning.effort import FEWEST_CANDIDATES, FINALISTS, MOST_CANDIDATES, REPEATS, candidates_among
+from tunemerge.planning.effort import (
+    FEWEST_CANDIDATES,
+    FINALISTS,
+    MOST_CANDIDATES,
+    REPEATS,
+    candidates_among,
+)
 from tunemerge.search.ranking import octaves_between
 from tunemerge.search.timings import Comparison, Knowledge, Step
 
@@ -51,8 +57,10 @@ class Winner(NamedTuple):
 
 
 class Search:
-    def __init__(self, gpu: Gpu, known: Knowledge, min_gain: float, is_exhaustive: bool = False) -> None:
-        self.gpu, self.known, self._is_exhaustive = gpu, known, is_exhaustive
+    def __init__(
+        self, gpu: Gpu, known: Knowledge, min_gain: float, is_exhaustive: bool = False, rounds: int = 1
+    ) -> None:
+        self.gpu, self.known, self._is_exhaustive, self._rounds = gpu, known, is_exhaustive, rounds
         self.winning_ratio = 1 / (1 + min_gain)
 
     def tune(self, size: Size) -> Winner | None:
@@ -84,7 +92,7 @@ class Search:
         has_neighbour = any(octaves_between(size, other) <= _NEAR for other in others)
         wanted = candidates_among(len(usable)) if has_neighbour else MOST_CANDIDATES
         at_once = wanted if has_neighbour else FEWEST_CANDIDATES  # with nothing to go by, each few teach the next
-        while (self._is_exhaustive or len(timed) < wanted) and present not in known.failed:
+        while (self._is_exhaustive or len(timed) < self._rounds * wanted) and present not in known.failed:
             left = [each for each in usable if each not in timed and each not in known.failed]
             if not left:
                 break

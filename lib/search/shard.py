@@ -14,6 +14,7 @@ from tunemerge.installed.indices import Indices
 from tunemerge.installed.install import Install
 from tunemerge.installed.kernel_names import KernelFinder
 from tunemerge.merging.evidence import TIE_IN_ONE_RUN
+from tunemerge.planning.effort import rounds_for
 from tunemerge.planning.record import CONFIGS, RECORD, RESULTS, TIMINGS, Job, PlanRecord, results_in
 from tunemerge.runtime.requests import NotOffered, Request
 from tunemerge.runtime.time_model import cu_count_of
@@ -100,7 +101,7 @@ class Searches:
             plan = self._shard.folder.parent / RECORD
             raise InputError(f"{plan}: has a call for {name} that the library does not serve. Plan again.") from None
         gpu = ShapeOnGpu(program, partial(_at_size, anchor, program.candidates.call))
-        search = Search(gpu, known, TIE_IN_ONE_RUN, job.is_exhaustive)
+        search = Search(gpu, known, TIE_IN_ONE_RUN, job.is_exhaustive, rounds_for(job.share))
         winners = [search.tune(anchor.size)]
         if job.range and job.free_side is not None:
             winners += Spreading(search, anchor.size, job.free_side, *job.range, job.logged).winners(job.share)

@@ -97,7 +97,12 @@ class Spreading:
         above = search.standings(top, at_top)
         search.compare_once(bottom, at_bottom, [kernel for kernel in above if kernel in usable][:FINALISTS])
         below = search.standings(bottom, at_bottom)
-        for kernel in sorted(above.keys() & below, key=lambda kernel: above[kernel].ratio * below[kernel].ratio):
+        at_both = [kernel for kernel in above if kernel in below]
+        expected = self._ranking.expected([bottom, *cells], at_both)
+        # The ends say how fast a kernel is, and the model how well its tile suits what lies between.
+        between = expected[1:].mean(axis=0) - (expected[0] + expected[-1]) / 2
+        at_ends = np.log([above[kernel].ratio * below[kernel].ratio for kernel in at_both]) / 2
+        for kernel in (at_both[at] for at in np.argsort(at_ends + between)):
             if self._is_right(bottom, at_bottom, kernel):
                 return kernel, {low: below[kernel], high: above[kernel]}
         return None
@@ -122,19 +127,24 @@ class Spreading:
         closest: dict[int | None, int] = {}
         for value in sorted(rivals, key=lambda value: (round(leads[value], 2), value not in timed)):
             closest.setdefault(rivals[value], value)
-        return [value for value in closest.values() if leads[value] < _SAFE_LEAD and value not in timed][:_SAMPLES]
+        doubtful = [value for value in closest.values() if leads[value] < _SAFE_LEAD and value not in timed]
+        # Ends that have a good kernel already show no gain, though the sizes between them may.
+        is_won = geometric_mean(each.ratio for each in timed.values()) <= self._search.winning_ratio
+        most_to_gain = max(rivals, key=leads.__getitem__)
+        return doubtful[:_SAMPLES] + [most_to_gain] * (not is_won and leads[most_to_gain] > 0)
 
     def _without_losses(self, values: Sequence[int], timed: dict[int, Comparison]) -> Iterator[list[int]]:
-        """The parts that are left when each stretch goes whose present kernel was faster in a timing."""
-        part: list[int] = []
-        for _, own in groupby(values, self._presents.get):
-            stretch = list(own)
-            if any(timed[value].ratio > 1 for value in stretch if value in timed):
-                yield part
-                part = []
-            else:
-                part += stretch
-        yield part
+        """The parts that are left without the values round a loss, as far as they have its present kernel.
+
+        A value goes by the nearest timing against its own kernel. A tie is no loss.
+        """
+
+        def is_lost(value: int) -> bool:
+            alike = [other for other in timed if self._presents[other] == self._presents[value]]
+            nearest = min(alike, key=lambda other: abs(other - value), default=None)
+            return nearest is not None and timed[nearest].ratio * self._search.winning_ratio >= 1
+
+        return (list(part) for lost, part in groupby(values, is_lost) if not lost)
 
     def _challenge(self, size: Size, kernel: int) -> Winner | None:
         """A size with a row of its own is no part of a range, and keeps its kernel unless the range's is faster."""

@@ -159,7 +159,7 @@ def test_a_stretch_whose_present_kernel_is_faster_inside_a_range_keeps_it():
 def test_a_kernel_that_loses_at_the_lower_end_does_not_get_that_end():
     gpu = alike(1, 0.5, present=lambda tokens: 0)
     gpu.surprises = {(513, 1): 2.2}
-    assert gpu.spread(513, 640) == []
+    assert gpu.spread(513, 640) == [(577, 640, 1)]
 
 
 def test_a_logged_size_with_a_row_of_its_own_changes_only_by_a_timing_of_its_own():
@@ -199,3 +199,14 @@ def test_no_other_cuts_are_cheaper(seed):
 
     others = ([0, *inner, 6] for count in range(6) for inner in combinations(range(1, 6), count))
     assert cost(cheapest_cuts(times, 0.2)) == pytest.approx(min(map(cost, others)))
+
+
+def test_a_tie_at_one_end_is_no_loss():
+    gpu = alike(1, 0.5)
+    gpu.surprises = {(513, 1): 2.02}
+    assert gpu.spread(513, 640) == [(513, 640, 1)]
+
+
+def test_the_kernel_of_both_ends_takes_the_sizes_between_them_where_it_is_faster():
+    gpu = alike(1, 1.5, present=lambda tokens: 1 if 545 <= tokens <= 576 else 0)
+    assert gpu.spread(513, 640) == [(513, 640, 0)]
