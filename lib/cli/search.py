@@ -111,7 +111,10 @@ def _run_searches(shard: Shard, own: Namespace, options: Sequence[str], variable
         raise InputError(f"{library} is no folder. Set TUNEMERGE_LIBRARY to where that library is here.")
     install, failures = _planned_install(plan, library), []
     names = shard.unfinished(shard.searches, lambda path: record.whole_record(path) is not None)
-    program = bench_program(LibraryOnGpu.open(library, Request(plan.architecture or "")).dialect)
+    dialect = LibraryOnGpu.open(library, Request(plan.architecture or "")).dialect
+    if options and dialect == "tensile":
+        raise InputError(f"rocblas-bench is given records, and then heeds no option. Leave out {options[0]}.")
+    program = bench_program(dialect)
     with tempfile.TemporaryDirectory(prefix="tunemerge-") as scratch:
         runner = Runner(program, options, variables, Path(scratch), own.timeout or _PATIENCE_SECONDS, deadline)
         searches, in_a_row = Searches(shard, Install(library), install, runner), 0

@@ -20,7 +20,7 @@ _CONVERTING_COMPUTE_TYPE = re.compile(r"f32_(?:fast_)?(b?f16|b?f8)_?(b?f8)?(?:_f
 _OFF = ("", "0", "0.0", "false", "no", "none")
 _SCALES = {"1": "Scalar", "s": "Scalar", "true": "Scalar", "2": "Vector", "v": "Vector"}
 # `rocblas_gemm_flags`, by the names that a profile has for them.
-_FLAG_BITS = {"use_cu_efficiency": 2, "fp16_alt_impl": 4, "fp16_alt_impl_round": 16, "stochastic_rounding": 32}
+FLAG_BITS = {"use_cu_efficiency": 2, "fp16_alt_impl": 4, "fp16_alt_impl_round": 16, "stochastic_rounding": 32}
 _XF32_MATH_MODE = "1"
 _EPILOGUE_FIELDS = ("biasvector", "bias", "activationtype", "activation", "scalea")
 _LAYOUT = ("lda", "ldb", "ldc", "ldd", "stridea", "strideb", "stridec", "strided")
@@ -207,7 +207,7 @@ def _bias_type(word: str, types: Types | None) -> str:
 def _flags(fields: Fields) -> tuple[str, ...]:
     stated = fields.get("flags", "")
     bits = whole_number(stated) or 0
-    flags = [name for name, bit in _FLAG_BITS.items() if bits & bit or name == stated]
+    flags = [name for name, bit in FLAG_BITS.items() if bits & bit or name == stated]
     flags += (mode for mode in ATOMICS_MODES if mode.replace("_", "") in fields or fields.get("atomicsmode") == mode)
     return tuple(flags)
 

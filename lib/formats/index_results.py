@@ -1,5 +1,6 @@
 """Results of offline tuning, which name a solution by its number in the library that was searched."""
 
+import re
 from collections.abc import Iterable
 from enum import Enum, StrEnum, auto
 
@@ -10,6 +11,17 @@ from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.util.packing import pack, unpack
 
 _NAMES_KEPT = 16  # a name has 500 letters, and a search thousands of candidates
+FIRST_NEGATIVE = -11  # the number of index 0, where rocBLAS counts downwards
+_COUNTS_DOWN_SINCE = (5, 1)  # the earliest version of rocBLAS itself that was seen to
+
+
+def counts_downwards(rocblas_version: str) -> bool:
+    return tuple(map(int, re.findall(r"\d{1,9}", rocblas_version)[:2])) >= _COUNTS_DOWN_SINCE
+
+
+def rocblas_number(index: int, is_downwards: bool) -> int:
+    """What rocBLAS's API calls the solution that has this index in its library."""
+    return FIRST_NEGATIVE - index if is_downwards else index + 1
 
 
 class Tool(StrEnum):

@@ -5,6 +5,7 @@ No text of a log gets through here: each value is a number, or a word from one o
 
 import json
 
+from tunemerge.formats.call_fields import FLAG_BITS
 from tunemerge.gemm.call import Call
 from tunemerge.gemm.datatypes import REDUCED_FLOAT
 from tunemerge.gemm.workload import Epilogue, WorkloadCall
@@ -31,7 +32,6 @@ _HIPBLASLT_TYPES = _ROCBLAS_TYPES | {
 _CONVERTING_COMPUTE_TYPES = {("Half", "Half"): "f32_f16_r", ("BFloat16", "BFloat16"): "f32_bf16_r"}
 _ACTIVATIONS = {"Relu": "relu", "Drelu": "relu", "Gelu": "gelu", "Dgelu": "gelu", "Silu": "swish", "Clamp": "clamp"}
 _SCALES = {"Scalar": 1, "Vector": 2}
-_NO_ATOMICS = "atomics_not_allowed"
 
 _Options = dict[str, str | float | None]  # True is a switch, and False and None are left out
 
@@ -41,7 +41,7 @@ class CannotSearch(Exception):
 
 
 def search_arguments(logged: WorkloadCall, offer: ServedProblem, call: Call) -> list[str]:
-    """The options of hipblaslt-bench, or the one line of YAML that rocblas-gemm-tune reads."""
+    """The options of hipblaslt-bench, or the record of rocblas-bench."""
     if logged.is_grouped:
         raise CannotSearch("one kernel serves a whole grouped call")
     if logged.unusual:
@@ -49,7 +49,7 @@ def search_arguments(logged: WorkloadCall, offer: ServedProblem, call: Call) -> 
     if 0 in logged.size or logged.operands.alpha == 0:
         raise CannotSearch("the call has no product")
     if offer.dialect == "tensile":
-        return [_gemm_tune_record(logged, offer, call)]
+        return [json.dumps(rocblas_bench_record(logged, offer, call))]
     return hipblaslt_bench_options(logged, offer, call)
 
 
@@ -79,16 +79,13 @@ def _matrix_types(words: dict[str, str], offer: ServedProblem) -> _Options:
     return {f"{matrix}_type": _word(words, name) for matrix, name in zip("abcd", (a, b, output, output), strict=True)}
 
 
-def _gemm_tune_record(logged: WorkloadCall, offer: ServedProblem, call: Call) -> str:
-    """The line for rocblas-gemm-tune, whose keys are the `Arguments` of rocBLAS's rocblas_common.yaml."""
-    if flags := set(logged.flags) - {"atomics_allowed", _NO_ATOMICS}:
-        raise CannotSearch(f"rocblas-gemm-tune cannot set {min(flags)}")
-    if offer.types.a == REDUCED_FLOAT:
-        raise CannotSearch("the results of rocblas-gemm-tune do not tell xf32 from f32")
+def rocblas_bench_record(logged: WorkloadCall, offer: ServedProblem, call: Call) -> _Options:
+    """The record for `rocblas-bench --yaml`, whose keys are the `Arguments` of rocBLAS's rocblas_common.yaml."""
     m, n, batch, k = logged.size
     form = "_batched" if not call.problem["stridedBatched"] else "_strided_batched" if batch > 1 else ""
-    fields: _Options = {
-        "rocblas_function": f"rocblas_gemm{form}_ex",
+    is_reduced = offer.types.a == REDUCED_FLOAT
+    return {
+        "function": f"gemm{form}_ex",
         "transA": offer.transposes[0],
         "transB": offer.transposes[1],
         "M": m,
@@ -96,10 +93,13 @@ def _gemm_tune_record(logged: WorkloadCall, offer: ServedProblem, call: Call) ->
         "K": k,
         **_operands(logged, call),
         **_matrix_types(_ROCBLAS_TYPES, offer),
-        "compute_type": _word(_ROCBLAS_TYPES, offer.types.compute),
-        "atomics_mode": "atomics_allowed" if call.allows_atomics else _NO_ATOMICS,
+        "compute_type": "f32_r" if is_reduced else _word(_ROCBLAS_TYPES, offer.types.compute),
+        "math_mode": int(is_reduced),
+        "flags": sum(FLAG_BITS.get(flag, 0) for flag in logged.flags),
+        "atomics_mode": "atomics_allowed" if call.allows_atomics else "atomics_not_allowed",
+        "outofplace": not logged.operands.is_in_place,
+        "user_allocated_workspace": call.workspace or 0,
     }
-    return f"- {json.dumps(fields)}"
 
 
 def hipblaslt_bench_options(logged: WorkloadCall, offer: ServedProblem, call: Call) -> list[str]:

@@ -1,6 +1,7 @@
 """Timing kernels with one of upstream's bench programs, which may crash or hang."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -13,6 +14,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from tunemerge.formats.cells import plain_name
+from tunemerge.gemm.hardware import architectures_in, without_revision
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.installed.install import Install
@@ -21,6 +24,7 @@ from tunemerge.runtime.time_model import bytes_moved, estimated_seconds
 from tunemerge.search.candidates import Candidates
 from tunemerge.search.method import Service
 from tunemerge.search.timings import Step
+from tunemerge.util.errors import RunError
 
 _SLOWEST = 30  # times the estimate, beyond which a bench has hung
 _CHECKED_OPERATIONS = 1 << 33  # the bench checks on the CPU, which takes minutes for a large size
@@ -113,9 +117,23 @@ class BenchProgram(ABC):
     def read(self, start: Start) -> tuple[list[Reading], Ending]:
         """A kernel that the runtime does not offer for the call has no reading."""
 
+    @abstractmethod
     def own_choice(self, start: Start) -> int | None:
-        """The kernel that the runtime picks, if the program can tell."""
-        return None
+        """The kernel that the runtime picks, if it is a candidate."""
+
+    def run(self, arguments: Sequence[str], start: Start, variables: Mapping[str, str]) -> Ending:
+        """Starts the program, and refuses another GPU than the planned one."""
+        ending = self.runner.run(arguments, start.seconds, variables)
+        planned = without_revision(self.candidates.call.architecture)
+        devices = architectures_in(" ".join(re.findall(r"(?m)^Device ID.*", ending.output)))
+        if devices and devices[0] != planned:
+            raise RunError(f"The plan is for {planned}, and the GPU is a {devices[0]}. Plan again, or use such a GPU.")
+        return ending
+
+
+def cells_by_name(names: str, cells: str) -> dict[str, str]:
+    """A row of a bench's output, from its two lines."""
+    return dict(zip(map(plain_name, names.split(",")), map(str.strip, cells.split(",")), strict=False))
 
 
 def typical(times: Iterable[float]) -> float:
@@ -166,7 +184,7 @@ class ShapeOnGpu:
                 groups += filter(None, (left[cut:], left[:cut])) if len(group) > 1 else ()
                 crashed += left if len(group) == 1 else ()
             if not times and (not groups or len(crashed) == _LONE_FAILURES):
-                raise BenchFailed(_last_words(ending))
+                raise BenchFailed(last_words(ending))
         return {kernel: typical(own) for kernel, own in times.items()}, crashed
 
     def verify(self, size: Size, kernel: int, present: int) -> Step:
@@ -176,8 +194,8 @@ class ShapeOnGpu:
         readings, ending = self._program.read(self._once(checked, [present, kernel], is_checked=True))
         checks = {each.kernel: each.check for each in readings}
         if kernel not in checks and ending.fault:
-            if not checks and not self._program.read(self._once(checked, [present], is_checked=True))[0]:
-                raise BenchFailed(_last_words(ending))
+            if not checks and self._program.read(self._once(checked, [present], is_checked=True))[1].fault:
+                raise BenchFailed(last_words(ending))
             return Step.CRASHED
         if checks.get(kernel) == Step.UNVERIFIABLE and checks.get(present) == Step.VERIFIED:
             return Step.WRONG
@@ -199,6 +217,6 @@ def _small_enough_to_check(size: Size) -> Size:
     return m, n, batch, k
 
 
-def _last_words(ending: Ending) -> str:
+def last_words(ending: Ending) -> str:
     lines = [line.strip()[:_LINE_LENGTH] for line in ending.output.splitlines() if line.strip()]
     return f"the bench {ending.fault or 'timed nothing'}. Its last words: {' | '.join(lines[-_LINES_SHOWN:]) or 'none'}"

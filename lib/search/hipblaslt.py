@@ -8,16 +8,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tunemerge.formats.bench_output import fails_verification
-from tunemerge.formats.cells import figure, plain_name
-from tunemerge.gemm.hardware import architectures_in, without_revision
+from tunemerge.formats.cells import figure
 from tunemerge.installed.indices import Located
 from tunemerge.library import file_names, nodes
 from tunemerge.library.nodes import Node, NodeType
 from tunemerge.planning.bench_options import hipblaslt_bench_options
 from tunemerge.planning.effort import ROTATING_MIB
-from tunemerge.search.bench import BenchProgram, Ending, Reading, Start
+from tunemerge.search.bench import BenchProgram, Ending, Reading, Start, cells_by_name
 from tunemerge.search.timings import Step
-from tunemerge.util.errors import RunError
 from tunemerge.util.packing import pack
 
 _ROW = re.compile(r"(?m)^\[\d+\]:(?P<names>.*)\n(?P<cells>.*)\n *--Solution index: *(?P<index>\d+)\n")
@@ -43,16 +41,9 @@ class HipblasltBench(BenchProgram):
         arguments += ["--algo_method", method, "--print_kernel_info", "--use_gpu_timer"]
         arguments += ["--cold_iters", str(start.calls.warm_up), "--iters", str(start.calls.timed)]
         arguments += ["--verify"] if start.is_checked else ["--flush", "--rotating", str(ROTATING_MIB)]
-        ending = self.runner.run(arguments, start.seconds, {"HIPBLASLT_TENSILE_LIBPATH": library})
-        planned = without_revision(self.candidates.call.architecture)
-        devices = architectures_in(" ".join(re.findall(r"(?m)^Device ID.*", ending.output)))
-        if devices and planned not in devices:
-            raise RunError(f"The plan is for {planned}, and the GPU is a {devices[0]}. Plan again, or use such a GPU.")
+        ending = self.run(arguments, start, {"HIPBLASLT_TENSILE_LIBPATH": library})
         rows = [
-            (
-                int(row["index"]),
-                dict(zip(map(plain_name, row["names"].split(",")), row["cells"].split(","), strict=False)),
-            )
+            (int(row["index"]), cells_by_name(row["names"], row["cells"]))
             for row in _ROW.finditer(ending.output.partition("Winner:")[0])
         ]
         return rows, ending

@@ -1,6 +1,5 @@
 """Results that name a solution by its index: what each means in its library, as a line of a record."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -8,7 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tunemerge.formats.index_results import Candidate, Flaw, IndexResult, Numbering, Tool
+from tunemerge.formats.index_results import (
+    FIRST_NEGATIVE,
+    Candidate,
+    Flaw,
+    IndexResult,
+    Numbering,
+    Tool,
+    counts_downwards,
+)
 from tunemerge.gemm.datatypes import REDUCED_FLOAT, Dialect, half_names, usual_compute_inputs, without_fnuz
 from tunemerge.gemm.workload import LIBRARY_NAMES, Epilogue, WorkloadCall
 from tunemerge.installed.indices import Indices, Located
@@ -21,8 +28,6 @@ from tunemerge.tuned.result_files import Provenance, ResultFile, version_of
 from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted, first_few
 
-_FIRST_NEGATIVE = -11  # the number of index 0, where rocBLAS counts downwards
-_COUNTS_DOWN_SINCE = (5, 1)  # the earliest version of rocBLAS itself that was seen to
 _FAULTS_SHOWN = 10
 _BIAS_SOURCES = {0: "A", 1: "B", 3: "D"}
 _BACKWARDS = {"Gelu": "Dgelu", "Relu": "Drelu"}
@@ -304,14 +309,13 @@ def _on_the_planned_gpu(result: IndexResult, file: ResultFile) -> IndexResult:
 
 def _is_default(result: IndexResult, dialect: Dialect) -> bool:
     """rocBLAS has numbers for its own choice, and for the kernels that are built into it."""
-    is_built_in = result.numbering == Numbering.ROCBLAS and _FIRST_NEGATIVE < (result.number or 0) <= 0
+    is_built_in = result.numbering == Numbering.ROCBLAS and FIRST_NEGATIVE < (result.number or 0) <= 0
     return not result.flaw and (result.numbering == Numbering.DEFAULT or (is_built_in and dialect == "tensile"))
 
 
 def _shows_negative_numbering(result: IndexResult) -> bool:
-    version = tuple(map(int, re.findall(r"\d{1,9}", result.origin.rocblas_version)[:2]))
-    is_negative = result.numbering == Numbering.ROCBLAS and (result.number or 0) <= _FIRST_NEGATIVE
-    return is_negative or version >= _COUNTS_DOWN_SINCE
+    is_negative = result.numbering == Numbering.ROCBLAS and (result.number or 0) <= FIRST_NEGATIVE
+    return is_negative or counts_downwards(result.origin.rocblas_version)
 
 
 def _meaning(result: IndexResult, counts_down: bool, gpu: StatedGpu) -> tuple[Dialect, int] | str:
@@ -321,8 +325,8 @@ def _meaning(result: IndexResult, counts_down: bool, gpu: StatedGpu) -> tuple[Di
         return f"whose winner is of {result.backend}" if result.backend else "whose winner is the default"
     if result.numbering == Numbering.HIPBLASLT:
         return ("tensilelite", number) if number >= 0 else "whose winner is the default"
-    if number <= _FIRST_NEGATIVE:
-        return "tensile", _FIRST_NEGATIVE - number
+    if number <= FIRST_NEGATIVE:
+        return "tensile", FIRST_NEGATIVE - number
     if number <= 0:
         return "whose winner is the default or a built-in kernel"
     # Where rocBLAS counts its own solutions downwards, or hands its calls on, a positive number is hipBLASLt's.
