@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from installs import DEEP, SHALLOW, logic
+from mock_tuners import bench_options
 from plans import rows_of
 
 from helpers import ROOT, contents, cube
@@ -22,7 +23,7 @@ def test_a_later_plan_keeps_results_and_removes_only_its_own_stale_files(site):
     assert (site.tasks_folder / "2/notes.md").read_text() == "mine"
     assert all((site.tasks_folder / task["result"]).exists() for task in site.table()[:3])
     site.run()
-    assert [start["arguments"][1] for start in site.tuners.starts()] == ["800"]
+    assert site.tuners.timed() == [800]
 
 
 @pytest.mark.parametrize("name", ["0/run.sh", "1/run.sh"])
@@ -45,7 +46,7 @@ def test_results_of_another_library_or_gpu_do_not_mix_with_new_ones(site):
     assert "another library or GPU" in site.plan(SIZES[0], status=1)
 
 
-@pytest.mark.parametrize(("text", "words"), [("[", "not as tunemerge writes it"), ('{"format": 3}', "Upgrade it")])
+@pytest.mark.parametrize(("text", "words"), [("[", "not as tunemerge writes it"), ('{"format": 4}', "Upgrade it")])
 def test_a_record_that_is_not_understood_is_named(site, text, words):
     site.tasks_folder.mkdir()
     (site.tasks_folder / "plan.json").write_text(text)
@@ -77,33 +78,45 @@ def test_the_line_that_plan_prints_for_a_tuned_folder_adds_to_it(either):
     either.plan(SIZES[0])
     either.run()
     either.cli("apply", either.library, either.tasks_folder, either.output)
-    install, either.library, either.tasks_folder = either.library, either.output, either.folder / "second"
+    either.library, either.tasks_folder = either.output, either.folder / "second"
     printed = either.plan(*SIZES[:2])
     either.tuners.starts()
     either.run()
-    assert [str(install) in start.values() for start in either.tuners.starts()] == [True]
+    assert either.tuners.timed() == [2000]
     either.cli(*printed.partition("Then: tunemerge ")[2].split())
     assert either.depths(either.header, *SIZES[:2]) == [128, 128]
 
 
-def test_a_plans_indices_are_not_read_in_another_build(either):
+def test_a_plan_runs_only_on_its_build_and_its_results_go_by_name_into_another(either):
     either.plan(*SIZES[:2])
-    either.run()
-    next(either.tasks_folder.glob("0/results/3000*")).unlink()
     old = shutil.copytree(either.library, either.folder / "old")
     either.update(logic(either.header, (4096, SHALLOW, 50.0), (1024, {}, 50.0), (64, DEEP, 50.0)))
     assert "is not the build that this plan is for" in either.run(status=1)
-    for results in (either.tasks_folder, either.tasks_folder / "0/results"):
-        assert "a plan for another build" in either.cli("apply", either.library, results, either.output, status=1)
+    assert either.tuners.starts() == []
     either.run(TUNEMERGE_LIBRARY=old)
-    either.cli("apply", either.library, either.tasks_folder, either.output, "--from", old)
+    either.apply_plan()
     assert either.depths(either.header, *SIZES[:2]) == [128, 128]
 
 
 def test_searches_and_apply_have_the_plans_workspace(site):
-    site.plan(SIZES[0])
-    assert f"--workspace {76 << 20} " in (site.tasks_folder / "0/run.sh").read_text()
-    site.plan(SIZES[0], options=["--workspace", "32M"])
-    site.run()
+    for options, workspace in (([], 76 << 20), (["--workspace", "32M"], 32 << 20)):
+        shutil.rmtree(site.tasks_folder, ignore_errors=True)
+        site.plan(SIZES[0], options=options)
+        site.run()
+        assert {bench_options(start["arguments"])["workspace"] for start in site.tuners.starts()} == {str(workspace)}
     site.cli("apply", site.library, site.tasks_folder, site.output)
     assert [line["workspace"] for line in rows_of(site.output / "tuning.csv")] == [str(32 << 20)]
+
+
+def test_timings_for_another_build_or_workspace_are_not_recalled(site):
+    site.plan(SIZES[0])
+    site.run()
+    site.tuners.behave(microseconds={64: 1})
+    site.plan(SIZES[0], options=["--workspace", "32M"])
+    site.tuners.starts()
+    site.run()
+    assert site.tuners.timed() == [3000]
+    shutil.rmtree(site.tasks_folder / "0/results")
+    site.plan(SIZES[0], options=["--workspace", "32M", "--cu-count", 80])
+    site.run()
+    assert site.tuners.timed() == [3000]

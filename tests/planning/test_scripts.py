@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 
 import pytest
 from manual import blocks, run_shell
@@ -30,57 +29,48 @@ def test_three_commands_and_the_scripts_lead_from_a_log_to_a_tuned_folder(either
 
 
 def test_the_manuals_walk_runs(site):
-    site.log.write_text("".join(site.line(cube(1000 + 100 * step)) for step in range(12)))
+    site.write_log(*(cube(1000 + 100 * step) for step in range(4)))
+    site.tuners.list_gpus(("gfx942", 304), ("gfx942", 304))
     script = "".join(blocks(ROOT / "docs/planning.md", "sh"))
-    gpu = "--architecture gfx942 --cu-count 304"
-    run_shell(script, site.folder, **site.tuners.environment, LIBRARY=str(site.library), GPU=gpu)
-    assert {start["HIP_VISIBLE_DEVICES"] for start in site.tuners.starts()} == set("01234567")
-    assert site.depths(site.header, 2100) == [128]
+    run_shell(script, site.folder, **site.tuners.environment, LIBRARY=str(site.library))
+    assert {start["HIP_VISIBLE_DEVICES"] for start in site.tuners.starts()} == {"0", "1"}
+    for folder in ("tuned", "from-plan"):
+        assert site.depths(site.header, 1300, library=site.folder / folder) == [128]
 
 
-@pytest.mark.parametrize(
-    ("library", "fault"), [("site", "crash"), ("site", "no winner"), ("rocblas", "no winner")], ids=str
-)
-def test_a_failed_search_leaves_no_result_and_alone_runs_again(request, library, fault):
-    site = request.getfixturevalue(library)
-    site.plan(*SIZES)
-    site.tuners.find(*site.indices, faults={1500: fault})
-    printed = site.run(status=1)
+def test_a_failed_search_leaves_no_result_and_alone_runs_again(either):
+    either.plan(*SIZES)
+    either.tuners.behave(calls={1500: "crash"})
+    printed = either.run(status=1)
     assert "error: 1500x1100x4x900" in printed
-    assert ("Memory access fault" in printed) == (fault == "crash")
-    assert site.results() == ["3000x3100x1x3200", "900x800x1x700"]
-    assert "No result yet for 1 of 3 tasks" in site.cli("apply", site.library, site.tasks_folder, site.output)
-    assert [row[0] for row in site.rows("m")] == [900, 3000]
-    site.tuners.find(*site.indices)
-    site.tuners.starts()
-    site.run()
-    assert (len(site.tuners.starts()), len(site.results())) == (1, 3)
+    assert "Memory access fault" in printed
+    assert either.results() == ["3000x3100x1x3200", "900x800x1x700"]
+    assert "No result yet for 1 of 3 tasks" in either.apply_plan()
+    assert [row[0] for row in either.rows("m")] == [900, 3000]
+    either.tuners.behave()
+    either.tuners.starts()
+    either.run()
+    assert (either.tuners.timed(), len(either.results())) == ([1500], 3)
 
 
-def test_a_search_among_one_kernel_is_whole_without_a_winner(site):
-    site.plan(SIZES[0])
-    site.tuners.find(site.indices[0])
-    site.run()
-    assert len(site.results()) == 1
+def test_a_shard_gives_up_on_a_bench_that_always_fails(site):
+    site.plan(*(cube(side) for side in range(500, 1000, 100)))
+    site.tuners.behave(kernels=dict.fromkeys((32, 64, 128), "crash"))
+    assert "3 failed" in site.run(status=1)
+    assert len(site.tuners.timed()) == 3
 
 
-def test_a_shard_runs_once_at_a_time_and_a_signal_stops_its_search(site):
+def test_a_shard_runs_once_at_a_time_and_a_signal_stops_its_bench(site):
     site.plan(*SIZES)
-    site.tuners.find(*site.indices, faults={3000: "hang"})
-    with subprocess.Popen([site.tasks_folder / "0/run.sh"], env=site.tuners.environment) as shard:
-        while not any(path.read_text() for path in site.tasks_folder.glob("0/.unfinished/*/output")):
-            assert shard.poll() is None
-            time.sleep(0.02)
-        try:
-            assert "running already" in site.run(status=1)
-        finally:
-            shard.send_signal(signal.SIGTERM)
-    (start,) = site.tuners.starts()
-    assert (shard.returncode, site.results()) == (143, [])
-    assert not os.path.exists(f"/proc/{start['process']}")
-    site.tuners.find(*site.indices)
-    site.run()
-    assert len(site.results()) == 3
+    site.tuners.behave(calls={900: "hang"})
+    script = site.tasks_folder / "0/run.sh"
+    with site.tuners.until_a_bench_hangs(script) as (first, bench):
+        site.tuners.behave()
+        with subprocess.Popen([script], env=site.tuners.environment, stderr=subprocess.PIPE, text=True) as second:
+            assert "waiting for it to end" in second.stderr.readline()
+            first.send_signal(signal.SIGTERM)
+    assert (first.returncode, second.returncode, len(site.results())) == (143, 0, 3)
+    assert not os.path.exists(f"/proc/{bench}")
 
 
 @pytest.mark.parametrize(
@@ -95,17 +85,17 @@ def test_a_shard_runs_once_at_a_time_and_a_signal_stops_its_search(site):
 def test_the_search_gets_its_device_its_library_and_the_users_options(site, arguments, variables, device):
     site.plan(SIZES[0])
     site.run(*arguments, "--iters", "7", **variables, HIPBLASLT_LOG_FILE=site.log, HIPBLASLT_TENSILE_LIBPATH="other")
-    (start,) = site.tuners.starts()
+    start = site.tuners.starts()[0]
     assert (start.get("HIP_VISIBLE_DEVICES"), start["arguments"][-2:]) == (device, ["--iters", "7"])
-    assert (start["HIPBLASLT_TENSILE_LIBPATH"], start.get("HIPBLASLT_LOG_FILE")) == (str(site.library), None)
+    assert (len(site.results()), start.get("HIPBLASLT_LOG_FILE")) == (1, None)
 
 
 def test_a_script_says_what_it_lacks(rocblas):
     rocblas.plan(SIZES[0])
-    assert "Usage" in rocblas.run("gpu0", status=1)
-    assert "Usage" in rocblas.run("0", "--tensile", status=1)
+    assert "neither a device's number nor an option" in rocblas.run("gpu0", status=2)
+    assert "is no shard of a plan" in rocblas.cli("search", rocblas.tasks_folder, status=1)
     assert "no device 2" in rocblas.run("2", HIP_VISIBLE_DEVICES="0,1", status=1)
-    assert "takes no options" in rocblas.run("--iters", "5", status=1)
+    assert "heeds no option" in rocblas.run("--iters", "5", status=1)
     assert "Set TUNEMERGE_BENCH" in rocblas.run(TUNEMERGE_BENCH="absent", status=1)
     assert "Set TUNEMERGE_LIBRARY" in rocblas.run(TUNEMERGE_LIBRARY="/absent", status=1)
     assert "no Tensile config" in rocblas.run("--tensile")
@@ -115,10 +105,11 @@ def test_a_script_says_what_it_lacks(rocblas):
 def test_a_plan_and_its_library_may_move_and_a_path_may_be_relative(site, monkeypatch):
     site.plan(SIZES[0])
     site.tasks_folder = site.tasks_folder.rename(site.folder / "moved")
-    library = site.library.rename(site.folder / "copy")
+    site.library = site.library.rename(site.folder / "copy")
     monkeypatch.chdir(site.folder)
     site.tuners.run("moved/0/run.sh", TUNEMERGE_LIBRARY="copy", TUNEMERGE_BENCH="mocks/hipblaslt-bench")
-    assert os.path.samefile(site.tuners.starts()[0]["HIPBLASLT_TENSILE_LIBPATH"], library)
+    site.apply_plan()
+    assert site.depths(site.header, SIZES[0]) == [128]
 
 
 def test_text_from_a_log_and_awkward_paths_stay_text(either, monkeypatch):
@@ -128,13 +119,13 @@ def test_text_from_a_log_and_awkward_paths_stay_text(either, monkeypatch):
     options = ["--unknown", "--alpha", "--lda", "--activation_type", "--bias_vector --bias_type", "--a_type", ";"]
     words = ["$(touch${IFS}oops)", "`touch oops`", "=oops()"]
     either.plan(SIZES[0], *(either.line(SIZES[1], f"{option} {word}") for option in options for word in words))
-    assert "oops" not in (either.tasks_folder / "0/run.sh").read_text().replace(AWKWARD.split("'")[0], "")
+    assert "oops" not in (either.tasks_folder / "0/run.sh").read_text()
     cells = [cell for name in ("tasks.csv", "left_out.csv") for row in either.table(name) for cell in row.values()]
     assert not any(str(cell).startswith("=") for cell in cells)
     copy = shutil.copy(either.tasks_folder / "array.sh", either.folder / "slurm_script")
     either.tuners.run(copy, SLURM_ARRAY_TASK_ID=0)
     assert len(either.results()) == len(either.table())
-    assert str(either.library) in either.tuners.starts()[0].values()
+    assert "oops" not in str([(start["arguments"], start["records"]) for start in either.tuners.starts()])
     assert not list(either.folder.rglob("oops"))
 
 
@@ -158,26 +149,23 @@ def test_slurm_runs_each_shard_as_a_task_of_an_array(site, cluster):
     command = ["sbatch", "--wait", "--gres=none", "--mem=100", "plan/array.sh", "--iters", "7"]
     subprocess.run(command, cwd=site.folder, env=site.tuners.environment, check=True, timeout=300)
     starts = site.tuners.starts()
-    assert sorted((start["SLURM_ARRAY_TASK_ID"], start["arguments"][-1]) for start in starts) == [
-        (shard, "7") for shard in "012"
-    ]
+    assert {(start["SLURM_ARRAY_TASK_ID"], start["arguments"][-1]) for start in starts} == {(n, "7") for n in "012"}
     site.cli("apply", site.library, site.tasks_folder, site.output)
     assert site.depths(site.header, *SIZES) == [128] * 3
 
 
-def test_a_shard_stops_on_another_gpu(site):
-    site.plan(*SIZES)
-    site.tuners.find(*site.indices, architecture="gfx90a")
-    assert "The plan is for gfx942." in site.run(status=1)
-    assert (len(site.tuners.starts()), site.results()) == (1, [])
+def test_a_shard_stops_if_the_bench_shows_another_gpu(either):
+    either.plan(*SIZES)
+    either.tuners.behave(architecture="gfx90a")
+    assert "The plan is for gfx942, and the GPU is a gfx90a." in either.run(status=1)
+    assert (len(either.tuners.starts()), either.results()) == (1, [])
 
 
 @pytest.mark.parametrize(("name", "cu_count", "status"), [("gfx942", 304, 0), ("gfx942", 80, 1), ("gfx90a", 304, 1)])
 def test_a_shard_asks_rocminfo_for_the_gpu(rocblas, name, cu_count, status):
     rocblas.plan(SIZES[0], options=["--cu-count", 304])
-    agents = f"  Name: EPYC\n  Compute Unit: 304\n  Name: {name}\n  Compute Unit: {cu_count}\n  Name: amdgcn--{name}"
-    write_program(rocblas.tuners.folder / "rocminfo", "echo", agents)
-    assert ("with 304 CUs" in rocblas.run(status=status)) == bool(status)
+    rocblas.tuners.list_gpus((name, cu_count))
+    assert ("The plan is for gfx942 with 304 CUs" in rocblas.run(status=status)) == bool(status)
 
 
 def test_a_library_that_changes_under_a_shard_stops_it(site):
@@ -195,16 +183,16 @@ def test_a_search_that_timed_nothing_leaves_no_result(site):
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-2], lambda data: bytes(len(data))])
-def test_a_damaged_result_is_named_and_runs_again(either, damage):
-    either.plan(*SIZES[:2], shards=2)
-    either.tuners.run_all(either.tasks_folder)
-    (path,) = either.tasks_folder.glob("1/results/*")
+def test_a_damaged_result_is_named_and_made_again(site, damage):
+    site.plan(*SIZES[:2], shards=2)
+    site.tuners.run_all(site.tasks_folder)
+    (path,) = site.tasks_folder.glob("1/results/*")
     path.write_bytes(damage(path.read_bytes()))
-    printed = either.cli("apply", either.library, either.tasks_folder, either.output)
+    printed = site.cli("apply", site.library, site.tasks_folder, site.output)
     assert f"skipped: 1/results/{path.name}" in printed
     assert "No result yet for 1 of 2 tasks" in printed
-    either.plan(*SIZES[:2])
-    either.tuners.starts()
-    either.run()
-    assert (len(either.tuners.starts()), len(either.results())) == (1, 2)
-    assert "skipped" not in either.cli("apply", either.library, either.tasks_folder, either.output)
+    site.plan(*SIZES[:2])
+    site.tuners.starts()
+    site.run()
+    assert (site.tuners.starts(), len(site.results())) == ([], 2)  # its timings were kept
+    assert "skipped" not in site.cli("apply", site.library, site.tasks_folder, site.output)
