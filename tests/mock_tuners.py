@@ -35,8 +35,8 @@ def bench_options(arguments):
     return vars(parser.parse_args(arguments))
 
 
-def solutions_in(variable):
-    libraries = (msgspec.msgpack.decode(path.read_bytes()) for path in Path(os.environ[variable]).glob("*.dat"))
+def solutions_in(variable, pattern="*.dat"):
+    libraries = (msgspec.msgpack.decode(path.read_bytes()) for path in Path(os.environ[variable]).glob(pattern))
     return {each["index"]: each for library in libraries for each in library.get("solutions", [])}
 
 
@@ -82,7 +82,8 @@ def rocblas_bench(arguments, settings):
     if not settings["has_generator"]:
         sys.exit("sh: 1: /bin/rocblas_gentest.py: not found")
     print(f"Device ID 0 : mock {settings['architecture']}")
-    solutions, counts_downwards = solutions_in("ROCBLAS_TENSILE_LIBPATH"), settings["rocblas"] >= "5.1"
+    solutions = solutions_in("ROCBLAS_TENSILE_LIBPATH", settings.get("files", "*.dat"))  # a real one is large
+    counts_downwards = settings["rocblas"] >= "5.1"
     for record in {json.dumps(each): each for each in records_of(arguments)}.values():
         number = record["solution_index"]
         solution = solutions.get(-11 - number if counts_downwards else number - 1)

@@ -48,6 +48,13 @@ def rows_of(path):
     return [row | {"size": tuple(int(row[side]) for side in ("m", "n", "batch", "k"))} for row in rows]
 
 
+def winners_in(plan):
+    """By size, the name of the solution that a plan's search found."""
+    rows = (row for path in plan.glob("*/results/*.csv") for row in csv.DictReader(path.read_text().splitlines()))
+    sides = ("m", "n", "batch", "k")
+    return {tuple(int(row[side]) for side in sides): row["kernel"] for row in rows if row["entry"] == "search"}
+
+
 def write_program(path, *command):
     """A program that runs the command with its own arguments at the end."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -91,8 +98,9 @@ class Tuners:
         return [start for start in map(json.loads, lines) if start["arguments"] != ["--version"]]
 
     def timed(self):
-        """The values of M that a bench was started for, in the order of their first starts."""
-        return list(dict.fromkeys(start["m"] for start in self.starts()))
+        """The values of M that were timed, in the order of their first starts. A check may be of a smaller size."""
+        timings = (start for start in self.starts() if not {"--verify", "--test"} & {*start["arguments"]})
+        return list(dict.fromkeys(start["m"] for start in timings))
 
     @contextmanager
     def until_a_bench_hangs(self, *command):

@@ -19,7 +19,7 @@ from tunemerge.installed.install import Install
 from tunemerge.library.symbols import has_code_objects
 from tunemerge.planning.configs import TensileConfig, configs_for
 from tunemerge.planning.folder import Plan, plan_files
-from tunemerge.planning.record import FORMAT, LEFT_OUT, RECORD, TASKS, Job, PlanRecord, results_in
+from tunemerge.planning.record import FORMAT, LEFT_OUT, RECORD, TASKS, Job, PlanRecord, results_in, timings_in
 from tunemerge.planning.scripts import ARRAY_SCRIPT, SHARD_SCRIPT
 from tunemerge.planning.tasks import Omission, Task, choose_tasks, in_shards
 from tunemerge.release.applied import AppliedFolder, install_of
@@ -143,7 +143,8 @@ def _write(plan: Plan, installed: LibraryOnGpu, output: Output, args: Namespace)
     )
     earlier = PlanRecord.load(output.path)
     results = results_in(output.path)
-    if earlier and results and not any(earlier.is_for(each, gpu) for each in (library, Install(args.library, cache))):
+    is_outdated = earlier and not any(earlier.is_for(each, gpu) for each in (library, Install(args.library, cache)))
+    if is_outdated and results:
         raise InputError(
             f"{output.path}: has results for another library or GPU, which must not mix with new ones. "
             "Nothing was written. Choose another OUTPUT."
@@ -156,6 +157,7 @@ def _write(plan: Plan, installed: LibraryOnGpu, output: Output, args: Namespace)
             draft.location(name).chmod(draft.folder.stat().st_mode & 0o777)  # a new folder shows the umask
     draft.write(RECORD, record.encode())
     stale = list(_stale_files(earlier, record.files, output.path, args.overwrite)) if earlier else []
+    stale += timings_in(output.path) if is_outdated else []
     ours = {**earlier.files, RECORD: files.file_digest(output.path / RECORD)} if earlier else {}  # also in a copy
     written = [File(name, os.path.join(output.path, name), digest, 0) for name, digest in ours.items()]
     output.commit(written, overwrite=args.overwrite, remove=stale)

@@ -46,7 +46,7 @@ def run(args: Namespace) -> None:
         args.usage_error(f"{options[0]!r} is neither a device's number nor an option")
     shard = Shard(Path(os.path.abspath(args.shard)))
     variables = _variables(device)
-    _require_gpu(shard.plan, device or 0)
+    require_gpus(shard.plan.architecture or "", shard.plan.cu_count, [device or 0])
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the bench is stopped too
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     with locked(shard.folder / ".lock"):
@@ -69,17 +69,17 @@ def _variables(device: int | None) -> dict[str, str]:
     return variables | {"HIP_VISIBLE_DEVICES": visible[device] if visible else str(device)}
 
 
-def _require_gpu(plan: PlanRecord, device: int) -> None:
-    """Where `rocminfo` lists GPUs, the device must be the plan's."""
-    if not (gpus := machine_gpus()):
-        return
-    if device >= len(gpus):
-        raise InputError(f"There is no device {device} among {counted(len(gpus), 'visible GPU')}. Count them from 0.")
-    gpu = gpus[device]
-    counts = (None, gpu.cu_count, gpu.cu_count * (1 + has_paired_cus(gpu.architecture)))
-    if gpu.architecture != without_revision(plan.architecture or "") or plan.cu_count not in counts:
-        planned = f"{plan.architecture}{f' with {plan.cu_count} CUs' if plan.cu_count else ''}"
-        raise InputError(f"The plan is for {planned}, and device {device} is {gpu}. Use such a GPU, or plan again.")
+def require_gpus(architecture: str, cu_count: int | None, devices: Sequence[int]) -> None:
+    """Where `rocminfo` lists GPUs, the devices must be of the planned kind."""
+    gpus, planned = machine_gpus(), f"{architecture}{f' with {cu_count} CUs' if cu_count else ''}"
+    for device in devices if gpus else ():
+        if device >= len(gpus):
+            visible = counted(len(gpus), "visible GPU")
+            raise InputError(f"There is no device {device} among {visible}. Count them from 0.")
+        gpu = gpus[device]
+        counts = (None, gpu.cu_count, gpu.cu_count * (1 + has_paired_cus(gpu.architecture)))
+        if gpu.architecture != without_revision(architecture) or cu_count not in counts:
+            raise InputError(f"The plan is for {planned}, and device {device} is {gpu}. Use such a GPU, or plan again.")
 
 
 def bench_program(dialect: Dialect) -> str:
@@ -122,7 +122,8 @@ def _run_searches(shard: Shard, own: Namespace, options: Sequence[str], variable
             try:
                 lines = searches.run(name)
             except OutOfTime:
-                searches.notes.append(f"The budget is spent, with {counted(len(names) - done, 'task')} left.")
+                tasks = counted(len(names) - done, "task")
+                searches.notes.append(f"The budget is spent, with {tasks} left. Run it again to go on.")
                 break
             except BenchFailed as error:
                 failures.append(f"{name} has no result: {error}")

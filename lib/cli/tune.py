@@ -1,7 +1,6 @@
 """`tunemerge tune`: `plan`, the shards on this machine's GPUs, and `apply`."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,16 +12,16 @@ from tunemerge.cli.arguments import parser
 from tunemerge.cli.gpu import gpu_request, read_calls
 from tunemerge.cli.messages import tell
 from tunemerge.cli.plan import cover_for_tuning, plan_for, print_plan, write_plan
-from tunemerge.cli.search import bench_program
+from tunemerge.cli.search import bench_program, require_gpus
 from tunemerge.formats.calls import Workload
 from tunemerge.gemm.hardware import without_revision
 from tunemerge.installed.install import Install
 from tunemerge.installed.machine import machine_gpus
-from tunemerge.planning.record import PlanRecord, results_in
+from tunemerge.planning.record import PlanRecord, results_in, timings_in
 from tunemerge.release.applied import AppliedFolder, install_of
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.requests import Request
-from tunemerge.util.errors import InputError
+from tunemerge.util.errors import InputError, RunError
 
 PLAN = "plan"  # in the tuned folder
 
@@ -35,6 +34,7 @@ def run(args: Namespace) -> int:
         _tell_the_cost(args, workload, len(devices))
         return 0
     bench_program(LibraryOnGpu.open(args.library, gpu).dialect)  # a refusal comes before anything is written
+    require_gpus(gpu.architecture, gpu.cu_count, devices)
     summary = _start_folder(args, gpu, plan_folder)
     # The folder is searched, so that a winner is compared with the kernel that the program would really get.
     args.library, args.fresh, args.ban = args.output, False, []
@@ -44,6 +44,8 @@ def run(args: Namespace) -> int:
     print_plan(plan, plan_folder)
     tell("note", notes)
     has_failed = _search(args, plan_folder, devices[: len(plan.shards)])
+    if has_failed and not results_in(plan_folder):
+        raise RunError(f"No search gave a result, so {args.output} has no new tuning.")
     if results_in(plan_folder):
         summary = _apply(args, [plan_folder])
     print("", *summary.verdict, "", *summary.use, sep="\n")
@@ -62,20 +64,29 @@ def _tell_the_cost(args: Namespace, workload: Workload, shard_count: int) -> Non
     is_added_to = tuned is not None and not args.fresh and not tuned.staleness(args.output)
     args.library = args.output if is_added_to else install_of(args.library) if args.fresh else args.library
     _, lines, notes = cover_for_tuning(args, workload)
-    results = os.path.join(args.output, PLAN) if is_added_to else os.devnull
+    folder = os.path.join(args.output, PLAN)
+    earlier = PlanRecord.load(folder) if is_added_to else None
+    results = folder if earlier and not earlier.is_finished(folder) else os.devnull
     print_plan(plan_for(args, lines, shard_count, results), results)
     tell("note", notes)
 
 
 def _start_folder(args: Namespace, gpu: Request, plan_folder: str) -> Summary:
-    """Makes OUTPUT a current tuned folder, whose plan is none or for this build and GPU."""
+    """Makes OUTPUT a current tuned folder, whose plan has results only if they are of a run that is to go on."""
     earlier = PlanRecord.load(plan_folder)
     if os.path.exists(plan_folder) and not (earlier or args.overwrite) and os.listdir(plan_folder):
         raise InputError(f"{plan_folder}: is no plan that `tune` wrote. Move it away, or choose another OUTPUT.")
-    is_outdated = earlier is not None and not earlier.is_for(Install(install_of(args.library)), gpu)
-    summary = _apply(args, [plan_folder] if is_outdated and not args.fresh and results_in(plan_folder) else [])
-    if earlier and (is_outdated or args.fresh):
-        shutil.rmtree(plan_folder)
+    is_over = earlier is not None and (
+        args.fresh or earlier.is_finished(plan_folder) or not earlier.is_for(Install(install_of(args.library)), gpu)
+    )
+    summary = _apply(args, [plan_folder] if is_over and not args.fresh and results_in(plan_folder) else [])
+    if is_over:
+        # The record has what is to be kept. A result would stop a new search, as after its winner was banned.
+        for path in results_in(plan_folder).values():
+            if os.path.isfile(os.path.join(plan_folder, path)):
+                os.remove(os.path.join(plan_folder, path))
+        for timings in timings_in(plan_folder) if args.fresh or args.include_tuned else ():
+            timings.unlink()
     return summary
 
 

@@ -97,6 +97,9 @@ class PlanRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
         path = Path(folder, RECORD)
         return files.read_versioned(path, cls, FORMAT, "Move it away.") if path.is_file() else None
 
+    def is_finished(self, folder: str) -> bool:
+        return results_in(folder).keys() >= self.jobs.keys()
+
     def is_for(self, library: Install, gpu: Request | None = None) -> bool:
         """Whether its searches are of this build and, if one is given, on this GPU."""
         stated = gpu and (gpu.architecture, gpu.cu_count, gpu.is_apu, gpu.chip_id)
@@ -139,6 +142,10 @@ def is_no_result(location: str) -> bool:
 def results_in(folder: str | Path) -> dict[str, str]:
     """The paths of a plan's results, by name. A result stays where it is when its task goes to another shard."""
     return {path.name: path.relative_to(folder).as_posix() for path in sorted(Path(folder).glob(f"*/{RESULTS}/*"))}
+
+
+def timings_in(folder: str | Path) -> list[Path]:
+    return sorted(Path(folder).glob(f"[0-9]*/{TIMINGS}"))
 
 
 def notes_on_unfinished(sources: Iterable[str], damaged: Collection[str] = ()) -> Iterator[str]:

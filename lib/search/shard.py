@@ -14,7 +14,7 @@ from tunemerge.installed.indices import Indices
 from tunemerge.installed.install import Install
 from tunemerge.installed.kernel_names import KernelFinder
 from tunemerge.merging.evidence import TIE_IN_ONE_RUN
-from tunemerge.planning.record import CONFIGS, RECORD, RESULTS, TIMINGS, Job, PlanRecord, results_in
+from tunemerge.planning.record import CONFIGS, RECORD, RESULTS, TIMINGS, Job, PlanRecord, results_in, timings_in
 from tunemerge.runtime.requests import NotOffered, Request
 from tunemerge.runtime.time_model import cu_count_of
 from tunemerge.search.bench import BenchProgram, Runner, ShapeOnGpu
@@ -87,7 +87,7 @@ class Searches:
 
     @cached_property
     def _earlier_timings(self) -> list[Timing]:
-        return list(read_timings(sorted(self._shard.folder.parent.glob(f"*/{TIMINGS}"))))
+        return list(read_timings(timings_in(self._shard.folder.parent)))
 
     def run(self, name: str) -> list[Line]:
         """The lines of a task's result."""
@@ -112,6 +112,9 @@ class Searches:
 
     def _for_problem(self, logged: WorkloadCall, job: Job) -> tuple[BenchProgram, Knowledge]:
         plan, problem = self._shard.plan, logged.problem
+        # A plan may be made anew under other conditions, which an earlier winner need not meet.
+        problem += " without atomics" * (job.allows_atomics is False and "atomics_not_allowed" not in logged.flags)
+        problem += f" with a workspace of {plan.workspace}" * (plan.workspace is not None)
         if problem not in self._known:
             gpu = Request(
                 plan.architecture or "",

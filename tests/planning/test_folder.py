@@ -108,15 +108,12 @@ def test_searches_and_apply_have_the_plans_workspace(site):
     assert [line["workspace"] for line in rows_of(site.output / "tuning.csv")] == [str(32 << 20)]
 
 
-def test_timings_for_another_build_or_workspace_are_not_recalled(site):
-    site.plan(SIZES[0])
-    site.run()
-    site.tuners.behave(microseconds={64: 1})
-    site.plan(SIZES[0], options=["--workspace", "32M"])
-    site.tuners.starts()
-    site.run()
-    assert site.tuners.timed() == [3000]
-    shutil.rmtree(site.tasks_folder / "0/results")
-    site.plan(SIZES[0], options=["--workspace", "32M", "--cu-count", 80])
-    site.run()
-    assert site.tuners.timed() == [3000]
+@pytest.mark.parametrize("options", [["--workspace", "32M"], ["--cu-count", 80], ["--no-atomics"]], ids=str)
+def test_timings_under_other_conditions_are_not_recalled(rocblas, options):
+    rocblas.plan(SIZES[0], options=["--atomics"])
+    rocblas.run()
+    rocblas.tuners.starts()
+    shutil.rmtree(rocblas.tasks_folder / "0/results")
+    rocblas.plan(SIZES[0], options=["--atomics", *options])
+    rocblas.run()
+    assert rocblas.tuners.timed() == [3000]

@@ -4,8 +4,10 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
+from installs import DEEP, Site, logic
 from manual import blocks, run_shell
 from plans import write_program
 
@@ -58,6 +60,28 @@ def test_a_shard_gives_up_on_a_bench_that_always_fails(site):
     site.tuners.behave(kernels=dict.fromkeys((32, 64, 128), "crash"))
     assert "3 failed" in site.run(status=1)
     assert len(site.tuners.timed()) == 3
+
+
+def test_a_budget_goes_to_the_most_valuable_work(site, monkeypatch):
+    site.plan(*[SIZES[0]] * 1000, *SIZES[1:])
+    monkeypatch.setenv("PATH", site.tuners.environment["PATH"])
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(time, "monotonic", lambda: 3600 * len(site.results()))
+    assert "The budget is spent, with 2 tasks left." in site.cli("search", site.tasks_folder / "0", "--budget", "30m")
+    assert site.results() == ["900x800x1x700"]
+
+
+def test_a_search_that_was_killed_goes_on_from_its_timings(site):
+    site.plan(SIZES[0])
+    site.run()
+    whole_run = len(site.tuners.starts())
+    shutil.rmtree(site.tasks_folder / "0/results")
+    timings = site.tasks_folder / "0/timings.csv"
+    timings.write_text(timings.read_text().partition("confirm")[0])
+    site.run()
+    assert 0 < len(site.tuners.starts()) < whole_run
+    site.apply_plan()
+    assert site.depths(site.header, SIZES[0]) == [128]
 
 
 def test_a_shard_runs_once_at_a_time_and_a_signal_stops_its_bench(site):
@@ -170,8 +194,9 @@ def test_a_shard_asks_rocminfo_for_the_gpu(rocblas, name, cu_count, status):
 
 def test_a_library_that_changes_under_a_shard_stops_it(site):
     site.plan(*SIZES)
-    part = next(site.library.glob("*Contraction*.dat"))
-    script = f'echo >> "{part}"; exec hipblaslt-bench "$@"'
+    later = Site(site.cli, site.folder / "later")
+    later.install(logic(site.header, (64, DEEP, 50.0), (1024, {}, 50.0), (2048, {"DepthU": 32}, 50.0)))
+    script = f'cp "{later.library}"/*.dat "{site.library}"; exec hipblaslt-bench "$@"'
     bench = write_program(site.folder / "updating", "sh", "-c", script, "sh")
     assert "is not the build" in site.run(TUNEMERGE_BENCH=bench, status=1)
     assert site.results() == []

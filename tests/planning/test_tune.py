@@ -60,6 +60,7 @@ def test_after_an_update_the_tuning_is_carried_over_and_only_a_lost_kernel_is_se
 def test_a_size_is_timed_again_on_request(site, option):
     site.tune(LARGE)
     site.tuners.behave(microseconds={64: 1})
+    assert "1 size to search" in site.tune(LARGE, options=[option, "--dry-run"])
     site.tune(LARGE, options=[option])
     assert site.depths(site.header, LARGE) == [64]
 
@@ -85,15 +86,11 @@ def test_a_killed_run_goes_on_where_it_was(site, number):
     assert site.depths(site.header, *SIZES) == [128] * 3
 
 
-def test_a_budget_goes_to_the_most_valuable_work_and_what_is_done_is_applied(site):
-    site.tuners.behave(calls={3000: "hang"})
-    printed = site.tune(*[SMALL] * 1000, LARGE, options=["--budget", "5s"])
-    assert "The budget is spent, with 1 task left." in printed
-    assert "hangs" not in printed
-    assert site.depths(site.header, SMALL, LARGE) == [128, 32]
-    site.tuners.behave()
-    site.tune(SMALL, LARGE)
-    assert site.depths(site.header, LARGE) == [128]
+def test_a_spent_budget_is_no_failure_and_says_how_to_go_on(site):
+    printed = site.tune(SMALL, LARGE, options=["--budget", "0.001s"])
+    assert "The budget is spent, with 2 tasks left. Run it again to go on." in printed
+    assert site.tuners.starts() == []
+    site.cli("verify", site.output)
 
 
 def test_a_dry_run_tells_the_cost_and_writes_nothing(site):
@@ -133,7 +130,7 @@ def test_a_wrong_gpu_or_a_missing_bench_is_refused_before_anything_is_written(si
 def test_a_failed_search_fails_the_command_and_the_rest_is_applied(site):
     site.tuners.behave(calls={1500: "crash"})
     assert "1500x1100x1x900" in site.tune(*SIZES, status=1)
-    assert site.depths(site.header, *SIZES) == [128, 64, 128]
+    assert site.depths(site.header, *SIZES) == [128, 32, 128]
 
 
 def test_a_run_in_which_all_failed_does_not_call_itself_ready(site):
@@ -143,9 +140,11 @@ def test_a_run_in_which_all_failed_does_not_call_itself_ready(site):
     assert "Ready" not in printed
 
 
-def test_a_banned_kernel_is_no_candidate(either):
+def test_a_size_whose_winner_is_banned_gets_the_next_best(either):
+    either.tune(LARGE)
     either.tune(LARGE, options=["--ban", either.index(either.header, 64)])
     assert either.depths(either.header, LARGE) == [64]
+    assert "tuned already" in either.tune(LARGE, options=["--dry-run"])
 
 
 def test_a_folder_called_plan_that_is_the_users_stays(site):

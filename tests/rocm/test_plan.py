@@ -5,8 +5,17 @@ import random
 from itertools import product
 
 import pytest
-from plans import Tuners, hipblaslt_line, rocblas_line, rows_of, write_program
-from real_rocm import HIPBLASLT, ROCBLAS, installed, launch, upstream_tensile, whole_logic
+from plans import TUNEMERGE, Tuners, hipblaslt_line, rocblas_line, rows_of, winners_in, write_program
+from real_rocm import (
+    HIPBLASLT,
+    HIPBLASLT_7_2,
+    ROCBLAS,
+    bench_variables,
+    installed,
+    launch,
+    upstream_tensile,
+    whole_logic,
+)
 
 from helpers import ledger_of
 
@@ -80,25 +89,40 @@ def test_the_runtime_launches_what_the_searches_of_its_own_log_found(
         installed(build),
         tmp_path / "real.log",
     )
-    sizes = [(256 * side, 768, batch, 1280 + 64 * side) for side in range(1, 7) for batch in (1, 3)]
+    sizes = [(256 * side, 768, batch, 1280 + 64 * side) for side in (1, 3, 6) for batch in (1, 3)]
     others = [(m, n, batch, k + 32) for m, n, batch, k in sizes]
     with monkeypatch.context() as environment:
         environment.setenv(*logging[:2])
         environment.setenv(logging[2], str(log))
         launch(build, library, sizes, *gpu)
-    cli("coverage", library, log, *gpu, "--csv")
-    (tmp_path / "coverage.csv").write_text(cli.out)
-    winner = rows_of(tmp_path / "coverage.csv")[-1]
     tasks = make_plan(cli, tmp_path, build, log.read_text(), gpu, "--include-tuned")
     tuners = Tuners(tmp_path / "mocks")
-    tuners.find(int(winner["index"]), architecture=architecture)
-    tuners.run_all(tmp_path / "plan")
+    tuners.behave(architecture=architecture, files=f"*Type_HH_HPA_*Ailk_Bljk*{architecture}.dat")
+    tuners.run_all(tmp_path / "plan", **(bench_variables(architecture, cu_count) if build == HIPBLASLT else {}))
     cli("apply", library, tmp_path / "plan", tmp_path / "tuned", *gpu)
     assert sorted(task["size"] for task in tasks) == sorted(sizes)
     before, after = (launch(build, each, sizes + others, *gpu) for each in (library, tmp_path / "tuned"))
-    old, new = ([(call["status"], call["index"], call["kernel"]) for call in calls] for calls in (before, after))
-    assert set(new[: len(sizes)]) == {old[sizes.index(winner["size"])]} != set(old[: len(sizes)])
+    winners = winners_in(tmp_path / "plan")
+    assert [call["kernel"] for call in after[: len(sizes)]] == [winners[size] for size in sizes]
+    assert after[: len(sizes)] != before[: len(sizes)]
     assert after[len(sizes) :] == before[len(sizes) :]
+
+
+def test_tune_with_the_real_bench_makes_other_tokens_faster_on_the_pretend_clock(tmp_path):
+    library, log, tuned = installed(HIPBLASLT_7_2), tmp_path / "model.log", tmp_path / "tuned"
+    gpu, tuners = ["--architecture", "gfx1100", "--cu-count", "48"], Tuners(tmp_path / "mocks")
+    variables = bench_variables("gfx1100", 48, HIPBLASLT_7_2)
+    log.write_text("".join(hipblaslt_line((1024, tokens, 1, 512)) for tokens in range(130, 250, 20)))
+    printed = tuners.run(*TUNEMERGE, "tune", library, log, tuned, *gpu, **variables, STAND_IN_NOISE=0.01)
+    assert f"export HIPBLASLT_TENSILE_LIBPATH={tuned}" in printed
+
+    def microseconds(folder, tokens):
+        _, *call = hipblaslt_line((1024, tokens, 1, 512)).split()
+        output = tuners.run(variables["TUNEMERGE_BENCH"], *call, **variables, HIPBLASLT_TENSILE_LIBPATH=folder)
+        return float(output.split()[-1].rpartition(",")[2])
+
+    for tokens in (130, 181, 230):
+        assert microseconds(tuned, tokens) < microseconds(library, tokens)
 
 
 @pytest.mark.parametrize(

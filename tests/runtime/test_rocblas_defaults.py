@@ -10,6 +10,7 @@ import example_data as made
 from helpers import cube, put
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.library.reader import read_library
+from tunemerge.planning.record import PlanRecord
 from tunemerge.release.applied import FORMAT, AppliedFolder
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.requests import Request
@@ -153,8 +154,7 @@ def test_plan_leaves_out_what_gemv_takes_and_searches_as_the_release_calls(cli, 
     (tmp_path / "calls.log").write_text(line(COLUMN) + line(DEEP))
     cli("plan", library, tmp_path / "calls.log", tmp_path / "plan", "--shards=1", "--rocm=7.2", "--in-place")
     assert "gemv kernels" in (tmp_path / "plan/left_out.csv").read_text()
-    written = "".join(path.read_text() for path in (tmp_path / "plan/0").iterdir() if path.is_file())
-    assert written.count("atomics_mode") == written.count("atomics_not_allowed") == 1
+    assert [job.allows_atomics for job in PlanRecord.load(tmp_path / "plan").jobs.values()] == [False]
 
 
 def test_a_line_that_allows_atomics_has_them_whatever_the_release(matches):

@@ -10,6 +10,7 @@ from plans import rows_of
 
 import example_data as made
 from helpers import LITE, REAL, cube, needs_real_data, put, tuned
+from tunemerge.planning.record import PlanRecord
 
 NEW = made.header("gfx950", dialect="tensilelite")
 EVEN_ONLY = {"AssertFree0ElementMultiple": 2}
@@ -87,7 +88,7 @@ def test_a_note_says_when_the_selection_method_would_bypass_the_tables(cli, ask,
 def test_the_options_complete_bare_sizes_for_coverage_and_plan_and_are_reported_where_they_cannot(cli, tmp_path, ask):
     header = made.header(dialect="tensilelite", UseBias=1, BiasDataTypeList=[0])
     assert ask([tuned(64, header=header)], "m,n,batch,k\n80,80,1,80\n", "--bias")[80]["features"] == "S bias"
-    assert "--bias_vector" in "".join(path.read_text() for path in (tmp_path / "plan/0").iterdir() if path.is_file())
+    assert [job.anchor().features for job in PlanRecord.load(tmp_path / "plan").jobs.values()] == ["S bias"]
     assert "no effect" not in cli.err
     assert ask([], log(header, (80, 0)), "--bias", "--rocm=7")[80]["features"] == ""
     assert cli.err.count("has no effect") == 2

@@ -3,10 +3,11 @@
 import json
 import os
 import shutil
+import sys
 
 import pytest
 from installs import ABSENT, DEEP, SHALLOW, Site, logic
-from plans import rows_of
+from plans import Tuners, rows_of
 
 import example_data as made
 from helpers import ROOT
@@ -69,7 +70,13 @@ def test_a_folder_of_format_1_is_carried_over_an_update_that_came_first(site):
 def test_a_plan_of_format_1_keeps_its_results(site):
     options = ["--shards", 1, "--share", 1, "--cu-count", 304]
     printed = site.cli("plan", site.library, site.folder / "model.log", site.folder / "plan", *options)
-    assert "the scripts pass over 1 task" in printed
+    assert "keeps its 1 result" in printed
+    site.cli("apply", site.library, site.folder / "plan", site.folder / "new")
+    assert site.depths(GRID, PLANNED, library=site.folder / "new") == [128]
+
+
+def test_the_search_leaves_an_older_plan_to_its_own_scripts(site):
+    assert "is an older plan" in site.cli("search", site.folder / "plan/0", status=1)
 
 
 def test_a_folder_and_a_plan_of_format_2_open(site):
@@ -80,3 +87,15 @@ def test_a_folder_and_a_plan_of_format_2_open(site):
     require_its_tuning(site)
     assert site.depths(GRID, PLANNED, 4096) == [128, 128]
     assert set(stored.splitlines()) <= set((site.output / "tuning.csv").read_text().splitlines())
+
+
+def test_a_plan_of_format_3_gives_its_results_and_goes_on_from_its_timings(site):
+    """Its first two tasks have results, with a range between them. The third has only its timings."""
+    plan, tuned = shutil.copytree(ROOT / "tests/stored/plan-3", site.folder / "plan-3"), site.folder / "new"
+    assert "1 of 3 tasks" in site.cli("apply", site.library, plan, tuned)
+    assert site.depths(GRID, PLANNED, (3000, 3300, 1, 3200), PLAIN, library=tuned) == [128, 128, 64]
+    tuners = Tuners(site.folder / "mocks")
+    tuners.run(sys.executable, "-m", "tunemerge", "search", plan / "0", TUNEMERGE_LIBRARY=site.library)
+    assert tuners.starts() == []
+    assert "No result yet" not in site.cli("apply", site.library, plan, tuned)
+    assert site.depths(GRID, PLAIN, library=tuned) == [128]
