@@ -29,7 +29,7 @@ from tunemerge.util.errors import RunError
 _SLOWEST = 30  # times the estimate, beyond which a bench has hung
 _CHECKED_OPERATIONS = 1 << 33  # the bench checks on the CPU, which takes minutes for a large size
 _EDGE = 256  # a smaller size keeps its remainders by this, and so the edges of its tiles
-_LONE_FAILURES = 3  # with no success at all, the fault is not the kernels'
+_LONE_FAILURES = 3  # with no success at all, the fault may not be the kernels'
 _LINES_SHOWN, _LINE_LENGTH = 3, 200
 
 
@@ -189,9 +189,13 @@ class ShapeOnGpu:
                 cut = 1 if readings else len(left) // 2
                 groups += filter(None, (left[cut:], left[:cut])) if len(group) > 1 else ()
                 crashed += left if len(group) == 1 else ()
-            if not times and (not groups or len(crashed) == _LONE_FAILURES):
+            if not times and (not groups or len(crashed) == _LONE_FAILURES) and not self._runs_at_all(size):
                 raise BenchFailed(last_words(ending))
         return {kernel: typical(own) for kernel, own in times.items()}, crashed
+
+    def _runs_at_all(self, size: Size) -> bool:
+        present = self.present(size)
+        return present is not None and bool(self._program.read(self._once(size, [present]))[0])
 
     def verify(self, size: Size, kernel: int, present: int) -> Step:
         smaller = _small_enough_to_check(size)
