@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from tunemerge.cli.apply import Summary, apply_results
 from tunemerge.cli.arguments import parser
+from tunemerge.cli.coverage import print_gain
 from tunemerge.cli.gpu import gpu_request, read_calls
 from tunemerge.cli.messages import tell
 from tunemerge.cli.plan import cover_for_tuning, plan_for, print_plan, write_plan
@@ -48,7 +49,9 @@ def run(args: Namespace) -> int:
         raise RunError(f"No search gave a result, so {args.output} has no new tuning.")
     if results_in(plan_folder):
         summary = _apply(args, [plan_folder])
-    print("", *summary.verdict, "", *summary.use, sep="\n")
+    print("", *summary.verdict, "", sep="\n")
+    print_gain(args, workload)
+    print("", *summary.use, sep="\n")
     return int(has_failed)
 
 
