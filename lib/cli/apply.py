@@ -19,6 +19,8 @@ from tunemerge.cli.partials import merge_settings, options_for_partials
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.installed_target import known_target, required_target
 from tunemerge.gemm.hardware import plain_architecture
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.shape import LARGEST_SIDE
 from tunemerge.installed.indices import Indices
 from tunemerge.installed.install import Install
 from tunemerge.installed.parts import PartFinder, with_their_hardware
@@ -267,8 +269,12 @@ class _ApplyCommand:
         if again := finished.to_tune_again:
             files.write_atomically(folder / _TUNE_AGAIN, _as_workload(again).encode())
             notes.insert(0, f"To tune again: {counted(len(again), 'size')}, listed in {REPORTS}/{_TUNE_AGAIN}.")
-        if ranges := [line for line in finished.built.live if line.entry == record.LineKind.RANGE]:
-            notes.append(f"The folder has {counted(len(ranges), 'range')}. Each counts as one size, not compared.")
+        if ranges := finished.built.size_counts:
+            is_endless = any(LARGEST_SIDE in line.size for line in ranges)
+            notes.append(
+                f"The folder has {counted(len(ranges), 'range')}. A new one's sizes count as not compared."
+                + " A range without an end counts as one size." * is_endless
+            )
         unserved = Counter(
             line.architecture for line, why in finished.built.obstacles.items() if why == Obstacle.OTHER_GPU
         )
@@ -287,6 +293,7 @@ class _ApplyCommand:
             skipped=inputs.skipped,
             notes=notes,
             fitted=[each.fitted for each in tables],
+            tuned_ranges=finished.ranges,
             bans=finished.bans,
             noise=Noise.joined([each.noise for each in tables]),
         )
@@ -299,8 +306,9 @@ class _ApplyCommand:
         again = shlex.join(["tunemerge", "apply", self.install.folder, output])
         return Summary(
             [
-                f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held"
+                f"{each.change.path}: {counted(len(each.fitted.live), unit)} live, {len(each.fitted.held)} held"
                 for each in tables
+                for unit in ["range" if each.change.kind == Kind.RANGE else "size"]
             ],
             headline,
             [

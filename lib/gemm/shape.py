@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from tunemerge.gemm.size import Size
 
 T = TypeVar("T")
+Span = tuple[int, int]  # the first and the last value of a free side
 SIDES = ("m", "n", "batch", "k")
 TOKENS = SIDES.index("n")  # of a linear layer's forward pass, in BLAS's terms
 LARGEST_SIDE = (1 << 31) - 1  # where a range without an end stops

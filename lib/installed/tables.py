@@ -1,13 +1,14 @@
 """Editing the tables of an installed library in place: its rows, the way to them, and taking solutions out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 from tunemerge.compiler.keys import key_function, key_properties
 from tunemerge.gemm.call import Predicate
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
+from tunemerge.gemm.shape import Span
 from tunemerge.gemm.size import Size
 from tunemerge.installed.indices import Located
 from tunemerge.installed.routes import leaf_for
@@ -101,12 +102,13 @@ def _identify(row: TableRow) -> tuple[Size, int, str]:
 
 
 class NamedRow(NamedTuple):
-    """A solution for one size, or for all up to `last`."""
+    """A solution for one size or, with a free side, for the sizes that differ from it by a value of `spans`."""
 
     size: Size
     solution: Located
     architecture: str
-    last: Size | None = None
+    free_side: int | None = None
+    spans: Sequence[Span] = ()
 
 
 def put_rows(kinds: RowsNode, table: TableNode, library: Library, tags: KindTags, problem: dict[str, Any]) -> None:
@@ -212,19 +214,17 @@ def _hardware(row: NamedRow) -> Predicate:
 def _calls(rows: Sequence[NamedRow]) -> Predicate:
     """A predicate for the calls of these sizes that their one solution accepts."""
     accepted: Any = rows[0].solution.record["problemPredicate"]
-    return join("And", [accepted, _sizes(rows)])
+    sizes = [join("And", _fixed_sides(row) + ([_spans(row)] if row.spans else [])) for row in rows]
+    return join("And", [accepted, join("Or", sizes)])
 
 
-def _sizes(rows: Sequence[NamedRow]) -> Predicate:
-    def conditions(row: NamedRow) -> Iterator[Predicate]:
-        for axis, (low, high) in enumerate(zip(row.size, row.last or row.size, strict=True)):
-            if low == high:
-                yield predicate("SizeEqual", low, index=axis)
-            else:
-                yield predicate("SizeGreaterThan", low - 1, index=axis)
-                yield predicate("SizeLessThan", high + 1, index=axis)
+def _fixed_sides(row: NamedRow) -> list[Predicate]:
+    return [predicate("SizeEqual", value, index=side) for side, value in enumerate(row.size) if side != row.free_side]
 
-    return join("Or", [join("And", list(conditions(row))) for row in rows])
+
+def _spans(row: NamedRow) -> Predicate:
+    limits = ({"min": first, "max": last + 1} for first, last in row.spans)
+    return join("Or", [predicate("SizeInRange", each, index=row.free_side) for each in limits])
 
 
 def put_ranges(kinds: RowsNode, rows: Sequence[NamedRow]) -> None:
@@ -232,18 +232,18 @@ def put_ranges(kinds: RowsNode, rows: Sequence[NamedRow]) -> None:
 
     Conditions lead to them, since every release has those, and since they cost the same however wide a range is.
     """
-    by_solution = defaultdict(list)
+    by_shape = defaultdict(list)
     for row in rows:
-        by_solution[row.solution.solution_index].append(row)
-    below: list[BranchRow] = [{"predicate": _sizes(own), "library": _table(own)} for own in by_solution.values()]
-    kinds["rows"].insert(
-        0, {"predicate": predicate("TruePred"), "library": RowsNode(type=NodeType.PROBLEM, rows=below)}
-    )
+        by_shape[pack(_fixed_sides(row))].append(row)
+    for own in by_shape.values():
+        below: list[BranchRow] = [{"predicate": _spans(row), "library": _table([row])} for row in own]
+        shape = join("And", _fixed_sides(own[0]))
+        kinds["rows"].insert(0, {"predicate": shape, "library": RowsNode(type=NodeType.PROBLEM, rows=below)})
 
 
 def _table(rows: Sequence[NamedRow]) -> TableNode:
     properties: list[Property] = [{"type": name, "index": 0} for name in nodes.SIZE_PROPERTIES]
-    if rows[0].last:  # hipBLASLt's heuristic passes over a `Single` node
+    if rows[0].spans:  # hipBLASLt's heuristic passes over a `Single` node
         only = TableRow(key=list(nodes.ANY_SIZE), index=rows[0].solution.solution_index, speed=UNMEASURED)
         return nodes.table_node(Kind.EUCLIDEAN, properties, [only])
     own = [TableRow(key=list(row.size), index=row.solution.solution_index, speed=UNMEASURED) for row in rows]

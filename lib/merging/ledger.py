@@ -120,6 +120,7 @@ class Reason(StrEnum):
     DEFAULT_WON = "slower than the library's default in {}"
     WORKSPACE = "its kernel needs more workspace than the call has"
     GIVES_WAY = "gives way to the result from {}, since the library has one row for both"
+    COVERED = "rows and other ranges have all sizes of this range"
 
     def in_general(self) -> str:
         """The words for all rows that have this reason."""
@@ -144,6 +145,7 @@ _IN_GENERAL = {
     Reason.DEFAULT_WON: "slower than the library's default",
     Reason.WORKSPACE: "with a kernel that needs too much workspace",
     Reason.GIVES_WAY: "that share their row with another result",
+    Reason.COVERED: "that are ranges whose sizes all have a row or another range",
 }
 WINNING = (Outcome.ADDED, Outcome.REPLACED)  # the incoming row is written
 COMPARING = (Proof.SAME_RUN, Proof.FIGURES)  # two kernels were measured

@@ -51,6 +51,7 @@ _BY_REASON = {
     Reason.DEFAULT_WON: _KEEPS_THE_BETTER,
     Reason.WORKSPACE: "Plan again. If your program gives more than PyTorch's 76 MiB, say so with --workspace.",
     Reason.GIVES_WAY: "Nothing. To give the row to this result, apply it again.",
+    Reason.COVERED: "Delete its line from tuning.csv. To put it before the other ranges, raise its revision instead.",
 }
 _BY_OUTCOME = {
     "undecided": "To settle them, {time}. To take them on trust, {force}.",

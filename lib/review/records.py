@@ -143,6 +143,7 @@ class Review(Struct, kw_only=True):
     rebuild_reasons: list[str] | None = None  # why the library needs new code objects; None where that was not asked
     library_for: str | None = None  # the ROCm releases that can load the library, if there is one
     fitted: list[Fitted] | None = None
+    tuned_ranges: dict[str, dict[Size, int]] = {}  # by file, for how many sizes each range of a tuned folder counts
     bans: list[BanEffect] = []
     settled_conflicts: list[str] = []
     base_commit: str = ""

@@ -100,6 +100,7 @@ def verdict_on(review: Review) -> Verdict:
     sizes = _speeds(review)
     changed = [change for change in review.changes if change.status != Status.UNCHANGED]
     tried = {path for impact in review.impacts if not impact.unknown for path in impact.paths}
+    tried.update(review.tuned_ranges)  # which change no size outside them
     return Verdict(
         sizes=sizes,
         concerns=Counter({Concern(words, link): count for words, count, link in _concerns(review, sizes) if count}),
@@ -129,7 +130,11 @@ def _speeds(review: Review) -> Counter[Speed]:
         own = speeds.setdefault(impact.paths[0], {})
         for move in impact.moves:
             own.setdefault(move.size, Speed.NOT_COMPARED)
-    return Counter(speed for own in speeds.values() for speed in own.values())
+    counts: Counter[Speed] = Counter()
+    for path, own in speeds.items():
+        for size, speed in own.items():
+            counts[speed] += review.tuned_ranges.get(path, {}).get(size, 1)
+    return counts
 
 
 def _concerns(review: Review, speeds: Counter[Speed]) -> list[tuple[str, int, str]]:

@@ -108,7 +108,11 @@ def _all_hold(members: Sequence[Predicate], call: Call, sizes: Sizes) -> Verdict
     unknown = None
     for member in members:
         try:
-            verdict = verdict & holds(member, call, sizes)
+            if member["type"] == "Or" and isinstance(verdict, np.ndarray):  # a tuned shape's ranges may be thousands
+                if verdict.any():
+                    verdict[verdict] = holds(member, call, sizes[verdict])
+            else:
+                verdict = verdict & holds(member, call, sizes)
         except UnknownPredicateError as error:
             unknown = str(error)
         if verdict is False:

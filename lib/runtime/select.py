@@ -222,16 +222,6 @@ class Selector:
             self._tables[id(node)] = table, Conditions(library, table.indices.tolist())
         return self._tables[id(node)]
 
-    def values_with_rows(self, size: Size, side: int) -> set[int]:
-        """The values of a side that, with the size's other sides, are keys of the tables that were searched so far."""
-        values: set[int] = set()
-        for table, _ in self._tables.values():
-            others = [at for at, column in enumerate(table.columns) if column != side]
-            if table.columns.count(side) == 1:
-                fits = (table.keys[:, others] == [size[table.columns[at]] for at in others]).all(axis=1)
-                values.update(table.keys[fits, table.columns.index(side)].tolist())
-        return values
-
     def part(self, name: str) -> Library:
         return self._open_part(name)
 

@@ -43,6 +43,7 @@ class Built(NamedTuple):
     rivals: dict[Line, Line]  # for one that gives way, the line that has its row
     installed_picks: dict[Line, list[Answer]]  # what the install gives the calls of each live search
     picks: dict[Line, list[Answer]]  # and what they get now
+    size_counts: dict[Line, int]  # of each live range
 
 
 def build(placer: Placer, tags: KindTags, lines: Sequence[Line], folder: Path, is_trial: bool = False) -> Built:
@@ -68,8 +69,14 @@ def build(placer: Placer, tags: KindTags, lines: Sequence[Line], folder: Path, i
             edited.removed = set() if is_trial else banned[file_name]
     fitting.extend_mappings()
     picks = _with_shortcuts(placer, fitting, _searches(live))
-    picks |= add_ranges(placer, fitting, live)
-    return Built(fitting.edited, fitting.digests, live, obstacles, rivals, installed_picks, picks)
+    size_counts = {}
+    for line, outcome in add_ranges(placer, fitting, live).items():
+        if isinstance(outcome, Obstacle):
+            obstacles[line] = outcome
+            del live[line]
+        else:
+            size_counts[line], picks[line] = outcome
+    return Built(fitting.edited, fitting.digests, live, obstacles, rivals, installed_picks, picks, size_counts)
 
 
 def _searches(live: dict[Line, Located]) -> dict[Line, Located]:

@@ -14,7 +14,7 @@ from tunemerge.gemm.call import Call
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
-from tunemerge.installed.indices import Indices, Located, unpacked
+from tunemerge.installed.indices import Indices, Located, Place, unpacked
 from tunemerge.installed.install import Install
 from tunemerge.installed.kernel_names import KernelFinder, is_for_its_hardware, is_same_kernel, symbol_of
 from tunemerge.installed.records import Record
@@ -48,6 +48,7 @@ class Obstacle(StrEnum):
     CANNOT_RUN = "its kernel cannot run this size"
     WORKSPACE = "its kernel needs more workspace than the call has"
     GIVES_WAY = "another line has the one row that serves both"
+    COVERED = "rows and other ranges have all its sizes"
     SLOWER = "this library has a faster row for its size"
 
 
@@ -79,6 +80,8 @@ class Placer:
         self.banned: dict[Line, list[Located]] = {}
         self._banned_symbols: set[tuple[str, str]] = set()  # each with its file
         self._installed: dict[Request, LibraryOnGpu] = {}
+        self._placed: dict[object, Located | Obstacle] = {}
+        self._places: dict[str, list[Place]] = {}
 
     @property
     def architectures(self) -> set[str]:
@@ -116,6 +119,15 @@ class Placer:
 
     def place(self, line: Line) -> Located | Obstacle:
         """The solution that the line means here, if its size can have it."""
+        if line.entry != LineKind.RANGE:
+            return self._place(line)
+        # A range is placed whatever its sizes, and thousands of them have a few kernels.
+        key = line.kernel, line.problem, line.types, line.cu_count, line.call, line.workspace, line.build
+        if key not in self._placed:
+            self._placed[key] = self._place(line)
+        return self._placed[key]
+
+    def _place(self, line: Line) -> Located | Obstacle:
         found = self.find(line)
         if line.entry == LineKind.ROW:
             found = [each for each in found if is_for_its_hardware(each, line.kernel)]
@@ -185,6 +197,12 @@ class Placer:
             self._installed[request] = LibraryOnGpu(selector, stated)
         return self._installed[request]
 
+    def places_for(self, call: Call) -> list[Place]:
+        """The places that the runtime may try for a call of any size, in its order."""
+        if (key := repr(call)) not in self._places:
+            self._places[key] = self.indices.places_for(call, (1, 1, 1, 1))
+        return self._places[key]
+
     def picks_by_line(self, library: Install, placed: Mapping[Line, Located]) -> dict[Line, list[Answer]]:
         return dict(zip(placed, self.picks(library, list(placed.items())), strict=True))
 
@@ -216,9 +234,11 @@ def answers_for(selector: Selector, call: Call, sizes: Sequence[Size]) -> list[A
     if any(choice.unknown for choice in choices):  # a split that the runtime works out needs an unknown workspace
         unlimited = selector.select(call._replace(workspace=None), sizes)
         choices = [other if choice.unknown else choice for choice, other in zip(choices, unlimited, strict=True)]
+    found = {choice.index: choice.library for choice in choices}
+    packed = {index: bytes(part.packed[index]) for index, part in found.items() if part and index is not None}
     return [
         Answer(
-            bytes(choice.library.packed[choice.index]) if choice.library and choice.index is not None else None,
+            None if choice.index is None else packed[choice.index],
             match_of(size, choice) == Match.EXACT,
             choice.unknown,
         )

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -96,7 +98,7 @@ class Line(Struct, frozen=True, kw_only=True):
     @property
     def problem(self) -> tuple[object, ...]:
         """The same in every build, whichever fp8 types it calls FNUZ."""
-        return self.architecture, self.transposes, *(without_fnuz(name or "") for name in self.types)
+        return _problem(self.architecture, self.transposes, self.types)
 
     @property
     def subject(self) -> tuple[object, ...]:
@@ -106,6 +108,11 @@ class Line(Struct, frozen=True, kw_only=True):
         if self.entry == LineKind.BAN or self.table in TABLELESS_KINDS:
             return self.entry, self.problem, self.table, self.kernel
         return self.entry, self.problem, self.sides, self.table, self.kernel.hardware, self.kernel.problem
+
+
+@cache
+def _problem(architecture: str, transposes: str, types: Types) -> tuple[object, ...]:
+    return architecture, transposes, *(without_fnuz(name or "") for name in types)
 
 
 def sides_of(size: Size) -> Sides:
@@ -168,12 +175,12 @@ def in_order(lines: Iterable[Line]) -> list[Line]:
 
 
 def dumps(lines: Iterable[Line]) -> bytes:
-    text = io.StringIO()
+    text = io.TextIOWrapper(data := io.BytesIO(), "utf-8", newline="", write_through=True)
     writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
     writer.writeheader()
     for line in in_order(lines):
         writer.writerow({name: as_cell(str(value)) for name, value in _cells(line).items() if value is not None})
-    return text.getvalue().encode()
+    return data.getvalue()
 
 
 def _cells(line: Line) -> dict[str, object]:
@@ -215,7 +222,8 @@ def is_record(path: str | Path) -> bool:
 def read_record(path: str | Path, notes: list[str]) -> list[Line]:
     lines, faults, unknown = [], Faults(), set()
     for row in rows_of(path, _REQUIRED):
-        cells = {name: row.fields.get(plain_name(name), "").removeprefix("'") for name in COLUMNS}
+        # Many lines have one kernel, whose name and settings fill a kilobyte.
+        cells = {name: sys.intern(row.fields.get(plain_name(name), "").removeprefix("'")) for name in COLUMNS}
         unknown |= {name for name, cell in row.fields.items() if cell} - set(map(plain_name, COLUMNS))
         try:
             lines.append(_line(cells))
@@ -306,6 +314,7 @@ def _side(cell: str) -> Size | None:
     return None if None in ends else tuple(end or 0 for end in ends)
 
 
+@cache
 def _call(cell: str) -> WorkloadCall:
     values = _switches(_PLAIN_CALL)
     for name, _, word in (each.partition("=") for each in cell.split()):

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tunemerge.gemm.kind import TABLELESS_KINDS, Kind
+from tunemerge.gemm.shape import LARGEST_SIDE
+from tunemerge.gemm.size import Size
 from tunemerge.installed.editing import Fitting
 from tunemerge.installed.indices import Located
 from tunemerge.installed.kernel_names import KernelName
@@ -28,7 +30,7 @@ from tunemerge.tuned.edited_rows import EditedRow, edited_rows
 from tunemerge.tuned.index_results import UNFIT, SearchResult
 from tunemerge.tuned.partials import Applied, Applier, Recorded, Tuning
 from tunemerge.tuned.placing import Answer, Obstacle, Placer, depends_on_the_caller, whole_size
-from tunemerge.tuned.ranges import Spread, spread_over_ranges
+from tunemerge.tuned.ranges import Spread, searches_at_the_ends, spread_over_ranges
 from tunemerge.tuned.record import OWN_SEARCH, Line, LineKind, as_newest, by_subject, in_order, joined
 from tunemerge.tuned.searches import (
     Decided,
@@ -49,7 +51,8 @@ class Finished(NamedTuple):
     built: Built
     tables: list[Applied]  # the ledger of the lines, without the partials'
     bans: list[BanEffect]
-    to_tune_again: dict[Line, Obstacle]
+    to_tune_again: dict[Line, Obstacle]  # with a range's ends in its place
+    ranges: dict[str, dict[Size, int]]  # by table, for how many sizes each counts
 
 
 class RecordUpdate:
@@ -209,11 +212,16 @@ class RecordUpdate:
                 )
         served = {line.subject for line in built.live}
         unserved = {
-            line.subject: (line, obstacle)
+            each.subject: (each, obstacle)
             for line, obstacle in (self._unfit | built.obstacles).items()
-            if obstacle in (*_LACKS_ITS_KERNEL, *UNFIT) and line.subject not in served and len(line.size) in (3, 4)
+            if obstacle in (*_LACKS_ITS_KERNEL, *UNFIT) and line.subject not in served
+            for each in (searches_at_the_ends(line) if line.entry == LineKind.RANGE else [line])
+            if len(each.size) in (3, 4)
         }
-        return Finished(built, list(_by_table(decided)), bans, dict(unserved.values()))
+        ranges: dict[str, dict[Size, int]] = defaultdict(dict)
+        for line, size_count in built.size_counts.items():
+            ranges[_table_name(line, built.live[line])][line.size] = 1 if LARGEST_SIDE in line.size else size_count
+        return Finished(built, list(_by_table(decided)), bans, dict(unserved.values()), dict(ranges))
 
     def _outcomes(self, built: Built, known: Collection[Line]) -> Iterator[Decided]:
         told = [
@@ -223,8 +231,6 @@ class RecordUpdate:
         before = built.installed_picks | self._placer.picks_by_line(self._placer.install, rows)
         now = built.picks | self._placer.picks_by_line(built.library, rows)
         for line in told:
-            if line.entry == LineKind.RANGE and line in built.live and line not in now:
-                continue  # newer ranges, or rows, have all its sizes
             if (obstacle := built.obstacles.get(line)) is None:
                 solution, winner = built.live[line], self._winners.get(line)
                 if line in known and not winner:
@@ -244,6 +250,8 @@ class RecordUpdate:
                 yield Decided(
                     line, None, entry_for(line, None, Outcome.REJECTED, Reason.GIVES_WAY, built.rivals[line].source)
                 )
+            elif obstacle == Obstacle.COVERED:
+                yield Decided(line, None, entry_for(line, None, Outcome.REJECTED, Reason.COVERED))
             elif obstacle == Obstacle.SLOWER:
                 yield Decided(line, None, entry_for(line, None, Outcome.REJECTED, Reason.SLOWER))
 
@@ -292,15 +300,16 @@ def _with_service(entry: Entry, solution: Located, picks: Sequence[Answer]) -> E
     return entry.remarking(Remark.NOT_PICKED, served=Served.NO)
 
 
+def _table_name(line: Line, solution: Located | None) -> str:
+    name = file_names.stem(solution.place.file_name) if solution else f"{line.types} {line.transposes}"
+    path = name if name.endswith(line.architecture) else f"{name} on {line.architecture}"
+    return path if line.table == Kind.EQUALITY else f"{path}/{line.table}"
+
+
 def _by_table(decided: Sequence[Decided]) -> Iterator[Applied]:
     groups = defaultdict(list)
     for each in decided:
-        line = each.line
-        name = file_names.stem(each.solution.place.file_name) if each.solution else f"{line.types} {line.transposes}"
-        path = name if name.endswith(line.architecture) else f"{name} on {line.architecture}"
-        groups[path if line.table == Kind.EQUALITY else f"{path}/{line.table}", line.architecture, line.table].append(
-            each
-        )
+        groups[_table_name(each.line, each.solution), each.line.architecture, each.line.table].append(each)
     for (path, architecture, kind), own in sorted(groups.items()):
         entries = [
             each.entry if kind == Kind.RANGE else replace(each.entry, size=whole_size(each.entry.size)) for each in own
