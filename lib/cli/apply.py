@@ -128,8 +128,7 @@ class _ApplyCommand:
         if args.spread:
             given = [line for own in (*inputs.records.values(), inputs.found or []) for line in own]
             notes += Unused.NOTHING_TO_SPREAD.notes({"--spread": not update.spread(given, args.spread)})
-        is_current = self.earlier and self.earlier.replacing is None and not self.earlier.changed_in_install()
-        finished = update.finish(draft, known=set(own or ()) if is_current else set())
+        finished = update.finish(draft, known=set(own) if own and self._is_made_from_its_record() else set())
         tables = [*merged, *finished.tables]
         if merged:
             tables = with_true_service(tables, finished.built.library, self._parts, self.program)
@@ -156,6 +155,13 @@ class _ApplyCommand:
             raise InputError(f"{self.install.folder}: changed while tunemerge ran. Run again once it is written.")
         applied.move_into_place(draft, self.folder, manifest, applied.own_files(self.folder, args.overwrite))
         return self._summary(tables, headline, update.lines)
+
+    def _is_made_from_its_record(self) -> bool:
+        """If not, as after an update or an edit by hand, each line is judged against the install again."""
+        earlier, path = self.earlier, self.folder / RECORD
+        if not earlier or earlier.replacing is not None or earlier.changed_in_install():
+            return False
+        return not path.exists() or earlier.written.get(RECORD) == files.file_digest(path)
 
     def _records(self, own: list[Line] | None, inputs: ApplyInputs) -> dict[str, list[Line]]:
         args, records = self.args, {self.args.output: own or []}

@@ -22,6 +22,7 @@ from tunemerge.planning.folder import Plan, plan_files
 from tunemerge.planning.record import FORMAT, LEFT_OUT, RECORD, TASKS, Job, PlanRecord, results_in
 from tunemerge.planning.scripts import ARRAY_SCRIPT, SHARD_SCRIPT
 from tunemerge.planning.tasks import Omission, Task, choose_tasks, in_shards
+from tunemerge.planning.untuned import RESULTS_OF_DEVICE_0, UntunedFile, tuning_command
 from tunemerge.release.applied import AppliedFolder, install_of
 from tunemerge.report.coverage import remarks
 from tunemerge.runtime.coverage import Covered
@@ -231,6 +232,20 @@ def _print_next_steps(plan: Plan, installed: LibraryOnGpu, args: Namespace) -> N
         f"Run each shard on a GPU, as in: {path('0', SHARD_SCRIPT)} DEVICE",
         f"Or all of them with Slurm: sbatch {path(ARRAY_SCRIPT)}",
         f"Then: {shlex.join(apply)}",
+        *_steps_for_wheels(plan, installed, apply, args.output),
         sep="\n",
         flush=True,
     )
+
+
+def _steps_for_wheels(plan: Plan, installed: LibraryOnGpu, apply: list[str], folder: str) -> Iterator[str]:
+    untuned = UntunedFile.of(plan.tasks)
+    if not untuned.tasks:
+        yield f"\nTunableOp cannot stand in for the bench program, since {' and '.join(untuned.left_out)}."
+        return
+    apply = [*apply[:3], os.path.join(folder, RESULTS_OF_DEVICE_0), *apply[4:], *untuned.spread_options]
+    yield "\nPyTorch's wheels have no bench program. There, run these instead, with the Python that has this library:"
+    yield f"  {tuning_command(folder, installed.dialect)}"
+    yield f"  {shlex.join(apply)}"
+    for why, tasks in untuned.left_out.items():
+        yield f"That leaves out {_named(tasks)}, since {why}."

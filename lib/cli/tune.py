@@ -1,6 +1,7 @@
 """`tunemerge tune`: `plan`, the shards on this machine's GPUs, and `apply`."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from tunemerge.cli.messages import tell
 from tunemerge.cli.plan import cover_for_tuning, plan_for, print_plan, write_plan
 from tunemerge.cli.search import bench_program
 from tunemerge.formats.calls import Workload
+from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.hardware import without_revision
 from tunemerge.installed.install import Install
 from tunemerge.installed.machine import machine_gpus
@@ -34,7 +36,7 @@ def run(args: Namespace) -> int:
     if args.dry_run:
         _tell_the_cost(args, workload, len(devices))
         return 0
-    bench_program(LibraryOnGpu.open(args.library, gpu).dialect)  # a refusal comes before anything is written
+    _require_bench(LibraryOnGpu.open(args.library, gpu).dialect, args)  # before anything is written
     summary = _start_folder(args, gpu, plan_folder)
     # The folder is searched, so that a winner is compared with the kernel that the program would really get.
     args.library, args.fresh, args.ban = args.output, False, []
@@ -48,6 +50,16 @@ def run(args: Namespace) -> int:
         summary = _apply(args, [plan_folder])
     print("", *summary.verdict, "", *summary.use, sep="\n")
     return int(has_failed)
+
+
+def _require_bench(dialect: Dialect, args: Namespace) -> None:
+    try:
+        bench_program(dialect)
+    except InputError as error:
+        plan = shlex.join(["tunemerge", "plan", args.library, *args.workloads, PLAN])
+        raise InputError(
+            f"{error} PyTorch's wheels have none: there, run `{plan}`, which prints how to tune with TunableOp."
+        ) from None
 
 
 def _devices_like(gpu: Request) -> list[int]:

@@ -24,6 +24,7 @@ from tunemerge.util.errors import InputError
 
 HEADER_LINES = 100  # how far down the header may be
 _REMEMBERED_ROWS = 50_000  # a list of calls repeats most of its lines
+_REMEMBERED_LENGTH = 500  # a longer line names a kernel, and is no call
 _KERNEL_NAME = re.compile(r"Cijk_A|Kernel_?Name")
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/?[AVD]|[A-Z][A-Z/0]*[!?]|#{3,})")
 
@@ -100,7 +101,7 @@ def table_rows(lines: list[str], path: str, extra: Sequence[str] = ()) -> Iterat
             raise InputError(f"{place} has more cells than there are columns. Check its separators.")
         cells += [""] * (len(names) - len(cells))
         row = CellRow(number, dict(zip(names, cells, strict=False)), number)
-        if line_count == 1 and len(known) < _REMEMBERED_ROWS:
+        if line_count == 1 and len(known) < _REMEMBERED_ROWS and len(line) < _REMEMBERED_LENGTH:
             known[line] = row
         yield row
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tunemerge.planning.configs import TensileConfig
-from tunemerge.planning.record import CONFIGS, LEFT_OUT, RESULTS, TASKS
+from tunemerge.planning.record import CONFIGS, LEFT_OUT, RESULTS, TASKS, UNTUNED
 from tunemerge.planning.scripts import ARRAY_SCRIPT, SHARD_SCRIPT, array_script, shard_script
 from tunemerge.planning.tasks import LeftOut, Task
+from tunemerge.planning.untuned import UntunedFile
 from tunemerge.runtime.coverage import Covered
 from tunemerge.util.wording import as_cell
 
@@ -35,6 +36,8 @@ def plan_files(plan: Plan, folder: str, results: Mapping[str, str]) -> Iterator[
     yield LEFT_OUT, _table((*_CALL_COLUMNS, "why", "detail"), rows)
     for number in range(len(plan.shards)):
         yield f"{number}/{SHARD_SCRIPT}", shard_script()
+    if untuned := UntunedFile.of(plan.tasks).text:
+        yield UNTUNED, untuned
     for config in plan.configs:
         yield _path_of(config), config.text
     if plan.shards:

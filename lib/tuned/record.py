@@ -268,7 +268,7 @@ def _line(cells: Mapping[str, str]) -> Line:
         ),
         types=read("types", parse_types, "letters such as HHS"),
         call=read("call", _call, "words such as bias=Float, or nothing"),
-        sides=tuple(read(name, _side, "a whole number") for name in SIZE_COLUMNS),
+        sides=tuple(read(name, _side, "a whole number, or for a range one such as 65..96") for name in SIZE_COLUMNS),
         table=table,
         workspace=optional("workspace", whole_number, "a number of bytes"),
         kernel=KernelName(
@@ -285,19 +285,21 @@ def _line(cells: Mapping[str, str]) -> Line:
     )
     if entry == LineKind.RANGE:
         return _as_range(line)
+    if entry == LineKind.SEARCH and any(len(side) > 1 for side in line.sides):
+        raise Unreadable("is a search, which has one size. For sizes such as 65..96, write range as its entry.")
     if not _has_the_sides_of_its_table(line):
         raise Unreadable(f"has the wrong cells for the size of a {line.entry}. Restore its m, n, batch and k.")
     return line
 
 
 def _as_range(line: Line) -> Line:
-    if sorted(map(len, line.sides)) == [1, 1, 1, 2]:
+    if sorted(map(len, line.sides)) == [1, 1, 1, 2] and (0,) not in line.sides:
         first, last = line.sides[line.free_side]
         first, last = max(first, 1), LARGEST_SIDE if last == _OPEN_END else last
         if first <= last <= LARGEST_SIDE:
             return over_range(line, line.free_side, first, last)
     raise Unreadable(
-        "has no range. Write one of m, n, batch and k as 65..96, the lower first, and the others as numbers."
+        "has no range. Write one of m, n, batch and k as 65..96, the lower first, and the others as numbers above 0."
     )
 
 
@@ -310,7 +312,7 @@ def _architecture(cell: str) -> str | None:
 
 
 def _side(cell: str) -> Size | None:
-    ends = [whole_number(end) if end else _OPEN_END for end in cell.split("..")] if cell else []
+    ends = [whole_number(end) if end else _OPEN_END for end in map(str.strip, cell.split(".."))] if cell else []
     return None if None in ends else tuple(end or 0 for end in ends)
 
 

@@ -80,3 +80,11 @@ def test_a_folder_and_a_plan_of_format_2_open(site):
     require_its_tuning(site)
     assert site.depths(GRID, PLANNED, 4096) == [128, 128]
     assert set(stored.splitlines()) <= set((site.output / "tuning.csv").read_text().splitlines())
+
+
+def test_a_record_with_ranges_opens(site):
+    shutil.rmtree(site.output)
+    stored = ROOT / "tests/stored/ranges-2/tuning.csv"
+    site.cli("apply", site.library, stored, site.output)
+    assert (site.output / "tuning.csv").read_text() == stored.read_text()
+    assert site.depths(GRID, *((900, n, 1, 700) for n in (401, 799, 1600, 10**6))) == [128, 128, 128, 64]
