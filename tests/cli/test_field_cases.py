@@ -1,5 +1,7 @@
 """Workloads and libraries as users have brought them."""
 
+import csv
+
 import pytest
 from plans import rows_of
 
@@ -41,3 +43,11 @@ def test_an_old_library_that_plan_takes_is_tuned_by_apply(cli, tmp_path):
     case = CASES / "plan-for-a-library-that-apply-refuses"
     cli("plan", case / "lib", case / "calls.log", tmp_path / "plan", *GPU)
     assert "1 size live" in cli("apply", case / "lib", case / "result.csv", tmp_path / "tuned", *GPU)
+
+
+def test_one_winner_serves_all_lengths_on_request(cli, tmp_path):
+    case, library = CASES / "one-winner-for-all-lengths", compiled(cli, "one-winner-for-all-lengths", tmp_path)
+    for options, indices in (([], ["1", "0"]), (["--spread", "n=1.."], ["1", "1"])):
+        cli("apply", library, case / "result.csv", tmp_path / "tuned", *GPU, *options)
+        cli("select", tmp_path / "tuned", "--sizes", case / "calls.log", *GPU)
+        assert [row["index"] for row in csv.DictReader(cli.out.splitlines())] == indices

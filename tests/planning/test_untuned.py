@@ -90,7 +90,9 @@ def test_fp8_calls_are_scaled_ones_unless_pytorch_would_raise_an_error(cli, tmp_
     types = ("f8_r", "f8_r", "f32_r", "f32_r")
     calls = [hipblaslt_line((m, 7, 1, 256), "--scaleA 1 --scaleB 1", types=types) for m in (512, 520)]
     (tmp_path / "model.log").write_text("".join(calls))
-    assert "leaves out 1 task (520x" in cli("plan", site.library, tmp_path / "model.log", tmp_path / "plan", "--share", 1)
+    assert "leaves out 1 task (520x" in cli(
+        "plan", site.library, tmp_path / "model.log", tmp_path / "plan", "--share", 1
+    )
     assert (tmp_path / "plan" / UNTUNED).read_text() == (
         "ScaledGemmTunableOp_Float8_e4m3fnuz_Float8_e4m3fnuz_float_TN,tn_512_7_256_ld_256_256_512_rw_0_bias_None\n"
     )

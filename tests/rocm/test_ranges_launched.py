@@ -29,11 +29,14 @@ def solutions_and_shapes(library, request, chance):
     for place in placer.places_for(call):
         part, indices = placer.indices.library(place.file_name), sorted(placer.indices.in_tables(place))
         records = (part.solution(index) for index in chance.sample(indices, min(len(indices), 60)))
+        records = [each for each in records if each["problemType"]["stridedBatched"]]
         runnable = [each for each in records if can_run(each, call, np.array([(1024, 256, 1, 1024)]))[0]]
         solutions += [(each, part.kernel_names[each["index"]]) for each in runnable[:6]]
         tables = filter(nodes.is_table, nodes.leaves(placer.indices.tables(place)))
         keys |= {tuple(row["key"]) for table in tables for row in table["table"]}
-    shapes = sorted({(m, k) for m, n, *batch, k in keys if n < LAST and batch in ([], [1]) and 256 <= min(m, k) <= 8192})
+    shapes = sorted(
+        {(m, k) for m, n, *batch, k in keys if n < LAST and batch in ([], [1]) and 256 <= min(m, k) <= 8192}
+    )
     return call, solutions, [(1024, 1024), *chance.sample(shapes, min(len(shapes), 2))]
 
 
@@ -56,22 +59,38 @@ def test_ranges_are_launched_as_select_and_coverage_say(cli, tmp_path, build, ar
     call, solutions, shapes = solutions_and_shapes(library, Request(architecture, cu_count=cu_count), chance)
     as_launched = [*gpu, "--transposes", "TN", "--workspace", str(call.workspace)]
     inside = [(m, n, 1, k) for m, k in shapes for n in range(2, LAST)]
-    sizes = [*inside, *(each for m, n, _, k in inside[::9] for each in ((m + 8, n, 1, k), (m, n, 2, k), (m, n, 1, k + 8)))]
+    sizes = [
+        *inside,
+        *(each for m, n, _, k in inside[::9] for each in ((m + 8, n, 1, k), (m, n, 2, k), (m, n, 1, k + 8))),
+    ]
     (tmp_path / "sizes.csv").write_text("m,n,batch,k\n" + "".join(",".join(map(str, size)) + "\n" for size in sizes))
 
     def table(*command):
         cli(*command, *gpu, "--types", "HHS", "--transposes", "TN", "--workspace", call.workspace)
-        return {tuple(int(row[side]) for side in ("m", "n", "batch", "k")): row for row in csv.DictReader(cli.out.splitlines())}
+        return {
+            tuple(int(row[side]) for side in ("m", "n", "batch", "k")): row
+            for row in csv.DictReader(cli.out.splitlines())
+        }
 
     def launched(folder):
         return dict(zip(sizes, launch(build, folder, sizes, *as_launched), strict=True))
 
     expected = {size: each["kernel"] for size, each in launched(library).items()}
     installed_kernels = dict(expected)
-    with_rows = {size for size, row in table("coverage", library, tmp_path / "sizes.csv", "--csv").items() if row["match"] == "exact"}
+    with_rows = {
+        size
+        for size, row in table("coverage", library, tmp_path / "sizes.csv", "--csv").items()
+        if row["match"] == "exact"
+    }
     for low, high in ((3, 300), (150, 380)):  # the second lies over a part of the first
-        winners = {(m, n, 1, k): chance.choice(solutions) for m, k in shapes for n in chance.sample(range(low + 1, high), 9)}
-        winners = {size: each for size, each in sorted(winners.items()) if can_run(each[0], call, np.array([size]))[0] and size not in with_rows}
+        winners = {
+            (m, n, 1, k): chance.choice(solutions) for m, k in shapes for n in chance.sample(range(low + 1, high), 9)
+        }
+        winners = {
+            size: each
+            for size, each in sorted(winners.items())
+            if can_run(each[0], call, np.array([size]))[0] and size not in with_rows
+        }
         number = {ROCBLAS: lambda index: index + 1, ROCBLAS_7_2: lambda index: -11 - index}.get(build, int)
         results = [(size, number(record["index"]), 9.0) for size, (record, _) in winners.items()]
         backend = "Rocblas" if build in (ROCBLAS, ROCBLAS_7_2) else "Hipblaslt"
@@ -86,7 +105,9 @@ def test_ranges_are_launched_as_select_and_coverage_say(cli, tmp_path, build, ar
     assert {size: each["kernel"] for size, each in after.items()} == expected
     assert sum(expected[size] != installed_kernels[size] for size in inside) > len(inside) / 2
     covered = table("coverage", tuned, tmp_path / "sizes.csv", "--csv")
-    assert all(covered[size]["match"] in ("range", "exact") for size in sizes if expected[size] != installed_kernels[size])
+    assert all(
+        covered[size]["match"] in ("range", "exact") for size in sizes if expected[size] != installed_kernels[size]
+    )
     kernels = {}
     for size, row in table("select", tuned, "--sizes", tmp_path / "sizes.csv").items():
         assert after[size]["index"] in ("", row["index"]), size

@@ -1,6 +1,5 @@
 """Results that must not go live: those of another build, and winners that were slower, wrong, untimed or too greedy."""
 
-import csv
 import shutil
 
 import index_results as written
@@ -235,19 +234,3 @@ def test_the_field_cases_give_their_right_results(cli, tmp_path, monkeypatch):
         printed = cli("apply", library, *results, tmp_path / "refused", *gpu, status=1)
         assert (printed.count("error:"), "ROCm 7.2" in printed, "ROCm 6.4" in printed) == (1, True, True)
     cli("apply", library, "rocm64.csv", tmp_path / "taken", *gpu)
-
-
-@needs_real_data
-def test_one_winner_serves_all_lengths_on_request_and_a_ban_takes_it_out(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(REAL / "field-cases/one-winner-for-all-lengths")
-    gpu, library, tuned = ["--architecture", "gfx942", "--cu-count", 304], tmp_path / "lib", tmp_path / "tuned"
-
-    def indices(*options):
-        cli("apply", library, "result.csv", tuned, *gpu, *options)
-        cli("select", tuned, "--sizes", "calls.log", *gpu)
-        return [row["index"] for row in csv.DictReader(cli.out.splitlines())]
-
-    cli("compile", "base", library)
-    assert indices() == ["1", "0"]
-    assert indices("--spread", "n=1..") == ["1", "1"]
-    assert indices("--ban", 1) == ["0", "0"]

@@ -63,7 +63,9 @@ class RangeSite(Site):
             self.apply_files(self.results(*winners), options=["--cu-count", 96])
             self._lines = {row["size"][1] // 64: row for row in rows_of(self.output / "tuning.csv")}
         with open(self.output / "tuning.csv", "w", newline="") as record:
-            writer = csv.DictWriter(record, [name for name in self._lines[128] if name != "size"], extrasaction="ignore")
+            writer = csv.DictWriter(
+                record, [name for name in self._lines[128] if name != "size"], extrasaction="ignore"
+            )
             writer.writeheader()
             for cell, depth, *more in ranges:
                 writer.writerow(self._lines[depth] | {"entry": "range", "m": M, "n": cell, "k": K} | dict(*more))
@@ -98,7 +100,9 @@ def test_each_size_gets_the_foremost_range_that_can_run_it_and_no_other_size_cha
     before = site.served(*inside, *outside, library=site.library)
     for _ in range(4):
         widths = chance.sample(range(70), 6)
-        ranges = [(chance.randint(1, 120), width, chance.choice(list(site.indices)), chance.randint(1, 3)) for width in widths]
+        ranges = [
+            (chance.randint(1, 120), width, chance.choice(list(site.indices)), chance.randint(1, 3)) for width in widths
+        ]
         site.type_ranges(*((f"{low}..{low + width}", depth, {"revision": at}) for low, width, depth, at in ranges))
         expected = list(before)
         for revision in (1, 2, 3):
@@ -133,7 +137,20 @@ def test_a_size_whose_buffers_pass_the_workspace_keeps_the_kernel_of_its_own_par
 def test_a_winner_spreads_to_the_next_smaller_anchor_and_at_most_to_half_and_twice_its_size(site):
     site.spread((16, 128), (24, 32), (32, None), (48, OF_ANOTHER_PART), (400, 32))
     assert site.ranges() == ["9..16", "17..24", "33..96", "201..800"]
-    assert site.served(8, 9, 16, 17, 25, 32, 33, 96, 97, 200, 800, 801) == [64, 128, 128, 32, 64, 64, 256, 256, 64, 64, 32, 64]
+    assert site.served(8, 9, 16, 17, 25, 32, 33, 96, 97, 200, 800, 801) == [
+        64,
+        128,
+        128,
+        32,
+        64,
+        64,
+        256,
+        256,
+        64,
+        64,
+        32,
+        64,
+    ]
 
 
 def test_stated_limits_are_filled_and_never_passed(site):
