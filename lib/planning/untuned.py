@@ -52,7 +52,7 @@ class UntunedFile(NamedTuple):
     @property
     def spread_options(self) -> list[str]:
         """What lets `apply` fill the ranges between the anchors."""
-        sides = {task.free_side for task in self.tasks.values() if task.low and task.free_side is not None}
+        sides = {task.free_side for task in self.tasks.values() if task.span and task.free_side is not None}
         return [word for side in sorted(sides) for word in ("--spread", SIDES[side])]
 
 
