@@ -122,6 +122,15 @@ def test_any_side_may_be_the_free_one(site, side):
     assert site.served(*sizes) == [before[0], 128, 128, before[3]]
 
 
+def test_a_call_with_a_bias_and_one_without_each_keep_their_range(site):
+    site.type_ranges(("1..50", OF_ANOTHER_PART, {"call": "bias=Float"}), ("1..50", 128))
+    tried_first = replace(WITH_BIAS, cu_count=96)  # so that both ranges need a shortcut
+    site.update(logic(GRID, *ROWS), logic(WITH_BIAS, (64, {"DepthU": 256}, 5.0)), logic(tried_first, ROWS[1]))
+    site.cli("apply", site.library, site.output)
+    assert (site.served(20, cu_count=96), site.depths(tried_first, size(20))) == ([128], [OF_ANOTHER_PART])
+    assert site.rows("served") == [("yes",), ("yes",)]
+
+
 def test_a_size_whose_buffers_pass_the_workspace_keeps_the_kernel_of_its_own_part(site):
     site.type_ranges(("1..", 8, {"workspace": 40_000_000}))
     values = range(2000, 6000)
