@@ -74,6 +74,7 @@ def add_ranges(placer: Placer, fitting: Fitting, live: Mapping[Line, Located]) -
     for share in sorted((share for share in shares if share.spans), key=lambda share: _rank(share.line)):
         place, problem, rank = share.solution.place, share.line.problem, _rank(share.line)
         by_place[place][rank].append(share.row(share.spans))
+        # An older range's shortcut would lead past this range too.
         is_passed = first_shortcuts.get(problem, rank) != rank or not _is_tried_first(placer, share)
         if is_passed and (spans := _within_the_workspace(share)):
             first_shortcuts.setdefault(problem, rank)
@@ -214,6 +215,7 @@ def _outcomes(library: Install, shares: Sequence[_Share]) -> dict[Line, RangeOut
     """Asks the finished library for one size of each range."""
     outcomes: dict[Line, RangeOutcome | Obstacle] = {}
     for (root, _), of_a_problem in groupby(shares, key=lambda share: (share.solution.place.root, share.line.problem)):
+        # For each call: its sizes, and for each of those the list that takes the answer.
         asked: dict[str, tuple[Call, list[Size], list[list[Answer]]]] = {}
         for share in of_a_problem:
             of_its_calls = [asked.setdefault(repr(call), (call, [], [])) for call in share.calls]
@@ -221,7 +223,8 @@ def _outcomes(library: Install, shares: Sequence[_Share]) -> dict[Line, RangeOut
                 if isinstance(probe, Obstacle):
                     outcomes[line] = probe
                     continue
-                outcomes[line] = outcome = RangeOutcome(sum(b - a + 1 for a, b in share.uncovered[line]), [])
+                size_count = sum(last - first + 1 for first, last in share.uncovered[line])
+                outcomes[line] = outcome = RangeOutcome(size_count, [])
                 for _, sizes, picks in of_its_calls:
                     sizes.append(probe)
                     picks.append(outcome.picks)

@@ -199,7 +199,7 @@ def test_a_record_may_be_edited_and_saved_by_a_spreadsheet(site):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("search,", "range,", "'range' for entry"),
+        ("search,", "span,", "'span' for entry"),
         (",900,", ",9oo,", "'9oo' for m"),
         (",900,", ",,", "wrong cells for the size"),
         (",HHS,", ",HHS,bais=1", "'bais=1' for call"),
