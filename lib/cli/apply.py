@@ -19,6 +19,8 @@ from tunemerge.cli.partials import merge_settings, options_for_partials
 from tunemerge.cli.staging import Output
 from tunemerge.compiler.installed_target import known_target, required_target
 from tunemerge.gemm.hardware import plain_architecture
+from tunemerge.gemm.kind import Kind
+from tunemerge.gemm.shape import LARGEST_SIDE
 from tunemerge.installed.indices import Indices
 from tunemerge.installed.install import Install
 from tunemerge.installed.parts import PartFinder, with_their_hardware
@@ -126,8 +128,7 @@ class _ApplyCommand:
         if args.spread:
             given = [line for own in (*inputs.records.values(), inputs.found or []) for line in own]
             notes += Unused.NOTHING_TO_SPREAD.notes({"--spread": not update.spread(given, args.spread)})
-        is_current = self.earlier and self.earlier.replacing is None and not self.earlier.changed_in_install()
-        finished = update.finish(draft, known=set(own or ()) if is_current else set())
+        finished = update.finish(draft, known=set(own) if own and self._is_made_from_its_record() else set())
         tables = [*merged, *finished.tables]
         if merged:
             tables = with_true_service(tables, finished.built.library, self._parts, self.program)
@@ -154,6 +155,13 @@ class _ApplyCommand:
             raise InputError(f"{self.install.folder}: changed while tunemerge ran. Run again once it is written.")
         applied.move_into_place(draft, self.folder, manifest, applied.own_files(self.folder, args.overwrite))
         return self._summary(tables, headline, update.lines)
+
+    def _is_made_from_its_record(self) -> bool:
+        """If not, as after an update or an edit by hand, each line is judged against the install again."""
+        earlier, path = self.earlier, self.folder / RECORD
+        if not earlier or earlier.replacing is not None or earlier.changed_in_install():
+            return False
+        return not path.exists() or earlier.written.get(RECORD) == files.file_digest(path)
 
     def _records(self, own: list[Line] | None, inputs: ApplyInputs) -> dict[str, list[Line]]:
         args, records = self.args, {self.args.output: own or []}
@@ -267,8 +275,12 @@ class _ApplyCommand:
         if again := finished.to_tune_again:
             files.write_atomically(folder / _TUNE_AGAIN, _as_workload(again).encode())
             notes.insert(0, f"To tune again: {counted(len(again), 'size')}, listed in {REPORTS}/{_TUNE_AGAIN}.")
-        if ranges := [line for line in finished.built.live if line.entry == record.LineKind.RANGE]:
-            notes.append(f"The folder has {counted(len(ranges), 'range')}. Each counts as one size, not compared.")
+        if ranges := finished.built.size_counts:
+            is_endless = any(LARGEST_SIDE in line.size for line in ranges)
+            notes.append(
+                f"The folder has {counted(len(ranges), 'range')}. A new one's sizes count as not compared."
+                + " A range without an end counts as one size." * is_endless
+            )
         unserved = Counter(
             line.architecture for line, why in finished.built.obstacles.items() if why == Obstacle.OTHER_GPU
         )
@@ -287,6 +299,7 @@ class _ApplyCommand:
             skipped=inputs.skipped,
             notes=notes,
             fitted=[each.fitted for each in tables],
+            tuned_ranges=finished.ranges,
             bans=finished.bans,
             noise=Noise.joined([each.noise for each in tables]),
         )
@@ -299,8 +312,9 @@ class _ApplyCommand:
         again = shlex.join(["tunemerge", "apply", self.install.folder, output])
         return Summary(
             [
-                f"{each.change.path}: {counted(len(each.fitted.live), 'size')} live, {len(each.fitted.held)} held"
+                f"{each.change.path}: {counted(len(each.fitted.live), unit)} live, {len(each.fitted.held)} held"
                 for each in tables
+                for unit in ["range" if each.change.kind == Kind.RANGE else "size"]
             ],
             headline,
             [

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -96,7 +98,7 @@ class Line(Struct, frozen=True, kw_only=True):
     @property
     def problem(self) -> tuple[object, ...]:
         """The same in every build, whichever fp8 types it calls FNUZ."""
-        return self.architecture, self.transposes, *(without_fnuz(name or "") for name in self.types)
+        return _problem(self.architecture, self.transposes, self.types)
 
     @property
     def subject(self) -> tuple[object, ...]:
@@ -106,6 +108,11 @@ class Line(Struct, frozen=True, kw_only=True):
         if self.entry == LineKind.BAN or self.table in TABLELESS_KINDS:
             return self.entry, self.problem, self.table, self.kernel
         return self.entry, self.problem, self.sides, self.table, self.kernel.hardware, self.kernel.problem
+
+
+@cache
+def _problem(architecture: str, transposes: str, types: Types) -> tuple[object, ...]:
+    return architecture, transposes, *(without_fnuz(name or "") for name in types)
 
 
 def sides_of(size: Size) -> Sides:
@@ -168,12 +175,12 @@ def in_order(lines: Iterable[Line]) -> list[Line]:
 
 
 def dumps(lines: Iterable[Line]) -> bytes:
-    text = io.StringIO()
+    text = io.TextIOWrapper(data := io.BytesIO(), "utf-8", newline="", write_through=True)
     writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
     writer.writeheader()
     for line in in_order(lines):
         writer.writerow({name: as_cell(str(value)) for name, value in _cells(line).items() if value is not None})
-    return text.getvalue().encode()
+    return data.getvalue()
 
 
 def _cells(line: Line) -> dict[str, object]:
@@ -215,7 +222,8 @@ def is_record(path: str | Path) -> bool:
 def read_record(path: str | Path, notes: list[str]) -> list[Line]:
     lines, faults, unknown = [], Faults(), set()
     for row in rows_of(path, _REQUIRED):
-        cells = {name: row.fields.get(plain_name(name), "").removeprefix("'") for name in COLUMNS}
+        # Many lines have one kernel, whose name and settings fill a kilobyte.
+        cells = {name: sys.intern(row.fields.get(plain_name(name), "").removeprefix("'")) for name in COLUMNS}
         unknown |= {name for name, cell in row.fields.items() if cell} - set(map(plain_name, COLUMNS))
         try:
             lines.append(_line(cells))
@@ -260,7 +268,7 @@ def _line(cells: Mapping[str, str]) -> Line:
         ),
         types=read("types", parse_types, "letters such as HHS"),
         call=read("call", _call, "words such as bias=Float, or nothing"),
-        sides=tuple(read(name, _side, "a whole number") for name in SIZE_COLUMNS),
+        sides=tuple(read(name, _side, "a whole number, or for a range one such as 65..96") for name in SIZE_COLUMNS),
         table=table,
         workspace=optional("workspace", whole_number, "a number of bytes"),
         kernel=KernelName(
@@ -277,19 +285,21 @@ def _line(cells: Mapping[str, str]) -> Line:
     )
     if entry == LineKind.RANGE:
         return _as_range(line)
+    if entry == LineKind.SEARCH and any(len(side) > 1 for side in line.sides):
+        raise Unreadable("is a search, which has one size. For sizes such as 65..96, write range as its entry.")
     if not _has_the_sides_of_its_table(line):
         raise Unreadable(f"has the wrong cells for the size of a {line.entry}. Restore its m, n, batch and k.")
     return line
 
 
 def _as_range(line: Line) -> Line:
-    if sorted(map(len, line.sides)) == [1, 1, 1, 2]:
+    if sorted(map(len, line.sides)) == [1, 1, 1, 2] and (0,) not in line.sides:
         first, last = line.sides[line.free_side]
         first, last = max(first, 1), LARGEST_SIDE if last == _OPEN_END else last
         if first <= last <= LARGEST_SIDE:
             return over_range(line, line.free_side, first, last)
     raise Unreadable(
-        "has no range. Write one of m, n, batch and k as 65..96, the lower first, and the others as numbers."
+        "has no range. Write one of m, n, batch and k as 65..96, the lower first, and the others as numbers above 0."
     )
 
 
@@ -302,10 +312,11 @@ def _architecture(cell: str) -> str | None:
 
 
 def _side(cell: str) -> Size | None:
-    ends = [whole_number(end) if end else _OPEN_END for end in cell.split("..")] if cell else []
+    ends = [whole_number(end) if end else _OPEN_END for end in map(str.strip, cell.split(".."))] if cell else []
     return None if None in ends else tuple(end or 0 for end in ends)
 
 
+@cache
 def _call(cell: str) -> WorkloadCall:
     values = _switches(_PLAIN_CALL)
     for name, _, word in (each.partition("=") for each in cell.split()):

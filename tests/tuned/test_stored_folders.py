@@ -99,3 +99,11 @@ def test_a_plan_of_format_3_gives_its_results_and_goes_on_from_its_timings(site)
     assert tuners.starts() == []
     assert "No result yet" not in site.cli("apply", site.library, plan, tuned)
     assert site.depths(GRID, PLAIN, library=tuned) == [128]
+
+
+def test_a_record_with_ranges_opens(site):
+    shutil.rmtree(site.output)
+    stored = ROOT / "tests/stored/ranges-2/tuning.csv"
+    site.cli("apply", site.library, stored, site.output)
+    assert (site.output / "tuning.csv").read_text() == stored.read_text()
+    assert site.depths(GRID, *((900, n, 1, 700) for n in (401, 799, 1600, 10**6))) == [128, 128, 128, 64]
