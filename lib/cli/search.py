@@ -16,7 +16,7 @@ from tunemerge.gemm.hardware import without_revision
 from tunemerge.gemm.shape import SIDES
 from tunemerge.installed.install import Install
 from tunemerge.installed.machine import has_paired_cus, machine_gpus, rocm_program, visible_devices
-from tunemerge.planning.record import RESULTS, PlanRecord
+from tunemerge.planning.record import RESULTS, Job, PlanRecord
 from tunemerge.release.applied import install_of
 from tunemerge.runtime.logged_calls import LibraryOnGpu
 from tunemerge.runtime.requests import Request
@@ -134,7 +134,7 @@ def _run_searches(shard: Shard, own: Namespace, options: Sequence[str], variable
                 files.write_atomically(shard.folder / RESULTS / name, record.dumps(lines))
                 left, in_a_row = sum(plan.jobs[each].cost for each in names[done + 1 :]), 0
                 place = f"shard {shard.folder.name}, {done + 1} of {len(names)}, about {as_duration(left)} left"
-                print(f"[{place}] {name.rpartition('-')[0]}: {'; '.join(map(_outcome, lines))}", flush=True)
+                print(f"[{place}] {name.rpartition('-')[0]}: {_outcome(lines, plan.jobs[name])}", flush=True)
         tell("note", [f"shard {shard.folder.name}: {note}" for note in (*searches.notes, *searches.notes_on_kernels())])
     return failures
 
@@ -149,7 +149,10 @@ def _planned_install(plan: PlanRecord, library: str) -> Install:
     return install
 
 
-def _outcome(line: Line) -> str:
-    speed_up = (line.efficiency or 1) / (line.efficiency_before or 1)
-    ranges = [f"{name}={side[0]}..{side[1]} " for name, side in zip(SIDES, line.sides, strict=True) if len(side) > 1]
-    return f"{''.join(ranges)}{'keeps its kernel' if speed_up == 1 else f'{speed_up:.2f}x'}"
+def _outcome(lines: Sequence[Line], job: Job) -> str:
+    """A task's range, and the speed-ups that were measured on its sizes."""
+    words = "" if not job.range or job.free_side is None else "{}={}..{}, ".format(SIDES[job.free_side], *job.range)
+    speed_ups = [(line.efficiency or 1) / (line.efficiency_before or 1) for line in lines]
+    if max(speed_ups, default=1) == 1:
+        return f"{words}no faster kernel"
+    return words + " to ".join(dict.fromkeys(f"{each:.2f}x" for each in (min(speed_ups), max(speed_ups))))

@@ -106,4 +106,4 @@ def test_a_check_that_gives_no_answer_for_any_kernel_is_told(either):
 
 def test_a_lead_within_the_noise_changes_no_kernel(either):
     printed, depths = search(either, SIZE, microseconds={32: 100, 64: 99, 128: 99})
-    assert (depths, "keeps its kernel" in printed) == ([32], True)
+    assert (depths, "no faster kernel" in printed) == ([32], True)

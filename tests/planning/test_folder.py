@@ -83,7 +83,7 @@ def test_the_line_that_plan_prints_for_a_tuned_folder_adds_to_it(either):
     either.tuners.starts()
     either.run()
     assert either.tuners.timed() == [2000]
-    either.cli(*printed.partition("Then: tunemerge ")[2].split())
+    either.cli(*printed.partition("Then: tunemerge ")[2].splitlines()[0].split())
     assert either.depths(either.header, *SIZES[:2]) == [128, 128]
 
 
