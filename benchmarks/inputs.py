@@ -39,6 +39,22 @@ def write_pair(
     return folder / "base", folder / "incremental"
 
 
+def write_large(source: Path, path: Path, kernels: int = 10_000) -> Path:
+    """A file with that many kernels, varied from those of a real one, and two rows for each."""
+    chance, logic = random.Random(kernels), load(source)
+    real = prune(logic).solutions
+    solutions = []
+    for at in range(kernels):
+        variant, original = divmod(at, len(real))
+        # No tuning run chooses such a mapping, so all kernels differ.
+        changes = {"SolutionIndex": at, "WorkGroupMapping": real[original].params["WorkGroupMapping"] + 100 * variant}
+        solutions.append(edit_solution(real[original], changes | {"SolutionNameMin": f"{real[original].name}_{at}"}))
+    sizes = made.many_sizes(2 * kernels, chance)
+    rows = (Row(size, at % kernels, round(chance.uniform(40, 90), 3)) for at, size in enumerate(sizes))
+    save(replace(logic, solutions=tuple(solutions), rows=tuple(rows)), path)
+    return path
+
+
 def write_night(base: Path, folder: Path, files: int, seed: int, machines: int = 1) -> Path:
     """Partials for files drawn at random: ten rows each, half of them new sizes, with four new kernels."""
     chance = random.Random(seed)

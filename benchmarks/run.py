@@ -6,6 +6,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
@@ -18,7 +19,6 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.logic import tree
 from tunemerge.logic.kernels import kernels_of
 
-TUNEMERGE = Path(sys.executable).with_name("tunemerge")
 _API_MERGE = (
     "from tunemerge.api import *; import sys; b, i, o = sys.argv[1:]; save(prune(merge(load(b), load(i)).logic), o)"
 )
@@ -45,8 +45,8 @@ def _first_kernel(path: Path) -> str:
 
 
 class Bench:
-    def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
-        self.args, self.scratch = args, scratch
+    def __init__(self, args: argparse.Namespace, tunemerge: Path, scratch: Path) -> None:
+        self.args, self.tunemerge, self.scratch = args, tunemerge, scratch
         self.out, self.cache = scratch / "out", scratch / "cache"
 
     def ours(
@@ -55,7 +55,7 @@ class Bench:
         shutil.rmtree(self.out, ignore_errors=True)
         if cold:
             shutil.rmtree(self.cache, ignore_errors=True)
-        return measure([TUNEMERGE, *words], cwd, allowed, XDG_CACHE_HOME=self.cache)
+        return measure([self.tunemerge, *words], cwd, allowed, XDG_CACHE_HOME=self.cache)
 
     def quick(self, *words: object, cwd: Path | None = None) -> Timing:
         return median_of(5, lambda: self.ours(*words, cwd=cwd))
@@ -66,26 +66,26 @@ class Bench:
 
     def night(self, base: Path, partials: Path, output: str) -> Timing:
         settings = [f"base={base}", f"partials={partials}", f"output={output}"]
-        return measure([TUNEMERGE, "run", "--cores", 2, "--config", *settings], self.scratch)
+        return measure([self.tunemerge, "run", "--cores", 2, "--config", *settings], self.scratch)
 
     def merge(self) -> None:
-        pairs = {
-            "76 sizes, 0.5 MB": (self.args.small_pair / "base", self.args.small_pair / "incremental"),
-            "the 3.9 MB pair": (self.args.large_pair / "base", self.args.large_pair / "incremental"),
-            "20,000 eight-number sizes plus 1,000": inputs.write_pair(
-                self.scratch / "long", 20_000, 1_000, long_sizes=True
-            ),
-        }
-        for name, (base, incremental) in pairs.items():
-            options = (base, incremental, self.out, "--force_merge", "false")
-            theirs = self.theirs(self.args.tensile / "Tensile/Utilities/merge.py", *options)
-            ours, pair = self.quick("merge", *options), (_only_file(base), _only_file(incremental))
-            show(f"`merge`, {name}", ours, theirs)
-            pickled = inputs.write_pickled(pair[0], self.scratch / "base.pickle")
-            floor = self.theirs(_FLOOR, *pair, pickled, self.scratch / "floor.yaml")
-            show("The same, against a floor for the merger of 2026", ours, floor)
-            api = [sys.executable, "-c", _API_MERGE, *pair, self.scratch / "api.yaml"]
-            show("The same through the Python API", median_of(5, partial(measure, api)), theirs)
+        self._merge("76 sizes, 0.5 MB", self.args.small_pair / "base", self.args.small_pair / "incremental")
+        pair = inputs.write_pair(self.scratch / "long", 20_000, 1_000, long_sizes=True)
+        self._merge("20,000 eight-number sizes plus 1,000", *pair)
+
+    def merge_pair(self) -> None:
+        self._merge("the 3.9 MB pair", self.args.large_pair / "base", self.args.large_pair / "incremental")
+
+    def _merge(self, name: str, base: Path, incremental: Path) -> None:
+        options = (base, incremental, self.out, "--force_merge", "false")
+        theirs = self.theirs(self.args.tensile / "Tensile/Utilities/merge.py", *options)
+        ours, pair = self.quick("merge", *options), (_only_file(base), _only_file(incremental))
+        show(f"`merge`, {name}", ours, theirs)
+        pickled = inputs.write_pickled(pair[0], self.scratch / "base.pickle")
+        floor = self.theirs(_FLOOR, *pair, pickled, self.scratch / "floor.yaml")
+        show("The same, against a floor for the merger of 2026", ours, floor)
+        api = [self.tunemerge.with_name("python"), "-c", _API_MERGE, *pair, self.scratch / "api.yaml"]
+        show("The same through the Python API", median_of(5, partial(measure, api)), theirs)
 
     def commands(self) -> None:
         args, logic = self.args, self.args.rocblas_logic
@@ -125,9 +125,10 @@ class Bench:
         kernel = _first_kernel(root / "aldebaran/aldebaran_Cijk_Alik_Bljk_HHS_BH.yaml")
         show("`prune --ban`, rocBLAS tree", self.ours("prune", root, self.out, "--ban", kernel))
 
-    def _drive(self, ancestor: Path, ours: Path, theirs: Path, clone: Path) -> Timing:
+    def _drive(self, ancestor: Path, ours: Path, theirs: Path, clone: Path, cold: bool = True) -> Timing:
         merged = shutil.copyfile(ours, self.scratch / "ours")  # the driver writes over it
-        return self.ours("git-driver", "merge", ancestor, merged, theirs, ancestor.name, allowed=(0, 1), cwd=clone)
+        words = ("git-driver", "merge", ancestor, merged, theirs, ancestor.name)
+        return self.ours(*words, cold=cold, allowed=(0, 1), cwd=clone)
 
     def installed(self) -> None:
         library = self.args.rocm / "hipblaslt-7.1.1"
@@ -154,6 +155,8 @@ class Bench:
     def whole_compiles(self) -> dict[str, Timing]:
         """Upstream's. They take longer than all else together, so they run at the same time, each on one core."""
         args = self.args
+        if args.skip_whole_compiles:
+            return {}
         commands = {
             "tensile": (args.tensile, args.rocblas_logic),
             "tensilelite": ("--architecture", "gfx942", args.hipblaslt, args.hipblaslt_logic),
@@ -162,8 +165,6 @@ class Bench:
         def compile_with(driver: str) -> Timing:
             return self.theirs(args.drivers / f"compile-{driver}", *commands[driver], self.scratch / driver)
 
-        if args.skip_whole_compiles:
-            return {}
         with ThreadPoolExecutor() as pool:
             return dict(zip(commands, pool.map(compile_with, commands), strict=True))
 
@@ -172,10 +173,12 @@ class Bench:
         small = args.rocblas_logic / "aquavanjaram942X"
         theirs = self.theirs(args.drivers / "compile-tensile", args.tensile, small, self.out)
         show("`compile`, 12 rocBLAS files", self.quick("compile", small, self.out), theirs)
-        theirs_whole = self.whole_compiles.get
-        show("`compile`, rocBLAS tree", self.ours("compile", args.rocblas_logic, self.out), theirs_whole("tensile"))
         options = (args.hipblaslt_logic, self.out, "--architecture", "gfx942")
-        show("`compile`, hipBLASLt gfx942", self.ours("compile", *options), theirs_whole("tensilelite"))
+        show("`compile`, hipBLASLt gfx942", self.ours("compile", *options), self.whole_compiles.get("tensilelite"))
+
+    def compile_rocblas(self) -> None:
+        ours = self.ours("compile", self.args.rocblas_logic, self.out)
+        show("`compile`, rocBLAS tree", ours, self.whole_compiles.get("tensile"))
 
     def workflow(self) -> None:
         base = self.args.rocblas_logic
@@ -233,7 +236,75 @@ class Bench:
         shutil.rmtree(folder)
 
 
-USUAL_GROUPS = ["merge", "commands", "edits", "installed", "compile", "workflow", "fit", "select", "scale"]
+    def _with_kernels(self, count: int) -> Path:
+        """A tree of one file. With 10,000 kernels of the large pair's base, it has 75 MB."""
+        source, folder = _only_file(self.args.large_pair / "base"), self.scratch / f"kernels{count}"
+        if not folder.exists():
+            inputs.write_large(source, folder / source.name, count)
+        return folder
+
+    def _nights(self, name: str, base: Path, source: Path) -> Timing:
+        """Shows a first night, and returns the median of the next three. Each has ten other rows for `source`."""
+        output = f"results of {base.name}"
+        nights = [inputs.write_night(source, self.scratch / f"{output}, {seed}", 1, seed) for seed in range(4)]
+        show(f"Workflow, {name}, first night", self.night(base, nights[0], output))
+        timing = sorted(self.night(base, night, output) for night in nights[1:])[1]
+        shutil.rmtree(self.scratch / output)
+        return timing
+
+    @cached_property
+    def _small_night(self) -> Timing:
+        base = self._with_kernels(100)
+        timing = self._nights("a file of 100 kernels", base, base)
+        show("The next night, ten rows into it", timing)
+        return timing
+
+    def large_night(self) -> None:
+        small, base = self._small_night, self._with_kernels(10_000)
+        timing = self._nights("a file of 10,000 kernels", base, base)
+        show(f"The next night, ten rows into it: {timing.cpu / small.cpu:.2f} times the small file's", timing)
+
+    def large_merge(self) -> None:
+        base = self._with_kernels(10_000)
+        nights = [inputs.write_night(base, self.scratch / f"ten rows {seed}", 1, seed) for seed in range(4)]
+        show("`merge`, ten rows into 10,000 kernels", self.ours("merge", base, nights[0], self.out))
+        warm = sorted(self.ours("merge", base, night, self.out, cold=False) for night in nights[1:])
+        show("Another ten, warm", warm[1])
+
+    def large_driver(self) -> None:
+        base = _only_file(self._with_kernels(10_000))
+        first, second, third = inputs.write_edits(base, self.scratch / "large edits", 3)
+        clone = inputs.write_commits(base, self.scratch / "large clone", 0).parent
+        show("Git's merge driver, 10,000 kernels", self._drive(base, first, second, clone))
+        show("Another branch, warm", self._drive(base, first, third, clone, cold=False))
+
+    def large_tree(self) -> None:
+        small, one = self._small_night, self._with_kernels(10_000)
+        size = _only_file(one).stat().st_size / 1e9
+        copies = max(1, round(self.args.tree_gb / size))
+        base = inputs.multiply_tree(one, self.scratch / "large tree", copies)
+        timing = self._nights(f"{copies} files of 10,000 kernels, {copies * size:.1f} GB", base, one)
+        show(f"The next night, ten rows into one: {timing.cpu / small.cpu:.2f} times a small tree's", timing)
+        shutil.rmtree(base)
+
+
+USUAL_GROUPS = (
+    "merge merge-pair commands edits installed compile compile-rocblas workflow fit select scale "
+    "large-night large-merge large-driver"
+).split()
+
+
+def _absolute(path: str) -> Path:
+    return Path(path).absolute()
+
+
+class _Options(argparse.Namespace):
+    """Each input is asked for only by the lines that need it."""
+
+    def __getattr__(self, name: str) -> Path:
+        if name == "hipblaslt_logic":
+            return self.hipblaslt / "library/src/amd_detail/rocblaslt/src/Tensile/Logic/asm_full"
+        raise CommandError(f"These lines need --{name.replace('_', '-')}.")
 
 
 def main() -> None:
@@ -249,18 +320,22 @@ def main() -> None:
         "rocm": "a folder with the library folders rocblas-5.5.1, rocblas-6.4.4 and hipblaslt-7.1.1",
         "installed-logic": "the Logic/asm_full of hipBLASLt for ROCm 7.1",
     }.items():
-        parser.add_argument(f"--{name}", required=True, type=lambda path: Path(path).absolute(), help=text)
-    parser.add_argument("--only", nargs="+", choices=[*USUAL_GROUPS, "huge"], default=USUAL_GROUPS)
+        parser.add_argument(f"--{name}", default=argparse.SUPPRESS, type=_absolute, help=text)
+    parser.add_argument("--only", nargs="+", choices=[*USUAL_GROUPS, "huge", "large-tree"], default=USUAL_GROUPS)
     parser.add_argument("--skip-whole-compiles", action="store_true", help="do without upstream's two long runs")
-    args = parser.parse_args()
-    args.hipblaslt_logic = args.hipblaslt / "library/src/amd_detail/rocblaslt/src/Tensile/Logic/asm_full"
+    parser.add_argument("--tree-gb", type=float, default=5, help="the size of the tree of `large-tree`")
+    parser.add_argument("--beside", type=_absolute, help="another checkout's bin/tunemerge, to time after each group")
+    args = _Options(**vars(parser.parse_args()))
+    commands = [Path(sys.executable).with_name("tunemerge"), *([args.beside] if args.beside else [])]
     heading()
     failed = []
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(args, Path(scratch))
-        for name in args.only:
+        benches = [Bench(args, command, Path(tempfile.mkdtemp(dir=scratch))) for command in commands]
+        for name, bench in product(args.only, benches):
+            if args.beside:
+                print(f"| **{bench.tunemerge}** |", flush=True)
             try:
-                getattr(bench, name)()
+                getattr(bench, name.replace("-", "_"))()
             except CommandError as error:  # the other groups are still worth having
                 print(error, file=sys.stderr)
                 failed.append(name)
