@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
 
@@ -235,7 +236,6 @@ class Bench:
         show(f"Workflow, a {size:.1f} GB tree and {partials:,} partials", self.night(base, night, f"{folder}/results"))
         shutil.rmtree(folder)
 
-
     def _with_kernels(self, count: int) -> Path:
         """A tree of one file. With 10,000 kernels of the large pair's base, it has 75 MB."""
         source, folder = _only_file(self.args.large_pair / "base"), self.scratch / f"kernels{count}"
@@ -301,7 +301,7 @@ def _absolute(path: str) -> Path:
 class _Options(argparse.Namespace):
     """Each input is asked for only by the lines that need it."""
 
-    def __getattr__(self, name: str) -> Path:
+    def __getattr__(self, name: str) -> Any:
         if name == "hipblaslt_logic":
             return self.hipblaslt / "library/src/amd_detail/rocblaslt/src/Tensile/Logic/asm_full"
         raise CommandError(f"These lines need --{name.replace('_', '-')}.")

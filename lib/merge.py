@@ -74,7 +74,7 @@ class Context(Struct, frozen=True, kw_only=True):
     @property
     def surroundings(self) -> Surroundings:
         """Its target must be settled."""
-        return Surroundings(str(self.target_name), self.custom_kernels, self.neighbours)
+        return Surroundings(str(self.target_name), self.custom_kernels, self.neighbours, self.cache)
 
     def among(self, pairs: Sequence[Paired]) -> "Context":
         """The same, with its target settled and only the neighbours that may answer these rivals' calls."""
@@ -142,7 +142,7 @@ def merge_rivals(pairs: Sequence[Pair | ReadPair], context: Context, faults: Fau
     for pair in pairs:
         with unread.collect():
             own = context.files.get(pair.path, FileContext())
-            read = with_benchmark_data(read_pair(pair, own.held), own.data)
+            read = with_benchmark_data(read_pair(pair, own.held, context.cache), own.data)
             read = without_unbuildable(with_bans(read, own.bans), context.surroundings, own.will_be_compiled)  # 11
             screened = in_one_unit(screen(read), context.settings)  # rules 1 and 5
             files.append(_contest(pair.path, screened, own.past, context, next(iter(context.pooled), {})))

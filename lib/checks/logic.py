@@ -1,6 +1,7 @@
 """Finding the faults that one logic file shows without being built, and mending those with one right answer."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from operator import attrgetter
@@ -16,8 +17,9 @@ from tunemerge.gemm.size import GEMM_SIZE_LENGTH
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.edit import edit_solution, used_positions
 from tunemerge.logic.headers import foreign_solutions
-from tunemerge.logic.kernels import NAME_KEYS, Identity, kernels_of
+from tunemerge.logic.kernels import NAME_KEYS, Fingerprint, fingerprint, kernels_of
 from tunemerge.logic.model import Header, Logic, Row, Solution, is_measured
+from tunemerge.logic.text.batches import recall, recall_by_batch
 from tunemerge.logic.text.read import dangling_references
 from tunemerge.logic.text.repeats import contradictions
 from tunemerge.merging.folders import folder_kind
@@ -56,25 +58,51 @@ _CODE_NAMES = {
     "navi33": "gfx1102",
 }
 _LABELS = frozenset({*NAME_KEYS, "SolutionIndex", "ProblemType"})
+_LARGE_NUMBER = 2**63 - 1  # the cache holds no larger one
+_Values = Mapping[str, Sequence[Any]]
 _LARGE_SIDE = 1024  # from here on a size fills the GPU, so its figure is near the peak
 
 
-def type_findings(logic: Logic, path: str, target: Target) -> Iterator[Finding]:
-    stated = [solution.params for solution in logic.solutions]
-    wrong = _wrong_types([logic.header.problem], target.problem_value_types) | _wrong_types(stated, target.value_types)
+def _values_of(logic: Logic) -> _Values:
+    """The distinct values that the solutions give each key."""
+    found = recall_by_batch(logic.solutions, "values", set[tuple[str, str, bool | int | float | str]], _typed_values)
+    values = defaultdict(list)
+    for key, _, value in set().union(*found):
+        values[key].append(value)
+    return values
+
+
+def _typed_values(solutions: Sequence[Solution]) -> set[tuple[str, str, Any]]:
+    """Each key with each value and its type. Of a value that is no plain number, only whether it is empty is kept."""
+    typed: set[tuple[str, type, Any]] = set()
+    for solution in solutions:
+        values = solution.params.values()
+        typed.update(zip(solution.params, map(type, values), values, strict=True))
+    return {(key, kind.__name__, _in_short(value)) for key, kind, value in typed}
+
+
+def _in_short(value: Any) -> Any:
+    if type(value) is int:
+        return max(-_LARGE_NUMBER, min(value, _LARGE_NUMBER))
+    return value if type(value) in _NUMBERS else "other" if value else ""
+
+
+def type_findings(logic: Logic, values: _Values, path: str, target: Target) -> Iterator[Finding]:
+    of_problem = {key: [value] for key, value in logic.header.problem.items()}
+    wrong = _wrong_types(of_problem, target.problem_value_types) | _wrong_types(values, target.value_types)
     if wrong:
         right_types = {**target.problem_value_types, **target.value_types}
         wanted = [f"{key} ({_WORDS[right_types[key]]})" for key in wrong]
         message = f"upstream's build refuses the type of: {listed(wanted, _SHOWN)}. Write each as the brackets say."
         yield Finding(path, Code.WRONG_TYPE, message, len(wrong), any(wrong.values()))
-    if mixed := _mixed_types(logic, target):
+    if mixed := _mixed_types(values, logic.header, target):
         message = f"keys that are a bool in one solution and a number in another: {listed(list(mixed), _SHOWN)}"
         yield Finding(path, Code.MIXED_TYPES, message, len(mixed), any(mixed.values()))
 
 
 def with_right_types(logic: Logic, target: Target) -> Logic:
-    stated = [solution.params for solution in logic.solutions]
-    right_types = _mixed_types(logic, target) | _wrong_types(stated, target.value_types)
+    values = _values_of(logic)
+    right_types = _mixed_types(values, logic.header, target) | _wrong_types(values, target.value_types)
     solutions = tuple(edit_solution(each, _changes(each.params, right_types)) for each in logic.solutions)
     defaults = FrozenMap(logic.defaults | _changes(logic.defaults, right_types))
     problem = FrozenMap(logic.header.problem | _changes(logic.header.problem, target.problem_value_types))
@@ -92,29 +120,26 @@ def _can_become(value: Any, kind: type) -> bool:
     return bool((kind is not int or value % 1 == 0) and kind(value) == value)
 
 
-def _wrong_types(stated: Sequence[Mapping[str, Any]], right_types: Mapping[str, type]) -> dict[str, type | None]:
+def _wrong_types(stated: _Values, right_types: Mapping[str, type]) -> dict[str, type | None]:
     """Each key that has the wrong type anywhere, with the right one if all its values can be given that.
 
     Follows `validateProblemTypeParameterTypes` in tensilelite/SolutionStructs/Problem.py, and its twin for solutions.
     """
     wrong: dict[str, type | None] = {}
     for key, kind in sorted(right_types.items()):
-        if values := [value for each in stated if type(value := each.get(key)) is not kind and type(value) in _NUMBERS]:
+        if values := [value for value in stated.get(key, ()) if type(value) is not kind and type(value) in _NUMBERS]:
             wrong[key] = kind if all(_can_become(value, kind) for value in values) else None
     return wrong
 
 
-def _mixed_types(logic: Logic, target: Target) -> dict[str, type | None]:
+def _mixed_types(values: _Values, header: Header, target: Target) -> dict[str, type | None]:
     """Each other key of mixed type, with the type that it should have if that is known."""
-    typed: set[tuple[str, type]] = set()
-    for solution in logic.solutions:
-        typed.update(zip(solution.params, map(type, solution.params.values()), strict=True))
-    defaults = solution_defaults(logic.header.dialect)
+    defaults = solution_defaults(header.dialect)
     mixed: dict[str, type | None] = {}
-    for key in sorted(key for key, kind in typed if kind is bool and (key, int) in typed):
+    for key in sorted(key for key, own in values.items() if {bool, int} <= set(map(type, own))):
         if key in _NOT_A_FLAG or key in target.value_types:
             continue
-        is_a_count = any(solution.params.get(key, 0) not in (0, 1) for solution in logic.solutions)
+        is_a_count = any(value not in (0, 1) for value in values[key])
         right_type = int if is_a_count else type(defaults.get(key))
         mixed[key] = right_type if right_type in (bool, int) else None
     return mixed
@@ -234,15 +259,16 @@ def check_logic(logic: Logic, path: str, target: Target | None = None) -> list[F
         if positions:
             message = f"solutions {what}: {listed(positions, _SHOWN)}"
             findings.append(Finding(path, code, message, len(positions), fixable))
-    findings += _value_findings(logic, path, target)
-    return [*findings, *type_findings(logic, path, target), *label_findings(path, logic.header, target)]
+    values = _values_of(logic)
+    findings += _value_findings(logic, values, path, target)
+    return [*findings, *type_findings(logic, values, path, target), *label_findings(path, logic.header, target)]
 
 
-def _value_findings(logic: Logic, path: str, target: Target) -> Iterator[Finding]:
+def _value_findings(logic: Logic, values: _Values, path: str, target: Target) -> Iterator[Finding]:
     if twice := [f"{key} in {place}" for place, key in contradictions(logic)]:
         message = f"keys given twice with different values: {listed(twice, _SHOWN)}. The last counts; remove one."
         yield Finding(path, Code.DUPLICATE_KEY, message, len(twice))
-    if stale := _stale_asserts(logic, target):
+    if stale := _stale_asserts(values, target):
         message = f"conditions that are switched off, and that {target.name} does not know: {listed(stale, _SHOWN)}"
         yield Finding(path, Code.STALE_ASSERT, message, len(stale), fixable=True)
     if gap := _unit_gap(logic):
@@ -257,7 +283,7 @@ def fix(logic: Logic, target: Target | None = None) -> Logic:
     if not dangling_references(logic):
         logic = prune(logic)
     logic = with_right_types(logic, target)
-    right_isa, stale = stale_isa(logic), _stale_asserts(logic, target)
+    right_isa, stale = stale_isa(logic), _stale_asserts(_values_of(logic), target)
     solutions = []
     for position, solution in enumerate(logic.solutions):
         changes: dict[str, Any] = {"ISA": right_isa[position]} if position in right_isa else {}
@@ -269,21 +295,27 @@ def fix(logic: Logic, target: Target | None = None) -> Logic:
 
 def _repeats(logic: Logic) -> tuple[list[int], list[int], list[int]]:
     """The solutions that repeat an earlier one: to the letter, in meaning, and in their tuning parameters."""
-    tunable = solution_defaults(logic.header.dialect).keys() | {"MIWaveTile", "MIWaveGroup", "MIBlock"}
-    seen: dict[Identity, list[Solution]] = {}
-    tunings: set[Identity] = set()
+    dialect = logic.header.dialect
+    tunable = solution_defaults(dialect).keys() | {"MIWaveTile", "MIWaveGroup", "MIBlock"}
+
+    def tuning_of(solution: Solution) -> Fingerprint:
+        return fingerprint(Solution(FrozenMap(item for item in solution.params.items() if item[0] in tunable)), dialect)
+
+    untuned = tuning_of(Solution({}))
+    seen: dict[Fingerprint, list[Solution]] = {}
+    tunings: set[Fingerprint] = set()
     exact: list[int] = []
     equivalent: list[int] = []
     near: list[int] = []
     for position, kernel in enumerate(kernels_of(logic)):
-        tuning = frozenset([item for item in kernel.identity if item[0] in tunable])
-        earlier = seen.setdefault(kernel.identity, [])
+        tuning = recall(kernel.solution, f"tuning in {dialect}", bytes, tuning_of)
+        earlier = seen.setdefault(kernel.fingerprint, [])
         if earlier and _as_written(kernel.solution) in map(_as_written, earlier):
             exact.append(position)
             continue
         if earlier:
             equivalent.append(position)
-        elif tuning and tuning in tunings:
+        elif tuning != untuned and tuning in tunings:
             near.append(position)
         earlier.append(kernel.solution)
         tunings.add(tuning)
@@ -298,10 +330,9 @@ def _misplaced(logic: Logic) -> list[int]:
     return [at for at, solution in enumerate(logic.solutions) if solution.params.get("SolutionIndex") != at]
 
 
-def _stale_asserts(logic: Logic, target: Target) -> list[str]:
+def _stale_asserts(values: _Values, target: Target) -> list[str]:
     """The conditions that the target does not know, and that every solution has switched off."""
-    unknown = target.unknown_asserts(set().union(*(solution.params for solution in logic.solutions)))
-    return [key for key in unknown if not any(solution.params.get(key) for solution in logic.solutions)]
+    return [key for key in target.unknown_asserts(values) if not any(values[key])]
 
 
 def _unit_gap(logic: Logic) -> tuple[Row, Row] | None:

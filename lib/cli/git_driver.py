@@ -12,9 +12,14 @@ from tunemerge.edits.git.markers import UNFINISHED
 from tunemerge.edits.git.readable import readable
 from tunemerge.edits.git.repository import Repository
 from tunemerge.util import files
+from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 from tunemerge.util.wording import first_few
 
 _SHOWN = 20
+
+
+def _read(path: str) -> bytes:
+    return files.read_bytes(path).removesuffix(UNFINISHED.encode())
 
 
 def run(args: Namespace) -> int:
@@ -22,12 +27,14 @@ def run(args: Namespace) -> int:
         sys.stdout.buffer.write(readable(files.read_bytes(args.file)))
         return 0
     choices = driver.DriverSettings.of(Repository(Path()))  # git runs a driver at the top of the work tree
-    texts = ThreeVersions(args.ours, args.theirs, args.ancestor).map(files.read_bytes)
-    if not texts.base.endswith(UNFINISHED.encode()):
+    choices = choices._replace(cache=Cache.for_inputs([args.ours]))
+    if not files.read_bytes(args.ours).endswith(UNFINISHED.encode()):
         tell("note", ["Run `tunemerge git-setup` again. Until then, a merge that is cut short leaves no markers."])
-    texts = texts._replace(base=texts.base.removesuffix(UNFINISHED.encode()))
-    result = (driver.merge_ancestors if args.ancestors else driver.merge)(texts, args.path, choices, args.marker_size)
+    readers = ThreeVersions(args.ours, args.theirs, args.ancestor).map(lambda path: lambda: _read(path))
+    result = (driver.merge_ancestors if args.ancestors else driver.merge)(readers, args.path, choices, args.marker_size)
     files.write_atomically(args.ours, result.data)
+    if choices.cache:
+        choices.cache.trim(COMMAND_CACHE_BYTES)
     tell("note", first_few(result.notes, _SHOWN, "{} more notes on that file."))
     label = f"settled for {'theirs' if choices.on_conflict == 'edited' else 'ours'}" if result.is_clean else "conflict"
     tell(label, first_few(result.conflicts, _SHOWN, "{} more in that file."))

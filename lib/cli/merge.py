@@ -31,6 +31,7 @@ from tunemerge.review.records import Review
 from tunemerge.review.verdict import Verdict, verdict_on
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.util import files
+from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import counted
@@ -99,11 +100,12 @@ def run(args: Namespace) -> None:
         args.usage_error("--on-conflict has an effect only with --since")
     fatal, bad_input = Faults(), Faults()
     unmerged: tree.UnknownKinds = {}
+    cache = tree.cache_for(args.base)
     with Output(args.output, args.base, may_be_file=os.path.isfile(args.base)) as output:
-        base, pairs = _find_pairs(args, output, fatal, bad_input, unmerged)
+        base, pairs = _find_pairs(args, output, cache, fatal, bad_input, unmerged)
         custom_kernels = CustomKernels.find(args.custom_kernels, args.base)
         context = Context(
-            settings=settings, neighbours=base, custom_kernels=custom_kernels, machines=Machines.of(pairs)
+            settings=settings, neighbours=base, custom_kernels=custom_kernels, machines=Machines.of(pairs), cache=cache
         )
         results = merge_all(rival_groups(pairs), context, partial(_in_processes, output.draft(), args.verbosity, fatal))
         bad_input.messages += [fault for result in results for fault in result.skipped]
@@ -111,6 +113,8 @@ def run(args: Namespace) -> None:
             fatal.messages += bad_input.messages
         fatal.raise_any()
         output.commit([each.base for each in pairs if each.base], overwrite=args.overwrite)
+    if cache:
+        cache.trim(COMMAND_CACHE_BYTES)
     bad_input.messages += [f"{message} It is not merged." for message in unmerged.values()]
     tell("skipped", bad_input.messages, in_full=args.verbosity > 1)
     for result in results:
@@ -126,14 +130,14 @@ def run(args: Namespace) -> None:
 
 
 def _find_pairs(
-    args: Namespace, output: Output, fatal: Faults, bad_input: Faults, unmerged: tree.UnknownKinds
+    args: Namespace, output: Output, cache: Cache | None, fatal: Faults, bad_input: Faults, unmerged: tree.UnknownKinds
 ) -> tuple[list[tree.LogicFile], list[Pair]]:
     unreadable = Faults()
     unknown: tree.UnknownKinds = {}
     base: list[tree.LogicFile] = []
     others: set[str] = set()
     with fatal.collect():
-        base = tree.scan(args.base, unreadable, unknown=unknown)
+        base = tree.scan(args.base, unreadable, cache, unknown=unknown)
         others = files.list_files(args.base).keys() - {file.path for file in base} - unknown.keys()
     tell("note", tree.notes_on_json(others))
     tell_unknown(unknown, "It stays as it is.")
@@ -193,7 +197,7 @@ def _merge_and_save(output: Staging, verbosity: int, job: tuple[list[Pair], Cont
 
 
 def _save(each: Pair, merged: Merged, output: Staging, verbosity: int) -> _FileOutcome:
-    logic = prune(merged.logic) if merged.is_touched else merged.logic
+    logic = prune(merged.logic, merged.table.kernels) if merged.is_touched else merged.logic
     if len(merged.skipped) < len(each.partials):
         output.save(each.path, logic)
     before = len(logic.origin.logic.solutions) if logic.origin else 0

@@ -114,7 +114,7 @@ class Compiler(Struct, frozen=True):
         return sort(file.digest, file.header.cu_count, self.target_name, self.custom_kernels.digest)
 
     def _translate(self, file: LogicFile) -> tuple[Unit, Summary]:
-        logic = replace(file.load(), header=file.header)
+        logic = replace(file.load(self.cache), header=file.header)
         unit, summary = translate(logic, self.target, self.custom_kernels)
         self.cache.put(self._key(_UnitKey, file), unit)
         self.cache.put(self._key(_SummaryKey, file), summary)

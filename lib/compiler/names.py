@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
-from itertools import repeat
+from itertools import chain, repeat, zip_longest
 from operator import itemgetter
 from typing import Any
 
@@ -32,6 +32,24 @@ def split_names(translations: Sequence[Translation], target: Target) -> tuple[Na
         tokens.append(own_tokens)
     stems, whole = [each.stems for each in translations], [each.whole_names for each in translations]
     return NameParts(stems, whole, tokens), variation
+
+
+def joined_parts(parts: Sequence[NameParts]) -> NameParts:
+    """The names of several runs of solutions as those of one."""
+    if len(parts) == 1:
+        return parts[0]
+    tokens: list[str | list[str]] = []
+    for column in zip_longest(*(part.tokens for part in parts), fillvalue=""):  # custom kernels alone have no tokens
+        if isinstance(column[0], str) and column.count(column[0]) == len(column):
+            tokens.append(column[0])
+        else:
+            runs = (
+                repeat(own, len(part.stems)) if isinstance(own, str) else own
+                for own, part in zip(column, parts, strict=True)
+            )
+            tokens.append(list(chain.from_iterable(runs)))
+    stems = [each for part in parts for each in part.stems]
+    return NameParts(stems, [each for part in parts for each in part.whole], tokens)
 
 
 def _values_by_key(translations: Sequence[Translation], keys: Sequence[str]) -> Iterable[tuple[Any, ...]]:

@@ -29,7 +29,7 @@ class KernelRow(NamedTuple):
 
     @property
     def mark(self) -> tuple[object, ...]:
-        return self.row.size, self.kernel.identity, repr(float(self.row.efficiency))
+        return self.row.size, self.kernel.fingerprint, repr(float(self.row.efficiency))
 
 
 class EditCause(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tunemerge.edits.conflicts import ThreeVersions
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import used_positions
-from tunemerge.logic.kernels import Identity, Kernel, kernels_of
+from tunemerge.logic.kernels import Fingerprint, Kernel, kernels_of
 from tunemerge.logic.model import Logic, is_measured
 
 _Served = frozenset[tuple[Size, float]]  # a kernel's sizes, each with its figure
@@ -52,7 +52,9 @@ class FileVersion:
             (copy.lineage, self.kernels[at], old.kernel(copy)) for copy, at in self.positions.items() if not copy.number
         ]
         changed = {
-            lineage: {key for key, _ in kernel.identity ^ former.identity} for lineage, kernel, former in kept if former
+            lineage: set() if kernel.is_same(former) else {key for key, _ in kernel.identity ^ former.identity}
+            for lineage, kernel, former in kept
+            if former
         }
         counts = Counter(key for keys in changed.values() for key in keys)
         keys = {key for key, count in counts.items() if count > max(1, len(changed) / 2)}
@@ -88,22 +90,22 @@ def trace(logics: ThreeVersions[Logic], held: Collection[Size] = ()) -> ThreeVer
 
     The kernel of a `held` size must stay as it is, so what the edit makes of it counts as another kernel.
     """
-    numbers: dict[Identity, int] = {}
+    numbers: dict[Fingerprint, int] = {}
     old_kernels = kernels_of(logics.old)
 
-    def version(logic: Logic, fixed: Collection[Identity] = ()) -> FileVersion:
+    def version(logic: Logic, fixed: Collection[Fingerprint] = ()) -> FileVersion:
         kernels = old_kernels if logic is logics.old else kernels_of(logic)
-        identities = [numbers.setdefault(kernel.identity, len(numbers)) for kernel in kernels]
+        identities = [numbers.setdefault(kernel.fingerprint, len(numbers)) for kernel in kernels]
         ancestors = edits_in_place(logics.old, old_kernels, logic, kernels)
         ancestors = {new: old for new, old in ancestors.items() if old not in fixed}
-        lineages = [numbers[ancestors.get(kernel.identity, kernel.identity)] for kernel in kernels]
+        lineages = [numbers[ancestors.get(kernel.fingerprint, kernel.fingerprint)] for kernel in kernels]
         return FileVersion(logic, kernels, identities, lineages)
 
     old = version(logics.old)
     base = version(logics.base)
     length = logics.base.header.size_length
     rows = [row for row in logics.base.rows if row.size[:length] in held] if held else []
-    edited = version(logics.edited, {base.kernels[row.position].identity for row in rows})
+    edited = version(logics.edited, {base.kernels[row.position].fingerprint for row in rows})
     return ThreeVersions(_without_doubt(base, edited, old), _without_doubt(edited, base, old), old)
 
 
@@ -122,53 +124,53 @@ def _without_doubt(side: FileVersion, other: FileVersion, old: FileVersion) -> F
 
 def edits_in_place(
     old: Logic, old_kernels: list[Kernel], new: Logic, new_kernels: list[Kernel]
-) -> dict[Identity, Identity]:
+) -> dict[Fingerprint, Fingerprint]:
     """Each new kernel that is an old one with other parameters, with that old one.
 
     A place in the list proves nothing, since pruning gives a freed place to any kernel. A retune brings other names
     and figures, so the signs of an edit are a name that stays with one of its rows, or measured rows that all stay.
     """
-    before = {kernel.identity: kernel for kernel in old_kernels}
-    after = {kernel.identity: kernel for kernel in new_kernels}
+    before = {kernel.fingerprint: kernel for kernel in old_kernels}
+    after = {kernel.fingerprint: kernel for kernel in new_kernels}
     gone, come = before.keys() - after.keys(), after.keys() - before.keys()
     if not (gone and come):
         return {}
     old_rows, new_rows = _served(old, old_kernels, gone), _served(new, new_kernels, come)
 
-    def name(identity: Identity) -> str:
-        return (before.get(identity) or after[identity]).solution.name
+    def name(fingerprint: Fingerprint) -> str:
+        return (before.get(fingerprint) or after[fingerprint]).solution.name
 
-    def rows(identity: Identity) -> _Served:
-        return old_rows[identity] if identity in gone else new_rows[identity]
+    def rows(fingerprint: Fingerprint) -> _Served:
+        return old_rows[fingerprint] if fingerprint in gone else new_rows[fingerprint]
 
-    def rows_and_looks(identity: Identity) -> Hashable:
-        figures = sum(figure > 0 for _, figure in rows(identity))
+    def rows_and_looks(fingerprint: Fingerprint) -> Hashable:
+        figures = sum(figure > 0 for _, figure in rows(fingerprint))
         if figures > 1:
-            return rows(identity)
+            return rows(fingerprint)
         # One figure may have been left as it was when its row was given another kernel by hand.
-        looks = (figures and (before.get(identity) or after[identity]).tile) or name(identity)
-        return looks and (looks, rows(identity))
+        looks = (figures and (before.get(fingerprint) or after[fingerprint]).tile) or name(fingerprint)
+        return looks and (looks, rows(fingerprint))
 
     ancestors = _matches(gone, come, rows_and_looks)
     by_name = _matches(gone - set(ancestors.values()), come - ancestors.keys(), name)
     return ancestors | {to: of for to, of in by_name.items() if not rows(of) or not rows(of).isdisjoint(rows(to))}
 
 
-def _served(logic: Logic, kernels: list[Kernel], wanted: Collection[Identity]) -> dict[Identity, _Served]:
-    found: dict[Identity, set[tuple[Size, float]]] = {identity: set() for identity in wanted}
-    by_position = [found.get(kernel.identity) for kernel in kernels]
+def _served(logic: Logic, kernels: list[Kernel], wanted: Collection[Fingerprint]) -> dict[Fingerprint, _Served]:
+    found: dict[Fingerprint, set[tuple[Size, float]]] = {fingerprint: set() for fingerprint in wanted}
+    by_position = [found.get(kernel.fingerprint) for kernel in kernels]
     for row in logic.rows:
         if (own := by_position[row.position]) is not None:
             own.add((row.size, row.efficiency if is_measured(row.efficiency) else 0))
-    return {identity: frozenset(own) for identity, own in found.items()}
+    return {fingerprint: frozenset(own) for fingerprint, own in found.items()}
 
 
 def _matches(
-    gone: set[Identity], come: set[Identity], sign: Callable[[Identity], Hashable]
-) -> dict[Identity, Identity]:
+    gone: set[Fingerprint], come: set[Fingerprint], sign: Callable[[Fingerprint], Hashable]
+) -> dict[Fingerprint, Fingerprint]:
     """Pairs the kernels that share a sign with each other and with no third."""
-    groups: dict[Hashable, list[Identity]] = defaultdict(list)
-    for identity in (*gone, *come):
-        groups[sign(identity)].append(identity)
+    groups: dict[Hashable, list[Fingerprint]] = defaultdict(list)
+    for fingerprint in (*gone, *come):
+        groups[sign(fingerprint)].append(fingerprint)
     pairs = (group for shared, group in groups.items() if shared and len(group) == 2)
     return {second: first for first, second in pairs if first in gone and second in come}

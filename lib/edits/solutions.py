@@ -9,7 +9,8 @@ from tunemerge.gemm.size import spell_size
 from tunemerge.logic.edit import adopt, edit_solution
 from tunemerge.logic.kernels import Kernel, parameter_changes
 from tunemerge.logic.model import Logic, Solution
-from tunemerge.util.frozen import FrozenMap
+from tunemerge.logic.text.layout import has_anchors
+from tunemerge.util.frozen import FrozenMap, identical
 from tunemerge.util.wording import listed
 
 T = TypeVar("T", bound=Hashable)
@@ -57,6 +58,8 @@ class Solutions:
             solution = adopt(solution, side.logic, self._frame)
         if not (base and edited and old):
             return self._with_merged_problem(solution, side.logic)
+        if _are_written_alike(edited.solution, old.solution):  # as most are, and that needs no values
+            return solution
         stated = ThreeVersions(base, edited, old).map(self._params)
         merged = self._merge_params(copy, ThreeVersions(base, edited, old), stated)
         if merged is stated.base:
@@ -94,7 +97,10 @@ class Solutions:
             return stated.base if clashing else merged
         # Two edits of one kernel would make a third that nobody has run, unless one of them is a sweep.
         is_swept = any(copy.lineage in sweep.lineages for sweep in self.sweeps)
-        is_one_sides = Kernel(Solution(merged), self._frame.header).identity in (base.identity, edited.identity)
+        is_one_sides = Kernel(Solution(merged), self._frame.header).fingerprint in (
+            base.fingerprint,
+            edited.fingerprint,
+        )
         if not clashing and (is_swept or is_one_sides):
             return merged
         if copy.lineage not in self.in_conflict:  # or another copy of it has been named
@@ -133,13 +139,13 @@ class Solutions:
         """
         base = self._versions.base
         kept = {copy for copy in self.wanted() if copy in base.positions or copy.number}
-        in_base = {kernel.identity: copy for kernel, copy in zip(base.kernels, base.copies, strict=True)}
+        in_base = {kernel.fingerprint: copy for kernel, copy in zip(base.kernels, base.copies, strict=True)}
 
         def stand_in(copy: Copy) -> Copy:
             if copy in kept:
                 return copy
             first = Copy(copy.lineage, 0)
-            twin = None if first in base.positions else in_base.get(self.kernel(first).identity)
+            twin = None if first in base.positions else in_base.get(self.kernel(first).fingerprint)
             return twin if twin and self.kernel(twin).is_same(self.kernel(first)) else first
 
         return {copy: stand_in(copy) for copy in used}
@@ -188,6 +194,13 @@ class Solutions:
             solution if places.get(copy) == position else edit_solution(solution, {_INDEX: position})
             for position, (copy, solution) in enumerate(zip(copies, solutions, strict=True))
         )
+
+
+def _are_written_alike(first: Solution, second: Solution) -> bool:
+    """Whether their text alone shows them to be equal."""
+    if not (first.text and first.written and second.written) or first.text != second.text:
+        return False
+    return identical(first.written.defaults, second.written.defaults) and not has_anchors(first.text)
 
 
 def _spell_edit(kernel: Kernel, old: Kernel) -> str:

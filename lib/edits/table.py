@@ -110,7 +110,7 @@ class TableMerge:
         rivals = [line for line in lines.base if line.meaning not in old and line.meaning not in edited]
         if not (offered and rivals) or (old - edited) & base:
             return None
-        is_one_kernel = len({line.kernel.identity for line in offered + rivals}) == 1
+        is_one_kernel = len({line.kernel.fingerprint for line in offered + rivals}) == 1
         if not is_one_kernel and not _are_fresh(offered + rivals, lines.old):
             return None
         size, is_forced = offered[0].row.size, self._settings.policy == "forced"

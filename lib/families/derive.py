@@ -72,9 +72,7 @@ def same_tuning(first: Logic, second: Logic) -> bool:
         # A NaN equals nothing, so rows that seem to differ are compared as text too.
         and (first.rows == second.rows or repr(first.rows) == repr(second.rows))
         and (first.range_rules, first.tile_selection) == (second.range_rules, second.tile_selection)
-        and all(
-            one.identity == other.identity for one, other in zip(kernels_of(first), kernels_of(second), strict=True)
-        )
+        and all(one.is_same(other) for one, other in zip(kernels_of(first), kernels_of(second), strict=True))
     )
 
 

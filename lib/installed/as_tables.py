@@ -30,7 +30,7 @@ class InstalledKernel(Kernel):
         super().__init__(conditions, header)
         self.index, self.record = index, record
         self.id = f"index {index}"
-        self.identity = frozenset([("index", index)])
+        self.identity, self.fingerprint = frozenset([("index", index)]), self.id.encode()
 
 
 class TableReader:

@@ -188,10 +188,10 @@ class Refit:
         reused = 0
         for position in new.positions_in_use():
             kernel = new.kernels[position]
-            if position < len(old.kernels) and old.kernels[position].identity == kernel.identity:
+            if position < len(old.kernels) and old.kernels[position].fingerprint == kernel.fingerprint:
                 new.indices[position] = old.indices[position]
-            elif kernel.identity in old_positions:
-                new.indices[position] = old.indices[old_positions[kernel.identity]]
+            elif kernel.fingerprint in old_positions:
+                new.indices[position] = old.indices[old_positions[kernel.fingerprint]]
             elif may_add and (index := self._index_for(kernel)) is not None:
                 new.indices[position] = index
                 reused += 1

@@ -12,6 +12,7 @@ from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.model import Logic, Row, Solution, SolutionText
 from tunemerge.logic.text.layout import (
     entry_end,
+    has_anchors,
     has_quoted_keys,
     join_entries,
     key_of,
@@ -167,7 +168,7 @@ def edit_entry(entry: str, indent: int, key: Any, old: Any, new: Any) -> str:
 
 
 def edit_block_mapping(text: str, indent: int, old: Any, new: Any) -> str | None:
-    if not (isinstance(old, dict) and isinstance(new, dict)) or "&" in text or "*" in text:
+    if not (isinstance(old, dict) and isinstance(new, dict)) or has_anchors(text):
         return None
     changes = {key: value for key, value in new.items() if key not in old or not identical(old[key], value)}
     return edit_mapping(text, indent, old, changes, old.keys() - new.keys())

@@ -1,7 +1,7 @@
 """A file's solutions as kernels: when two are one, and what each needs of a call."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import filterfalse, islice, product
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from tunemerge.gemm.datatypes import Dialect
 from tunemerge.logic.defaults import solution_defaults
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.model import Header, Logic, Solution
+from tunemerge.logic.text.batches import recall
 from tunemerge.util.frozen import EMPTY, FrozenMap
 
 # The keys that tuning stores in a solution, and that upstream's build works out anew from the others.
@@ -57,6 +58,7 @@ _SUPPORT_FLAGS = dict.fromkeys(
 )
 _SUPPORT_FLAGS["UseSFC"] = False
 Identity = frozenset[tuple[str, Any]]
+Fingerprint = bytes
 
 
 @cache
@@ -64,26 +66,42 @@ def _default_items(dialect: Dialect) -> Identity:
     return frozenset(solution_defaults(dialect).items())
 
 
+def _matters(item: tuple[str, Any], dialect: Dialect) -> bool:
+    # An Assert key that is 0 or empty asks for nothing, whichever version of upstream knows it.
+    asks_nothing = item[0].startswith("Assert") and not item[1]
+    return not (item in _default_items(dialect) or item[0] in DERIVED_KEYS[dialect] or asks_nothing)
+
+
+class _Lines(dict[tuple[str, Any], str]):
+    """A parameter with its value -> its spelling, or nothing if it does not matter."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+
+    def __missing__(self, item: tuple[str, Any]) -> str:
+        self[item] = line = _spell(item) if _matters(item, self._dialect) else ""
+        return line
+
+
+_lines_in = cache(_Lines)
+
+
 def identity(solution: Solution, dialect: Dialect) -> Identity:
     """The parameters that matter and are not at their default. Two solutions of a file are one if these are equal."""
-    derived = DERIVED_KEYS[dialect]
-    # An Assert key that is 0 or empty asks for nothing, whichever version of upstream knows it.
-    return frozenset(
-        [
-            item
-            for item in _stated(solution, dialect)
-            if item[0] not in derived and (item[1] or not item[0].startswith("Assert"))
-        ]
-    )
+    return frozenset(filter(_lines_in(dialect).__getitem__, _without_labels(solution).items()))
+
+
+def fingerprint(solution: Solution, dialect: Dialect) -> Fingerprint:
+    """The hash of the `identity`, which is far smaller, and can be cached."""
+    return _hash(sorted(filter(None, map(_lines_in(dialect).__getitem__, _without_labels(solution).items()))))
 
 
 def former_id(solution: Solution, dialect: Dialect) -> str:
-    """The id that releases of format 1 hold, which derived keys are part of. `_stated` must stay as it is for this."""
-    return kernel_id(frozenset(_stated(solution, dialect)))
+    """The id that releases of format 1 hold, which derived keys are part of. It must stay as it is."""
+    return kernel_id(filterfalse(_default_items(dialect).__contains__, _without_labels(solution).items()))
 
 
-def _stated(solution: Solution, dialect: Dialect) -> Iterator[tuple[str, Any]]:
-    """The parameters that are neither labels nor at their default."""
+def _without_labels(solution: Solution) -> dict[str, Any]:
     params = dict(solution.params)
     for key in (*NAME_KEYS, *_BOOKKEEPING):
         params.pop(key, None)
@@ -95,7 +113,7 @@ def _stated(solution: Solution, dialect: Dialect) -> Iterator[tuple[str, Any]]:
         params.pop(key, None)
         if value is not None:
             params[key] = str(value)  # as text, or a required 0 would equal the default, false
-    return filterfalse(_default_items(dialect).__contains__, params.items())
+    return params
 
 
 def _required_scalar(params: Mapping[str, Any], key: str) -> Any:
@@ -119,13 +137,17 @@ def _spell(item: tuple[str, Any]) -> str:
     return f"{item[0]}={canonical(item[1])!r}"
 
 
-def kernel_id(of: Identity) -> str:
+def kernel_id(of: Iterable[tuple[str, Any]]) -> str:
+    return _id_of(_hash(sorted(map(_spell, of))))
+
+
+def _hash(lines: list[str]) -> Fingerprint:
+    return hashlib.sha256("\n".join(lines).encode()).digest()
+
+
+def _id_of(of: Fingerprint) -> str:
     """A name that follows a solution through every merge. The k keeps a spreadsheet from taking it for a number."""
-    return _id_of(sorted(map(_spell, of)))
-
-
-def _id_of(lines: list[str]) -> str:
-    return "k" + hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
+    return "k" + of[:6].hex()
 
 
 def ids_of_other_builds(of: Identity, dialect: Dialect) -> Iterator[str]:
@@ -137,7 +159,7 @@ def ids_of_other_builds(of: Identity, dialect: Dialect) -> Iterator[str]:
     lines = sorted(_spell(item) for item in of if item[0] not in ("NoReject", _SUPPORT))
     supports = _support_lines(dict(of).get(_SUPPORT, EMPTY)) if dialect == "tensilelite" else [()]
     for no_reject, support in product(((), (_spell(("NoReject", True)),)), supports):
-        yield _id_of(sorted([*lines, *no_reject, *support]))
+        yield _id_of(_hash(sorted([*lines, *no_reject, *support])))
 
 
 @cache
@@ -205,12 +227,19 @@ class Kernel:
         return identity(self.solution, self.header.dialect)
 
     @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """Equal for kernels that are one. Compare these, and take `identity` only to look into it."""
+        dialect = self.header.dialect
+        return recall(self.solution, f"fingerprint in {dialect}", bytes, lambda each: fingerprint(each, dialect))
+
+    @cached_property
     def id(self) -> str:
-        return kernel_id(self.identity)
+        return _id_of(self.fingerprint)
 
     @cached_property
     def former_id(self) -> str:
-        return former_id(self.solution, self.header.dialect)
+        dialect = self.header.dialect
+        return recall(self.solution, f"former id in {dialect}", str, lambda each: former_id(each, dialect))
 
     @property
     def ids(self) -> tuple[str, str]:
@@ -228,7 +257,7 @@ class Kernel:
         return solution.name, solution.text or repr(sorted(solution.params.items()))
 
     def is_same(self, other: "Kernel") -> bool:
-        return self is other or self.identity == other.identity
+        return self is other or self.fingerprint == other.fingerprint
 
     @property
     def tile(self) -> str:
@@ -240,5 +269,5 @@ def kernels_of(logic: Logic) -> list[Kernel]:
     return [Kernel(solution, logic.header) for solution in logic.solutions]
 
 
-def first_positions(kernels: Sequence[Kernel]) -> dict[Identity, int]:
-    return {kernels[position].identity: position for position in reversed(range(len(kernels)))}
+def first_positions(kernels: Sequence[Kernel]) -> dict[Fingerprint, int]:
+    return {kernels[position].fingerprint: position for position in reversed(range(len(kernels)))}

@@ -16,7 +16,7 @@ from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import MAX_NUMBER, NO_BOUND
 from tunemerge.logic.text.layout import Document
-from tunemerge.util.frozen import EMPTY, FrozenMap, freeze
+from tunemerge.util.frozen import EMPTY, FrozenMap, LazyMap, freeze
 
 Format = Literal["list", "dict"]
 # Decoding checks these bounds at no cost, where a pass over all rows would slow loading.
@@ -87,7 +87,7 @@ class Solution(Struct, frozen=True, eq=False):
     written: SolutionText | None = None
 
     def __post_init__(self) -> None:
-        if type(self.params) is not FrozenMap:
+        if not isinstance(self.params, (FrozenMap, LazyMap)):
             force_setattr(self, "params", freeze(self.params))
 
     @property

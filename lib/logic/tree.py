@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -34,8 +35,8 @@ class _NamedFile(File, frozen=True, kw_only=True):
 class LogicFile(_NamedFile, frozen=True):
     header: Header
 
-    def load(self, *, allow_retired: bool = False) -> Logic:
-        return loads(self.read(), self.name, allow_retired=allow_retired)
+    def load(self, cache: Cache | None = None, *, allow_retired: bool = False) -> Logic:
+        return loads(self.read(), self.name, allow_retired=allow_retired, cache=cache)
 
 
 class HeaderKey(Key, frozen=True):
@@ -52,6 +53,13 @@ def list_yaml(root: str | Path) -> dict[str, str]:
         for name, path in found.items()
         if files.is_yaml(name) and not ("/" in name and is_folded_copy(Path(path).parent))
     }
+
+
+def cache_for(root: str | Path) -> Cache | None:
+    """The commands' cache, if a tree or a file is large enough to gain by it."""
+    with suppress(InputError):  # which its scan reports
+        return Cache.for_inputs(list_yaml(root).values())
+    return None
 
 
 def is_other_stage(name: str) -> bool:

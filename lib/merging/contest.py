@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
-from tunemerge.logic.kernels import Identity, Kernel, Needs
+from tunemerge.logic.kernels import Fingerprint, Kernel, Needs
 from tunemerge.merging.evidence import (
     MergeSettings,
     Offer,
@@ -278,7 +278,7 @@ class _Twins:
     def __init__(self, standing: list[Offer], settings: MergeSettings) -> None:
         self._settings = settings
         self._rows: dict[object, list[Offer]] = {}
-        self._firsts: dict[object, dict[Identity, Offer]] = {}
+        self._firsts: dict[object, dict[Fingerprint, Offer]] = {}
         for row in standing:
             if row.number >= 0:
                 self._rows.setdefault(_comparable(row.efficiency), []).append(row)
@@ -286,12 +286,12 @@ class _Twins:
     def of(self, offer: Offer) -> Offer | None:
         """The first base row that is the same as this offer, or as what would be stored of it."""
         figures = {_comparable(offer.efficiency), _comparable(stored_efficiency(offer, self._settings))}
-        found = [self._by_kernel(figure).get(offer.kernel.identity) for figure in figures if figure in self._rows]
+        found = [self._by_kernel(figure).get(offer.kernel.fingerprint) for figure in figures if figure in self._rows]
         return min(filter(None, found), key=lambda row: row.number, default=None)
 
-    def _by_kernel(self, figure: object) -> dict[Identity, Offer]:
+    def _by_kernel(self, figure: object) -> dict[Fingerprint, Offer]:
         if figure not in self._firsts:  # identities are costly, and most figures are never asked for
-            self._firsts[figure] = {row.kernel.identity: row for row in reversed(self._rows[figure])}
+            self._firsts[figure] = {row.kernel.fingerprint: row for row in reversed(self._rows[figure])}
         return self._firsts[figure]
 
 

@@ -11,7 +11,7 @@ from tunemerge.gemm.kind import TABLE_KINDS, TABLELESS_KINDS
 from tunemerge.gemm.size import Size, spell_size
 from tunemerge.logic.edit import adopt
 from tunemerge.logic.headers import highest_version
-from tunemerge.logic.kernels import Identity, Kernel, first_positions
+from tunemerge.logic.kernels import Fingerprint, Kernel, first_positions
 from tunemerge.logic.model import Row
 from tunemerge.logic.table import Table
 from tunemerge.merging.contest import Decision, challenge, decide, ranked, stored_efficiency
@@ -234,14 +234,14 @@ class _KernelPool:
         self.added: list[Kernel] = []
 
     @cached_property
-    def _positions(self) -> dict[Identity, int]:
+    def _positions(self) -> dict[Fingerprint, int]:
         return first_positions(self._kernels)
 
     def position(self, kernel: Kernel) -> int:
-        if kernel.identity not in self._positions:
-            self._positions[kernel.identity] = len(self._kernels) + len(self.added)
+        if kernel.fingerprint not in self._positions:
+            self._positions[kernel.fingerprint] = len(self._kernels) + len(self.added)
             self.added.append(kernel)
-        return self._positions[kernel.identity]
+        return self._positions[kernel.fingerprint]
 
     def type_clashes(self, kernel: Kernel) -> tuple[str, ...]:
         """The keys that are a bool in this kernel and a number in the base's copy of it, or the reverse."""

@@ -4,20 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from tunemerge.compiler.keys import key_function
-from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of
+from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of, translation_key
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.problem import Problem
 from tunemerge.gemm.size import Size
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel
-from tunemerge.logic.model import Header, Row
+from tunemerge.logic.model import Header, Row, Solution
 from tunemerge.logic.table import Table
+from tunemerge.logic.text.batches import recall
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.draft import Draft
@@ -82,7 +84,9 @@ class FileInLibrary:
     @cached_property
     def base(self) -> Table:
         file = self._file
-        return file if isinstance(file, Table) else Table.of(replace(file.load(), header=self.header, origin=None))
+        if isinstance(file, Table):
+            return file
+        return Table.of(replace(file.load(self._surroundings.cache), header=self.header, origin=None))
 
     @cached_property
     def kernels(self) -> Sequence[Kernel]:
@@ -104,15 +108,25 @@ class FileInLibrary:
         if installed := self.kernels[position].record:
             return installed
         if position not in self._records:
-            target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
-            params = self.kernels[position].solution.params
-            try:
-                fields = target.translate(params, self.header, self._problem, custom_kernels).fields
-            except SOLUTION_ERRORS as error:
-                self.doubts[position] = f"A solution {describe_fault(error)}"
-                fields = dict.fromkeys(_CONDITIONS, ALWAYS)
-            self._records[position] = pack({key: fields[key] for key in _READ_BY_THE_CHOICE if key in fields})
+            record = recall(self.kernels[position].solution, self._fact, Any, self._translate)
+            if isinstance(record, str):
+                self.doubts[position], record = record, pack(dict.fromkeys(_CONDITIONS, ALWAYS))
+            self._records[position] = record
         return self._records[position]
+
+    @cached_property
+    def _fact(self) -> str:
+        surroundings = self._surroundings
+        return f"conditions, {translation_key(self.header, surroundings.target, surroundings.custom_kernels)}"
+
+    def _translate(self, solution: Solution) -> bytes | str:
+        """The record, or why there is none."""
+        target, custom_kernels = self._surroundings.target, self._surroundings.custom_kernels
+        try:
+            fields = target.translate(solution.params, self.header, self._problem, custom_kernels).fields
+        except SOLUTION_ERRORS as error:
+            return f"A solution {describe_fault(error)}"
+        return pack({key: fields[key] for key in _READ_BY_THE_CHOICE if key in fields})
 
     def contents(self) -> Contents:
         """What the file puts into the library: the base's rows, until `update` is called."""

@@ -56,7 +56,9 @@ def _of_a_neighbour(surroundings: Surroundings) -> Sequence[Solution]:
     """The solutions that stand for the base of a new file."""
     file = next(iter(surroundings.files), None)
     try:
-        logic: Logic | None = file.load() if isinstance(file, LogicFile) else file.logic if file else None
+        logic: Logic | None = (
+            file.load(surroundings.cache) if isinstance(file, LogicFile) else file.logic if file else None
+        )
     except InputError:  # which is reported where the file is needed
         return ()
     return logic.solutions if logic else ()

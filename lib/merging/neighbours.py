@@ -18,6 +18,7 @@ from tunemerge.merging.pairing import Paired
 from tunemerge.targets.base import Target
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import target_named
+from tunemerge.util.cache import Cache
 from tunemerge.util.frozen import FrozenMap
 
 _Pair = TypeVar("_Pair", bound=Paired)
@@ -31,6 +32,7 @@ class Surroundings(NamedTuple):
     target_name: str
     custom_kernels: CustomKernels
     files: Sequence[LogicFile | Table] = ()  # of the base, as far as they are built and may answer the same calls
+    cache: Cache | None = None  # it only spares time
 
     @property
     def target(self) -> Target:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import edit_solution
-from tunemerge.logic.kernels import Identity, Kernel, kernels_of
+from tunemerge.logic.kernels import Fingerprint, Kernel, kernels_of
 from tunemerge.logic.model import Header, Logic, Row, Solution
 from tunemerge.merging.contest import Decision
 
@@ -32,14 +32,14 @@ def joined_listings(header: Header, listings: Iterable[Logic]) -> Logic:
 
 def listing_of(header: Header, kernels: Iterable[Kernel], pairs: Iterable[tuple[Size, Kernel]] = ()) -> Logic:
     """Logic with each of these kernels once, and an unmeasured row for each pair."""
-    positions: dict[Identity, int] = {}
+    positions: dict[Fingerprint, int] = {}
     solutions: list[Solution] = []
 
     def position_of(kernel: Kernel) -> int:
-        if kernel.identity not in positions:
-            positions[kernel.identity] = len(solutions)
+        if kernel.fingerprint not in positions:
+            positions[kernel.fingerprint] = len(solutions)
             solutions.append(numbered(kernel.solution, len(solutions)))
-        return positions[kernel.identity]
+        return positions[kernel.fingerprint]
 
     for kernel in kernels:
         position_of(kernel)

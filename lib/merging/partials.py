@@ -80,7 +80,7 @@ class Partial(Struct, frozen=True, eq=False):
         solutions, rows = list(logic.solutions), []
         positions = first_positions(kernels_of(logic)) if run.passed_over else {}
         for size, (solution, speed) in run.passed_over.items():
-            position = positions.setdefault(Kernel(solution, logic.header).identity, len(solutions))
+            position = positions.setdefault(Kernel(solution, logic.header).fingerprint, len(solutions))
             if position == len(solutions):
                 solutions.append(solution)
             rows.append(Row(size, position, _in_unit(speed, run)))

@@ -1,6 +1,6 @@
 """Dropping unused and duplicate solutions, and unwanted rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -8,20 +8,21 @@ from msgspec.structs import replace
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import edit_solution, renumber, used_positions
-from tunemerge.logic.kernels import Identity, kernels_of
+from tunemerge.logic.kernels import Fingerprint, Kernel, kernels_of
 from tunemerge.logic.model import Logic, is_measured
 
 
-def prune(logic: Logic) -> Logic:
+def prune(logic: Logic, kernels: Sequence[Kernel] = ()) -> Logic:
     """Drops unused and duplicate solutions. Every size keeps its kernel.
 
-    The last solutions move into freed places, so that the others keep theirs.
+    The last solutions move into freed places, so that the others keep theirs. A caller that has the logic's
+    `kernels` gives them, to spare comparing them again.
     """
     if logic.header.kind in MODEL_KINDS:
         return logic
-    kernels = kernels_of(logic)
-    firsts: dict[Identity, int] = {}
-    stands_for = {at: firsts.setdefault(kernels[at].identity, at) for at in sorted(used_positions(logic))}
+    kernels = kernels or kernels_of(logic)
+    firsts: dict[Fingerprint, int] = {}
+    stands_for = {at: firsts.setdefault(kernels[at].fingerprint, at) for at in sorted(used_positions(logic))}
     return _keeping(logic, stands_for)
 
 

@@ -1,8 +1,8 @@
 """Reading the files of one merge, and leaving out the partials that cannot take part in it."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence, Set
 from copy import copy
-from functools import cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -23,6 +23,7 @@ from tunemerge.merging.pairing import Pair
 from tunemerge.merging.partials import KernelsOfMerge, Partial
 from tunemerge.merging.prune import remove_solutions
 from tunemerge.targets.registry import targets_of
+from tunemerge.util.cache import Cache
 from tunemerge.util.errors import InputError
 
 Skipped = dict[str, list[str]]  # by source, the faults of a partial that is left out
@@ -73,20 +74,20 @@ def _with_faults(skipped: Skipped, faults: Mapping[Partial, list[str]]) -> Skipp
     return skipped
 
 
-def read_pair(pair: Pair | ReadPair, held: Mapping[str, HeldRows]) -> ReadPair:
+def read_pair(pair: Pair | ReadPair, held: Mapping[str, HeldRows], cache: Cache | None = None) -> ReadPair:
     """Raises `InputError` if the base cannot be read, with the faults of the partials too."""
     if isinstance(pair, ReadPair):
         return pair
     base, base_faults, partials, skipped = None, [], [], {}
     try:
-        base = Table.of(pair.base.load()) if pair.base else None
+        base = Table.of(pair.base.load(cache)) if pair.base else None
     except InputError as error:
         base_faults = list(error.faults)
     seen: dict[str, Solution] = {}
     for incoming in pair.partials:
         file, source = incoming.file, incoming.settings
         try:
-            logic = _without_bulk(replace(file.load(), header=file.header), seen)
+            logic = _without_bulk(replace(file.load(cache), header=file.header), seen)
         except InputError as error:
             skipped[file.path] = list(error.faults)
         else:
@@ -143,7 +144,7 @@ def without_unbuildable(read: ReadPair, surroundings: Surroundings, will_be_comp
     target = surroundings.target
     if not will_be_compiled and target.reason_to_leave_out(read.path, read.header, "lazy"):
         return read
-    in_base = cache(lambda: {kernel.identity for kernel in read.base.kernels} if read.base else set())
+    in_base = functools.cache(lambda: {kernel.fingerprint for kernel in read.base.kernels} if read.base else set())
     faults = {}
     for partial in read.partials:
         logic = partial.logic
@@ -151,7 +152,7 @@ def without_unbuildable(read: ReadPair, surroundings: Surroundings, will_be_comp
         if not will_be_compiled:
             checked = {at for at in checked if _can_be_checked(logic.solutions[at], surroundings)}
         in_use = checked.intersection(_positions_in_use(logic))
-        new = {at for at in in_use if Kernel(logic.solutions[at], logic.header).identity not in in_base()}
+        new = {at for at in in_use if Kernel(logic.solutions[at], logic.header).fingerprint not in in_base()}
         if (new or will_be_compiled) and _why_it_fails(logic, new, surroundings, will_be_compiled):
             faults[partial] = _why_it_fails(logic, checked, surroundings, will_be_compiled)  # with the file's positions
     if not faults or not (will_be_compiled or _base_builds(read, surroundings)):
@@ -177,7 +178,7 @@ def _why_it_fails(logic: Logic, positions: Set[int], surroundings: Surroundings,
 def _base_builds(read: ReadPair, surroundings: Surroundings) -> bool:
     """Whether some release can compile the base. For a new file, a neighbour stands for it."""
     base = read.base or next(iter(surroundings.files), None)
-    logic = base.load() if isinstance(base, LogicFile) else base.logic if base else None
+    logic = base.load(surroundings.cache) if isinstance(base, LogicFile) else base.logic if base else None
     if logic is None:
         return True
     positions = {at for at, each in enumerate(logic.solutions) if _has_its_source(each, surroundings)}

@@ -116,7 +116,7 @@ def _outline(before: _Side, after: _Side, path: str, do_rows_differ: Callable[[]
 
 def _new_place(kernel: Kernel, position: int, after: _Side, places: dict[Any, int]) -> int | None:
     stays = position < len(after.kernels) and after.kernels[position].id == kernel.id
-    return position if stays else places.get(kernel.identity)
+    return position if stays else places.get(kernel.fingerprint)
 
 
 def _note(kernel: Kernel, position: int) -> KernelNote:

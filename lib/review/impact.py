@@ -117,7 +117,7 @@ def _question(
             (compared if is_measured else uncompared).add(probes(entry.size[:length])[0])
     if has_captured:  # the ledger only counts the tuned sizes that a forced row takes, so all are tried
         subject = subject_of(files[0].header)
-        for logic in (each.load() for each in trees[0] if subject_of(each.header) == subject):
+        for logic in (each.load(compiler.cache) for each in trees[0] if subject_of(each.header) == subject):
             sampled |= {probes(row.size[: logic.header.size_length])[0]: None for row in logic.rows}
     return _Question(
         paths=[file.path for file in files],
@@ -179,7 +179,7 @@ def _impact(question: _Question, files: Sequence[LogicFile], trees: _Trees, comp
     is_flagged = is_moved & (new.times >= MUCH_SLOWER * old.times)
     compared, workload = set(question.compared), set(question.workload)
     is_flagged[:sampled] &= [size not in compared for size in question.sampled]
-    kernels_in = cache(lambda file: kernels_of(file.load()))
+    kernels_in = cache(lambda file: kernels_of(file.load(compiler.cache)))
     problem = problem_key(header.problem, header.dialect)
     moves = []
     to_time: dict[str, list[Kernel]] = defaultdict(list)

@@ -20,6 +20,7 @@ from tunemerge.runtime.workspace import fits_task
 from tunemerge.util.packing import pack, unpack
 
 _Condition = bytes | SizeMapping  # a packed predicate, or the buffers that must fit the workspace
+_Terms = tuple[bytes, bytes, bytes, SizeMapping]  # the three predicates of a record, and its mapping
 _NOT_DETERMINISTIC = {"type": "DeterministicMode", "value": False}
 # The predicates that the size and the GPU settle. Any other may hold for one call of a size and fail for the next.
 OF_THE_SIZE = frozenset(
@@ -32,66 +33,80 @@ OF_THE_SIZE = frozenset(
 
 
 class Conditions:
-    """The conditions of some solutions, which are known by position. Most recur in many, and are asked once."""
+    """The conditions of some solutions, which are known by position.
+
+    Many solutions have the same ones, and form a group. Most conditions recur in many groups, and are asked once.
+    """
 
     def __init__(self, library: Library, indices: Sequence[int]) -> None:
-        self._count = len(indices)
-        self._holders: dict[_Condition, list[int]] = defaultdict(list)
+        numbers: dict[_Terms, int] = {}
+        self._holders: dict[_Condition, list[int]] = defaultdict(list)  # the groups that have each
         with well_formed(library.path):
-            for position, index in enumerate(indices):
-                for condition in _conditions_of(library.record(index)):
-                    self._holders[condition].append(position)
+            groups = [numbers.setdefault(_terms_of(library.record(index)), len(numbers)) for index in indices]
+            for terms, group in numbers.items():
+                for condition in _conditions_of(*terms):
+                    self._holders[condition].append(group)
+        self._groups, self._count = np.array(groups, np.intp), len(numbers)
 
     def usable(self, call: Call, sizes: Sizes) -> Mask:
         """Which of the solutions accept each size."""
         sizes = np.asfortranarray(sizes)  # predicates read columns
-        by_solution = np.ones((self._count, len(sizes)), np.bool_)
+        by_group = np.ones((self._count, len(sizes)), np.bool_)
         for condition, holders in self._holders.items():
             verdict = _verdict(condition, call, sizes)
             if not np.all(verdict):
-                for position in holders:
-                    by_solution[position] &= verdict
-        return np.ascontiguousarray(by_solution.T)
+                by_group[holders] &= verdict
+        return np.ascontiguousarray(by_group.T).take(self._groups, axis=1)
 
     def any_accepts(self, call: Call, sizes: Sizes) -> Mask:
         """Whether some solution accepts each size. A condition that is not modelled matters only where none does."""
-        by_solution = np.ones((self._count, len(sizes)), np.bool_)
+        by_group = np.ones((self._count, len(sizes)), np.bool_)
         is_known, unknown = np.ones(self._count, np.bool_), ""
         for condition, holders in self._holders.items():
             try:
-                by_solution[holders] &= _verdict(condition, call, sizes)
+                by_group[holders] &= _verdict(condition, call, sizes)
             except UnknownPredicateError as error:
                 is_known[holders], unknown = False, str(error)
-        accepted: Mask = np.logical_or.reduce(by_solution[is_known])
-        if (by_solution.any(axis=0) & ~accepted).any():
+        accepted: Mask = np.logical_or.reduce(by_group[is_known])
+        if (by_group.any(axis=0) & ~accepted).any():
             raise UnknownPredicateError(unknown)
         return accepted
 
     def may_accept(self, call: Call, sizes: Sizes) -> Mask:
         """Does as `usable`, but takes a condition that is not modelled to hold."""
-        by_solution = np.ones((self._count, len(sizes)), np.bool_)
+        by_group = np.ones((self._count, len(sizes)), np.bool_)
         for condition, holders in self._holders.items():
             with suppress(UnknownPredicateError):
-                by_solution[holders] &= _verdict(condition, call, sizes)
-        return by_solution.T
+                by_group[holders] &= _verdict(condition, call, sizes)
+        return by_group[self._groups].T
 
     def accept(self, call: Call, sizes: Sizes, solutions: Rows) -> Mask:
         """Whether each size is accepted by the one solution that is given for it."""
-        order = np.argsort(solutions)
-        by_solution = np.split(order, np.searchsorted(solutions[order], np.arange(1, self._count)))
+        groups = self._groups[solutions]
+        order = np.argsort(groups)
+        by_group = np.split(order, np.searchsorted(groups[order], np.arange(1, self._count)))
         accepted = np.ones(len(sizes), np.bool_)
         for condition, holders in self._holders.items():
-            own = np.concatenate([by_solution[position] for position in holders])
+            own = np.concatenate([by_group[group] for group in holders])
             if len(own):  # a condition that is not modelled matters only where its solution is tried
                 accepted[own] &= _verdict(condition, call, sizes.take(own, axis=0))
         return accepted
 
 
-def _conditions_of(record: RecordView) -> list[_Condition]:
-    if not record.hardware_predicate:
+def _terms_of(record: RecordView) -> _Terms:
+    return (
+        bytes(record.hardware_predicate),
+        bytes(record.problem_predicate),
+        bytes(record.task_predicate),
+        record.mapping(),
+    )
+
+
+def _conditions_of(hardware: bytes, problem: bytes, task: bytes, mapping: SizeMapping) -> list[_Condition]:
+    if not hardware:
         raise KeyError("hardwarePredicate")
-    mapping = record.mapping()
-    predicates = [bytes(record.hardware_predicate), *record.problem_conditions()]
+    record = RecordView(problem_predicate=msgspec.Raw(problem), task_predicate=msgspec.Raw(task))
+    predicates = [hardware, *record.problem_conditions()]
     return [*predicates, mapping] if record.checks_workspace() else [*predicates]
 
 

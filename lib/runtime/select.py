@@ -30,7 +30,8 @@ from tunemerge.util.errors import InputError
 _ATOMICS_NOT_KNOWN = "the kernel needs atomics, whose default differs among rocBLAS's releases: give --rocm"
 _MESH_BASED = "MeshBased"
 _NO_INDEX = -1
-_CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against solutions
+_CHUNK = 25_000  # sizes at a time
+_MOST_PAIRS = 25_000_000  # in the matrix of sizes against solutions
 _FIRST_TRY_CHUNK = 150_000  # these need no matrix, only a few copies of the sizes
 
 
@@ -392,7 +393,7 @@ class _LibraryWalk:
             rows[chunk[accepted]] = first[accepted]
         if kind == Kind.EQUALITY:  # it has no second try
             return rows
-        for chunk in _chunks(np.flatnonzero(np.equal(rows, NO_ROW)), _CHUNK):
+        for chunk in _chunks(np.flatnonzero(np.equal(rows, NO_ROW)), min(_CHUNK, _MOST_PAIRS // len(table.indices))):
             sizes = self.sizes[pending[chunk]]
             rows[chunk] = search(table, sizes[:, table.columns], conditions.usable(self.call, sizes))
         return rows

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,9 +15,10 @@ from tunemerge.util import files, packing
 
 T = TypeVar("T")
 COMMAND_CACHE_BYTES = 2 << 30
+_WORTH_A_CACHE = 8 << 20  # bytes of input
 _CHECKSUM_BYTES = 32
 _LIBRARIES = ("msgspec", "ryaml", "pyyaml", "numpy", "scipy", "pandas", "matplotlib", "jinja2")
-_ENTRY = re.compile(r"[0-9a-f]/(?:[0-9a-f]{63}|\.[0-9a-f]{16}\.tmp)")
+_ENTRY = re.compile(r"[0-9a-f]{63}|\.[0-9a-f]{16}\.tmp")
 
 
 @cache
@@ -57,6 +58,12 @@ class Cache(msgspec.Struct, frozen=True):
     def for_commands(cls) -> "Cache":
         return cls.at(os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tunemerge"))
 
+    @classmethod
+    def for_inputs(cls, locations: Iterable[str]) -> "Cache | None":
+        """The commands' cache, unless these files are read in less time than it takes to open."""
+        size = sum(os.path.getsize(location) for location in locations if os.path.exists(location))
+        return cls.for_commands() if size > _WORTH_A_CACHE else None
+
     def _path(self, key: Key) -> str:
         name = files.digest(packing.pack((self.environment, key)))
         return os.path.join(self.folder, name[0], name[1:])
@@ -91,12 +98,12 @@ class Cache(msgspec.Struct, frozen=True):
 
     def trim(self, limit: int) -> None:
         entries = []
-        for path in Path(self.folder).glob("?/*"):
-            if not _ENTRY.fullmatch(f"{path.parent.name}/{path.name}"):  # the folder may hold a user's files too
-                continue
-            with suppress(OSError):
-                status = path.stat()
-                entries.append((status.st_mtime_ns, max(status.st_size, 4096), str(path)))
+        for folder in Path(self.folder).glob("[0-9a-f]/"):
+            for entry in os.scandir(folder):
+                if _ENTRY.fullmatch(entry.name):  # the folder may hold a user's files too
+                    with suppress(OSError):
+                        status = entry.stat()
+                        entries.append((status.st_mtime_ns, max(status.st_size, 4096), entry.path))
         total = 0
         for _, size, name in sorted(entries, reverse=True):
             total += size

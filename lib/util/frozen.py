@@ -30,6 +30,12 @@ class FrozenMap(dict[Any, Any]):
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
 
+class LazyMap(Mapping[Any, Any]):
+    """A mapping that works out its values, which are frozen, when it is asked. `freeze` leaves it as it is."""
+
+    __slots__ = ()
+
+
 EMPTY = FrozenMap()
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
 _SCALARS = (int, str, float, type(None))
@@ -42,7 +48,7 @@ def freeze(value: Any) -> Any:
     if isinstance(value, _SCALARS):  # before the slow test for a mapping
         return value
     if isinstance(value, Mapping):
-        return FrozenMap({key: freeze(item) for key, item in value.items()})
+        return value if isinstance(value, LazyMap) else FrozenMap({key: freeze(item) for key, item in value.items()})
     if isinstance(value, list | tuple):
         return tuple(map(freeze, value))
     return value

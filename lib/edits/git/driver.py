@@ -1,6 +1,8 @@
 """The merge driver. To rule 10, git's "ours" is the base and its "theirs" is the edit."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from operator import call
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,15 +20,18 @@ from tunemerge.logic.model import Logic
 from tunemerge.logic.text.read import loads
 from tunemerge.logic.text.write import dumps
 from tunemerge.merging.evidence import MergeSettings, Policy
+from tunemerge.util.cache import Cache
 from tunemerge.util.errors import Faults, InputError
 
 _SIDES: dict[str, OnConflict] = {"stop": "stop", "ours": "base", "base": "base", "theirs": "edited", "edited": "edited"}
 _POLICIES: dict[str, Policy] = {"winner": "winner", "forced": "forced"}
+Readers = ThreeVersions[Callable[[], bytes]]  # three large files are not held at once
 
 
 class DriverSettings(NamedTuple):
     settings: MergeSettings
     on_conflict: OnConflict
+    cache: Cache | None = None
 
     @classmethod
     def of(cls, repository: Repository) -> "DriverSettings":
@@ -53,15 +58,20 @@ class DriverResult(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def merge(texts: ThreeVersions[bytes], path: str, choices: DriverSettings, marker_size: int) -> DriverResult:
+def merge(readers: Readers, path: str, choices: DriverSettings, marker_size: int) -> DriverResult:
     """Merges git's three versions of a file. An empty ancestor is git's word for a file that both sides added."""
     faults = Faults()
     logics = []
-    for text, name in zip(texts, ThreeVersions("ours", "theirs", "the common ancestor"), strict=True):
+    for read, name in zip(readers, ThreeVersions("ours", "theirs", "the common ancestor"), strict=True):
+        text = read()
         with faults.collect():
             if text or name != "the common ancestor":
-                logics.append(replace(loads(text, f"{path} ({name})", allow_retired=True), path=path))
+                logics.append(
+                    replace(loads(text, f"{path} ({name})", allow_retired=True, cache=choices.cache), path=path)
+                )
+        del text
     if faults.messages:
+        texts = readers.map(call)
         by_lines = markers.merge_text(texts, marker_size)
         if any(map(looks_like_logic, texts)):
             return DriverResult(by_lines.data, False, tuple(faults.messages))
@@ -74,15 +84,16 @@ def merge(texts: ThreeVersions[bytes], path: str, choices: DriverSettings, marke
         return DriverResult(
             _with_markers(result.logic, theirs, marker_size), False, (), conflicts, (*notes, *result.notes)
         )
-    if (result.lost_comments or result.logic is logics[0]) and (data := _by_lines_if_alike(texts, result.logic)):
+    needs_lines = result.lost_comments or result.logic is logics[0]
+    if needs_lines and (data := _by_lines_if_alike(readers, result.logic, choices.cache)):
         return DriverResult(data, True, (), conflicts, notes)
     return DriverResult(dumps(result.logic), True, (), conflicts, (*notes, *result.notes))
 
 
-def merge_ancestors(texts: ThreeVersions[bytes], path: str, choices: DriverSettings, marker_size: int) -> DriverResult:
+def merge_ancestors(readers: Readers, path: str, choices: DriverSettings, marker_size: int) -> DriverResult:
     """Merges several ancestors into one. Markers would leave it unreadable, so a conflict gives their own ancestor."""
-    result = merge(texts, path, choices._replace(on_conflict="stop"), marker_size)
-    return DriverResult(texts.old if result.conflicts else result.data, result.is_clean)
+    result = merge(readers, path, choices._replace(on_conflict="stop"), marker_size)
+    return DriverResult(readers.old() if result.conflicts else result.data, result.is_clean)
 
 
 def _merge(logics: list[Logic], settings: MergeSettings, on_conflict: OnConflict) -> Edited:
@@ -91,11 +102,11 @@ def _merge(logics: list[Logic], settings: MergeSettings, on_conflict: OnConflict
     return merge_versions(ThreeVersions(*logics), settings, on_conflict, "theirs")
 
 
-def _by_lines_if_alike(texts: ThreeVersions[bytes], merged: Logic) -> bytes | None:
+def _by_lines_if_alike(readers: Readers, merged: Logic, cache: Cache | None) -> bytes | None:
     """Git's own result, if it is the right one. It keeps changes of comments and layout."""
-    by_lines = markers.merge_text(texts, markers.USUAL_SIZE)
+    by_lines = markers.merge_text(readers.map(call), markers.USUAL_SIZE)
     with suppress(InputError):
-        if by_lines.is_clean and have_same_content(loads(by_lines.data, allow_retired=True), merged):
+        if by_lines.is_clean and have_same_content(loads(by_lines.data, allow_retired=True, cache=cache), merged):
             return by_lines.data
     return None
 
@@ -109,9 +120,9 @@ def _with_markers(ours: Logic, theirs: Logic, marker_size: int) -> bytes:
         return markers.marked_as_one(dumps(ours), dumps(theirs), marker_size)
     solutions, places = list(ours.solutions), first_positions(kernels_of(ours))
     for kernel in kernels_of(theirs):
-        if kernel.identity not in places:
-            places[kernel.identity] = len(solutions)
+        if kernel.fingerprint not in places:
+            places[kernel.fingerprint] = len(solutions)
             solutions.append(edit_solution(kernel.solution, {"SolutionIndex": len(solutions)}))
-    sides = (renumber(side, [places[kernel.identity] for kernel in kernels_of(side)]) for side in (ours, theirs))
+    sides = (renumber(side, [places[kernel.fingerprint] for kernel in kernels_of(side)]) for side in (ours, theirs))
     first, second = (dumps(replace(side, solutions=tuple(solutions))) for side in sides)
     return markers.marked(first, second, marker_size)

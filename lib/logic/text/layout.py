@@ -8,6 +8,8 @@ import codecs
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from io import BytesIO
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
@@ -25,26 +27,50 @@ _FILLED_LINE = re.compile(r"^(?=.)", re.MULTILINE)
 _KEY = re.compile(r"(\w+):(?:\s|$)")
 _BEFORE_COMMENT = re.compile(r"""(?:[^#'"]|'[^']*'|"(?:[^"\\]|\\.)*"|(?<![ \t])#)*+""")
 _BLANK_LINE = re.compile(r"[ \t]*(?:#.*)?|\.\.\.\s*")
+_QUOTED_OR_COMMENT = re.compile(r"""(?<![^\s\[{,])(?:'(?:[^']|'')*+'|"(?:[^"\\]|\\.)*+")|(?<!\S)#.*""")
+_ANCHOR_OR_ALIAS = re.compile(r"(?:^|[-:?]\s|[\[{,]|!\S*\s|[\"']:)\s*[&*][^\s]")
+
+Pieces = tuple[str, ...]  # a block's lead, its items with what stands between them, and its tail
 
 
 class Document(Struct, frozen=True, eq=False):
     """A file as its top-level sections: by position in a list, by key in a mapping."""
 
     preamble: str
-    sections: Mapping[Any, str]  # without their final line break; empty if the top level is not in block style
+    # Without their final line break, and empty if the top level is not in block style. The solutions are nearly all of
+    # a file, so their section is held in pieces, which they share.
+    sections: Mapping[Any, str | Pieces]
     epilogue: str
     newline: str
     byte_order_mark: bool
     exact: bytes | None  # the file itself, where joining the pieces would not give it back
     margin: str = ""  # the indentation of the top level, which the sections have lost
 
-    def encode(self, sections: Iterable[str]) -> bytes:
-        return self.encode_text(self.preamble + _indented("\n".join(sections), self.margin) + self.epilogue)
+    @property
+    def texts(self) -> dict[Any, str]:
+        """The sections that are not in pieces."""
+        return {place: section for place, section in self.sections.items() if isinstance(section, str)}
 
-    def encode_text(self, text: str) -> bytes:
-        if self.newline != "\n":
-            text = text.replace("\n", self.newline)
-        return text.encode("utf-8-sig" if self.byte_order_mark else "utf-8")
+    def pieces(self, sections: Iterable[str | Pieces]) -> list[str]:
+        """The text between the preamble and the epilogue, without its margin."""
+        pieces: list[str] = []
+        for section in sections:
+            pieces += ("\n", section) if isinstance(section, str) else ("\n", *section)
+        return pieces[1:]
+
+    def encode(self, sections: Iterable[str | Pieces]) -> bytes:
+        pieces = self.pieces(sections)
+        if self.margin:
+            pieces = [_FILLED_LINE.sub(self.margin, "".join(pieces))]
+        return self.encode_text(self.preamble, *pieces, self.epilogue)
+
+    def encode_text(self, *pieces: str) -> bytes:
+        data = BytesIO()  # joining would hold a large file twice
+        data.write(codecs.BOM_UTF8 if self.byte_order_mark else b"")
+        data.writelines(
+            (each if self.newline == "\n" else each.replace("\n", self.newline)).encode() for each in pieces
+        )
+        return data.getvalue()
 
 
 def split_document(data: bytes, text: str) -> Document:
@@ -55,31 +81,30 @@ def split_document(data: bytes, text: str) -> Document:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     start = _PREAMBLE.match(text).end()  # type: ignore[union-attr]
     end = max(start, _content_end(text))
-    body, margin = _without_margin(text[start:end])
-    has_odd_breaks = not text.isascii() and any(mark in text for mark in _ODD_LINE_BREAKS)
-    sections = {} if has_odd_breaks else _split_sections(body)
+    body, margin = _without_margin(text[start:end]) if text.startswith(" ", start) else ("", "")
+    if not text.isascii() and any(mark in text for mark in _ODD_LINE_BREAKS):
+        sections = {}
+    else:
+        sections = _split_sections(body, 0, len(body)) if margin else _split_sections(text, start, end)
     exact = data if has_returns or not sections else None
     return Document(text[:start], sections, text[end:], newline, data.startswith(codecs.BOM_UTF8), exact, margin)
 
 
-def _split_sections(body: str) -> dict[Any, str]:
+def _split_sections(text: str, start: int, end: int) -> dict[Any, str]:
     """The top-level sections. There are none if a line at the margin goes on with an open bracket."""
-    if body.startswith(_ITEM_STARTS):
-        items = _LIST_ITEM.split(body)
-        return dict(enumerate(items)) if all(item == "-" or item.startswith(_ITEM_STARTS) for item in items) else {}
-    entries = split_entries(body, 0) if key_of(body) else []
-    sections = {key_of(entry): entry for entry in entries}
-    return {} if None in sections or len(sections) < len(entries) else sections
-
-
-def _indented(text: str, margin: str) -> str:
-    return _FILLED_LINE.sub(margin, text) if margin else text
+    is_list = text.startswith(_ITEM_STARTS, start, end)
+    if not (is_list or _KEY.match(text, start, end)):
+        return {}
+    breaks = [found.start() for found in (_LIST_ITEM if is_list else _entry_start(0)).finditer(text, start, end)]
+    parts = [text[after + 1 : until] for after, until in pairwise([start - 1, *breaks, end])]
+    if is_list:
+        return dict(enumerate(parts)) if all(item == "-" or item.startswith(_ITEM_STARTS) for item in parts) else {}
+    sections = {key_of(entry): entry for entry in parts}
+    return {} if None in sections or len(sections) < len(parts) else sections
 
 
 def _without_margin(body: str) -> tuple[str, str]:
     """Takes the margin off a text. Some writers indent a list even at the top level."""
-    if not body.startswith(" "):
-        return body, ""
     margin = body[: len(body) - len(body.lstrip(" "))]
     bare = body.removeprefix(margin).replace("\n" + margin, "\n")
     lines = body.split("\n")
@@ -94,6 +119,18 @@ def _content_end(text: str) -> int:
     while end > 0 and _BLANK_LINE.fullmatch(text, start := text.rfind("\n", 0, end) + 1, end):
         end = start - 1
     return max(end, 0)
+
+
+def has_anchors(text: str) -> bool:
+    """Whether a text may have an anchor or an alias. An & or a * in a comment or within a string is neither."""
+    for mark in "&*":
+        end = 0
+        while (at := text.find(mark, end)) >= 0:
+            end = text.find("\n", at) + 1 or len(text)
+            line = text[text.rfind("\n", 0, at) + 1 : end]
+            if _ANCHOR_OR_ALIAS.search(_QUOTED_OR_COMMENT.sub("''", line)):
+                return True
+    return False
 
 
 def has_quoted_keys(text: str) -> bool:
@@ -127,10 +164,18 @@ def join_entries(entries: Iterable[str], indent: int) -> str:
 class Block(Struct, frozen=True, eq=False):
     """A section whose value is a list in block style."""
 
-    lead: str  # up to and including the first item's dash
-    body: str
+    section: str
+    start: int  # after the first item's dash
+    end: int  # comments after the last item come later
     indent: int  # the column of the items' dashes
-    tail: str  # comments after the last item
+
+    @classmethod
+    def of(cls, lead: str, body: str = "", tail: str = "") -> "Block":
+        return cls(lead + body + tail, len(lead), len(lead + body), len(lead.rpartition("\n")[2]) - 1)
+
+    @property
+    def body(self) -> str:
+        return self.section[self.start : self.end]
 
     @property
     def separator(self) -> str:
@@ -139,28 +184,41 @@ class Block(Struct, frozen=True, eq=False):
     @property
     def gap(self) -> str:
         """The spaces after the first item's dash, which new items copy."""
-        match = _GAP.match(self.body)
+        match = _GAP.match(self.section, self.start, self.end)
         return match[0] if match else " "
 
     def items(self) -> list[str]:
-        return self.body.split(self.separator)
+        items = self.section.split(self.separator)  # `body` would be one more copy of most of the file
+        if self.section.endswith(self.separator, 0, self.start):
+            del items[0]
+        else:
+            items[0] = items[0][self.start :]
+        items[-1] = items[-1].removesuffix(self.section[self.end :])
+        return items
 
     def headed_items(self) -> tuple[list[str], list[str]]:
         """The comment lines above each item, and the items without them. Those above the first stay in the lead."""
         items = self.items()
         headings = [""] * len(items)
-        if "#" in self.body:
+        if "#" in self.section:
             for at, item in enumerate(items[:-1]):
                 end = _heading_start(item, self.indent)
                 items[at], headings[at + 1] = item[:end], item[end:]
         return headings, items
 
+    def pieces(self, items: Sequence[str], headings: Sequence[str]) -> Pieces:
+        """The section with these items in place of its own."""
+        lead, separator = self.section[: self.start], self.separator
+        pieces = [separator] * (2 * len(items) + 1)
+        pieces[1::2] = items
+        if any(headings):
+            pieces[:-1:2] = [heading + separator for heading in headings]
+            lead = lead[:-1].rstrip() + pieces[0] if headings[0] else lead
+        pieces[0], pieces[-1] = lead, self.section[self.end :]
+        return tuple(pieces)
+
     def join(self, items: Sequence[str], headings: Sequence[str]) -> str:
-        if not any(headings):
-            return self.lead + self.separator.join(items) + self.tail
-        lead = self.lead[:-1].rstrip() + headings[0] + self.separator if headings[0] else self.lead
-        rest = (heading + self.separator + item for heading, item in zip(headings[1:], items[1:], strict=True))
-        return lead + items[0] + "".join(rest) + self.tail
+        return "".join(self.pieces(items, headings))
 
 
 def _heading_start(item: str, dash_column: int) -> int:
@@ -185,7 +243,10 @@ def split_item(item: str, dash_column: int) -> tuple[str, str, int]:
     return lead, item[len(lead) :], column
 
 
-def find_block(section: str) -> Block | None:
+def find_block(section: str | Pieces) -> Block | None:
+    """The list that is a section's value. Of one that is in pieces, it keeps only the first item."""
+    if not isinstance(section, str):
+        return Block.of(section[0], section[1], section[-1])
     if match := _INLINE_BLOCK_LEAD.match(section):
         indent, start = match.end(), match.end() + 1
     elif match := _BLOCK_LEAD.match(section):
@@ -193,8 +254,7 @@ def find_block(section: str) -> Block | None:
         start = match.end() + indent + 1
     else:
         return None
-    end = _content_end(section)
-    return Block(section[:start], section[start:end], indent, section[end:])
+    return Block(section, start, _content_end(section), indent)
 
 
 def trailing_comment(text: str) -> str:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
+from sys import intern
 from typing import Any
 
 import msgspec
@@ -9,7 +11,7 @@ import msgspec
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import is_valid_size
 from tunemerge.logic.model import Row
-from tunemerge.logic.text.layout import Block, key_of, split_entries
+from tunemerge.logic.text.layout import Block, entry_end, key_of, split_entries
 from tunemerge.logic.text.yaml_text import YamlError, parse
 from tunemerge.util.frozen import FrozenMap, with_number_keys
 
@@ -17,6 +19,8 @@ _ENTRIES_PER_RUN = 12
 _MEMO_LIMIT = 40_000
 _LONG_TABLE = 2 << 20  # characters, or some 50,000 rows
 _EXPONENT_IN_YAML = re.compile(r"\.\d+e[-+]")  # to YAML, 1e3 and 1.0e3 are text
+# These differ in every solution, so no memo spares their parsing.
+_LABEL = re.compile(r"(SolutionIndex): (0|[1-9]\d{0,8})|(\w+NameMin|BaseName): (Cijk_\w+)", re.ASCII)
 _ROWS = msgspec.json.Decoder(tuple[Row, ...])
 _ROWS_WITH_TEXT_NUMBERS = msgspec.json.Decoder(tuple[Row, ...], strict=False)
 
@@ -35,6 +39,8 @@ class _Entries(dict[str, tuple[str, Any]]):
         self.margin = " " * indent
 
     def __missing__(self, text: str) -> tuple[str, Any]:
+        if label := _LABEL.fullmatch(text):
+            return intern(label[1] or label[3]), label[4] or int(label[2])
         key = key_of(text)
         value = parse(f"{self.margin}{text}\n")
         if key is None or not isinstance(value, dict) or list(value) != [key]:
@@ -43,7 +49,7 @@ class _Entries(dict[str, tuple[str, Any]]):
             raise YamlError("quoted number keys, which no other file may be given")
         if len(self) > _MEMO_LIMIT:
             self.clear()
-        self[text] = pair = (_KEYS.setdefault(key, key), value[key])
+        self[text] = pair = (intern(key), value[key])  # which makes every later comparison a pointer test
         return pair
 
 
@@ -61,14 +67,23 @@ class _Runs(dict[str, dict[str, Any]]):
         return run
 
 
-_KEYS: dict[str, str] = {}  # one object for each key makes every later comparison a pointer test
-_RUNS_BY_INDENT: dict[int, _Runs] = {}
+_runs_at = cache(_Runs)
+
+
+def find_entry(item: str, dash_column: int, key: str) -> tuple[str, Any] | None:
+    """One entry of an item that `parse_solutions` takes. Of a repeated key, the last counts."""
+    indent = dash_column + 2
+    start = item.rfind(f"\n{' ' * indent}{key}:") + 1
+    if not (start or item.startswith(f" {key}:")):
+        return None
+    start += indent if start else 1
+    return _runs_at(indent).entries[item[start : entry_end(item, start, indent)]]
 
 
 def parse_solutions(items: list[str], dash_column: int, defaults: dict[str, Any]) -> list[FrozenMap]:
     """Parses the solutions, and raises `YamlError` unless every item is a plain block mapping."""
     indent = dash_column + 2
-    runs = _RUNS_BY_INDENT.setdefault(indent, _Runs(indent))
+    runs = _runs_at(indent)
     margin = "\n" + " " * indent
     margin_length = len(margin)
     cuts: list[str] = []

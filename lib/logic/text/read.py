@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,13 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import MAX_NUMBER, is_valid_size
 from tunemerge.logic.edit import other_references
 from tunemerge.logic.model import Header, Logic, Origin, Row, Solution, SolutionText
+from tunemerge.logic.text import batches, json_text, whole
 from tunemerge.logic.text import fields as schema
-from tunemerge.logic.text import json_text, whole
 from tunemerge.logic.text.layout import (
     Block,
     Document,
     find_block,
+    has_anchors,
     has_quoted_keys,
     key_of,
     split_document,
@@ -26,6 +29,7 @@ from tunemerge.logic.text.layout import (
 from tunemerge.logic.text.pieces import parameter, parse_rows, parse_solutions
 from tunemerge.logic.text.yaml_text import YamlError, parse, parse_file_text
 from tunemerge.util import files
+from tunemerge.util.cache import Cache
 from tunemerge.util.errors import InputError, UnknownKindError
 from tunemerge.util.frozen import FrozenMap
 from tunemerge.util.wording import first_few
@@ -38,15 +42,23 @@ def load(path: str | Path) -> Logic:
     return loads(files.read_bytes(path), str(path))
 
 
-def loads(data: bytes, path: str = "<logic>", *, allow_dangling: bool = False, allow_retired: bool = False) -> Logic:
+def loads(
+    data: bytes,
+    path: str = "<logic>",
+    *,
+    allow_dangling: bool = False,
+    allow_retired: bool = False,
+    cache: Cache | None = None,
+) -> Logic:
+    """Reads a file's bytes. With a cache, the solutions of a large file stay text until they are needed."""
     reader = _Reader(data, path)
     header = schema.read_header(reader.fields, path, allow_retired=allow_retired)
     try:
-        solutions, rows = reader.solutions(), reader.rows(header.kind)
+        solutions, rows = reader.solutions(cache), reader.rows(header.kind)
     except YamlError:
         reader.parse_whole()
         header = schema.read_header(reader.fields, path, allow_retired=allow_retired)
-        solutions, rows = reader.solutions(), reader.rows(header.kind)
+        solutions, rows = reader.solutions(cache), reader.rows(header.kind)
     parts = schema.read_other_parts(reader.fields, header, path)
     logic = Logic(header=header, solutions=solutions, rows=rows, path=path, **parts)
     whole.require_end(logic, reader.fields, reader.document)
@@ -107,27 +119,32 @@ class _Reader:
     """
 
     def __init__(self, data: bytes, path: str, *, header_only: bool = False) -> None:
-        self.path = path
-        self.text = files.decode(data, path)
-        self.document: Document = split_document(data, self.text)
+        self.path, self._data = path, data
+        text = files.decode(data, path)
+        self.document: Document = split_document(data, text)
         self.fields: dict[Any, Any] = {}
         self.blocks: dict[Any, Block] = {}
         self.regular = True
         self.is_json = self._parse_json(data, header_only)
         if self.is_json:
             return
-        sections = self.document.sections
+        sections = self.document.texts
         self.at = schema.places(sections)
         for place in (self.at.solutions, self.at.table):
             if place in sections and (block := find_block(sections[place])):
                 self.blocks[place] = block
         try:
-            if not sections or (not header_only and ("*" in self.text or "&" in self.text)):
+            if not sections or (not header_only and has_anchors(text)):
                 raise YamlError("no pieces that stand alone")
             later = {*self.blocks, *(schema.bulky_places(sections) if header_only else ())}
-            self.fields = {at: None if at in later else self._section(at, text) for at, text in sections.items()}
+            self.fields = {at: None if at in later else self._section(at, own) for at, own in sections.items()}
         except YamlError:
             self.parse_whole()
+
+    @cached_property
+    def text(self) -> str:
+        """The whole text. It is decoded again for the few files that need it, so that the others do not hold it."""
+        return files.decode(self._data, self.path)
 
     def _parse_json(self, data: bytes, header_only: bool) -> bool:
         """Parses the text as JSON, and returns False where it is left to the YAML parser."""
@@ -186,11 +203,15 @@ class _Reader:
     def _joined(self) -> bytes:
         return self.document.encode(self.document.sections.values())
 
-    def solutions(self) -> tuple[Solution, ...]:
+    def solutions(self, cache: Cache | None) -> tuple[Solution, ...]:
         block = self.blocks.get(self.at.solutions)
         defaults = schema.solution_defaults(self.fields)
         headings, texts = block.headed_items() if block else ([], [])
-        if block and self.regular:
+        params: Sequence[Mapping[str, Any]]
+        if block and self.regular and cache and len(texts) >= batches.LARGE_FILE:
+            params = kept = batches.unparsed(texts, block.indent, defaults, cache)
+            texts = [each.text for each in kept]
+        elif block and self.regular:
             params = parse_solutions(texts, block.indent, defaults)
         else:
             stored = self.fields[self.at.solutions] or ()
@@ -202,6 +223,8 @@ class _Reader:
             if not self.is_json and has_quoted_keys(self.text):
                 params = [FrozenMap({key: parameter(value) for key, value in each.items()}) for each in params]
         if block and len(texts) == len(params):
+            sections = {**self.document.sections, self.at.solutions: block.pieces(texts, headings)}
+            self.document = replace(self.document, sections=sections)
             return tuple(
                 Solution(values, SolutionText(values, defaults, text, block.indent, heading))
                 for values, text, heading in zip(params, texts, headings, strict=True)

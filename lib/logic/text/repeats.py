@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from tunemerge.logic.model import Logic, Solution
+from tunemerge.logic.text.batches import recall
 from tunemerge.logic.text.fields import name, places
 from tunemerge.logic.text.layout import key_of, split_entries, split_item
 from tunemerge.logic.text.yaml_text import YamlError, parse
@@ -16,13 +17,14 @@ _FIRST_KEY = re.compile(r"^(- +|  +)(?=\w+:)", re.MULTILINE)
 def contradictions(logic: Logic) -> Iterator[tuple[str, str]]:
     """The place and the name of each key that is given twice, with different values."""
     if logic.origin:
-        sections = logic.origin.document.sections
+        sections = logic.origin.document.texts
         at = places(sections)
         for place in (at.problem, at.defaults):
             if first := _FIRST_KEY.search(text := sections.get(place, "")):
                 yield from ((name(place), key) for key in _in_mapping(text[first.end() :], len(first[1])))
     for position, solution in enumerate(logic.solutions):
-        yield from ((f"solution {position}", key) for key in _in_solution(solution))
+        repeated = recall(solution, "repeated keys", list[str], _in_solution)
+        yield from ((f"solution {position}", key) for key in repeated)
 
 
 def _in_solution(solution: Solution) -> list[str]:

@@ -20,7 +20,8 @@ def table_text(block: Block, rows: Sequence[Row], old_rows: Sequence[Row]) -> st
     headings, texts = block.headed_items()
     if len(texts) != len(old_rows):
         headings, texts, old_rows = [], [], ()
-    match = _BEFORE_SIZE.match(block.body)
+    body = block.body
+    match = _BEFORE_SIZE.match(body)
     first_line = match[0] if match else " - "
     second_line = "\n" + " " * (block.indent + 1) + first_line
 
@@ -35,7 +36,7 @@ def table_text(block: Block, rows: Sequence[Row], old_rows: Sequence[Row]) -> st
         size_line, _, rest = text.partition("\n")
         return write(row, "".join(_COMMENT.findall(size_line)), "\n".join(_COMMENT.findall(rest)))
 
-    is_as_usual = "#" not in block.body and block.body.count(f"]{second_line}[") == len(old_rows)
+    is_as_usual = "#" not in body and body.count(f"]{second_line}[") == len(old_rows)
     if is_as_usual:  # writing a changed row anew then loses nothing
         kept = dict(zip(map(id, old_rows), texts, strict=True))
         return block.join([kept.get(id(row)) or write(row) for row in rows], ())

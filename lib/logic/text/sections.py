@@ -31,7 +31,7 @@ def header_sections(logic: Logic) -> dict[Any, Section]:
     origin = logic.origin
     if origin is None or origin.logic.header != logic.header:
         return {}
-    texts = origin.document.sections if origin.regular else {}
+    texts = origin.document.texts if origin.regular else {}
     return {place: Section(origin.fields[place], texts.get(place)) for place in schema.header_places(origin.fields)}
 
 
@@ -41,7 +41,8 @@ def margins(logic: Logic) -> Margins | None:
 
 
 def comments(logic: Logic) -> set[str]:
-    return {found.decode().strip() for found in _COMMENT.findall(dumps(logic))} if logic.origin else set()
+    data = dumps(logic) if logic.origin else b""
+    return {found.decode().strip() for found in _COMMENT.findall(data)} if b"#" in data else set()
 
 
 def states_no_kind(logic: Logic) -> bool:

@@ -41,7 +41,7 @@ def _doubt(logic: Logic, fields: schema.Fields, document: Document) -> str | Non
     last_place = list(fields)[-1]
     if _OPENS.search(document.preamble) and not _nothing_can_follow(logic, fields):
         return f"opens with `---` and does not close with `...`, so more may belong after {schema.name(last_place)}"
-    if document.sections[last_place].strip() in ("-", f"{last_place}:"):
+    if last_place in document.texts and document.texts[last_place].strip() in ("-", f"{last_place}:"):
         return f"ends before the value of {schema.name(last_place)}"
     if last_place != schema.places(fields).solutions or not logic.solutions:
         return None

@@ -14,7 +14,10 @@ from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text.json_text import is_json_name, render_json
 from tunemerge.logic.text.layout import (
     Block,
+    Document,
+    Pieces,
     find_block,
+    has_anchors,
     join_entries,
     key_of,
     reindent,
@@ -32,6 +35,8 @@ from tunemerge.util.frozen import freeze, identical
 _ANCHOR = re.compile(r"(?<![^\s\[{,])&([\w-]+)")
 _ALIAS = re.compile(r"(?<![^\s\[{,])\*([\w-]+)")
 _LEADING_KEYS = {"SolutionIndex": 0, "SolutionUID": 1, "KernelNameMin": 2, "SolutionNameMin": 3}
+_PLAIN = Document(preamble="", sections={}, epilogue="\n", newline="\n", byte_order_mark=False, exact=None)
+_Sections = dict[Any, str | Pieces]
 
 
 def save(logic: Logic, path: str | Path) -> None:
@@ -67,11 +72,11 @@ def dump_anew(logic: Logic) -> bytes:
     if logic.origin and not logic.origin.regular:  # its pieces of text may not stand alone
         bare = [Solution(written_for(solution, logic).params) for solution in logic.solutions]
         logic = replace(logic, solutions=tuple(bare))
-    sections = {place: render_section(place, value) for place, value in _current_fields(logic).items()}
+    sections: _Sections = {place: render_section(place, value) for place, value in _current_fields(logic).items()}
     _write_solutions(sections, logic, anchors=False)
     if logic.rows:
         _write_rows(sections, logic, ())
-    return "\n".join([*sections.values(), ""]).encode()
+    return _PLAIN.encode(sections.values())
 
 
 def _dump_json(logic: Logic) -> bytes:
@@ -138,8 +143,8 @@ def _reads_back(data: bytes, logic: Logic) -> bool:
     )
 
 
-def _changed_sections(logic: Logic, origin: Origin) -> dict[Any, str]:
-    sections = dict(origin.document.sections)
+def _changed_sections(logic: Logic, origin: Origin) -> _Sections:
+    sections, texts = dict(origin.document.sections), origin.document.texts
     old, new = schema.to_fields(origin.logic), schema.to_fields(logic)
     at = schema.places(new)
     changed = _changed_places(old, new, origin)
@@ -150,7 +155,7 @@ def _changed_sections(logic: Logic, origin: Origin) -> dict[Any, str]:
     for place in changed:
         if isinstance(place, int):
             sections |= {gap: render_section(gap, new.get(gap)) for gap in range(len(sections), place)}
-        sections[place] = _edit_section(sections.get(place), place, origin.fields.get(place), new.get(place))
+        sections[place] = _edit_section(texts.get(place), place, origin.fields.get(place), new.get(place))
     if solutions_changed:
         _write_solutions(sections, logic, anchors=not origin.regular)
     if rows_changed or at.table in changed:
@@ -177,15 +182,13 @@ def _edit_section(text: str | None, place: Any, old: Any, new: Any) -> str:
     return render_section(place, new) + trailing_comment(text)
 
 
-def _block_for(section: str, place: Any, indent: int = 0) -> Block:
+def _block_for(section: str | Pieces, place: Any, indent: int = 0) -> Block:
     if block := find_block(section):
         return block
-    if isinstance(place, int):
-        return Block("- -", "", 2, "")
-    return Block(f"{place}:\n{' ' * indent}-", "", indent, "")
+    return Block.of("- -" if isinstance(place, int) else f"{place}:\n{' ' * indent}-")
 
 
-def _write_solutions(sections: dict[Any, str], logic: Logic, *, anchors: bool) -> None:
+def _write_solutions(sections: _Sections, logic: Logic, *, anchors: bool) -> None:
     place = schema.places(sections).solutions
     if not logic.solutions:
         sections[place] = render_section(place, ())
@@ -196,15 +199,15 @@ def _write_solutions(sections: dict[Any, str], logic: Logic, *, anchors: bool) -
     texts = [_solution_text(each, logic, block.indent, gap, anchors=anchors) for each in solutions]
     if anchors:
         earlier = list(sections.values())[: list(sections).index(place)]
-        defined = {name for section in earlier for name in _ANCHOR.findall(section)}
+        defined = {name for section in earlier for name in _ANCHOR.findall("".join(section))}
         texts = [_mend_anchors(text, each, block.indent, defined) for text, each in zip(texts, solutions, strict=True)]
-    sections[place] = block.join(texts, [each.heading for each in solutions])
+    sections[place] = block.pieces(texts, [each.heading for each in solutions])
 
 
 def _solution_text(solution: SolutionText, logic: Logic, dash_column: int, gap: str, *, anchors: bool) -> str:
     text = solution.text
     column = dash_column + 1 + len(gap)
-    if text is not None and (anchors or ("&" not in text and "*" not in text)):
+    if text is not None and (anchors or not has_anchors(text)):
         if gap != " " and text.startswith(" ") and key_of(text[1:]):
             return gap + reindent(text[1:], solution.indent + 2, column)
         return reindent(text, solution.indent, dash_column)
@@ -216,13 +219,13 @@ def _solution_text(solution: SolutionText, logic: Logic, dash_column: int, gap: 
 
 def _mend_anchors(text: str, solution: SolutionText, dash_column: int, defined: set[str]) -> str:
     """Has the first user of an anchor define it, now that solutions have moved or gone."""
-    if "&" not in text and "*" not in text:
+    if not has_anchors(text):
         return text
     lead, mapping, indent = split_item(text, dash_column)
     entries = split_entries(mapping, indent)
     for at, entry in enumerate(entries):
         key = key_of(entry)
-        if key is None or key not in solution.params or ("&" not in entry and "*" not in entry):
+        if key is None or key not in solution.params or not has_anchors(entry):
             continue
         anchors, aliases = set(_ANCHOR.findall(entry)), set(_ALIAS.findall(entry))
         if anchors.isdisjoint(defined) and aliases <= defined | anchors:
@@ -235,12 +238,12 @@ def _mend_anchors(text: str, solution: SolutionText, dash_column: int, defined: 
     return lead + join_entries(entries, indent)
 
 
-def _write_rows(sections: dict[Any, str], logic: Logic, old_rows: tuple[Row, ...]) -> None:
+def _write_rows(sections: _Sections, logic: Logic, old_rows: tuple[Row, ...]) -> None:
     place = schema.places(sections).table
     if place in sections:
         sections[place] = _table_text(sections[place], place, 0, logic.rows, old_rows)
     elif logic.model is None and schema.LIBRARY in sections:
-        sections[schema.LIBRARY] = _library_text(sections[schema.LIBRARY], logic, old_rows)
+        sections[schema.LIBRARY] = _library_text("".join(sections[schema.LIBRARY]), logic, old_rows)
 
 
 def _library_text(section: str, logic: Logic, old_rows: tuple[Row, ...]) -> str:
@@ -257,7 +260,9 @@ def _library_text(section: str, logic: Logic, old_rows: tuple[Row, ...]) -> str:
     return nested[0] + join_entries(entries, indent)
 
 
-def _table_text(section: str, place: Any, indent: int, rows: tuple[Row, ...], old_rows: tuple[Row, ...]) -> str:
+def _table_text(
+    section: str | Pieces, place: Any, indent: int, rows: tuple[Row, ...], old_rows: tuple[Row, ...]
+) -> str:
     if not rows:
         return render_section(place, ())
     return table_text(_block_for(section, place, indent), rows, old_rows)

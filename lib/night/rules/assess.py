@@ -85,7 +85,7 @@ def _aftermaths(
 ) -> Iterator[Aftermath]:
     from tunemerge.review.successors import Loss, aftermath
 
-    before, after = (Surroundings(compiler.target_name, night.custom_kernels, tree) for tree in trees)
+    before, after = (Surroundings(compiler.target_name, night.custom_kernels, tree, night.cache) for tree in trees)
     for item in items:
         # The merge has asked the runtime about the rows of partials.
         asked = (entry for entry in item.entries if item.is_edited or entry.outcome == Outcome.REMOVED)

@@ -19,7 +19,7 @@ from tunemerge.night.state import Build, Item, digest_of
 from tunemerge.review.diff import Moves, kernel_moves, outline
 from tunemerge.review.patch import file_patch
 from tunemerge.util import files
-from tunemerge.util.cache import Key
+from tunemerge.util.cache import Cache, Key
 
 
 class Described(Struct):
@@ -53,7 +53,7 @@ def describe_share(night: Night, build: Build, number: int, folder: Path) -> Des
         if not (item.is_changed or item.entries):
             continue
         key = _key(item)
-        described = night.cache.memo(key, _FileDescription, partial(_describe, item, key.moves))
+        described = night.cache.memo(key, _FileDescription, partial(_describe, item, key.moves, night.cache))
         status = Status.DERIVED if item.derived_from and item.file else described.change.status
         result.changes.append(replace(described.change, status=status))
         result.findings += described.findings
@@ -70,18 +70,20 @@ def _key(item: Item) -> _DescribeKey:
     return _DescribeKey(item.path, digest_of(item.base), digest_of(item.file), header, moves, item.contested)
 
 
-def _describe(item: Item, moves: Moves) -> _FileDescription:
+def _describe(item: Item, moves: Moves, cache: Cache) -> _FileDescription:
     old_data, new_data = (file.read() if file else None for file in (item.base, item.file))
     if old_data is None and new_data is None:  # every row of a new file was held back
         change = outline(None, Logic(header=item.header), item.path, [], [])
         return _FileDescription(replace(change, status=Status.UNCHANGED), [], b"")
-    return _FileDescription(*_read(item, old_data, new_data, moves), file_patch(item.path, old_data, new_data))
+    return _FileDescription(*_read(item, old_data, new_data, moves, cache), file_patch(item.path, old_data, new_data))
 
 
-def _read(item: Item, old_data: bytes | None, new_data: bytes | None, moves: Moves) -> tuple[FileChange, list[Finding]]:
+def _read(
+    item: Item, old_data: bytes | None, new_data: bytes | None, moves: Moves, cache: Cache
+) -> tuple[FileChange, list[Finding]]:
     """Compares and checks a file, apart from its patch, so that the two do not need their memory at once."""
-    old = loads(old_data, item.path) if old_data else None
-    new = old if new_data == old_data else loads(new_data, item.path) if new_data else None
+    old = loads(old_data, item.path, cache=cache) if old_data else None
+    new = old if new_data == old_data else loads(new_data, item.path, cache=cache) if new_data else None
     contested = kernels_of(loads(item.contested.encode(), item.path)) if item.contested else []
     findings = check_logic(new, item.path) if new and item.is_changed else []
     return outline(old, new, item.path, moves, contested), findings

@@ -8,7 +8,7 @@ from tunemerge.merging.prune import prune
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import FileUpdate, Share, Text
-from tunemerge.util.cache import Key
+from tunemerge.util.cache import Cache, Key
 from tunemerge.util.errors import Faults
 
 
@@ -24,7 +24,9 @@ def prune_share(night: Night, share: Share, folder: Path) -> Share:
             scope = night.config.for_architecture(file.header.architecture).prune
             if scope == "all" or (scope == "touched" and item.is_touched):
                 with faults.collect():
-                    result = night.cache.memo(_PruneKey(file.path, file.digest), FileUpdate, partial(_prune_file, file))
+                    result = night.cache.memo(
+                        _PruneKey(file.path, file.digest), FileUpdate, partial(_prune_file, file, night.cache)
+                    )
                     item.file = result.text.store(folder, item.path) if result.text else file
                     say(f"{item.path}: {'pruned' if result.text else 'nothing to prune'}.")
     say(*faults.messages[len(share.remarks.bad_base) :])
@@ -32,7 +34,7 @@ def prune_share(night: Night, share: Share, folder: Path) -> Share:
     return share
 
 
-def _prune_file(file: LogicFile) -> FileUpdate:
-    logic = file.load()
+def _prune_file(file: LogicFile, cache: Cache) -> FileUpdate:
+    logic = file.load(cache)
     pruned = prune(logic)
     return FileUpdate(None if pruned is logic else Text.of(pruned, file.path))

@@ -33,7 +33,12 @@ def by_lines(texts):
 
 
 def by_meaning(texts):
-    return driver.merge(texts, "logic.yaml", driver.DriverSettings(MergeSettings(), "stop"), markers.USUAL_SIZE)
+    return driver.merge(
+        texts.map(lambda text: lambda: text),
+        "logic.yaml",
+        driver.DriverSettings(MergeSettings(), "stop"),
+        markers.USUAL_SIZE,
+    )
 
 
 def reordered(merge, start, middle, end):
