@@ -77,7 +77,7 @@ def _print_library_change(change: LibraryChange, is_whole: bool) -> None:
 def _diff_logic(args: Namespace) -> None:
     faults = Faults()
     unknown: tree.UnknownKinds = {}
-    trees = [tree.scan(path, faults, unknown=unknown) for path in (args.old, args.new)]
+    trees = [tree.scan(path, faults, tree.cache_for(path), unknown=unknown) for path in (args.old, args.new)]
     faults.raise_any()
     skipped = [f"{message} It is not compared." for path, message in unknown.items() if _differs(args, path)]
     tell("skipped", skipped)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tunemerge.cli import merge_since
 from tunemerge.cli.messages import tell, tell_unknown
 from tunemerge.cli.partials import merge_settings, read_partials, source_settings
 from tunemerge.cli.staging import Output, Staging
@@ -94,6 +93,8 @@ def run(args: Namespace) -> None:
     settings = replace(merge_settings(args), trim=not args.notrim, keep_efficiency=not args.no_eff)
     tell("note", settings.without_effect())
     if args.since is not None:
+        from tunemerge.cli import merge_since  # slow to import
+
         merge_since.run(args, settings)
         return
     if args.on_conflict:

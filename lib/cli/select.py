@@ -23,7 +23,7 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.workload import Epilogue, WorkloadCall
 from tunemerge.library.nodes import ANY_SIZE
 from tunemerge.library.reader import well_formed
-from tunemerge.logic.text.read import load
+from tunemerge.logic.text.read import load_header
 from tunemerge.runtime.calls import call_for
 from tunemerge.runtime.conditions import needs_atomics
 from tunemerge.runtime.logged_calls import LibraryOnGpu, choices_for
@@ -101,7 +101,7 @@ def _call_of_logic(args: Namespace) -> tuple[Selector, Call]:
     described = (args.architecture, args.types, args.transposes, args.compute_input, args.chip_id, args.pointer_batch)
     if any(described) or args.activation or stated_epilogue(args) != Epilogue():
         args.usage_error("--problem gives the architecture, types, transposes and epilogue; give either it or them")
-    header = load(args.problem).header
+    header = load_header(args.problem)
     selector = Selector.open(args.library, header.architecture)
     with well_formed(args.library):
         target = selector.target(header)

@@ -12,7 +12,7 @@ from tunemerge.logic.model import Header, Logic
 from tunemerge.logic.text.read import loads, peek
 from tunemerge.util import files
 from tunemerge.util.cache import Cache, Key
-from tunemerge.util.digests import File
+from tunemerge.util.digests import Digests, File
 from tunemerge.util.errors import Faults, InputError, UnknownKindError
 from tunemerge.util.parallel import run_each
 from tunemerge.util.wording import listed
@@ -36,7 +36,7 @@ class LogicFile(_NamedFile, frozen=True):
     header: Header
 
     def load(self, cache: Cache | None = None, *, allow_retired: bool = False) -> Logic:
-        return loads(self.read(), self.name, allow_retired=allow_retired, cache=cache)
+        return loads(self.read(), self.name, allow_retired=allow_retired, cache=cache, digest=self.digest)
 
 
 class HeaderKey(Key, frozen=True):
@@ -146,10 +146,17 @@ def scan_files(
     allow_retired: bool = False,
     unknown: UnknownKinds | None = None,
 ) -> list[LogicFile]:
-    size = sum(os.path.getsize(location) for location in locations.values() if os.path.exists(location))
-    results = run_each(partial(_scan_one, cache, allow_retired), list(locations.items()), size // 8, "scanning", faults)
-    found = {path: result for (path, _), result in results}
+    digests = Digests(cache, "\n".join(map(ascii, map(os.path.abspath, locations.values())))) if cache else None
+    known = digests.unchanged(locations) if digests else {}
+    entries = [(path, location, known.get(path)) for path, location in locations.items()]
+    size = sum(os.path.getsize(location) for _, location, file in entries if not file and os.path.exists(location))
+    results = run_each(partial(_scan_one, cache, allow_retired), entries, size // 8, "scanning", faults)
+    found = {path: result for (path, _, _), result in results}
     logic_files = [result for result in found.values() if isinstance(result, LogicFile)]
+    if digests:
+        for file in logic_files:
+            digests.learn(file)
+        digests.save()
     of_unknown_kinds = {path: result for path, result in found.items() if isinstance(result, str)}
     if unknown is not None and logic_files:
         unknown |= of_unknown_kinds
@@ -169,10 +176,14 @@ def scan_some(
     return found
 
 
-def _scan_one(cache: Cache | None, allow_retired: bool, entry: tuple[str, str]) -> LogicFile | str | None:
+def _scan_one(cache: Cache | None, allow_retired: bool, entry: tuple[str, str, File | None]) -> LogicFile | str | None:
     """The result of `identify`, or the message on a file of an unknown kind."""
-    data = files.read_bytes(entry[1])
+    path, location, file = entry
+    data = None
+    if file is None:
+        data = files.read_bytes(location)
+        file = File(path, location, files.digest(data), len(data))
     try:
-        return identify(File(*entry, files.digest(data), len(data)), cache, data, allow_retired=allow_retired)
+        return identify(file, cache, data, allow_retired=allow_retired)
     except UnknownKindError as error:
         return str(error)

@@ -145,7 +145,7 @@ class Bans(Struct, frozen=True):
 
     def are_in(self, file: LogicFile, results: Cache) -> bool:
         """Whether the file has a banned kernel. Once the cache has its ids, a ban by id never needs to read it."""
-        kernels = cache(lambda: kernels_of(file.load()))
+        kernels = cache(lambda: kernels_of(file.load(results)))
         ids = cache(lambda: results.memo(_IdsKey(file.digest), str, lambda: _all_ids(kernels())))
 
         def fits_any(ban: Ban) -> bool:

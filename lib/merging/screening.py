@@ -152,6 +152,7 @@ def without_unbuildable(read: ReadPair, surroundings: Surroundings, will_be_comp
         if not will_be_compiled:
             checked = {at for at in checked if _can_be_checked(logic.solutions[at], surroundings)}
         in_use = checked.intersection(_positions_in_use(logic))
+        in_use = {at for at in in_use if not _is_in_place(logic.solutions[at], at, read.base)}
         new = {at for at in in_use if Kernel(logic.solutions[at], logic.header).fingerprint not in in_base()}
         if (new or will_be_compiled) and _why_it_fails(logic, new, surroundings, will_be_compiled):
             faults[partial] = _why_it_fails(logic, checked, surroundings, will_be_compiled)  # with the file's positions
@@ -159,6 +160,12 @@ def without_unbuildable(read: ReadPair, surroundings: Surroundings, will_be_comp
         return read
     kept = [partial for partial in read.partials if partial not in faults]
     return replace(read, partials=kept, skipped=_with_faults(read.skipped, faults))
+
+
+def _is_in_place(solution: Solution, position: int, base: Table | None) -> bool:
+    """Whether the base has these very parameters there, as when the partial is an edited copy. That is quick to see."""
+    kernels = base.kernels if base and base.logic else ()
+    return position < len(kernels) and kernels[position].solution.params == solution.params
 
 
 def _why_it_fails(logic: Logic, positions: Set[int], surroundings: Surroundings, has_one_target: bool) -> list[str]:

@@ -9,21 +9,22 @@ import re
 import zlib
 from array import array
 from base64 import b85encode
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 
 _CONTEXT = 3
 _LONGEST_COPY = 0xFFFFFF  # of one instruction in a delta
 _BYTES_IN_A_LINE = 24  # of a binary patch, where a capital letter gives their number
-_ITEM_START = re.compile(rb"\n(?=(?:  )?-[ \r\n])")
+_DASH_OF_AN_ITEM = re.compile(rb"-(?:(?<=\n-)|(?<=\n  -))(?=[ \r\n])")  # dashes are far rarer than line breaks
 _Edit = tuple[int, int, int, int]  # old start and end, new start and end
 
 
 def file_patch(path: str, old: bytes | None, new: bytes | None) -> bytes:
     if old == new:
         return b""
-    old_lines, new_lines = _lines(old or b""), _lines(new or b"")
-    edits = list(_edits(old or b"", new or b"", old_lines, new_lines))
+    old_lines, new_lines = _Lines(old or b""), _Lines(new or b"")
+    edits = list(_edits(old_lines, new_lines))
     before, after = _quote(f"a/{path}"), _quote(f"b/{path}")
     head = f"diff --git {before} {after}\n"
     if old and new:
@@ -69,11 +70,30 @@ def _binary_patch_that_keeps(size: int) -> str:
     return "GIT binary patch\n" + 2 * f"delta {len(delta)}\n{lines}\n"  # forwards and in reverse
 
 
-def _lines(data: bytes) -> list[bytes]:
-    """Lines without their breaks. A last line that has none is marked as git marks it."""
-    lines = data.split(b"\n")
-    last = lines.pop()
-    return [*lines, last + b"\n\\ No newline at end of file"] if last else lines
+class _Lines:
+    """A file as its items, which are cut into lines only where those are asked for."""
+
+    def __init__(self, data: bytes) -> None:
+        breaks = [data.rfind(b"\n", 0, dash.start()) for dash in _DASH_OF_AN_ITEM.finditer(data)]
+        self.items = [data[after + 1 : until] for after, until in pairwise([-1, *breaks, len(data)])]
+        self._last = self.items[-1].split(b"\n")
+        if unended := self._last.pop():  # marked as git marks it
+            self._last.append(unended + b"\n\\ No newline at end of file")
+        counts = [item.count(b"\n") + 1 for item in self.items[:-1]]
+        self.starts = array("q", accumulate([*counts, len(self._last)], initial=0))  # of each item, and then the end
+        self.items[-1] += b"\0"  # it holds the final line break, or lacks it, so it matches only the other last
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def of(self, item: int) -> list[bytes]:
+        """An item's lines, without their breaks."""
+        return self._last if item == len(self.items) - 1 else self.items[item].split(b"\n")
+
+    def __getitem__(self, span: slice) -> list[bytes]:
+        first, after = bisect_right(self.starts, span.start) - 1, bisect_left(self.starts, span.stop)
+        lines = list(chain.from_iterable(map(self.of, range(first, after))))
+        return lines[span.start - self.starts[first] : span.stop - self.starts[first]]
 
 
 def _marked(mark: bytes, lines: Sequence[bytes]) -> bytes:
@@ -87,29 +107,19 @@ def _quote(path: str) -> str:
     return '"' + "".join(spelt) + '"'
 
 
-def _edits(old: bytes, new: bytes, old_lines: list[bytes], new_lines: list[bytes]) -> Iterator[_Edit]:
-    items = _ITEM_START.split(old), _ITEM_START.split(new)
-    old_starts, new_starts = _first_lines(items[0], len(old_lines)), _first_lines(items[1], len(new_lines))
-    for own in items:
-        own[-1] += b"\0"  # the last item holds the final line break, or lacks it, so it matches only the other last
-    for old_from, old_to, new_from, new_to in _align(*items):
+def _edits(old: _Lines, new: _Lines) -> Iterator[_Edit]:
+    old_starts, new_starts = old.starts, new.starts
+    for old_from, old_to, new_from, new_to in _align(old.items, new.items):
         paired = min(old_to - old_from, new_to - new_from)
         for i, j in zip(range(old_from, old_to), range(new_from, new_to), strict=False):
-            a, a_end, b, b_end = old_starts[i], old_starts[i + 1], new_starts[j], new_starts[j + 1]
-            if a_end - a == b_end - b == 2 and old_lines[a] == new_lines[b] and old_lines[a + 1] != new_lines[b + 1]:
-                yield a + 1, a_end, b + 1, b_end  # a row with another kernel, which is most edits
+            a, b, was, now = old_starts[i], new_starts[j], old.of(i), new.of(j)
+            if len(was) == len(now) == 2 and was[0] == now[0] and was[1] != now[1]:
+                yield a + 1, a + 2, b + 1, b + 2  # a row with another kernel, which is most edits
             else:
-                for edit in _align(old_lines[a:a_end], new_lines[b:b_end]):
+                for edit in _align(was, now):
                     yield a + edit[0], a + edit[1], b + edit[2], b + edit[3]
         if old_to - old_from != new_to - new_from:
             yield old_starts[old_from + paired], old_starts[old_to], new_starts[new_from + paired], new_starts[new_to]
-
-
-def _first_lines(items: Sequence[bytes], line_count: int) -> Sequence[int]:
-    """The number of each item's first line, and then the end."""
-    starts = array("q", accumulate([item.count(b"\n") + 1 for item in items], initial=0))
-    starts[-1] = min(starts[-1], line_count)
-    return starts
 
 
 def _first_places(items: Sequence[bytes]) -> dict[bytes, int]:

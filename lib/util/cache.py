@@ -15,7 +15,7 @@ from tunemerge.util import files, packing
 
 T = TypeVar("T")
 COMMAND_CACHE_BYTES = 2 << 30
-_WORTH_A_CACHE = 8 << 20  # bytes of input
+WORTH_A_CACHE = 8 << 20  # bytes of logic. With less, a cache costs a first run more than it spares the next
 _CHECKSUM_BYTES = 32
 _LIBRARIES = ("msgspec", "ryaml", "pyyaml", "numpy", "scipy", "pandas", "matplotlib", "jinja2")
 _ENTRY = re.compile(r"[0-9a-f]{63}|\.[0-9a-f]{16}\.tmp")
@@ -62,7 +62,7 @@ class Cache(msgspec.Struct, frozen=True):
     def for_inputs(cls, locations: Iterable[str]) -> "Cache | None":
         """The commands' cache, unless these files are read in less time than it takes to open."""
         size = sum(os.path.getsize(location) for location in locations if os.path.exists(location))
-        return cls.for_commands() if size > _WORTH_A_CACHE else None
+        return cls.for_commands() if size > WORTH_A_CACHE else None
 
     def _path(self, key: Key) -> str:
         name = files.digest(packing.pack((self.environment, key)))
@@ -87,7 +87,7 @@ class Cache(msgspec.Struct, frozen=True):
     def put(self, key: Key, value: Any) -> None:
         path, payload = self._path(key), packing.pack(value)
         with suppress(OSError):  # a full or read-only cache only costs time
-            files.write_atomically(path, _checksum(path, payload) + payload)
+            files.write_atomically(path, _checksum(path, payload), payload)
 
     def memo(self, key: Key, kind: type[T], compute: Callable[[], T]) -> T:
         value = self.get(key, kind)

@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -52,35 +53,40 @@ class Digests:
         self.cache, self._key = cache, _DigestsKey(subject)
         self._known = cache.get(self._key, dict[str, tuple[files.Stamp, str]]) or {}
         self._seen: dict[str, tuple[files.Stamp, str]] = {}
+        self._stamps: dict[str, files.Stamp] = {}  # from before each file was read
+        self._settled = time.time_ns() - _SETTLED_NS
 
     def describe(self, locations: Mapping[str, str], faults: Faults) -> list[File]:
         """Takes each file's location by its path. A file that cannot be read goes to `faults`."""
         from concurrent.futures import ThreadPoolExecutor  # slow to import, and most commands hash nothing
 
-        statuses = {}
+        found = self.unchanged(locations)
+        with ThreadPoolExecutor(4) as pool:
+            hashing = {path: pool.submit(files.file_digest, locations[path]) for path in locations if path not in found}
+        described = []
         for path, location in locations.items():
             try:
-                status = os.stat(location)
+                size = (self._stamps.get(location) or files.Stamp.of(os.stat(location))).size
+                described.append(found.get(path) or File(path, location, hashing[path].result(), size))
             except OSError as error:
                 faults.messages.append(describe_os_error(error))
             else:
-                statuses[path] = files.Stamp.of(status)
-        settled = time.time_ns() - _SETTLED_NS
-        stale = [path for path, status in statuses.items() if not self._is_known(locations[path], status)]
-        with ThreadPoolExecutor(4) as pool:
-            hashing = {path: pool.submit(files.file_digest, locations[path]) for path in stale}
-        described = []
-        for path, own in statuses.items():
-            location = locations[path]
-            try:
-                digest = hashing[path].result() if path in hashing else self._known[location][1]
-            except OSError as error:
-                faults.messages.append(describe_os_error(error))
-                continue
-            described.append(File(path, location, digest, own.size))
-            if own.ctime_ns < settled:
-                self._seen[location] = (own, digest)
+                self.learn(described[-1])
         return described
+
+    def unchanged(self, locations: Mapping[str, str]) -> dict[str, File]:
+        """The files whose digests are known. For the others, a caller that reads them anyway calls `learn`."""
+        found = {}
+        for path, location in locations.items():
+            with suppress(OSError):  # which reading it will report
+                self._stamps[location] = stamp = files.Stamp.of(os.stat(location))
+                if self._is_known(location, stamp):
+                    found[path] = File(path, location, self._known[location][1], stamp.size)
+        return found
+
+    def learn(self, file: File) -> None:
+        if (stamp := self._stamps.get(file.location)) and stamp.ctime_ns < self._settled:
+            self._seen[file.location] = (stamp, file.digest)
 
     def _is_known(self, location: str, status: files.Stamp) -> bool:
         return location in self._known and self._known[location][0] == status

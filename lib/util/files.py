@@ -83,20 +83,20 @@ def decode_versioned(data: bytes, path: str | Path, kind: type[T], newest: int, 
         raise InputError(f"{path}: is not as tunemerge writes it ({error}). {remedy}") from None
 
 
-def write_atomically(path: str | Path, data: bytes, *, durable: bool = False) -> None:
+def write_atomically(path: str | Path, *pieces: bytes, durable: bool = False) -> None:
     """Readers see the old file or the new one, never a part. An existing file keeps its permissions.
 
     With `durable` that holds after a power cut too, at the cost of waiting for the disk.
     """
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
-        Path(path).write_bytes(data)
+        Path(path).write_bytes(b"".join(pieces))
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "wb") as stream:
-            stream.write(data)
+            stream.writelines(pieces)
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())

@@ -18,7 +18,7 @@ _ITEM_STARTS = ("- ", "-\n")
 _ODD_LINE_BREAKS = "\x85\u2028\u2029"  # YAML 1.1 breaks lines at these too
 _NOTHING = r"[ \t]*(?:#.*)?\n"
 _PREAMBLE = re.compile(rf"(?:%.*\n|(?:---)?{_NOTHING})*+")
-_LIST_ITEM = re.compile(r"\n(?=[^ \t\n#])")
+_LIST_ITEM = re.compile(r"\n[^ \t\n#]")
 _BLOCK_LEAD = re.compile(rf" *(?:-|\w+:)(?:{_NOTHING})++(?=( *)-[ \n])")
 _INLINE_BLOCK_LEAD = re.compile(r"- +(?=-[ \n])")
 _GAP = re.compile(r" ++(?=[^#\n])")
@@ -51,15 +51,11 @@ class Document(Struct, frozen=True, eq=False):
         """The sections that are not in pieces."""
         return {place: section for place, section in self.sections.items() if isinstance(section, str)}
 
-    def pieces(self, sections: Iterable[str | Pieces]) -> list[str]:
-        """The text between the preamble and the epilogue, without its margin."""
+    def encode(self, sections: Iterable[str | Pieces]) -> bytes:
         pieces: list[str] = []
         for section in sections:
             pieces += ("\n", section) if isinstance(section, str) else ("\n", *section)
-        return pieces[1:]
-
-    def encode(self, sections: Iterable[str | Pieces]) -> bytes:
-        pieces = self.pieces(sections)
+        del pieces[:1]
         if self.margin:
             pieces = [_FILLED_LINE.sub(self.margin, "".join(pieces))]
         return self.encode_text(self.preamble, *pieces, self.epilogue)
@@ -67,9 +63,8 @@ class Document(Struct, frozen=True, eq=False):
     def encode_text(self, *pieces: str) -> bytes:
         data = BytesIO()  # joining would hold a large file twice
         data.write(codecs.BOM_UTF8 if self.byte_order_mark else b"")
-        data.writelines(
-            (each if self.newline == "\n" else each.replace("\n", self.newline)).encode() for each in pieces
-        )
+        for piece in pieces:
+            data.write((piece if self.newline == "\n" else piece.replace("\n", self.newline)).encode())
         return data.getvalue()
 
 
@@ -188,13 +183,11 @@ class Block(Struct, frozen=True, eq=False):
         return match[0] if match else " "
 
     def items(self) -> list[str]:
-        items = self.section.split(self.separator)  # `body` would be one more copy of most of the file
-        if self.section.endswith(self.separator, 0, self.start):
-            del items[0]
-        else:
-            items[0] = items[0][self.start :]
-        items[-1] = items[-1].removesuffix(self.section[self.end :])
-        return items
+        # Dashes are far rarer than line breaks, so the search is for those.
+        dashes = re.compile(f"-(?<={self.separator})").finditer(self.section, 0, self.end)
+        starts = [self.start, *(dash.end() for dash in dashes if dash.end() > self.start)]
+        length = len(self.separator)
+        return [self.section[start : after - length] for start, after in pairwise([*starts, self.end + length])]
 
     def headed_items(self) -> tuple[list[str], list[str]]:
         """The comment lines above each item, and the items without them. Those above the first stay in the lead."""

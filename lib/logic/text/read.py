@@ -14,8 +14,9 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import MAX_NUMBER, is_valid_size
 from tunemerge.logic.edit import other_references
 from tunemerge.logic.model import Header, Logic, Origin, Row, Solution, SolutionText
-from tunemerge.logic.text import batches, json_text, whole
 from tunemerge.logic.text import fields as schema
+from tunemerge.logic.text import json_text, whole
+from tunemerge.logic.text.batches import LargeFile
 from tunemerge.logic.text.layout import (
     Block,
     Document,
@@ -29,7 +30,7 @@ from tunemerge.logic.text.layout import (
 from tunemerge.logic.text.pieces import parameter, parse_rows, parse_solutions
 from tunemerge.logic.text.yaml_text import YamlError, parse, parse_file_text
 from tunemerge.util import files
-from tunemerge.util.cache import Cache
+from tunemerge.util.cache import WORTH_A_CACHE, Cache
 from tunemerge.util.errors import InputError, UnknownKindError
 from tunemerge.util.frozen import FrozenMap
 from tunemerge.util.wording import first_few
@@ -42,6 +43,11 @@ def load(path: str | Path) -> Logic:
     return loads(files.read_bytes(path), str(path))
 
 
+def load_header(path: str | Path) -> Header:
+    """Reads only the header of a logic file."""
+    return peek(files.read_bytes(path), str(path)) or load(path).header  # which says why it is no logic
+
+
 def loads(
     data: bytes,
     path: str = "<logic>",
@@ -49,16 +55,23 @@ def loads(
     allow_dangling: bool = False,
     allow_retired: bool = False,
     cache: Cache | None = None,
+    digest: str = "",
 ) -> Logic:
-    """Reads a file's bytes. With a cache, the solutions of a large file stay text until they are needed."""
-    reader = _Reader(data, path)
+    """Reads a file's bytes. With a cache, the solutions of a large file stay text until they are needed.
+
+    A caller that has the bytes' `digest` gives it, to spare hashing them again.
+    """
+    large = None
+    if cache and len(data) > WORTH_A_CACHE and not json_text.is_json_name(path):
+        large = LargeFile(data, digest or files.digest(data), cache)
+    reader = _Reader(large.to_parse() if large else data, path)
     header = schema.read_header(reader.fields, path, allow_retired=allow_retired)
     try:
-        solutions, rows = reader.solutions(cache), reader.rows(header.kind)
+        solutions, rows = reader.solutions(large), reader.rows(header.kind)
     except YamlError:
         reader.parse_whole()
         header = schema.read_header(reader.fields, path, allow_retired=allow_retired)
-        solutions, rows = reader.solutions(cache), reader.rows(header.kind)
+        solutions, rows = reader.solutions(large), reader.rows(header.kind)
     parts = schema.read_other_parts(reader.fields, header, path)
     logic = Logic(header=header, solutions=solutions, rows=rows, path=path, **parts)
     whole.require_end(logic, reader.fields, reader.document)
@@ -66,6 +79,8 @@ def loads(
     _require_whole_sizes(logic)
     if not allow_dangling and (faults := dangling_references(logic)):
         raise InputError(*(f"{path}: {fault}" for fault in _first_few(faults)))
+    if large and reader.regular:
+        large.remember(reader.document, reader.at.solutions)
     return replace(logic, origin=Origin(reader.document, reader.fields, logic, reader.regular, reader.is_json))
 
 
@@ -203,17 +218,18 @@ class _Reader:
     def _joined(self) -> bytes:
         return self.document.encode(self.document.sections.values())
 
-    def solutions(self, cache: Cache | None) -> tuple[Solution, ...]:
+    def solutions(self, large: LargeFile | None) -> tuple[Solution, ...]:
         block = self.blocks.get(self.at.solutions)
         defaults = schema.solution_defaults(self.fields)
-        headings, texts = block.headed_items() if block else ([], [])
         params: Sequence[Mapping[str, Any]]
-        if block and self.regular and cache and len(texts) >= batches.LARGE_FILE:
-            params = kept = batches.unparsed(texts, block.indent, defaults, cache)
-            texts = [each.text for each in kept]
+        if block and self.regular and large:
+            headings, params = large.solutions(block, defaults)
+            texts = [each.text for each in params]
         elif block and self.regular:
+            headings, texts = block.headed_items()
             params = parse_solutions(texts, block.indent, defaults)
         else:
+            headings, texts = block.headed_items() if block else ([], [])
             stored = self.fields[self.at.solutions] or ()
             if not isinstance(stored, tuple) or not all(isinstance(item, dict) for item in stored):
                 raise InputError(f"{self.path}: the solutions are not a list of mappings. Restore the file.")

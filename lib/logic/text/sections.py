@@ -41,8 +41,14 @@ def margins(logic: Logic) -> Margins | None:
 
 
 def comments(logic: Logic) -> set[str]:
-    data = dumps(logic) if logic.origin else b""
-    return {found.decode().strip() for found in _COMMENT.findall(data)} if b"#" in data else set()
+    if logic.origin is None:
+        return set()
+    if logic.origin.regular:  # most of a file is solutions without a comment, and those need not be written
+        others = (
+            each for each in logic.solutions[1:] if (own := each.written) and (own.heading or "#" in (own.text or ""))
+        )
+        logic = replace(logic, solutions=(*logic.solutions[:1], *others))
+    return {found.decode().strip() for found in _COMMENT.findall(dumps(logic))}
 
 
 def states_no_kind(logic: Logic) -> bool:

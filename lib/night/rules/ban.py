@@ -28,11 +28,11 @@ def without_banned(night: Night, file: LogicFile) -> FileUpdate:
     bans = bans_for(night, file.path, file.header.architecture)
     if not bans.are_in(file, night.cache):
         return FileUpdate()
-    return night.cache.memo(_BanKey(file.path, file.digest, bans), FileUpdate, partial(_take_out, file, bans))
+    return night.cache.memo(_BanKey(file.path, file.digest, bans), FileUpdate, partial(_take_out, night, file, bans))
 
 
-def _take_out(file: LogicFile, bans: Bans) -> FileUpdate:
-    left = take_out(file.load(), bans, file.path)
+def _take_out(night: Night, file: LogicFile, bans: Bans) -> FileUpdate:
+    left = take_out(file.load(night.cache), bans, file.path)
     return FileUpdate(Text.of(left.logic, file.path), left.removals, banned=left.hits, is_empty=left.is_emptied)
 
 

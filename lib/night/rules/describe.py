@@ -1,5 +1,6 @@
 """The rule `describe`: the difference, the findings and the patch of each changed file."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -71,19 +72,18 @@ def _key(item: Item) -> _DescribeKey:
 
 
 def _describe(item: Item, moves: Moves, cache: Cache) -> _FileDescription:
-    old_data, new_data = (file.read() if file else None for file in (item.base, item.file))
-    if old_data is None and new_data is None:  # every row of a new file was held back
+    if item.base is None and item.file is None:  # every row of a new file was held back
         change = outline(None, Logic(header=item.header), item.path, [], [])
         return _FileDescription(replace(change, status=Status.UNCHANGED), [], b"")
-    return _FileDescription(*_read(item, old_data, new_data, moves, cache), file_patch(item.path, old_data, new_data))
+    texts = {file.digest: file.read() for file in (item.base, item.file) if file}
+    old_data, new_data = (texts[file.digest] if file else None for file in (item.base, item.file))
+    return _FileDescription(*_read(item, texts, moves, cache), file_patch(item.path, old_data, new_data))
 
 
-def _read(
-    item: Item, old_data: bytes | None, new_data: bytes | None, moves: Moves, cache: Cache
-) -> tuple[FileChange, list[Finding]]:
+def _read(item: Item, texts: Mapping[str, bytes], moves: Moves, cache: Cache) -> tuple[FileChange, list[Finding]]:
     """Compares and checks a file, apart from its patch, so that the two do not need their memory at once."""
-    old = loads(old_data, item.path, cache=cache) if old_data else None
-    new = old if new_data == old_data else loads(new_data, item.path, cache=cache) if new_data else None
+    logics = {digest: loads(data, item.path, cache=cache, digest=digest) for digest, data in texts.items()}
+    old, new = (logics[file.digest] if file else None for file in (item.base, item.file))
     contested = kernels_of(loads(item.contested.encode(), item.path)) if item.contested else []
     findings = check_logic(new, item.path) if new and item.is_changed else []
     return outline(old, new, item.path, moves, contested), findings

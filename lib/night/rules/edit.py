@@ -125,13 +125,13 @@ def _merge(night: Night, edit: Edit, file_edit: FileEdit) -> tuple[_CachedEdit, 
         held=holds.held()[label],
         bans=bans_for(night, file_edit.path, architecture),
     )
-    result = night.cache.memo(job, _CachedEdit, partial(_result, file_edit, job))
+    result = night.cache.memo(job, _CachedEdit, partial(_result, night, file_edit, job))
     return result, holds.used(result.entries)
 
 
-def _result(edit: FileEdit, job: _EditInputs) -> _CachedEdit:
+def _result(night: Night, edit: FileEdit, job: _EditInputs) -> _CachedEdit:
     files = ThreeVersions(edit.base, edit.edited, edit.old)
-    logics = files.map(lambda file: file.load(allow_retired=True) if file else None)
+    logics = files.map(lambda file: file.load(night.cache, allow_retired=True) if file else None)
     merged = _merge_without(edit, logics, job, job.held)
     hits = job.bans.hits(kernel for logic in (logics.base, merged.logic) if logic for kernel in kernels_of(logic))
     length = _any_version(edit).header.size_length
