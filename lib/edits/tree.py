@@ -15,6 +15,7 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import Entry, Status
 from tunemerge.util.errors import InputError
+from tunemerge.util.cache import Cache
 from tunemerge.util.frozen import EMPTY
 from tunemerge.util.wording import counted
 
@@ -78,7 +79,7 @@ def merge_logic(
 
 
 def _load(file: LogicFile | None) -> Logic | None:
-    return file.load(allow_retired=True) if file else None
+    return file.load(Cache.for_inputs([file.location]), allow_retired=True) if file else None
 
 
 def _one_side(logics: ThreeVersions[Logic | None], conflicts: Conflicts) -> Logic | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tunemerge.logic.model import Logic
+from tunemerge.logic.model import Logic, Solution
 from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text.read import loads
 from tunemerge.logic.text.write import dump_anew, dumps, render_section
@@ -44,11 +44,14 @@ def comments(logic: Logic) -> set[str]:
     if logic.origin is None:
         return set()
     if logic.origin.regular:  # most of a file is solutions without a comment, and those need not be written
-        others = (
-            each for each in logic.solutions[1:] if (own := each.written) and (own.heading or "#" in (own.text or ""))
-        )
+        others = filter(_may_have_comments, logic.solutions[1:])
         logic = replace(logic, solutions=(*logic.solutions[:1], *others))
     return {found.decode().strip() for found in _COMMENT.findall(dumps(logic))}
+
+
+def _may_have_comments(solution: Solution) -> bool:
+    written = solution.written
+    return written is not None and (bool(written.heading) or "#" in (written.text or ""))
 
 
 def states_no_kind(logic: Logic) -> bool:
