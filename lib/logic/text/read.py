@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,8 @@ from tunemerge.util.frozen import FrozenMap
 from tunemerge.util.wording import first_few
 
 _FAULTS_SHOWN = 5
+_SHORT_SECTION = 5000  # characters
+_parse_short = lru_cache(maxsize=2000)(parse)  # the files of a tree repeat most of their headers
 
 
 def load(path: str | Path) -> Logic:
@@ -187,7 +189,7 @@ class _Reader:
         return schema.places(self.fields).table in self.blocks or schema.stored_table(self.fields) is not None
 
     def _section(self, place: Any, text: str) -> Any:
-        value = parse(text + "\n")
+        value = (_parse_short if len(text) < _SHORT_SECTION else parse)(text + "\n")
         if isinstance(place, int) and isinstance(value, tuple) and len(value) == 1 and text[0] == "-":
             return value[0]
         if isinstance(value, dict) and list(value) == [place]:
