@@ -13,6 +13,14 @@ def private_cache(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def all_files_are_large(monkeypatch):
+    """Every file is read as one of many megabytes would be, with two solutions to a batch."""
+    monkeypatch.setattr("tunemerge.util.cache.WORTH_A_CACHE", 0)
+    monkeypatch.setattr("tunemerge.logic.text.read.WORTH_A_CACHE", 0)
+    monkeypatch.setattr("tunemerge.logic.text.batches.BATCH_LENGTH", 2)
+
+
+@pytest.fixture
 def cli(capsys):
     return Command(capsys)
 

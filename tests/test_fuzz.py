@@ -23,6 +23,7 @@ from tunemerge.formats.tables import read_table
 from tunemerge.logic.text import read
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.registry import choose_target
+from tunemerge.util.cache import Cache
 from tunemerge.util.frozen import freeze
 from tunemerge.util.packing import pack
 
@@ -117,9 +118,9 @@ def meaning(logic):
     return repr((logic.header, solutions, logic.rows, logic.range_rules, logic.tile_selection))
 
 
-def outcome(data, name):
+def outcome(data, name, cache=None):
     try:
-        return meaning(loads(data, name))
+        return meaning(loads(data, name, cache=cache))
     except InputError as error:
         assert str(error).startswith(name)
         return None
@@ -142,11 +143,13 @@ def check_logic(data, name, partial):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(read, "_Reader", WholeReader)
         assert outcome(data, name) == piecewise
+    cache = Cache.for_commands()
+    assert outcome(data, name, cache) == outcome(data, name, cache) == piecewise  # cold, and then warm
     if piecewise is None:
         return
     logic = loads(data, name)
     assert read.peek(data, name) == logic.header or "nan" in repr(logic.header)
-    assert dumps(logic) == data
+    assert dumps(logic) == dumps(loads(data, name, cache=cache)) == data
     for edit in (
         lambda: remove_sizes(logic, {cube(16), cube(16) * 2}),
         lambda: merge(logic, partial).logic,
@@ -163,7 +166,7 @@ def check_logic(data, name, partial):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_logic(name):
+def test_logic(all_files_are_large, name):
     text = dumps(SAMPLES[name]).decode()
     document, partial = yaml.safe_load(text), loads(dumps(sample(SAMPLES[name].header, 64)))
     for seed, chance in chances(name, 60):

@@ -14,8 +14,8 @@ from tunemerge.logic.model import Logic
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.ledger import Entry, Status
-from tunemerge.util.errors import InputError
 from tunemerge.util.cache import Cache
+from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import EMPTY
 from tunemerge.util.wording import counted
 

@@ -46,17 +46,18 @@ class Conditions:
             for terms, group in numbers.items():
                 for condition in _conditions_of(*terms):
                     self._holders[condition].append(group)
-        self._groups, self._count = np.array(groups, np.intp), len(numbers)
+        self.groups: Rows = np.array(groups, np.intp)  # of each solution
+        self._count = len(numbers)
 
     def usable(self, call: Call, sizes: Sizes) -> Mask:
-        """Which of the solutions accept each size."""
+        """Which of the groups accept each size."""
         sizes = np.asfortranarray(sizes)  # predicates read columns
         by_group = np.ones((self._count, len(sizes)), np.bool_)
         for condition, holders in self._holders.items():
             verdict = _verdict(condition, call, sizes)
             if not np.all(verdict):
                 by_group[holders] &= verdict
-        return np.ascontiguousarray(by_group.T).take(self._groups, axis=1)
+        return np.ascontiguousarray(by_group.T)
 
     def any_accepts(self, call: Call, sizes: Sizes) -> Mask:
         """Whether some solution accepts each size. A condition that is not modelled matters only where none does."""
@@ -73,16 +74,15 @@ class Conditions:
         return accepted
 
     def may_accept(self, call: Call, sizes: Sizes) -> Mask:
-        """Does as `usable`, but takes a condition that is not modelled to hold."""
+        """Which of the solutions accept each size, if each condition that is not modelled holds."""
         by_group = np.ones((self._count, len(sizes)), np.bool_)
         for condition, holders in self._holders.items():
             with suppress(UnknownPredicateError):
                 by_group[holders] &= _verdict(condition, call, sizes)
-        return by_group[self._groups].T
+        return by_group[self.groups].T
 
-    def accept(self, call: Call, sizes: Sizes, solutions: Rows) -> Mask:
-        """Whether each size is accepted by the one solution that is given for it."""
-        groups = self._groups[solutions]
+    def accept(self, call: Call, sizes: Sizes, groups: Rows) -> Mask:
+        """Whether each size is accepted by the one group that is given for it."""
         order = np.argsort(groups)
         by_group = np.split(order, np.searchsorted(groups[order], np.arange(1, self._count)))
         accepted = np.ones(len(sizes), np.bool_)

@@ -30,8 +30,7 @@ from tunemerge.util.errors import InputError
 _ATOMICS_NOT_KNOWN = "the kernel needs atomics, whose default differs among rocBLAS's releases: give --rocm"
 _MESH_BASED = "MeshBased"
 _NO_INDEX = -1
-_CHUNK = 25_000  # sizes at a time
-_MOST_PAIRS = 25_000_000  # in the matrix of sizes against solutions
+_CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against groups of solutions
 _FIRST_TRY_CHUNK = 150_000  # these need no matrix, only a few copies of the sizes
 
 
@@ -385,6 +384,7 @@ class _LibraryWalk:
     def _rows_for(self, pending: Rows, table: LoadedTable, conditions: Conditions, kind: Kind) -> Rows:
         """The row for each size. A tuned size most often gets its own, so only that row's solution is asked first."""
         search, rows = SEARCHES[self.call.dialect][kind], np.full(len(pending), NO_ROW)
+        table = table._replace(solutions=conditions.groups[table.solutions])  # to a search, a group is one solution
         for chunk in _chunks(np.arange(len(pending)), _FIRST_TRY_CHUNK):
             sizes = self.sizes[pending[chunk]]
             first = first_tries(search, table, sizes[:, table.columns])
@@ -393,7 +393,7 @@ class _LibraryWalk:
             rows[chunk[accepted]] = first[accepted]
         if kind == Kind.EQUALITY:  # it has no second try
             return rows
-        for chunk in _chunks(np.flatnonzero(np.equal(rows, NO_ROW)), min(_CHUNK, _MOST_PAIRS // len(table.indices))):
+        for chunk in _chunks(np.flatnonzero(np.equal(rows, NO_ROW)), _CHUNK):
             sizes = self.sizes[pending[chunk]]
             rows[chunk] = search(table, sizes[:, table.columns], conditions.usable(self.call, sizes))
         return rows

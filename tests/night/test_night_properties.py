@@ -58,7 +58,9 @@ def write_partials(chance, folder):
 
 
 @pytest.mark.parametrize("seed", range(NIGHTS))
-def test_the_same_inputs_always_give_the_same_bytes(tmp_path, seed):
+def test_the_same_inputs_always_give_the_same_bytes(tmp_path, request, seed):
+    if seed % 2:
+        request.getfixturevalue("all_files_are_large")
     chance = random.Random(seed)
     write_base(chance, tmp_path / "base")
     settings = {"on_bad_input": "skip", "convert": {"create": "all"}}
@@ -82,3 +84,14 @@ def test_two_families_that_derive_onto_one_path_give_the_same_in_one_share_and_i
         printed = night_here(tmp_path, Shares(count), partials=[], output=f"out{count}", convert={"create": ["F8B8SS"]})
         assert "x_F8B8SS_BH.yaml is taken" in printed
     assert contents(tmp_path / "out1/current") == contents(tmp_path / "out2/current")
+
+
+def test_a_night_gives_the_same_bytes_when_its_solutions_stay_text(tmp_path, request):
+    chance = random.Random(0)
+    write_base(chance, tmp_path / "base")
+    write_partials(chance, tmp_path / "night")
+    settings = {"on_bad_input": "skip", "convert": {"create": "all"}, "merge": {"policy": "forced"}}
+    night_here(tmp_path, output="parsed", **settings)
+    request.getfixturevalue("all_files_are_large")
+    night_here(tmp_path, output="as text", **settings)
+    assert contents(tmp_path / "parsed/current") == contents(tmp_path / "as text/current")
