@@ -12,12 +12,13 @@ import yaml
 from msgspec.structs import replace
 
 import example_data as made
-from tunemerge.api import Logic, MergeSettings, Row, load, merge, prune, save
+from tunemerge.api import Logic, MergeSettings, Row, dumps, load, merge, prune, save
 from tunemerge.gemm.kind import Kind
 from tunemerge.library import nodes, reader
 from tunemerge.logic import tree
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.model import is_measured
+from tunemerge.util.files import write_atomically
 
 NAME = "aquavanjaram942_Cijk_Ailk_Bljk_HHS_BH.yaml"
 
@@ -160,4 +161,19 @@ def multiply_tree(source: Path, folder: Path, copies: int) -> Path:
         for copy in range(copies if logic.header.architecture != "fallback" else 1):
             count = (logic.header.cu_count or 0) + 1000 * copy or None
             save(replace(logic, header=replace(logic.header, cu_count=count)), folder / f"copy{copy}" / path)
+    return folder
+
+
+def write_copies(source: Path, folder: Path, copies: int) -> Path:
+    """A tree of copies of one file, for eight architectures in turn and then for other CU counts."""
+    logic = load(source)
+    names = [logic.header.architecture, "gfx906", "gfx908", "gfx90a", "gfx1030", "gfx1100", "gfx1101", "gfx1102"]
+    for copy in range(copies):
+        turn, at = divmod(copy, len(names))
+        header = replace(logic.header, architecture=names[at], cu_count=1000 * turn or logic.header.cu_count)
+        # A comment of its own on each solution keeps the cache from taking one copy for another.
+        data = dumps(replace(logic, header=header)).replace(
+            b"\n    SolutionIndex:", b"  # %d\n    SolutionIndex:" % copy
+        )
+        write_atomically(folder / f"copy{copy:03}" / source.name, data)
     return folder

@@ -282,7 +282,7 @@ class Bench:
         small, one = self._small_night, self._with_kernels(10_000)
         size = _only_file(one).stat().st_size / 1e9
         copies = max(1, round(self.args.tree_gb / size))
-        base = inputs.multiply_tree(one, self.scratch / "large tree", copies)
+        base = inputs.write_copies(_only_file(one), self.scratch / "large tree", copies)
         timing = self._nights(f"{copies} files of 10,000 kernels, {copies * size:.1f} GB", base, one)
         show(f"The next night, ten rows into one: {timing.cpu / small.cpu:.2f} times a small tree's", timing)
         shutil.rmtree(base)

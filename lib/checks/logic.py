@@ -73,7 +73,7 @@ def _values_of(logic: Logic) -> _Values:
 
 
 def _typed_values(solutions: Sequence[Solution]) -> set[tuple[str, str, Any]]:
-    """Each key with each value and its type. Of a value that is no plain number, only whether it is empty is kept."""
+    """Each key with each of its values, and with the value's type, since true equals 1."""
     typed: set[tuple[str, type, Any]] = set()
     for solution in solutions:
         values = solution.params.values()
@@ -82,6 +82,7 @@ def _typed_values(solutions: Sequence[Solution]) -> set[tuple[str, str, Any]]:
 
 
 def _in_short(value: Any) -> Any:
+    """A value that the cache can hold: the number, or else a word that is empty if the value is."""
     if type(value) is int:
         return max(-_LARGE_NUMBER, min(value, _LARGE_NUMBER))
     return value if type(value) in _NUMBERS else "other" if value else ""
@@ -195,11 +196,11 @@ def stale_isa(logic: Logic) -> dict[int, tuple[int, int, int]]:
     if not architectures_in(logic.header.architecture):
         return {}
     isa = isa_numbers(plain_architecture(logic.header.architecture))
-    return {
-        position: isa
-        for position, solution in enumerate(logic.solutions)
-        if solution.params.get("KernelLanguage") == "Assembly" and solution.params.get("ISA", isa) != isa
-    }
+
+    def is_stale(solution: Solution) -> bool:
+        return solution.params.get("KernelLanguage") == "Assembly" and solution.params.get("ISA", isa) != isa
+
+    return {at: isa for at, each in enumerate(logic.solutions) if recall(each, f"not for {isa}", bool, is_stale)}
 
 
 def pin_findings(logic: Logic, path: str, target: Target) -> Iterator[Finding]:
@@ -327,7 +328,10 @@ def _as_written(solution: Solution) -> set[tuple[str, type, Any]]:
 
 
 def _misplaced(logic: Logic) -> list[int]:
-    return [at for at, solution in enumerate(logic.solutions) if solution.params.get("SolutionIndex") != at]
+    indices = (
+        recall(each, "index", Any, lambda own: _in_short(own.params.get("SolutionIndex"))) for each in logic.solutions
+    )
+    return [at for at, index in enumerate(indices) if index != at]
 
 
 def _stale_asserts(values: _Values, target: Target) -> list[str]:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from tunemerge.gemm.datatypes import FLOAT
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import describe, problem_differences, problem_key, validate
-from tunemerge.logic.model import Header, Logic
+from tunemerge.logic.model import Header, Logic, Solution
+from tunemerge.logic.text.batches import recall
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import FrozenMap
 
@@ -56,19 +57,21 @@ def header_as_tuned(logic: Logic) -> Header:
 def foreign_solutions(logic: Logic) -> list[str]:
     """A message for each solution that was made for another problem type than its file's."""
     header = header_as_tuned(logic)
-    faults = []
     differences: dict[int, str] = {}  # by object, since the solutions of a file nearly always share one
-    for position, solution in enumerate(logic.solutions):
+
+    def difference_of(solution: Solution) -> str:
         own = solution.params.get("ProblemType")
-        if isinstance(own, FrozenMap):
-            if id(own) not in differences:
-                differences[id(own)] = _how_foreign(own, header)
-            if differences[id(own)]:
-                faults.append(
-                    f"solution {position} is for another problem type than the file's ({differences[id(own)]}). "
-                    "Move it to the file of its own type."
-                )
-    return faults
+        if isinstance(own, FrozenMap) and id(own) not in differences:
+            differences[id(own)] = _how_foreign(own, header)
+        return differences.get(id(own), "")
+
+    fact = f"difference from {header.dialect} {header.problem!r}"
+    return [
+        f"solution {position} is for another problem type than the file's ({difference}). "
+        "Move it to the file of its own type."
+        for position, solution in enumerate(logic.solutions)
+        if (difference := recall(solution, fact, str, difference_of))
+    ]
 
 
 def _how_foreign(own: FrozenMap, header: Header) -> str:

@@ -15,6 +15,7 @@ from tunemerge.compiler.unit import SOLUTION_ERRORS, describe_fault, problem_of,
 from tunemerge.gemm.kind import TABLE_KINDS, Kind
 from tunemerge.gemm.problem import Problem
 from tunemerge.gemm.size import Size
+from tunemerge.library.record import SizeMapping
 from tunemerge.logic.headers import subject_of
 from tunemerge.logic.kernels import Kernel
 from tunemerge.logic.model import Header, Row, Solution
@@ -36,7 +37,7 @@ from tunemerge.targets.base import ALWAYS
 from tunemerge.util.packing import pack
 
 _CONDITIONS = ("hardwarePredicate", "problemPredicate", "taskPredicate")
-_READ_BY_THE_CHOICE = (*_CONDITIONS, "sizeMapping")  # a task's WorkspaceCheck has no value of its own
+_READ_OF_A_MAPPING = frozenset(SizeMapping.__struct_encode_fields__)
 
 
 class Pick(msgspec.Struct, frozen=True, gc=False):
@@ -126,7 +127,9 @@ class FileInLibrary:
             fields = target.translate(solution.params, self.header, self._problem, custom_kernels).fields
         except SOLUTION_ERRORS as error:
             return f"A solution {describe_fault(error)}"
-        return pack({key: fields[key] for key in _READ_BY_THE_CHOICE if key in fields})
+        # A task's WorkspaceCheck has no value of its own. Without the other settings, many kernels have one record.
+        mapping = {key: value for key, value in fields["sizeMapping"].items() if key in _READ_OF_A_MAPPING}
+        return pack({key: fields[key] for key in _CONDITIONS if key in fields} | {"sizeMapping": mapping})
 
     def contents(self) -> Contents:
         """What the file puts into the library: the base's rows, until `update` is called."""

@@ -40,9 +40,14 @@ class Conditions:
 
     def __init__(self, library: Library, indices: Sequence[int]) -> None:
         numbers: dict[_Terms, int] = {}
+        by_record: dict[bytes, int] = {}  # a library in memory repeats its records
+        groups = []
         self._holders: dict[_Condition, list[int]] = defaultdict(list)  # the groups that have each
         with well_formed(library.path):
-            groups = [numbers.setdefault(_terms_of(library.record(index)), len(numbers)) for index in indices]
+            for index in indices:
+                if (record := bytes(library.packed.get(index, b""))) not in by_record:
+                    by_record[record] = numbers.setdefault(_terms_of(library.record(index)), len(numbers))
+                groups.append(by_record[record])
             for terms, group in numbers.items():
                 for condition in _conditions_of(*terms):
                     self._holders[condition].append(group)
