@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tunemerge.logic.model import Logic
+from tunemerge.logic.model import Logic, Solution
 from tunemerge.logic.text import fields as schema
 from tunemerge.logic.text.read import loads
 from tunemerge.logic.text.write import dump_anew, dumps, render_section
@@ -31,7 +31,7 @@ def header_sections(logic: Logic) -> dict[Any, Section]:
     origin = logic.origin
     if origin is None or origin.logic.header != logic.header:
         return {}
-    texts = origin.document.sections if origin.regular else {}
+    texts = origin.document.texts if origin.regular else {}
     return {place: Section(origin.fields[place], texts.get(place)) for place in schema.header_places(origin.fields)}
 
 
@@ -41,7 +41,17 @@ def margins(logic: Logic) -> Margins | None:
 
 
 def comments(logic: Logic) -> set[str]:
-    return {found.decode().strip() for found in _COMMENT.findall(dumps(logic))} if logic.origin else set()
+    if logic.origin is None:
+        return set()
+    if logic.origin.regular:  # most of a file is solutions without a comment, and those need not be written
+        others = filter(_may_have_comments, logic.solutions[1:])
+        logic = replace(logic, solutions=(*logic.solutions[:1], *others))
+    return {found.decode().strip() for found in _COMMENT.findall(dumps(logic))}
+
+
+def _may_have_comments(solution: Solution) -> bool:
+    written = solution.written
+    return written is not None and (bool(written.heading) or "#" in (written.text or ""))
 
 
 def states_no_kind(logic: Logic) -> bool:
