@@ -89,3 +89,6 @@ class Finding(Struct, frozen=True):
     @property
     def breaks_build(self) -> bool:
         return self.is_harmful or self.code in _BREAKS_A_BUILD
+
+    def __str__(self) -> str:
+        return f"{'error' if self.breaks_build else 'untidy'}: {self.path}: [{self.code}] {self.message}"

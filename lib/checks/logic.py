@@ -10,7 +10,13 @@ from msgspec.structs import replace
 
 from tunemerge.checks.findings import Code, Finding
 from tunemerge.compiler.unit import KINDS_THAT_NEED_ROWS, has_empty_table
-from tunemerge.gemm.hardware import FALLBACK, architectures_in, plain_architecture, without_revision
+from tunemerge.gemm.hardware import (
+    FALLBACK,
+    architectures_in,
+    architectures_of_schedule,
+    plain_architecture,
+    without_revision,
+)
 from tunemerge.gemm.kind import MODEL_KINDS
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH
 from tunemerge.logic.defaults import solution_defaults
@@ -33,28 +39,6 @@ _SHOWN = 6
 _NOT_A_FLAG = ("AssertAlphaValue", "AssertBetaValue")  # false means any value here, and 1 means one
 _NUMBERS = (bool, int, float)
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number with a point"}
-# Follows `architectureMap` in Tensile/Common.py, of both Tensile and TensileLite.
-_CODE_NAMES = {
-    "r9nano": "gfx803",
-    "vega10": "gfx900",
-    "vega20": "gfx906",
-    "arcturus": "gfx908",
-    "aldebaran": "gfx90a",
-    "aquavanjaram": "gfx940 gfx941 gfx942",
-    "aquavanjaram941": "gfx941",
-    "aquavanjaram942": "gfx942",
-    "navi10": "gfx1010",
-    "navi12": "gfx1011",
-    "navi14": "gfx1012",
-    "navi21": "gfx1030",
-    "navi22": "gfx1031",
-    "navi23": "gfx1032",
-    "navi24": "gfx1034",
-    "rembrandt": "gfx1035",
-    "navi31": "gfx1100",
-    "navi32": "gfx1101",
-    "navi33": "gfx1102",
-}
 _LABELS = frozenset({*NAME_KEYS, "SolutionIndex", "ProblemType"})
 _LARGE_SIDE = 1024  # from here on a size fills the GPU, so its figure is near the peak
 
@@ -122,7 +106,7 @@ def _mixed_types(logic: Logic, target: Target) -> dict[str, type | None]:
 
 def label_findings(path: str, header: Header, target: Target) -> Iterator[Finding]:
     yield from _folder_findings(path, header)
-    meant = _CODE_NAMES.get(header.schedule.lower(), "").split() or architectures_in(header.schedule)
+    meant = architectures_of_schedule(header.schedule)
     own = without_revision(plain_architecture(header.architecture))
     if meant and header.architecture != FALLBACK and own not in map(without_revision, meant):
         message = (

@@ -3,37 +3,20 @@
 import os
 from argparse import Namespace
 from contextlib import nullcontext
-from functools import partial
 
-from msgspec import Struct
-
-from tunemerge.checks.build import build_findings, by_part
+from tunemerge.checks.files import Checked, check_files
 from tunemerge.checks.findings import Code, Finding
 from tunemerge.checks.library import check_library
-from tunemerge.checks.logic import check_logic, fix, pin_findings, without_stale_pins
-from tunemerge.checks.tree import check_tree, repeated_uids
 from tunemerge.cli.messages import scan_logic, tell, tell_foreign
-from tunemerge.cli.staging import Output, Staging
+from tunemerge.cli.staging import Output
 from tunemerge.library.reader import foreign_files, library_files
 from tunemerge.logic import tree
-from tunemerge.logic.text.read import loads
 from tunemerge.release.applied import MANIFEST, AppliedFolder
 from tunemerge.targets.custom_kernels import CustomKernels
-from tunemerge.targets.evidence import checkout_version, weigh_evidence
-from tunemerge.targets.registry import target_named
-from tunemerge.util.errors import Faults, InputError, UnknownKindError
-from tunemerge.util.parallel import run_each
+from tunemerge.targets.evidence import checkout_version
+from tunemerge.util.errors import Faults, UnknownKindError
 from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
-
-_STOP_A_TRANSLATION = (Code.DANGLING_ROW, Code.FOREIGN_SOLUTION)
-
-
-class _FileFindings(Struct):
-    findings: list[Finding] = []
-    fixed: list[Finding] = []
-    unreadable: list[str] = []
-    uids: list[tuple[str, int, str]] = []  # the path, position and SolutionUID of each solution that has one
 
 
 def run(args: Namespace) -> int:
@@ -58,18 +41,16 @@ def run(args: Namespace) -> int:
         for path, message in unknown.items():
             words = f"{UnknownKindError(message).reason} It is not checked, and `compile` leaves it out."
             findings.append(Finding(path, Code.UNKNOWN_KIND, words))
-        fixed = [finding for each in checked for finding in each.fixed]
-        findings += [finding for each in checked for finding in each.findings]
-        findings += check_tree(logic_files, args.target, checkout_version(args.logic))
-        findings += repeated_uids(uid for each in checked for uid in each.uids)
-        unreadable.messages += [fault for each in checked for fault in each.unreadable]
+        fixed = checked.fixed
+        findings += checked.findings
+        unreadable.messages += checked.unreadable
     else:
         tell("note", Unused.COMPILED.notes({"--fix": args.fix}))
     findings.sort(key=lambda finding: (finding.breaks_build, finding.path))
     for finding in fixed:
         print(f"fixed: {finding.path}: [{finding.code}] {finding.message}")
     for finding in findings:
-        print(f"{'error' if finding.breaks_build else 'untidy'}: {finding.path}: [{finding.code}] {finding.message}")
+        print(finding)
     for fault in unreadable.messages:
         print(f"error: {fault}")
     for code in sorted({finding.code for finding in findings}):
@@ -95,52 +76,12 @@ def _may_hold_logic(root: str) -> bool:
 
 def _check_logic_files(
     args: Namespace, unreadable: Faults, unknown: tree.UnknownKinds
-) -> tuple[list[tree.LogicFile], list[_FileFindings]]:
+) -> tuple[list[tree.LogicFile], Checked]:
     with Output(args.logic, args.logic, may_be_file=True) if args.fix else nullcontext() as output:
         logic_files = scan_logic(args.logic, unreadable, unknown=unknown)
-        headers = {file.path: file.header for file in logic_files}
-        try:
-            target, question, _ = weigh_evidence(args.target, headers, checkout_version(args.logic))
-            target_name, is_sure, parts = target.name, not question, by_part(logic_files, target)
-        except InputError:  # `check_tree` reports it
-            target_name, is_sure, parts = None, False, [[file] for file in logic_files]
         custom_kernels = CustomKernels.find(args.custom_kernels, args.logic)
-        work = partial(_check_part, output.draft() if output else None, target_name, is_sure, custom_kernels)
-        weight = sum(file.size for file in logic_files)
-        checked = [own for _, own in run_each(work, parts, weight, "checking", unreadable)]
+        save = output.draft().save if output else None
+        checked = check_files(logic_files, args.target, checkout_version(args.logic), custom_kernels, save_fixed=save)
         if output:
             output.commit(logic_files)
     return logic_files, checked
-
-
-def _check_part(
-    draft: Staging | None,
-    target_name: str | None,
-    is_sure: bool,
-    custom_kernels: CustomKernels,
-    part: list[tree.LogicFile],
-) -> _FileFindings:
-    """Checks the files of one part. Without a target, as for a tree of both dialects, nothing is built."""
-    target = target_named(target_name) if target_name else None
-    checked, faults, whole = _FileFindings(), Faults(), []
-    for file in part:
-        with faults.collect():
-            logic = loads(file.read(), file.location, allow_dangling=True)
-            pins = list(pin_findings(logic, file.path, target)) if target and is_sure else []
-            findings = check_logic(logic, file.path, target) + pins
-            if draft and (fixable := [finding for finding in findings if finding.fixable]):
-                # The pins go first, since a kernel may then repeat another.
-                logic = fix(without_stale_pins(logic, target) if target and pins else logic, target)
-                draft.save(file.path, logic)
-                checked.fixed += fixable
-                findings = check_logic(logic, file.path, target)
-            checked.findings += findings
-            for position, solution in enumerate(logic.solutions):
-                if uid := solution.params.get("SolutionUID"):
-                    checked.uids.append((file.path, position, str(uid)))
-            if not any(finding.code in _STOP_A_TRANSLATION for finding in findings):
-                whole.append((file, logic))
-    if target:
-        checked.findings += build_findings(whole, target, custom_kernels)
-    checked.unreadable = faults.messages
-    return checked

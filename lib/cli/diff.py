@@ -1,7 +1,7 @@
 """`tunemerge diff`."""
 
-import filecmp
 import os
+import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,35 +14,45 @@ from tunemerge.gemm.problem import describe
 from tunemerge.library.compare import LibraryChange, compare_libraries
 from tunemerge.library.file_names import is_library_file
 from tunemerge.library.reader import foreign_files, well_formed
-from tunemerge.logic import tree
-from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.ledger import Entry, FileChange, Outcome, Status, Swap
-from tunemerge.review.diff import compare
+from tunemerge.merging.ledger import Entry, FileChange, Outcome, Remark, Served, Swap
 from tunemerge.review.records import Review
-from tunemerge.review.verdict import verdict_on
+from tunemerge.review.revisions import Revisions, checked_out, is_range
+from tunemerge.review.trees import Comparison, Tree, compare_trees
+from tunemerge.review.verdict import Word, verdict_on
 from tunemerge.util import files
+from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
 from tunemerge.util.errors import Faults, InputError
-from tunemerge.util.parallel import run_each
+from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
 
 T = TypeVar("T")
 _SHOWN = 10
 _PARAMETERS_SHOWN = 8
-_Versions = tuple[str, LogicFile | None, LogicFile | None]
+_ASKING_FOR_JUDGEMENT = ("strict", "config", "report")
+_FOR_JUDGEMENT = ("workload", "custom_kernels", "workspace", "rocm", "atomics")
 
 
-def run(args: Namespace) -> None:
-    for_report = ("workload", "custom_kernels", "workspace", "rocm", "atomics")
-    if not args.report and (given := next((name for name in for_report if getattr(args, name) is not None), None)):
-        args.usage_error(f"--{given.replace('_', '-')} has an effect only with --report")
-    old, new = (_is_library(path) for path in (args.old, args.new))
-    if old != new:
+def run(args: Namespace) -> int:
+    if is_range(args.old) and not os.path.lexists(args.old):
+        revisions = Revisions.named(args.old, args.new or ".")
+        with checked_out(revisions) as (old, new):
+            return _diff_logic(args, old, new, is_judged=True)
+    if args.new is None:
+        args.usage_error("give OLD and NEW, or git's revisions as OLD..NEW")
+    asking = next((name for name in _ASKING_FOR_JUDGEMENT if getattr(args, name)), None)
+    if not asking and (given := next((name for name in _FOR_JUDGEMENT if getattr(args, name) is not None), None)):
+        args.usage_error(f"--{given.replace('_', '-')} has an effect only with --report, --strict or --config")
+    kinds = {_is_library(path) for path in (args.old, args.new)}
+    if len(kinds) > 1:
         raise InputError(f"Of {args.old} and {args.new}, only one is a compiled library. Give two of a kind.")
-    if old and args.report:
+    if kinds == {False}:
+        return _diff_logic(args, Tree(args.old, args.old), Tree(args.new, args.new), is_judged=bool(asking))
+    if asking:
         raise InputError(
-            "--report needs logic, since a library does not hold its kernels' parameters. Give two logic trees."
+            f"--{asking} needs logic, since a library does not hold its kernels' parameters. Give two logic trees."
         )
-    (_diff_libraries if old else _diff_logic)(args)
+    _diff_libraries(args)
+    return 0
 
 
 def _is_library(path: str) -> bool:
@@ -74,51 +84,103 @@ def _print_library_change(change: LibraryChange, is_whole: bool) -> None:
     )
 
 
-def _diff_logic(args: Namespace) -> None:
-    faults = Faults()
-    unknown: tree.UnknownKinds = {}
-    trees = [tree.scan(path, faults, unknown=unknown) for path in (args.old, args.new)]
-    faults.raise_any()
-    skipped = [f"{message} It is not compared." for path, message in unknown.items() if _differs(args, path)]
-    tell("skipped", skipped)
-    old, new = ({file.path: file for file in own} for own in trees)
-    if os.path.isfile(args.old) and os.path.isfile(args.new):
-        old = dict(zip(new, old.values(), strict=True))
-    versions = [(path, old.get(path), new.get(path)) for path in sorted({*old, *new})]
-    versions = [(path, a, b) for path, a, b in versions if not (a and b and a.digest == b.digest)]
-    weight = sum(file.size for _, *pair in versions for file in pair if file)
-    changes = [
-        change
-        for _, change in run_each(_compare, versions, weight, "comparing", faults)
-        if change.status != Status.UNCHANGED
-    ]
-    faults.raise_any()
+def _diff_logic(args: Namespace, old: Tree, new: Tree, *, is_judged: bool) -> int:
+    comparison = compare_trees(old, new)
+    if not is_judged:
+        Faults([*comparison.old_faults, *comparison.faults]).raise_any()
+    tell("error", comparison.faults)
+    tell("skipped", comparison.unknown)
+    _print_changes(comparison, args.all)
+    review = Review(
+        title=f"Comparison of {new.name} with {old.name}",
+        is_release=False,
+        changes=comparison.changes,
+        skipped=[*comparison.faults, *comparison.unknown],
+    )
+    if is_judged:
+        _judge(args, comparison, review)
+        _print_judgement(review, args.all)
+    if args.report:
+        from tunemerge.report.write import write_reports  # pandas is slow to import
+
+        verdict, _ = write_reports(review, Path(args.report))
+        print(verdict, f"Report: {Path(args.report, 'report.html')}", sep="\n")
+    else:
+        print(verdict := verdict_on(review))
+    return 1 if comparison.faults or (args.strict and verdict.word != Word.READY) else 0
+
+
+def _judge(args: Namespace, comparison: Comparison, review: Review) -> None:
+    # A plain comparison needs none of these, and starts faster without them.
+    from tunemerge.cli.gpu import notes_on_program, stated_program
+    from tunemerge.config.choice import config_for_review
+    from tunemerge.config.schema import Config
+    from tunemerge.formats.calls import Workload, read_workload
+    from tunemerge.review.judgement import Standards, judge
+
+    config = config_for_review(args.config) if args.config else Config(base=".")
+    workload = read_workload(path) if (path := args.workload or config.workload) else Workload()
+    standards = Standards(
+        gates=config.gates,
+        bans=config.ban,
+        calls=workload.calls,
+        program=stated_program(args),
+        target=config.compile.target,
+        custom_kernels=args.custom_kernels or config.compile.custom_kernels,
+    )
+    cache = Cache.for_commands()
+    judge(comparison, standards, cache, review)
+    cache.trim(COMMAND_CACHE_BYTES)
+    review.notes += workload.notes
+    review.notes += Unused.ONLY_FOR_A_NIGHT.notes({"hold": config.hold, "architectures": config.chosen_architectures})
+    review.notes += notes_on_program(standards.program, {file.header.dialect for file in comparison.new_files})
+
+
+def _print_changes(comparison: Comparison, is_all: bool) -> None:
+    changes = comparison.changes
+    for former, path in comparison.renamed.items():
+        print(f"{former} is renamed to {path}")
     for change in changes:
         print(f"{change.path} ({change.status}): {_spell([change])}")
         if change.header_changes:
             print(f"  header: {describe(change.header_changes)}")
-        _print_some(change.entries, _spell_entry, args.all)
-        _print_some(change.swaps, partial(_spell_swap, None if args.all else _PARAMETERS_SHOWN), args.all)
+        _print_some(change.entries, _spell_entry, is_all)
+        _print_some(change.swaps, partial(_spell_swap, None if is_all else _PARAMETERS_SHOWN), is_all)
     print(
         f"Differences in {counted(len(changes), 'file')}: {_spell(changes)}" if changes else "No difference in meaning"
     )
-    review = Review(
-        title=f"Comparison of {args.new} with {args.old}", is_release=False, changes=changes, skipped=skipped
-    )
-    if args.report:
-        _write_report(args, trees[0], trees[1], review)
-    else:
-        print(verdict_on(review))
 
 
-def _differs(args: Namespace, path: str) -> bool:
-    old, new = Path(args.old, path), Path(args.new, path)
-    return not (old.is_file() and new.is_file() and filecmp.cmp(old, new, shallow=False))
+def _print_judgement(review: Review, is_all: bool) -> None:
+    """Prints the cases behind the verdict's counts, since a CI job's log may be all that its reader has."""
+    rows: dict[str, list[str]] = {}
+    for change in review.changes:
+        for entry in change.entries:
+            if trouble := _trouble_with(entry):
+                rows.setdefault(trouble, []).append(f"{change.path} {_spell_entry(entry)}{_spell_successor(entry)}")
+    flagged = [f"{move.path} {list(move.size)}: {move.flag}" for move in review.flagged]
+    faults = list(map(str, sorted(review.findings, key=lambda finding: not finding.breaks_build)))
+    for title, lines in {**rows, "Flagged sizes": flagged, "New faults": faults}.items():
+        if lines:
+            print(f"{title}:")
+            _print_some(lines, str, is_all)
+    sys.stdout.flush()  # so that a log has the two streams in order
+    tell("note", review.notes)
+    tell("error", review.failed_gates, in_full=True)
 
 
-def _compare(versions: _Versions) -> FileChange:
-    path, old, new = versions
-    return compare(old.load() if old else None, new.load() if new else None, path)
+def _spell_successor(entry: Entry) -> str:
+    return "".join(f"; {each}" for each in entry.remarks if each.remark == Remark.SUCCESSOR)
+
+
+def _trouble_with(entry: Entry) -> str | None:
+    if entry.outcome == Outcome.REMOVED:
+        return "Rows that are gone" if entry.is_lost else None
+    if entry.cause and entry.served != Served.YES:
+        return "Rows that are not picked" if entry.served == Served.NO else "Rows whose effect is not known"
+    if entry.is_unproven:
+        return "Unproven rows"
+    return "Slower rows" if (entry.gain_percent or 0) < 0 else None
 
 
 def _spell(changes: Sequence[FileChange]) -> str:
@@ -138,7 +200,7 @@ def _spell_entry(entry: Entry) -> str:
     sides = [
         f"{kernel} at {value}"
         for kernel, value in ((entry.old_kernel, entry.old_efficiency), (entry.new_kernel, entry.new_efficiency))
-        if kernel
+        if kernel and value is not None
     ]
     return f"{list(entry.size)} {entry.outcome}: {' -> '.join(sides)}" + ("" if delta is None else f" ({delta:+.2f}%)")
 
@@ -153,31 +215,3 @@ def _print_some(items: Sequence[T], spell: Callable[[T], str], is_all: bool) -> 
         print(f"  {spell(item)}")
     if more := len(items) - len(shown):
         print(f"  and {more} more (--all lists them)")
-
-
-def _write_report(args: Namespace, old: list[LogicFile], new: list[LogicFile], review: Review) -> None:
-    from tunemerge.cli.gpu import notes_on_program, stated_program
-    from tunemerge.compiler.build import Compiler
-    from tunemerge.formats.calls import Workload, read_workload
-    from tunemerge.report.write import write_reports
-    from tunemerge.review.impact import assess_change
-    from tunemerge.targets.custom_kernels import CustomKernels
-    from tunemerge.util.cache import COMMAND_CACHE_BYTES, Cache
-
-    workload = read_workload(args.workload) if args.workload else Workload()
-    custom_kernels, cache, faults = CustomKernels.find(args.custom_kernels, args.new), Cache.for_commands(), Faults()
-    with faults.collect():
-        compiler = Compiler.for_tree([*old, *new], cache, custom_kernels=custom_kernels)
-        old, new = (compiler.choose(tree)[0] for tree in (old, new))
-        ledgers = {change.path: change.entries for change in review.changes}
-        review.impacts, coverage = assess_change(
-            compiler, old, new, ledgers, ledgers.__getitem__, workload.calls, program=stated_program(args)
-        )
-        review.coverage = coverage if workload.calls else None
-    cache.trim(COMMAND_CACHE_BYTES)
-    review.notes = [*workload.notes, *(f"No selection impact: {fault}" for fault in faults.messages)]
-    review.notes += notes_on_program(stated_program(args), {file.header.dialect for file in (*old, *new)})
-    tell("note", review.notes)
-    verdict, _ = write_reports(review, Path(args.report))
-    print(verdict)
-    print(f"Report: {Path(args.report, 'report.html')}")

@@ -42,6 +42,15 @@ def choose_config(given: Settings, config_files: Sequence[str], faults: Faults) 
     return config and _with_home_expanded(config)
 
 
+def config_for_review(path: str) -> Config:
+    """A night's config, or one with no more than gates and bans."""
+    faults = Faults()
+    config = choose_config({"base": "."} | _read_yaml(path), [path], faults)
+    if config is None or faults.messages:
+        raise InputError(*faults.messages)
+    return config
+
+
 def _example() -> Settings:
     root = workflow_root()
     settings = _read_yaml(root / "config" / "config.yaml")

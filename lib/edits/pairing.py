@@ -93,9 +93,14 @@ def counterpart(file: LogicFile, others: Iterable[LogicFile]) -> LogicFile | Non
     return _follow([file], others, (_last_folders_and_name, *_SURE_SIGNS[1:], _header, _name)).get(file.path)
 
 
+def later_versions(old: Iterable[LogicFile], new: Iterable[LogicFile]) -> dict[str, LogicFile]:
+    """What became of each old file that is not gone, by its path. It may have been renamed."""
+    return _follow(old, new, (*_SURE_SIGNS, _header, _name))
+
+
 def pair_edits(base: Sequence[LogicFile], edited: Sequence[LogicFile], old: Sequence[LogicFile]) -> list[FileEdit]:
     """The files that differ between `old` and `edited`, in order of path. Those two may be part of a tree."""
-    successors = _follow(old, edited, (*_SURE_SIGNS, _header, _name))
+    successors = later_versions(old, edited)
     prefix = _prefix(_follow(old, base, _SURE_SIGNS))
     in_base = _follow_within(prefix, old, base)
     taken = {file.path for file in in_base.values()}

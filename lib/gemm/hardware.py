@@ -12,6 +12,28 @@ REAL_CHIP_IDS = tuple(f"{chip:x}" for chip in sorted(REAL_CHIPS))
 _SELECTED_BY_CHIP_ID = frozenset({"gfx950"})
 # Tensile writes gfx000 where a tuning config names no architecture.
 _ARCHITECTURE = re.compile(r"gfx(?!000)[0-9a-f]{3,4}(?:v\d+)?")
+# Follows `architectureMap` in Tensile/Common.py, of both Tensile and TensileLite.
+_CODE_NAMES = {
+    "r9nano": "gfx803",
+    "vega10": "gfx900",
+    "vega20": "gfx906",
+    "arcturus": "gfx908",
+    "aldebaran": "gfx90a",
+    "aquavanjaram": "gfx940 gfx941 gfx942",
+    "aquavanjaram941": "gfx941",
+    "aquavanjaram942": "gfx942",
+    "navi10": "gfx1010",
+    "navi12": "gfx1011",
+    "navi14": "gfx1012",
+    "navi21": "gfx1030",
+    "navi22": "gfx1031",
+    "navi23": "gfx1032",
+    "navi24": "gfx1034",
+    "rembrandt": "gfx1035",
+    "navi31": "gfx1100",
+    "navi32": "gfx1101",
+    "navi33": "gfx1102",
+}
 
 
 def is_architecture(name: str) -> bool:
@@ -22,6 +44,11 @@ def is_architecture(name: str) -> bool:
 def architectures_in(text: str) -> list[str]:
     """The architectures that a file's name or its text spells."""
     return _ARCHITECTURE.findall(text)
+
+
+def architectures_of_schedule(schedule: str) -> list[str]:
+    """The architectures that a name such as aldebaran or gfx950 stands for."""
+    return _CODE_NAMES.get(schedule.lower(), "").split() or architectures_in(schedule)
 
 
 def plain_architecture(name: str) -> str:

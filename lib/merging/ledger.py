@@ -238,6 +238,11 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
         return self.outcome == Outcome.REMOVED and self.cause == Reason.BANNED
 
     @property
+    def is_lost(self) -> bool:
+        """Whether it is a row that went, and its size is not known to keep its kernel."""
+        return self.outcome == Outcome.REMOVED and self.proof != Proof.SAME_KERNEL
+
+    @property
     def needs_runtime(self) -> bool:
         """Whether it changes a table, and nothing has yet said what its size gets."""
         return self.outcome == Outcome.REMOVED or (self.outcome in WINNING and self.served == Served.UNKNOWN)

@@ -38,7 +38,7 @@ def failed_gates(review: Review, gates: Gates) -> list[str]:
         remedy = f"{_RETUNE}, set `merge.unproven: keep`"
         failures.append(_too_many_rows(unproven, "unproven", gates.max_unproven or 0, remedy))
     if gates.max_removed is not None or gates.max_loss is not None:
-        removed = _rows(review, lambda entry: entry.outcome == Outcome.REMOVED)
+        removed = _rows(review, lambda entry: entry.is_lost)
         failures.append(_too_many_rows(removed, "removed", gates.max_removed or 0, "Offer other rows for those sizes"))
     return [failure for failure in failures if failure]
 

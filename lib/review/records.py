@@ -10,7 +10,7 @@ from tunemerge.checks.findings import Finding
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
 from tunemerge.measurements.noise import Noise
-from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Remark, Served
+from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Remark, Served
 from tunemerge.runtime.coverage_records import GpuCoverage
 from tunemerge.util.wording import counted, listed
 
@@ -21,6 +21,10 @@ _CALLS_NAMED = 5
 def size_of(entry: Entry, change: FileChange) -> Size:
     """A row's size without leading dimensions."""
     return entry.size if change.kind == Kind.RANGE else entry.size[:GEMM_SIZE_LENGTH]
+
+
+def removed_by_edit(entries: Iterable[Entry]) -> list[tuple[Size, str]]:
+    return [(entry.size, entry.old_kernel) for entry in entries if entry.cause == Reason.EDIT_REMOVES]
 
 
 def may_change_its_kernel(entry: Entry) -> bool:
@@ -95,6 +99,7 @@ class Aftermath(Struct):
     successors: list[Successor]
     stranded: list[Size] = []  # the calls that a banned kernel served, and that none serves now
     is_last_of_its_problem: bool = False  # it had no table, and a ban took all its kernels
+    not_missed: list[tuple[Size, str]] = []  # the removed rows, by size and kernel, whose going changes no choice
 
     def failure(self) -> str | None:
         """Why the ban must not go ahead."""
@@ -109,11 +114,13 @@ class Aftermath(Struct):
     def applied_to(self, entries: Iterable[Entry]) -> list[Entry]:
         """The ledger, with each removed row's successor, and with whether an edit's rows are served."""
         by_size = {successor.size: successor for successor in self.successors}
+        not_missed = set(self.not_missed)
 
         def told(entry: Entry) -> Entry:
             now = by_size[entry.size]
             if entry.outcome == Outcome.REMOVED:
-                return replace(entry, new_kernel=now.kernel).remarking(Remark.SUCCESSOR, now.words)
+                proof = Proof.SAME_KERNEL if (entry.size, entry.old_kernel) in not_missed else entry.proof
+                return replace(entry, new_kernel=now.kernel, proof=proof).remarking(Remark.SUCCESSOR, now.words)
             if not now.is_certain:
                 return entry
             return replace(entry, served=Served.YES if now.kernel == entry.new_kernel else Served.NO)

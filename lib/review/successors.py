@@ -1,11 +1,11 @@
 """What serves a size once its row is gone, and which calls are left with no kernel."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 from msgspec import Struct
 
-from tunemerge.gemm.kind import TABLELESS_KINDS
+from tunemerge.gemm.kind import TABLELESS_KINDS, Kind
 from tunemerge.gemm.size import Size
 from tunemerge.gemm.workload import WorkloadCall
 from tunemerge.logic.headers import subject_of
@@ -27,12 +27,14 @@ class Loss(Struct, frozen=True):
     file: LogicFile  # as it was
     sizes: list[Size]  # of its rows that are gone, or that an edit wrote
     banned: list[str]  # the ids of its kernels that a ban took
+    removed: list[tuple[Size, str]] = []  # the size and the kernel's id of each row that an edit took away
 
 
 class _AftermathKey(Key, frozen=True):
     path: str
     sizes: list[Size]
     banned: list[str]
+    removed: list[tuple[Size, str]]
     trees: list[list[tuple[str, str]]]  # the paths and digests of the files that may answer, before and after
     workload: Sequence[WorkloadCall]
     target: str
@@ -49,7 +51,14 @@ def aftermath(
         [(other.path, other.digest) for other in each.files if isinstance(other, LogicFile)] for each in (before, after)
     ]
     key = _AftermathKey(
-        file.path, loss.sizes, loss.banned, trees, workload, after.target_name, after.custom_kernels.digest
+        file.path,
+        loss.sizes,
+        loss.banned,
+        loss.removed,
+        trees,
+        workload,
+        after.target_name,
+        after.custom_kernels.digest,
     )
     return cache.memo(key, Aftermath, partial(_aftermath, loss, before, after, workload))
 
@@ -78,12 +87,37 @@ def _follow(loss: Loss, before: Surroundings, after: Surroundings, workload: Seq
     picks = Runtime([], after).picks(header, calls) if after.files else [Pick()] * len(calls)
     now = dict(zip(calls, picks, strict=True))
     result = Aftermath(path, [_successor(size, now[own[0]], path) for size, own in asked.items()])
+    if loss.removed and header.kind != Kind.RANGE:  # a few probes do not speak for a whole range
+        result.not_missed = _not_missed(loss, {size: now[own[0]] for size, own in asked.items()}, before)
     if loss.banned:
         result.stranded = _once_served(loss, [call for call, pick in now.items() if pick == Pick()], before)
         # The search for one best kernel does not look at every list of solutions, and other callers do.
         subjects = {subject_of(file.header) for file in after.files}
         result.is_last_of_its_problem = header.kind in TABLELESS_KINDS and subject_of(header) not in subjects
     return result
+
+
+def _not_missed(loss: Loss, now: Mapping[Size, Pick], before: Surroundings) -> list[tuple[Size, str]]:
+    """The removed rows whose sizes keep their kernels, as when a row was a repeat, or has moved to another file."""
+    header, runtime = loss.file.header, Runtime([], before)
+    own = (table for table in runtime.tables_for(header) if table.path == loss.file.path)
+    needs = {kernel.id: kernel.needs for table in own for kernel in table.kernels}
+    if not needs:
+        return []
+    picks = runtime.picks(header, [probes(size[: header.size_length])[0] for size, _ in loss.removed])
+
+    def is_as_good(pick: Pick, kernel_id: str) -> bool:
+        """The runtime is asked about one plain call, and the row may have been there for others."""
+        return bool(
+            pick.table and kernel_id in needs and pick.table.kernels[pick.position].needs.covers(needs[kernel_id])
+        )
+
+    return [
+        (size, kernel_id)
+        for (size, kernel_id), was in zip(loss.removed, picks, strict=True)
+        if was.has_kernel_of(now[size]) and not (was.doubt or now[size].doubt)
+        if is_as_good(was, kernel_id)
+    ]
 
 
 def _once_served(loss: Loss, calls: Collection[Size], before: Surroundings) -> list[Size]:

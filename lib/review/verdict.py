@@ -159,7 +159,7 @@ def _concerns(review: Review, speeds: Counter[Speed]) -> list[tuple[str, int, st
         ("new rows that the runtime does not pick", sum(each not in held for each in written(Served.NO)), "not-picked"),
         ("sizes that wait for a rebuild", len(waiting), "waiting"),
         ("new rows whose effect is not known", len(written(Served.UNKNOWN)), "not-known"),
-        ("sizes that are gone", sizes(lambda row: row.outcome == Outcome.REMOVED), "removed"),
+        ("sizes that are gone", sizes(lambda row: row.is_lost), "removed"),
         (
             "sizes that a ban moves to another row",
             sizes(lambda row: row.cause == Reason.REPLACES_BANNED),

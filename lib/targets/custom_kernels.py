@@ -12,13 +12,14 @@ from tunemerge.util import files, packing
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import FrozenMap
 
-_IN_A_CHECKOUT = ("tensilelite/Tensile/CustomKernels", "tensilelite/tensilelite/CustomKernels")
+FOLDERS_IN_A_CHECKOUT = ("tensilelite/Tensile/CustomKernels", "tensilelite/tensilelite/CustomKernels")
 _YAML_BLOCK = re.compile(r"^---\s*$(.*?)^\.\.\.\s*$", re.MULTILINE | re.DOTALL)
 
 
 class CustomKernels(Struct, frozen=True):
     folder: str | None = None
     digest: str = ""
+    former: "CustomKernels | None" = None  # for the kernels that only an earlier version of the logic has
 
     @classmethod
     def find(cls, folder: str | Path | None, logic: str | Path) -> "CustomKernels":
@@ -32,12 +33,17 @@ class CustomKernels(Struct, frozen=True):
 
     def settings(self, name: str) -> FrozenMap | None:
         """None if there is no such kernel."""
-        return _settings(self, name)
+        own = _settings(self, name)
+        return self.former.settings(name) if own is None and self.former else own
+
+    def after(self, former: "CustomKernels") -> "CustomKernels":
+        """The kernels that build two versions of a tree."""
+        return self if former.digest == self.digest else CustomKernels(self.folder, self.digest + former.digest, former)
 
 
 def _folder_in_checkout(logic: str | Path) -> Path | None:
     for parent in Path(logic).resolve().parents:
-        for place in _IN_A_CHECKOUT:
+        for place in FOLDERS_IN_A_CHECKOUT:
             if (parent / place).is_dir():
                 return parent / place
     return None

@@ -26,6 +26,7 @@ class Unused(StrEnum):
     COMPILED = "this is a compiled library"
     STATED_BY_CALLS = "every call states its own"
     NOT_ROCBLAS = "only rocBLAS has defaults that its library does not show"
+    ONLY_FOR_A_NIGHT = "it is for a night, and `diff` judges the whole change"
     RUN_NEEDS_OTHER = "a run needs another value to compare its kernels"
 
     def notes(self, settings: Mapping[str, object], detail: str = "") -> list[str]:

@@ -342,14 +342,17 @@ def _check(command: argparse.ArgumentParser) -> None:
 
 
 def _diff(command: argparse.ArgumentParser) -> None:
-    """Compare two logic trees, or two compiled libraries, by meaning."""
+    """Compare two logic trees, git revisions or compiled libraries by meaning. Revisions are judged as a night is, and
+    so are trees with --strict, --config or --report."""
     add = command.add_argument
-    add("old", metavar="OLD", help="a file or a folder")
-    add("new", metavar="NEW")
+    add("old", metavar="OLD", help="a file or a folder; or git's OLD..NEW, or OLD...NEW for a pull request")
+    add("new", metavar="NEW|PATH", nargs="?", help="after revisions, the folder or file to look at (default: here)")
     add("--all", action="store_true", help="list every size, not only the first few of each file")
+    add("--strict", action="store_true", help="for logic: exit with 1 unless the verdict is ready")
+    add("--config", metavar="FILE", help="for logic: apply this config's gates and bans, with its workload and target")
     add("--report", metavar="DIR", help="for logic: also write the nightly's reports into DIR")
-    add("--workload", metavar="FILE", help="for --report: your own sizes, as a table or a log")
-    add("--custom-kernels", metavar="DIR", help="for --report: the folder of .s files")
+    add("--workload", metavar="FILE", help="your own sizes, as a table or a log")
+    add("--custom-kernels", metavar="DIR", help="the folder of .s files (default: the checkout's)")
     add_program(command)
 
 

@@ -200,7 +200,7 @@ def history(file: str, size: Size | None, kernel: str | None, cache: Cache) -> H
     path = place.relative_to(repository.top).as_posix()
     notes = []
     head = repository.attempt("rev-parse", "--verify", "HEAD").stdout.decode().strip()
-    if head and repository.text("rev-parse", "--is-shallow-repository") == "true":
+    if head and repository.is_shallow():
         notes.append(
             "This clone is shallow, so its first commit seems to add all. `git fetch --unshallow` gets the rest."
         )

@@ -15,6 +15,14 @@ _OF_THE_CALLERS_CLONE = re.compile(
     r"GIT_(DIR|COMMON_DIR|(IMPLICIT_)?WORK_TREE|PREFIX|NAMESPACE|CONFIG|(INDEX|GRAFT|SHALLOW)_FILE"
     r"|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|QUARANTINE_PATH|\w+_PATHSPECS)"
 )
+_LINK_MODE = "120000"
+
+
+class Stored(NamedTuple):
+    """A file in a commit."""
+
+    blob: str
+    is_link: bool
 
 
 class Repository(NamedTuple):
@@ -54,9 +62,22 @@ class Repository(NamedTuple):
             raise RunError(f"git {words[0]} failed in {self.top}: {os.fsdecode(done.stderr).strip()}")
         return os.fsdecode(done.stdout).removesuffix("\n")
 
+    def is_shallow(self) -> bool:
+        return self.text("rev-parse", "--is-shallow-repository") == "true"
+
     def own_file(self, name: str) -> Path:
         """A file in git's own folder, such as info/attributes. All worktrees of a clone share that one."""
         return self.top / self.text("rev-parse", "--git-path", name)
+
+    def files_in(self, commit: str, *paths: str) -> dict[str, Stored]:
+        """The files of a commit at or under these paths. Listing them needs none of their contents."""
+        found = {}
+        for line in self.text("ls-tree", "-r", "-z", "--full-tree", commit, "--", *paths).split("\0")[:-1]:
+            facts, _, path = line.partition("\t")
+            mode, sort, name = facts.split()
+            if sort == "blob":
+                found[path] = Stored(name, is_link=mode == _LINK_MODE)
+        return found
 
     def blob(self, name: str) -> bytes:
         done = self.attempt("cat-file", "blob", name)
