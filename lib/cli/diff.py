@@ -118,8 +118,8 @@ def _judge(args: Namespace, comparison: Comparison, review: Review) -> None:
     from tunemerge.formats.calls import Workload, read_workload
     from tunemerge.review.judgement import Standards, judge
 
-    config = config_for_review(args.config) if args.config else Config(base=".")
-    workload = read_workload(path) if (path := args.workload or config.workload) else Workload()
+    config = config_for_review(args.config, args.workload) if args.config else Config(base=".", workload=args.workload)
+    workload = read_workload(config.workload) if config.workload else Workload()
     standards = Standards(
         gates=config.gates,
         bans=config.ban,

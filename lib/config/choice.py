@@ -42,10 +42,11 @@ def choose_config(given: Settings, config_files: Sequence[str], faults: Faults) 
     return config and _with_home_expanded(config)
 
 
-def config_for_review(path: str) -> Config:
-    """A night's config, or one with no more than gates and bans."""
+def config_for_review(path: str, workload: str | None) -> Config:
+    """A night's config, or one with no more than gates and bans. `workload` takes the place of its own."""
     faults = Faults()
-    config = choose_config({"base": "."} | _read_yaml(path), [path], faults)
+    settings = _overlay(_overlay({"base": "."}, _read_yaml(path)), {"workload": workload} if workload else {})
+    config = choose_config(settings, [path], faults)
     if config is None or faults.messages:
         raise InputError(*faults.messages)
     return config

@@ -1,6 +1,9 @@
 """Comparing two compiled libraries by meaning. Indices, order and the keys that names happen to spell do not count."""
 
+import filecmp
 import hashlib
+import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
@@ -14,6 +17,9 @@ from tunemerge.library.reader import Library
 from tunemerge.util.packing import pack
 
 _NOT_CONTENT = ("name", "kernelName", "index", "libraryLogicIndex")
+_INDEX_KEY = pack("index")
+# The key with an unsigned number, in each of MessagePack's widths up to 32 bits.
+_INDEX_ENTRY = re.compile(b"(" + _INDEX_KEY + rb"(?:[\x00-\x7f]|\xcc.|\xcd..|\xce....))", re.DOTALL)
 _ABSENT = Library("", nodes.empty_tree(), {}, {}, {}, None)  # stands for a file that only the other side has
 
 _Meaning = tuple[bytes | str, ...]  # the digest of a solution's record, and the tokens of its name that count
@@ -64,11 +70,32 @@ def _paths_by_stem(location: str | Path) -> dict[str, str]:
 
 
 def _compare_files(name: str, old: str, new: str) -> LibraryChange | None:
+    if os.path.samefile(old, new) or filecmp.cmp(old, new, shallow=False):  # releases share files as hard links
+        return None
     old_data, new_data = reader.read_packed(old), reader.read_packed(new)
-    if old_data == new_data:
+    if _is_only_renumbered(reader.packed_parts(old_data, old), reader.packed_parts(new_data, new)):
         return None
     change = _compare(name, PartStatus.CHANGED, reader.load_library(old_data, old), reader.load_library(new_data, new))
     return change if change.is_difference else None
+
+
+def _is_only_renumbered(old: reader.PackedParts, new: reader.PackedParts) -> bool:
+    """Whether two files differ in their indices alone, as most do once an earlier file has gained a solution.
+
+    It goes by the bytes, which is far quicker than comparing the contents. False leaves the question to that.
+    """
+    if len(old.records) != len(new.records):
+        return False
+    renumbering = {}
+    for (old_index, old_record), (new_index, new_record) in zip(old.records, new.records, strict=True):
+        was, now = (_INDEX_KEY + pack(index) for index in (old_index, new_index))
+        # A predicate has an index too, which may happen to be the solution's.
+        if old_record.count(was) != 1 or old_record.replace(was, now) != new_record:
+            return False
+        renumbering[was] = now
+    pieces = _INDEX_ENTRY.split(old.tree)
+    pieces[1::2] = map(renumbering.get, pieces[1::2], pieces[1::2])
+    return b"".join(pieces) == new.tree
 
 
 def _digest(record: object) -> bytes:

@@ -165,6 +165,18 @@ def read_indices(path: str | Path) -> set[int]:
     return {*(each.index for each in found.solutions), *found.solutions_index[::3]}
 
 
+class PackedParts(NamedTuple):
+    tree: bytes
+    records: list[tuple[int, bytes]]  # each with its index
+
+
+def packed_parts(data: bytes, path: str | Path) -> PackedParts:
+    """A file's tree and solutions, as they are stored."""
+    root = decode(data, _LibraryFile, path)
+    records = [(decode(record, _Index, path).index, bytes(record)) for record in root.packed_solutions()]
+    return PackedParts(bytes(root.library), records)
+
+
 def read_library(path: str | Path) -> Library:
     return load_library(read_packed(path), path)
 

@@ -88,7 +88,7 @@ def short_sources(sources: Iterable[str]) -> dict[str, str]:
 
 def is_brought_in(entry: Entry) -> bool:
     """Whether a source wrote this row tonight, so that a hold would keep it out."""
-    return entry.outcome in WINNING and entry.cause is not None
+    return entry.outcome in WINNING and entry.cause is not None and bool(entry.source)
 
 
 def hold(path: str, reason: str, size: Size = (), kind: Kind | None = None) -> str:

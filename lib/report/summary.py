@@ -16,6 +16,10 @@ from tunemerge.util.wording import counted, said_once
 HEADLINE_LINES = 15
 _ROWS_SHOWN = 10
 _LONGEST_LINE = 600
+_LONGEST_SUMMARY = 60_000  # GitHub refuses a comment of more than 65,536 characters
+_ZERO_WIDTH_SPACE = "&#8203;"
+# A host finds mentions, issues and addresses in the rendered text, where an escape no longer shows.
+_LINKED_BY_A_HOST = re.compile(r"&#64;|\\#(?=\d)|\bwww(?=\.)|\\:(?=//)", re.IGNORECASE)
 # Punctuation, an underscore at the edge of a word, and the colon of an address.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~#$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|(?<=\w):(?=//)")
 
@@ -38,10 +42,10 @@ def headline(frames: Frames) -> list[str]:
 
 def _escape(text: str) -> str:
     """Keeps a name from becoming markup, a link or a mention. An underscore within a word is safe as it is."""
-    text = " ".join(text.split())
-    text = text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "..."
-    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text).replace("@", "&#64;")
+    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text).replace("@", "&#64;")
+    text = _LINKED_BY_A_HOST.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
+    return text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "..."
 
 
 def _table(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
@@ -102,7 +106,10 @@ def summary(frames: Frames) -> str:
         "Removed rows": _table(ledger[groups["removed"]], ["file", "size", "old_kernel", "reason"]),
         "Corrected sources": _table(frames.corrections, list(frames.corrections.columns)),
         "Coverage of the workload": _table(coverage, list(coverage.columns)),
-        "Notes": _bullets(first_lines(said_once([*review.notes, *faults]))),
+        "Notes": _bullets(first_lines(said_once([*faults, *review.notes]))),
     }
     body = [line for heading, lines in sections.items() if lines for line in ("", f"## {heading}", "", *lines)]
-    return "\n".join([f"# {_escape(review.title)}", *body, ""])
+    text = "\n".join([f"# {_escape(review.title)}", *body, ""])
+    if len(text) <= _LONGEST_SUMMARY:
+        return text
+    return text[:_LONGEST_SUMMARY].rpartition("\n")[0] + "\n\nThe rest is in the full report.\n"

@@ -13,6 +13,7 @@ from tunemerge.util.wording import counted
 _Count = Annotated[int, Meta(ge=0)]
 _GATE_EXAMPLES = 5
 _RETUNE = "Time them with `tunemerge retune` on the folder `rejected`"
+_TAKE_OUT = "Take their rows out of the change"
 _ROUNDING = 1e-9  # so that a loss of exactly the limit passes
 
 
@@ -25,21 +26,27 @@ class Gates(Struct, frozen=True, kw_only=True):
 
 
 def failed_gates(review: Review, gates: Gates) -> list[str]:
+    def remedy(for_a_night: str, for_a_change: str) -> str:
+        return f"{for_a_night if review.is_release else for_a_change}, or raise the gate."
+
     failures = []
     if gates.max_loss is not None:
-        failures.append(_too_much_loss(review, gates.max_loss))
+        failures.append(_too_much_loss(review, gates.max_loss, remedy("Hold them back with `hold`", _TAKE_OUT)))
     if gates.max_flagged is not None:
-        failures.append(_too_many_flags(review, gates.max_flagged))
+        advice = remedy(f"{_RETUNE}, hold back the new rows with `hold`", _TAKE_OUT)
+        failures.append(_too_many_flags(review, gates.max_flagged, advice))
     if gates.max_undecided is not None:
         undecided = _rows(review, lambda entry: entry.outcome == Outcome.UNDECIDED)
-        failures.append(_too_many_rows(undecided, "undecided", gates.max_undecided, f"{_RETUNE}, correct or hold them"))
+        advice = remedy(f"{_RETUNE}, correct or hold them", _TAKE_OUT)
+        failures.append(_too_many_rows(undecided, "undecided", gates.max_undecided, advice))
     if gates.max_unproven is not None or gates.max_loss is not None:
         unproven = _rows(review, lambda entry: entry.is_unproven)
-        remedy = f"{_RETUNE}, set `merge.unproven: keep`"
-        failures.append(_too_many_rows(unproven, "unproven", gates.max_unproven or 0, remedy))
+        advice = remedy(f"{_RETUNE}, set `merge.unproven: keep`", _TAKE_OUT)
+        failures.append(_too_many_rows(unproven, "unproven", gates.max_unproven or 0, advice))
     if gates.max_removed is not None or gates.max_loss is not None:
         removed = _rows(review, lambda entry: entry.is_lost)
-        failures.append(_too_many_rows(removed, "removed", gates.max_removed or 0, "Offer other rows for those sizes"))
+        advice = remedy("Offer other rows for those sizes", "Put those rows back")
+        failures.append(_too_many_rows(removed, "removed", gates.max_removed or 0, advice))
     return [failure for failure in failures if failure]
 
 
@@ -52,11 +59,11 @@ def _too_many_rows(rows: list[str], what: str, most: int, remedy: str) -> str | 
         return None
     return (
         f"gates.max_{what}: {counted(len(rows), 'row')} {what}, of {most} allowed "
-        f"({'; '.join(rows[:_GATE_EXAMPLES])}). {remedy}, or raise the gate."
+        f"({'; '.join(rows[:_GATE_EXAMPLES])}). {remedy}"
     )
 
 
-def _too_much_loss(review: Review, max_loss: float) -> str | None:
+def _too_much_loss(review: Review, max_loss: float, remedy: str) -> str | None:
     losses = []
     for change in review.changes:
         for entry in change.entries:
@@ -67,17 +74,16 @@ def _too_much_loss(review: Review, max_loss: float) -> str | None:
         return None
     worst = "; ".join(f"{path} {list(size)} {delta:.1f}%" for delta, path, size in sorted(losses)[:_GATE_EXAMPLES])
     return (
-        f"gates.max_loss: more than {max_loss * 100:g}% is lost on {counted(len(losses), 'size')} "
-        f"({worst}). Hold them back with `hold`, or raise the gate."
+        f"gates.max_loss: more than {max_loss * 100:g}% is lost on {counted(len(losses), 'size')} ({worst}). {remedy}"
     )
 
 
-def _too_many_flags(review: Review, max_flagged: int) -> str | None:
+def _too_many_flags(review: Review, max_flagged: int, remedy: str) -> str | None:
     flagged = [move for move in review.flagged if move.in_workload]
     if len(flagged) <= max_flagged:
         return None
     first = "; ".join(f"{move.path} {list(move.size)}: {move.flag}" for move in flagged[:_GATE_EXAMPLES])
     return (
         f"gates.max_flagged: {counted(len(flagged), 'workload size')} flagged, of {max_flagged} allowed ({first}). "
-        f"{_RETUNE}, hold back the new rows with `hold`, or raise the gate."
+        f"{remedy}"
     )

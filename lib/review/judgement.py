@@ -18,7 +18,7 @@ from tunemerge.merging.ledger import Entry, FileChange, Outcome, Proof, Reason
 from tunemerge.merging.neighbours import Surroundings
 from tunemerge.review.gates import Gates, failed_gates
 from tunemerge.review.impact import assess_change
-from tunemerge.review.records import Review, may_change_its_kernel, removed_by_edit
+from tunemerge.review.records import Review, may_change_its_kernel, undone_by_edit
 from tunemerge.review.successors import Loss, aftermath
 from tunemerge.review.trees import Comparison, Tree
 from tunemerge.runtime.requests import Program
@@ -127,7 +127,7 @@ def _with_what_is_served(
     sizes = sorted({entry.size for entry in filter(may_change_its_kernel, change.entries)})
     if not sizes:
         return change
-    result = aftermath(Loss(built[change.path], sizes, [], removed_by_edit(change.entries)), before, after, [], cache)
+    result = aftermath(Loss(built[change.path], sizes, [], undone_by_edit(change.entries)), before, after, [], cache)
     return replace(change, entries=result.applied_to(change.entries))
 
 

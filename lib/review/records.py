@@ -23,8 +23,13 @@ def size_of(entry: Entry, change: FileChange) -> Size:
     return entry.size if change.kind == Kind.RANGE else entry.size[:GEMM_SIZE_LENGTH]
 
 
-def removed_by_edit(entries: Iterable[Entry]) -> list[tuple[Size, str]]:
-    return [(entry.size, entry.old_kernel) for entry in entries if entry.cause == Reason.EDIT_REMOVES]
+def undone_by_edit(entries: Iterable[Entry]) -> list[tuple[Size, str]]:
+    """The size and the old kernel of each row that an edit removed, or whose kernel it edited and did not time."""
+    return [
+        (entry.size, entry.old_kernel)
+        for entry in entries
+        if entry.cause == Reason.EDIT_REMOVES or (entry.cause == Reason.EDITED and entry.delta_percent == 0)
+    ]
 
 
 def may_change_its_kernel(entry: Entry) -> bool:
@@ -99,7 +104,7 @@ class Aftermath(Struct):
     successors: list[Successor]
     stranded: list[Size] = []  # the calls that a banned kernel served, and that none serves now
     is_last_of_its_problem: bool = False  # it had no table, and a ban took all its kernels
-    not_missed: list[tuple[Size, str]] = []  # the removed rows, by size and kernel, whose going changes no choice
+    not_missed: list[tuple[Size, str]] = []  # the old rows, by size and kernel, whose going changes no choice
 
     def failure(self) -> str | None:
         """Why the ban must not go ahead."""
@@ -123,6 +128,9 @@ class Aftermath(Struct):
                 return replace(entry, new_kernel=now.kernel, proof=proof).remarking(Remark.SUCCESSOR, now.words)
             if not now.is_certain:
                 return entry
+            if (entry.size, entry.old_kernel) in not_missed and now.kernel != entry.new_kernel:
+                # It was not picked before either. Without a cause, it is no new row to the verdict.
+                return replace(entry, cause=None).remarking(Remark.NOT_PICKED, served=Served.NO)
             return replace(entry, served=Served.YES if now.kernel == entry.new_kernel else Served.NO)
 
         return [told(entry) if entry.needs_runtime and entry.size in by_size else entry for entry in entries]

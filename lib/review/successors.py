@@ -27,14 +27,14 @@ class Loss(Struct, frozen=True):
     file: LogicFile  # as it was
     sizes: list[Size]  # of its rows that are gone, or that an edit wrote
     banned: list[str]  # the ids of its kernels that a ban took
-    removed: list[tuple[Size, str]] = []  # the size and the kernel's id of each row that an edit took away
+    undone: list[tuple[Size, str]] = []  # from `undone_by_edit`
 
 
 class _AftermathKey(Key, frozen=True):
     path: str
     sizes: list[Size]
     banned: list[str]
-    removed: list[tuple[Size, str]]
+    undone: list[tuple[Size, str]]
     trees: list[list[tuple[str, str]]]  # the paths and digests of the files that may answer, before and after
     workload: Sequence[WorkloadCall]
     target: str
@@ -54,7 +54,7 @@ def aftermath(
         file.path,
         loss.sizes,
         loss.banned,
-        loss.removed,
+        loss.undone,
         trees,
         workload,
         after.target_name,
@@ -87,7 +87,7 @@ def _follow(loss: Loss, before: Surroundings, after: Surroundings, workload: Seq
     picks = Runtime([], after).picks(header, calls) if after.files else [Pick()] * len(calls)
     now = dict(zip(calls, picks, strict=True))
     result = Aftermath(path, [_successor(size, now[own[0]], path) for size, own in asked.items()])
-    if loss.removed and header.kind != Kind.RANGE:  # a few probes do not speak for a whole range
+    if loss.undone and header.kind != Kind.RANGE:  # a few probes do not speak for a whole range
         result.not_missed = _not_missed(loss, {size: now[own[0]] for size, own in asked.items()}, before)
     if loss.banned:
         result.stranded = _once_served(loss, [call for call, pick in now.items() if pick == Pick()], before)
@@ -98,13 +98,14 @@ def _follow(loss: Loss, before: Surroundings, after: Surroundings, workload: Seq
 
 
 def _not_missed(loss: Loss, now: Mapping[Size, Pick], before: Surroundings) -> list[tuple[Size, str]]:
-    """The removed rows whose sizes keep their kernels, as when a row was a repeat, or has moved to another file."""
+    """The undone rows whose sizes keep their kernels, as when a row was a repeat, or has moved to another file."""
     header, runtime = loss.file.header, Runtime([], before)
     own = (table for table in runtime.tables_for(header) if table.path == loss.file.path)
     needs = {kernel.id: kernel.needs for table in own for kernel in table.kernels}
     if not needs:
         return []
-    picks = runtime.picks(header, [probes(size[: header.size_length])[0] for size, _ in loss.removed])
+    undone = [(size, kernel_id) for size, kernel_id in loss.undone if size in now]
+    picks = runtime.picks(header, [probes(size[: header.size_length])[0] for size, _ in undone]) if undone else []
 
     def is_as_good(pick: Pick, kernel_id: str) -> bool:
         """The runtime is asked about one plain call, and the row may have been there for others."""
@@ -114,7 +115,7 @@ def _not_missed(loss: Loss, now: Mapping[Size, Pick], before: Surroundings) -> l
 
     return [
         (size, kernel_id)
-        for (size, kernel_id), was in zip(loss.removed, picks, strict=True)
+        for (size, kernel_id), was in zip(undone, picks, strict=True)
         if was.has_kernel_of(now[size]) and not (was.doubt or now[size].doubt)
         if is_as_good(was, kernel_id)
     ]

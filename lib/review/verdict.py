@@ -181,8 +181,8 @@ def _shortens_a_list(change: FileChange) -> bool:
 
 
 def telling_header_changes(change: FileChange) -> dict[str, tuple[Any, Any]]:
-    """The minimum version is left out, since any merge may raise it."""
-    return {key: values for key, values in change.header_changes.items() if key != "version"}
+    """Any merge may raise the minimum version. The devices select only as chip ids, which are listed apart."""
+    return {key: values for key, values in change.header_changes.items() if key not in ("version", "devices")}
 
 
 def ledger_link(group: str) -> str:

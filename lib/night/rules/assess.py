@@ -15,7 +15,7 @@ from tunemerge.merging.neighbours import Surroundings
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.state import Build, Item
-from tunemerge.review.records import Aftermath, Impact, removed_by_edit
+from tunemerge.review.records import Aftermath, Impact, undone_by_edit
 from tunemerge.runtime.coverage_records import GpuCoverage
 from tunemerge.targets.base import Target
 from tunemerge.util import files
@@ -91,7 +91,7 @@ def _aftermaths(
         asked = (entry for entry in item.entries if item.is_edited or entry.outcome == Outcome.REMOVED)
         sizes = sorted({entry.size for entry in asked if entry.needs_runtime})
         if (file := item.edited or item.base) and (sizes or item.banned):
-            loss = Loss(file, sizes, sorted(item.banned), removed_by_edit(item.entries))
+            loss = Loss(file, sizes, sorted(item.banned), undone_by_edit(item.entries))
             yield aftermath(loss, before, after, workload, night.cache)
 
 
