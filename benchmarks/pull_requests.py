@@ -25,6 +25,8 @@ _VERDICT = re.compile(r"^(?:Ready|Check before signing off|Stopped)\b.*", re.MUL
 _CONCERN = re.compile(r"[.;] ([A-Za-z ]+): [\d,]+(?=[.;])")
 _COST = re.compile(r"^exit (\d+), ([\d.]+) CPU s, (\d+) MiB$", re.MULTILINE)
 _LACKS_A_CHANGED_FILE = "not run: the clone lacks a changed file\n"
+_LACKS_A_NEIGHBOUR = "judged without a file that the clone lacks"
+_SKIPPED = "faults in inputs that were skipped"
 _CRASHED = 70
 
 
@@ -69,7 +71,7 @@ def outcome(text: str) -> str:
     if text == _LACKS_A_CHANGED_FILE:
         return "the clone lacks a changed file"
     if "lacks the object" in text:
-        return "the clone lacks a file that is needed"
+        return _LACKS_A_NEIGHBOUR
     if statuses - {0, 1}:
         return "crashes"
     return "changes no tree of a build" if not statuses else "fails" if 1 in statuses else "passes"
@@ -83,10 +85,13 @@ def summarise(texts: list[str]) -> None:
     print(f"{len(texts)} commits")
     for name, count in Counter(map(outcome, texts)).most_common():
         print(f"{count:5} {name}")
-    failures = [causes(text) for text in texts if outcome(text) == "fails"]
-    print("Failures with each cause, and with it alone:")
-    for cause, count in Counter(cause for own in failures for cause in own).most_common():
-        print(f"{count:5} {failures.count({cause}):5} {cause}")
+    for name in ("fails", _LACKS_A_NEIGHBOUR):
+        found = [causes(text) for text in texts if outcome(text) == name]
+        if name == _LACKS_A_NEIGHBOUR:
+            found = [own - {_SKIPPED} or {"nothing else"} for own in found]
+        print(f"{name}: commits with each cause, and with it alone")
+        for cause, count in Counter(cause for own in found for cause in own).most_common():
+            print(f"{count:5} {found.count({cause}):5} {cause}")
     if costs := sorted((float(seconds), int(size)) for text in texts for _, seconds, size in _COST.findall(text)):
         seconds, sizes = zip(*costs, strict=True)
         print(f"CPU s of a run: median {seconds[len(seconds) // 2]}, most {seconds[-1]}, all {sum(seconds):.0f}")

@@ -93,7 +93,7 @@ def _ask_the_runtime(comparison: Comparison, standards: Standards, cache: Cache,
         checkout_version=checkout_version(comparison.new.root),
     )
     old, new = (compiler.choose(tree)[0] for tree in (comparison.old_files, comparison.new_files))
-    built = {file.path: file for file in (*old, *new)}
+    built = {file.path: file for file in (*old, *new) if not file.header.quoted_architecture}
     review.notes += [
         f"{change.path}: is not in the library, so its rows are not judged."
         for change in review.changes

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 
-from tunemerge.edits.git.repository import Repository, Stored
+from tunemerge.edits.git.repository import Repository, Stored, looks_like_logic
 from tunemerge.gemm.datatypes import TENSILE, TENSILELITE, Types, halves_of, parse_types, without_fnuz
 from tunemerge.gemm.hardware import architectures_in, architectures_of_schedule, plain_architecture, without_revision
 from tunemerge.gemm.problem import resolve
@@ -25,7 +25,7 @@ from tunemerge.util.errors import InputError
 from tunemerge.util.wording import listed
 
 _RANGE = re.compile(r"((?:.*?[^./])?)(\.\.\.?)((?:[^./].*)?)")  # no revision has a slash beside the dots, as a path has
-_TREE_OF_A_BUILD = re.compile(r"(?:^|.*/)Logic/[^/]+(?=/)")  # as Tensile/Logic/asm_full, beside asm_lite and others
+_TREE_OF_A_BUILD = re.compile(r"(?:^|.*/)Logic/(?:asm|hip)_\w+(?=/)")  # rocBLAS has asm_full, asm_lite and more
 # Such as aldebaran_Cijk_Ailk_Bljk_F8H_HHS_BH, whose first type is that of A, and whose last but one is the output's.
 _LOGIC_NAME = re.compile(
     r"(?P<schedule>.*)_Cijk_A(?P<a>ilk|lik)C?_B(?P<b>ljk|jlk)C?_"
@@ -84,6 +84,7 @@ def checked_out(revisions: Revisions) -> Iterator[tuple[Tree, Tree]]:
     changed = sorted(path for path in {*before, *after} if before.get(path) != after.get(path) and may_be_logic(path))
     is_file = revisions.path in before or revisions.path in after
     root = _root(changed, posixpath.dirname(revisions.path) or "." if is_file else revisions.path)
+    changed = [path for path in changed if Path(path).is_relative_to(root)]
     with TemporaryDirectory(prefix="tunemerge-") as scratch:
         old, new = (
             _Checkout(repository, commit, Path(scratch, side), root)
@@ -97,7 +98,8 @@ def checked_out(revisions: Revisions) -> Iterator[tuple[Tree, Tree]]:
         if headers := old.headers | new.headers:
             for path, stored in repository.files_in(revisions.new, root).items():
                 is_left = may_be_logic(path) and path not in changed
-                if is_left and _may_serve(posixpath.relpath(path, root), headers) and new.add(path, stored):
+                if is_left and may_serve(posixpath.relpath(path, root), headers):
+                    new.add(path, stored)
                     old.copy(path, new)
             for side in (old, new):
                 side.add_surroundings(old.custom_kernels | new.custom_kernels)
@@ -112,7 +114,7 @@ def _root(changed: Iterable[str], folder: str) -> str:
     return roots[0] if roots else folder
 
 
-def _may_serve(path: str, headers: Iterable[Header]) -> bool:
+def may_serve(path: str, headers: Iterable[Header]) -> bool:
     """Whether a file of the tree may get the calls that one of these headers was tuned for.
 
     To ask its own header would be to read it. So it is ruled out only by what its path says, if that is upstream's.
@@ -184,20 +186,23 @@ class _Checkout:
         except InputError as error:
             self._faults.append(f"{self._name_of(path)}: {error}")
             return False
-        files.write_atomically(self._folder / path, data)
         if files.is_yaml(path):
+            if not ("Cijk_" in posixpath.basename(path) or looks_like_logic(data)):
+                return True  # a repository's other YAML may be anything
             self.custom_kernels.update(map(bytes.decode, _CUSTOM_KERNEL.findall(data)))
             with suppress(InputError):  # the comparison reports it
                 if header := peek(data, path):
                     self.headers.add(header)
+        files.write_atomically(self._folder / path, data)
         return True
 
     def remove(self, path: str) -> None:
         (self._folder / path).unlink(missing_ok=True)
 
     def copy(self, path: str, other: "_Checkout") -> None:
-        (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
-        files.link_or_copy(other._folder / path, self._folder / path)
+        if (other._folder / path).exists():
+            (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
+            files.link_or_copy(other._folder / path, self._folder / path)
 
     def add_surroundings(self, custom_kernels: set[str]) -> None:
         """Adds what `checkout_version` and `CustomKernels.find` look for round a tree."""
