@@ -103,7 +103,10 @@ def _ask_the_runtime(comparison: Comparison, standards: Standards, cache: Cache,
     before, after = (Surroundings(compiler.target_name, compiler.custom_kernels, tree) for tree in (old, new))
     work = partial(_with_what_is_served, before, after, built, cache)
     weight = sum(built[change.path].size for change in changes)
-    review.changes = [change for _, change in run_each(work, changes, weight, "selecting", Faults())]
+    faults = Faults()
+    changes = [change for _, change in run_each(work, changes, weight, "selecting", faults)]
+    faults.raise_any()
+    review.changes = changes
     ledgers = {change.path: change.entries for change in review.changes}
     review.impacts, coverage = assess_change(
         compiler,

@@ -210,6 +210,5 @@ class _Checkout:
         versions = [(folder / "CMakeLists.txt").as_posix() for folder in (root, *root.parents)]
         folders = [(folder / place).as_posix() for folder in root.parents for place in FOLDERS_IN_A_CHECKOUT]
         for path, stored in self._repository.files_in(self._commit, *versions, *folders).items():
-            is_plain = not any(map(files.is_hidden, path.split("/")))
-            if is_plain and (path in versions or posixpath.basename(path).removesuffix(".s") in custom_kernels):
+            if path in versions or posixpath.basename(path).removesuffix(".s") in custom_kernels:
                 self.add(path, stored)

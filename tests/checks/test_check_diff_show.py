@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 
-from helpers import NAME, cube, labels, put, table, toy
+import example_data as made
+from helpers import LITE, NAME, cube, labels, put, table, toy
 from tunemerge.api import load, merge, prune
 from tunemerge.review.diff import compare
 
@@ -52,3 +55,22 @@ def test_a_damaged_library_is_bad_input(cli, tmp_path, data):
     for name in ("x.dat", "x.dat.zlib"):
         (tmp_path / name).write_bytes(data)
         assert name in cli("show", tmp_path / name, status=1)
+
+
+def test_a_library_file_is_compared_by_content_only_if_more_than_its_indices_differ(cli, tmp_path, monkeypatch):
+    def library(name, earlier_kernels, rows):
+        later = made.header("gfx90a", dialect="tensilelite")
+        for header, count, positions in ((LITE, earlier_kernels, [0]), (later, 2, rows)):
+            kernels = [made.kernel(header, WorkGroupMapping=1 + at % 2, DepthU=32 << at // 2) for at in range(count)]
+            logic = made.logic(header, kernels, [(cube(64 << at), own, 1.0) for at, own in enumerate(positions)])
+            put(logic, tmp_path / f"{name}-logic" / f"{header.architecture}.yaml")
+        cli("compile", tmp_path / f"{name}-logic", tmp_path / name)
+        return next((tmp_path / name).glob("*Type*gfx90a.dat"))
+
+    old, shifted, swapped = library("old", 5, [0, 1]), library("shifted", 6, [0, 1]), library("swapped", 6, [1, 0])
+    assert old.read_bytes() != shifted.read_bytes()
+    assert "2 moved to another kernel" in cli("diff", old, swapped)
+    monkeypatch.delattr("tunemerge.library.reader.load_library")
+    assert "No difference in meaning" in cli("diff", old, shifted)
+    monkeypatch.delattr("tunemerge.library.reader.read_packed")
+    assert "No difference in meaning" in cli("diff", old.parent, shutil.copytree(old.parent, tmp_path / "copy"))

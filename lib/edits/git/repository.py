@@ -75,7 +75,7 @@ class Repository(NamedTuple):
         for line in self.text("ls-tree", "-r", "-z", "--full-tree", commit, "--", *paths).split("\0")[:-1]:
             facts, _, path = line.partition("\t")
             mode, sort, name = facts.split()
-            if sort == "blob":
+            if sort == "blob" and {"", ".", ".."}.isdisjoint(path.split("/")):  # git checks out no other name either
                 found[path] = Stored(name, is_link=mode == _LINK_MODE)
         return found
 
