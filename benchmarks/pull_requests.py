@@ -103,15 +103,15 @@ def main() -> None:
     parser.add_argument("clone", type=Path)
     parser.add_argument("logs", type=Path)
     parser.add_argument("--since", default="2023-01-01")
-    parser.add_argument("--sample", type=int, help="this many commits, drawn with the seed 0")
+    parser.add_argument("--sample", type=int, help="only the first so many commits, in an order that has the seed 0")
     parser.add_argument("--only", nargs="+", help="these commits, even where the clone lacks some of their files")
     args = parser.parse_args()
     wanted = ("--no-merges", "--full-history", "--reverse", f"--since-as-filter={args.since} 00:00 +0000")
     commits = args.only or git(args.clone, "log", "--format=%h", *wanted, "HEAD", "--", _LOGIC).split()
-    if args.sample:
-        commits = random.Random(0).sample(commits, args.sample)
+    random.Random(0).shuffle(commits)  # so that a replay that is cut short is a fair sample
+    commits = commits[: args.sample]
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # so that each run is one process
+    os.sched_getaffinity = lambda _: {0}  # so that each run is one process, on whichever core is free
     for module in ("cli.diff", "cli.gpu", "config.choice", "formats.calls", "review.judgement"):
         import_module(f"tunemerge.{module}")
     Cache.for_commands()  # hashes the code, once for all forks

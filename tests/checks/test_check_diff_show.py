@@ -59,13 +59,13 @@ def test_a_damaged_library_is_bad_input(cli, tmp_path, data):
 
 def test_a_library_file_is_compared_by_content_only_if_more_than_its_indices_differ(cli, tmp_path, monkeypatch):
     def library(name, earlier_kernels, rows):
-        later = made.header("gfx90a", dialect="tensilelite")
+        later = made.header(dialect="tensilelite", TransposeA=True)
         for header, count, positions in ((LITE, earlier_kernels, [0]), (later, 2, rows)):
             kernels = [made.kernel(header, WorkGroupMapping=1 + at % 2, DepthU=32 << at // 2) for at in range(count)]
             logic = made.logic(header, kernels, [(cube(64 << at), own, 1.0) for at, own in enumerate(positions)])
-            put(logic, tmp_path / f"{name}-logic" / f"{header.architecture}.yaml")
+            put(logic, tmp_path / f"{name}-logic" / f"{header is later}.yaml")
         cli("compile", tmp_path / f"{name}-logic", tmp_path / name)
-        return next((tmp_path / name).glob("*Type*gfx90a.dat"))
+        return next((tmp_path / name).glob("*Type*Alik*.dat"))
 
     old, shifted, swapped = library("old", 5, [0, 1]), library("shifted", 6, [0, 1]), library("swapped", 6, [1, 0])
     assert old.read_bytes() != shifted.read_bytes()
