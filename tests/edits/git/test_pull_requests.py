@@ -16,6 +16,8 @@ from tunemerge.api import dumps
 from tunemerge.edits.git.repository import Repository
 from tunemerge.logic import tree
 from tunemerge.logic.kernels import kernels_of
+from tunemerge.report.write import write_reports
+from tunemerge.review.records import BanEffect, Review
 from tunemerge.review.revisions import may_serve
 from tunemerge.util.errors import Faults
 
@@ -301,6 +303,13 @@ def test_the_summary_fits_a_comment_and_names_stay_text(judge, tmp_path):
     assert len(summary) < 65_536 and "sizes that are gone: 12" in summary
     assert not re.search(r"@|&#64;team|#1|www\.|<b>|(?<!\\)\[a", summary)
     assert "tunemerge-" not in summary and "<pre>hold:" not in (tmp_path / "report/report.html").read_text()
+
+
+def test_a_summary_that_would_be_too_long_is_cut_after_its_verdict(tmp_path):
+    write_reports(Review(bans=[BanEffect(f"Ban {number} " + "@" * 900, [], [], []) for number in range(200)]), tmp_path)
+    summary = (tmp_path / "summary.md").read_text()
+    assert len(summary) < 65_536 and READY in summary
+    assert summary.endswith("...\n\nThe rest is in the full report.\n")
 
 
 def test_the_job_in_the_manual_gates_a_pull_request(clone, tmp_path):
