@@ -239,7 +239,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def is_lost(self) -> bool:
-        """Whether it is a row that went, and its size is not known to keep its kernel."""
+        """Whether it is a row that went, unless its going is known to change no choice."""
         return self.outcome == Outcome.REMOVED and self.proof != Proof.SAME_KERNEL
 
     @property

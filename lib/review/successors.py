@@ -98,27 +98,24 @@ def _follow(loss: Loss, before: Surroundings, after: Surroundings, workload: Seq
 
 
 def _not_missed(loss: Loss, now: Mapping[Size, Pick], before: Surroundings) -> list[tuple[Size, str]]:
-    """The undone rows whose sizes keep their kernels, as when a row was a repeat, or has moved to another file."""
+    """The undone rows that were not picked, or whose sizes keep their kernels, as with a repeat or a moved row."""
     header, runtime = loss.file.header, Runtime([], before)
     own = (table for table in runtime.tables_for(header) if table.path == loss.file.path)
     needs = {kernel.id: kernel.needs for table in own for kernel in table.kernels}
-    if not needs:
+    undone = [(size, kernel_id) for size, kernel_id in loss.undone if size in now and kernel_id in needs]
+    if not undone:
         return []
-    undone = [(size, kernel_id) for size, kernel_id in loss.undone if size in now]
-    picks = runtime.picks(header, [probes(size[: header.size_length])[0] for size, _ in undone]) if undone else []
 
-    def is_as_good(pick: Pick, kernel_id: str) -> bool:
-        """The runtime is asked about one plain call, and the row may have been there for others."""
-        return bool(
-            pick.table and kernel_id in needs and pick.table.kernels[pick.position].needs.covers(needs[kernel_id])
-        )
+    def is_missed(size: Size, kernel_id: str, was: Pick) -> bool:
+        if was.table is None or was.doubt or now[size].doubt:
+            return True
+        if _kernel_id(was) == kernel_id:
+            return not was.has_kernel_of(now[size])
+        # The runtime is asked about one plain call, and the row may have been there for others.
+        return not was.table.kernels[was.position].needs.covers(needs[kernel_id])
 
-    return [
-        (size, kernel_id)
-        for (size, kernel_id), was in zip(undone, picks, strict=True)
-        if was.has_kernel_of(now[size]) and not (was.doubt or now[size].doubt)
-        if is_as_good(was, kernel_id)
-    ]
+    picks = runtime.picks(header, [probes(size[: header.size_length])[0] for size, _ in undone])
+    return [row for row, was in zip(undone, picks, strict=True) if not is_missed(*row, was)]
 
 
 def _once_served(loss: Loss, calls: Collection[Size], before: Surroundings) -> list[Size]:

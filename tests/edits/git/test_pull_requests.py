@@ -108,6 +108,8 @@ def test_an_edit_of_a_kernel_whose_row_was_hidden_already_passes(judge):
     hidden = (cube(4096), ALIKE, 10.0)
     judge({NEAREST: logic(hidden, header=GRID)}, status=1)
     assert READY in judge({NEAREST: logic(hidden, header=GRID, WorkGroupMapping=3)}, status=0)
+    both = {NEAREST: logic(hidden, header=GRID, WorkGroupMapping=5), EXACT: logic(FIRST, SECOND, WorkGroupMapping=5)}
+    assert READY in judge(both, status=0)
 
 
 def test_renaming_files_and_listing_another_device_pass(judge):
