@@ -164,7 +164,7 @@ def _concerns(review: Review, speeds: Counter[Speed]) -> list[tuple[str, int, st
         ("new rows that the runtime does not pick", sum(each not in held for each in written(Served.NO)), "not-picked"),
         ("sizes that wait for a rebuild", len(waiting), "waiting"),
         ("new rows whose effect is not known", len(written(Served.UNKNOWN)), "not-known"),
-        ("sizes that are gone", sizes(lambda row: row.outcome == Outcome.REMOVED), "removed"),
+        ("sizes that are gone", sizes(lambda row: row.is_lost), "removed"),
         (
             "sizes that a ban moves to another row",
             sizes(lambda row: row.cause == Reason.REPLACES_BANNED),
@@ -186,8 +186,8 @@ def _shortens_a_list(change: FileChange) -> bool:
 
 
 def telling_header_changes(change: FileChange) -> dict[str, tuple[Any, Any]]:
-    """The minimum version is left out, since any merge may raise it."""
-    return {key: values for key, values in change.header_changes.items() if key != "version"}
+    """Any merge may raise the minimum version. The devices select only as chip ids, which are listed apart."""
+    return {key: values for key, values in change.header_changes.items() if key not in ("version", "devices")}
 
 
 def ledger_link(group: str) -> str:

@@ -24,7 +24,7 @@ def test_three_commands_and_the_scripts_lead_from_a_log_to_a_tuned_folder(either
     printed = either.plan(*SIZES, shards=2)
     either.tuners.run_all(either.tasks_folder)
     assert all((either.tasks_folder / task["result"]).is_file() for task in either.table())
-    *apply, _, _, _ = printed.partition("Then: tunemerge ")[2].split()
+    *apply, _, _, _ = printed.partition("Then: tunemerge ")[2].splitlines()[0].split()
     assert "note" not in either.cli(*apply, either.output, "--architecture", "gfx942")
     assert either.depths(either.header, *SIZES, NEIGHBOUR, 1024) == [128, 128, 128, 64, 64]
     assert "exact: 100.0%" in either.cli("coverage", either.output, either.log)

@@ -46,7 +46,8 @@ def test_the_printed_commands_lead_from_a_log_to_live_ranges(either, monkeypatch
     (site.folder / "wheel/torch/cuda/tunable.py").write_text(MOCK_TUNABLE)
     write_program(site.folder / "wheel/python", sys.executable)
     variables = {"PATH": f"{site.folder}/wheel:{os.defpath}", "PYTHONPATH": f"{site.folder}/wheel"}
-    subprocess.run(["bash", "-c", tune], env=variables | {"WINNER": str(site.indices[2])}, check=True)
+    [winner] = site.records(site.header, 64, library=site.library)
+    subprocess.run(["bash", "-c", tune], env=variables | {"WINNER": str(winner["index"])}, check=True)
     assert apply.endswith("--spread n")
     site.cli(*shlex.split(apply)[1:])
     assert set(site.depths(site.header, *((2048, n, 1, 1024) for n in range(200, 520)))) == {128}
