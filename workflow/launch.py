@@ -50,10 +50,13 @@ class LogHandler(LogHandlerBase):
         elif event == LogEvent.PROGRESS:
             self.terminal.advanced(fields["done"])
         elif event == LogEvent.JOB_ERROR:
-            self.terminal.failed(fields["jobid"], fields["rule_msg"])
+            self.terminal.failed([fields["jobid"]], fields["rule_msg"])
         elif event == LogEvent.GROUP_ERROR:
-            for member in fields["job_error_info"]:
-                self.terminal.failed(member["jobid"], member["rule_msg"])
+            self.terminal.failed([member["jobid"] for member in fields["job_error_info"]])
+        elif "failed_on_cluster" in fields:
+            self.terminal.failed(fields["failed_on_cluster"], account=record.getMessage().splitlines())
+        elif "is_urgent" in fields:
+            self.terminal.show(record.getMessage())
         elif record.levelno >= logging.ERROR:
             self.terminal.snakemake_failed(text)
 
@@ -74,6 +77,8 @@ def main(words: list[str]) -> int:
             print(f"{fault}\n`snakemake --help` lists the options.", file=sys.stderr)
         raise
     _lift_rate_limit(parser, args)
+    if args.executor == "slurm":
+        _use_our_slurm_executor()
     if FULL_LOG in words or any(getattr(args, option) for option in SHOW_SNAKEMAKE):
         sys.stderr.write(remarks.getvalue())
         return _run(parser, args)
@@ -86,6 +91,13 @@ def _lift_rate_limit(parser: ArgumentParser, args: Namespace) -> None:
     is_default_limit = f"{limit.max_jobs}/{limit.timespan:g}s" == parser.get_default("max_jobs_per_timespan")
     if args.executor in (None, "local") and is_default_limit:
         args.max_jobs_per_timespan = None
+
+
+def _use_our_slurm_executor() -> None:
+    from slurm_executor import SlurmExecutor
+    from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
+
+    ExecutorPluginRegistry().get_plugin("slurm").executor = SlurmExecutor
 
 
 def _run(parser: ArgumentParser, args: Namespace) -> int:

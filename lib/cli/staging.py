@@ -183,7 +183,8 @@ class Output:
 
     def _lock(self) -> None:
         if not self._is_locked:
-            self._on_exit.enter_context(locked(self._folder / f"{SCRATCH_PREFIX}.lock", is_removed=True))
+            path = self._folder / f"{SCRATCH_PREFIX}.lock"
+            self._on_exit.enter_context(locked(path, is_removed=True, trusts_flock=True))
             self._is_locked = True
 
     def _require_source_untouched(self, targets: Collection[Path], inputs: Collection[File]) -> None:

@@ -129,6 +129,21 @@ class WorkflowRun:
         report = self.night.output.current / "reports" / "report.html"
         return [str(report)] if report.exists() else []
 
+    def shared_paths(self) -> dict[str, str]:
+        """What the nodes of a cluster must see, each with its role."""
+        night, config = self.night, self.night.config
+        sources = [*night.source_folders, *(source.path for source in config.sources)]
+        by_role: dict[str, list[str | None]] = {
+            "the output": [str(self.plan)],  # a node may have a folder of that name, but not this file
+            "the base": [config.base],
+            "a source": [*sources, *(root for edit in night.edits for root in edit.roots)],
+            "a library": [config.compile.fit, *(source.library for source in config.sources)],
+            "the history": [config.history],
+            "the workload": [config.workload],
+            "the custom kernels": [night.custom_kernels.folder],
+        }
+        return {path: role for role, paths in by_role.items() for path in paths if path}
+
     def memory_mb(self) -> int:
         """A job's memory.
 

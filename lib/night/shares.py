@@ -2,11 +2,12 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tunemerge.config.schema import Config
 from tunemerge.logic.tree import HeaderKey
+from tunemerge.measurements.history import Past
 from tunemerge.merging.pairing import Pair
 from tunemerge.night.plan import Night, Shares
 from tunemerge.util.cache import Cache
@@ -21,7 +22,9 @@ _IDLE_MB = 500
 _PER_BYTE_OF_ONE_FILE = 16
 _PER_BYTE_OF_A_MERGE = 8
 _BYTES_PER_ROW = 1500
+_BYTES_PER_MEASUREMENT = 400
 _FILES_PER_MB = 40
+_EMPTY_RUN_BYTES, _STORED_BYTES = 2000, 8  # of a history's file: what any has, and what a measurement adds
 
 
 def count_shares(config: Config, base: Sequence[File], partials: Sequence[File], cache: Cache) -> Shares:
@@ -55,14 +58,22 @@ def memory_mb(night: Night) -> int:
     return _IDLE_MB + _PER_BYTE_OF_ONE_FILE * largest // _MEGABYTE + len(night.logic_files) // _FILES_PER_MB
 
 
-def merge_memory_mb(pairs: Iterable[Pair]) -> int:
-    """What merging adds: a file with all of its partials at once, and the ledger of the whole night."""
+def merge_memory_mb(pairs: Iterable[Pair], past_of: Callable[[Pair], Past | None]) -> int:
+    """What merging adds: a file with its history and all of its partials at once, and the ledger of the whole night."""
     heaviest = ledger_rows = 0
     for pair in pairs:
-        ledger_rows += sum(_rows(partial.file) for partial in pair.partials)
+        rows = sum(_rows(partial.file) for partial in pair.partials)
+        ledger_rows += rows
         base_rows = _rows(pair.base) if pair.base else 0
-        heaviest = max(heaviest, _PER_BYTE_OF_A_MERGE * pair.size + _BYTES_PER_ROW * base_rows)
+        remembered = _BYTES_PER_MEASUREMENT * _measurements(past_of(pair), rows)
+        heaviest = max(heaviest, _PER_BYTE_OF_A_MERGE * pair.size + _BYTES_PER_ROW * base_rows + remembered)
     return (heaviest + _BYTES_PER_ROW * ledger_rows) // _MEGABYTE
+
+
+def _measurements(past: Past | None, rows: int) -> int:
+    """An estimate of what a merge recalls. Of each run, that is at most the kernel of each row and that of the base."""
+    stored = (max(file.size - _EMPTY_RUN_BYTES, 0) // _STORED_BYTES for file in (past.history if past else ()))
+    return sum(min(count, 2 * rows) for count in stored)
 
 
 def _rows(file: File) -> int:

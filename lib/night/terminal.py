@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,7 @@ MAX_LINES = 23  # `make run` adds one when it installs, and one when it fails
 _MAX_EARLY_LINES = 5  # shown at once, before any job starts, as when another run holds the lock
 _LAST_LINES = 3  # never left out, since they say where the release or the report is
 _STDERR = 2
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _UNPUBLISHED = "Nothing was published."
 
 
@@ -73,17 +74,21 @@ class Terminal:
         if self._bar:
             self._bar.reach(jobs_done)
 
-    def failed(self, number: int, reason: str | None) -> None:
-        """Records a job's failure. The reason is the executor's, such as that the cluster refused the job."""
-        if number in self._failed or number not in self._jobs:
+    def failed(self, numbers: Iterable[int], reason: str | None = None, account: Sequence[str] = ()) -> None:
+        """Records the failure of a job, or of a group of them.
+
+        If no job says why, the executor does: by a reason in one line, or by a whole account.
+        """
+        new = [number for number in numbers if number in self._jobs and number not in self._failed]
+        if not new:
             return
-        self._failed.add(number)
-        job = self._jobs[number]
-        said = self._messages_of(job)
+        self._failed.update(new)
+        jobs = [self._jobs[number] for number in new]
+        said = [line for lines in map(self._messages_of, jobs) if _UNPUBLISHED in lines for line in lines]
         if not said:
-            said = [_silent_failure(job, reason), _UNPUBLISHED]
+            said = [*(account or [_silent_failure(jobs, reason)]), _UNPUBLISHED]
             self.hold(said)
-        elif not job.is_local:
+        elif not jobs[0].is_local:
             self.hold(said)
         self._said_of_failures.update(said)
 
@@ -114,7 +119,7 @@ class Terminal:
             status, lines = 1, self._failure()
         verdict = {line for line in self._headline() if not line.startswith("error: ")}
         for line in (*_shortened(lines, MAX_LINES - self._shown - 1), f"Log: {self._log_path}"):
-            self._show(line, is_result=line in verdict)
+            self.show(line, is_result=line in verdict)
         return status
 
     @property
@@ -158,11 +163,11 @@ class Terminal:
             for line in map(str.rstrip, stream):
                 if line and not self._jobs and self._shown < _MAX_EARLY_LINES:
                     self.log(line)
-                    self._show(line)
+                    self.show(line)
                 else:
                     self.hold([line])
 
-    def _show(self, line: str, *, is_result: bool = False) -> None:
+    def show(self, line: str, *, is_result: bool = False) -> None:
         self._shown += 1
         with suppress(OSError):  # as with `| head`
             if self._bar:
@@ -174,9 +179,9 @@ class Terminal:
                 print(line, file=self._screen, flush=True)
 
 
-def _silent_failure(job: Job, reason: str | None) -> str:
-    name = Path(job.log).stem if job.log else job.rule
-    if reason and not job.is_local:
+def _silent_failure(jobs: list[Job], reason: str | None) -> str:
+    name = ", ".join(Path(job.log).stem if job.log else job.rule for job in jobs)
+    if reason and not jobs[0].is_local:
         return f"error: The job {name} failed: {reason.splitlines()[0]}"
     return (
         f"error: The job {name} failed and left no message. If it was killed for want of memory or time, "
@@ -203,6 +208,6 @@ def _record_signals() -> int:
 
 def _first_stop(signals: int) -> int | None:
     try:
-        return next((number for number in os.read(signals, 4096) if number in (signal.SIGINT, signal.SIGTERM)), None)
+        return next((number for number in os.read(signals, 4096) if number in _STOPS), None)
     except BlockingIOError:
         return None

@@ -3,8 +3,10 @@
 import errno
 import fcntl
 import os
+import queue
 import random
 import signal
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -14,6 +16,7 @@ import pytest
 from helpers import NAME, contents, fill, night_here, put, run_night, sides, small_disk, start_night, tuned
 from tunemerge.release.manifest import faults_of
 from tunemerge.release.output import OutputFolder
+from tunemerge.util import locking
 from tunemerge.util.errors import RunError
 from tunemerge.util.locking import locked
 
@@ -79,10 +82,11 @@ def test_overlapping_nights_that_build_on_each_other_both_keep_their_rows(tmp_pa
     assert sides(tmp_path / "results/current/logic" / NAME) == [64, 128, 256]
 
 
-@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
-def test_without_flock_a_marker_file_keeps_runs_apart(tmp_path, monkeypatch, capsys, code):
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, None], ids=["no flock", "no lock daemon", "local flock"])
+def test_without_a_shared_flock_the_lease_keeps_runs_apart(tmp_path, monkeypatch, capsys, code):
     def no_flock(*_):
-        raise OSError(code, os.strerror(code))
+        if code:
+            raise OSError(code, os.strerror(code))
 
     def second_run():
         with locked(tmp_path / ".lock"):
@@ -92,9 +96,30 @@ def test_without_flock_a_marker_file_keeps_runs_apart(tmp_path, monkeypatch, cap
     order, printed, other = [], "", threading.Thread(target=second_run)
     with locked(tmp_path / ".lock"):
         other.start()
-        while "has no flock" not in printed and other.is_alive():
+        while "died on another machine" not in printed and other.is_alive():
             other.join(0.1)
             printed += capsys.readouterr().err
         order.append("first")
     other.join()
     assert order == ["first", "second"]
+
+
+def test_a_lease_expires_when_its_holder_has_died_on_another_host(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(locking, "LEASE_SECONDS", 0.6)
+    marker = tmp_path / ".lock-holder"
+    with locked(tmp_path / ".lock"):
+        ours = marker.read_text()
+    marker.write_text(ours.replace(socket.gethostname(), "another-host"))
+    with locked(tmp_path / ".lock"):
+        assert "another-host" not in marker.read_text()
+    assert "Another run is using" in capsys.readouterr().err
+
+
+def test_a_run_that_loses_its_lease_stops(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(locking, "LEASE_SECONDS", 0.6)
+    sent = queue.SimpleQueue()
+    monkeypatch.setattr(os, "kill", lambda *arguments: sent.put(arguments))
+    with locked(tmp_path / ".lock"):
+        (tmp_path / ".lock-holder").unlink()
+        assert sent.get(timeout=60) == (os.getpid(), signal.SIGTERM)
+    assert "taken over by another run" in capsys.readouterr().err

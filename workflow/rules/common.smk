@@ -33,5 +33,13 @@ def changed_files():
     return [EDITED, *(path for folder in folders for path in each_share(folder, SHARES.update))]
 
 
+def group_if_whole(name, *counts):
+    """A group, which is one job on a cluster. A stage that is cut into shares would draw all of them into it.
+
+    Each group is a chain. For rules that could run side by side, Snakemake would ask for the sum of their cores.
+    """
+    return name if max(counts) == 1 else None
+
+
 def memory_mb(wildcards):
     return tonight.memory_mb()

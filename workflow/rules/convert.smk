@@ -15,6 +15,8 @@ rule convert:
         f"{WORK}/benchmarks/convert-{{share}}.tsv"
     params:
         plan=PLAN,
+    group:
+        group_if_whole("update", SHARES.update)
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),

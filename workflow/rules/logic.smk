@@ -15,6 +15,8 @@ rule translate:
         f"{WORK}/benchmarks/translate-{{share}}.tsv"
     params:
         plan=PLAN,
+    group:
+        group_if_whole("update", SHARES.update, SHARES.translate)
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.translate),

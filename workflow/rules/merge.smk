@@ -15,6 +15,8 @@ rule merge:
         f"{WORK}/benchmarks/merge-{{share}}.tsv"
     params:
         plan=PLAN,
+    group:
+        "update"
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),

@@ -15,6 +15,8 @@ rule prune:
         f"{WORK}/benchmarks/prune-{{share}}.tsv"
     params:
         plan=PLAN,
+    group:
+        "update"
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),

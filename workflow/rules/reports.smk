@@ -15,6 +15,8 @@ rule describe:
         f"{WORK}/benchmarks/describe-{{share}}.tsv"
     params:
         plan=PLAN,
+    group:
+        group_if_whole("review", SHARES.update)
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),
@@ -38,6 +40,8 @@ rule assess:
     params:
         plan=PLAN,
     priority: 1  # the reports wait for it, and not for the library
+    group:
+        group_if_whole("update", SHARES.update, SHARES.translate)
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),
@@ -72,6 +76,8 @@ rule reports:
     params:
         plan=PLAN,
     priority: 1
+    group:
+        group_if_whole("review", SHARES.update)
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(),

@@ -19,6 +19,7 @@ from tunemerge.logic.tree import LogicFile, UnknownKinds, may_be_logic, named_ar
 from tunemerge.measurements.machines import Machines
 from tunemerge.merging.pairing import pair
 from tunemerge.merging.source import Incoming
+from tunemerge.night.history import Pasts
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.edit import apply_edit
@@ -92,7 +93,7 @@ def gather(night: Night) -> Gathered:
     groups = _share_by_family(list(items.values()), machines, night.shares.update)
     compiler = None if fatal.messages else compiler
     shares = [Share(own, compiler, remarks, _neighbours(own, base), machines) for own in groups]
-    return Gathered(shares, merge_memory_mb(pairs))
+    return Gathered(shares, merge_memory_mb(pairs, Pasts(night).of))
 
 
 def _identify(night: Night, file: File, faults: Faults, notes: list[str], unknown: UnknownKinds) -> LogicFile | None:
