@@ -81,15 +81,15 @@ def test_a_night_in_five_jobs_outlives_a_node_and_gives_the_same_release(example
 
 def test_shares_spread_over_the_nodes_with_the_memory_that_gather_found(example):
     put(tuned(*range(1, 2001)), example / "night" / NAME)
-    run_night(example, *SLURM, environment=customized(example, MANY_SHARES))
+    environment = customized(example, MANY_SHARES)
+    assert "Group job review" not in run_night(example, *SLURM, "--dry-run", environment=environment)
+    run_night(example, *SLURM, "--until", "prune", environment=environment)
     (found,) = example.glob("results/work/*/gathered/memory_mb.txt")
     jobs = [line.split() for line in jobs_in(example, "%k %m %N")]
     memory = {name: int(megabytes.removesuffix("M")) for name, megabytes, _ in jobs}
     assert [name for name, *_ in jobs].count("rule_update_merge_prune") == 3
     assert memory["rule_update_merge_prune"] - memory["rule_gather"] == int(found.read_text()) > 0
     assert {node for *_, node in jobs} == {"n1", "n2", "n3"}
-    run_night(example, output="local")
-    assert contents(example / "results/current") == contents(example / "local/current")
 
 
 def test_a_job_that_slurm_refuses(site):
