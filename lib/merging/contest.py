@@ -269,7 +269,9 @@ def stored_efficiency(offer: Offer, settings: MergeSettings) -> int | float:
 
 
 def _fastest(rows: list[Offer]) -> Offer | None:
-    return max(rows, key=lambda row: (row.own_speed, row.speed), default=None)
+    if len(rows) > 1:
+        return max(rows, key=lambda row: (row.own_speed, row.speed))
+    return rows[0] if rows else None
 
 
 class _Twins:
@@ -306,7 +308,7 @@ def challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeSe
     needs = offer.kernel.needs
     peers = [row for row in standing if row.kernel.needs == needs]
     peer = _fastest(peers)
-    wider = _fastest([row for row in standing if row.kernel.needs.covers(needs) and row.kernel.needs != needs])
+    wider = _fastest([row for row in standing if row.kernel.needs != needs and row.kernel.needs.covers(needs)])
     twin = _Twins(peers, settings).of(offer)
     if twin and peer and (not offer.is_forced or twin.speed == peer.speed):
         return Decision(offer, Outcome.UNCHANGED, Reason.IN_BASE, twin)

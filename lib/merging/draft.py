@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -66,18 +67,21 @@ class Draft:
         def meet_base(offer: Offer) -> Decision:
             return challenge(self.rivals.get(offer.size, []), offer, self.base.header.kind, self.settings)
 
-        winners = [each for each in self.decisions if each.outcome in WINNING]
-        changes = with_fewer_kernels(winners, self.kernels, self.settings.reuse_within, meet_base)
+        changes = with_fewer_kernels(self.winning, self.kernels, self.settings.reuse_within, meet_base)
         self.revise_all(lambda decision: changes.get(decision, decision))
 
     @property
     def decisions(self) -> list[Decision]:
         """The decisions on the rows that took part, in order of size."""
-        return [decision for own in self._decided.values() for decision in own]
+        return list(chain.from_iterable(self._decided.values()))
+
+    @property
+    def winning(self) -> list[Decision]:
+        return [decision for decision in self.decisions if decision.outcome in WINNING]
 
     @property
     def winners(self) -> list[Offer]:
-        return [decision.offer for decision in self.decisions if decision.outcome in WINNING]
+        return [decision.offer for decision in self.winning]
 
     @property
     def rests_on_estimates(self) -> bool:
@@ -149,7 +153,7 @@ class Draft:
     def finish(self) -> tuple[Table, list[Decision]]:
         """The merged table, and a decision on every incoming row. Kernels that lose their rows stay until `prune`."""
         base, pool = self.base, _KernelPool(self.kernels)
-        winners = [decision for decision in self.decisions if decision.outcome in WINNING]
+        winners = self.winning
         rows = tuple(self.table(pool.position)) if winners else base.rows
         for offer in (decision.offer for decision in winners):
             if clashes := pool.type_clashes(offer.kernel):

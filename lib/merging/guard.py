@@ -183,8 +183,10 @@ class _Guard:
             for subject in self._subjects
             for table, decision in subject.not_plainly_served(*_IN_THE_TABLE)
         }
-        for draft in (table.draft for table in self._runtime.drafted if table.draft):
-            _tell_whether_served(draft, doubtful)
+        for table in self._runtime.drafted:
+            table.forget_winners()  # or each would be in memory twice
+            if table.draft:
+                _tell_whether_served(table.draft, doubtful)
         for subject in self._subjects:
             for table in subject.tables:
                 if table.draft:

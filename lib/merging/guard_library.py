@@ -1,7 +1,8 @@
 """The library of a tree in memory, before and after merges that are still drafts, to ask what the runtime picks."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -25,7 +26,6 @@ from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.contest import Decision
 from tunemerge.merging.draft import Draft
 from tunemerge.merging.evidence import Offer
-from tunemerge.merging.ledger import WINNING
 from tunemerge.merging.neighbours import Surroundings, rivalry_of
 from tunemerge.runtime.calls import ordinary_call
 from tunemerge.runtime.conditions import can_run
@@ -72,9 +72,9 @@ class FileInLibrary:
         self._surroundings = surroundings
         self._key_of = key_function(file.header, surroundings.target)
         self._is_merged = False
-        self._winners: list[Decision] = []
+        self._winners: list[Decision] = []  # in order of size
+        self._sizes: list[Size] = []  # of the winners
         self._by_key: dict[Size, list[Decision]] | None = None  # few merges ask by key
-        self._by_size: dict[Size, list[Decision]] | None = None
         self._records: dict[int, bytes] = {}
         self.doubts: dict[int, str] = {}  # by position, why a kernel's conditions are not known
 
@@ -142,27 +142,23 @@ class FileInLibrary:
     def update(self) -> None:
         """Takes in the draft's present decisions."""
         self._is_merged = True
-        self._winners = [each for each in self.draft.decisions if each.outcome in WINNING] if self.draft else []
-        self._by_key = self._by_size = None
+        self._winners = self.draft.winning if self.draft else []
+        self._sizes = [each.offer.size[: self.length] for each in self._winners]
+        self._by_key = None
+
+    def forget_winners(self) -> None:
+        self._winners, self._sizes, self._by_key = [], [], None
 
     def winners_at(self, key: Size) -> Sequence[Decision]:
         if self._by_key is None:
-            self._by_key = self._winners_by(lambda offer: self._key_of(offer.size))
+            self._by_key = defaultdict(list)
+            for decision in self._winners:
+                self._by_key[self._key_of(decision.offer.size)].append(decision)
         return self._by_key.get(key, ())
 
     def winners_of(self, size: Size) -> Sequence[Decision]:
-        if self._by_size is None:
-            self._by_size = self._winners_by(self.size_of)
-        return self._by_size.get(size, ())
-
-    def _winners_by(self, locate: Callable[[Offer], Size]) -> dict[Size, list[Decision]]:
-        found: dict[Size, list[Decision]] = {}
-        for decision in self._winners:
-            if (place := locate(decision.offer)) in found:
-                found[place].append(decision)
-            else:
-                found[place] = [decision]  # smaller than a list that has grown
-        return found
+        first = bisect_left(self._sizes, size)
+        return self._winners[first : bisect_right(self._sizes, size, first)]
 
     def size_of(self, offer: Offer) -> Size:
         """An offer's size without leading dimensions."""

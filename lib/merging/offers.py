@@ -54,6 +54,8 @@ class Evidence:
         return self._timings.keys()
 
     def timings(self, size: Size) -> tuple[Timings, ...]:
+        if not self._timings:
+            return ()
         found = self._timings.get(size[: self._length], ())
         return found if len(size) == self._length else tuple(each for each in found if each.is_of(size))
 
@@ -74,14 +76,16 @@ def gather_offers(
     """The incoming rows by size, and the decisions on those that take no part."""
     base = all_kernels.base
     short = base.header.size_length
+    length = short if settings.trim else None
     has_no_table = base.header.kind in TABLELESS_KINDS
     offers = defaultdict(list)
     rejected = []
     for partial in partials:
         kernels, is_forced = all_kernels.of(partial), partial.is_forced(settings)
         margin = evidence.margin_of(partial)
-        for row in partial.logic.rows:
-            size, kernel = row.size[:short] if settings.trim else row.size, kernels[row.position]
+        # All later passes go in order of size, and are much quicker where the offers lie in memory in that order.
+        for row in sorted(partial.logic.rows, key=lambda row: row.size[:length]):
+            size, kernel = row.size[:length], kernels[row.position]
             figure, count = evidence.estimate(size, kernel)
             offer = Offer(
                 size,

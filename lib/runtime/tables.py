@@ -5,9 +5,10 @@ for each, which of the table's solutions can run it. It returns a row for each, 
 """
 
 import math
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from msgspec import Struct
@@ -27,7 +28,9 @@ _N, _BATCH = 1, 2  # columns of a grid's key
 _FIRST_NEIGHBOURS = 8
 _WIDENING = 8
 _GRID_EDGE = 32_768
-_PAIRS_WITHOUT_A_TREE = 100_000
+# Up to so many pairs of a size and a row, trying all is quicker than building a k-d tree, or than importing it.
+_PAIRS_WITHOUT_A_TREE, _PAIRS_WITHOUT_AN_IMPORT = 100_000, 10_000_000
+_PAIRS_AT_ONCE = 50_000  # which fit into the processor's cache
 
 
 class Columns(Struct):
@@ -49,7 +52,7 @@ class Columns(Struct):
     def joined(cls, parts: Sequence["Columns"]) -> "Columns":
         """The rows of several tables in the order of a library's file: by key, and else as they come."""
         keys, speeds, indices = map(np.concatenate, zip(*map(astuple, parts), strict=True))
-        order = np.lexsort(keys.T[::-1])
+        order = np.argsort(_as_text(keys), kind="stable")
         return cls(keys[order], speeds[order], indices[order])
 
 
@@ -95,15 +98,23 @@ def equality(table: LoadedTable, wanted: Sizes, usable: Mask) -> Rows:
 
 
 def _first_with_key(table: LoadedTable, wanted: Sizes) -> Rows:
-    keys, sought = _as_text(table.keys), _as_text(wanted)
-    rows = np.minimum(np.searchsorted(keys, sought), len(keys) - 1)
-    return np.where(keys[rows] == sought, rows, NO_ROW)
+    return _if_same_key(table, wanted, _places(table, wanted, "left"))
 
 
 def _last_with_key(table: LoadedTable, wanted: Sizes) -> Rows:
-    keys, sought = _as_text(table.keys), _as_text(wanted)
-    rows = np.searchsorted(keys, sought, side="right") - 1
-    return np.where(keys[rows] == sought, rows, NO_ROW)
+    return _if_same_key(table, wanted, _places(table, wanted, "right") - 1)
+
+
+def _places(table: LoadedTable, wanted: Sizes, side: Literal["left", "right"]) -> Rows:
+    """Where each key would stand in the table. In order of M, one search finds the last one's rows in the cache."""
+    order = np.argsort(wanted[:, 0])
+    places = np.empty_like(order)
+    places[order] = np.searchsorted(_as_text(table.keys), _as_text(wanted)[order], side)
+    return places
+
+
+def _if_same_key(table: LoadedTable, wanted: Sizes, rows: Rows) -> Rows:
+    return np.where((table.keys.take(rows, axis=0, mode="clip") == wanted).all(axis=1), rows, NO_ROW)
 
 
 def _as_text(keys: Sizes) -> NDArray[Any]:
@@ -155,13 +166,19 @@ def _neighbours(table: LoadedTable, candidates: Rows, wanted: Sizes, count: int)
     if count >= len(candidates):
         return np.broadcast_to(candidates, (len(wanted), len(candidates)))
     keys = table.keys[candidates].astype(np.float64)
-    if len(wanted) * len(candidates) < _PAIRS_WITHOUT_A_TREE:
-        distances = sum((keys[:, axis] - wanted[:, axis, None]) ** 2 for axis in range(keys.shape[1]))
-        return candidates[np.argpartition(distances, count, axis=1)[:, :count]]
+    pairs = len(wanted) * len(candidates)
+    if pairs < (_PAIRS_WITHOUT_A_TREE if "scipy.spatial" in sys.modules else _PAIRS_WITHOUT_AN_IMPORT):
+        columns, pieces = np.ascontiguousarray(keys.T), np.array_split(wanted, 1 + pairs // _PAIRS_AT_ONCE)
+        return candidates[np.concatenate([_nearest_of_all(columns, piece, count) for piece in pieces])]
     from scipy.spatial import KDTree  # slow to import
 
-    _, positions = KDTree(keys, balanced_tree=False).query(wanted, count)
+    _, positions = KDTree(keys, leafsize=32, compact_nodes=False, balanced_tree=False).query(wanted, count)
     return candidates[np.asarray(positions, np.intp)]
+
+
+def _nearest_of_all(columns: NDArray[np.float64], wanted: Sizes, count: int) -> Rows:
+    distances = sum((column - wanted[:, axis, None]) ** 2 for axis, column in enumerate(columns))
+    return np.argpartition(distances, count, axis=1)[:, :count].copy()  # a view would keep all of them
 
 
 def _nearest(table: LoadedTable, candidates: Rows, wanted: Sizes, usable: Mask, count: int) -> tuple[Rows, Mask]:

@@ -63,10 +63,10 @@ class JobBar:
 
 
 def run_each(
-    work: Callable[[T], R], items: Sequence[T], weight: int, label: str, faults: Faults
+    work: Callable[[T], R], items: Sequence[T], weight: int, label: str, faults: Faults, cores: int | None = None
 ) -> Iterator[tuple[T, R]]:
     """Yields each item with its result, in order. An item with bad input goes to `faults` instead."""
-    cores = min(len(items), len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    cores = min(len(items), cores or _all_cores())
     attempt = partial(_attempt, work)
     results: Iterable[R | InputError] = map(attempt, items)
     if weight > _WORTH_A_POOL:
@@ -78,6 +78,10 @@ def run_each(
             faults.messages += result.faults
         else:
             yield item, result
+
+
+def _all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _in_pool(work: Callable[[T], R], items: Sequence[T], cores: int) -> Iterator[R]:

@@ -71,6 +71,8 @@ def scan(keys, speeds, is_usable, wanted):
 @pytest.mark.parametrize(("row_count", "usable_share"), [(5, 0.3), (8, 0.9), (9, 0.9), (300, 0.3), (300, 0.9)])
 def test_the_fast_search_equals_the_scan_even_among_ties(monkeypatch, pairs_without_a_tree, row_count, usable_share):
     monkeypatch.setattr(tables, "_PAIRS_WITHOUT_A_TREE", pairs_without_a_tree)
+    monkeypatch.setattr(tables, "_PAIRS_WITHOUT_AN_IMPORT", pairs_without_a_tree)
+    monkeypatch.setattr(tables, "_PAIRS_AT_ONCE", 200)
     chance = random.Random(row_count)
     table = table_of(
         [[chance.randrange(0, 10, 2) for _ in range(3)] for _ in range(row_count)],

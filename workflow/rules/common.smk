@@ -35,3 +35,8 @@ def changed_files():
 
 def memory_mb(wildcards):
     return tonight.memory_mb()
+
+
+def merge_threads(wildcards):
+    """No other job runs beside a night's only merge, so it may use a few cores. On a cluster it would wait for them."""
+    return 4 if SHARES.update == 1 and workflow.is_main_process and workflow.local_exec else 1

@@ -15,6 +15,7 @@ rule merge:
         f"{WORK}/benchmarks/merge-{{share}}.tsv"
     params:
         plan=PLAN,
+    threads: merge_threads
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),

@@ -12,4 +12,4 @@ if TYPE_CHECKING:
 with job(snakemake) as night:
     folder = Path(snakemake.output.files)
     folder.mkdir(exist_ok=True)
-    write(snakemake.output.share, merge_share(night, read(snakemake.input.share, Share), folder))
+    write(snakemake.output.share, merge_share(night, read(snakemake.input.share, Share), folder, snakemake.threads))

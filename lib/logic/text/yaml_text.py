@@ -5,8 +5,6 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-import ryaml
-
 from tunemerge.util.errors import InputError
 from tunemerge.util.frozen import FrozenMap, thaw
 
@@ -30,6 +28,8 @@ class YamlError(ValueError):
 
 
 def parse(text: str) -> Any:
+    import ryaml  # it brings PyYAML, and half of a night's jobs parse nothing
+
     # The parser's time is quadratic in the depth of brackets, so a long text is measured before it is parsed.
     if len(text) > 2000:
         steps = map(_BRACKET_STEP.__getitem__, re.sub(r"[^][{}]+", "", text))

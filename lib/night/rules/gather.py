@@ -37,7 +37,6 @@ class Gathered(NamedTuple):
 
 
 def gather(night: Night) -> Gathered:
-    night.output.clear_earlier_nights(night.digest, night.input_places())
     config, bad_input, bad_base, fatal = night.config, Faults(), Faults(), Faults()
     notes = [*night.notes, *notes_on_json(file.path for file in night.base)]
     candidates = [file for file in night.base if may_be_logic(file.path)]

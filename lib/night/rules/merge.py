@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ from tunemerge.night.rules.ban import as_it_will_ship, bans_for, take_out_banned
 from tunemerge.night.state import Item, Share, Text, digest_of
 from tunemerge.util.cache import Key
 from tunemerge.util.errors import Faults
+from tunemerge.util.packing import pack, unpack
+from tunemerge.util.parallel import run_each
 
 _BANNED = ".banned"  # hidden, so that no logic file has this path
 
@@ -68,13 +71,13 @@ class _CachedMerge(Struct):
     holds_on_history: list[int]
 
 
-def merge_share(night: Night, share: Share, folder: Path) -> Share:
+def merge_share(night: Night, share: Share, folder: Path, cores: int) -> Share:
     faults = Faults(share.remarks.bad_base)
     for item in share.items:
         take_out_banned(night, item, share.remarks, faults, folder / _BANNED)
     items = {item.path: item for item in share.items if item.partials}
     pairs = [Pair(item.path, item.file, item.partials) for item in items.values()]
-    merger = _Merger(night, share, pairs, folder, faults)
+    merger = _Merger(night, share, pairs, folder)
     context = Context(
         neighbours=share.neighbours,
         target_name=share.compiler.target_name if share.compiler else None,
@@ -83,7 +86,7 @@ def merge_share(night: Night, share: Share, folder: Path) -> Share:
         machines=share.machines,
         cache=night.cache,
     )
-    for result, file in merge_all(rival_groups(pairs), context, merger.with_the_cache):
+    for result, file in merge_all(rival_groups(pairs), context, partial(merger.in_processes, cores, faults)):
         item = items[result.path]
         share.remarks.bad_input += result.faults
         share.remarks.notes += result.notes
@@ -117,9 +120,17 @@ class _Stored(NamedTuple):
         return self.result.overlap
 
 
+class _Done(Struct):
+    results: list[_Stored]
+    faults: list[str]  # of the base
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return unpack, (pack(self), _Done)  # pickling a long ledger would take longer than merging it
+
+
 class _Merger:
-    def __init__(self, night: Night, share: Share, pairs: Sequence[Pair], folder: Path, faults: Faults) -> None:
-        self._night, self._compiler, self._folder, self._faults = night, share.compiler, folder, faults
+    def __init__(self, night: Night, share: Share, pairs: Sequence[Pair], folder: Path) -> None:
+        self._night, self._compiler, self._folder = night, share.compiler, folder
         self._data, self._pasts = night.benchmark_data(), Pasts(night)
         by_source = {each.file.path: each.holds for each in night.partials}
         self.holds = {}
@@ -139,13 +150,22 @@ class _Merger:
             will_be_compiled=bool(compiler and compiler.choose([replace(pair.partials[0].file, path=pair.path)])[0]),
         )
 
-    def with_the_cache(self, groups: Sequence[list[Pair]], context: Context) -> Iterator[_Stored]:
-        for pairs in groups:
-            for result in self._results(pairs, context.among(pairs)):
-                file = result.text.store(self._folder, result.path) if result.text else None
-                yield _Stored(replace(result, text=None), file)
+    def in_processes(
+        self, cores: int, faults: Faults, groups: Sequence[list[Pair]], context: Context
+    ) -> Iterator[_Stored]:
+        weight = 4 * sum(each.size for pairs in groups for each in pairs)  # merging is slower than translating
+        for _, done in run_each(partial(self._merge_and_store, context), groups, weight, "merging", faults, cores):
+            faults.messages += done.faults
+            yield from done.results
 
-    def _results(self, pairs: list[Pair], context: Context) -> list[_CachedMerge]:
+    def _merge_and_store(self, context: Context, pairs: list[Pair]) -> _Done:
+        faults, stored = Faults(), []
+        for result in self._results(pairs, context.among(pairs), faults):
+            file = result.text.store(self._folder, result.path) if result.text else None
+            stored.append(_Stored(replace(result, text=None), file))
+        return _Done(stored, faults.messages)
+
+    def _results(self, pairs: list[Pair], context: Context, faults: Faults) -> list[_CachedMerge]:
         night, settings = self._night, self._night.config.for_architecture(pairs[0].header.architecture).merge
         in_the_base = (each for each in context.neighbours if isinstance(each, LogicFile))
         shipping = [as_it_will_ship(night, file, self._folder / _BANNED) for file in in_the_base]
@@ -154,7 +174,7 @@ class _Merger:
         key = _MergeKey(inputs, settings, neighbours, context.target_name, night.custom_kernels.digest)
         if cached := night.cache.get(key, list[_CachedMerge]):
             return cached
-        merged = merge_rivals(pairs, replace(context, settings=settings, neighbours=shipping), self._faults)
+        merged = merge_rivals(pairs, replace(context, settings=settings, neighbours=shipping), faults)
         has_base = {pair.path: pair.base is not None for pair in pairs}
         results = [_to_keep(each, has_base[each.path]) for each in merged]
         # Messages have the files' locations, which the key has not.
