@@ -1,4 +1,4 @@
-"""Folding two partials into one, for the API. It is the contest of a merge, with no base."""
+"""Folding partials into one, for the API. It is the contest of a merge, with no base."""
 
 from msgspec.structs import replace
 
@@ -19,16 +19,18 @@ from tunemerge.targets.registry import target_for
 from tunemerge.util.errors import InputError
 
 
-def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
-    """Two partials as one that merges to the same bytes as both. It is associative and commutative.
+def combine(first: Logic, second: Logic, *others: Logic, trim: bool = True) -> Logic:
+    """Several partials as one that merges to the same bytes as all of them. It is associative and commutative.
 
+    Give many in one call, since each call goes through all of its rows.
     Rule 9 needs to know who measured what, so it sees the result as one source.
     """
     from tunemerge.merging.guard import unable_to_run  # NumPy is slow to import
 
-    settings = MergeSettings(trim=trim)
-    surroundings = Surroundings(target_for(first.header, second.header).name, CustomKernels())
-    read = ReadPair("", first.header, None, [Partial(first, ""), Partial(second, "")])
+    settings, logics = MergeSettings(trim=trim), (first, second, *others)
+    headers = [each.header for each in logics]
+    surroundings = Surroundings(target_for(*headers).name, CustomKernels())
+    read = ReadPair("", first.header, None, [Partial(each, "") for each in logics])
     screened = in_one_unit(screen(read), settings)
     if screened.skipped:
         raise InputError(*screened.skipped[""])
@@ -44,7 +46,7 @@ def combine(first: Logic, second: Logic, *, trim: bool = True) -> Logic:
     positions = {kernel: position for position, kernel in enumerate(dict.fromkeys(kernels))}
     return replace(
         empty,
-        header=replace(empty.header, version=highest_version([first.header, second.header])),
+        header=replace(empty.header, version=highest_version(headers)),
         solutions=tuple(numbered(kernel.solution, position) for kernel, position in positions.items()),
         rows=tuple(Row(offer.size, positions[offer.kernel], offer.efficiency) for offer in kept),
     )

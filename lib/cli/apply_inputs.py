@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from tunemerge.cli.partials import read_partials, source_settings
 from tunemerge.formats.calls import read_workload
-from tunemerge.formats.index_results import Numbering
+from tunemerge.formats.index_results import Numbering, may_hold_results
 from tunemerge.formats.tables import read_table
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.gemm.hardware import FALLBACK
 from tunemerge.gemm.workload import LIBRARY_NAMES
 from tunemerge.installed.install import Install
 from tunemerge.library import file_names
-from tunemerge.logic.tree import scan
+from tunemerge.logic.tree import is_named_as_logic, scan
 from tunemerge.merging.source import Incoming
 from tunemerge.night.sources import find_partials
 from tunemerge.planning.record import is_no_result, is_of_a_plan, notes_on_unfinished
@@ -25,7 +25,7 @@ from tunemerge.release.applied import RECORD, REPORTS, AppliedFolder, lineage
 from tunemerge.tuned.edited_rows import lines_of_format_1
 from tunemerge.tuned.placing import Placer
 from tunemerge.tuned.record import Line, is_record, joined, read_record, whole_record
-from tunemerge.tuned.result_files import ResultFile, is_named_as_logic, may_hold_results, read_results
+from tunemerge.tuned.result_files import ResultFile, read_results
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.wording import counted, listed
 

@@ -108,3 +108,8 @@ class IndexResult(Struct, frozen=True, kw_only=True):
 
 def gflops_of(call: WorkloadCall, microseconds: float | None) -> float | None:
     return call.flops / microseconds / 1e3 if microseconds and microseconds > 0 else None
+
+
+def may_hold_results(location: str) -> bool:
+    """Whether to read a file that a folder or a glob gives. One that is named outright is always read."""
+    return location.lower().endswith((".csv", ".txt", ".log", ".out"))

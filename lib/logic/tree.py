@@ -78,6 +78,10 @@ def is_json_logic(location: str) -> bool:
     return location.lower().endswith(".json") and (is_surely_logic(location) or "Cijk_" in os.path.basename(location))
 
 
+def is_named_as_logic(location: str) -> bool:
+    return files.is_yaml(location) or location.lower().endswith(".json")
+
+
 def notes_on_json(paths: Iterable[str]) -> list[str]:
     """A note on the files of a logic tree that are logic in JSON, if there are any."""
     if found := sorted(filter(is_json_logic, paths)):

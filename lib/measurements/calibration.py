@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from tunemerge.gemm.kind import TABLE_KINDS
 from tunemerge.gemm.size import Size
@@ -259,7 +259,7 @@ def _earlier_figures(readings: Readings, memory: Memory) -> _Figures:
         at_hand[size] = figures[0]
     for key, known in memory.items():
         usable = (each for each in known if each.figure and not each.is_held and each.value not in again[key])
-        by_value = {each.value: each.figure * each.correction for each in sorted(usable)}
+        by_value = {each.value: each.figure * each.correction for each in sorted(usable, key=astuple)}
         figures = [figure for figure in by_value.values() if is_same_unit(figure, at_hand.get(key[0], figure))]
         if figures:
             earlier[key] = figures + [figure for figure in earlier.get(key, ()) if not _is_among(figure, known)]

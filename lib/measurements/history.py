@@ -125,7 +125,7 @@ def _is_rescaled(earlier: bytes, data: bytes) -> bool:
 Key = tuple[Size, str]  # a size as its rows compete, and a kernel's id
 
 
-class Remembered(NamedTuple):
+class Remembered(Struct, frozen=True, order=True, gc=False):
     value: float  # as its source gave it, or `FAILED`
     figure: float  # in the file's unit; 0 where that unit was not known
     correction: float  # of its source, on its night
@@ -170,8 +170,9 @@ class Recaller:
         spelt = {(spell_size(size), kernel): (size, kernel) for size, kernel in keys}
         wanted = Wanted({size for size, _ in spelt}, {kernel for _, kernel in spelt}, spelt)
         fitting = cache(self._holds_on)
-        by_run: dict[Key, dict[tuple[str, bool], Remembered]] = defaultdict(dict)
+        memory: dict[Key, list[Remembered]] = defaultdict(list)
         for name, data in self._contents() if keys else ():
+            by_run: dict[tuple[Key, str, bool], Remembered] = {}  # a run lies in one file
             with self.faults.collect():
                 for each in find(data, name, wanted):
                     key = spelt[each.size, each.kernel]
@@ -180,9 +181,11 @@ class Recaller:
                     figure = each.figure if is_measured(each.figure) else 0
                     known = Remembered(value, figure, each.correction, each.source, is_held)
                     # A run may have timed a size with several leading dimensions.
-                    run = each.run, value == FAILED
-                    by_run[key][run] = max(known, by_run[key].get(run, known))
-        return {key: list(own.values()) for key, own in by_run.items()}
+                    run = key, each.run, value == FAILED
+                    by_run[run] = max(known, by_run[run]) if run in by_run else known
+            for (key, _, _), known in by_run.items():
+                memory[key].append(known)
+        return dict(memory)
 
     def _contents(self) -> Iterator[tuple[str, bytes]]:
         """Opening a small file costs more than searching it, so the cache keeps them joined.

@@ -7,6 +7,7 @@ import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import accumulate, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -198,12 +199,18 @@ def _in_group(file: Any, number: int, wanted: Wanted) -> Iterator[Measurement]:
     values, figures = (_numbers(column, np.float64)[rows].tolist() for column in (value, figure))
     units, sources, runs = (_texts(column).at(rows) for column in (unit, source, run))
     has_corrections = file.metadata.num_columns == len(_COLUMNS)
-    corrections = _numbers(read("correction")[0], np.float64)[rows].tolist() if has_corrections else repeat(1.0)
+    corrections = _shared(_numbers(read("correction")[0], np.float64)[rows]) if has_corrections else repeat(1.0)
     yield from map(Measurement, sizes.at(rows), kernels.at(rows), values, units, figures, sources, runs, corrections)
 
 
 def _numbers(array: Any, kind: type[Any]) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], kind, len(array))
+
+
+def _shared(numbers: NDArray[np.float64]) -> list[float]:
+    """A list with one object for equal numbers. A run has one correction, and a history millions of rows."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    return list(map(distinct.tolist().__getitem__, places.tolist()))
 
 
 def _texts(array: Any) -> Texts:
@@ -215,10 +222,13 @@ def new_files(calibrated: Calibrated, past: Past) -> dict[str, bytes]:
     topic, runs = past.topic, past.runs
     readings = calibrated.readings
     written: dict[str, bytes] = {}
-    seen = {(key, each.value) for key, known in calibrated.memory.items() for each in known}
+    seen: set[tuple[Key, float]] = set()
+
+    def is_known(key: Key, value: float) -> bool:
+        return (key, value) in seen or value in map(attrgetter("value"), calibrated.memory.get(key, ()))
 
     def unseen(own: Mapping[Key, Reading]) -> dict[Key, Reading]:
-        found = {key: each for key, each in own.items() if (key, each.value) not in seen}
+        found = {key: each for key, each in own.items() if not is_known(key, each.value)}
         seen.update((key, each.value) for key, each in found.items())
         return found
 

@@ -1,7 +1,7 @@
 """The contest for one size: which rows stay, and why. `docs/merge-rules.md` gives the rules in words."""
 
 import math
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -121,7 +121,7 @@ def _spell_median(row: Offer) -> str:
     return f"{row.speed:.7g} ({counted(max(row.measurements, 1), 'measurement')})"
 
 
-def ranked(offers: list[Offer]) -> list[Offer]:
+def ranked(offers: Sequence[Offer]) -> list[Offer]:
     """Forced rows first, and then the fastest as estimated. Ties go by content, and never by the partials' order."""
     result = []
     for _, group in groupby(sorted(offers, key=_rank), key=_rank):
@@ -149,11 +149,11 @@ def _content(offer: Offer) -> tuple[Any, ...]:
 
 
 def best_offers(
-    offers: list[Offer], kind: Kind, kept_out: Container[Offer] = ()
+    offers: Sequence[Offer], kind: Kind, kept_out: Container[Offer] = ()
 ) -> tuple[list[Offer], list[tuple[Offer, Offer]]]:
     """The offers that no other makes pointless, widest first; and each of the rest with the one that beat it."""
     if len(offers) == 1:
-        return offers, []
+        return list(offers), []
     order = ranked(offers)
     if kept_out:
         order.sort(key=kept_out.__contains__)
@@ -170,7 +170,7 @@ def best_offers(
 
 
 def _kept_out(
-    offers: list[Offer], rivals: Mapping[Needs, Offer | None], settings: MergeSettings
+    offers: Sequence[Offer], rivals: Mapping[Needs, Offer | None], settings: MergeSettings
 ) -> dict[Offer, Decision]:
     """The offers that cannot win, however they rank, since estimates and timings need not agree with figures.
 
@@ -192,7 +192,7 @@ def _would_replace(offer: Offer, other: Offer, settings: MergeSettings) -> bool:
     return is_compared and not other.is_cleared and not objection(replace(offer, is_decided=False), other, settings)
 
 
-def decide(base: list[Offer], offers: list[Offer], kind: Kind, settings: MergeSettings) -> Iterator[Decision]:
+def decide(base: Sequence[Offer], offers: Sequence[Offer], kind: Kind, settings: MergeSettings) -> Iterator[Decision]:
     """One decision for each offer of a size."""
     if len(offers) == 1:
         yield challenge(base, offers[0], kind, settings)
@@ -277,7 +277,7 @@ def _fastest(rows: list[Offer]) -> Offer | None:
 class _Twins:
     """The base rows of a size, by their efficiency and their kernel."""
 
-    def __init__(self, standing: list[Offer], settings: MergeSettings) -> None:
+    def __init__(self, standing: Sequence[Offer], settings: MergeSettings) -> None:
         self._settings = settings
         self._rows: dict[object, list[Offer]] = {}
         self._firsts: dict[object, dict[Fingerprint, Offer]] = {}
@@ -301,7 +301,7 @@ def _comparable(efficiency: float) -> object:
     return "nan" if math.isnan(efficiency) else efficiency
 
 
-def challenge(standing: list[Offer], offer: Offer, kind: Kind, settings: MergeSettings) -> Decision:
+def challenge(standing: Sequence[Offer], offer: Offer, kind: Kind, settings: MergeSettings) -> Decision:
     """The offer against the size's rows. Peers serve the same calls as it does, and a wider row serves more."""
     if not standing:
         return Decision(offer, Outcome.ADDED, Reason.NEW_SIZE)

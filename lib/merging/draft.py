@@ -18,7 +18,7 @@ from tunemerge.logic.table import Table
 from tunemerge.merging.contest import Decision, challenge, decide, ranked, stored_efficiency
 from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.ledger import WINNING, Outcome, Proof, Reason, Served
-from tunemerge.merging.offers import Evidence, gather_offers
+from tunemerge.merging.offers import BySize, Evidence, compact, gather_offers
 from tunemerge.merging.open_rows import numbered
 from tunemerge.merging.partials import KernelsOfMerge, Partial
 from tunemerge.merging.reuse import with_fewer_kernels
@@ -47,11 +47,7 @@ class Draft:
         self.failures: list[Offer] = []  # the sizes that the runtime will give a kernel which failed on them
         self._taking_part = [partial for partial in partials if not partial.held]
         self.offers, self._set_aside = gather_offers(kernels, partials, settings, evidence)
-        length = self.base.header.size_length if settings.trim else None
-        self.rivals: dict[Size, list[Offer]] = defaultdict(list)  # the base's rows of the sizes on offer
-        for number, row in enumerate(self.base.rows):
-            if (size := row.size[:length]) in self.offers:
-                self.rivals[size].append(evidence.base_row(size, self.kernels[row.position], row.efficiency, number))
+        self.rivals = self._base_rows_on_offer()
         self._decided = {size: self._decide(size, self.offers[size]) for size in sorted(self.offers)}
         if settings.reuse_within:
             self._reuse_kernels()
@@ -60,12 +56,20 @@ class Draft:
     def has_rows(self) -> bool:
         return bool(self.offers or self.evidence.timed_sizes) and self.base.header.kind in TABLE_KINDS
 
-    def _decide(self, size: Size, offers: list[Offer]) -> tuple[Decision, ...]:
-        return tuple(decide(self.rivals.get(size, []), offers, self.base.header.kind, self.settings))
+    def _base_rows_on_offer(self) -> BySize:
+        length = self.base.header.size_length if self.settings.trim else None
+        rivals = defaultdict(list)
+        for number, row in enumerate(self.base.rows):
+            if (size := row.size[:length]) in self.offers:
+                rivals[size].append(self.evidence.base_row(size, self.kernels[row.position], row.efficiency, number))
+        return compact(rivals)
+
+    def _decide(self, size: Size, offers: Sequence[Offer]) -> tuple[Decision, ...]:
+        return tuple(decide(self.rivals.get(size, ()), offers, self.base.header.kind, self.settings))
 
     def _reuse_kernels(self) -> None:
         def meet_base(offer: Offer) -> Decision:
-            return challenge(self.rivals.get(offer.size, []), offer, self.base.header.kind, self.settings)
+            return challenge(self.rivals.get(offer.size, ()), offer, self.base.header.kind, self.settings)
 
         changes = with_fewer_kernels(self.winning, self.kernels, self.settings.reuse_within, meet_base)
         self.revise_all(lambda decision: changes.get(decision, decision))
@@ -120,7 +124,7 @@ class Draft:
         size, offers = late.size, self.offers[late.size]
         if any(each.is_cleared and (each.source == late.source or each.own_speed >= late.own_speed) for each in offers):
             return False
-        self.offers[size] = [replace(each, is_cleared=each.source == late.source) for each in offers]
+        self.offers[size] = tuple(replace(each, is_cleared=each.source == late.source) for each in offers)
         self._decided[size] = self._decide(size, self.offers[size])
         return True
 

@@ -101,6 +101,10 @@ class _Subject:
 
     def _ask(self, sizes: Iterable[Size]) -> Choices:
         """Asks about these sizes, and all that were asked about before."""
+        self._add_calls(sizes)
+        return self._runtime.choices(self.header, self._calls)
+
+    def _add_calls(self, sizes: Iterable[Size]) -> None:
         new_calls = []
         for call in chain.from_iterable(map(probes, sizes)):
             if call not in self._places:
@@ -108,7 +112,6 @@ class _Subject:
                 new_calls.append(call)
         numbers = np.fromiter(chain.from_iterable(new_calls), np.int64)
         self._calls = np.concatenate((self._calls, numbers.reshape(len(new_calls), GEMM_SIZE_LENGTH)))
-        return self._runtime.choices(self.header, self._calls)
 
     def ask_again(self) -> None:
         self._after = self._before  # frees the tables of the last round

@@ -14,6 +14,8 @@ from tunemerge.merging.partials import KernelsOfMerge, Partial
 from tunemerge.merging.runs import Timings
 from tunemerge.util.frozen import EMPTY
 
+BySize = dict[Size, tuple[Offer, ...]]
+
 
 class Estimate(NamedTuple):
     """The likely speed of one kernel on one size."""
@@ -72,7 +74,7 @@ class Evidence:
 
 def gather_offers(
     all_kernels: KernelsOfMerge, partials: Iterable[Partial], settings: MergeSettings, evidence: Evidence
-) -> tuple[dict[Size, list[Offer]], list[Decision]]:
+) -> tuple[BySize, list[Decision]]:
     """The incoming rows by size, and the decisions on those that take no part."""
     base = all_kernels.base
     short = base.header.size_length
@@ -115,4 +117,9 @@ def gather_offers(
                 rejected.append(Decision(offer, Outcome.REJECTED, Reason.OLD))
             else:
                 offers[size].append(offer)
-    return offers, rejected
+    return compact(offers), rejected
+
+
+def compact(by_size: Mapping[Size, list[Offer]]) -> BySize:
+    """Most sizes have one row, and a list for it takes twice the memory of a tuple."""
+    return dict(zip(by_size, map(tuple, by_size.values()), strict=True))

@@ -3,8 +3,9 @@
 import os
 
 from tunemerge.config.schema import Config, Source
+from tunemerge.formats.index_results import may_hold_results
 from tunemerge.library.reader import list_library
-from tunemerge.logic.tree import is_surely_logic, list_yaml
+from tunemerge.logic.tree import is_named_as_logic, is_surely_logic, list_yaml
 from tunemerge.measurements.benchmark_data import data_label, find_data
 from tunemerge.measurements.history import run_name
 from tunemerge.merging.folders import folders_of, pairing_folders
@@ -17,7 +18,6 @@ from tunemerge.release.output import OutputFolder, is_made_by_a_night
 from tunemerge.targets.custom_kernels import CustomKernels
 from tunemerge.targets.evidence import checkout_version
 from tunemerge.targets.names import AUTO
-from tunemerge.tuned.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util import files, packing
 from tunemerge.util.digests import Digests, File
 from tunemerge.util.errors import Faults, InputError

@@ -1,5 +1,6 @@
 """A library that is built in memory, as far as a search reaches, to ask what the runtime would pick from it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -73,7 +74,7 @@ def _columns(
     indices = np.fromiter(positions, np.int64)
     shape = (len(indices), len(key_properties(header, target)))
     return Columns(
-        np.fromiter(chain.from_iterable(keys), np.int64).reshape(shape),
+        np.fromiter(chain.from_iterable(keys), np.int64, math.prod(shape)).reshape(shape),
         np.zeros(len(indices)) if header.kind == Kind.GRID_BASED else np.fromiter(speeds, np.float64),
         indices,
     )

@@ -13,14 +13,18 @@ _LEFT_TO_INSERTION = 16
 
 def load_order(keys: NDArray[np.int64], speeds: NDArray[np.float64], indices: NDArray[np.int64]) -> NDArray[np.intp]:
     order = np.lexsort((-speeds, *keys.T[::-1]))  # the last array counts most
-    keys, speeds, indices = keys[order], speeds[order], indices[order]
-    ties_with_previous = (keys[1:] == keys[:-1]).all(axis=1) & (speeds[1:] == speeds[:-1])
-    if not (ties_with_previous & (indices[1:] != indices[:-1])).any():
+    ties_with_previous = np.logical_and.reduce([_repeats(column[order]) for column in (*keys.T, speeds)])
+    if not (ties_with_previous & ~_repeats(indices[order])).any():
         return order
     ranks = np.empty_like(order)  # equal for rows that tie
     ranks[order] = np.concatenate(([0], np.cumsum(~ties_with_previous)))
     partitioned = np.array(_partition(ranks.tolist()))
     return partitioned[np.argsort(ranks[partitioned], kind="stable")]  # the last pass is an insertion sort
+
+
+def _repeats(column: NDArray[np.number]) -> NDArray[np.bool_]:
+    is_as_before: NDArray[np.bool_] = column[1:] == column[:-1]
+    return is_as_before
 
 
 def _partition(ranks: list[int]) -> list[int]:

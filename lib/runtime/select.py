@@ -31,7 +31,7 @@ _ATOMICS_NOT_KNOWN = "the kernel needs atomics, whose default differs among rocB
 _MESH_BASED = "MeshBased"
 _NO_INDEX = -1
 _CHUNK = 25_000  # sizes at a time, which bounds the matrix of sizes against groups of solutions
-_FIRST_TRY_CHUNK = 150_000  # these need no matrix, only a few copies of the sizes
+_FIRST_TRY_CHUNK = 50_000  # these need no matrix, only a few copies of the sizes
 
 
 class Untabled(StrEnum):
@@ -336,7 +336,7 @@ class _LibraryWalk:
             fits = np.broadcast_to(holds(row["predicate"], self.call, sizes), len(pending))
             if fits.any():
                 del sizes  # or every level of the tree would hold a copy
-                unanswered = self.visit(row["library"], library, pending[fits])
+                unanswered = self.visit(row["library"], library, pending if fits.all() else pending[fits])
                 pending = np.concatenate((unanswered, pending[~fits]))
                 sizes = self.sizes[pending]
         return pending

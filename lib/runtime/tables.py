@@ -52,6 +52,7 @@ class Columns(Struct):
     def joined(cls, parts: Sequence["Columns"]) -> "Columns":
         """The rows of several tables in the order of a library's file: by key, and else as they come."""
         keys, speeds, indices = map(np.concatenate, zip(*map(astuple, parts), strict=True))
+        del parts
         order = np.argsort(_as_text(keys), kind="stable")
         return cls(keys[order], speeds[order], indices[order])
 
@@ -178,7 +179,8 @@ def _neighbours(table: LoadedTable, candidates: Rows, wanted: Sizes, count: int)
 
 def _nearest_of_all(columns: NDArray[np.float64], wanted: Sizes, count: int) -> Rows:
     distances = sum((column - wanted[:, axis, None]) ** 2 for axis, column in enumerate(columns))
-    return np.argpartition(distances, count, axis=1)[:, :count].copy()  # a view would keep all of them
+    order: Rows = np.argpartition(distances, count, axis=1)
+    return order[:, :count].copy()  # a view would keep all of it
 
 
 def _nearest(table: LoadedTable, candidates: Rows, wanted: Sizes, usable: Mask, count: int) -> tuple[Rows, Mask]:

@@ -10,7 +10,6 @@ from tunemerge.formats.calls import read_workload
 from tunemerge.formats.index_results import Flaw, IndexResult
 from tunemerge.gemm.datatypes import Dialect
 from tunemerge.installed.install import Install
-from tunemerge.logic.tree import is_json_logic
 from tunemerge.planning.record import PlanRecord, is_no_result, plan_around
 from tunemerge.targets.registry import target_of_record
 from tunemerge.targets.versions import LibraryVersion, VersionRange
@@ -20,7 +19,6 @@ from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.frozen import EMPTY
 from tunemerge.util.wording import counted, listed
 
-_ENDINGS = (".csv", ".txt", ".log", ".out")
 _FILES_NAMED = 5
 _SNIFFED_BYTES = 64 << 10
 _SIGNS_OF_A_RESULT = (b"\0", b"Validator", b"hipBLASLt version", b"Git Version", b"Is supported")
@@ -33,15 +31,6 @@ class ResultFile(NamedTuple):
     results: list[IndexResult]
     plan: PlanRecord | None  # that it is a result of
     is_damaged: bool  # a part of it cannot be used
-
-
-def may_hold_results(location: str) -> bool:
-    """Whether to read a file that a folder or a glob gives. One that is named outright is always read."""
-    return location.lower().endswith(_ENDINGS)
-
-
-def is_named_as_logic(location: str) -> bool:
-    return files.is_yaml(location) or is_json_logic(location) or location.lower().endswith(".json")
 
 
 def read_results(

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TextIO, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from tunemerge.util.errors import Faults, InputError, RunError
 
@@ -14,6 +14,7 @@ _COUNTING = "{desc:20} {percentage:3.0f}% |{bar}| {n}/{total} {unit}s, {elapsed}
 _WAITING = "{desc:20} {elapsed}"
 R = TypeVar("R")
 _WORTH_A_POOL = 12 << 20  # bytes of input; below this, starting processes costs more than it saves
+_INHERITED: list[Callable[[Any], Any]] = []  # in a pool's process, its work
 
 
 def with_progress(items: Iterable[T], label: str, total: int, unit: str = "file") -> Iterable[T]:
@@ -89,10 +90,15 @@ def _in_pool(work: Callable[[T], R], items: Sequence[T], cores: int) -> Iterator
     from multiprocessing import get_context
 
     try:
-        with ProcessPoolExecutor(cores, get_context("fork")) as pool:
-            yield from pool.map(work, items, chunksize=max(1, min(8, len(items) // (16 * cores))))
+        # The processes inherit `work`, which may hold a whole tree. `map` would pickle it for each item.
+        with ProcessPoolExecutor(cores, get_context("fork"), _INHERITED.append, (work,)) as pool:
+            yield from pool.map(_do_inherited, items, chunksize=max(1, min(8, len(items) // (16 * cores))))
     except BrokenExecutor:
         raise RunError("A worker process was killed, perhaps for want of memory. Run again.") from None
+
+
+def _do_inherited(item: object) -> Any:
+    return _INHERITED[-1](item)
 
 
 def _attempt(work: Callable[[T], R], item: T) -> R | InputError:

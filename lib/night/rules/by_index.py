@@ -11,7 +11,7 @@ from tunemerge.config.schema import Source
 from tunemerge.installed.indices import Located
 from tunemerge.installed.install import Install
 from tunemerge.logic.text.write import dumps
-from tunemerge.logic.tree import LogicFile
+from tunemerge.logic.tree import LogicFile, is_named_as_logic
 from tunemerge.merging.ledger import Outcome
 from tunemerge.merging.source import ANY, Incoming, SourceSettings
 from tunemerge.night.plan import Night, library_group
@@ -19,7 +19,7 @@ from tunemerge.tuned.as_logic import Converted, as_logic
 from tunemerge.tuned.index_results import Resolver, SearchedLibrary, SearchResult, StatedGpu
 from tunemerge.tuned.placing import Obstacle, Placer
 from tunemerge.tuned.record import Line
-from tunemerge.tuned.result_files import Provenance, is_named_as_logic, read_results
+from tunemerge.tuned.result_files import Provenance, read_results
 from tunemerge.tuned.searches import Winner, contest
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError

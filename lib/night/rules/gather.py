@@ -11,11 +11,19 @@ from tunemerge.compiler.clashes import require_no_clash
 from tunemerge.compiler.installed_target import name_for_fitting
 from tunemerge.compiler.outputs import consequence_of_leaving_out
 from tunemerge.formats.calls import read_workload
+from tunemerge.formats.index_results import may_hold_results
 from tunemerge.gemm.hardware import FALLBACK, plain_architecture
 from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import resolve
 from tunemerge.logic.model import Header
-from tunemerge.logic.tree import LogicFile, UnknownKinds, may_be_logic, named_architectures, notes_on_json
+from tunemerge.logic.tree import (
+    LogicFile,
+    UnknownKinds,
+    is_named_as_logic,
+    may_be_logic,
+    named_architectures,
+    notes_on_json,
+)
 from tunemerge.measurements.machines import Machines
 from tunemerge.merging.pairing import pair
 from tunemerge.merging.source import Incoming
@@ -24,7 +32,6 @@ from tunemerge.night.plan import Night
 from tunemerge.night.rules.edit import apply_edit
 from tunemerge.night.shares import merge_memory_mb
 from tunemerge.night.state import Item, Remarks, Share
-from tunemerge.tuned.result_files import is_named_as_logic, may_hold_results
 from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError, UnknownKindError
 from tunemerge.util.parallel import share_out
