@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from tunemerge.logic.table import Table
 from tunemerge.merging.contest import Decision, challenge, decide, ranked, stored_efficiency
 from tunemerge.merging.evidence import MergeSettings, Offer
 from tunemerge.merging.ledger import WINNING, Outcome, Proof, Reason, Served
-from tunemerge.merging.offers import Evidence, gather_offers
+from tunemerge.merging.offers import BySize, Evidence, compact, gather_offers
 from tunemerge.merging.open_rows import numbered
 from tunemerge.merging.partials import KernelsOfMerge, Partial
 from tunemerge.merging.reuse import with_fewer_kernels
@@ -46,11 +47,7 @@ class Draft:
         self.failures: list[Offer] = []  # the sizes that the runtime will give a kernel which failed on them
         self._taking_part = [partial for partial in partials if not partial.held]
         self.offers, self._set_aside = gather_offers(kernels, partials, settings, evidence)
-        length = self.base.header.size_length if settings.trim else None
-        self.rivals: dict[Size, list[Offer]] = defaultdict(list)  # the base's rows of the sizes on offer
-        for number, row in enumerate(self.base.rows):
-            if (size := row.size[:length]) in self.offers:
-                self.rivals[size].append(evidence.base_row(size, self.kernels[row.position], row.efficiency, number))
+        self.rivals = self._base_rows_on_offer()
         self._decided = {size: self._decide(size, self.offers[size]) for size in sorted(self.offers)}
         if settings.reuse_within:
             self._reuse_kernels()
@@ -59,25 +56,36 @@ class Draft:
     def has_rows(self) -> bool:
         return bool(self.offers or self.evidence.timed_sizes) and self.base.header.kind in TABLE_KINDS
 
-    def _decide(self, size: Size, offers: list[Offer]) -> tuple[Decision, ...]:
-        return tuple(decide(self.rivals.get(size, []), offers, self.base.header.kind, self.settings))
+    def _base_rows_on_offer(self) -> BySize:
+        length = self.base.header.size_length if self.settings.trim else None
+        rivals = defaultdict(list)
+        for number, row in enumerate(self.base.rows):
+            if (size := row.size[:length]) in self.offers:
+                rivals[size].append(self.evidence.base_row(size, self.kernels[row.position], row.efficiency, number))
+        return compact(rivals)
+
+    def _decide(self, size: Size, offers: Sequence[Offer]) -> tuple[Decision, ...]:
+        return tuple(decide(self.rivals.get(size, ()), offers, self.base.header.kind, self.settings))
 
     def _reuse_kernels(self) -> None:
         def meet_base(offer: Offer) -> Decision:
-            return challenge(self.rivals.get(offer.size, []), offer, self.base.header.kind, self.settings)
+            return challenge(self.rivals.get(offer.size, ()), offer, self.base.header.kind, self.settings)
 
-        winners = [each for each in self.decisions if each.outcome in WINNING]
-        changes = with_fewer_kernels(winners, self.kernels, self.settings.reuse_within, meet_base)
+        changes = with_fewer_kernels(self.winning, self.kernels, self.settings.reuse_within, meet_base)
         self.revise_all(lambda decision: changes.get(decision, decision))
 
     @property
     def decisions(self) -> list[Decision]:
         """The decisions on the rows that took part, in order of size."""
-        return [decision for own in self._decided.values() for decision in own]
+        return list(chain.from_iterable(self._decided.values()))
+
+    @property
+    def winning(self) -> list[Decision]:
+        return [decision for decision in self.decisions if decision.outcome in WINNING]
 
     @property
     def winners(self) -> list[Offer]:
-        return [decision.offer for decision in self.decisions if decision.outcome in WINNING]
+        return [decision.offer for decision in self.winning]
 
     @property
     def rests_on_estimates(self) -> bool:
@@ -116,7 +124,7 @@ class Draft:
         size, offers = late.size, self.offers[late.size]
         if any(each.is_cleared and (each.source == late.source or each.own_speed >= late.own_speed) for each in offers):
             return False
-        self.offers[size] = [replace(each, is_cleared=each.source == late.source) for each in offers]
+        self.offers[size] = tuple(replace(each, is_cleared=each.source == late.source) for each in offers)
         self._decided[size] = self._decide(size, self.offers[size])
         return True
 
@@ -149,7 +157,7 @@ class Draft:
     def finish(self) -> tuple[Table, list[Decision]]:
         """The merged table, and a decision on every incoming row. Kernels that lose their rows stay until `prune`."""
         base, pool = self.base, _KernelPool(self.kernels)
-        winners = [decision for decision in self.decisions if decision.outcome in WINNING]
+        winners = self.winning
         rows = tuple(self.table(pool.position)) if winners else base.rows
         for offer in (decision.offer for decision in winners):
             if clashes := pool.type_clashes(offer.kernel):

@@ -14,6 +14,8 @@ from tunemerge.merging.partials import KernelsOfMerge, Partial
 from tunemerge.merging.runs import Timings
 from tunemerge.util.frozen import EMPTY
 
+BySize = dict[Size, tuple[Offer, ...]]
+
 
 class Estimate(NamedTuple):
     """The likely speed of one kernel on one size."""
@@ -54,6 +56,8 @@ class Evidence:
         return self._timings.keys()
 
     def timings(self, size: Size) -> tuple[Timings, ...]:
+        if not self._timings:
+            return ()
         found = self._timings.get(size[: self._length], ())
         return found if len(size) == self._length else tuple(each for each in found if each.is_of(size))
 
@@ -70,18 +74,20 @@ class Evidence:
 
 def gather_offers(
     all_kernels: KernelsOfMerge, partials: Iterable[Partial], settings: MergeSettings, evidence: Evidence
-) -> tuple[dict[Size, list[Offer]], list[Decision]]:
+) -> tuple[BySize, list[Decision]]:
     """The incoming rows by size, and the decisions on those that take no part."""
     base = all_kernels.base
     short = base.header.size_length
+    length = short if settings.trim else None
     has_no_table = base.header.kind in TABLELESS_KINDS
     offers = defaultdict(list)
     rejected = []
     for partial in partials:
         kernels, is_forced = all_kernels.of(partial), partial.is_forced(settings)
         margin = evidence.margin_of(partial)
-        for row in partial.logic.rows:
-            size, kernel = row.size[:short] if settings.trim else row.size, kernels[row.position]
+        # All later passes go in order of size, and are much quicker where the offers lie in memory in that order.
+        for row in sorted(partial.logic.rows, key=lambda row: row.size[:length]):
+            size, kernel = row.size[:length], kernels[row.position]
             figure, count = evidence.estimate(size, kernel)
             offer = Offer(
                 size,
@@ -111,4 +117,9 @@ def gather_offers(
                 rejected.append(Decision(offer, Outcome.REJECTED, Reason.OLD))
             else:
                 offers[size].append(offer)
-    return offers, rejected
+    return compact(offers), rejected
+
+
+def compact(by_size: Mapping[Size, list[Offer]]) -> BySize:
+    """Most sizes have one row, and a list for it takes twice the memory of a tuple."""
+    return dict(zip(by_size, map(tuple, by_size.values()), strict=True))

@@ -17,6 +17,7 @@ rule merge:
         plan=PLAN,
     group:
         "update"
+    threads: merge_threads
     resources:
         mem_mb=memory_mb,
         runtime=tonight.minutes(SHARES.update),
