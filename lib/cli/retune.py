@@ -6,19 +6,22 @@ from pathlib import Path
 
 from tunemerge.cli.messages import tell
 from tunemerge.cli.staging import Output
+from tunemerge.formats.tables import read_table
 from tunemerge.logic import tree
 from tunemerge.merging.ledger import Outcome
 from tunemerge.merging.runs import RETUNE_SUFFIX
 from tunemerge.planning.retune import (
+    Backlog,
     LedgerRow,
+    read_backlog,
     read_contested,
     read_flagged,
     read_global_parameters,
     read_ledger,
     retune_configs,
 )
-from tunemerge.release.manifest import CONTESTED
-from tunemerge.util.errors import Faults
+from tunemerge.release.manifest import BACKLOG, CONTESTED, Manifest
+from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.unused import Unused
 from tunemerge.util.wording import counted
 
@@ -30,15 +33,25 @@ def run(args: Namespace) -> None:
     logic_folder = os.path.join(args.release, "logic")
     has_logic = os.path.isdir(logic_folder)  # a night that a gate stopped leaves only its reports
     has_chosen = args.slower or args.unproven or args.flagged or args.outcome
-    flagged = _flagged(args.release) if args.flagged or not (has_chosen or args.ledger) else []
+    backlog = _backlog(args.release, args.history, contested)
+    contested, earlier = backlog.contested, backlog.rows
+    flagged = []
+    if args.flagged or not (has_chosen or args.ledger):
+        flagged += read_flagged(Path(args.release, "reports", "selection.csv"))
+    if args.flagged or not has_chosen:
+        flagged += backlog.flagged
+    flagged = _with_kernels(flagged, args.release)
     if has_chosen:
         rows = _chosen(rows, args.outcome, slower=args.slower, unproven=args.unproven)
+        earlier = _chosen(earlier, args.outcome, slower=args.slower, unproven=args.unproven)
     elif not args.ledger:
         has_old_kernels = bool(contested or args.base)
         if not has_logic and any(row.outcome == Outcome.DERIVED for row in rows):
             tell("note", [f"Derived rows are left out, since {args.release} has no logic with their kernels."])
         outcomes: list[str] = [Outcome.DERIVED, Outcome.UNDECIDED] if has_logic else [Outcome.UNDECIDED]
         rows = _chosen(rows, outcomes, slower=True, unproven=has_old_kernels)
+    tonights = {(row.file, row.size, row.kernels) for row in rows}
+    rows += [row for row in earlier if (row.file, row.size, row.kernels) not in tonights]
     what = counted(len(rows), "row") + (f" and {counted(len(flagged), 'flagged size')}" if flagged else "")
     rows += flagged
     faults, overruled = Faults(), set()
@@ -57,11 +70,23 @@ def run(args: Namespace) -> None:
         print("Run each into a folder of its own name: `Tensile x_retune.yaml x_retune`. Then merge those folders.")
 
 
-def _flagged(release: str) -> list[LedgerRow]:
-    flagged = read_flagged(Path(release, "reports", "selection.csv"))
+def _backlog(release: str, history: str | None, contested: dict[str, str]) -> Backlog:
+    """Without a history it is empty, and a note says what that leaves out."""
+    path = Path(release, BACKLOG)
+    if history:
+        if not (path.exists() and Manifest.load(release).settings.get("history")):
+            raise InputError(f"{release}: keeps no backlog. Run a night with `history`, or leave out --history.")
+        return read_backlog(path, history, contested)
+    if path.exists() and (count := len(read_table(path, ["file"]))):
+        tell("note", [f"Left out: {counted(count, 'open row')} of earlier nights. To take them, give --history."])
+    return Backlog([], [], contested)
+
+
+def _with_kernels(flagged: list[LedgerRow], release: str) -> list[LedgerRow]:
+    flagged = list(dict.fromkeys(flagged))
     if lacking := sum(not row.kernels for row in flagged):
         what = f"Left out: {counted(lacking, 'flagged size')}, for which {release} keeps no two kernels to compare."
-        tell("note", [f"{what} selection.csv lists them. Tune them anew."])
+        tell("note", [f"{what} selection.csv or backlog.csv lists them. Tune them anew."])
     return [row for row in flagged if row.kernels]
 
 

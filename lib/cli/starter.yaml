@@ -13,7 +13,7 @@ partials: []
 #   - {path: offline/*.csv, library: /opt/rocm/lib/hipblaslt/library}   # results that name solutions by index
 
 output: results
-history: history          # a folder of remembered measurements, which each night adds to; or null
+history: history          # a folder of measurements, totals and open rows, which each night adds to; or null
 architectures: all        # or [gfx90a, gfx942]
 on_bad_input: stop        # or skip: go on without bad partials, and say so first in the report
 
@@ -49,6 +49,7 @@ keep_releases: 7
 #   max_undecided: 0      # how many rows the evidence may leave open
 #   max_unproven: 0       # how many sizes may change their kernel with no figures to compare; 0 with max_loss
 #   max_removed: 0        # how many rows an edit or a ban may remove; 0 with max_loss
+#   max_new_kernels: 200  # how many kernels a night may add
 
 # hold:                   # incoming rows to reject; the reason reaches the ledger
 #   - {size: [4096, 4096, 1, 4096], file: "*_HHS_BH.yaml", reason: slower in the full model}

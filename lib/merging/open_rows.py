@@ -1,7 +1,8 @@
 """What a release keeps for the benchmarks that would settle its open rows, since a merged file has only one kernel."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 
+from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.kernels import Fingerprint, Kernel, kernels_of
@@ -19,6 +20,19 @@ def contested_logic(header: Header, open_rows: Iterable[Decision]) -> Logic:
         for size, kernel in (*lost_to, *decision.threatened):
             pairs += [(size, kernel), (size, decision.offer.kernel)]
     return listing_of(header, kernels, pairs)
+
+
+def pairs_in(contested: Logic) -> list[tuple[Size, str]]:
+    """The size and the kernel's id of each row, where a run can time those."""
+    kernels, length = kernels_of(contested), contested.header.size_length
+    rows = () if contested.header.kind == Kind.RANGE else contested.rows
+    return [(row.size[:length], kernels[row.position].id) for row in rows]
+
+
+def pairs_around(pairs: Sequence[tuple[Size, str]], offered: Container[str]) -> list[tuple[Size, str]]:
+    """The pairs of the sizes on which an offered kernel meets another."""
+    sizes = {size for size, kernel in pairs if kernel in offered}
+    return [pair for pair in pairs if pair[0] in sizes]
 
 
 def joined_listings(header: Header, listings: Iterable[Logic]) -> Logic:

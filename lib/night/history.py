@@ -2,7 +2,7 @@
 
 The files of tonight's own runs are no input, since those runs are read afresh. So a night that adds to the history
 leaves the next one, with the same partials, the same release. For the same reason, what was decided on tonight's
-very base is no input.
+very base is no input, and nor is the record that tonight has left on an earlier run.
 """
 
 import os
@@ -14,13 +14,15 @@ from tunemerge.config.schema import Config
 from tunemerge.logic.tree import may_be_logic
 from tunemerge.measurements.history import DECIDED, Past, Topic, add_to, list_history, run_in, run_name, topic_in
 from tunemerge.merging.pairing import Pair
-from tunemerge.night.plan import HISTORY, Night, PartialFile
+from tunemerge.night.plan import HISTORY, Edit, Night, PartialFile
 from tunemerge.release.output import OutputFolder
-from tunemerge.util import files
+from tunemerge.review.nights import NightRecord, list_nights, store_night
+from tunemerge.util import files, packing
 from tunemerge.util.digests import Digests, File
 from tunemerge.util.errors import Faults, InputError
 
 _STAGED = ".measured"  # in the folder of each share of `merge`; hidden, so that no logic file has this path
+_STAGED_RECORD = "night.json"  # in the work folder
 
 
 def history_input(
@@ -30,14 +32,30 @@ def history_input(
     with faults.collect():
         _require_a_lasting_place(folder, config)
         locations, notes, decided = list_history(folder)
-        tonight, on_this_base = {each.run for each in partials}, f"{DECIDED}/{_name_of(base)}/"
+        tonight, on_this_base = {each.run for each in partials}, f"{DECIDED}/{name_of_base(base)}/"
         earlier = {name: location for name, location in locations.items() if run_in(name) not in tonight}
         earlier |= {path: location for path, location in decided.items() if not path.startswith(on_this_base)}
         return digests.describe(earlier if partials else {}, faults), notes
     return [], []
 
 
-def _name_of(base: list[File]) -> str:
+def nights_input(
+    config: Config, base: list[File], partials: list[PartialFile], edits: list[Edit], digests: Digests, faults: Faults
+) -> list[File]:
+    """The records of the other nights, oldest first."""
+    nights = list_nights(config.history) if config.history else {}
+    nights.pop(_name_of_night(config, base, partials, edits), None)
+    return digests.describe({each.location.name: str(each.location) for each in nights.values()}, faults)
+
+
+def _name_of_night(config: Config, base: list[File], partials: list[PartialFile], edits: list[Edit]) -> str:
+    """What a night merges. With other settings, such as a hold after a look at its report, it is the same night."""
+    offered = sorted({each.run for each in partials})
+    edited = [(name_of_base(edit.since), name_of_base(edit.edited)) for edit in edits]
+    return run_name([files.digest(packing.pack((name_of_base(base), offered, edited, config.chosen_architectures)))])
+
+
+def name_of_base(base: list[File]) -> str:
     return run_name(f"{file.path}{file.digest}" for file in base if may_be_logic(file.path))
 
 
@@ -82,7 +100,18 @@ def stage(new_files: Mapping[str, bytes], share_folder: Path) -> None:
         files.write_atomically(share_folder / _STAGED / name, data)
 
 
+def stage_record(night: Night, record: NightRecord) -> None:
+    files.write_atomically(night.folder / _STAGED_RECORD, record.encode())
+
+
+def remember_published(night: Night) -> None:
+    """Adds the night's record to the history. Only a night whose release is `current` may leave one."""
+    if night.config.history and (staged := night.folder / _STAGED_RECORD).exists():
+        name = _name_of_night(night.config, night.base, night.partials, night.edits)
+        store_night(night.config.history, name, staged.read_bytes())
+
+
 def remember(night: Night) -> None:
     """Adds the staged files to the history."""
     if night.config.history:
-        add_to(night.config.history, sorted(night.folder.glob(f"merged/*/{_STAGED}/[!.]*")), _name_of(night.base))
+        add_to(night.config.history, sorted(night.folder.glob(f"merged/*/{_STAGED}/[!.]*")), name_of_base(night.base))

@@ -17,7 +17,7 @@ from tunemerge.util.cache import Cache
 from tunemerge.util.digests import File
 from tunemerge.util.errors import UnknownKindError
 
-BENCHMARK_DATA, HISTORY = "benchmark_data", "history"  # groups of `other_inputs`
+BENCHMARK_DATA, HISTORY, NIGHTS = "benchmark_data", "history", "nights"  # groups of `other_inputs`
 
 
 def library_group(source: int) -> str:

@@ -16,7 +16,7 @@ from tunemerge.config.choice import choose_config, is_the_example
 from tunemerge.config.schema import Config
 from tunemerge.logic.tree import identify, may_be_logic
 from tunemerge.night import shares
-from tunemerge.night.history import remember
+from tunemerge.night.history import remember, remember_published
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.survey import survey
@@ -93,6 +93,7 @@ class WorkflowRun:
             current.save(night.folder)
         if self._is_current:
             remember(night)  # a history that is new, or was emptied, is no reason for another release
+            remember_published(night)
             say(f"Nothing has changed: {config.output}/current is up to date.")
             if not self.published.exists():
                 self.published.touch()

@@ -8,8 +8,17 @@ from tunemerge.logic.tree import is_surely_logic, list_yaml
 from tunemerge.measurements.benchmark_data import data_label, find_data
 from tunemerge.measurements.history import run_name
 from tunemerge.merging.folders import folders_of, pairing_folders
-from tunemerge.night.history import history_input, place_for_holds
-from tunemerge.night.plan import BENCHMARK_DATA, HISTORY, Edit, Night, PartialFile, library_group, portable_settings
+from tunemerge.night.history import history_input, nights_input, place_for_holds
+from tunemerge.night.plan import (
+    BENCHMARK_DATA,
+    HISTORY,
+    NIGHTS,
+    Edit,
+    Night,
+    PartialFile,
+    library_group,
+    portable_settings,
+)
 from tunemerge.night.shares import count_shares
 from tunemerge.night.sources import Found, find_partials
 from tunemerge.release.manifest import commit_of
@@ -102,6 +111,7 @@ def survey(config: Config, digests: Digests, faults: Faults) -> Night:
     notes = list(sources.notes)
     if config.history:
         other[HISTORY], on_history = history_input(config.history, config, base, partials, digests, faults)
+        other[NIGHTS] = nights_input(config, base, partials, edits, digests, faults)
         notes += on_history
     custom_kernels = CustomKernels()
     with faults.collect():

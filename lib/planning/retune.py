@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from tunemerge.formats.tables import has_column, read_table
-from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.problem import problem_key
 from tunemerge.gemm.size import Size
 from tunemerge.logic.defaults import solution_defaults
@@ -18,15 +17,19 @@ from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.kernels import Kernel, kernels_of
 from tunemerge.logic.model import DEFAULT_METRIC, Header, Logic
 from tunemerge.logic.text.read import loads
+from tunemerge.logic.text.write import dumps
 from tunemerge.logic.text.yaml_text import parse_file_text
 from tunemerge.logic.tree import LogicFile
-from tunemerge.merging.ledger import WINNING
+from tunemerge.merging.ledger import WINNING, Outcome
+from tunemerge.merging.open_rows import joined_listings, pairs_around, pairs_in
 from tunemerge.planning.extract import TIMING, Benchmark, tuning_config
+from tunemerge.review.nights import State, contested_of_night
 from tunemerge.util import files
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.frozen import EMPTY
 
 _COLUMNS = ("file", "outcome", "delta_percent", "old_kernel", "new_kernel")
+_BACKLOG_COLUMNS = ("file", "state", "record", "old_kernel", "new_kernel")
 _SCALARS = {"AssertAlphaValue": "DataInitTypeAlpha", "AssertBetaValue": "DataInitTypeBeta"}
 _SCALAR_CODES = {"0": 0, "1": 1}  # `DataInitName` in Tensile/ClientWriter.py
 
@@ -67,6 +70,35 @@ def read_flagged(path: Path) -> list[LedgerRow]:
         for size, (file, flag, *kernels) in rows
         if flag
     ]
+
+
+class Backlog(NamedTuple):
+    rows: list[LedgerRow]
+    flagged: list[LedgerRow]
+    contested: dict[str, str]  # by file, logic with their kernels and with those of the release
+
+
+def read_backlog(path: Path, history: str, contested: Mapping[str, str]) -> Backlog:
+    """Reads a release's backlog.csv, and the kernels of its rows from the records of the nights that opened them."""
+    rows, flagged = [], []
+    files_by_record: dict[str, dict[str, None]] = defaultdict(dict)
+    for size, (file, state, record, *kernels) in read_table(path, _BACKLOG_COLUMNS):
+        file, ids = file.removeprefix("'"), tuple(dict.fromkeys(filter(None, kernels)))
+        files_by_record[record][file] = None
+        if state == State.FLAGGED:
+            flagged.append(LedgerRow(size, file, "", False, False, ids))
+        else:
+            outcome = Outcome.UNDECIDED if state == State.UNDECIDED else ""
+            rows.append(LedgerRow(size, file, outcome, False, state == State.UNPROVEN, ids))
+    listings = defaultdict(list)
+    for record, paths in files_by_record.items():
+        for file, logic in contested_of_night(history, record, paths):
+            listings[file].append(logic)
+    joined = dict(contested)
+    for file, own in listings.items():
+        own += [loads(contested[file].encode(), file)] if file in contested else []
+        joined[file] = dumps(joined_listings(own[-1].header, own), file).decode()
+    return Backlog(rows, flagged, joined)
 
 
 def read_global_parameters(path: str) -> Mapping[str, Any]:
@@ -135,12 +167,8 @@ def retune_configs(
 def _kernels_to_time(rows: Sequence[LedgerRow], contested: Logic | None) -> Iterator[tuple[Size, str]]:
     """Each size with each kernel to time on it. What else stands in a row's way is in the rows of `contested`."""
     yield from ((row.size, kernel) for row in rows for kernel in row.kernels)
-    if contested and contested.header.kind != Kind.RANGE:
-        kernels, length = kernels_of(contested), contested.header.size_length
-        pairs = [(row.size[:length], kernels[row.position].id) for row in contested.rows]
-        offered = {kernel for row in rows for kernel in row.kernels[-1:]}
-        sizes = {size for size, kernel in pairs if kernel in offered}
-        yield from (pair for pair in pairs if pair[0] in sizes)
+    if contested:
+        yield from pairs_around(pairs_in(contested), {kernel for row in rows for kernel in row.kernels[-1:]})
 
 
 def timed_config(benchmarks: Sequence[Benchmark], preferred: Mapping[str, Any] = EMPTY) -> str:

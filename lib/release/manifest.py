@@ -14,8 +14,9 @@ from tunemerge.util.errors import InputError, RunError
 MANIFEST = "manifest.json"
 PATCH = "changes.patch"
 CONTESTED = "reports/contested.json"  # by file, logic with the kernels that `retune` needs
+BACKLOG = "reports/backlog.csv"  # the rows that earlier nights have left open
 REPORTS = ("report.html", "summary.md", "sizes.csv", "files.csv", "selection.csv", "positions.csv")
-REVIEW_FILES = (*(f"reports/{name}" for name in REPORTS), CONTESTED, PATCH)
+REVIEW_FILES = (*(f"reports/{name}" for name in REPORTS), CONTESTED, BACKLOG, PATCH)
 FORMAT = 2
 STOPPED = "stopped"  # the verdict of a night that left only its reports
 

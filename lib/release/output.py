@@ -112,7 +112,7 @@ class OutputFolder:
 
     def _clear_rejected(self) -> None:
         is_marked = (self.rejected / _REJECTED_MARK).exists()
-        of_format_1 = [name for name in release.REVIEW_FILES if name != release.CONTESTED]  # which left no mark
+        of_format_1 = set(release.REVIEW_FILES) - {release.CONTESTED, release.BACKLOG}  # which left no mark
         if is_marked or all((self.rejected / name).is_file() for name in of_format_1):
             for name in (*_REJECTED_FILES, _REJECTED_MARK) if is_marked else release.REVIEW_FILES:
                 (self.rejected / name).unlink(missing_ok=True)

@@ -7,6 +7,7 @@ from tunemerge.merging.ledger import Entry, Outcome, Reason, Status
 from tunemerge.report.cells import percent
 from tunemerge.report.coverage_change import coverage_sentence
 from tunemerge.report.frames import Frames, geometric_mean
+from tunemerge.report.nights import backlog_sentence
 from tunemerge.report.remedies import filled_remedy, totals
 from tunemerge.util.wording import counted, first_few, listed
 
@@ -49,6 +50,7 @@ def facts(frames: Frames) -> list[Statement]:
             f"Rows: {', '.join(f'{frames.count(outcome):,} {outcome}' for outcome in frames.outcomes)}.", "totals"
         ),
         *_refusals(frames),
+        *ranked(filter(None, [backlog_sentence(review.nights)]), "nights"),
         *ranked(_bans(frames)),
         *ranked(first_lines(whole_file_changes(frames)), "whole-files"),
         Statement(kernels, "kernels", _MINOR),

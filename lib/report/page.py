@@ -17,6 +17,7 @@ from tunemerge.report.coverage_change import coverage_calls, coverage_totals
 from tunemerge.report.facts import facts, whole_file_changes
 from tunemerge.report.frames import Frames, with_size
 from tunemerge.report.ledger_data import MOST_DETAILED_ROWS, holds_for_losses, ledger_data
+from tunemerge.report.nights import nights_section
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
 from tunemerge.review.verdict import ledger_link
 from tunemerge.util.wording import counted
@@ -121,6 +122,7 @@ def page(frames: Frames) -> str:
             coverage_calls(review.coverage or []),
             "gpu size problem calls share_of_work another_kernel match row tile fill".split(),
         ),
+        nights=nights_section(review.nights, _table),
         impacts=_table(frames.impacts),
         workload_moves=_table(unflagged, ["file", "size", "old_row", "new_row", "old_tile", "new_tile"]),
         ledger=ledger_data(frames, short_paths),

@@ -1,4 +1,4 @@
-"""The report's three figures, as SVG that is the same on every run."""
+"""The report's figures, as SVG that is the same on every run."""
 
 import io
 import math
@@ -113,3 +113,47 @@ def _size_map(axes: Axes, rows: pd.DataFrame) -> None:
     _label_powers(axes.xaxis)
     _label_powers(axes.yaxis)
     axes.set(xlabel="M", ylabel="N")
+
+
+def night_plots(totals: pd.DataFrame) -> Iterator[Plot]:
+    """`totals` has a line for each night, oldest first."""
+    yield Plot("Rows added and replaced, by night", _draw(_rows_by_night, totals))
+    if totals["rows_measured"].any():
+        yield Plot("Change in efficiency of the measured rows, by night", _draw(_deltas_by_night, totals))
+    if totals["kernels"].notna().any():
+        yield Plot("Kernels in the library, by night", _draw(_kernels_by_night, totals))
+
+
+def _label_nights(axes: Axes, totals: pd.DataFrame) -> None:
+    ticks = totals.index[:: -math.ceil(len(totals) / 6)]  # from the end, so that tonight has one
+    axes.set_xticks(ticks, totals["night"][ticks])
+    axes.set(xlabel="night", xlim=(-0.6, len(totals) - 0.4))
+
+
+def _label_counts(axis: Axis) -> None:
+    axis.set_major_locator(ticker.MaxNLocator(5, integer=True, min_n_ticks=1))
+    axis.set_major_formatter(ticker.EngFormatter(sep="") if axis.get_data_interval()[1] > 1e5 else "{x:.0f}")
+
+
+def _rows_by_night(axes: Axes, totals: pd.DataFrame) -> None:
+    axes.bar(totals.index, totals["rows_added"], color=_NEW, label="added")
+    axes.bar(totals.index, totals["rows_replaced"], bottom=totals["rows_added"], color=_FASTER, label="replaced")
+    axes.set_ylim(0, 1.05 * max(1, (totals["rows_added"] + totals["rows_replaced"]).max()))
+    _label_counts(axes.yaxis)
+    _label_nights(axes, totals)
+    axes.set(ylabel="rows")
+
+
+def _deltas_by_night(axes: Axes, totals: pd.DataFrame) -> None:
+    own = totals.dropna(subset="mean_delta_percent")
+    axes.vlines(own.index, own["worst_delta_percent"], own["best_delta_percent"], color=_OTHER, label="worst to best")
+    axes.plot(own.index, own["mean_delta_percent"], "o", markersize=4, color=_FASTER, label="geometric mean")
+    axes.axhline(0, color="black", linewidth=0.8)
+    _label_nights(axes, totals)
+    axes.set(ylabel="delta, %")
+
+
+def _kernels_by_night(axes: Axes, totals: pd.DataFrame) -> None:
+    axes.plot(totals.index, totals["kernels"].astype(float), "o-", markersize=3, color=_FASTER, label="kernels")
+    _label_counts(axes.yaxis)
+    _label_nights(axes, totals)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from tunemerge.report.frames import LEDGER_COLUMNS, Frames
+from tunemerge.report.nights import backlog_table
 from tunemerge.report.page import page
 from tunemerge.report.summary import headline, summary
 from tunemerge.review.records import Review
@@ -19,6 +20,8 @@ def write_reports(review: Review, folder: Path) -> tuple[Verdict, list[str]]:
     frames = Frames(review)
     ledger = frames.ledger[LEDGER_COLUMNS]
     tables = {"sizes": ledger, "files": frames.files, "positions": frames.positions, "selection": frames.moves}
+    if review.nights:
+        tables["backlog"] = backlog_table(review.nights)
     for name, frame in tables.items():
         files.write_atomically(folder / f"{name}.csv", _csv(frame))
     files.write_atomically(folder / "summary.md", summary(frames).encode())

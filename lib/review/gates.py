@@ -1,5 +1,6 @@
 """The gates that a night must pass to be published."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated
 
@@ -23,6 +24,7 @@ class Gates(Struct, frozen=True, kw_only=True):
     max_undecided: _Count | None = None
     max_unproven: _Count | None = None  # 0 where `max_loss` is set, since an unproven row may lose any amount
     max_removed: _Count | None = None  # 0 where `max_loss` is set, for the same reason
+    max_new_kernels: _Count | None = None
 
 
 def failed_gates(review: Review, gates: Gates) -> list[str]:
@@ -47,6 +49,9 @@ def failed_gates(review: Review, gates: Gates) -> list[str]:
         removed = _rows(review, lambda entry: entry.is_lost)
         advice = remedy("Offer other rows for those sizes", "Put those rows back")
         failures.append(_too_many_rows(removed, "removed", gates.max_removed or 0, advice))
+    if gates.max_new_kernels is not None:
+        advice = remedy("Set `merge.reuse_within` or `merge.min_gain`, hold back some sources", _TAKE_OUT)
+        failures.append(_too_many_kernels(review, gates.max_new_kernels, advice))
     return [failure for failure in failures if failure]
 
 
@@ -61,6 +66,14 @@ def _too_many_rows(rows: list[str], what: str, most: int, remedy: str) -> str | 
         f"gates.max_{what}: {counted(len(rows), 'row')} {what}, of {most} allowed "
         f"({'; '.join(rows[:_GATE_EXAMPLES])}). {remedy}"
     )
+
+
+def _too_many_kernels(review: Review, most: int, remedy: str) -> str | None:
+    added = Counter({change.path: len(change.kernels_added) for change in review.changes if change.kernels_added})
+    if added.total() <= most:
+        return None
+    largest = "; ".join(f"{count:,} in {path}" for path, count in added.most_common(_GATE_EXAMPLES))
+    return f"gates.max_new_kernels: {counted(added.total(), 'kernel')} added, of {most} allowed ({largest}). {remedy}"
 
 
 def _too_much_loss(review: Review, max_loss: float, remedy: str) -> str | None:

@@ -11,6 +11,7 @@ from tunemerge.gemm.kind import Kind
 from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
 from tunemerge.measurements.noise import Noise
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Remark, Served
+from tunemerge.review.nights import AcrossNights
 from tunemerge.runtime.coverage_records import GpuCoverage
 from tunemerge.util.wording import counted, listed
 
@@ -159,6 +160,7 @@ class Review(Struct, kw_only=True):
     library_for: str | None = None  # the ROCm releases that can load the library, if there is one
     fitted: list[Fitted] | None = None
     tuned_ranges: dict[str, dict[Size, int]] = {}  # by file, for how many sizes each range of a tuned folder counts
+    nights: AcrossNights | None = None  # only a night has this
     bans: list[BanEffect] = []
     settled_conflicts: list[str] = []
     base_commit: str = ""

@@ -299,6 +299,7 @@ def _retune(command: argparse.ArgumentParser) -> None:
         choices=("added", "replaced", "rejected", "undecided", "unchanged", "derived"),
         help="choose these rows",
     )
+    add("--history", metavar="FOLDER", help="the release's history: also take what earlier nights have left open")
     add("--ledger", metavar="CSV", help="a copy of sizes.csv that holds only the rows to retune")
     add("--global-parameters", metavar="CONFIG", help="a tuning config of yours, whose GlobalParameters the runs take")
     add("--overwrite", action="store_true", help=_OVERWRITE_HELP)

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tunemerge.night.history import remember
+from tunemerge.night.history import remember, remember_published
 from tunemerge.night.job import say, take_over
 from tunemerge.night.plan import Night, portable_settings
 from tunemerge.night.state import GateResult
 from tunemerge.release import manifest as release
 from tunemerge.util.cache import code_digest, versions
 from tunemerge.util.digests import File
-from tunemerge.util.errors import InputError
+from tunemerge.util.errors import InputError, describe_os_error
 from tunemerge.util.files import file_digest
 
 _MIN_CACHE_BYTES = 1 << 30
@@ -44,6 +44,10 @@ def publish(night: Night, verdict: GateResult, parts: Sequence[ReleasePart]) -> 
     _manifest(night, verdict, draft, digests).save(draft)
     remember(night)  # before `current` moves, since a night that is up to date is not run again
     notes = output.publish(draft, night.digest)
+    try:
+        remember_published(night)
+    except OSError as error:  # the release is out, so the night has not failed
+        notes.append(f"The history lacks tonight's record. {describe_os_error(error)}")
     notes += output.expire(night.digest, night.config.keep_releases, night.input_places())
     say(*verdict.headline, *(f"note: {note}" for note in notes))
     say(f"Report: {output.current / 'reports' / 'report.html'}")

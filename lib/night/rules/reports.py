@@ -12,6 +12,7 @@ from tunemerge.merging.holds import Hold
 from tunemerge.merging.ledger import Fitted
 from tunemerge.merging.reuse import notes_on_reuse
 from tunemerge.merging.runs import notes_on_gaps
+from tunemerge.night.backlog import across_nights
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.assess import Assessed
@@ -41,7 +42,6 @@ def report(
     missing_kernels = sorted({reason for each in assessments for reason in each.missing_kernels})
     aftermaths = {aftermath.path: aftermath for each in assessments for aftermath in each.aftermaths}
     notes = [  # first, since they may unpack the ledger too, and two copies of a long one take much memory
-        *_notes_on_unused_holds(night, build.items),
         *_notes_on_benchmark_data(night, build.items),
         *remarks.notes,
         *sorted({note for each in assessments for note in each.notes}),
@@ -72,10 +72,12 @@ def report(
     stranding = filter(None, (aftermaths[path].failure() for path in sorted(aftermaths)))
     review.failed_gates = [*remarks.open_conflicts, *stranding, *failed_gates(review, night.config.gates)]
     review.title = f"{'Rejected release' if review.failed_gates else 'Release'} {night.digest}, on {_base_name(night)}"
-    verdict, headline = write_reports(review, night.folder / "reports")
     of_flags = {path: text for impact in review.impacts for path, text in impact.contested.items()}
     for item in build.items:
         item.add_contested(of_flags.get(item.path, ""))
+    review.nights = across_nights(night, build, review)
+    review.notes[:0] = _notes_on_unused_holds(night, build.items)  # a hold may cover a row of an earlier night
+    verdict, headline = write_reports(review, night.folder / "reports")
     contested = {item.path: item.contested for item in build.items if item.contested}
     files.write_atomically(night.folder / release.CONTESTED, msgspec.json.encode(contested) + b"\n")
     patches = {path: location for each in descriptions for path, location in each.patches.items()}

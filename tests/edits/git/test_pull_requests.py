@@ -194,6 +194,15 @@ def test_gates_and_bans_of_a_config_stop_a_change(judge, tmp_path):
     assert "gives rows to the banned kernel" in judge({EXACT: more}, "--config", config, status=1)
 
 
+def test_the_gate_on_new_kernels_stops_a_change(judge, cli, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text("gates: {max_new_kernels: 0}")
+    printed = judge({EXACT: logic((cube(4096), ALIKE, 60.0), SECOND)}, "--config", config, status=1)
+    assert f"gates.max_new_kernels: 1 kernel added, of 0 allowed (1 in gfx942/Equality/{NAME})" in printed
+    config.write_text("gates: {max_new_kernels: 1}")
+    assert READY in cli("diff", "HEAD~..HEAD", "--strict", "--config", config)
+
+
 def test_the_gate_on_flags_counts_the_workload_and_a_bad_config_is_refused(judge, cli, tmp_path):
     config, sizes = tmp_path / "config.yaml", tmp_path / "sizes.csv"
     config.write_text("base: elsewhere\ngates: {max_flagged: 0}")
