@@ -5,7 +5,6 @@ from msgspec.structs import replace
 
 import example_data as made
 from helpers import CLASSIC, NAME, cube, put
-from tunemerge.util.frozen import thaw
 
 PROBLEM = "Cijk_Ailk_Bljk_HHS_BH"
 WINNER = ["WinnerGFlops", "WinnerTimeUS", "WinnerIdx", "WinnerName"]
@@ -25,25 +24,16 @@ def toy_kernel(label):
 
 
 def with_strides(size):
-    m, n, batch, k = cube(size) if isinstance(size, int) else size[:4]
-    return (m, n, batch, k, m, m, m, k)
+    return made.with_strides(cube(size) if isinstance(size, int) else size)
 
 
 def write_group(folder, number, kernels, lines, layout="2021", problem=PROBLEM):
     """A line is a size and a speed for each kernel."""
-    folder.mkdir(parents=True, exist_ok=True)
     stem = f"{problem}_{number:02d}{'_CSVWinner' if 'winner' in layout else ''}"
-    sizes = ["SizeI", "SizeJ", "SizeK", "SizeL", "LDD", "LDC", "LDA", "LDB"]
-    table = [["GFlops", *sizes, *LAYOUTS[layout], *(f"Cijk_{at}" for at in range(len(kernels)))]]
     others = [{"WinnerName": "Cijk_0", "TotalGranularity": "-nan"}.get(name, 987654) for name in LAYOUTS[layout]]
-    table += [[at, *with_strides(size), *others, *speeds] for at, (size, speeds) in enumerate(lines)]
-    (folder / f"{stem}.csv").write_text("".join(", ".join(map(str, line)) + "\n" for line in table))
-    text = "- MinimumRequiredVersion: 4.33.0\n- ProblemSizes:\n"
-    text += "".join(f"  - Exact: {list(size)}\n" for size in dict.fromkeys(with_strides(size) for size, _ in lines))
-    if "lite" in layout:
-        text += "- BiasTypeArgs: [[0, 7]]\n- ActivationArgs:\n  - [Enum: None]\n"
-    text += "".join(yaml.safe_dump([thaw(kernel)], default_flow_style=None) for kernel in kernels)
-    (folder / f"{stem}.yaml").write_text(text)
+    cells = [(with_strides(size), [*others, *speeds]) for size, speeds in lines]
+    sections = "- BiasTypeArgs: [[0, 7]]\n- ActivationArgs:\n  - [Enum: None]\n" if "lite" in layout else ""
+    made.write_timings(folder / stem, kernels, cells, LAYOUTS[layout], sections)
 
 
 def write_run(folder, *groups, header=CLASSIC, layout="2021", clock=None, name=NAME):

@@ -27,9 +27,11 @@ def cli(capsys):
 
 @pytest.fixture
 def example(tmp_path):
-    """A folder with the example's logic as base/ and its partial results as night/."""
+    """A folder with the example's logic as base/ and its partials, without their benchmark data, as night/."""
     shutil.copytree(ROOT / "config/example/logic", tmp_path / "base")
-    shutil.copytree(ROOT / "config/example/tuning", tmp_path / "night")
+    shutil.copytree(
+        ROOT / "config/example/tuning", tmp_path / "night", ignore=shutil.ignore_patterns("2_BenchmarkData")
+    )
     return tmp_path
 
 

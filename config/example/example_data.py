@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import yaml
 from msgspec.structs import replace
 
 from tunemerge.families.convert import Conversion
@@ -19,7 +20,7 @@ from tunemerge.logic.defaults import table
 from tunemerge.logic.model import Header, Logic, Row, Solution
 from tunemerge.logic.text.write import save
 from tunemerge.targets.registry import target_for
-from tunemerge.util.frozen import freeze
+from tunemerge.util.frozen import freeze, thaw
 
 SCHEDULES = {"gfx90a": "aldebaran", "gfx942": "aquavanjaram942", "gfx950": "gfx950", "fallback": "hip"}
 DEVICES = {
@@ -30,6 +31,8 @@ DEVICES = {
 }
 # Input and output codes, by dialect.
 TYPES = {"HHS": {"tensile": (4, 4), "tensilelite": (4, 4)}, "F8SS": {"tensile": (10, 0), "tensilelite": (11, 0)}}
+PEAK_GFLOPS = 380_000
+QUIET = (0.995, 1.005)  # the factors between which a figure of a quiet machine errs
 WAVE_TILES = ((1, 1), (2, 1), (2, 2), (4, 2), (4, 4), (8, 4))
 
 
@@ -168,14 +171,18 @@ def efficiency(size: Size, params: dict[str, Any]) -> float:
     return float(speed * (1.04 if params["PrefetchGlobalRead"] == 2 else 1))
 
 
-def tune(of: Header, candidates: Sequence[dict[str, Any]], sizes: Iterable[Size], noise: random.Random) -> Logic:
+def tune(
+    of: Header,
+    candidates: Sequence[dict[str, Any]],
+    sizes: Iterable[Size],
+    noise: random.Random,
+    errors: tuple[float, float] = (0.95, 1.03),
+) -> Logic:
     """What a tuning run would write: the winner of each size, measured with some noise."""
     winners: dict[int, int] = {}
     rows = []
     for size in sizes:
-        speed, best = max(
-            (efficiency(size, each) * noise.uniform(0.95, 1.03), at) for at, each in enumerate(candidates)
-        )
+        speed, best = max((efficiency(size, each) * noise.uniform(*errors), at) for at, each in enumerate(candidates))
         rows.append((size, winners.setdefault(best, len(winners)), round(speed, 3)))
     return logic(of, [candidates[at] for at in winners], rows)
 
@@ -204,28 +211,77 @@ def many_kernels(of: Header, count: int, chance: random.Random) -> list[dict[str
     ]
 
 
+def write_timings(
+    stem: Path,
+    kernels: Sequence[dict[str, Any]],
+    lines: Sequence[tuple[Size, Sequence[object]]],
+    columns: Sequence[str] = ("TotalFlops",),
+    sections: str = "",
+) -> None:
+    """One group of a run's benchmark data. A line is a size, and its cells in `columns` and for each kernel."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    sides = ["SizeI", "SizeJ", "SizeK", "SizeL", "LDD", "LDC", "LDA", "LDB"]
+    cells: list[list[object]] = [["GFlops", *sides, *columns, *(f"Cijk_{at}" for at in range(len(kernels)))]]
+    cells += [[at, *with_strides(size), *own] for at, (size, own) in enumerate(lines)]
+    Path(f"{stem}.csv").write_text("".join(", ".join(map(str, line)) + "\n" for line in cells))
+    text = "- MinimumRequiredVersion: 4.33.0\n- ProblemSizes:\n"
+    text += "".join(f"  - Exact: {list(size)}\n" for size in dict.fromkeys(with_strides(size) for size, _ in lines))
+    solutions = "".join(yaml.safe_dump([thaw(each)], default_flow_style=None) for each in kernels)
+    Path(f"{stem}.yaml").write_text(text + sections + solutions)
+
+
+def with_strides(size: Size) -> Size:
+    m, n, batch, k = size[:4]
+    return (m, n, batch, k, m, m, m, k)
+
+
+def write_tuning_run(
+    folder: Path, name: str, of: Header, kernels: Sequence[dict[str, Any]], sizes: Sequence[Size], noise: random.Random
+) -> None:
+    """What Tensile leaves of a run: every kernel's speed on every size, and logic with the winners."""
+    figures = {size: [round(efficiency(size, each) * noise.uniform(*QUIET), 3) for each in kernels] for size in sizes}
+    lines = [
+        (size, [2 * math.prod(size), *(round(figure * PEAK_GFLOPS / 100) for figure in own)])
+        for size, own in figures.items()
+    ]
+    write_timings(folder / "2_BenchmarkData" / f"{Path(name).stem.partition('_')[2]}_00", kernels, lines)
+    best = {size: own.index(max(own)) for size, own in figures.items()}
+    winners = sorted(set(best.values()))
+    rows = [(size, winners.index(at), figures[size][at]) for size, at in best.items()]
+    save(logic(of, [kernels[at] for at in winners], rows), folder / "3_LibraryLogic" / name)
+
+
 def write_example(folder: Path) -> None:
+    """Each problem has a table of exact sizes, which four machines tune, and a coarse one for all other sizes."""
     chance = random.Random(7)
     for old in ("logic", "tuning"):
         shutil.rmtree(folder / old, ignore_errors=True)
+    coarse = [(m, n, 1, k) for m, n, k in product((128, 3000), (128, 3000), (1000,))]
     grid = [(m, n, 1, k) for m, n, k in product((256, 1024, 2048, 4096, 8192), (256, 1024, 4096, 8192), (512, 4096))]
-    model_sizes = [(m, n, 1, k) for m, n, k in product((768, 3072, 5120), (1536, 6144), (768, 3072))]
-    nights = {"gfx90a": ("node01", "node02"), "gfx942": ("node03", "node04")}
-    for architecture, types in (("gfx90a", "HHS"), ("gfx942", "HHS"), ("gfx942", "F8SS"), ("fallback", "HHS")):
-        of = header(architecture, types)
+    model_sizes = [(m, n, 1, k) for m, n, k in product((768, 3072, 5120), (1536, 6144), (3072,))]
+    machines = {"gfx90a": ("node01", "node02"), "gfx942": ("node03", "node04")}
+    for architecture, types in (("gfx90a", "HHS"), ("gfx942", "HHS"), ("gfx942", "F8SS")):
+        of = header(architecture, types, kind=Kind.EQUALITY)
         name = f"{of.schedule}_Cijk_Ailk_Bljk_{types}_BH.yaml"
-        shipped = [kernel(of, tile) for tile in WAVE_TILES[: 1 if architecture == "fallback" else 5 : 2]]
-        base = tune(of, shipped, grid[:1] if architecture == "fallback" else grid, chance)
-        save(base, folder / "logic" / of.schedule / name)
-        if types == "F8SS":
-            conversion = Conversion(of, MemberTypes("B8", "S", "S"))
-            save(conversion.apply(base, FAMILIES[0]), folder / "logic" / of.schedule / conversion.path(name))
-        for number, machine in enumerate(nights.get(architecture, ())):
-            candidates = [*shipped[1:], kernel(of, WAVE_TILES[3 + number], PrefetchGlobalRead=2)]
-            sizes = chance.sample(grid, 16) + chance.sample(model_sizes, 6)
-            task = folder / "tuning" / machine / "Results" / f"{types.lower()}_{number:04}"
-            save(tune(of, candidates, sizes, chance), task / "3_LibraryLogic" / name)
-    lines = [",".join(map(str, size)) for size in (*model_sizes[::2], (2560, 2560, 1, 1024), (7000, 1200, 1, 4096))]
+        shipped = [kernel(of, (1, 1)), kernel(of, (2, 2)), kernel(of, (4, 4), PrefetchGlobalRead=2)]
+        exact = tune(of, shipped, grid, chance, QUIET)
+        nearest = tune(header(architecture, types), shipped[::2], coarse, chance, QUIET)
+        for place, base in ((Path(of.schedule), exact), (Path(of.schedule, Kind.EUCLIDEAN), nearest)):
+            save(base, folder / "logic" / place / name)
+            if types == "F8SS":
+                conversion = Conversion(base.header, MemberTypes("B8", "S", "S"))
+                save(conversion.apply(base, FAMILIES[0]), folder / "logic" / place / conversion.path(name))
+        for number, machine in enumerate(machines[architecture]):
+            larger = (2, 2) if types == "F8SS" else ((4, 2), (8, 4))[number]
+            new = [kernel(of, tile, PrefetchGlobalRead=2) for tile in ((1, 1), larger)]
+            sizes = grid[:24] if number == 0 else grid[20:]
+            sizes += model_sizes if number == 1 and types == "HHS" else []
+            run = folder / "tuning" / machine / "Results" / f"{types.lower()}_{number:04}"
+            write_tuning_run(run, name, of, [*shipped, *new], sizes, chance)
+    fallback = header("fallback")
+    source_kernel = tune(fallback, [kernel(fallback, (1, 1))], grid[:1], chance)
+    save(source_kernel, folder / "logic" / fallback.schedule / f"{fallback.schedule}_Cijk_Ailk_Bljk_HHS_BH.yaml")
+    lines = [",".join(map(str, size)) for size in (*model_sizes, (4096, 4096, 1, 4096), (7000, 1200, 1, 4096))]
     (folder / "workload.csv").write_text("\n".join(["m,n,batch,k", *lines, ""]))
 
 

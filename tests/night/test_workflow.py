@@ -10,7 +10,7 @@ import yaml
 from msgspec.structs import replace
 
 import example_data as made
-from helpers import CLASSIC, NAME, REAL, ROOT, contents, cube, ledger_of, needs_real_data, put, run_night
+from helpers import CLASSIC, NAME, REAL, ROOT, contents, cube, ledger_of, needs_real_data, night_here, put, run_night
 from tunemerge.api import load
 
 HHS, F8SS, B8SS = (f"aquavanjaram942/{NAME.replace('HHS', types)}" for types in ("HHS", "F8SS", "B8SS"))
@@ -244,6 +244,15 @@ def test_sources_families_pruning_and_fitting_from_the_config(tmp_path, cli):
 def test_the_example_is_what_its_generator_writes(tmp_path):
     made.write_example(tmp_path)
     assert contents(tmp_path).items() <= contents(ROOT / "config/example").items()
+
+
+def test_the_example_is_ready_and_its_benchmark_data_decides_every_row_that_gets_another_kernel(tmp_path):
+    (tmp_path / "config").symlink_to(ROOT / "config")
+    printed = night_here(tmp_path, **yaml.safe_load((ROOT / "config/config.yaml").read_text()))
+    ledger = ledger_of(tmp_path / "results/current")
+    assert printed.startswith("Ready.") and "note:" not in printed
+    assert set(ledger[ledger["outcome"].isin(["added", "replaced"])]["proof"]) <= {"same-run", "same-kernel"}
+    assert {"added", "replaced", "rejected", "derived"} <= set(ledger["outcome"])
 
 
 @needs_real_data

@@ -204,7 +204,7 @@
     WorkGroupMappingType: B
 - [2, 3, 0, 1]
 - - - [256, 256, 1, 512]
-    - [0, 27.657]
+    - [0, 26.217]
 - null
 - null
 - DeviceEfficiency

@@ -324,7 +324,7 @@
     PersistentKernelAlongBatch: false
     PrefetchAcrossPersistent: 0
     PrefetchAcrossPersistentMode: 0
-    PrefetchGlobalRead: 1
+    PrefetchGlobalRead: 2
     PrefetchLocalRead: 1
     PreloadKernelArguments: 0
     ProblemType:
@@ -372,6 +372,191 @@
     ThreadSeparateGlobalReadA: 0
     ThreadSeparateGlobalReadB: 0
     ThreadTile: [4, 64]
+    TransposeLDS: 1
+    UnrollIncIsDepthU: 0
+    UnrollMajorLDSA: false
+    UnrollMajorLDSB: false
+    UnrollMemFence: false
+    Use64bShadowLimit: 1
+    UseInstOffsetForGRO: 0
+    UseSgprForGRO: -1
+    VectorAtomicWidth: -1
+    VectorStore: -1
+    VectorWidth: 1
+    VectorWidthB: -1
+    VgprForLocalReadPacking: false
+    WaveSeparateGlobalReadA: 0
+    WaveSeparateGlobalReadB: 0
+    WavefrontSize: 64
+    WorkGroup: [32, 8, 1]
+    WorkGroupMapping: 8
+    WorkGroupMappingType: B
+  - 1LDSBuffer: 0
+    AggressivePerfMode: 1
+    AssertAIGreaterThanEqual: -1
+    AssertAILessThanEqual: -1
+    AssertAlphaValue: false
+    AssertBetaValue: false
+    AssertCEqualsD: false
+    AssertFree0ElementMultiple: 1
+    AssertFree1ElementMultiple: 1
+    AssertMinApproxSize: -1
+    AssertSizeEqual: {}
+    AssertSizeGreaterThan: {}
+    AssertSizeLessThan: {}
+    AssertSizeMultiple: {}
+    AssertStrideAEqual: {}
+    AssertStrideBEqual: {}
+    AssertStrideCEqual: {}
+    AssertStrideDEqual: {}
+    AssertSummationElementMultiple: 1
+    AtomicAddC: false
+    BufferLoad: true
+    BufferStore: true
+    CheckDimOverflow: 0
+    CheckTensorDimAsserts: false
+    ClusterLocalRead: false
+    CustomKernelName: ''
+    DebugStreamK: 0
+    DepthU: 64
+    DepthULdsDivisor: 1
+    DirectToLdsA: false
+    DirectToLdsB: false
+    DirectToVgprA: false
+    DirectToVgprB: false
+    DisableAtomicFail: 0
+    DisableKernelPieces: 0
+    DisableVgprOverlapping: false
+    EdgeType: ShiftPtr
+    EnableMatrixInstruction: true
+    ExpandPointerSwap: true
+    ExtraLatencyForLR: 0
+    ExtraMiLatencyLeft: 0
+    ForceStoreSC1: Auto
+    Fp16AltImpl: false
+    Fp16AltImplRound: false
+    FractionalLoad: 0
+    GlobalLoadVectorWidthA: -1
+    GlobalLoadVectorWidthB: -1
+    GlobalRead2A: true
+    GlobalRead2B: true
+    GlobalReadCoalesceGroupA: true
+    GlobalReadCoalesceGroupB: true
+    GlobalReadCoalesceVectorA: true
+    GlobalReadCoalesceVectorB: true
+    GlobalReadPerMfma: 1
+    GlobalReadVectorWidth: 4
+    GlobalSplitU: 1
+    GlobalSplitUAlgorithm: SingleBuffer
+    GlobalSplitUAtomicAdd: false
+    GlobalSplitUSummationAssignmentRoundRobin: true
+    GlobalSplitUWorkGroupMappingRoundRobin: false
+    GroupLoadStore: false
+    InnerUnroll: 1
+    InterleaveAlpha: 0
+    KernelLanguage: Assembly
+    LdcEqualsLdd: false
+    LdsBlockSizePerPadA: 0
+    LdsBlockSizePerPadB: 128
+    LdsPadA: 0
+    LdsPadB: 8
+    LocalDotLayout: 1
+    LocalRead2A: true
+    LocalRead2B: true
+    LocalReadVectorWidth: 4
+    LocalWrite2A: true
+    LocalWrite2B: true
+    LocalWritePerMfma: -1
+    LoopDoWhile: false
+    LoopTail: true
+    MACInstruction: FMA
+    MFMA_BF16_1K: false
+    MIArchVgpr: false
+    MIBlock: [16, 16, 16, 1, 1, 1]
+    MIInputPerThread: 4
+    MIWaveGroup: [2, 2]
+    MIWaveTile: [1, 1]
+    MacroTile0: 32
+    MacroTile1: 32
+    MacroTileShapeMax: 64
+    MacroTileShapeMin: 1
+    MagicDivAlg: 2
+    MatrixInstruction: [16, 16, 16, 1]
+    MaxOccupancy: 40
+    MaxVgprNumber: 256
+    MemoryModifierFormat: ''
+    MinKForGSU: 256
+    MinVgprNumber: 0
+    NoReject: false
+    NonTemporalA: 0
+    NonTemporalB: 0
+    NonTemporalC: 0
+    NonTemporalD: 0
+    NumElementsPerBatchStore: 0
+    NumLoadsCoalescedA: 1
+    NumLoadsCoalescedB: 1
+    NumThreads: 256
+    OptNoLoadLoop: 1
+    OptPreLoopVmcnt: true
+    PackBatchDims: 0
+    PackFreeDims: 1
+    PackGranularity: 2
+    PackSummationDims: 0
+    PerformanceSyncLocation: -1
+    PerformanceWaitCount: -1
+    PerformanceWaitLocation: -1
+    PersistentKernel: 0
+    PersistentKernelAlongBatch: false
+    PrefetchAcrossPersistent: 0
+    PrefetchAcrossPersistentMode: 0
+    PrefetchGlobalRead: 2
+    PrefetchLocalRead: 1
+    PreloadKernelArguments: 0
+    ProblemType:
+      Batched: true
+      ComplexConjugateA: false
+      ComplexConjugateB: false
+      ComputeDataType: 0
+      DataType: 4
+      DestDataType: 4
+      HighPrecisionAccumulate: true
+      IndexAssignmentsA: [0, 3, 2]
+      IndexAssignmentsB: [3, 1, 2]
+      IndicesBatch: [2]
+      IndicesFree: [0, 1]
+      IndicesSummation: [3]
+      NumIndicesC: 3
+      OperationType: GEMM
+      StridedBatched: true
+      TotalIndices: 4
+      TransposeA: false
+      TransposeB: false
+      UseBeta: true
+    ReplacementKernel: false
+    ScheduleGlobalRead: 1
+    ScheduleIterAlg: 3
+    ScheduleLocalWrite: 1
+    SolutionIndex: 2
+    SolutionNameMin: Cijk_Ailk_Bljk_HHS_BH_MT32x32x64_SN_GSU1_WGM8
+    SourceSwap: true
+    StaggerU: 32
+    StaggerUMapping: 0
+    StaggerUStride: 256
+    StoreCInUnroll: false
+    StoreCInUnrollExact: false
+    StoreCInUnrollInterval: 1
+    StoreCInUnrollPostLoop: false
+    StorePriorityOpt: false
+    StoreRemapVectorWidth: 0
+    StoreSyncOpt: 0
+    StoreVectorWidth: 1
+    StreamK: 0
+    StreamKAtomic: 0
+    StreamKXCCMapping: 0
+    SuppressNoLoadLoop: false
+    ThreadSeparateGlobalReadA: 0
+    ThreadSeparateGlobalReadB: 0
+    ThreadTile: [1, 16]
     TransposeLDS: 1
     UnrollIncIsDepthU: 0
     UnrollMajorLDSA: false
@@ -536,7 +721,7 @@
     ScheduleGlobalRead: 1
     ScheduleIterAlg: 3
     ScheduleLocalWrite: 1
-    SolutionIndex: 2
+    SolutionIndex: 3
     SolutionNameMin: Cijk_Ailk_Bljk_HHS_BH_MT128x64x64_SN_GSU1_WGM8
     SourceSwap: true
     StaggerU: 32
@@ -577,50 +762,56 @@
     WorkGroupMapping: 8
     WorkGroupMappingType: B
 - [2, 3, 0, 1]
-- - - [4096, 256, 1, 4096]
-    - [0, 46.968]
-  - - [8192, 8192, 1, 4096]
-    - [1, 76.1]
-  - - [8192, 8192, 1, 512]
-    - [1, 61.978]
-  - - [8192, 4096, 1, 4096]
-    - [1, 76.017]
-  - - [256, 8192, 1, 512]
-    - [0, 45.374]
-  - - [4096, 8192, 1, 512]
-    - [1, 60.278]
-  - - [8192, 4096, 1, 512]
-    - [2, 61.438]
-  - - [256, 1024, 1, 4096]
-    - [0, 34.515]
-  - - [1024, 4096, 1, 512]
-    - [2, 52.463]
+- - - [256, 256, 1, 512]
+    - [2, 23.112]
+  - - [256, 256, 1, 4096]
+    - [2, 28.144]
   - - [256, 1024, 1, 512]
-    - [0, 27.845]
-  - - [8192, 1024, 1, 4096]
-    - [2, 68.286]
-  - - [1024, 8192, 1, 512]
-    - [2, 58.262]
+    - [2, 30.807]
+  - - [256, 1024, 1, 4096]
+    - [2, 37.328]
+  - - [256, 4096, 1, 512]
+    - [2, 41.091]
   - - [256, 4096, 1, 4096]
-    - [0, 46.966]
-  - - [8192, 256, 1, 512]
-    - [0, 44.94]
+    - [2, 49.999]
+  - - [256, 8192, 1, 512]
+    - [0, 46.763]
+  - - [256, 8192, 1, 4096]
+    - [0, 56.224]
+  - - [1024, 256, 1, 512]
+    - [2, 31.073]
+  - - [1024, 256, 1, 4096]
+    - [2, 37.38]
   - - [1024, 1024, 1, 512]
-    - [0, 39.337]
+    - [2, 41.14]
+  - - [1024, 1024, 1, 4096]
+    - [2, 50.195]
+  - - [1024, 4096, 1, 512]
+    - [3, 52.229]
+  - - [1024, 4096, 1, 4096]
+    - [3, 63.487]
+  - - [1024, 8192, 1, 512]
+    - [3, 58.447]
+  - - [1024, 8192, 1, 4096]
+    - [3, 70.76]
+  - - [2048, 256, 1, 512]
+    - [2, 37.069]
+  - - [2048, 256, 1, 4096]
+    - [2, 44.812]
+  - - [2048, 1024, 1, 512]
+    - [0, 46.683]
   - - [2048, 1024, 1, 4096]
-    - [0, 56.891]
-  - - [768, 1536, 1, 768]
-    - [0, 46.177]
-  - - [768, 1536, 1, 3072]
-    - [0, 51.182]
-  - - [5120, 6144, 1, 3072]
-    - [1, 79.352]
-  - - [768, 6144, 1, 768]
-    - [2, 61.695]
-  - - [5120, 6144, 1, 768]
-    - [1, 70.909]
-  - - [5120, 1536, 1, 768]
-    - [1, 70.49]
+    - [0, 56.328]
+  - - [2048, 4096, 1, 512]
+    - [3, 58.17]
+  - - [2048, 4096, 1, 4096]
+    - [3, 70.41]
+  - - [2048, 8192, 1, 512]
+    - [1, 63.28]
+  - - [2048, 8192, 1, 4096]
+    - [1, 76.856]
 - null
 - null
 - DeviceEfficiency
+- null
+- Equality

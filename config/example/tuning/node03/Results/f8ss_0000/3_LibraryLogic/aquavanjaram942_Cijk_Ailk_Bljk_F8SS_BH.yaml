@@ -105,9 +105,9 @@
     MIBlock: [16, 16, 32, 1, 1, 1]
     MIInputPerThread: 8
     MIWaveGroup: [2, 2]
-    MIWaveTile: [2, 2]
-    MacroTile0: 64
-    MacroTile1: 64
+    MIWaveTile: [4, 4]
+    MacroTile0: 128
+    MacroTile1: 128
     MacroTileShapeMax: 64
     MacroTileShapeMin: 1
     MagicDivAlg: 2
@@ -139,7 +139,7 @@
     PersistentKernelAlongBatch: false
     PrefetchAcrossPersistent: 0
     PrefetchAcrossPersistentMode: 0
-    PrefetchGlobalRead: 1
+    PrefetchGlobalRead: 2
     PrefetchLocalRead: 1
     PreloadKernelArguments: 0
     ProblemType:
@@ -167,7 +167,7 @@
     ScheduleIterAlg: 3
     ScheduleLocalWrite: 1
     SolutionIndex: 0
-    SolutionNameMin: Cijk_Ailk_Bljk_F8SS_BH_MT64x64x64_SN_GSU1_WGM8
+    SolutionNameMin: Cijk_Ailk_Bljk_F8SS_BH_MT128x128x64_SN_GSU1_WGM8
     SourceSwap: true
     StaggerU: 32
     StaggerUMapping: 0
@@ -186,7 +186,7 @@
     SuppressNoLoadLoop: false
     ThreadSeparateGlobalReadA: 0
     ThreadSeparateGlobalReadB: 0
-    ThreadTile: [2, 32]
+    ThreadTile: [4, 64]
     TransposeLDS: 1
     UnrollIncIsDepthU: 0
     UnrollMajorLDSA: false
@@ -290,9 +290,9 @@
     MIBlock: [16, 16, 32, 1, 1, 1]
     MIInputPerThread: 8
     MIWaveGroup: [2, 2]
-    MIWaveTile: [4, 2]
-    MacroTile0: 128
-    MacroTile1: 64
+    MIWaveTile: [1, 1]
+    MacroTile0: 32
+    MacroTile1: 32
     MacroTileShapeMax: 64
     MacroTileShapeMin: 1
     MagicDivAlg: 2
@@ -352,7 +352,7 @@
     ScheduleIterAlg: 3
     ScheduleLocalWrite: 1
     SolutionIndex: 1
-    SolutionNameMin: Cijk_Ailk_Bljk_F8SS_BH_MT128x64x64_SN_GSU1_WGM8
+    SolutionNameMin: Cijk_Ailk_Bljk_F8SS_BH_MT32x32x64_SN_GSU1_WGM8
     SourceSwap: true
     StaggerU: 32
     StaggerUMapping: 0
@@ -371,7 +371,7 @@
     SuppressNoLoadLoop: false
     ThreadSeparateGlobalReadA: 0
     ThreadSeparateGlobalReadB: 0
-    ThreadTile: [4, 32]
+    ThreadTile: [1, 16]
     TransposeLDS: 1
     UnrollIncIsDepthU: 0
     UnrollMajorLDSA: false
@@ -475,9 +475,9 @@
     MIBlock: [16, 16, 32, 1, 1, 1]
     MIInputPerThread: 8
     MIWaveGroup: [2, 2]
-    MIWaveTile: [4, 4]
-    MacroTile0: 128
-    MacroTile1: 128
+    MIWaveTile: [2, 2]
+    MacroTile0: 64
+    MacroTile1: 64
     MacroTileShapeMax: 64
     MacroTileShapeMin: 1
     MagicDivAlg: 2
@@ -509,7 +509,7 @@
     PersistentKernelAlongBatch: false
     PrefetchAcrossPersistent: 0
     PrefetchAcrossPersistentMode: 0
-    PrefetchGlobalRead: 1
+    PrefetchGlobalRead: 2
     PrefetchLocalRead: 1
     PreloadKernelArguments: 0
     ProblemType:
@@ -537,7 +537,7 @@
     ScheduleIterAlg: 3
     ScheduleLocalWrite: 1
     SolutionIndex: 2
-    SolutionNameMin: Cijk_Ailk_Bljk_F8SS_BH_MT128x128x64_SN_GSU1_WGM8
+    SolutionNameMin: Cijk_Ailk_Bljk_F8SS_BH_MT64x64x64_SN_GSU1_WGM8
     SourceSwap: true
     StaggerU: 32
     StaggerUMapping: 0
@@ -556,7 +556,7 @@
     SuppressNoLoadLoop: false
     ThreadSeparateGlobalReadA: 0
     ThreadSeparateGlobalReadB: 0
-    ThreadTile: [4, 64]
+    ThreadTile: [2, 32]
     TransposeLDS: 1
     UnrollIncIsDepthU: 0
     UnrollMajorLDSA: false
@@ -577,50 +577,56 @@
     WorkGroupMapping: 8
     WorkGroupMappingType: B
 - [2, 3, 0, 1]
-- - - [2048, 1024, 1, 4096]
-    - [0, 57.189]
-  - - [256, 1024, 1, 4096]
-    - [0, 34.074]
+- - - [256, 256, 1, 512]
+    - [1, 23.204]
   - - [256, 256, 1, 4096]
-    - [0, 8.952]
-  - - [1024, 4096, 1, 512]
-    - [1, 53.758]
-  - - [4096, 8192, 1, 4096]
-    - [2, 71.342]
-  - - [4096, 1024, 1, 512]
-    - [1, 53.745]
+    - [1, 28.151]
+  - - [256, 1024, 1, 512]
+    - [1, 30.856]
+  - - [256, 1024, 1, 4096]
+    - [1, 37.429]
+  - - [256, 4096, 1, 512]
+    - [1, 41.106]
   - - [256, 4096, 1, 4096]
-    - [0, 45.21]
-  - - [2048, 256, 1, 512]
-    - [1, 31.241]
-  - - [1024, 8192, 1, 512]
-    - [1, 59.481]
-  - - [2048, 4096, 1, 4096]
-    - [1, 72.659]
-  - - [1024, 4096, 1, 4096]
-    - [0, 64.218]
-  - - [1024, 1024, 1, 4096]
-    - [0, 48.179]
+    - [1, 49.939]
+  - - [256, 8192, 1, 512]
+    - [2, 48.167]
   - - [256, 8192, 1, 4096]
-    - [0, 56.59]
+    - [2, 58.74]
+  - - [1024, 256, 1, 512]
+    - [1, 30.856]
+  - - [1024, 256, 1, 4096]
+    - [1, 37.597]
+  - - [1024, 1024, 1, 512]
+    - [1, 41.427]
+  - - [1024, 1024, 1, 4096]
+    - [1, 50.179]
+  - - [1024, 4096, 1, 512]
+    - [2, 53.728]
+  - - [1024, 4096, 1, 4096]
+    - [2, 65.122]
+  - - [1024, 8192, 1, 512]
+    - [0, 56.874]
   - - [1024, 8192, 1, 4096]
-    - [1, 67.044]
-  - - [8192, 4096, 1, 4096]
-    - [1, 74.491]
+    - [0, 69.242]
+  - - [2048, 256, 1, 512]
+    - [1, 37.127]
+  - - [2048, 256, 1, 4096]
+    - [1, 44.946]
+  - - [2048, 1024, 1, 512]
+    - [2, 48.397]
+  - - [2048, 1024, 1, 4096]
+    - [2, 58.481]
+  - - [2048, 4096, 1, 512]
+    - [0, 56.877]
+  - - [2048, 4096, 1, 4096]
+    - [0, 68.881]
   - - [2048, 8192, 1, 512]
-    - [2, 62.648]
-  - - [3072, 1536, 1, 3072]
-    - [1, 71.838]
-  - - [3072, 6144, 1, 768]
-    - [2, 63.119]
-  - - [5120, 6144, 1, 3072]
-    - [2, 79.013]
-  - - [5120, 6144, 1, 768]
-    - [2, 70.423]
-  - - [768, 6144, 1, 3072]
-    - [1, 71.525]
-  - - [768, 1536, 1, 768]
-    - [0, 44.562]
+    - [0, 63.44]
+  - - [2048, 8192, 1, 4096]
+    - [0, 76.608]
 - null
 - null
 - DeviceEfficiency
+- null
+- Equality

@@ -475,8 +475,193 @@
     MIBlock: [16, 16, 16, 1, 1, 1]
     MIInputPerThread: 4
     MIWaveGroup: [2, 2]
-    MIWaveTile: [4, 4]
-    MacroTile0: 128
+    MIWaveTile: [1, 1]
+    MacroTile0: 32
+    MacroTile1: 32
+    MacroTileShapeMax: 64
+    MacroTileShapeMin: 1
+    MagicDivAlg: 2
+    MatrixInstruction: [16, 16, 16, 1]
+    MaxOccupancy: 40
+    MaxVgprNumber: 256
+    MemoryModifierFormat: ''
+    MinKForGSU: 256
+    MinVgprNumber: 0
+    NoReject: false
+    NonTemporalA: 0
+    NonTemporalB: 0
+    NonTemporalC: 0
+    NonTemporalD: 0
+    NumElementsPerBatchStore: 0
+    NumLoadsCoalescedA: 1
+    NumLoadsCoalescedB: 1
+    NumThreads: 256
+    OptNoLoadLoop: 1
+    OptPreLoopVmcnt: true
+    PackBatchDims: 0
+    PackFreeDims: 1
+    PackGranularity: 2
+    PackSummationDims: 0
+    PerformanceSyncLocation: -1
+    PerformanceWaitCount: -1
+    PerformanceWaitLocation: -1
+    PersistentKernel: 0
+    PersistentKernelAlongBatch: false
+    PrefetchAcrossPersistent: 0
+    PrefetchAcrossPersistentMode: 0
+    PrefetchGlobalRead: 2
+    PrefetchLocalRead: 1
+    PreloadKernelArguments: 0
+    ProblemType:
+      Batched: true
+      ComplexConjugateA: false
+      ComplexConjugateB: false
+      ComputeDataType: 0
+      DataType: 4
+      DestDataType: 4
+      HighPrecisionAccumulate: true
+      IndexAssignmentsA: [0, 3, 2]
+      IndexAssignmentsB: [3, 1, 2]
+      IndicesBatch: [2]
+      IndicesFree: [0, 1]
+      IndicesSummation: [3]
+      NumIndicesC: 3
+      OperationType: GEMM
+      StridedBatched: true
+      TotalIndices: 4
+      TransposeA: false
+      TransposeB: false
+      UseBeta: true
+    ReplacementKernel: false
+    ScheduleGlobalRead: 1
+    ScheduleIterAlg: 3
+    ScheduleLocalWrite: 1
+    SolutionIndex: 2
+    SolutionNameMin: Cijk_Ailk_Bljk_HHS_BH_MT32x32x64_SN_GSU1_WGM8
+    SourceSwap: true
+    StaggerU: 32
+    StaggerUMapping: 0
+    StaggerUStride: 256
+    StoreCInUnroll: false
+    StoreCInUnrollExact: false
+    StoreCInUnrollInterval: 1
+    StoreCInUnrollPostLoop: false
+    StorePriorityOpt: false
+    StoreRemapVectorWidth: 0
+    StoreSyncOpt: 0
+    StoreVectorWidth: 1
+    StreamK: 0
+    StreamKAtomic: 0
+    StreamKXCCMapping: 0
+    SuppressNoLoadLoop: false
+    ThreadSeparateGlobalReadA: 0
+    ThreadSeparateGlobalReadB: 0
+    ThreadTile: [1, 16]
+    TransposeLDS: 1
+    UnrollIncIsDepthU: 0
+    UnrollMajorLDSA: false
+    UnrollMajorLDSB: false
+    UnrollMemFence: false
+    Use64bShadowLimit: 1
+    UseInstOffsetForGRO: 0
+    UseSgprForGRO: -1
+    VectorAtomicWidth: -1
+    VectorStore: -1
+    VectorWidth: 1
+    VectorWidthB: -1
+    VgprForLocalReadPacking: false
+    WaveSeparateGlobalReadA: 0
+    WaveSeparateGlobalReadB: 0
+    WavefrontSize: 64
+    WorkGroup: [32, 8, 1]
+    WorkGroupMapping: 8
+    WorkGroupMappingType: B
+  - 1LDSBuffer: 0
+    AggressivePerfMode: 1
+    AssertAIGreaterThanEqual: -1
+    AssertAILessThanEqual: -1
+    AssertAlphaValue: false
+    AssertBetaValue: false
+    AssertCEqualsD: false
+    AssertFree0ElementMultiple: 1
+    AssertFree1ElementMultiple: 1
+    AssertMinApproxSize: -1
+    AssertSizeEqual: {}
+    AssertSizeGreaterThan: {}
+    AssertSizeLessThan: {}
+    AssertSizeMultiple: {}
+    AssertStrideAEqual: {}
+    AssertStrideBEqual: {}
+    AssertStrideCEqual: {}
+    AssertStrideDEqual: {}
+    AssertSummationElementMultiple: 1
+    AtomicAddC: false
+    BufferLoad: true
+    BufferStore: true
+    CheckDimOverflow: 0
+    CheckTensorDimAsserts: false
+    ClusterLocalRead: false
+    CustomKernelName: ''
+    DebugStreamK: 0
+    DepthU: 64
+    DepthULdsDivisor: 1
+    DirectToLdsA: false
+    DirectToLdsB: false
+    DirectToVgprA: false
+    DirectToVgprB: false
+    DisableAtomicFail: 0
+    DisableKernelPieces: 0
+    DisableVgprOverlapping: false
+    EdgeType: ShiftPtr
+    EnableMatrixInstruction: true
+    ExpandPointerSwap: true
+    ExtraLatencyForLR: 0
+    ExtraMiLatencyLeft: 0
+    ForceStoreSC1: Auto
+    Fp16AltImpl: false
+    Fp16AltImplRound: false
+    FractionalLoad: 0
+    GlobalLoadVectorWidthA: -1
+    GlobalLoadVectorWidthB: -1
+    GlobalRead2A: true
+    GlobalRead2B: true
+    GlobalReadCoalesceGroupA: true
+    GlobalReadCoalesceGroupB: true
+    GlobalReadCoalesceVectorA: true
+    GlobalReadCoalesceVectorB: true
+    GlobalReadPerMfma: 1
+    GlobalReadVectorWidth: 4
+    GlobalSplitU: 1
+    GlobalSplitUAlgorithm: SingleBuffer
+    GlobalSplitUAtomicAdd: false
+    GlobalSplitUSummationAssignmentRoundRobin: true
+    GlobalSplitUWorkGroupMappingRoundRobin: false
+    GroupLoadStore: false
+    InnerUnroll: 1
+    InterleaveAlpha: 0
+    KernelLanguage: Assembly
+    LdcEqualsLdd: false
+    LdsBlockSizePerPadA: 0
+    LdsBlockSizePerPadB: 128
+    LdsPadA: 0
+    LdsPadB: 8
+    LocalDotLayout: 1
+    LocalRead2A: true
+    LocalRead2B: true
+    LocalReadVectorWidth: 4
+    LocalWrite2A: true
+    LocalWrite2B: true
+    LocalWritePerMfma: -1
+    LoopDoWhile: false
+    LoopTail: true
+    MACInstruction: FMA
+    MFMA_BF16_1K: false
+    MIArchVgpr: false
+    MIBlock: [16, 16, 16, 1, 1, 1]
+    MIInputPerThread: 4
+    MIWaveGroup: [2, 2]
+    MIWaveTile: [8, 4]
+    MacroTile0: 256
     MacroTile1: 128
     MacroTileShapeMax: 64
     MacroTileShapeMin: 1
@@ -509,7 +694,7 @@
     PersistentKernelAlongBatch: false
     PrefetchAcrossPersistent: 0
     PrefetchAcrossPersistentMode: 0
-    PrefetchGlobalRead: 1
+    PrefetchGlobalRead: 2
     PrefetchLocalRead: 1
     PreloadKernelArguments: 0
     ProblemType:
@@ -536,8 +721,8 @@
     ScheduleGlobalRead: 1
     ScheduleIterAlg: 3
     ScheduleLocalWrite: 1
-    SolutionIndex: 2
-    SolutionNameMin: Cijk_Ailk_Bljk_HHS_BH_MT128x128x64_SN_GSU1_WGM8
+    SolutionIndex: 3
+    SolutionNameMin: Cijk_Ailk_Bljk_HHS_BH_MT256x128x64_SN_GSU1_WGM8
     SourceSwap: true
     StaggerU: 32
     StaggerUMapping: 0
@@ -556,7 +741,7 @@
     SuppressNoLoadLoop: false
     ThreadSeparateGlobalReadA: 0
     ThreadSeparateGlobalReadB: 0
-    ThreadTile: [4, 64]
+    ThreadTile: [8, 64]
     TransposeLDS: 1
     UnrollIncIsDepthU: 0
     UnrollMajorLDSA: false
@@ -577,50 +762,60 @@
     WorkGroupMapping: 8
     WorkGroupMappingType: B
 - [2, 3, 0, 1]
-- - - [1024, 4096, 1, 4096]
-    - [0, 59.85]
-  - - [1024, 8192, 1, 512]
-    - [1, 55.563]
-  - - [4096, 4096, 1, 4096]
-    - [1, 75.912]
-  - - [4096, 8192, 1, 4096]
-    - [2, 75.519]
+- - - [2048, 4096, 1, 512]
+    - [1, 57.091]
+  - - [2048, 4096, 1, 4096]
+    - [1, 69.025]
+  - - [2048, 8192, 1, 512]
+    - [1, 63.669]
+  - - [2048, 8192, 1, 4096]
+    - [1, 76.867]
   - - [4096, 256, 1, 512]
-    - [0, 39.879]
-  - - [256, 4096, 1, 512]
-    - [0, 38.268]
+    - [2, 41.378]
+  - - [4096, 256, 1, 4096]
+    - [2, 49.988]
+  - - [4096, 1024, 1, 512]
+    - [0, 51.826]
+  - - [4096, 1024, 1, 4096]
+    - [0, 62.392]
+  - - [4096, 4096, 1, 512]
+    - [1, 63.196]
+  - - [4096, 4096, 1, 4096]
+    - [1, 76.557]
   - - [4096, 8192, 1, 512]
-    - [1, 61.326]
-  - - [2048, 1024, 1, 512]
-    - [0, 47.734]
-  - - [256, 1024, 1, 512]
-    - [0, 27.963]
-  - - [2048, 1024, 1, 4096]
-    - [0, 54.19]
-  - - [2048, 4096, 1, 512]
-    - [1, 55.291]
-  - - [8192, 4096, 1, 4096]
-    - [1, 73.196]
-  - - [256, 8192, 1, 512]
-    - [0, 44.226]
-  - - [8192, 4096, 1, 512]
-    - [1, 62.006]
+    - [3, 66.281]
+  - - [4096, 8192, 1, 4096]
+    - [3, 80.48]
+  - - [8192, 256, 1, 512]
+    - [0, 46.422]
   - - [8192, 256, 1, 4096]
-    - [0, 55.018]
+    - [0, 56.411]
   - - [8192, 1024, 1, 512]
-    - [2, 55.834]
-  - - [3072, 1536, 1, 3072]
-    - [1, 65.646]
-  - - [3072, 1536, 1, 768]
-    - [1, 56.279]
-  - - [5120, 6144, 1, 768]
-    - [1, 70.164]
-  - - [768, 6144, 1, 768]
-    - [0, 55.214]
-  - - [768, 1536, 1, 768]
-    - [0, 44.791]
+    - [1, 56.933]
+  - - [8192, 1024, 1, 4096]
+    - [1, 68.99]
+  - - [8192, 4096, 1, 512]
+    - [3, 66.625]
+  - - [8192, 4096, 1, 4096]
+    - [3, 80.864]
+  - - [8192, 8192, 1, 512]
+    - [3, 66.522]
+  - - [8192, 8192, 1, 4096]
+    - [3, 80.882]
+  - - [768, 1536, 1, 3072]
+    - [0, 52.123]
   - - [768, 6144, 1, 3072]
-    - [0, 64.39]
+    - [1, 64.545]
+  - - [3072, 1536, 1, 3072]
+    - [1, 64.383]
+  - - [3072, 6144, 1, 3072]
+    - [3, 80.29]
+  - - [5120, 1536, 1, 3072]
+    - [3, 84.443]
+  - - [5120, 6144, 1, 3072]
+    - [3, 83.996]
 - null
 - null
 - DeviceEfficiency
+- null
+- Equality
