@@ -119,7 +119,7 @@ def night_plots(totals: pd.DataFrame) -> Iterator[Plot]:
     """`totals` has a line for each night, oldest first."""
     yield Plot("Rows added and replaced, by night", _draw(_rows_by_night, totals))
     if totals["rows_measured"].any():
-        yield Plot("Change in efficiency of the measured rows, by night", _draw(_deltas_by_night, totals))
+        yield Plot("Change in efficiency, by night", _draw(_deltas_by_night, totals))
     if totals["kernels"].notna().any():
         yield Plot("Kernels in the library, by night", _draw(_kernels_by_night, totals))
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import example_data as made
-from helpers import LITE, NAME, cube, labels, put, table, toy
+from helpers import LITE, NAME, cube, labels, put, table, toy, tuned
 from tunemerge.api import load, merge, prune
 from tunemerge.review.diff import compare
 
@@ -34,6 +34,8 @@ def test_the_position_map_follows_each_kernel():
 
 def test_show_and_diff_work_on_libraries(cli, example):
     cli("compile", example / "base", example / "old")
+    renaming = tuned(8, header=made.header("gfx90a", kind="Equality"), StaggerU=8)  # names now spell that parameter
+    put(renaming, example / "night/more.yaml")
     cli("merge", example / "base", example / "night", example / "base")
     cli("compile", example / "base", example / "new")
     assert "No difference" in cli("diff", example / "old", example / "old")
@@ -47,7 +49,8 @@ def test_show_and_diff_work_on_libraries(cli, example):
         line for line in printed.splitlines() if "HH_HPA" in line and "gfx942" in line
     )
     assert f"rows:         {rows} for {rows} sizes" in cli("show", logic, "--solutions")
-    assert f"rows:         {rows}\n" in cli("show", next((example / "new").glob("*HH_HPA*gfx942.dat")))
+    in_the_part = rows + len(load(logic.parent / "Euclidean" / NAME).rows)
+    assert f"rows:         {in_the_part}\n" in cli("show", next((example / "new").glob("*HH_HPA*gfx942.dat")))
 
 
 @pytest.mark.parametrize("data", [b"", b"\x81\xa7library\x80", b"text"])

@@ -47,7 +47,7 @@ def test_a_forgotten_output_costs_no_partial(cli, site, suffix):
 def test_a_tuning_run_is_no_output(cli, example):
     assert "holds results of a tuning run" in cli("merge", example / "base", *sorted(example.glob("night/*")), status=1)
     cli("merge", example / "base", example / "night", example / "night/merged")
-    assert "24 sizes added" in cli("merge", example / "base", example / "night", example / "night/merged")
+    assert "12 sizes added" in cli("merge", example / "base", example / "night", example / "night/merged")
     assert "0 unchanged" in cli.out
 
 

@@ -56,7 +56,8 @@ def test_a_night_from_partials_to_release(example, cli):
     assert ledger_of(example / "diff")[columns].values.tolist() == changes[columns].values.tolist()
 
     derived = ledger[ledger["outcome"] == "derived"]
-    assert set(derived["file"]) == {B8SS, B8SS.replace("B8SS", "F8B8SS")}
+    created = B8SS.replace("B8SS", "F8B8SS")
+    assert set(derived["file"]) == {B8SS, created, created.replace("/", "/Euclidean/")}
     assert set(derived["delta_percent"]) == {""}
     assert load(release / "logic" / B8SS).rows == load(release / "logic" / F8SS).rows
     assert "needs new code objects" in printed
