@@ -204,9 +204,7 @@ class _Tonight:
             if rows := list(dict.fromkeys(self._open_rows(item, flagged[path]))):
                 kernels = self.release.kernels_at(item, rows)
                 rows = [replace(row, left_with=own) for row, own in zip(rows, kernels, strict=True)]
-                partials = filter(None, (self.partials.get(each.file.path) for each in item.partials))
-                runs = sorted({each.run for each in partials})
-                yield path, OpenFile(item.header.kind, rows, runs, deflated(item.contested))
+                yield path, OpenFile(item.header.kind, rows, deflated(item.contested))
 
     def _open_rows(self, item: Item, flagged: Sequence[Move]) -> Iterator[OpenRow]:
         for entry in self.ledgers.get(item.path, ()):
@@ -214,7 +212,7 @@ class _Tonight:
                 state = State.UNPROVEN if entry.is_unproven else State.UNDECIDED
                 source = self.partials[entry.source].file.location if entry.source in self.partials else entry.source
                 size = entry.size[: item.header.size_length]
-                yield OpenRow(size, entry.old_kernel, entry.new_kernel, state, entry.reason, source)
+                yield OpenRow(size, entry.old_kernel, entry.new_kernel, state, entry.reason, source, entry.captured > 0)
         yield from (OpenRow(move.size, *move.kernels, State.FLAGGED, move.flag, "") for move in flagged)
 
 
@@ -272,7 +270,7 @@ class _FileTonight:
         return bool(bans.hits(known[name] for name in each.row.kernels if name in known))
 
     def settled(self) -> Collection[Contest]:
-        """The contests that a partial of tonight has measured, unless the night that left them open had it too."""
+        """The contests that a partial of tonight has measured."""
         if not (item := self._item):
             return []
         sizes, offers = {each.row.size for each in self._rows}, defaultdict(list)
@@ -285,10 +283,10 @@ class _FileTonight:
         return dict.fromkeys(each.row.contest for each in settled)
 
     def _settles(self, item: Item, entry: Entry, each: _Unsettled) -> bool:
-        is_old = self._tonight.partials[entry.source].run in each.file.runs
-        if is_old or entry.outcome == Outcome.UNDECIDED or entry.cause in _NOT_BY_THE_FIGURES:
+        row = each.row
+        if not row.kernels or entry.outcome == Outcome.UNDECIDED or entry.cause in _NOT_BY_THE_FIGURES:
             return False
-        if entry.delta_percent and {entry.old_kernel, entry.new_kernel} == set(each.row.kernels):
+        if entry.delta_percent and {entry.old_kernel, entry.new_kernel} == set(row.kernels) and not row.takes_others:
             return True
         # Where the kernel that ships has won, the ledger does not say what else the run timed.
         run = self._run(item, entry.source)
@@ -297,14 +295,14 @@ class _FileTonight:
     def _has_timed(self, run: BenchmarkRun, each: _Unsettled) -> bool:
         row, listing = each.row, self._listing(each)
         pairs = [(row.size, name) for name in row.kernels]
-        if len(pairs) == 1:  # with no rival of its own, it is open for the other sizes that it takes
+        if row.takes_others or len(pairs) == 1:  # it is open for the sizes on which it meets other kernels
             pairs += pairs_around(listing.pairs, row.kernels)
 
         def is_timed(size: Size, name: str) -> bool:
             kernel = listing.kernels.get(name) or self._kernels.get(name)
             return kernel is not None and any(own.speed_of(kernel) != UNTIMED for own in run.at(size, len(size)))
 
-        return bool(run.at(row.size, len(row.size))) and all(starmap(is_timed, pairs))
+        return all(starmap(is_timed, pairs))
 
     @cached_property
     def _logic(self) -> Logic | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tunemerge.config.schema import Config
 from tunemerge.logic.tree import HeaderKey
 from tunemerge.merging.pairing import Pair
-from tunemerge.night.plan import Night, Shares
+from tunemerge.night.plan import NIGHTS, Night, Shares
 from tunemerge.util.cache import Cache
 from tunemerge.util.digests import File
 
@@ -18,6 +18,7 @@ _UPDATE_BYTES, _TRANSLATE_BYTES, _LINK_BYTES = 96 * _MEGABYTE, 128 * _MEGABYTE, 
 _MAX_SHARES = 48
 # Memory, with a margin over what was measured. Snakemake and pandas take the first part.
 _IDLE_MB = 500
+_PER_BYTE_OF_THE_NIGHTS = 6
 _PER_BYTE_OF_ONE_FILE = 16
 _PER_BYTE_OF_A_MERGE = 8
 _BYTES_PER_ROW = 1500
@@ -50,9 +51,10 @@ def minutes(night: Night, shares: int) -> int:
 
 
 def memory_mb(night: Night) -> int:
-    """The memory of a job that holds one file at a time, and the header of every file."""
+    """The memory of a job that holds one file at a time, the header of every file, and earlier nights' open rows."""
     largest = max((file.size for file in night.logic_files), default=0)
-    return _IDLE_MB + _PER_BYTE_OF_ONE_FILE * largest // _MEGABYTE + len(night.logic_files) // _FILES_PER_MB
+    backlog = _PER_BYTE_OF_THE_NIGHTS * sum(file.size for file in night.other_inputs.get(NIGHTS, ()))
+    return _IDLE_MB + (_PER_BYTE_OF_ONE_FILE * largest + backlog) // _MEGABYTE + len(night.logic_files) // _FILES_PER_MB
 
 
 def merge_memory_mb(pairs: Iterable[Pair]) -> int:

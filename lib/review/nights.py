@@ -51,6 +51,7 @@ class OpenRow(Contest, frozen=True, gc=False):
     state: State
     reason: str
     source: str  # as a hold would name it
+    takes_others: bool = False  # whether it was forced, and takes other tuned sizes from their kernels
     left_with: tuple[str, ...] = ()  # the kernels of its size in that night's release
 
     @property
@@ -63,7 +64,6 @@ class OpenFile(Struct):
 
     kind: Kind
     rows: list[OpenRow]
-    runs: list[str]  # those of its partials, which have failed to settle these rows
     kernels: bytes  # the file's part of the release's contested.json, deflated
 
 

@@ -109,6 +109,20 @@ def test_a_row_that_would_take_another_size_is_open_until_that_size_is_timed(tmp
     assert tree.backlog == []
 
 
+def test_a_forced_row_that_takes_another_size_is_not_settled_by_figures_for_its_own(tmp_path):
+    tree, batched = Nightly(tmp_path, (8, OLD, 1.0)), (256, 256, 8, 256)
+    old, new, third = (made.kernel(CLASSIC, DepthU=depth) for depth in (OLD, NEW, THIRD))
+    put(made.logic(CLASSIC, [old, third], [(batched, 0, 1000.0), (cube(256), 1, 2000.0)]), tmp_path / "base" / FILE)
+    put(made.logic(CLASSIC, [new], [(batched, 0, 4000.0)]), tmp_path / "night/x.yaml")
+    assert "nproven rows: 1" in tree.night(merge={"policy": "forced"})
+    tree.commit()
+    write_run(tmp_path / "later", ([old, new], [(batched, [1000, 4100])]))
+    tree.night(partials=["later"])
+    put(made.logic(CLASSIC, [old], [(batched, 0, 1001.0)]), tmp_path / "night/x.yaml")
+    tree.night()
+    assert (256, "unproven", 1) in tree.backlog
+
+
 def test_a_partial_that_stays_settles_nothing_and_its_rows_count_once(tmp_path, cli):
     tree = Nightly(tmp_path, *BASE)
     tree.night(*OPENING)
@@ -215,6 +229,7 @@ def test_a_night_that_is_run_again_with_a_hold_replaces_its_record(tmp_path):
     tree = Nightly(tmp_path, *BASE)
     tree.night(*OPENING)
     tree.night(hold=[{"size": list(cube(256)), "reason": "odd"}])
+    assert tree.backlog == []
     tree.quiet_night()
     assert (tree.backlog, tree.totals("rows_replaced")) == (BOTH[1:], [0, 0])
 
