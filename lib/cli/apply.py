@@ -138,7 +138,8 @@ class _ApplyCommand:
         offers = filter(None, (place.offer for place in self.placer.indices.places))
         notes += notes_on_variables(own for own in offers if (own.architecture, own.types, own.transposes) in tuned)
         files.write_atomically(draft / RECORD, record.dumps(update.lines))
-        verdict, headline = self._write_reports(tables, finished, inputs, draft / REPORTS)
+        exports = self._exports(update.lines)
+        verdict, headline = self._write_reports(tables, finished, inputs, exports, draft / REPORTS)
         manifest = AppliedFolder(
             format=applied.FORMAT,
             library=os.path.abspath(self.install.folder),
@@ -154,7 +155,7 @@ class _ApplyCommand:
         if manifest.changed_in_install():
             raise InputError(f"{self.install.folder}: changed while tunemerge ran. Run again once it is written.")
         applied.move_into_place(draft, self.folder, manifest, applied.own_files(self.folder, args.overwrite))
-        return self._summary(tables, headline, update.lines)
+        return self._summary(tables, headline, update.lines, exports)
 
     def _is_made_from_its_record(self) -> bool:
         """If not, as after an update or an edit by hand, each line is judged against the install again."""
@@ -267,7 +268,7 @@ class _ApplyCommand:
             )
 
     def _write_reports(
-        self, tables: Sequence[Applied], finished: Finished, inputs: ApplyInputs, folder: Path
+        self, tables: Sequence[Applied], finished: Finished, inputs: ApplyInputs, exports: list[str], folder: Path
     ) -> tuple[Verdict, list[str]]:
         from tunemerge.report.write import write_reports  # pandas is slow to import, and bad input does without
 
@@ -299,20 +300,27 @@ class _ApplyCommand:
             skipped=inputs.skipped,
             notes=notes,
             fitted=[each.fitted for each in tables],
+            exports=exports,
             tuned_ranges=finished.ranges,
             bans=finished.bans,
             noise=Noise.joined([each.noise for each in tables]),
         )
         return write_reports(review, folder)
 
-    def _summary(self, tables: Sequence[Applied], headline: list[str], lines: Sequence[Line]) -> Summary:
+    def _exports(self, lines: Sequence[Line]) -> list[str]:
         output, variable = self.args.output, _VARIABLES[self.placer.dialect]
         tuned = {line.architecture for line in lines} & self.placer.architectures
         folders = sorted({os.path.dirname(self.install.root_for(each)) for each in tuned} or {""})
+        return [f"export {variable}={shlex.quote(os.path.abspath(os.path.join(output, each)))}" for each in folders]
+
+    def _summary(
+        self, tables: Sequence[Applied], headline: list[str], lines: Sequence[Line], exports: list[str]
+    ) -> Summary:
+        output = self.args.output
         again = shlex.join(["tunemerge", "apply", self.install.folder, output])
         return Summary(
             [
-                f"{each.change.path}: {counted(len(each.fitted.live), unit)} live, {len(each.fitted.held)} held"
+                f"{each.change.path}: {counted(len(each.fitted.live), unit)} live, {len(each.fitted.waiting)} waiting"
                 for each in tables
                 for unit in ["range" if each.change.kind == Kind.RANGE else "size"]
             ],
@@ -322,10 +330,7 @@ class _ApplyCommand:
                 f"Record: {Path(output, RECORD)} ({counted(len(lines), 'line')})",
                 f"After a ROCm update, run `{again}`. `tunemerge verify {shlex.quote(output)}` tells when that is due.",
                 f"To use it with the runtime that {self.install.folder} belongs to:",
-                *(
-                    f"  export {variable}={shlex.quote(os.path.abspath(os.path.join(output, each)))}"
-                    for each in folders
-                ),
+                *(f"  {line}" for line in exports),
             ],
         )
 

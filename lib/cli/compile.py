@@ -116,14 +116,14 @@ def _fit(args: Namespace, logic_files: list[tree.LogicFile], compiler: Compiler,
     elif not has_code_objects(args.fit):
         tell("note", [f"{args.fit} has no code objects, so no kernel was looked up in one."])
     for each in results:
-        waiting = f"{counted(len(each.kernels_waiting), 'kernel')} waiting for a rebuild"
-        print(f"{each.path}: {counted(len(each.live), 'size')} live, {len(each.held)} held; {waiting}")
+        kernels = f"{counted(len(set(each.kernels_waiting)), 'kernel')} to build"
+        print(f"{each.path}: {counted(len(each.live), 'size')} live, {len(each.waiting)} waiting; {kernels}")
         _print_sizes("live", each.live)
-        _print_sizes("held", each.held)
-    live, held = sum(len(each.live) for each in results), sum(len(each.held) for each in results)
+        _print_sizes("waiting", each.waiting)
+    live, waiting = sum(len(each.live) for each in results), sum(len(each.waiting) for each in results)
     print(
         f"{counted(len(digests), 'file')} written to {args.output}: "
-        f"{counted(live, 'size')} live now, {held} waiting for a rebuild. The library is for {compiler.library_for}."
+        f"{counted(live, 'size')} live now, {waiting} waiting for a rebuild. The library is for {compiler.library_for}."
     )
 
 

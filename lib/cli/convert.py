@@ -17,6 +17,7 @@ from tunemerge.logic.text.read import load
 from tunemerge.logic.tree import LogicFile
 from tunemerge.util.errors import Faults, InputError
 from tunemerge.util.parallel import run_each
+from tunemerge.util.wording import counted
 
 
 class _Fate(Enum):
@@ -50,7 +51,7 @@ def run(args: Namespace) -> int:
         print(line)
     tell("kept", kept)
     tell("refused", refused)
-    print(f"{len(written)} members written, {len(kept)} kept for their own tuning, {len(refused)} refused")
+    print(f"{counted(len(written), 'member')} written, {len(kept)} kept for their own tuning, {len(refused)} refused")
     return 1 if refused and not written and not is_all else 0
 
 

@@ -204,6 +204,6 @@ def _are_written_alike(first: Solution, second: Solution) -> bool:
 
 
 def _spell_edit(kernel: Kernel, old: Kernel) -> str:
-    changes = parameter_changes(old.identity, kernel.identity, kernel.header.dialect)
+    changes = parameter_changes(old, kernel)
     settings = [f"{key} {spell_value(value)}" for key, (_, value) in changes.items()]
     return f"{spell_kernel(kernel)} with {listed(settings, _KEYS_NAMED)}"

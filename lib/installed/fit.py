@@ -17,7 +17,7 @@ from tunemerge.installed.install import Install
 from tunemerge.installed.match import match
 from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.recognise import BuiltAs
-from tunemerge.installed.refit import Refit, TableChange, all_held
+from tunemerge.installed.refit import Refit, TableChange, all_waiting
 from tunemerge.library import file_names, reader
 from tunemerge.logic.headers import header_key
 from tunemerge.logic.kernels import Kernel, kernels_of
@@ -77,7 +77,7 @@ def fit(
         for name in names:
             changes[name].append(versions)
         if not names and versions.new:
-            results[versions] = all_held(versions.new.path, Table.of(versions.new.load()))
+            results[versions] = all_waiting(versions.new.path, Table.of(versions.new.load()))
 
     parts = {name: _PartAndLogic(install.files[name], []) for name in sorted(changes)}
     for file in old.values():
@@ -88,7 +88,7 @@ def fit(
         with fitting.editing(name) as edited:
             refit = Refit(edited, compiler.target, compiler.custom_kernels, _built_as(old, indices))
             results |= {versions: _apply(refit, versions, indices, bans) for versions in changes[name]}
-            refit.pin_held_sizes()
+            refit.pin_waiting_sizes()
     fitting.extend_mappings()
     return _one_for_each_path(results.values()), _copy_the_rest(install, fitting.digests, folder)
 
@@ -155,13 +155,14 @@ def _one_for_each_path(results: Iterable[Fitted]) -> list[Fitted]:
     by_path: dict[str, Fitted] = {}
     for result in results:
         other = by_path.get(result.path, Fitted(result.path, [], [], 0, []))
-        held = {*other.held, *result.held}
+        waiting = {*other.waiting, *result.waiting}
         by_path[result.path] = Fitted(
             result.path,
-            live=sorted({*other.live, *result.live} - held),
-            held=sorted(held),
+            live=sorted({*other.live, *result.live} - waiting),
+            waiting=sorted(waiting),
             kernels_reused=other.kernels_reused + result.kernels_reused,
             kernels_waiting=other.kernels_waiting + result.kernels_waiting,
+            part=result.part,
         )
     return [by_path[path] for path in sorted(by_path)]
 

@@ -38,15 +38,15 @@ class WaitingSizes(NamedTuple):
 
 
 def _pin_sizes(
-    held: Sequence[WaitingSizes], installed: Library, edited: Library, target: Target, banned: Collection[int]
+    waiting: Sequence[WaitingSizes], installed: Library, edited: Library, target: Target, banned: Collection[int]
 ) -> None:
-    """Adds a row for each held size whose choice in `edited` is not the installed one, unless that is `banned`."""
-    calls = [_call_with_workspace(each.header, target) for each in held]
-    unpinned = [_chosen(installed, call, each.sizes) for each, call in zip(held, calls, strict=True)]
+    """Adds a row for each waiting size whose choice in `edited` is not the installed one, unless that is `banned`."""
+    calls = [_call_with_workspace(each.header, target) for each in waiting]
+    unpinned = [_chosen(installed, call, each.sizes) for each, call in zip(waiting, calls, strict=True)]
     unpinned = [{size: index for size, index in own.items() if index not in banned} for own in unpinned]
-    for _ in range(_MOST_ROUNDS):  # a pin is a new row, which can capture another held size in its turn
+    for _ in range(_MOST_ROUNDS):  # a pin is a new row, which can capture another waiting size in its turn
         is_settled = True
-        for each, call, wanted in zip(held, calls, unpinned, strict=True):
+        for each, call, wanted in zip(waiting, calls, unpinned, strict=True):
             chosen = _chosen(edited, call, list(wanted))
             captured = [size for size, index in wanted.items() if chosen.get(size) != index]
             if captured:
@@ -135,7 +135,7 @@ class _IndexedTable:
 
 
 class Refit:
-    """Puts tables of logic into one installed file. `pin_held_sizes` comes after the last."""
+    """Puts tables of logic into one installed file. `pin_waiting_sizes` comes after the last."""
 
     def __init__(
         self, file: EditedFile, target: Target, custom_kernels: CustomKernels, built_as: BuiltAs | None = None
@@ -143,7 +143,7 @@ class Refit:
         self._file, self.library, self._target = file, file.library, target
         self.places = Routes(self.library.tree)
         self.recogniser = Recogniser(self.library, target, custom_kernels, built_as)
-        self._held: list[WaitingSizes] = []
+        self._waiting: list[WaitingSizes] = []
         self._banned: set[int] = set()  # indices
         self._sizes_of_banned: list[tuple[Header, list[Size]]] = []  # by the header of their file
 
@@ -156,25 +156,25 @@ class Refit:
             editor = TableEditor(kinds, header, self._target, self.library.path)
         reused = self._give_indices(old, new, may_add=editor is not None)
         live: list[Size] = []
-        held: list[Size] = []
+        waiting: list[Size] = []
         if header.kind in TABLE_KINDS:
-            live, held = _edit_table(editor, old, new)
-            if editor and held and header.size_length == len(nodes.SIZE_PROPERTIES):  # so not a range
-                self._held.append(WaitingSizes(header, editor, held))
+            live, waiting = _edit_table(editor, old, new)
+            if editor and waiting and header.size_length == len(nodes.SIZE_PROPERTIES):  # so not a range
+                self._waiting.append(WaitingSizes(header, editor, waiting))
             if editor and change.bans:
-                self._take_out_banned(change.bans, old, held, editor)
+                self._take_out_banned(change.bans, old, waiting, editor)
         elif editor:
             editor.replace_listed(list(old.indices.values()), list(new.indices.values()))
-        waiting = [new.kernels[position].id for position in new.positions_in_use() if position not in new.indices]
+        kernels = [new.kernels[position].id for position in new.positions_in_use() if position not in new.indices]
         if old.table.logic_or_empty.model != new.table.logic_or_empty.model:
-            waiting.append(f"the retrained {header.kind}")
-        return Fitted(change.path, live, held, reused, waiting)
+            kernels.append(f"the retrained {header.kind}")
+        return Fitted(change.path, live, waiting, reused, kernels, self._target.part_name(header))
 
-    def _take_out_banned(self, bans: Bans, old: _IndexedTable, held: list[Size], editor: TableEditor) -> None:
-        """Removes the banned kernels' rows from the held sizes. The other sizes have lost them already."""
+    def _take_out_banned(self, bans: Bans, old: _IndexedTable, waiting: list[Size], editor: TableEditor) -> None:
+        """Removes the banned kernels' rows from the waiting sizes. The other sizes have lost them already."""
         positions = bans.reasons(old.kernels, bans.hits(old.kernels))
         self._banned.update(old.indices[position] for position in positions)
-        left = [(size, row) for size in held for row in old.rows[size] if row.position in positions]
+        left = [(size, row) for size in waiting for row in old.rows[size] if row.position in positions]
         if left:
             editor.replace_rows([editor.row(size, old.indices[row.position], row.efficiency) for size, row in left], [])
         header = old.table.header
@@ -205,16 +205,16 @@ class Refit:
             return found.solution_index
         return self._file.add(found.record)
 
-    def pin_held_sizes(self) -> None:
-        if self._held:
+    def pin_waiting_sizes(self) -> None:
+        if self._waiting:
             installed, edited = self._file.unedited(), self._file.with_the_added()
-            _pin_sizes(self._held, installed, edited, self._target, self._banned)
+            _pin_sizes(self._waiting, installed, edited, self._target, self._banned)
             for header, sizes in self._sizes_of_banned:
                 require_still_served(header, sizes, installed, edited, self._target)
 
 
 def _edit_table(editor: TableEditor | None, old: _IndexedTable, new: _IndexedTable) -> tuple[list[Size], list[Size]]:
-    """Changes each size whole or not at all. Returns the sizes whose new tuning is live, and those that are held."""
+    """Changes each size whole or not at all. Returns the sizes whose new tuning is live, and those that wait."""
     differing = {size for (size, _, _), _ in old.entries().items() ^ new.entries().items()}
     old.look_at(differing)
     new.look_at(differing)
@@ -224,14 +224,14 @@ def _edit_table(editor: TableEditor | None, old: _IndexedTable, new: _IndexedTab
     # Sizes with one key, which differ only in batch, stand in for each other. So they wait together.
     waiting_keys = {editor.key_of(size) for size in changed if not new.is_in_library(size)}
     edited = [size for size in changed if editor.key_of(size) not in waiting_keys]
-    held = [size for size in changed if editor.key_of(size) in waiting_keys]
+    waiting = [size for size in changed if editor.key_of(size) in waiting_keys]
     if edited:
         editor.replace_rows(old.table_rows(edited, editor), new.table_rows(edited, editor))
     # A row that pruning moved to a copy of its solution is edited too, but is no new tuning.
-    return [size for size in edited if old.tuning(size) != new.tuning(size)], held
+    return [size for size in edited if old.tuning(size) != new.tuning(size)], waiting
 
 
-def all_held(path: str, table: Table) -> Fitted:
+def all_waiting(path: str, table: Table) -> Fitted:
     """The result for a table that the library has no place for."""
     sizes = sorted({row.size[: table.header.size_length] for row in table.rows})
     return Fitted(path, [], sizes, 0, [kernel.id for kernel in table.kernels])

@@ -172,14 +172,18 @@ def _support_lines(own: FrozenMap) -> list[tuple[str, ...]]:
     return [(), *((line,) for line in sorted(spellings))]
 
 
-def parameter_changes(old: Identity, new: Identity, dialect: Dialect) -> dict[str, tuple[Any, Any]]:
-    """Each parameter that differs, with its two values. None stands for absent with no known default."""
-    defaults = solution_defaults(dialect)
-    before, after = dict(old - new), dict(new - old)
-    return {
-        key: (before.get(key, defaults.get(key)), after.get(key, defaults.get(key)))
-        for key in sorted(before.keys() | after.keys())
-    }
+def parameter_changes(old: "Kernel", new: "Kernel") -> dict[str, tuple[Any, Any]]:
+    """Each parameter that matters and differs, with its two values. None stands for absent with no known default.
+
+    The values are the solutions' own, since an identity drops those that have no effect in its kernel.
+    """
+    defaults = solution_defaults(new.header.dialect)
+    keys = {key for key, _ in old.identity ^ new.identity}
+    if "StaggerU" in keys:
+        keys.update(key for key in _STAGGER_DETAILS if not key.startswith("_"))
+    values = {key: [each.solution.params.get(key, defaults.get(key)) for each in (old, new)] for key in sorted(keys)}
+    # A required scalar of 0 differs from false, which requires nothing.
+    return {key: (was, now) for key, (was, now) in values.items() if was != now or key in _SCALAR_CONDITIONS}
 
 
 class Needs(NamedTuple):

@@ -270,6 +270,6 @@ def _unit_fault(partial: Partial, speeds: _Speeds, reference: _Speeds, whose: st
         return None
     return (
         f"{partial.logic.path}: its efficiencies are {ratio:.3g} times those of {whose} (the median over "
-        f"{len(ratios)} shared sizes), so the units differ. Give efficiency_scale for its source, or "
+        f"{counted(len(ratios), 'shared size')}), so the units differ. Give efficiency_scale for its source, or "
         "--efficiency-scale; 1 says that the units are the same."
     )

@@ -123,7 +123,7 @@ class Reason(StrEnum):
     COVERED = "rows and other ranges have all sizes of this range"
 
     def in_general(self) -> str:
-        """The words for all rows that have this reason."""
+        """The words for any row that has this reason. They stand alone, with a count after them."""
         return _IN_GENERAL.get(self) or self.format("another partial")
 
 
@@ -131,21 +131,21 @@ _IN_GENERAL = {
     Reason.WOULD_HIDE: "narrower than the size's kernel, which it would hide",
     Reason.WOULD_CAPTURE: "would take another tuned size from its kernel",
     Reason.WOULD_SLOW: "would slow another tuned size",
-    Reason.FAILED: "with a kernel that failed validation",
-    Reason.FAILED_BEFORE: "with a kernel that failed validation on an earlier night",
-    Reason.IN_A_CIRCLE: "whose comparisons go round in a circle",
+    Reason.TAKES_OVER: "takes its size from a row of another table",
+    Reason.FAILED_BEFORE: "its kernel failed validation on an earlier night",
+    Reason.IN_A_CIRCLE: "its comparisons go round in a circle",
     Reason.HELD: "held back",
-    Reason.HELD_IN_BASE: "held back, which the base has and still ships",
-    Reason.BANNED: "with a banned kernel",
-    Reason.NO_TABLE: "for logic that has no table",
+    Reason.HELD_IN_BASE: "held back, but the base has the row and still ships it",
+    Reason.BANNED: "its kernel is banned",
+    Reason.REPLACES_BANNED: "takes the place of a banned kernel",
+    Reason.LACKS_ITS_KERNEL: "must be tuned again",
+    Reason.NO_TABLE: "its logic has no table",
     Reason.NAMED: "named by a search that did not time the size's kernel",
-    Reason.TOOLS_DISAGREE: "for which two tools name different solutions",
-    Reason.DEFAULT_UNTIMED: "for which the default wins elsewhere, with no time",
-    Reason.SHARES_A_ROW: "for which two calls want different solutions in one row",
+    Reason.TOOLS_DISAGREE: "two tools name different solutions",
+    Reason.DEFAULT_UNTIMED: "the default wins elsewhere, with no time",
+    Reason.SHARES_A_ROW: "two calls want different solutions in one row",
     Reason.DEFAULT_WON: "slower than the library's default",
-    Reason.WORKSPACE: "with a kernel that needs too much workspace",
-    Reason.GIVES_WAY: "that share their row with another result",
-    Reason.COVERED: "that are ranges whose sizes all have a row or another range",
+    Reason.GIVES_WAY: "shares its row with another result",
 }
 WINNING = (Outcome.ADDED, Outcome.REPLACED)  # the incoming row is written
 COMPARING = (Proof.SAME_RUN, Proof.FIGURES)  # two kernels were measured
@@ -318,6 +318,7 @@ class Fitted(Struct, frozen=True):
 
     path: str
     live: list[Size]
-    held: list[Size]
+    waiting: list[Size]
     kernels_reused: int
     kernels_waiting: list[str]
+    part: str = ""  # of the library. Tables of one part that wait for the same kernel need it built once

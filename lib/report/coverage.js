@@ -17,7 +17,6 @@ const byTime = (calls) => calls.toSorted((first, second) => data.share[second] -
 const isTuned = (call) => data.tunedMatches.includes(valueOf("match", call));
 const isChanged = (call) => valueOf("kernel", call)[0] !== valueOf("installKernel", call)[0];
 const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const spellKernel = ([index, tile]) => (index === null ? "" : `${tile.join("x")} (${index})`);
 
 function element(tag, properties, ...children) {
@@ -60,7 +59,7 @@ function appendSome(parent, place, items, count, draw, noun) {
     const added = items.slice(drawn, drawn + count).map((item, at) => draw(item, drawn + at));
     drawn += added.length;
     parent.append(...added);
-    more.textContent = `Show more of the ${counted(items.length - drawn, `other ${noun}`)}`;
+    more.textContent = `Show more (${counted(items.length - drawn, noun)} left)`;
     more.hidden = drawn === items.length;
     return added[0];
   };
@@ -235,7 +234,7 @@ function draw() {
   const groups = [...Map.groupBy(calls, (call) => data.shape[call]).values()];
   const ranked = groups.map((own) => [shareOf(own), own]).sort(([first], [second]) => second - first);
   const amount = `${counted(calls.length, "distinct call")} in ${counted(groups.length, "shape")}`;
-  shown.textContent = calls.length ? `${amount}, with ${percent(shareOf(calls))} of the time.` : "No call fits the filter.";
+  shown.textContent = calls.length ? `${amount}, with ${percent(shareOf(calls))} of the time.` : `No call fits the search${show.value && ` under the filter “${show.selectedOptions[0].text}”`}.`;
   const list = element("div", {});
   shapes.replaceChildren(list);
   appendSome(list, shapes, ranked.map(([, own]) => own), SHAPES_AT_A_TIME, drawShape, "shape");

@@ -22,19 +22,19 @@ def coverage_sentence(coverage: Sequence[GpuCoverage] | None) -> list[str]:
         return [_NO_GPU]
     parts = list(map(_on_one_gpu, _changed_first(coverage)[:_GPUS_NAMED]))
     if more := len(coverage) - len(parts):
-        parts.append(f"{counted(more, 'more GPU')} in report.html")
+        parts.append(f"the report's table has {counted(more, 'more GPU')}")
     return [f"Coverage of the workload by rows of its own: {'; '.join(parts)}."]
 
 
 def _on_one_gpu(coverage: GpuCoverage) -> str:
     if coverage.unknown:
-        return f"{coverage.gpu} not known, since {coverage.unknown}"
+        return f"on {coverage.gpu} it is not known, since {coverage.unknown}"
     calls, work = (_shares(coverage.calls, Match.EXACT, weight) for weight in ("calls", "work"))
-    return f"{coverage.gpu} {calls} of the calls, {work} of the work"
+    return f"on {coverage.gpu}, {calls} of the calls and {work} of the work"
 
 
 def coverage_totals(coverage: Sequence[GpuCoverage]) -> pd.DataFrame:
-    """One row for each GPU. A figure that changed is given as "before to after"."""
+    """One row for each GPU."""
     return pd.DataFrame(list(map(_totals, _changed_first(coverage))))
 
 
@@ -102,4 +102,4 @@ def _percent(share: float | None) -> str:
 
 
 def _change(before: str, after: str) -> str:
-    return after if before == after else f"{before or 'none'} to {after or 'none'}"
+    return after if before == after else f"{after or 'none'} (was {before or 'none'})"

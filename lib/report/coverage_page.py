@@ -1,13 +1,11 @@
 """A workload's coverage as a page. It holds every call, by columns, and `coverage.js` draws those that are in sight."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from pathlib import Path
-
-import jinja2
 
 from tunemerge.gemm.shape import SIDES, Shape
 from tunemerge.gemm.size import spell_size
 from tunemerge.report import coverage
+from tunemerge.report.templates import environment
 from tunemerge.runtime.coverage import Covered, Match, total_of
 
 
@@ -17,11 +15,8 @@ def as_page(
     """`command` is the next one to run, if any."""
     matches = {match: total_of(line for line in lines if line.match == match) for match in Match}
     installed = {line.gain.match for line in lines if line.gain}
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template("coverage.html.jinja").render(
+    template = environment().get_template("coverage.html.jinja")
+    return template.render(
         subject=subject,
         shares={match: total.share for match, total in matches.items() if total.distinct},
         legend=[match for match in Match if matches[match].distinct or match in installed],

@@ -2,13 +2,19 @@
 const byId = (id) => document.getElementById(id);
 const packed = Uint8Array.from(atob(byId("data").textContent), (letter) => letter.charCodeAt(0));
 const data = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
-const textAt = (name, row) => data.columns[name].texts[data.columns[name].codes[row]];
-const sizeAt = (row) => SIDES.map((side) => textAt(side, row)).join("x");
+const textAt = (name, row, { columns } = data) => columns[name].texts[columns[name].codes[row]];
+const sizeAt = (row, table) => SIDES.map((side) => textAt(side, row, table)).join("x");
+const detailedRows = new Set(data.detailed);
 
 function add(parent, tag, text = "") {
   const element = parent.appendChild(document.createElement(tag));
   element.textContent = text;
   return element;
+}
+
+// A sentence, with what it has in backticks as code.
+function addProse(parent, text) {
+  text.split(/`([^`]+)`/).forEach((part, at) => (at % 2 ? add(parent, "code", part) : parent.append(part)));
 }
 
 function factsOf(row) {
@@ -29,7 +35,7 @@ function factsOf(row) {
 
 function whyNoDifferences(row) {
   const [old, now] = [textAt("old_kernel", row), textAt("new_kernel", row)];
-  if (!data.detailed.includes(row)) return "sizes.csv has this row's figures and kernels.";
+  if (!detailedRows.has(row)) return "sizes.csv has this row's figures and kernels.";
   if (!old || !now) return "";
   if (old === now) return "Both rows have the same kernel.";
   return "The page does not have both kernels' parameters. It keeps them for the rows that change a size's kernel.";
@@ -40,7 +46,7 @@ function showDetails(row) {
   byId("row-facts").replaceChildren();
   for (const [name, text] of Object.entries(factsOf(row)).filter(([, text]) => text)) {
     add(byId("row-facts"), "dt", name);
-    add(byId("row-facts"), "dd", text);
+    addProse(add(byId("row-facts"), "dd"), text);
   }
   const differences = data.kernelPairs[`${textAt("old_kernel", row)} ${textAt("new_kernel", row)}`];
   const body = byId("differences").tBodies[0];
@@ -49,7 +55,7 @@ function showDetails(row) {
     const line = body.insertRow();
     for (const text of data.differences[code]) add(line, "td", text).className = "long";
   }
-  byId("differences").hidden = !differences;
+  byId("comparison").hidden = !differences;
   byId("no-differences").textContent = differences ? "" : whyNoDifferences(row);
   byId("row-hold").hidden = !data.holds[row];
   byId("row-hold").querySelector("pre").textContent = `hold:\n  - ${data.holds[row]}`;

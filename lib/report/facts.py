@@ -1,4 +1,4 @@
-"""The facts below the verdict. The terminal, summary.md and the page all say these."""
+"""The facts that decide the verdict, and the others. The terminal, summary.md and the page all say these."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from tunemerge.util.wording import counted, first_few, listed
 _LINES_OF_A_KIND = 10
 _NAMED = 3
 _MINOR = 3
+_NO_REBUILD = "The library needs no new code objects: it names only kernels that a build of the base has."
 
 
 class Statement(NamedTuple):
@@ -35,7 +36,12 @@ def ranked(texts: Iterable[str], link: str = "", step: float = 1) -> list[Statem
 
 
 def first_lines(lines: list[str]) -> list[str]:
-    return first_few(lines, _LINES_OF_A_KIND, "{} more are in report.html.")
+    return first_few(lines, _LINES_OF_A_KIND, "report.html lists {} more.")
+
+
+def deciding_facts(frames: Frames) -> list[Statement]:
+    """What a reader needs besides the verdict's counts, to sign off or to act."""
+    return [*_library_state(frames), *_flags(frames), *_open_rows(frames)]
 
 
 def facts(frames: Frames) -> list[Statement]:
@@ -45,9 +51,7 @@ def facts(frames: Frames) -> list[Statement]:
         f"Files changed: {(files['status'] != Status.UNCHANGED).sum():,}."
     )
     return [
-        Statement(
-            f"Rows: {', '.join(f'{frames.count(outcome):,} {outcome}' for outcome in frames.outcomes)}.", "totals"
-        ),
+        Statement(f"Rows: {', '.join(_outcome_count(frames, outcome) for outcome in frames.outcomes)}.", "totals"),
         *_refusals(frames),
         *ranked(_bans(frames)),
         *ranked(first_lines(whole_file_changes(frames)), "whole-files"),
@@ -56,23 +60,33 @@ def facts(frames: Frames) -> list[Statement]:
         *ranked(review.noise.summary(frames.entries), "corrections" if review.noise.corrections else ""),
         *_selection(frames),
         *ranked(coverage_sentence(review.coverage), "coverage" if review.coverage else ""),
-        *_library(frames),
+        *([Statement(f"The library is for {review.library_for}.")] if review.library_for else []),
+        *([Statement(_NO_REBUILD)] if review.fitted is None and review.rebuild_reasons == [] else []),
         *([Statement(f"Base: {review.base_commit}.", rank=_MINOR)] if review.base_commit else []),
     ]
 
 
+def _outcome_count(frames: Frames, outcome: str) -> str:
+    waiting = int((frames.groups[outcome] & frames.groups["waiting"]).sum())
+    return f"{frames.count(outcome):,} {outcome}" + (f" ({waiting:,} waiting)" if waiting else "")
+
+
 def _refusals(frames: Frames) -> Iterator[Statement]:
-    """Why rows were not taken or are gone, and how to settle those that are open."""
+    """Why rows were not taken or are gone."""
     for outcome in (Outcome.REJECTED, Outcome.UNDECIDED, Outcome.REMOVED):
         if own := totals(frames, outcome):
-            reasons = "; ".join(f"{total.row_count:,} {total.reason}" for total in own)
-            yield Statement(f"{outcome.capitalize()} rows: {reasons}.", outcome, _MINOR * (outcome == Outcome.REJECTED))
+            reasons = "; ".join(f"{total.reason} ({counted(total.row_count, 'row')})" for total in own)
+            yield Statement(f"{outcome.capitalize()}: {reasons}.", outcome, _MINOR * (outcome == Outcome.REJECTED))
+
+
+def _open_rows(frames: Frames) -> Iterator[Statement]:
     undecided, unproven = frames.count("undecided"), frames.count("unproven")
     if unproven:
-        text = f"Unproven: {counted(unproven, 'row')} took a tuned size from its kernel, with no figures to compare."
+        text = f"Unproven: {counted(unproven, 'row')} changed the kernel of a tuned size, with no figures to compare."
         yield Statement(text, "unproven")
     if undecided or unproven:
-        remedy = "To settle undecided and unproven rows, {time}."
+        kinds = " and ".join(kind for kind in ("undecided", "unproven") if frames.count(kind))
+        remedy = f"To settle {kinds} rows, {{time}}."
         remedy += " To take undecided rows on trust, {force}." if undecided else ""
         yield Statement(filled_remedy(frames.review, remedy), rank=_MINOR)
 
@@ -104,10 +118,10 @@ def _successor(entry: Entry) -> str:
 
 def _efficiency(frames: Frames) -> Iterator[Statement]:
     if len(deltas := frames.measured["delta_percent"]):
+        spread = f" (geometric mean). The worst is {percent(deltas.min())}, and the best {percent(deltas.max())}"
         yield Statement(
             f"Efficiency of the {counted(len(deltas), 'row')} measured against another kernel: "
-            f"{percent(geometric_mean(deltas))} (geometric mean), "
-            f"from {percent(deltas.min())} to {percent(deltas.max())}.",
+            f"{percent(geometric_mean(deltas))}{spread if len(deltas) > 1 else ''}.",
             "figures",
         )
 
@@ -116,30 +130,32 @@ def _selection(frames: Frames) -> Iterator[Statement]:
     if not frames.review.impacts:
         return
     sums = frames.impacts.sum(numeric_only=True)
-    text = f"Selection: {sums['sizes_moved']:,} of {sums['sizes_tried']:,} sizes tried get another kernel"
+    text = f"Selection: the kernel changes for {sums['sizes_moved']:,} of {counted(sums['sizes_tried'], 'size')} tried"
     if sums["workload_sizes"]:
-        text += f", among them {sums['workload_sizes_moved']:,} of the workload's {sums['workload_sizes']:,}"
+        text += f", and for {sums['workload_sizes_moved']:,} of the workload's {sums['workload_sizes']:,}"
+    yield Statement(f"{text}.", "selection")
+
+
+def _flags(frames: Frames) -> Iterator[Statement]:
     if causes := frames.flag_causes:
-        text += f". Flagged: {counted(sums['sizes_flagged'], 'size')}, with {counted(len(causes), 'cause')}"
-        text += f" (the worst: {max(frames.review.flagged, key=lambda move: move.estimated_slowdown).flag})"
-    yield Statement(f"{text}.", "flags" if causes else "selection")
+        flagged = frames.review.flagged
+        worst = max(flagged, key=lambda move: move.estimated_slowdown).flag
+        text = f"Flagged: {counted(len(flagged), 'size')}, with {counted(len(causes), 'cause')} (the worst: {worst})."
+        yield Statement(text, "flags")
 
 
-def _library(frames: Frames) -> Iterator[Statement]:
+def _library_state(frames: Frames) -> Iterator[Statement]:
+    """Whether the change works with the code objects that there are."""
     review = frames.review
-    if review.library_for:
-        yield Statement(f"The library is for {review.library_for}.")
     if review.fitted is not None:
-        sums = frames.fitted[["sizes_live", "sizes_held", "kernels_waiting"]].sum().astype(int)
-        yield Statement(
-            f"Fitted to the installed code objects: {counted(sums['sizes_live'], 'size')} live now; "
-            f"{counted(sums['sizes_held'], 'size')} and {counted(sums['kernels_waiting'], 'kernel')} "
-            "wait for a rebuild.",
-            "fitted",
-        )
+        live, waiting = (int(frames.fitted[name].sum()) for name in ("sizes_live", "sizes_waiting"))
+        kernels = {(each.part or each.path, kernel) for each in review.fitted for kernel in each.kernels_waiting}
+        text = f"Live now, with the installed code objects: {counted(live, 'size')}."
+        if waiting or kernels:
+            text += f" Waiting for a rebuild: {counted(waiting, 'size')}"
+            text += f", with {counted(len(kernels), 'kernel')} to build." if kernels else "."
+        yield Statement(text, "fitted")
     elif review.rebuild_reasons:
         first, *others = review.rebuild_reasons
-        more = f" ({counted(len(others), 'more reason')}.)" if others else ""
+        more = f" The report has {counted(len(others), 'more reason')}." if others else ""
         yield Statement(f"The library needs new code objects. {first}{more}", "kernels")
-    elif review.rebuild_reasons is not None:
-        yield Statement("The library needs no new code objects: it names only kernels that a build of the base has.")

@@ -21,6 +21,7 @@ from tunemerge.util.frozen import thaw
 Mask = NDArray[np.bool_]
 SIZE_COLUMNS = ["m", "n", "batch", "k"]
 OUTCOMES = [outcome.value for outcome in Outcome]
+STORED_WAITING = "held"  # in the column `library` of sizes.csv, which programs read. People read "waiting"
 _ALWAYS_SHOWN = (Outcome.ADDED, Outcome.REPLACED, Outcome.REJECTED)
 LEDGER_COLUMNS = (
     "file architecture m n batch k outcome reason source "
@@ -74,7 +75,7 @@ class Frames:
         fitted = next((each for each in self.review.fitted or () if each.path == change.path), None)
         if fitted is None:
             return [""] * len(change.entries)
-        statuses = dict.fromkeys(fitted.live, "live") | dict.fromkeys(fitted.held, "held")
+        statuses = dict.fromkeys(fitted.live, "live") | dict.fromkeys(fitted.waiting, STORED_WAITING)
         return [statuses.get(size_of(each, change), "") if each.outcome in CHANGING else "" for each in change.entries]
 
     def has(self, column: str, *values: str) -> Mask:
@@ -85,17 +86,17 @@ class Frames:
         """The sets of ledger rows that a report counts, and that the page can show alone."""
         gains = self.ledger["gain_percent"].to_numpy()
         is_written = self.has("outcome", *WINNING) & ~self.has("cause", "")
-        is_held = self.has("library", "held")
-        is_waiting = is_held & (not self.review.is_release)  # a night judges its rows by the library after a rebuild
+        is_waiting = self.has("library", STORED_WAITING)
+        is_unbuilt = is_waiting & (not self.review.is_release)  # a night judges its rows by the library after a rebuild
         return {
             **{outcome: self.has("outcome", outcome) for outcome in OUTCOMES},
             "slower": gains < 0,
             "faster": gains > 0,
             "unproven": np.fromiter((entry.is_unproven for entry in self.entries), bool),
-            "not-picked": is_written & ~is_waiting & self.has("served", Served.NO),
+            "not-picked": is_written & ~is_unbuilt & self.has("served", Served.NO),
             "not-known": is_written & self.has("served", Served.UNKNOWN),
             "live": self.has("library", "live"),
-            "waiting": is_held,
+            "waiting": is_waiting,
             "failing": self.has("cause", Reason.FAILED_AND_SHIPS),
             "moved-by-ban": self.has("cause", Reason.REPLACES_BANNED),
         }
@@ -250,7 +251,7 @@ class Frames:
     @cached_property
     def fitted(self) -> pd.DataFrame:
         rows = [
-            (each.path, len(each.live), len(each.held), each.kernels_reused, len(each.kernels_waiting))
+            (each.path, len(each.live), len(each.waiting), each.kernels_reused, len(set(each.kernels_waiting)))
             for each in self.review.fitted or ()
         ]
-        return pd.DataFrame(rows, columns=["file", "sizes_live", "sizes_held", "kernels_reused", "kernels_waiting"])
+        return pd.DataFrame(rows, columns=["file", "sizes_live", "sizes_waiting", "kernels_reused", "kernels_to_build"])

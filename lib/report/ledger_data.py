@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tunemerge.merging.ledger import Reason
 from tunemerge.report import cells
-from tunemerge.report.frames import SIZE_COLUMNS, Frames, Mask
+from tunemerge.report.frames import SIZE_COLUMNS, STORED_WAITING, Frames, Mask
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
 
 MOST_DETAILED_ROWS = 20_000
@@ -28,7 +28,8 @@ def ledger_data(frames: Frames, short_paths: dict[str, str]) -> str:
     is_detailed = np.zeros(len(ledger), bool)
     is_detailed[detailed] = True
     columns = {name: _column(ledger[name], str) for name in ("file", "architecture", *SIZE_COLUMNS, "outcome")}
-    columns |= {name: _column(ledger[name], str) for name in ("source", "proof", "served", "library")}
+    columns |= {name: _column(ledger[name], str) for name in ("source", "proof", "served")}
+    columns["library"] = _column(ledger["library"], lambda text: "waiting" if text == STORED_WAITING else text)
     columns |= {name: _column(ledger[name].where(is_detailed), partial(cells.cell, name)) for name in _DETAILS}
     deltas = ledger["delta_percent"].map(cells.percent, na_action="ignore")
     columns["delta_percent"] = _column(deltas, str)
@@ -37,6 +38,7 @@ def ledger_data(frames: Frames, short_paths: dict[str, str]) -> str:
     data = {
         "count": len(ledger),
         "columns": columns,
+        "flagged": _flagged(frames),
         "shortPaths": dict(sorted(short_paths.items())),
         "classes": classes.tolist(),
         "views": views,
@@ -46,6 +48,17 @@ def ledger_data(frames: Frames, short_paths: dict[str, str]) -> str:
         "holds": holds_for_losses(frames, frames.losses.head(MOST_DETAILED_ROWS)),
     }
     return base64.b64encode(zlib.compress(msgspec.json.encode(data), 4)).decode()
+
+
+def _flagged(frames: Frames) -> dict[str, Any]:
+    """The flagged sizes, in the ledger's form, so that a search finds them. Most have no row of their own."""
+    rows = [
+        (move.path, *move.size, move.flag, cause.subject, cause.search if cause.entries else "")
+        for cause in frames.flag_causes
+        for move in cause.flagged
+    ]
+    frame = pd.DataFrame(rows, columns=["file", *SIZE_COLUMNS, "flag", "cause", "search"])
+    return {"count": len(frame), "columns": {name: _column(frame[name], str) for name in frame.columns}}
 
 
 def _detailed_rows(frames: Frames) -> _Rows:
@@ -63,10 +76,7 @@ def _column(values: "pd.Series[Any]", spell: Callable[[Any], str]) -> msgspec.Ra
 
 
 def _reasons(frames: Frames, is_detailed: Mask) -> "pd.Series[Any]":
-    """Each row's reason. Without details it is cut before any size or partial, so that rows can share it.
-
-    Without details it is cut before that.
-    """
+    """Each row's reason. Without details it is cut before any size or partial, so that rows can share it."""
     causes = frames.ledger["cause"]
     cut = {text: Reason(text).format("…") for text in causes.unique() if text}
     general = causes.astype(object).map(cut)

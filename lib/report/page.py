@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
@@ -14,12 +13,13 @@ from tunemerge.merging.ledger import WINNING, Outcome
 from tunemerge.report import cells
 from tunemerge.report.cells import as_setting
 from tunemerge.report.coverage_change import coverage_calls, coverage_totals
-from tunemerge.report.facts import facts, whole_file_changes
+from tunemerge.report.facts import deciding_facts, facts, whole_file_changes
 from tunemerge.report.frames import Frames, with_size
 from tunemerge.report.ledger_data import MOST_DETAILED_ROWS, holds_for_losses, ledger_data
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
+from tunemerge.report.skipped import skip_causes
+from tunemerge.report.templates import environment
 from tunemerge.review.verdict import ledger_link
-from tunemerge.util.wording import counted
 
 _MOST_LINES = 200
 _MOST_HOLDS = 1000
@@ -67,15 +67,9 @@ def _figures(frames: Frames) -> list[tuple[str, str]]:
 
 
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters |= {"counted": counted, "column_title": cells.title, "size": spell_size, "setting": as_setting}
-    return environment.get_template("report.html.jinja")
+    own = environment()
+    own.filters |= {"column_title": cells.title, "size": spell_size, "setting": as_setting}
+    return own.get_template("report.html.jinja")
 
 
 def page(frames: Frames) -> str:
@@ -90,6 +84,8 @@ def page(frames: Frames) -> str:
     return _template().render(
         review=review,
         verdict=frames.verdict,
+        deciding_facts=deciding_facts(frames),
+        skip_causes=skip_causes(review),
         facts=facts(frames),
         whole_file_changes=whole_file_changes(frames),
         most_lines=_MOST_LINES,

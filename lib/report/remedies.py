@@ -49,7 +49,7 @@ _BY_REASON = {
     Reason.EDIT_REMOVES: "Check that the edit means to remove these sizes.",
     Reason.REFERENCE_LOST_IT: "Tune the size again in the reference file.",
     Reason.DEFAULT_WON: _KEEPS_THE_BETTER,
-    Reason.WORKSPACE: "Plan again. If your program gives more than PyTorch's 76 MiB, say so with --workspace.",
+    Reason.WORKSPACE: "Plan again. If your program gives more than PyTorch's 76 MiB, say so with `--workspace`.",
     Reason.GIVES_WAY: "Nothing. To give the row to this result, apply it again.",
     Reason.COVERED: "Delete its line from tuning.csv. To put it before the other ranges, raise its revision instead.",
 }
@@ -63,9 +63,7 @@ _CAN_BE_KEPT = f"{_MAY_BE_SLOWER} To leave unmeasured rows in place, {{keep}}."
 _UNPROVEN = {
     None: ("no figures to compare", _MAY_BE_SLOWER),
     Reason.BASE_UNMEASURED: ("the base's row is unmeasured", _CAN_BE_KEPT),
-    Reason.TAKES_OVER: ("takes its size from a row of another table", _MAY_BE_SLOWER),
     Reason.NEW_SIZE: ("a new size that takes other tuned sizes from their kernels", _MAY_BE_SLOWER),
-    Reason.REPLACES_BANNED: ("takes the place of a banned kernel", _MAY_BE_SLOWER),
 }
 _WITH_ONE_REASON = {
     "failing": (

@@ -4,6 +4,7 @@ const NUMBER = String.raw`\d+(?:\.\.\d*)?`; // a Range row has "low..high"
 const IS_NUMBER = new RegExp(`^${NUMBER}$`);
 const JOINED = new RegExp(String.raw`(?<![\w.])${NUMBER}(?:\s*[x×*]\s*${NUMBER})*(?:\s*[x×*]\s*${NUMBER}|[x×*])(?![\w.])`);
 const BRACKETED = /[[(]\s*\d[-\d\s,]*(?:[\])]|$)/;
+const OF_A_HOLD = /(?<=\bsize:\s*)\[[-\d\s,]+\]/;
 const NAMED = /(?<![\w-])(?:--?(m|n|k|batch(?:_count)?)[\s=]+|(m|n|k|b|batch(?:_count)?)\s*[=:]\s*)(\d+)/g;
 // What a count of numbers stands for. A later reading is tried only if the earlier ones find nothing.
 const READINGS = {
@@ -11,6 +12,8 @@ const READINGS = {
   3: [["m", "n", "k"], ["m", "n", "batch"]],
   4: [SIDES],
 };
+
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 // Gives the words, and the readings of the size. A reading is a list of conditions, each on one of several columns.
 function readSearch(search) {
@@ -20,9 +23,9 @@ function readSearch(search) {
     named.push({ columns: [side.startsWith("b") ? "batch" : side], number });
     return " ";
   });
-  const written = (text.match(JOINED) ?? text.match(BRACKETED))?.[0];
+  const written = (text.match(OF_A_HOLD) ?? text.match(JOINED) ?? text.match(BRACKETED))?.[0];
   if (written) text = text.replace(written, " ");
-  const tokens = text.split(/[\s,;:"[\]()]+/).filter(Boolean);
+  const tokens = text.split(/[\s,;:"`[\]{}()]+|\.(?=\s|$)(?<!\.\.)/).filter(Boolean);
   const numbers = written?.match(new RegExp(`-?${NUMBER}`, "g")) ?? tokens.filter((token) => IS_NUMBER.test(token));
   // Figures and deltas come along when a whole line is pasted.
   const isFigure = (token) => IS_NUMBER.test(token) || (numbers.length > 1 && /^[-+]?[\d.]+%?\.?$/.test(token));

@@ -8,16 +8,18 @@ import pandas as pd
 from tunemerge.merging.ledger import Outcome
 from tunemerge.report.cells import cell, title
 from tunemerge.report.coverage_change import coverage_totals
-from tunemerge.report.facts import facts, first_lines, ranked
+from tunemerge.report.facts import deciding_facts, facts, first_lines, ranked
 from tunemerge.report.frames import Frames, with_size
 from tunemerge.report.remedies import EXPLAINED, GROUP_TITLES, totals
-from tunemerge.util.wording import counted, said_once
+from tunemerge.report.skipped import skip_causes
+from tunemerge.util.wording import counted, said_once, split_code
 
 HEADLINE_LINES = 15
 _ROWS_SHOWN = 10
 _LONGEST_LINE = 600
 _LONGEST_SUMMARY = 60_000  # GitHub refuses a comment of more than 65,536 characters
 _ZERO_WIDTH_SPACE = "&#8203;"
+_PLAIN_CODE = re.compile(r"`[\w .:-]+`")
 # A host finds mentions, issues and addresses in the rendered text, where an escape no longer shows.
 _LINKED_BY_A_HOST = re.compile(r"&#64;|\\#(?=\d)|\bwww(?=\.)|\\:(?=//)", re.IGNORECASE)
 # Punctuation, an underscore at the edge of a word, and the colon of an address.
@@ -29,7 +31,8 @@ def headline(frames: Frames) -> list[str]:
     review = frames.review
     lines = [
         *ranked((f"error: {failure}" for failure in review.failed_gates), step=0.1),
-        *ranked((f"skipped: {fault}" for fault in said_once(review.skipped)), step=0.5),
+        *ranked((f"skipped: {cause}" for cause in skip_causes(review)), step=0.5),
+        *deciding_facts(frames),
         *facts(frames),
         *ranked(f"note: {note}" for note in said_once(review.notes)),
     ]
@@ -41,11 +44,18 @@ def headline(frames: Frames) -> list[str]:
 
 
 def _escape(text: str) -> str:
+    """Text as Markdown. Only a plain setting or command keeps its backticks, and so shows as code."""
+    text = " ".join(text.split())
+    parts = split_code(text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "...")
+    spans = (f"`{part}`" if at % 2 else part for at, part in enumerate(parts))
+    return "".join(span if _PLAIN_CODE.fullmatch(span) else _as_text(span) for span in spans)
+
+
+def _as_text(text: str) -> str:
     """Keeps a name from becoming markup, a link or a mention. An underscore within a word is safe as it is."""
-    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     text = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text).replace("@", "&#64;")
-    text = _LINKED_BY_A_HOST.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
-    return text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "..."
+    return _LINKED_BY_A_HOST.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
 
 
 def _table(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
@@ -56,7 +66,7 @@ def _table(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
     for row in (with_size(shown) if "size" in columns else shown).to_dict("records"):
         lines.append("| " + " | ".join(_escape(cell(column, row[column])) for column in columns) + " |")
     if len(frame) > _ROWS_SHOWN:
-        lines += ["", f"{len(frame) - _ROWS_SHOWN:,} more are in the full report."]
+        lines += ["", f"The full report has {len(frame) - _ROWS_SHOWN:,} more."]
     return lines
 
 
@@ -91,12 +101,14 @@ def summary(frames: Frames) -> str:
     faults = [f"{each.path}: {each.message}" for each in review.findings if each.breaks_build]
     coverage = coverage_totals(review.coverage or [])
     sections = {
-        "Skipped": _bullets(first_lines(said_once(review.skipped))),
         "Verdict": [
             f"**{_escape(str(frames.verdict))}**",
             "",
-            *_bullets([*first_lines(review.failed_gates), *(line.text for line in facts(frames))]),
+            *_bullets([*first_lines(review.failed_gates), *(line.text for line in deciding_facts(frames))]),
         ],
+        "Skipped": _bullets(first_lines(list(map(str, skip_causes(review))))),
+        "To use it": [f"    {line}" for export in review.exports for line in export.splitlines()],
+        "Overview": _bullets([line.text for line in facts(frames)]),
         "By architecture": _table(frames.architectures, ["architecture", *counts]),
         "By file": _table(busiest, ["file", *counts]),
         "Largest losses": _table(frames.losses, ["file", "size", "delta_percent"]),

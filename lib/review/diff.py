@@ -157,7 +157,7 @@ def _swaps(moves: Moves, kernels: Sequence[Kernel]) -> list[Swap]:
 
 def _swap(old: Kernel, new: Kernel, sizes: int) -> Swap:
     dialect = new.header.dialect
-    parameters = _spell(parameter_changes(old.identity, new.identity, dialect), dialect)
+    parameters = _spell(parameter_changes(old, new), dialect)
     return Swap(old.id, new.id, sizes, parameters, (old.tile, new.tile))
 
 

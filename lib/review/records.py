@@ -12,7 +12,7 @@ from tunemerge.gemm.size import GEMM_SIZE_LENGTH, Size
 from tunemerge.measurements.noise import Noise
 from tunemerge.merging.ledger import WINNING, Entry, FileChange, Fitted, Outcome, Proof, Reason, Remark, Served
 from tunemerge.runtime.coverage_records import GpuCoverage
-from tunemerge.util.wording import counted, listed
+from tunemerge.util.wording import counted, file_of, listed
 
 CHANGING = (*WINNING, Outcome.DERIVED, Outcome.REMOVED)  # the outcomes that change a table
 _CALLS_NAMED = 5
@@ -150,6 +150,7 @@ class Review(Struct, kw_only=True):
     is_release: bool = True  # a night's, which has a config for holds and a folder for `retune`
     changes: list[FileChange] = []
     skipped: list[str] = []  # the faults of inputs that were left out
+    skipped_rows: dict[str, int] = {}  # how many each of those inputs holds, where that is known
     notes: list[str] = []
     findings: list[Finding] = []
     impacts: list[Impact] = []
@@ -158,12 +159,17 @@ class Review(Struct, kw_only=True):
     rebuild_reasons: list[str] | None = None  # why the library needs new code objects; None where that was not asked
     library_for: str | None = None  # the ROCm releases that can load the library, if there is one
     fitted: list[Fitted] | None = None
+    exports: list[str] = []  # the shell's lines that put a tuned folder to use
     tuned_ranges: dict[str, dict[Size, int]] = {}  # by file, for how many sizes each range of a tuned folder counts
     bans: list[BanEffect] = []
     settled_conflicts: list[str] = []
     base_commit: str = ""
     failed_gates: list[str] = []
     max_loss: float | None = None  # the fraction that its gate allows
+
+    @property
+    def skipped_inputs(self) -> set[str]:
+        return set(map(file_of, self.skipped))
 
     @property
     def flagged(self) -> list[Move]:

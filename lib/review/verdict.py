@@ -141,7 +141,7 @@ def _concerns(review: Review, speeds: Counter[Speed]) -> list[tuple[str, int, st
     """What needs a person: its words, its count and its link. Any count but 0 makes the verdict `check`."""
     changes = review.changes
     # A night judges its rows by the library after a rebuild.
-    held = {(each.path, size) for each in review.fitted or () for size in each.held if not review.is_release}
+    unbuilt = {(each.path, size) for each in review.fitted or () for size in each.waiting if not review.is_release}
     causes = Counter(entry.cause for change in changes for entry in change.entries)
 
     def places(counts: Callable[[Entry], object]) -> list[tuple[str, Size]]:
@@ -153,15 +153,16 @@ def _concerns(review: Review, speeds: Counter[Speed]) -> list[tuple[str, int, st
     def sizes(counts: Callable[[Entry], object]) -> int:
         return len(set(places(counts)))
 
-    waiting = held.intersection(places(lambda row: row.outcome in CHANGING)) if held else set()
+    waiting = unbuilt.intersection(places(lambda row: row.outcome in CHANGING)) if unbuilt else set()
+    not_picked = sum(each not in unbuilt for each in written(Served.NO))
     return [
-        ("faults in inputs that were skipped", len(review.skipped), "skipped"),
+        ("inputs that were skipped", len(review.skipped_inputs), "skipped"),
         ("sizes that got slower", speeds[Speed.SLOWER], "losses"),
         ("sizes whose kernel failed validation and ships", causes[Reason.FAILED_AND_SHIPS], ledger_link("failing")),
         ("undecided rows", len(places(lambda row: row.outcome == Outcome.UNDECIDED)), "undecided"),
         ("unproven rows", len(places(lambda row: row.is_unproven)), "unproven"),
         ("rows whose kernels cannot run them", causes[Reason.CANNOT_RUN], ledger_link("rejected-cannot-run")),
-        ("new rows that the runtime does not pick", sum(each not in held for each in written(Served.NO)), "not-picked"),
+        ("new rows that the runtime does not pick", not_picked, "not-picked"),
         ("sizes that wait for a rebuild", len(waiting), "waiting"),
         ("new rows whose effect is not known", len(written(Served.UNKNOWN)), "not-known"),
         ("sizes that are gone", sizes(lambda row: row.is_lost), "removed"),

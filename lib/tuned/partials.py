@@ -17,7 +17,7 @@ from tunemerge.installed.editing import Fitting
 from tunemerge.installed.parts import PartFinder
 from tunemerge.installed.recognise import SameSolution, Waiting
 from tunemerge.installed.records import Record
-from tunemerge.installed.refit import Refit, TableChange, all_held
+from tunemerge.installed.refit import Refit, TableChange, all_waiting
 from tunemerge.installed.routes import leaf_for, problem_test
 from tunemerge.library import nodes
 from tunemerge.logic.headers import header_key, subject_of
@@ -143,7 +143,7 @@ class Applier:
                 part = _PartMerge(refit, context, self._recorded.figures)
                 for applied in part.apply(by_file[name], functools.partial(self._recorded.is_banned, name)):
                     results.setdefault(applied.path, applied).files.append(name)
-                refit.pin_held_sizes()
+                refit.pin_waiting_sizes()
         faults.raise_any()
         self.fitting.extend_mappings()
         return list(results.values())
@@ -159,7 +159,7 @@ def _without_a_part(tuning: Tuning, context: Context) -> Applied:
     base = Table(tuning.path, tuning.header, [], [])
     (merged,) = _merged([ReadPair.of(base, _load(tuning))], context)
     entries = [_waiting(entry, _NO_PLACE) if entry.outcome in WINNING else entry for entry in merged.ledger]
-    return _applied(base, merged, entries, all_held(tuning.path, merged.table))
+    return _applied(base, merged, entries, all_waiting(tuning.path, merged.table))
 
 
 def _load(tuning: Tuning) -> list[Partial]:
@@ -198,8 +198,8 @@ class _PartMerge:
             for merged in _merged(group, replace(self._context, neighbours=list(self._neighbours(group)))):
                 base = bases[merged.path]
                 fitted = self._refit.apply(TableChange(base.path, base, indices[base.path], merged.table))
-                held = set(fitted.held)
-                entries = [self._entry(decision, held) for decision in merged.decisions]
+                waiting = set(fitted.waiting)
+                entries = [self._entry(decision, waiting) for decision in merged.decisions]
                 applied = _applied(base, merged, entries, fitted)
                 swaps = list(self._swaps(merged.decisions, entries))
                 yield replace(applied, change=replace(applied.change, swaps=swaps))
@@ -289,11 +289,11 @@ class _PartMerge:
                 path, header = _NEIGHBOUR.format(kind, min(unclaimed)), replace(first, kind=kind)
                 yield replace(self._reader.table(path, header, leaf, sorted(unclaimed)), is_of_another_problem=True)
 
-    def _entry(self, decision: Decision, held: set[Size]) -> Entry:
+    def _entry(self, decision: Decision, waiting: set[Size]) -> Entry:
         entry = decision.entry()
         if entry.cause == Reason.TAKES_OVER:  # for the user the size had a row, whichever table that lies in
             entry = replace(entry, outcome=Outcome.REPLACED)
-        if entry.outcome in WINNING and entry.size in held:
+        if entry.outcome in WINNING and entry.size in waiting:
             found = self._refit.recogniser.recognise(decision.offer.kernel)
             return _waiting(entry, found.reason if isinstance(found, Waiting) else _NO_ROW_OF_ITS_OWN)
         return entry

@@ -317,8 +317,10 @@ def _by_table(decided: Sequence[Decided]) -> Iterator[Applied]:
         entries.sort(key=lambda entry: (entry.size, entry.source, entry.new_kernel))
         is_live = (*WINNING, Outcome.UNCHANGED)
         live = sorted({entry.size for entry in entries if entry.outcome in is_live and entry.served != Served.NO})
-        held = sorted({entry.size for entry in entries if entry.outcome in WINNING and not entry.new_kernel})
-        is_changed = any(entry.outcome in (*WINNING, Outcome.REMOVED) and entry.size not in held for entry in entries)
+        waiting = sorted({entry.size for entry in entries if entry.outcome in WINNING and not entry.new_kernel})
+        is_changed = any(
+            entry.outcome in (*WINNING, Outcome.REMOVED) and entry.size not in waiting for entry in entries
+        )
         change = FileChange(
             path=path,
             architecture=architecture,
@@ -328,4 +330,4 @@ def _by_table(decided: Sequence[Decided]) -> Iterator[Applied]:
             rows=(0, len(live)),
             solutions=(0, 0),
         )
-        yield Applied(None, [], change, Fitted(path, live, held, 0, []), [])
+        yield Applied(None, [], change, Fitted(path, live, waiting, 0, []), [])

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 _ENDING = r"\.(?:ya?ml|json|csv|txt|log|dat|parquet)"
 _ABOUT_A_FILE = re.compile(rf"((?:error: )?(?:(?!: ).)+?{_ENDING})(:? .*)", re.IGNORECASE)
 _PARTICULARS = re.compile(rf"(?<!\S)\S+{_ENDING}\b|\b\d[\d.,]*(?:e[+-]?\d+)?", re.IGNORECASE)
+_CODE = re.compile(r"`([^`]+)`")
 _FILES_NAMED = 3
 
 
@@ -30,11 +31,11 @@ def listed(items: Sequence[object], most: int | None) -> str:
 
 
 def first_few(lines: Sequence[str], most: int, ending: str) -> list[str]:
-    """The first `most` lines and, if there are more, `ending` with their number in place of {}."""
-    shown = list(lines[:most])
-    if len(lines) > most:
-        shown.append(ending.format(len(lines) - most))
-    return shown
+    """The first `most` lines, and `ending` with the number of the others in place of {}.
+
+    A single other line takes no more room than the ending, and is shown. So the ending is always in the plural.
+    """
+    return list(lines) if len(lines) <= most + 1 else [*lines[:most], ending.format(f"{len(lines) - most:,}")]
 
 
 def as_cell(text: str) -> str:
@@ -44,11 +45,20 @@ def as_cell(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")  # Python's writer would leave a lone \r unquoted
 
 
-def said_once(messages: Iterable[str]) -> list[str]:
-    """The messages, with one line for those that say the same of several files.
+def split_code(text: str) -> list[str]:
+    """Our sentences mark settings and commands with backticks. Those are the parts at the odd places."""
+    return _CODE.split(text)
+
+
+def file_of(message: str) -> str:
+    """The file that a message starts with, or else the whole message."""
+    return found[1] if (found := _ABOUT_A_FILE.fullmatch(message)) else message
+
+
+def alike(messages: Iterable[str]) -> list[list[tuple[str, str]]]:
+    """The messages that say the same of several files, each as its file and the rest.
 
     A message starts with its file, and its first sentence has the fault. Numbers and other files in that may differ.
-    Two files that differ so are each told in full, since they may well have two causes.
     """
     groups: dict[object, list[tuple[str, str]]] = defaultdict(list)
     seen: Counter[tuple[str, str]] = Counter()
@@ -59,8 +69,16 @@ def said_once(messages: Iterable[str]) -> list[str]:
             groups[fault, seen[file, fault]].append((file, found[2]))
         else:
             groups[message].append(("", message))
+    return list(groups.values())
+
+
+def said_once(messages: Iterable[str]) -> list[str]:
+    """The messages, with one line for those that are `alike`.
+
+    Two that differ in their numbers are each told in full, since they may well have two causes.
+    """
     lines = []
-    for group in groups.values():
+    for group in alike(messages):
         if len(group) > 2 or (len(group) == 2 and group[0][1] == group[1][1]):
             (file, text), *others = group
             names = listed([name.removeprefix("error: ") for name, _ in others], _FILES_NAMED)

@@ -49,7 +49,7 @@ def test_launch_settings_go_live_and_new_kernels_wait(site, tmp_path, header, la
     site.install({"a.yaml": logic(header, *old)}, "--layout", layout)
     launch = {"GlobalSplitU": 4, "WorkGroupMapping": 2}
     printed = site.fit({"a.yaml": logic(header, *old, (512, launch), (256, {"DepthU": 128}))})
-    assert "1 size live, 1 held" in printed
+    assert "1 size live, 1 waiting" in printed
     live, held = site.records(site.fitted, header, [512, 256])
     assert held == site.records(site.library, header, [256])[0]  # although the live row is now its neighbour
     site.cli("compile", tmp_path / "new", tmp_path / "rebuilt")
@@ -171,7 +171,7 @@ def test_fallback_logic_is_fitted_for_every_architecture(site, layout):
         files | {"hip.yaml": made.logic(fallback, kernels, [(cube(64), 0, 1), (cube(512), 1, 1)])}, "--layout", layout
     )
     printed = site.fit({"hip.yaml": made.logic(fallback, kernels, [(cube(64), 1, 1), (cube(512), 0, 1)])})
-    assert "hip.yaml: 2 sizes live, 0 held" in printed
+    assert "hip.yaml: 2 sizes live, 0 waiting" in printed
     for header in (CLASSIC, other):
         assert [each["sizeMapping"]["depthU"] for each in site.records(site.fitted, header, [64, 512])] == [16, 8]
 
@@ -210,7 +210,7 @@ def test_leading_dimensions_are_no_part_of_a_size(site):
         return made.logic(LITE, [made.kernel(LITE)], [((*cube(64), *[leading] * 4), 0, 50.0)])
 
     site.install({"a.yaml": with_dimensions(64)})
-    assert "0 sizes live, 0 held" in site.fit({"a.yaml": with_dimensions(128)})
+    assert "0 sizes live, 0 waiting" in site.fit({"a.yaml": with_dimensions(128)})
 
 
 @pytest.mark.parametrize(("layout", "live"), [("merged", "1 size"), ("per-arch", "0 sizes")])
@@ -225,7 +225,7 @@ def test_a_held_range_is_not_pinned(site):
     kernels = [made.kernel(header), made.kernel(header, DepthU=32)]
     small, large = (8, 16) * 4, (32, 64) * 4
     site.install({"a.yaml": made.logic(header, kernels[:1], [(small, 0, 1.0)])})
-    assert "1 size live, 1 held" in site.fit({"a.yaml": made.logic(header, kernels, [(large, 1, 1.0)])})
+    assert "1 size live, 1 waiting" in site.fit({"a.yaml": made.logic(header, kernels, [(large, 1, 1.0)])})
     assert site.tables() == {}
 
 
@@ -233,13 +233,15 @@ def test_reordered_rows_are_no_change(site):
     kernels = [made.kernel(LITE), made.kernel(LITE, DepthU=32)]
     rows = [(cube(64), 0, 1.0), (cube(64), 1, 2.0)]
     site.install({"a.yaml": made.logic(LITE, kernels, rows)})
-    assert "a.yaml: 0 sizes live, 0 held" in site.fit({"a.yaml": made.logic(LITE, kernels, rows[::-1])})
+    assert "a.yaml: 0 sizes live, 0 waiting" in site.fit({"a.yaml": made.logic(LITE, kernels, rows[::-1])})
     assert contents(site.fitted) == contents(site.library)
 
 
 def test_a_size_with_one_new_kernel_among_its_rows_waits_whole(site):
     site.install({"a.yaml": logic(LITE, (64, {}))})
-    assert "0 sizes live, 1 held; 1 kernel" in site.fit({"a.yaml": logic(LITE, (64, {}), (8, {}), (8, {"DepthU": 32}))})
+    assert "0 sizes live, 1 waiting; 1 kernel" in site.fit(
+        {"a.yaml": logic(LITE, (64, {}), (8, {}), (8, {"DepthU": 32}))}
+    )
     assert site.tables() == {"Equality": [(64, 0)]}
 
 
@@ -288,7 +290,7 @@ def test_a_file_that_changes_its_kind_moves_to_that_table(site):
 def test_a_file_that_moves_to_hardware_without_a_part_is_held_and_not_live(site):
     site.install({"a.yaml": tuned(8, 64)})
     printed = site.fit({"a.yaml": tuned(64, 128, header=replace(CLASSIC, cu_count=80))})
-    assert "a.yaml: 1 size live, 2 held; 1 kernel waiting" in printed
+    assert "a.yaml: 1 size live, 2 waiting; 1 kernel to build" in printed
     assert "live: [8, 8, 1, 8]\n" in printed  # its row is gone, as after a rebuild
 
 
@@ -300,7 +302,9 @@ def test_a_retrained_model_waits_for_a_rebuild(site):
         return replace(made.logic(header, [made.kernel(header, **each) for each in changes]), model=model)
 
     site.install({"a.yaml": classifier([1], {})})
-    assert "0 sizes live, 0 held; 2 kernels waiting" in site.fit({"a.yaml": classifier([2], {}, {"GlobalSplitU": 2})})
+    assert "0 sizes live, 0 waiting; 2 kernels to build" in site.fit(
+        {"a.yaml": classifier([2], {}, {"GlobalSplitU": 2})}
+    )
     assert contents(site.fitted) == contents(site.library)
 
 
@@ -317,16 +321,16 @@ def test_the_result_names_what_is_reused_and_what_waits(site, tmp_path):
     results, digests = fit(site.library, old_tree, new_tree, compiler, tmp_path / "again")
     usual, _, deeper = (kernel.id for kernel in kernels_of(new["a.yaml"]))
     assert results == [
-        Fitted("a.yaml", live=[cube(128)], held=[cube(256)], kernels_reused=1, kernels_waiting=[deeper]),
-        Fitted("b.yaml", live=[cube(8)], held=[], kernels_reused=1, kernels_waiting=[]),
-        Fitted("c.yaml", live=[], held=[cube(16), cube(32)], kernels_reused=0, kernels_waiting=[usual, usual]),
+        Fitted("a.yaml", live=[cube(128)], waiting=[cube(256)], kernels_reused=1, kernels_waiting=[deeper]),
+        Fitted("b.yaml", live=[cube(8)], waiting=[], kernels_reused=1, kernels_waiting=[]),
+        Fitted("c.yaml", live=[], waiting=[cube(16), cube(32)], kernels_reused=0, kernels_waiting=[usual, usual]),
     ]
     assert digests == {name: digest(data) for name, data in contents(site.fitted).items()}
 
 
 def test_a_whole_library_holds_a_problem_that_it_has_no_place_for(site):
     site.install({"a.yaml": logic(GRID, (64, {}))}, "--layout", "merged")
-    assert "b.yaml: 0 sizes live, 1 held" in site.fit({"b.yaml": logic(replace(GRID, cu_count=80), (64, {}))})
+    assert "b.yaml: 0 sizes live, 1 waiting" in site.fit({"b.yaml": logic(replace(GRID, cu_count=80), (64, {}))})
     assert contents(site.fitted) == contents(site.library)
 
 
@@ -385,7 +389,7 @@ def test_the_indexed_format_gains_records_in_its_blob(site):
 )
 def test_other_code_is_no_twin(site, installed, wanted):
     site.install({"a.yaml": logic(GRID, (64, installed))})
-    assert "0 sizes live, 1 held" in site.fit({"a.yaml": logic(GRID, (64, installed), (128, wanted))})
+    assert "0 sizes live, 1 waiting" in site.fit({"a.yaml": logic(GRID, (64, installed), (128, wanted))})
 
 
 def test_a_twin_may_be_in_any_file_of_the_part_and_differ_in_derived_values(site):
@@ -402,7 +406,7 @@ def test_a_record_that_cannot_be_edited_safely_leaves_the_size_held(site):
     site.install({"a.yaml": logic(GRID, (64, {}))})
     with site.editing() as part:
         part["solutions"][0]["problemPredicate"]["value"].append({"type": "HoldsTheSplit", "value": 1})
-    assert "0 sizes live, 1 held" in site.fit({"a.yaml": logic(GRID, (64, {}), (128, {"StaggerUMapping": 1}))})
+    assert "0 sizes live, 1 waiting" in site.fit({"a.yaml": logic(GRID, (64, {}), (128, {"StaggerUMapping": 1}))})
 
 
 def test_only_the_parts_that_change_must_agree_with_the_logic(site):
@@ -464,7 +468,7 @@ def test_sizes_that_differ_only_in_batch_wait_together(site):
     installed = [(cube(64), 0, 50.0), (cube(8), 1, 50.0)]
     site.install({"a.yaml": made.logic(CLASSIC, kernels[:2], installed)})
     rows = [(cube(64), 2, 90.0), ((64, 64, 8, 64), 1, 70.0), installed[1]]
-    assert "0 sizes live, 2 held" in site.fit({"a.yaml": made.logic(CLASSIC, kernels, rows)})
+    assert "0 sizes live, 2 waiting" in site.fit({"a.yaml": made.logic(CLASSIC, kernels, rows)})
     assert site.records(site.fitted, CLASSIC, [64]) == site.records(site.library, CLASSIC, [64])
 
 
@@ -472,7 +476,7 @@ def test_with_logic_an_unspelt_parameter_must_be_as_it_was_built(site):
     built = {"ScheduleGlobalRead": 0}
     site.install({"a.yaml": logic(GRID, (64, built))}, "--target", "tensilelite-7.1")
     rows = [(64, built), (128, built | {"GlobalSplitU": 2}), (256, {"GlobalSplitU": 2})]
-    assert "live: [128, 128, 1, 128]\n  held: [256" in site.fit({"a.yaml": logic(GRID, *rows)})
+    assert "live: [128, 128, 1, 128]\n  waiting: [256" in site.fit({"a.yaml": logic(GRID, *rows)})
 
 
 def test_a_second_table_that_the_runtime_would_never_reach_is_refused(site):

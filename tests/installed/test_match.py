@@ -207,6 +207,6 @@ def test_a_mixed_type_is_found_under_its_two_halves_and_chips_under_their_own_id
     fewer_chips = replace(chips, devices=("Device 75a2", "Device 75a8"))
     printed = site.fit({"b.yaml": tuned(64, 128, header=chips), "c.yaml": tuned(8, header=fewer_chips)})
     assert "b.yaml: 1 size live" in printed
-    assert "c.yaml: 0 sizes live, 1 held" in printed
+    assert "c.yaml: 0 sizes live, 1 waiting" in printed
     (master,) = site.library.rglob("TensileLibrary_lazy_gfx942*")
     assert Routes(reader.read_library(master).tree).find(mixed, target_for(mixed))["type"] == "Placeholder"

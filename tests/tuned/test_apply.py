@@ -83,7 +83,7 @@ def test_a_grid_has_no_figures_so_a_new_kernel_is_unproven(site):
 def test_launch_settings_go_live_and_other_code_waits_with_its_old_choice(site):
     site.install(logic(GRID, (64, {}, 0.0), (4096, DEEP, 0.0)))
     rows = [(1024, {"GlobalSplitU": 4}, 5.0), (512, ABSENT, 5.0), (256, {"ScheduleGlobalRead": 0}, 5.0)]
-    assert "1 size live, 2 held" in site.apply(logic(GRID, *rows))
+    assert "1 size live, 2 waiting" in site.apply(logic(GRID, *rows))
     reasons = [reason for (reason,) in site.rows("reason")]
     assert "waits for a rebuild: it has ScheduleGlobalRead 0" in reasons[0]
     assert "waits for a rebuild: its kernel is not installed" in reasons[1]
@@ -308,7 +308,7 @@ def test_a_real_install_has_all_of_its_own_logic_and_takes_more(cli, tmp_path, b
     base = load(max((folder / "logic").rglob("*.yaml"), key=os.path.getsize))
     rows = [Row((512 + 256 * at, 768, 1, 5120), at, 1.0) for at in range(10)]
     put(Logic(header=replace(base.header, kind="Equality"), solutions=base.solutions, rows=rows), tmp_path / "a.yaml")
-    assert "10 sizes live, 0 held" in cli("apply", folder / "library", tmp_path / "a.yaml", tmp_path / "more")
+    assert "10 sizes live, 0 waiting" in cli("apply", folder / "library", tmp_path / "a.yaml", tmp_path / "more")
 
 
 def test_a_result_finds_the_part_of_logic_from_before_user_arguments(site):

@@ -34,7 +34,7 @@ def _init(command: argparse.ArgumentParser) -> None:
 
 
 def _verify(command: argparse.ArgumentParser) -> None:
-    """Check a release against its manifest."""
+    """Check a release or a tuned folder against its manifest."""
     command.add_argument(
         "release", metavar="RELEASE", nargs="?", default="results/current", help="default: results/current"
     )
@@ -410,4 +410,10 @@ COMMANDS = {
     "git-setup": _git_setup,
     "log": _log,
     "git-driver": _git_driver,
+}
+# How the help lists them. A command that serves two purposes is in both groups.
+GROUPS = {
+    "With a logic tree": "init run verify retune merge prune convert compile extract check diff show",
+    "With an installed ROCm": "tune coverage plan search apply verify select",
+    "With a git repository of logic": "diff git-setup log git-driver",
 }

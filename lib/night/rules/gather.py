@@ -29,6 +29,7 @@ from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError, UnknownKindError
 from tunemerge.util.parallel import share_out
 from tunemerge.util.unused import Unused
+from tunemerge.util.wording import counted
 
 
 class Gathered(NamedTuple):
@@ -151,7 +152,7 @@ def _incoming(night: Night, bad_input: Faults, notes: list[str], unknown: Unknow
         elif partial:
             unwanted[partial.header.architecture] += 1
     for name, count in unwanted.items():
-        notes.append(f"{count} partials for {name} were not merged, since `architectures` leaves it out.")
+        notes.append(f"Not merged: {counted(count, 'partial')} for {name}, since `architectures` leaves it out.")
     for number, source in enumerate(sources):
         if number not in busy:
             notes.append(f"Source {number + 1} matches nothing to merge; it holds no logic files of its own.")

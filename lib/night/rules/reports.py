@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from tunemerge.report.write import write_reports
 from tunemerge.review.gates import failed_gates
 from tunemerge.review.records import BanEffect, Review
 from tunemerge.util import files
+from tunemerge.util.errors import InputError
 from tunemerge.util.wording import counted
 
 _DIGITS_SHOWN = 12
@@ -69,6 +71,7 @@ def report(
         fitted=fitted,
         library_for=build.compiler.library_for if build.compiler else None,
     )
+    review.skipped_rows = _rows_in(night, review.skipped_inputs)
     stranding = filter(None, (aftermaths[path].failure() for path in sorted(aftermaths)))
     review.failed_gates = [*remarks.open_conflicts, *stranding, *failed_gates(review, night.config.gates)]
     review.title = f"{'Rejected release' if review.failed_gates else 'Release'} {night.digest}, on {_base_name(night)}"
@@ -86,6 +89,16 @@ def report(
                 shutil.copyfileobj(patch, joined)
     say(*headline)
     return GateResult(verdict.word, verdict.totals, headline)
+
+
+def _rows_in(night: Night, paths: set[str]) -> dict[str, int]:
+    """The number of rows in each of these partials that can be read."""
+    rows: dict[str, int] = {}
+    for file in (each.file for each in night.partials if each.file.path in paths):
+        with suppress(InputError):
+            if partial := night.identify(file):
+                rows[file.path] = rows.get(file.path, 0) + len(partial.load(night.cache).rows)
+    return rows
 
 
 def _notes_on_unused_holds(night: Night, items: Sequence[Item]) -> Iterator[str]:
