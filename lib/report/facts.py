@@ -157,5 +157,5 @@ def _library_state(frames: Frames) -> Iterator[Statement]:
         yield Statement(text, "fitted")
     elif review.rebuild_reasons:
         first, *others = review.rebuild_reasons
-        more = f" The report has {counted(len(others), 'more reason')}." if others else ""
+        more = f" That is one of {len(others) + 1:,} reasons." if others else ""
         yield Statement(f"The library needs new code objects. {first}{more}", "kernels")

@@ -80,7 +80,7 @@ _WITH_ONE_REASON = {
     ),
     "waiting": (
         "the installed library cannot take the row",
-        "Each row says why. Build the library from logic that has them, or tune again among the installed kernels.",
+        "Each row says why. Build the library from logic with these rows, or tune again among the installed kernels.",
     ),
 }
 GROUP_TITLES = {

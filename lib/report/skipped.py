@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tunemerge.review.records import Review
-from tunemerge.util.wording import alike, counted
+from tunemerge.util.wording import alike, counted, said_once
 
 
 class SkipCause(NamedTuple):
@@ -21,8 +21,8 @@ class SkipCause(NamedTuple):
         return f"{inputs}, with {'at least ' if uncounted else ''}{counted(sum(self.rows), 'row')}"
 
     def __str__(self) -> str:
-        is_all_said = len(self.messages) == 1 and not self.rows
-        return self.messages[0] if is_all_said else f"{self.messages[0]} This cause costs {self.amount}."
+        said = " ".join(said_once(self.messages))
+        return f"{said} That is {self.amount}." if self.rows else said
 
 
 def skip_causes(review: Review) -> list[SkipCause]:

@@ -143,9 +143,7 @@ def test_every_bad_partial_is_named_in_one_run_and_can_be_skipped(cli, example):
     assert all(str(path) in printed for path in bad)
     assert contents(example / "base") == before
     cli("merge", example / "base", example / "night", example / "base", "--on-bad-input", "skip")
-    assert (
-        cli.err.count("skipped:") == 3 and "Check before signing off. Faults in inputs that were skipped: 3" in cli.out
-    )
+    assert cli.err.count("skipped:") == 3 and "Check before signing off. Inputs that were skipped: 3" in cli.out
     assert contents(example / "base") != before
 
 

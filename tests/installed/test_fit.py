@@ -320,7 +320,7 @@ def test_the_result_names_what_is_reused_and_what_waits(site, tmp_path):
     compiler = Compiler.for_tree(new_tree, Cache.at(tmp_path / "cache"))
     results, digests = fit(site.library, old_tree, new_tree, compiler, tmp_path / "again")
     usual, _, deeper = (kernel.id for kernel in kernels_of(new["a.yaml"]))
-    assert results == [
+    assert [replace(each, part="") for each in results] == [
         Fitted("a.yaml", live=[cube(128)], waiting=[cube(256)], kernels_reused=1, kernels_waiting=[deeper]),
         Fitted("b.yaml", live=[cube(8)], waiting=[], kernels_reused=1, kernels_waiting=[]),
         Fitted("c.yaml", live=[], waiting=[cube(16), cube(32)], kernels_reused=0, kernels_waiting=[usual, usual]),

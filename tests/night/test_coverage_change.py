@@ -47,10 +47,11 @@ def test_each_call_counts_as_often_as_it_was_made(compare):
     workload = logged(200) + logged(100, 8) + logged(90, 1, "bf16_r")
     coverage = compare({"a": tuned(200)}, {"a": with_small_row()}, workload)
     assert coverage_sentence(coverage) == [
-        "Coverage of the workload by rows of its own: gfx942 10.0% to 90.0% of the calls, 47.8% to 95.6% of the work."
+        "Coverage of the workload by rows of its own: "
+        "on gfx942, 90.0% (was 10.0%) of the calls and 95.6% (was 47.8%) of the work."
     ]
     (totals,) = coverage_totals(coverage).to_dict("records")
-    assert (totals["near_calls"], totals["none_calls"]) == ("80.0% to 0.0%", "10.0%")
+    assert (totals["near_calls"], totals["none_calls"]) == ("0.0% (was 80.0%)", "10.0%")
     assert (totals["calls"], totals["calls_with_another_kernel"]) == (10, 8)
     first, *others = coverage_calls(coverage).to_dict("records")
     assert [first[name] for name in ("m", "problem", "match", "tile")] == [
@@ -76,7 +77,7 @@ def test_each_gpu_has_its_own_coverage_and_those_that_changed_come_first(compare
     old = {"a": tuned(200), "b": tuned(200, header=small), "c": tuned(100, header=older), "d": tuned(9, header=other)}
     coverage = compare(old, old | {"b": with_small_row(small)}, logged(100))
     assert coverage_totals(coverage)[["gpu", "exact_calls"]].values.tolist() == [
-        ["gfx942 (80 CUs)", "0.0% to 100.0%"],
+        ["gfx942 (80 CUs)", "100.0% (was 0.0%)"],
         ["gfx90a", "100.0%"],
         ["gfx90a (104 CUs)", "0.0%"],
         ["gfx942", "0.0%"],
@@ -87,7 +88,7 @@ def test_each_gpu_has_its_own_coverage_and_those_that_changed_come_first(compare
 def test_a_new_gpu_had_no_kernel(compare):
     new = {"a": tuned(200), "b": tuned(100, header=made.header("gfx90a"))}
     totals = coverage_totals(compare({"a": tuned(200)}, new, logged(100))).to_dict("records")[0]
-    assert (totals["gpu"], totals["none_calls"]) == ("gfx90a", "100.0% to 0.0%")
+    assert (totals["gpu"], totals["none_calls"]) == ("gfx90a", "0.0% (was 100.0%)")
 
 
 def test_bare_sizes_count_for_the_problems_that_changed(compare):
@@ -119,7 +120,7 @@ def site(tmp_path):
 def test_a_night_reports_it_whatever_its_shares(site):
     headline = night_here(site, workload=str(site / "calls.log"))
     reports = contents(site / "results/current/reports")
-    assert "gfx942 25.0% to 100.0% of the calls" in headline
+    assert "on gfx942, 100.0% (was 25.0%) of the calls" in headline
     assert b"near to exact" in reports["report.html"]
     assert b"workload: passed over 1 line with no GEMM call" in reports["summary.md"]
 
@@ -141,7 +142,7 @@ def test_diff_reports_it(site, cli):
         site / "calls.log",
         status=None,
     )
-    assert "gfx942 25.0% to 100.0% of the calls" in (site / "report/summary.md").read_text()
+    assert "on gfx942, 100.0% (was 25.0%) of the calls" in (site / "report/summary.md").read_text()
 
 
 @pytest.mark.parametrize("text", ["./rocblas-bench -f axpy -r f32_r -n 9\n", "m,n,batch,k\n"])

@@ -1,7 +1,10 @@
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import sync_playwright
+
+SCREENS = {"desktop": {"width": 1280, "height": 720}, "phone": {"width": 390, "height": 800}}
 
 
 @pytest.fixture(scope="module")
@@ -13,11 +16,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
-@pytest.fixture
-def open_report(browser):
-    """Opens a folder's report offline, on a laptop's screen. Any error, dialog or request fails the test."""
-    screen = {"width": 1280, "height": 720}
+@contextmanager
+def visitor(browser, screen):
+    """Opens a folder's report offline. Any error, dialog or request fails the test."""
     context = browser.new_context(offline=True, viewport=screen, permissions=["clipboard-read", "clipboard-write"])
+    context.set_default_timeout(15_000)
     problems = []
 
     def visit(folder, name="report.html"):
@@ -33,3 +36,28 @@ def open_report(browser):
     yield visit
     context.close()
     assert problems == []
+
+
+@pytest.fixture
+def open_report(browser):
+    with visitor(browser, SCREENS["desktop"]) as visit:
+        yield visit
+
+
+@pytest.fixture(params=SCREENS)
+def on_each_screen(browser, request):
+    """As `open_report`, for a test whose folder is made once for both screens."""
+    with visitor(browser, SCREENS[request.param]) as visit:
+        yield visit
+
+
+@pytest.fixture
+def on_both_screens(browser):
+    """Gives a page for each screen in turn, for a test that makes its own folder."""
+
+    def pages(folder, name="report.html"):
+        for screen in SCREENS.values():
+            with visitor(browser, screen) as visit:
+                yield visit(folder, name)
+
+    return pages

@@ -1,6 +1,7 @@
 """The page of `coverage`, in a browser."""
 
 import pytest
+from pages import assert_is_in_order
 from playwright.sync_api import expect
 from tuned_folders import SMALL, TunedSite, log_of
 
@@ -63,7 +64,7 @@ def test_the_filter_takes_sizes_shapes_and_words_and_is_kept_in_the_address(visi
     page.select_option("#show", "untuned")
     assert page.locator("tbody td:first-child").all_inner_texts() == ["512x8x1x512"]
     page.fill("#filter", "nothing")
-    assert (page.inner_text("#shown"), shapes(page)) == ("No call fits the filter.", [])
+    assert (page.inner_text("#shown"), shapes(page)) == ("No call fits the search under the filter “untuned”.", [])
 
 
 def test_it_works_by_keyboard(visit):
@@ -81,12 +82,11 @@ def test_it_works_by_keyboard(visit):
     expect(page.locator("tbody summary").nth(20)).to_be_focused()
 
 
-def test_it_fits_a_phone(visit):
-    page = visit(LOG)
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert page.locator(".lane.speedup").bounding_box()["width"] > 250
+def test_it_fits_each_screen(site, on_both_screens):
+    site.coverage(LOG, "--html", site.folder / "page.html")
+    for page in on_both_screens(site.folder, "page.html"):
+        assert_is_in_order(page)
+        assert page.locator(".lane.speedup").bounding_box()["width"] > 250
 
 
 def test_only_some_of_many_shapes_are_drawn_and_all_can_be_found(visit):

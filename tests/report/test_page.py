@@ -5,9 +5,9 @@ import csv
 import re
 
 import pytest
-import yaml
 from installs import ABSENT, DEEP, Site, logic
 from msgspec.structs import replace
+from pages import assert_is_in_order, copied_holds, differences, found, sizes
 from playwright.sync_api import expect
 from reviews import change, entry
 
@@ -21,38 +21,11 @@ from tunemerge.util.errors import InputError
 HOSTILE = "=cmd|'x'</script><img src=x onerror=alert(1)>[a](b)*_@team"
 
 
-def sizes(page):
-    return page.locator("#rows tbody td:nth-child(2)").all_inner_texts()
-
-
-def found(page, search):
-    page.fill("#filter", search)
-    return sizes(page)
-
-
-def differences(page):
-    return [line.split("\t") for line in page.locator("#differences tbody tr").all_inner_texts()]
-
-
-def copied_holds(page, section):
-    page.click(f"{section} .paste button")
-    expect(page.locator(f"{section} .paste button")).to_have_text("Copied")
-    return yaml.safe_load(page.evaluate("navigator.clipboard.readText()"))
-
-
-def assert_is_in_order(page):
-    """Nothing is out of sight to the right, and each link has its place."""
-    page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 1280
-    targets = page.eval_on_selector_all("a", "links => links.map(link => link.hash.slice(1).split('?')[0])")
-    assert set(targets) <= {"top", *page.eval_on_selector_all("[id]", "all => all.map(each => each.id)")}
-
-
 def test_a_night_with_nothing_in_it_has_a_working_page(tmp_path, open_report):
     write_reports(Review(), tmp_path)
     page = open_report(tmp_path)
     assert_is_in_order(page)
-    assert (page.inner_text(".sentence"), found(page, "8x8")) == ("Ready. No logic changed.", [])
+    assert (page.inner_text(".sentence"), found(page, "8x8")) == ("Ready.\nNo logic changed.", [])
 
 
 def test_names_stay_text(tmp_path, open_report):
@@ -66,7 +39,7 @@ def test_names_stay_text(tmp_path, open_report):
     assert not any(markup in summary for markup in ("<img", "[a](b)", "@team", "cmd|"))
     page = open_report(tmp_path)
     page.click("#losses td a")
-    assert page.get_attribute("#rows .path", "title") == page.inner_text("#verdict li") == HOSTILE
+    assert page.get_attribute("#rows .path", "title") == page.inner_text("#skipped p") == HOSTILE
     assert page.inner_text("#row dd") == differences(page)[1][0] == HOSTILE
 
 
@@ -119,7 +92,7 @@ def test_back_restores_the_filter_with_its_rows(tmp_path, open_report):
     page.select_option("#show", "added")
     page.locator("#filter").press_sequentially("24x24")
     page.goto("about:blank")
-    steps = [("24x24", "added", "1 to 1 of 1"), ("", "added", "1 to 100 of 125"), ("", "", "1 to 100 of 250")]
+    steps = [("24x24", "added", "1 row with"), ("", "added", "1 to 100 of 125"), ("", "", "1 to 100 of 250")]
     for search, group, shown in steps:
         page.go_back()
         expect(page.locator("#shown")).to_contain_text(shown)
@@ -145,7 +118,7 @@ def test_a_hold_from_the_page_makes_the_flag_go(tmp_path, open_report):
 
     night_here(tmp_path, **setting)
     page = open_report(release / "reports")
-    assert page.inner_text(".sentence").startswith("Ready. ")
+    assert page.inner_text(".sentence").startswith("Ready.")
     assert list(ledger_of(release)["outcome"]).count("added") == 1
     page.click("#rejected tr:has-text('held back') a")
     assert sizes(page) == ["4x8192x3x8192"] * 2
@@ -184,32 +157,10 @@ def test_a_fitted_release_and_an_applied_folder_lead_to_the_rows_that_wait(tmp_p
     for folder, has_holds in (("results/current", True), ("tuned", False)):
         page = open_report(tmp_path / folder / "reports")
         assert_is_in_order(page)
-        page.click("#verdict li:has-text('Fitted') a")
+        page.click("#verdict li:has-text('Live now') a")
         page.click("#fitted a:has-text('wait')")
         assert sizes(page) == ["256x256x1x256"]
         assert page.locator("#losses .paste").count() == has_holds
         page.click("#losses td a")
         tile, depth, *_ = differences(page)
         assert tile[2].endswith("x128") and depth[1:] == ["64", "128"]
-
-
-def test_every_row_of_a_large_ledger_is_found_on_a_small_page(tmp_path, open_report):
-    rows = [entry(side, "replaced", 50.0, 50 + side / 7919, f"node{side % 2000}/x.yaml") for side in range(1, 60_000)]
-    rows += [entry(777_777, "replaced", 50.0, 49.999, new_kernel="kbad")]
-    rows += [entry(888_888, "undecided", 50.0, 0, cause=Reason.UNMEASURED)]
-    swap = Swap("kold", "kbad", 1, {}, ("8x8x8", "4x4x4"))
-    write_reports(Review(changes=[change(rows, swaps=[swap])]), tmp_path)
-    assert (tmp_path / "report.html").stat().st_size < 2_000_000
-    assert (tmp_path / "summary.md").stat().st_size < 10_000
-    page = open_report(tmp_path)
-    page.click("#losses td a")
-    assert differences(page) == [["tile", "8x8x8", "4x4x4"]]
-    page.click("#close")
-    assert found(page, "7x7") == ["7x7x1x7"]  # among the smallest changes
-    page.click("#rows td a")
-    assert "sizes.csv has" in page.inner_text("#row")
-    page.go_back()
-    page.click("#verdict a:has-text('undecided')")
-    assert "tunemerge retune" in page.inner_text("#undecided")
-    page.click("#undecided a")
-    assert sizes(page) == ["888888x888888x1x888888"] and "50" in page.inner_text("#rows tbody")

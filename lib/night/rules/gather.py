@@ -87,7 +87,7 @@ def gather(night: Night) -> Gathered:
     left_out += _not_in_the_library(night, unknown, everything, compiler)
     own_remarks = Remarks(bad_input.messages, fatal.messages, notes, bad_base=bad_base.messages, left_out=left_out)
     remarks = Remarks.joined([own_remarks, of_edits])
-    say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
+    say(f"{counted(len(base), 'base file')}, and {counted(len(incoming), 'partial')} for {len(pairs)} of them.")
     say(*remarks.fatal, *remarks.bad_base, *remarks.bad_input, *remarks.left_out, *remarks.notes)
     machines = Machines.of(pairs)
     groups = _share_by_family(list(items.values()), machines, night.shares.update)
