@@ -32,9 +32,10 @@ function isShown(call, choice) {
   return !choice || valueOf("match", call) === choice;
 }
 
+// A size is often pasted with the words round it. If no call has them all, they are passed over.
 function findCalls() {
   // In a shape's name the star is a side, and not the sign between two.
-  const asSides = (_, ...sides) => SIDES.map((name, at) => (sides[at] === "*" ? "" : `${name}=${sides[at]}`)).join(" ");
+  const asSides = (_, ...sides) => SIDES.map((name, at) => (sides[at] === "*" ? "" : `${name}=${sides[at]} `)).join("");
   const { words, readings } = readSearch(filter.value.replace(SHAPE_NAME, asSides));
   const spellings = { problem: String, match: String, name: String, kernel: spellKernel };
   const tests = words.map((word) => {
@@ -45,10 +46,12 @@ function findCalls() {
     return (call) => hits.some(([codes, isHit]) => isHit[codes[call]]);
   });
   const choice = show.value;
-  const calls = [...data.calls.keys()].filter((call) => isShown(call, choice) && tests.every((test) => test(call)));
+  const calls = [...data.calls.keys()].filter((call) => isShown(call, choice));
   const meets = (call, { columns, number }) => columns.some((side) => data[side][call] === Number(number));
   const results = readings.map((reading) => calls.filter((call) => reading.every((each) => meets(call, each))));
-  return results.find((found) => found.length) ?? [];
+  const withWords = results.map((own) => own.filter((call) => tests.every((test) => test(call)))).find((own) => own.length);
+  const ofSize = !withWords && readings[0].length && results.find((own) => own.length);
+  return { calls: withWords || ofSize || [], dropped: ofSize ? words : [] };
 }
 
 // Appends some of the items, and a button for more. That passes the focus on to the first that it adds.
@@ -230,11 +233,12 @@ function callTable(calls) {
 }
 
 function draw() {
-  const calls = findCalls();
+  const { calls, dropped } = findCalls();
   const groups = [...Map.groupBy(calls, (call) => data.shape[call]).values()];
   const ranked = groups.map((own) => [shareOf(own), own]).sort(([first], [second]) => second - first);
   const amount = `${counted(calls.length, "distinct call")} in ${counted(groups.length, "shape")}`;
   shown.textContent = calls.length ? `${amount}, with ${percent(shareOf(calls))} of the time.` : `No call fits the search${show.value && ` under the filter “${show.selectedOptions[0].text}”`}.`;
+  if (dropped.length) shown.append(` No call has all these words, so they were passed over: ${dropped.join(" ")}`);
   const list = element("div", {});
   shapes.replaceChildren(list);
   appendSome(list, shapes, ranked.map(([, own]) => own), SHAPES_AT_A_TIME, drawShape, "shape");

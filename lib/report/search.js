@@ -2,7 +2,7 @@
 const SIDES = ["m", "n", "batch", "k"];
 const NUMBER = String.raw`\d+(?:\.\.\d*)?`; // a Range row has "low..high"
 const IS_NUMBER = new RegExp(`^${NUMBER}$`);
-const JOINED = new RegExp(String.raw`(?<![\w.])${NUMBER}(?:\s*[x×*]\s*${NUMBER})*(?:\s*[x×*]\s*${NUMBER}|[x×*])(?![\w.])`);
+const JOINED = new RegExp(String.raw`(?<![\w.])${NUMBER}(?:\s*[x×*]\s*${NUMBER})*(?:\s*[x×*]\s*${NUMBER}|[x×*])(?!\w|\.[\w.])`);
 const BRACKETED = /[[(]\s*\d[-\d\s,]*(?:[\])]|$)/;
 const OF_A_HOLD = /(?<=\bsize:\s*)\[[-\d\s,]+\]/;
 const NAMED = /(?<![\w-])(?:--?(m|n|k|batch(?:_count)?)[\s=]+|(m|n|k|b|batch(?:_count)?)\s*[=:]\s*)(\d+)/g;
@@ -30,7 +30,9 @@ function readSearch(search) {
   // Figures and deltas come along when a whole line is pasted.
   const isFigure = (token) => IS_NUMBER.test(token) || (numbers.length > 1 && /^[-+]?[\d.]+%?\.?$/.test(token));
   const words = tokens.filter((token) => !isFigure(token));
-  return { words, readings: readingsOf(numbers, Boolean(written)).map((reading) => [...named, ...reading]) };
+  // In a pasted sentence that names its sides, the other numbers are counts.
+  const readings = named.length && !written && words.length > 2 ? [[]] : readingsOf(numbers, Boolean(written));
+  return { words, readings: readings.map((reading) => [...named, ...reading]) };
 }
 
 function readingsOf(numbers, isInOrder) {

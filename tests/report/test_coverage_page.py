@@ -58,6 +58,9 @@ def test_the_filter_takes_sizes_shapes_and_words_and_is_kept_in_the_address(visi
     for text, count in {"256x*x1x512": 2, "n=8": 2, "512x20x512": 1, "range": 1, "hhs m=512": 3}.items():
         page.fill("#filter", text)
         expect(page.locator("#shown")).to_contain_text(f"{count} distinct call")
+    page.fill("#filter", page.inner_text(".shape > summary"))
+    assert shapes(page) == ["512x*x1x512"] and "passed over" in page.inner_text("#shown")
+    page.fill("#filter", "hhs m=512")
     page.select_option("#show", "changed")
     page.reload()
     expect(page.locator("#shown")).to_contain_text("2 distinct calls in 1 shape")

@@ -65,7 +65,7 @@ def test_the_verdict_has_what_decides_and_the_rest_is_below_in_whole_sentences(p
     assert deciding == ["The", "Flagged:"] and "needs new code objects" in page.inner_text("#verdict li")
     expect(page.locator("#verdict")).to_be_in_viewport(ratio=1)
     overview = page.inner_text("#overview")
-    assert "Removed: its kernel is banned (1 row)." in overview and "100.0% (was 0.0%) of the calls" in overview
+    assert "Removed: its kernel is banned (1 row)." in overview and "50.0% (was 0.0%) of the calls" in overview
     assert "Efficiency of the 1 row measured against another kernel: -20.00%." in overview
     assert page.inner_text("#notes code") == "ban"
     assert_is_in_order(page)
@@ -93,6 +93,7 @@ def test_a_size_is_found_with_the_pages_words_and_by_its_hold(page):
             assert found(page, " ".join(text.split())) == [size], text
     assert found(page, f"the row {SLOWER}.") == [SLOWER]
     assert "passed over: the row" in page.inner_text("#remarks")
+    assert found(page, "Rows 1 to 100 of 250 with M = 64, N = 64") == [SLOWER]
     assert found(page, f'{{file: "{LONG}", reason: slow}}') == [SLOWER, "512x512x1x512"]
     assert found(page, "no such words") == [] and is_wholly_in_sight(page, "#filter")
 
@@ -106,7 +107,7 @@ def test_a_search_names_the_filter_that_hides_its_rows(page):
 
 
 def test_a_flagged_size_is_found_and_leads_to_its_cause(page):
-    flagged = page.locator("#flags .cause td:nth-child(2)").last.text_content()
+    flagged = page.locator(f"#flags .cause:has(h3:has-text('{CAUSE}')) td:nth-child(2)").last.text_content()
     assert found(page, flagged) == []
     assert page.inner_text("#shown").startswith("No rows and 1 flagged size with")
     expect(page.locator("#flagged-sizes")).to_be_in_viewport(ratio=1)
@@ -157,7 +158,7 @@ def test_a_ban_and_a_corrected_source_lead_to_their_details(page):
     page.click("#verdict a:has-text('gone')")
     page.click("#removed a")
     assert sizes(page) == ["512x512x1x512"] and "its kernel is banned: wrong results" in page.inner_text("#rows tbody")
-    page.click("#overview li:has-text('high or low') a")
+    page.click("#overview li:has-text('Reading high or low') a")
     expect(page.locator("#corrections h2")).to_be_in_viewport()
     assert "hot" in page.inner_text("#corrections tbody") and "+8.00%" in page.inner_text("#corrections tbody")
 

@@ -1,5 +1,6 @@
 import csv
 import random
+import re
 
 import msgspec
 import pytest
@@ -13,7 +14,7 @@ from tunemerge.report.cells import as_setting, hold, short_files, short_sources
 from tunemerge.report.flags import flag_causes
 from tunemerge.report.frames import Frames
 from tunemerge.report.remedies import totals
-from tunemerge.report.summary import headline
+from tunemerge.report.summary import headline, summary
 from tunemerge.report.write import write_reports
 from tunemerge.review.diff import installed_swap
 from tunemerge.review.records import Answer, Impact, Move, Review
@@ -155,3 +156,20 @@ def test_short_paths_still_tell_files_apart():
     assert list(short_files(paths).values()) == ["gfx942/Equality/…Ailk", "navi31_b", *paths[2:]]
     sources = ["night/node1/a/x.yaml", "night/node2/a/x.yaml", "night/y.yaml"]
     assert list(short_sources(sources).values()) == ["node1/…", "node2/…", "y"]
+
+
+def test_a_summary_shows_settings_as_code_and_other_backticks_as_text():
+    text = summary(Frames(Review(notes=["Set `merge.unproven: keep`.", "Rename `<b>@x` or a`b."])))
+    assert "- Set `merge.unproven: keep`." in text and "\\`&lt;b&gt;&#64;&#8203;x\\` or a\\`b" in text
+
+
+def test_only_a_reason_that_names_a_partial_speaks_of_another_partial():
+    naming = {cause for cause in Reason if "another partial" in cause.in_general()}
+    assert naming and all(re.search(r"row from \{\}", cause) for cause in naming)
+
+
+def test_skipped_inputs_are_counted_by_file_and_only_known_rows_are_summed():
+    faults = [f"{name}.yaml: has {at} faults. Mend it." for at, name in enumerate("abc")] + ["a.yaml: is odd."]
+    lines = headline(Frames(Review(skipped=faults, skipped_rows={"b.yaml": 2, "c.yaml": 1000})))
+    assert "Inputs that were skipped: 3." in lines[0]
+    assert lines[1].endswith("That is 3 inputs, with at least 1,002 rows.") and lines[2] == "skipped: a.yaml: is odd."

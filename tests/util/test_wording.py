@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 import example_data as made
 from helpers import night_here, put, run_night, tuned
-from tunemerge.util.wording import said_once
+from tunemerge.util.wording import first_few, said_once
 
 
 def test_a_fault_of_many_files_is_told_for_the_first_with_a_count():
@@ -50,7 +50,7 @@ def test_a_command_says_a_fault_of_many_partials_once(cli, tmp_path, cause):
     words = ("merge", tmp_path / "base", tmp_path / "night", tmp_path / "out")
     for printed in (cli(*words, status=1), cli(*words, "--on-bad-input", "skip")):
         assert printed.count(cause) == printed.count("Likewise for 11 more files") == 1
-    assert cli(*words, "--on-bad-input", "skip", "-v2").count(cause) == 12
+    assert cli(*words, "--on-bad-input", "skip", "-v2").count(cause) == 1 + 12  # once for all, and folded for each
 
 
 def test_a_night_says_a_fault_of_many_partials_once(tmp_path, cause):
@@ -73,4 +73,12 @@ def test_a_usual_night_prints_no_note(tmp_path):
 def test_a_night_that_skips_many_partials_says_their_fault_once_and_its_page_names_each(tmp_path, cause):
     printed, reports = night_here(tmp_path, on_bad_input="skip"), tmp_path / "results/current/reports"
     assert printed.count(cause) == (reports / "summary.md").read_text().count(cause) == 1
-    assert (reports / "report.html").read_text().count(cause) == 12
+    assert (reports / "report.html").read_text().count(cause) == 1 + 12  # once for all, and folded for each
+
+
+def test_one_line_too_many_is_shown_so_that_no_ending_says_1_more():
+    assert [first_few(list(lines), 1, "{} more") for lines in ("a", "ab", "abc")] == [
+        ["a"],
+        ["a", "b"],
+        ["a", "2 more"],
+    ]
