@@ -151,9 +151,8 @@ def _library_state(frames: Frames) -> Iterator[Statement]:
         live, waiting = (int(frames.fitted[name].sum()) for name in ("sizes_live", "sizes_waiting"))
         kernels = {(each.part or each.path, kernel) for each in review.fitted for kernel in each.kernels_waiting}
         text = f"Live now, with the installed code objects: {counted(live, 'size')}."
-        if waiting or kernels:
-            text += f" Waiting for a rebuild: {counted(waiting, 'size')}"
-            text += f", with {counted(len(kernels), 'kernel')} to build." if kernels else "."
+        if amounts := [counted(count, noun) for count, noun in ((waiting, "size"), (len(kernels), "kernel")) if count]:
+            text += f" Waiting for a rebuild: {' and '.join(amounts)}."
         yield Statement(text, "fitted")
     elif review.rebuild_reasons:
         first, *others = review.rebuild_reasons

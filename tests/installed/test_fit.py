@@ -94,7 +94,7 @@ def test_free_size_logic_gains_only_installed_kernels(site):
     header = replace(LITE, kind="FreeSize")
     kernels = [made.kernel(header, **changes) for changes in ({}, {"GlobalSplitU": 8}, {"DepthU": 128})]
     site.install({"a.yaml": made.logic(header, kernels[:1])})
-    assert "1 kernel wait" in site.fit({"a.yaml": made.logic(header, kernels)})
+    assert "1 kernel to build" in site.fit({"a.yaml": made.logic(header, kernels)})
     (part,) = site.fitted.glob("*Contraction*")
     assert [nodes.indices_in(leaf) for _, leaf in nodes.walk(reader.read_library(part).tree)] == [[0, 1]]
 

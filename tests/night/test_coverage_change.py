@@ -57,8 +57,8 @@ def test_each_call_counts_as_often_as_it_was_made(compare):
     assert [first[name] for name in ("m", "problem", "match", "tile")] == [
         100,
         "HHS NN",
-        "near to exact",
-        "64x64 to 32x32",
+        "exact (was near)",
+        "32x32 (was 64x64)",
     ]
     assert [(row["m"], row["match"], row["another_kernel"]) for row in others] == [
         (200, "exact", False),
@@ -82,7 +82,7 @@ def test_each_gpu_has_its_own_coverage_and_those_that_changed_come_first(compare
         ["gfx90a (104 CUs)", "0.0%"],
         ["gfx942", "0.0%"],
     ]
-    assert coverage_sentence(coverage)[0].endswith("; 2 more GPUs in report.html.")
+    assert coverage_sentence(coverage)[0].endswith("; the report's table has 2 more GPUs.")
 
 
 def test_a_new_gpu_had_no_kernel(compare):
@@ -121,7 +121,7 @@ def test_a_night_reports_it_whatever_its_shares(site):
     headline = night_here(site, workload=str(site / "calls.log"))
     reports = contents(site / "results/current/reports")
     assert "on gfx942, 100.0% (was 25.0%) of the calls" in headline
-    assert b"near to exact" in reports["report.html"]
+    assert b"exact (was near)" in reports["report.html"]
     assert b"workload: passed over 1 line with no GEMM call" in reports["summary.md"]
 
     def shared_out(night):

@@ -238,7 +238,7 @@ def test_sources_families_pruning_and_fitting_from_the_config(tmp_path, cli):
     ]
     assert set(ledger[ledger["outcome"] == "derived"]["library"]) == {"held"}
     assert len(load(tmp_path / "results/current/logic/Equality/other.yaml").solutions) == 1
-    assert "1 size live now" in printed
+    assert "Live now, with the installed code objects: 1 size." in printed
 
 
 def test_the_example_is_what_its_generator_writes(tmp_path):

@@ -213,8 +213,7 @@ def test_a_tuned_folder_leads_with_what_is_live_and_counts_a_waiting_kernel_once
     assert f"    {printed.splitlines()[-1].strip()}" in (site.output / "reports/summary.md").read_text()
     for page in on_both_screens(site.output / "reports"):
         assert page.inner_text("#verdict li").startswith(
-            "Live now, with the installed code objects: 0 sizes. "
-            "Waiting for a rebuild: 2 sizes, with 1 kernel to build."
+            "Live now, with the installed code objects: 0 sizes. Waiting for a rebuild: 2 sizes and 1 kernel."
         )
         assert "1 added (1 waiting)" in page.inner_text("#overview")
         page.click("#use button")

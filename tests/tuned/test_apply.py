@@ -200,7 +200,7 @@ def test_free_size_logic_gains_its_installed_kernels(site):
     site.install(tuned(64, header=LITE))
     header = replace(LITE, kind="FreeSize")
     printed = site.apply(made.logic(header, [made.kernel(header, **each) for each in ({"GlobalSplitU": 2}, ABSENT)]))
-    assert "1 kernel wait" in printed
+    assert "Waiting for a rebuild: 1 kernel." in printed
     assert len(reader.read_library(next(site.output.glob("*Contraction*.dat"))).packed) == 2
 
 

@@ -50,7 +50,7 @@ def test_a_command_says_a_fault_of_many_partials_once(cli, tmp_path, cause):
     words = ("merge", tmp_path / "base", tmp_path / "night", tmp_path / "out")
     for printed in (cli(*words, status=1), cli(*words, "--on-bad-input", "skip")):
         assert printed.count(cause) == printed.count("Likewise for 11 more files") == 1
-    assert cli(*words, "--on-bad-input", "skip", "-v2").count(cause) == 1 + 12  # once for all, and folded for each
+    assert cli(*words, "--on-bad-input", "skip", "-v2").count(cause) == 12
 
 
 def test_a_night_says_a_fault_of_many_partials_once(tmp_path, cause):
