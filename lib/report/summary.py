@@ -101,12 +101,12 @@ def summary(frames: Frames) -> str:
     faults = [f"{each.path}: {each.message}" for each in review.findings if each.breaks_build]
     coverage = coverage_totals(review.coverage or [])
     sections = {
+        "Skipped": _bullets(first_lines(list(map(str, skip_causes(review))))),
         "Verdict": [
             f"**{_escape(str(frames.verdict))}**",
             "",
             *_bullets([*first_lines(review.failed_gates), *(line.text for line in deciding_facts(frames))]),
         ],
-        "Skipped": _bullets(first_lines(list(map(str, skip_causes(review))))),
         "To use it": [f"    {line}" for export in review.exports for line in export.splitlines()],
         "Overview": _bullets([line.text for line in facts(frames)]),
         "By architecture": _table(frames.architectures, ["architecture", *counts]),

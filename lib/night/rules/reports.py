@@ -93,11 +93,11 @@ def report(
 
 def _rows_in(night: Night, paths: set[str]) -> dict[str, int]:
     """The number of rows in each of these partials that can be read."""
-    rows: dict[str, int] = {}
+    rows = {}
     for file in (each.file for each in night.partials if each.file.path in paths):
         with suppress(InputError):
             if partial := night.identify(file):
-                rows[file.path] = rows.get(file.path, 0) + len(partial.load(night.cache).rows)
+                rows[file.path] = len(partial.load(night.cache).rows)
     return rows
 
 
