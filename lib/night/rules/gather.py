@@ -37,6 +37,7 @@ from tunemerge.util.digests import File
 from tunemerge.util.errors import Faults, InputError, UnknownKindError
 from tunemerge.util.parallel import share_out
 from tunemerge.util.unused import Unused
+from tunemerge.util.wording import counted
 
 
 class Gathered(NamedTuple):
@@ -93,7 +94,7 @@ def gather(night: Night) -> Gathered:
     left_out += _not_in_the_library(night, unknown, everything, compiler)
     own_remarks = Remarks(bad_input.messages, fatal.messages, notes, bad_base=bad_base.messages, left_out=left_out)
     remarks = Remarks.joined([own_remarks, of_edits])
-    say(f"{len(base)} base files, and {len(incoming)} partials for {len(pairs)} of them.")
+    say(f"{counted(len(base), 'base file')}, and {counted(len(incoming), 'partial')} for {len(pairs)} of them.")
     say(*remarks.fatal, *remarks.bad_base, *remarks.bad_input, *remarks.left_out, *remarks.notes)
     machines = Machines.of(pairs)
     groups = _share_by_family(list(items.values()), machines, night.shares.update)
@@ -158,7 +159,7 @@ def _incoming(night: Night, bad_input: Faults, notes: list[str], unknown: Unknow
         elif partial:
             unwanted[partial.header.architecture] += 1
     for name, count in unwanted.items():
-        notes.append(f"{count} partials for {name} were not merged, since `architectures` leaves it out.")
+        notes.append(f"Not merged: {counted(count, 'partial')} for {name}, since `architectures` leaves it out.")
     for number, source in enumerate(sources):
         if number not in busy:
             notes.append(f"Source {number + 1} matches nothing to merge; it holds no logic files of its own.")
