@@ -25,7 +25,7 @@ lint: $(READY)
 test-slurm: $(READY)
 	tests/slurm/with-cluster $(BIN)/pytest -m slurm
 
-# Needs real builds of rocBLAS and hipBLASLt, and skips without them; see docs/architecture.md.
+# Needs real builds of rocBLAS and hipBLASLt, and skips without them; see CONTRIBUTING.md.
 test-rocm: $(READY)
 	$(BIN)/pytest -m rocm $(ARGS)
 

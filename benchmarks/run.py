@@ -1,4 +1,4 @@
-"""Times tunemerge and upstream side by side, and prints a Markdown table. `docs/figures.md` gives the method."""
+"""Times tunemerge and upstream side by side, and prints a Markdown table. `README.md` here gives the method."""
 
 import argparse
 import shutil

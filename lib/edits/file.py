@@ -1,4 +1,4 @@
-"""The three-way merge of one logic file. `docs/git.md` gives the rules in words."""
+"""The three-way merge of one logic file. This is rule 10 of `docs/merge-rules.md`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -53,7 +53,7 @@ class Translation(NamedTuple):
 
 
 class Target(ABC):
-    """A ROCm runtime's view of a library. `docs/targets.md` shows how to add one."""
+    """A ROCm runtime's view of a library. `CONTRIBUTING.md` shows how to add one."""
 
     name: str
     releases: str  # those whose runtime reads its libraries, as in "written for ROCm 6.4"

@@ -80,7 +80,7 @@ def test_an_edit_in_the_work_folder_is_never_published(site):
 
 
 def test_a_module_with_the_manuals_own_rule_on_good_and_on_bad_input(site):
-    (text,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/workflow.md").read_text(), re.MULTILINE | re.DOTALL)
+    (text,) = blocks(ROOT / "docs/python-api.md", "snakemake")
     (site / "Snakefile").write_text(text)
     done = snakemake(site)
     assert done.returncode == 0, done.stderr

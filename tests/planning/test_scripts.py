@@ -33,7 +33,7 @@ def test_three_commands_and_the_scripts_lead_from_a_log_to_a_tuned_folder(either
 def test_the_manuals_walk_runs(site):
     site.write_log(*(cube(1000 + 100 * step) for step in range(4)))
     site.tuners.list_gpus(("gfx942", 304), ("gfx942", 304))
-    script = "".join(blocks(ROOT / "docs/planning.md", "sh"))
+    script = "".join(blocks(ROOT / "docs/installed-rocm.md", "sh"))
     run_shell(script, site.folder, **site.tuners.environment, LIBRARY=str(site.library))
     assert {start["HIP_VISIBLE_DEVICES"] for start in site.tuners.starts()} == {"0", "1"}
     for folder in ("tuned", "from-plan"):

@@ -53,7 +53,7 @@ def test_nearly_every_solution_is_found_and_none_is_mistaken(build):
                 else:
                     is_right = found.record["kernelName"] == library.kernel_names[index]
                     counts["right, with a new record" if is_right else "wrong"] += 1
-    print(build, dict(counts))  # for docs/figures.md
+    print(build, dict(counts))  # for benchmarks/README.md
     assert counts["wrong"] == 0
     assert counts["right"] > 5_000
     assert counts["not found"] <= counts["right"] / 1000, misses

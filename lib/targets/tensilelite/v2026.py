@@ -1,6 +1,6 @@
 """The `tensilelite-2026` target, as what differs from ROCm 7.2.
 
-Citations are of files in hipBLASLt's tensilelite folder, at the commits that `docs/targets.md` names.
+Citations are of files in hipBLASLt's tensilelite folder, at the commits that `CONTRIBUTING.md` names.
 """
 
 from collections.abc import Collection, Mapping
