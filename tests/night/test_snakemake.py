@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from manual import blocks
 
 from helpers import NAME, ROOT, contents, put, run_night, sides, tuned
 from tunemerge.release.manifest import faults_of
