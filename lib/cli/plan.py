@@ -76,7 +76,9 @@ def cover_for_tuning(args: Namespace, workload: Workload) -> tuple[LibraryOnGpu,
             place.file_name for call, size in calls.values() for place in placer.indices.places_for(call, size)
         }:
             require_kernels(placer.indices.library(name), placer.install)
-    return installed, lines, [*notes, *remarks(lines)]
+    # A log from before the tuning rightly names other kernels for the tuned calls.
+    doubtful = [line for line in lines if not (tuned and line.match.is_tuned)]
+    return installed, lines, [*notes, *remarks(doubtful)]
 
 
 def plan_for(args: Namespace, lines: Sequence[Covered], shard_count: int, folder: str) -> Plan:

@@ -27,6 +27,12 @@ def test_one_command_leads_from_a_log_to_a_tuned_folder_and_a_second_run_searche
     assert contents(either.library) == installed
 
 
+def test_a_log_from_before_the_tuning_is_not_taken_for_another_builds(site):
+    call = site.line(SMALL, "--algo_method index --solution_index 99")
+    assert "another solution ran" in site.tune(call)
+    assert "another solution ran" not in site.tune(call, options=["--dry-run"])
+
+
 def test_the_tokens_between_the_logged_ones_are_tuned_too(either):
     either.tune(*((3000, tokens, 1, 3200) for tokens in range(2000, 2900, 50)))
     assert either.depths(either.header, *((3000, tokens, 1, 3200) for tokens in (2001, 2444, 2849))) == [128] * 3
