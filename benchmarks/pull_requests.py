@@ -26,7 +26,7 @@ _CONCERN = re.compile(r"[.;] ([A-Za-z ]+): [\d,]+(?=[.;])")
 _COST = re.compile(r"^exit (\d+), ([\d.]+) CPU s, (\d+) MiB$", re.MULTILINE)
 _LACKS_A_CHANGED_FILE = "not run: the clone lacks a changed file\n"
 _LACKS_A_NEIGHBOUR = "judged without a file that the clone lacks"
-_SKIPPED = "faults in inputs that were skipped"
+_SKIPPED = "inputs that were skipped"
 _CRASHED = 70
 
 

@@ -170,11 +170,12 @@ def _neighbours(table: LoadedTable, candidates: Rows, wanted: Sizes, count: int)
     pairs = len(wanted) * len(candidates)
     if pairs < (_PAIRS_WITHOUT_A_TREE if "scipy.spatial" in sys.modules else _PAIRS_WITHOUT_AN_IMPORT):
         columns, pieces = np.ascontiguousarray(keys.T), np.array_split(wanted, 1 + pairs // _PAIRS_AT_ONCE)
-        return candidates[np.concatenate([_nearest_of_all(columns, piece, count) for piece in pieces])]
+        positions: Rows = np.concatenate([_nearest_of_all(columns, piece, count) for piece in pieces])
+        return candidates[positions]
     from scipy.spatial import KDTree  # slow to import
 
-    _, positions = KDTree(keys, leafsize=32, compact_nodes=False, balanced_tree=False).query(wanted, count)
-    return candidates[np.asarray(positions, np.intp)]
+    _, nearest = KDTree(keys, leafsize=32, compact_nodes=False, balanced_tree=False).query(wanted, count)
+    return candidates[np.asarray(nearest, np.intp)]
 
 
 def _nearest_of_all(columns: NDArray[np.float64], wanted: Sizes, count: int) -> Rows:
