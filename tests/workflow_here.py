@@ -31,7 +31,8 @@ def run_rules(night):
                 inputs, outputs = _for_share(rule.input, share), _for_share(rule.output, share)
                 for path in _paths(outputs):
                     Path(path).parent.mkdir(parents=True, exist_ok=True)
-                snakemake = SimpleNamespace(input=inputs, output=outputs, wildcards=SimpleNamespace(share=str(share)))
+                wildcards = SimpleNamespace(share=str(share))
+                snakemake = SimpleNamespace(input=inputs, output=outputs, wildcards=wildcards, threads=1)
                 exec(rule.script, {"snakemake": snakemake})
 
 

@@ -214,7 +214,7 @@ def test_a_row_is_decided_once_against_a_row_of_the_base_unless_it_is_forced(sit
 def test_a_damaged_record_of_decisions_is_bad_input(site):
     site.night("monday", (128, "b", 0.0))
     site.commit()
-    (record,) = site.history.rglob("*.json")
+    (record,) = site.history.glob("_decided/**/*.json")
     record.write_text("{")
     with pytest.raises(InputError, match=f"{record.name} in the history: is not as tunemerge writes it"):
         site.night()

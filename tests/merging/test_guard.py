@@ -189,7 +189,7 @@ UNSETTLED = (
 def test_the_verdict_counts_what_is_open_and_retune_takes_it(tmp_path, cli):
     verdict, _ = night(tmp_path, *UNSETTLED)
     assert GREEN not in verdict
-    for words in ("Undecided rows: 1; unproven rows: 1", "1 unmeasured, against a measured row", "tunemerge retune"):
+    for words in ("Undecided rows: 1; unproven rows: 1", "against a measured row (1 row)", "tunemerge retune"):
         assert words in verdict
     assert "1 config for 2 rows" in cli("retune", tmp_path / "results/current", tmp_path / "retune")
     config = yaml.safe_load((tmp_path / "retune/x_retune.yaml").read_text())

@@ -112,7 +112,7 @@ def test_holds_keep_back_parts_of_an_edit(folder, release):
         [64, 128, 256, 512, 1024],
         [64, 256],
     )
-    assert "2 held back" in printed and "matches nothing" not in printed
+    assert "held back (2 rows)" in printed and "matches nothing" not in printed
     night_here(folder, partials=[EDIT], hold=[{"source": "edited", "reason": "r"}])
     assert contents(release / "logic") == contents(folder / "base")
     assert set(ledger_of(release)["reason"]) == {"held back: r"}

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import pytest
 
-from helpers import LITE, NAME, ROOT, put, run_night, start_night, tuned
+from helpers import NAME, ROOT, put, run_night, start_night, tuned
 from tunemerge.api import dumps
 from tunemerge.night.terminal import MAX_LINES, _shortened
 from tunemerge.release.output import OutputFolder
@@ -83,9 +83,8 @@ def test_a_failed_gate(site):
 @pytest.mark.parametrize("settings", [{}, {"mrege": {}}], ids=["found by a job", "found by the Snakefile"])
 def test_of_many_faults_the_first_are_shown_and_all_are_logged(site, settings):
     for number in range(40):  # each with a fault of its own
-        (site / f"night/broken-{number}.yaml").write_bytes(
-            dumps(tuned(64, header=LITE)).replace(b"Equality", b"Kind%d" % number)
-        )
+        damaged = dumps(tuned(64)).replace(b"[0, 50.0]", b"[0, word%d]" % number)
+        (site / f"night/broken-{number}.yaml").write_bytes(damaged)
     lines, log = shown_and_logged(site, run_night(site, status=1, **settings))
     assert lines[0].startswith("error: ")
     assert lines[-4].endswith("more lines, which are in the log.")

@@ -120,8 +120,8 @@ def test_a_report_of_diff_is_for_the_stated_program(cli, tmp_path):
     for options in ([], ["--rocm", "7.2"]):
         cli(*words, *options)
         summaries.append((tmp_path / "report/summary.md").read_text())
-    assert "gfx90a 100.0% of the calls" in summaries[0]
-    assert "gfx90a 0.0% of the calls" in summaries[1]
+    assert "on gfx90a, 100.0% of the calls" in summaries[0]
+    assert "on gfx90a, 0.0% of the calls" in summaries[1]
     assert "--rocm has an effect only with --report" in cli("diff", old, new, "--rocm", "7.2", status=2)
 
 

@@ -163,7 +163,7 @@ def test_a_night_that_fits_takes_the_installed_librarys_target(install, tmp_path
     put(tuned(128, header=LITE, GlobalSplitU=2), tmp_path / "night/x.yaml")
     printed = night_here(tmp_path, compile={"fit": str(library)})
     assert "The library is for ROCm 7.1 (tensilelite-7.1)." in printed
-    assert "1 size live" in printed
+    assert "Live now, with the installed code objects: 1 size" in printed
 
 
 @pytest.mark.parametrize("name", MODULES)

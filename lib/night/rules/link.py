@@ -14,6 +14,7 @@ from tunemerge.release.sharing import LIBRARY, Inspection
 from tunemerge.util import files
 from tunemerge.util.errors import Faults
 from tunemerge.util.parallel import share_out
+from tunemerge.util.wording import counted
 
 
 class Linked(Struct):
@@ -58,5 +59,5 @@ def link_share(night: Night, build: Build, number: int, folder: Path) -> Linked:
                     current.share_in_place_of(in_release, digest, target)
                 linked.digests[output.path] = digest
     faults.raise_any()
-    say(f"{len(linked.digests)} files are written.")
+    say(f"Wrote {counted(len(linked.digests), 'file')}.")
     return linked

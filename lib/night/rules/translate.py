@@ -7,6 +7,7 @@ from tunemerge.night.plan import Night
 from tunemerge.night.state import Build, Remarks, TranslatedShare
 from tunemerge.util.errors import Faults
 from tunemerge.util.parallel import share_out
+from tunemerge.util.wording import counted
 
 
 def translate_share(night: Night, build: Build, number: int) -> TranslatedShare:
@@ -28,7 +29,7 @@ def translate_share(night: Night, build: Build, number: int) -> TranslatedShare:
         notes += [compiler.warning] if compiler.warning else []
         if compiler.question and faults.messages:
             questions.append(compiler.question)  # the faults may only come of the wrong target
-    say(f"{len(summaries)} files are translated.", *faults.messages)
+    say(f"Translated {counted(len(summaries), 'file')}.", *faults.messages)
     return TranslatedShare(
         summaries=summaries,
         changed=condense(variation for path, variation in variations.items() if path in changed),
