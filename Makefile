@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 INSTALL := .ci/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: install run test lint test-slurm test-rocm mutation dag schema pins
+.PHONY: install run test test-slow lint test-slurm test-rocm mutation dag schema pins
 
 install: $(READY)
 
@@ -13,7 +13,10 @@ run: $(READY)
 	@$(BIN)/tunemerge run --cores $(CORES) $(ARGS)
 
 test: $(READY) lint
-	$(BIN)/pytest -n auto -m "not slurm and not rocm" $(ARGS)
+	$(BIN)/pytest -n auto -m "not slow and not slurm and not rocm" $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/pytest -n auto -m "slow and not slurm" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

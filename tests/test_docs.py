@@ -18,6 +18,7 @@ GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 COMMIT_ALL = "git init -b develop; git add .; git -c user.name=a -c user.email=a@example.com commit -m first"
 
 
+@pytest.mark.slow
 def test_the_commands_and_the_api_example_run(tmp_path):
     (tmp_path / "config").symlink_to(ROOT / "config")
     script = "\n".join(["tunemerge run --cores 2", *blocks(ROOT / "docs/commands.md", "sh"), "python example.py"])
@@ -25,6 +26,7 @@ def test_the_commands_and_the_api_example_run(tmp_path):
     assert "replaced faster" in run_shell(script, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_guide_to_a_night_leads_to_a_patched_checkout(tmp_path):
     guide = ROOT / "docs/night.md"
     init, *steps = blocks(guide, "sh")

@@ -228,6 +228,7 @@ SIZE_LISTS = [
 ]
 
 
+@pytest.mark.slow
 def test_size_lists(tmp_path):
     path = tmp_path / "sizes.csv"
     for seed, chance in chances("sizes", 1500):

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import jinja2
@@ -67,6 +68,7 @@ def _figures(frames: Frames) -> list[tuple[str, str]]:
     return [(plot.caption, base64.b64encode(plot.svg).decode()) for plot in plots(frames)]
 
 
+@cache
 def _template() -> jinja2.Template:
     own = environment()
     own.filters |= {"column_title": cells.title, "size": spell_size, "setting": as_setting}

@@ -103,6 +103,7 @@ def test_a_file_that_someone_else_changed_meanwhile_is_not_replaced(cli, site, m
     assert sides(site / "base" / NAME) == [7]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["merge", "check"])
 def test_on_a_full_disk_all_files_change_or_none(cli, example, command):
     for path in (example / "base").rglob("*.yaml") if command == "check" else ():

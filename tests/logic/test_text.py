@@ -83,6 +83,7 @@ def test_a_new_row_adds_only_its_lines_and_comments_stay():
     ]
 
 
+@pytest.mark.slow
 def test_replacing_a_kernel_in_a_large_file_changes_only_it_and_its_row():
     kernels = made.many_kernels(CLASSIC, 850, random.Random(1))
     old = dumps(made.logic(CLASSIC, kernels[1:], [(cube(at + 1), at, 50.0) for at in range(849)]))
@@ -183,6 +184,7 @@ def test_git_applies_the_patch_of_any_edit(tmp_path):
     assert {name: (tmp_path / name).read_bytes() for name in expected} == expected
 
 
+@pytest.mark.slow
 @needs_real_data
 def test_real_files_read_as_pyyaml_reads_them_and_save_unchanged():
     paths = [path for folder in ("compile", "logic-2026", "merge") for path in tree.list_yaml(REAL / folder).values()]

@@ -266,6 +266,7 @@ def test_a_slight_lead_in_one_run_needs_the_historys_support_and_a_clear_one_doe
     assert site.kernel(64) == kernel
 
 
+@pytest.mark.slow
 def test_a_repeated_night_is_the_same_release_and_adds_nothing(site):
     path = site.send("node1", (64, "b", 90.0))
     run_night(site.folder, history="history")
@@ -309,6 +310,7 @@ def test_a_night_that_dies_while_it_publishes_is_finished_by_the_next(site, monk
     assert (site.values(), site.release.name) == ([90], work.name)
 
 
+@pytest.mark.slow
 def test_a_hold_covers_what_is_remembered_and_held_rows_are_not_remembered(site):
     site.night("node7", (64, "b", 50.0), (64 * 3, "b", 10.0))
     site.night("node1", (64, "b", 110.0))

@@ -64,6 +64,7 @@ def test_a_night_that_is_fitted_counts_its_kernels_too(tmp_path, cli):
     assert json.loads(record.read_text())["totals"]["kernels"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("header", [CLASSIC, LITE], ids=["tensile", "tensilelite"])
 @pytest.mark.parametrize("winner", [OLD, NEW])
 def test_retune_takes_the_backlog_of_a_removed_release_and_its_results_settle_it(tmp_path, cli, header, winner):
@@ -123,6 +124,7 @@ def test_a_forced_row_that_takes_another_size_is_not_settled_by_figures_for_its_
     assert (256, "unproven", 1) in tree.backlog
 
 
+@pytest.mark.slow
 def test_a_partial_that_stays_settles_nothing_and_its_rows_count_once(tmp_path, cli):
     tree = Nightly(tmp_path, *BASE)
     tree.night(*OPENING)
@@ -214,6 +216,7 @@ def test_retune_refuses_another_history_and_a_release_that_had_none(tree, cli):
         assert "keeps no backlog" in cli("retune", release, *words, status=1)
 
 
+@pytest.mark.slow
 def test_a_night_that_is_run_again_gives_the_same_bytes_and_leaves_one_record(tree):
     tree.send((1024, THIRD, 0.0))
     run_night(tree.folder, **tree.settings)
@@ -234,6 +237,7 @@ def test_a_night_that_is_run_again_with_a_hold_replaces_its_record(tmp_path):
     assert (tree.backlog, tree.totals("rows_replaced")) == (BOTH[1:], [0, 0])
 
 
+@pytest.mark.slow
 def test_two_outputs_that_share_a_history_come_to_rest(tree):
     def releases():
         tree.night(output="one")

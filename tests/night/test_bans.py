@@ -34,6 +34,7 @@ def release(folder):
     return folder / "results/current"
 
 
+@pytest.mark.slow
 def test_a_size_takes_the_best_other_row_or_is_told_what_serves_it(folder, release, cli):
     put(
         logic_by_params((128, BAD, 99.0), (128, OTHER, 40.0), (128, GOOD, 30.0), (8, BAD, 9.0)), folder / "night/x.yaml"
@@ -148,6 +149,7 @@ def test_a_banned_row_of_another_table_is_no_rival(folder, release):
     assert ledger.loc["removed", 128]["reason"].endswith("equality.yaml")
 
 
+@pytest.mark.slow
 def test_a_ban_that_leaves_a_call_with_no_kernel_fails(folder, release, cli):
     put(logic_by_params(*USUAL, header=LITE), folder / "base" / NAME)
     printed = run_night(folder, ban=BY_VALUE, status=1)
@@ -235,6 +237,7 @@ def test_a_ban_fails_where_the_other_kernel_waits_for_a_rebuild(folder, cli):
         night_here(folder, ban=BY_VALUE, compile={"fit": "installed"})
 
 
+@pytest.mark.slow
 def test_the_gate_counts_removed_rows(folder):
     assert "gates.max_removed: 2 rows removed, of 0" in run_night(folder, ban=BY_VALUE, gates={"max_loss": 1}, status=1)
     night_here(folder, ban=BY_VALUE, gates={"max_loss": 1, "max_removed": 2})
@@ -275,6 +278,7 @@ def test_a_hold_on_a_row_of_the_base_says_that_it_still_ships(folder, release):
     assert "fits it. A row that the base already has still ships" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_a_banned_kernel_is_in_no_output(tmp_path, seed):
     chance = random.Random(seed)

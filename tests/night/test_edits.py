@@ -36,6 +36,7 @@ def release(folder):
     return folder / "results/current"
 
 
+@pytest.mark.slow
 def test_rows_files_and_headers_reach_every_output(folder, release, cli):
     gone, renamed = logic_by_params(*OLD, header=TN), logic_by_params(*OLD, header=made.header("gfx90a"))
     for tree in ("base", "old"):
@@ -84,6 +85,7 @@ def test_the_ancestor_is_an_input_and_no_partial(folder, release):
     assert release.resolve() != first and 128 in rows(release / "logic" / NAME)
 
 
+@pytest.mark.slow
 def test_a_conflict_fails_the_night_unless_a_side_is_taken(folder, release):
     put(logic_by_params(OLD[0], (128, OTHER, 60.0), OLD[2]), folder / "base" / NAME)
     printed = run_night(folder, partials=[EDIT], status=1)
@@ -133,6 +135,7 @@ def test_an_edit_that_replaces_a_banned_kernel_is_no_loss(folder, release, cli):
     assert "for 0 rows" in cli("retune", release, folder / "retune")
 
 
+@pytest.mark.slow
 def test_a_member_follows_an_edit_and_what_comes_after_it(folder, release):
     put(as_bf16(load(folder / "base" / NAME)), folder / "base" / BF16)
     night_here(folder, partials=[EDIT])
@@ -147,6 +150,7 @@ def test_a_member_follows_an_edit_and_what_comes_after_it(folder, release):
     assert contents(release) == contents(folder / "fresh/current")
 
 
+@pytest.mark.slow
 def test_one_night_of_a_week_is_undone_with_two_releases(tmp_path):
     put(logic_by_params(*OLD), tmp_path / "base" / NAME)
     put(as_bf16(logic_by_params(*OLD)), tmp_path / "base" / BF16)

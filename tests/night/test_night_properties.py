@@ -57,6 +57,7 @@ def write_partials(chance, folder):
     (folder / "node0/bad.yaml").write_text("- [")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(NIGHTS))
 def test_the_same_inputs_always_give_the_same_bytes(tmp_path, request, seed):
     if seed % 2:

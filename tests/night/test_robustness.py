@@ -20,6 +20,8 @@ from tunemerge.util import locking
 from tunemerge.util.errors import RunError
 from tunemerge.util.locking import locked
 
+pytestmark = pytest.mark.slow
+
 KILLS = int(os.environ.get("TUNEMERGE_KILLS", "3"))
 
 

@@ -10,6 +10,8 @@ from manual import blocks
 from helpers import NAME, ROOT, contents, put, run_night, sides, tuned
 from tunemerge.release.manifest import faults_of
 
+pytestmark = pytest.mark.slow
+
 MANY_SHARES = """
 from tunemerge.night import plan, survey
 survey.count_shares = lambda *_: plan.Shares(3, 2, 2)

@@ -87,6 +87,7 @@ def test_json_logic_is_merged_and_anything_else_among_the_results_is_named(site)
     assert "Passed over logic in JSON" in printed
 
 
+@pytest.mark.slow
 def test_a_glob_whose_folder_is_not_there_yet_is_an_idle_night(site):
     printed = run_night(site, partials=["tonight/*/Results"])
     assert "source 1, tonight/*/Results, has no files tonight" in printed
@@ -154,6 +155,7 @@ def test_a_name_that_is_not_utf8_gets_a_message(site, cli):
     assert "1 size added" in cli("merge", site / "base", site / "night", site / "out")
 
 
+@pytest.mark.slow
 def test_dotted_settings_on_the_command_line(site):
     put(tuned(64, speed=40.0, DepthU=32), site / "night/node1" / NAME)
     printed = run_night(site, "--config", "merge.policy=forced", "overrides.gfx942.convert.create=[BBS]")

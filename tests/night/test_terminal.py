@@ -17,6 +17,8 @@ from tunemerge.api import dumps
 from tunemerge.night.terminal import MAX_LINES, _shortened
 from tunemerge.release.output import OutputFolder
 
+pytestmark = pytest.mark.slow
+
 # Python runs this file in each process that has its folder on PYTHONPATH.
 BEFORE_MERGING = """
 import os, signal, sys, time

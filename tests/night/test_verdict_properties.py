@@ -70,6 +70,7 @@ class Built:
         return max(((kernels[row.position].id, row.efficiency) for row in own), key=lambda row: row[1], default=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_no_tuned_size_gets_worse_and_served_is_right(tmp_path, cli, seed):
     header = random_night(seed, tmp_path)

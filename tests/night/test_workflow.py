@@ -84,6 +84,7 @@ def test_a_night_from_partials_to_release(example, cli):
     assert "report.html" in (example / "snakemake.html").read_text()
 
 
+@pytest.mark.slow
 def test_reruns_follow_content(example, cli):
     def release():
         return (example / "results/current").resolve().name
@@ -121,6 +122,7 @@ def test_reruns_follow_content(example, cli):
     assert contents(example / "results/current") == first_contents
 
 
+@pytest.mark.slow
 def test_the_same_bytes_anywhere(example, tmp_path_factory):
     (example / "night/broken.yaml").write_text("- [")
     elsewhere = tmp_path_factory.mktemp("with space")
@@ -137,6 +139,7 @@ def test_the_same_bytes_anywhere(example, tmp_path_factory):
     assert (example / "results/current/reports/summary.md").read_text().splitlines()[2] == "## Skipped"
 
 
+@pytest.mark.slow
 def test_every_fault_is_on_the_terminal_and_nothing_is_published(example):
     partials = sorted((example / "night").rglob("*.yaml"))
     partials[0].write_text("- [")
@@ -154,6 +157,7 @@ def test_every_fault_is_on_the_terminal_and_nothing_is_published(example):
     assert not (example / "results/current").exists()
 
 
+@pytest.mark.slow
 def test_a_gate_stops_a_loss_until_the_size_is_held_back(tmp_path, cli):
     kernels = [made.kernel(CLASSIC), made.kernel(CLASSIC, DepthU=32)]
     put(made.logic(CLASSIC, kernels[:1], [(cube(64), 0, 50.0), (cube(128), 0, 50.0)]), tmp_path / "base" / NAME)
@@ -180,6 +184,7 @@ def test_a_gate_stops_a_loss_until_the_size_is_held_back(tmp_path, cli):
     )
 
 
+@pytest.mark.slow
 def test_tiny_new_sizes_that_capture_large_ones_are_flagged(tmp_path):
     """No row is replaced, yet a large untuned size moves from a large tile to a tiny one."""
     put(made.logic(CLASSIC, [made.kernel(CLASSIC, (8, 4))], [(cube(1024), 0, 90.0)]), tmp_path / "base" / NAME)
@@ -195,6 +200,7 @@ def test_tiny_new_sizes_that_capture_large_ones_are_flagged(tmp_path):
     assert "Flagged choices" in (tmp_path / "results/rejected/reports/summary.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_member_with_partials_is_merged_and_then_stops_following(example):
     member = load(example / "base" / B8SS)
     put(replace(member, rows=(replace(member.rows[0], size=cube(40)),)), example / "night/extra" / B8SS)
@@ -210,6 +216,7 @@ def test_a_member_with_partials_is_merged_and_then_stops_following(example):
     assert "needs no new code objects" in printed
 
 
+@pytest.mark.slow
 def test_sources_families_pruning_and_fitting_from_the_config(tmp_path, cli):
     header = made.header("gfx950", dialect="tensilelite", cu_count=128)
     kernels = [made.kernel(header, **changes) for changes in ({}, {"WorkGroupMapping": 2}, {"DepthU": 32})]
@@ -256,6 +263,7 @@ def test_the_example_is_ready_and_its_benchmark_data_decides_every_row_that_gets
     assert {"added", "replaced", "rejected", "derived"} <= set(ledger["outcome"])
 
 
+@pytest.mark.slow
 @needs_real_data
 def test_real_logic_without_partials_is_released_as_it_is(tmp_path):
     folder = REAL / "compile/rocblas"
@@ -264,6 +272,7 @@ def test_real_logic_without_partials_is_released_as_it_is(tmp_path):
     assert contents(tmp_path / "results/current/library") == contents(folder / "expected/lazy")
 
 
+@pytest.mark.slow
 @needs_real_data
 def test_a_real_retune(tmp_path):
     folder = REAL / "merge/classic_retune_gfx942"
@@ -274,6 +283,7 @@ def test_a_real_retune(tmp_path):
     assert patched(folder / "base", release, tmp_path / "patched") == contents(release / "logic")
 
 
+@pytest.mark.slow
 @needs_real_data
 @pytest.mark.parametrize("format_", ["F8B8SS", "F8F8S"])
 def test_real_2026_logic(tmp_path, format_):

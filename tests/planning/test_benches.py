@@ -3,6 +3,8 @@
 import pytest
 from mock_tuners import bench_options
 
+pytestmark = pytest.mark.slow
+
 SIZE, OTHER = (3000, 3100, 1, 3200), (3500, 3600, 1, 3700)  # they borrow the kernel of depth 32
 
 

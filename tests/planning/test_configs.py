@@ -107,6 +107,7 @@ def test_logic_for_another_gpu_or_library_is_refused(site, header):
     assert "has no hipBLASLt logic for gfx942" in plan(site, cube(80), tree="other", status=1)
 
 
+@pytest.mark.slow
 def test_apply_and_a_merge_read_the_runs_as_evidence_of_one_run(either):
     plan(either, cube(1024), cube(900), shards=2, options=["--include-tuned"])
     header = replace(either.header, kind="Equality")

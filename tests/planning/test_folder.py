@@ -10,6 +10,8 @@ from plans import rows_of
 from helpers import ROOT, contents, cube
 from tunemerge.planning.record import PlanRecord, notes_on_unfinished
 
+pytestmark = pytest.mark.slow
+
 SIZES = [cube(side) for side in (3000, 2000, 900, 800)]
 
 

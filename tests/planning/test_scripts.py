@@ -13,6 +13,8 @@ from plans import write_program
 
 from helpers import ROOT, cube
 
+pytestmark = pytest.mark.slow
+
 SIZES = [(900, 800, 1, 700), (1500, 1100, 4, 900), (3000, 3100, 1, 3200)]
 NEIGHBOUR = (900, 800, 1, 720)
 AWKWARD = "$(touch oops) `touch oops`;'\"*&"

@@ -27,12 +27,14 @@ def test_one_command_leads_from_a_log_to_a_tuned_folder_and_a_second_run_searche
     assert contents(either.library) == installed
 
 
+@pytest.mark.slow
 def test_a_log_from_before_the_tuning_is_not_taken_for_another_builds(site):
     call = site.line(SMALL, "--algo_method index --solution_index 99")
     assert "another solution ran" in site.tune(call)
     assert "another solution ran" not in site.tune(call, options=["--dry-run"])
 
 
+@pytest.mark.slow
 def test_the_tokens_between_the_logged_ones_are_tuned_too(either):
     either.tune(*((3000, tokens, 1, 3200) for tokens in range(2000, 2900, 50)))
     assert either.depths(either.header, *((3000, tokens, 1, 3200) for tokens in (2001, 2444, 2849))) == [128] * 3
@@ -41,6 +43,7 @@ def test_the_tokens_between_the_logged_ones_are_tuned_too(either):
     )
 
 
+@pytest.mark.slow
 def test_a_later_log_adds_only_its_new_calls(either):
     either.tune(LARGE, SMALL)
     either.tuners.starts()
@@ -49,6 +52,7 @@ def test_a_later_log_adds_only_its_new_calls(either):
     assert either.depths(either.header, *SIZES) == [128] * 3
 
 
+@pytest.mark.slow
 def test_after_an_update_the_tuning_is_carried_over_and_only_a_lost_kernel_is_searched_again(either):
     either.tune(SMALL)
     either.tuners.behave(microseconds={64: 1})
@@ -62,6 +66,7 @@ def test_after_an_update_the_tuning_is_carried_over_and_only_a_lost_kernel_is_se
     either.cli("verify", either.output)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["--fresh", "--include-tuned"])
 def test_a_size_is_timed_again_on_request(site, option):
     site.tune(LARGE)
@@ -71,6 +76,7 @@ def test_a_size_is_timed_again_on_request(site, option):
     assert site.depths(site.header, LARGE) == [64]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=lambda each: each.name)
 def test_a_killed_run_goes_on_where_it_was(site, number):
     site.write_log(*SIZES)
@@ -99,6 +105,7 @@ def test_a_spent_budget_is_no_failure_and_says_how_to_go_on(site):
     site.cli("verify", site.output)
 
 
+@pytest.mark.slow
 def test_a_dry_run_tells_the_cost_and_writes_nothing(site):
     printed = site.tune(*SIZES, options=["--dry-run"], TUNEMERGE_BENCH="absent")
     assert "3 sizes to search" in printed
@@ -110,6 +117,7 @@ def test_a_dry_run_tells_the_cost_and_writes_nothing(site):
     assert contents(site.output) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "devices"), [([], {"0", "2"}), (["--devices", "2"], {"2"})])
 def test_each_gpu_of_the_planned_kind_takes_a_share(site, options, devices):
     site.tuners.list_gpus(("gfx942", 304), ("gfx1100", 96), ("gfx942", 304))
@@ -133,6 +141,7 @@ def test_a_wrong_gpu_or_a_missing_bench_is_refused_before_anything_is_written(si
     assert (site.output.exists(), site.tuners.starts()) == (False, [])
 
 
+@pytest.mark.slow
 def test_a_failed_search_fails_the_command_and_the_rest_is_applied(site):
     site.tuners.behave(calls={1500: "crash"})
     assert "1500x1100x1x900" in site.tune(*SIZES, status=1)
@@ -146,6 +155,7 @@ def test_a_run_in_which_all_failed_does_not_call_itself_ready(site):
     assert "Ready" not in printed
 
 
+@pytest.mark.slow
 def test_a_size_whose_winner_is_banned_gets_the_next_best(either):
     either.tune(LARGE)
     either.tune(LARGE, options=["--ban", either.index(either.header, 64)])
@@ -160,6 +170,7 @@ def test_a_folder_called_plan_that_is_the_users_stays(site):
     assert contents(site.output) == {"plan/notes.md": b"mine"}
 
 
+@pytest.mark.slow
 def test_what_the_user_put_into_the_plan_outlives_a_fresh_start(site):
     site.tune(LARGE)
     (site.output / "plan/notes.md").write_text("mine")

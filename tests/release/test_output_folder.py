@@ -25,6 +25,7 @@ def publish(site, number, **settings):
     return (site / "results/current").resolve()
 
 
+@pytest.mark.slow
 def test_the_users_own_folders_may_have_our_names(tmp_path):
     put(tuned(64), tmp_path / "work/logic" / NAME)
     put(tuned(128), tmp_path / "work/0123456789abcdef" / NAME)
@@ -95,6 +96,7 @@ def test_a_gate_leaves_the_users_files_in_rejected_alone(site, capsys):
     assert "Report: results/work/" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_an_output_folder_of_the_first_version_goes_on_working(site):
     stored, output = ROOT / "tests/stored/format-1/release", site / "results"
     name = release.Manifest.load(stored).release

@@ -56,6 +56,7 @@ def test_a_release_that_is_an_input_is_not_shared(example, base):
     assert not inodes(first / "logic") & inodes(publish(example, 2, base=base))
 
 
+@pytest.mark.slow
 def test_an_edit_is_told_with_all_that_it_reached_and_is_never_carried_on(example, capsys):
     first, second = publish(example, 1), publish(example, 2)
     library = f"library/{min(os.listdir(second / 'library'))}"
@@ -100,6 +101,7 @@ def test_an_edit_to_a_file_that_is_already_shared_stops_the_night(example, monke
     assert (example / "results/current").resolve() == first
 
 
+@pytest.mark.slow
 def test_work_that_shares_an_altered_file_is_not_resumed(example):
     first = publish(example, 1)
     run_night(example, "logic")
@@ -125,6 +127,7 @@ def test_an_untouched_release_is_not_hashed_after_an_older_one_has_expired(examp
     assert OutputFolder(example / "results").inspect_current([]).is_whole
 
 
+@pytest.mark.slow
 def test_a_new_release_is_whole_whatever_happened_to_the_older_ones(tmp_path):
     def replace_with_link(path):
         shutil.copyfile(path, outside := tmp_path / f"outside-{chance.random()}")

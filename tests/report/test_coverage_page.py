@@ -33,6 +33,7 @@ def titles(page, marks):
     return page.locator(".shape").first.locator(marks).evaluate_all("all => all.map(each => each.title)")
 
 
+@pytest.mark.slow
 def test_a_shape_is_shown_over_its_tokens_before_and_after(site, visit):
     page = visit(LOG)
     assert shapes(page) == ["512x*x1x512", "256x*x1x512"]
@@ -53,6 +54,7 @@ def test_an_install_has_no_before_and_no_gain(site, visit):
     assert titles(page, ".kernels .block") and not page.locator(".install, .speedup, #gain").count()
 
 
+@pytest.mark.slow
 def test_the_filter_takes_sizes_shapes_and_words_and_is_kept_in_the_address(visit):
     page = visit(LOG)
     for text, count in {"256x*x1x512": 2, "n=8": 2, "512x20x512": 1, "range": 1, "hhs m=512": 3}.items():
@@ -85,6 +87,7 @@ def test_it_works_by_keyboard(visit):
     expect(page.locator("tbody summary").nth(20)).to_be_focused()
 
 
+@pytest.mark.slow
 def test_it_fits_each_screen(site, on_both_screens):
     site.coverage(LOG, "--html", site.folder / "page.html")
     for page in on_both_screens(site.folder, "page.html"):

@@ -26,6 +26,7 @@ def lines(page, table):
     return [line.split("\t") for line in page.locator(f"{table} tbody tr").all_inner_texts()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 390])
 def test_the_backlog_and_the_plots_are_reached_and_fit_the_screen(third_night, open_report, width):
     page = open_report(third_night)
@@ -43,6 +44,7 @@ def test_the_backlog_and_the_plots_are_reached_and_fit_the_screen(third_night, o
     assert page.eval_on_selector("#nights", "section => section.scrollWidth <= section.clientWidth")
 
 
+@pytest.mark.slow
 def test_a_long_backlog_is_cut_and_its_names_stay_text(tmp_path, open_report):
     totals = Totals(**dict.fromkeys(Totals.__struct_fields__, 0) | {"kernels": None})
     rows = [OpenRow((side, 8, 1, 8), "ka", "kb", State.FLAGGED, HOSTILE, "") for side in range(1, 31)]

@@ -18,6 +18,8 @@ from tunemerge.report.write import write_reports
 from tunemerge.review.records import Review
 from tunemerge.util.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "=cmd|'x'</script><img src=x onerror=alert(1)>[a](b)*_@team"
 
 

@@ -14,6 +14,8 @@ from tunemerge.merging.ledger import Reason, Swap
 from tunemerge.report.write import write_reports
 from tunemerge.review.records import Review
 
+pytestmark = pytest.mark.slow
+
 LONG = "aquavanjaram/gfx942/Equality/aquavanjaram_Cijk_Alik_Bljk_F8NB8NS_BH_BiasSHB_HAS_SAB_SABV_SCD_SAV_UserArgs.yaml"
 SLOWER, CAUSE = "64x64x1x64", "4x8192x3x8192"
 

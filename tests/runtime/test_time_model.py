@@ -49,6 +49,7 @@ def test_estimates_are_finite_and_never_fall_as_a_size_grows(seed):
     assert (estimated_time(larger, *kernels, splits, 110) >= estimated_time(sizes, *kernels, splits, 110)).all()
 
 
+@pytest.mark.slow
 @needs_real_data
 def test_costs_from_other_gpus_catch_nine_in_ten_large_slowdowns_more_precisely_than_shapes_do():
     flags = runpy.run_path(str(ROOT / "benchmarks/flags.py"))

@@ -57,6 +57,7 @@ def test_a_ban_covers_other_launch_settings_and_parts_and_lasts_over_an_update(s
     assert 128 not in depths_in(site.output)
 
 
+@pytest.mark.slow
 def test_no_result_brings_a_banned_kernel_back_and_the_record_keeps_its_lines(site):
     site.install(logic(GRID, *ROWS))
     site.apply_files(written.tunableop([(cube(512), 0, 5.0)], "gfx942"))

@@ -276,6 +276,7 @@ def killed_apply(words, renames):
         os._exit(status)
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_rename_loses_nothing(site):
     add(site, result(site, FIRST, 64))
     (path := site.folder / "second.txt").write_text(result(site, SECOND, 4096))
@@ -293,6 +294,7 @@ def test_a_kill_at_any_rename_loses_nothing(site):
     assert renames > 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_after_any_runs_a_folder_equals_one_made_afresh_from_its_record(site, seed):
     chance = random.Random(seed)

@@ -53,6 +53,7 @@ def test_a_command_says_a_fault_of_many_partials_once(cli, tmp_path, cause):
     assert cli(*words, "--on-bad-input", "skip", "-v2").count(cause) == 12
 
 
+@pytest.mark.slow
 def test_a_night_says_a_fault_of_many_partials_once(tmp_path, cause):
     printed = run_night(tmp_path, status=1, cores=1)
     assert printed.count(cause) == printed.count("Likewise for 11 more files") == 1

@@ -296,6 +296,7 @@ def test_strict_takes_two_files_and_refuses_libraries(cli, tmp_path):
     assert "--strict needs logic" in cli("diff", tmp_path / "library", tmp_path / "library", "--strict", status=1)
 
 
+@pytest.mark.slow
 def test_the_summary_fits_a_comment_and_names_stay_text(judge, tmp_path):
     name = "@team #1 www.example.com <b>[a](b)|`" + "&" * 190
     paths = [f"{TREE}/{name}/{name}/{number}.yaml" for number in range(12)]
