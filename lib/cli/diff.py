@@ -146,9 +146,10 @@ def _print_changes(comparison: Comparison, is_all: bool) -> None:
             print(f"  header: {describe(change.header_changes)}")
         _print_some(change.entries, _spell_entry, is_all)
         _print_some(change.swaps, partial(_spell_swap, None if is_all else _PARAMETERS_SHOWN), is_all)
-    print(
-        f"Differences in {counted(len(changes), 'file')}: {_spell(changes)}" if changes else "No difference in meaning"
-    )
+    if changes:
+        print(f"Differences in {counted(len(changes), 'file')}: {_spell(changes)}")
+    elif not (comparison.faults or comparison.unknown):
+        print("No difference in meaning")
 
 
 def _print_judgement(review: Review, is_all: bool) -> None:

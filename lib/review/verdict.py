@@ -30,6 +30,7 @@ class Concern(NamedTuple):
     link: str  # the place in the page that says more
 
 
+_SKIPPED = Concern("inputs that were skipped", "skipped")
 _FLAGGED = Concern("sizes that are flagged", "flags")
 _SERVING_NO_OTHERS = (Kind.EQUALITY, Kind.FREE_SIZE)
 _OPENINGS = {
@@ -84,7 +85,7 @@ class Verdict(NamedTuple):
     @property
     def closing(self) -> str:
         if not self.has_changes:
-            return "No logic changed."
+            return "Nothing else changed." if self.concerns[_SKIPPED] else "No logic changed."
         faster, not_compared, slower = (self.sizes[speed] for speed in Speed)
         counts = f"Sizes with another kernel: {faster:,} faster, {slower:,} slower, {not_compared:,} not compared."
         if self.has_untried_sizes:
@@ -156,7 +157,7 @@ def _concerns(review: Review, speeds: Counter[Speed]) -> list[tuple[str, int, st
     waiting = unbuilt.intersection(places(lambda row: row.outcome in CHANGING)) if unbuilt else set()
     not_picked = sum(each not in unbuilt for each in written(Served.NO))
     return [
-        ("inputs that were skipped", len(review.skipped_inputs), "skipped"),
+        (_SKIPPED.words, len(review.skipped_inputs), _SKIPPED.link),
         ("sizes that got slower", speeds[Speed.SLOWER], "losses"),
         ("sizes whose kernel failed validation and ships", causes[Reason.FAILED_AND_SHIPS], ledger_link("failing")),
         ("undecided rows", len(places(lambda row: row.outcome == Outcome.UNDECIDED)), "undecided"),

@@ -82,6 +82,12 @@ def test_what_a_night_would_have_checked_fails(judge, new, concern):
     assert concern in judge({EXACT: new}, status=1)
 
 
+def test_a_change_that_cannot_be_read_is_not_called_no_change(judge):
+    printed = judge({EXACT: dumps(logic(FIRST, THIRD))[:-400]}, status=1)
+    assert "Inputs that were skipped: 1. Nothing else changed." in printed
+    assert "No difference" not in printed
+
+
 def test_a_row_that_an_unchanged_file_hides_fails(judge):
     printed = judge({NEAREST: logic((cube(512), ALIKE, 9.0), (cube(4096), ALIKE, 70.0), header=GRID)}, status=1)
     assert "New rows that the runtime does not pick: 1." in printed
