@@ -128,6 +128,18 @@ def write_tuning(logic_file: Path, part: Path, kind: Kind, count: int, folder: P
     return folder
 
 
+def write_anchors(path: Path, part: Path, shapes: int, anchors: int) -> Path:
+    """TunableOp's results for bf16 TN on gfx90a: several N of each shape, won by 16 of an installed part's kernels."""
+    chance = random.Random(shapes)
+    winners = chance.sample(sorted(reader.read_library(part).packed), 16)
+    lines = ["Validator,GCN_ARCH_NAME,gfx90a:xnack-\n"]
+    for m, n in product(range(1024, 1024 + 256 * shapes, 256), range(32, 32 * (anchors + 1), 32)):
+        call = f"tn_{m}_{n}_4096_ld_4096_4096_{m}"
+        lines.append(f"GemmTunableOp_BFloat16_TN,{call},Gemm_Hipblaslt_{chance.choice(winners)},0.1\n")
+    path.write_text("".join(lines))
+    return path
+
+
 def _random_sides(count: int) -> list[list[int]]:
     chance = random.Random(count)
     return [[round(2 ** chance.uniform(0, 14)) for _ in "mnk"] for _ in range(count)]

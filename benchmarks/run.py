@@ -151,6 +151,14 @@ class Bench:
             name = f"{lines:,} calls of {distinct:,} sizes"
             show(f"`coverage`, {name}", self.ours("coverage", library, log, *_MI210, "--csv"))
             show(f"`plan`, {name}", self.ours("plan", library, log, self.out, *_MI210, "--shards", 8))
+            show(f"`tune --dry-run`, {name}", self.ours("tune", library, log, self.out, *_MI210, "--dry-run"))
+
+    def ranges(self) -> None:
+        library = self.args.rocm / "hipblaslt-7.1.1"
+        for shapes, anchors in ((1, 10), (40, 100)):
+            results = inputs.write_anchors(self.scratch / "anchors.csv", library / _LARGE_PART[1], shapes, anchors)
+            timing = self.ours("apply", library, results, self.out, *_MI210, "--spread", "n")
+            show(f"`apply --spread`, {shapes * anchors:,} ranges", timing, clock="wall")
 
     @cached_property
     def whole_compiles(self) -> dict[str, Timing]:
@@ -289,7 +297,7 @@ class Bench:
 
 
 USUAL_GROUPS = (
-    "merge merge-pair commands edits installed compile compile-rocblas workflow fit select scale "
+    "merge merge-pair commands edits installed ranges compile compile-rocblas workflow fit select scale "
     "large-night large-merge large-driver"
 ).split()
 
