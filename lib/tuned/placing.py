@@ -80,7 +80,7 @@ class Placer:
         self.banned: dict[Line, list[Located]] = {}
         self._banned_symbols: set[tuple[str, str]] = set()  # each with its file
         self._installed: dict[Request, LibraryOnGpu] = {}
-        self._placed: dict[object, Located | Obstacle] = {}
+        self._solutions: dict[object, list[Located] | Obstacle] = {}
         self._places: dict[str, list[Place]] = {}
 
     @property
@@ -119,15 +119,19 @@ class Placer:
 
     def place(self, line: Line) -> Located | Obstacle:
         """The solution that the line means here, if its size can have it."""
-        if line.entry != LineKind.RANGE:
-            return self._place(line)
-        # A range is placed whatever its sizes, and thousands of them have a few kernels.
-        key = line.kernel, line.problem, line.types, line.cu_count, line.call, line.workspace, line.build
-        if key not in self._placed:
-            self._placed[key] = self._place(line)
-        return self._placed[key]
+        # Thousands of lines have a few kernels and calls.
+        key = line.entry, line.kernel, line.problem, line.types, line.cu_count, line.call, line.workspace, line.build
+        if key not in self._solutions:
+            self._solutions[key] = self._solutions_of(line)
+        found = self._solutions[key]
+        if isinstance(found, Obstacle):
+            return found
+        if self.is_banned(found[0].place.file_name, found[0].record):
+            return Obstacle.BANNED
+        return self._one_that_can_run(line, found) if line.entry == LineKind.SEARCH else found[0]
 
-    def _place(self, line: Line) -> Located | Obstacle:
+    def _solutions_of(self, line: Line) -> list[Located] | Obstacle:
+        """The copies of the line's kernel that are for its call, whatever its size."""
         found = self.find(line)
         if line.entry == LineKind.ROW:
             found = [each for each in found if is_for_its_hardware(each, line.kernel)]
@@ -139,9 +143,7 @@ class Placer:
             return Obstacle.SEVERAL
         if not self.kernels.is_surely(line.kernel, found[0]):
             return Obstacle.UNKNOWN_RELEASE
-        if self.is_banned(found[0].place.file_name, found[0].record):
-            return Obstacle.BANNED
-        return self._one_that_can_run(line, found) if line.entry == LineKind.SEARCH else found[0]
+        return found
 
     def _why_not_found(self, line: Line) -> Obstacle:
         if line.architecture not in self.architectures:
