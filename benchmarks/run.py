@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "config" / "example"))
 
@@ -46,6 +46,8 @@ def _first_kernel(path: Path) -> str:
 
 
 class Bench:
+    _whole_compiles: ClassVar[dict[str, Timing]] = {}  # one timing for all checkouts
+
     def __init__(self, args: argparse.Namespace, tunemerge: Path, scratch: Path) -> None:
         self.args, self.tunemerge, self.scratch = args, tunemerge, scratch
         self.out, self.cache = scratch / "out", scratch / "cache"
@@ -160,12 +162,12 @@ class Bench:
             timing = self.ours("apply", library, results, self.out, *_MI210, "--spread", "n")
             show(f"`apply --spread`, {shapes * anchors:,} ranges", timing, clock="wall")
 
-    @cached_property
+    @property
     def whole_compiles(self) -> dict[str, Timing]:
         """Upstream's. They take longer than all else together, so they run at the same time, each on one core."""
         args = self.args
-        if args.skip_whole_compiles:
-            return {}
+        if args.skip_whole_compiles or self._whole_compiles:
+            return self._whole_compiles
         commands = {
             "tensile": (args.tensile, args.rocblas_logic),
             "tensilelite": ("--architecture", "gfx942", args.hipblaslt, args.hipblaslt_logic),
@@ -175,7 +177,8 @@ class Bench:
             return self.theirs(args.drivers / f"compile-{driver}", *commands[driver], self.scratch / driver)
 
         with ThreadPoolExecutor() as pool:
-            return dict(zip(commands, pool.map(compile_with, commands), strict=True))
+            self._whole_compiles.update(zip(commands, pool.map(compile_with, commands), strict=True))
+        return self._whole_compiles
 
     def compile(self) -> None:
         args = self.args
