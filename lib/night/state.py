@@ -3,10 +3,12 @@
 Bad input does not fail a job. It travels on as a message, so that one run finds every fault, and `logic` refuses.
 """
 
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tunemerge.compiler.build import Compiler
 from tunemerge.compiler.names import Variation
@@ -27,6 +29,8 @@ from tunemerge.util import files
 from tunemerge.util.packing import pack, read, unpack
 
 VERDICT = "verdict.msgpack"  # in the work folder
+
+_PIECE = 10_000  # entries that are packed together
 
 
 class Remarks(Struct):
@@ -60,7 +64,7 @@ class Item(Struct):
     is_touched: bool = False  # by a partial
     is_edited: bool = False
     edited: LogicFile | None = None  # as the edits left it
-    packed_entries: bytes = pack([])  # most jobs never look at them, and they can be most of a night's memory
+    packed_entries: list[bytes] = []  # most jobs never look at them, and they can be most of a night's memory
     contested: str = ""  # logic with the kernels of the rows that need a benchmark
     holds_used: list[int] = []  # the numbers of the holds that kept a row of its partials back
     gaps: list[tuple[Gap, str]] = []  # its partials whose benchmark data could not be used, and why
@@ -72,11 +76,20 @@ class Item(Struct):
 
     @property
     def entries(self) -> list[Entry]:
-        return unpack(self.packed_entries, list[Entry])
+        return [entry for piece in self.packed_entries for entry in unpack(piece, list[Entry])]
 
     @entries.setter
     def entries(self, entries: list[Entry]) -> None:
-        self.packed_entries = pack(entries)
+        self.packed_entries = [pack(entries[at : at + _PIECE]) for at in range(0, len(entries), _PIECE)]
+
+    def take_entries(self) -> list[Entry]:
+        """The entries, for a job that holds all of a night's at once. They share their texts, and the item has none."""
+        taken = []
+        while self.packed_entries:
+            for each in unpack(self.packed_entries.pop(0), list[Entry]):
+                source, old, new = map(sys.intern, (each.source, each.old_kernel, each.new_kernel))
+                taken.append(replace(each, source=source, old_kernel=old, new_kernel=new))
+        return taken
 
     @property
     def is_changed(self) -> bool:

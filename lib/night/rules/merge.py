@@ -178,7 +178,9 @@ class _Merger:
         has_base = {pair.path: pair.base is not None for pair in pairs}
         results = [_to_keep(each, has_base[each.path]) for each in merged]
         # Messages have the files' locations, which the key has not.
-        if len(merged) == len(pairs) and all(each.is_certain and not each.skipped for each in merged):
+        may_be_cached = len(merged) == len(pairs) and all(each.is_certain and not each.skipped for each in merged)
+        del merged  # packing a long ledger needs its room
+        if may_be_cached:
             night.cache.put(key, results)
         return results
 

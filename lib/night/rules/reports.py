@@ -48,7 +48,7 @@ def report(
         *remarks.notes,
         *sorted({note for each in assessments for note in each.notes}),
     ]
-    ledgers = {item.path: item.entries for item in build.items}
+    ledgers = {item.path: item.take_entries() for item in build.items}
     ledgers |= {path: aftermath.applied_to(ledgers[path]) for path, aftermath in aftermaths.items()}
     changes = [replace(change, entries=ledgers[change.path]) for each in descriptions for change in each.changes]
     bans = [_ban_effect(number, ban, build.items) for number, ban in enumerate(night.config.ban)]
