@@ -294,7 +294,9 @@ class Bench:
         size = _only_file(one).stat().st_size / 1e9
         copies = max(1, round(self.args.tree_gb / size))
         base = inputs.write_copies(_only_file(one), self.scratch / "large tree", copies)
-        timing = self._nights(f"{copies} files of 10,000 kernels, {copies * size:.1f} GB", base, one)
+        tuned = self.scratch / "tuned copy"  # its partials have the base's folder, which states their hardware
+        shutil.copytree(base / "copy000", tuned / "copy000")
+        timing = self._nights(f"{copies} files of 10,000 kernels, {copies * size:.1f} GB", base, tuned)
         show(f"The next night, ten rows into one: {timing.cpu / small.cpu:.2f} times a small tree's", timing)
         shutil.rmtree(base)
 

@@ -50,6 +50,7 @@ class Task(NamedTuple):
     free_side: int | None = None
     span: tuple[int, int] | None = None  # the first and the last value of the free side
     share: float = 0  # of the time that could be tuned
+    cost: float = 0  # an estimate of the seconds that the search takes
 
     @property
     def line(self) -> Covered:
@@ -78,14 +79,14 @@ class Task(NamedTuple):
     def result_name(self) -> str:
         return f"{self.name}.csv"
 
-    @property
-    def cost(self) -> float:
-        """An estimate of the seconds that the search takes. How often the workload makes the call plays no part."""
+    def with_share(self, share: float) -> "Task":
+        """The task with its share and its cost. How often the workload makes the call plays no part in that."""
         size, part = self.line.call.size, self.line.choice.library
         kernel_count = len(part.packed) if part else _USUAL_KERNEL_COUNT
         candidates = kernel_count if self.is_exhaustive else candidates_among(kernel_count)
         (seconds,) = estimated_seconds([size], [None], self.call)
-        return task_seconds(seconds, float(bytes_moved(size, self.call)), self.share if self.span else None, candidates)
+        cost = task_seconds(seconds, float(bytes_moved(size, self.call)), share if self.span else None, candidates)
+        return self._replace(share=share, cost=cost)
 
 
 def short_digest(text: str) -> str:
@@ -126,7 +127,7 @@ def choose_tasks(
             else:
                 left_out += [LeftOut(line, Omission.TUNED) for line in task.lines]
     whole = sum(task.seconds for task in by_row.values()) or 1
-    tasks = sorted((task._replace(share=task.seconds / whole) for task in tasks), key=lambda task: -task.seconds)
+    tasks = sorted((task.with_share(task.seconds / whole) for task in tasks), key=lambda task: -task.seconds)
     count = _count_holding(share, [task.seconds for task in tasks])
     left_out += [LeftOut(line, Omission.BELOW_SHARE) for task in tasks[count:] for line in task.lines]
     return tasks[:count], left_out
