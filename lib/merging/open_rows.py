@@ -7,7 +7,9 @@ from tunemerge.gemm.size import Size
 from tunemerge.logic.edit import edit_solution
 from tunemerge.logic.kernels import Fingerprint, Kernel, kernels_of
 from tunemerge.logic.model import Header, Logic, Row, Solution
+from tunemerge.logic.text.write import dumps
 from tunemerge.merging.contest import Decision
+from tunemerge.merging.ledger import Entry
 
 
 def contested_logic(header: Header, open_rows: Iterable[Decision]) -> Logic:
@@ -20,6 +22,14 @@ def contested_logic(header: Header, open_rows: Iterable[Decision]) -> Logic:
         for size, kernel in (*lost_to, *decision.threatened):
             pairs += [(size, kernel), (size, decision.offer.kernel)]
     return listing_of(header, kernels, pairs)
+
+
+def old_kernels_of(entries: Iterable[Entry], before: Logic | None, path: str) -> str:
+    """Logic, as text, with the kernels that these rows had in `before`. It is empty if they had none."""
+    ids = {entry.old_kernel for entry in entries} - {""}
+    if not (before and ids):
+        return ""
+    return dumps(listing_of(before.header, [each for each in kernels_of(before) if each.id in ids]), path).decode()
 
 
 def pairs_in(contested: Logic) -> list[tuple[Size, str]]:

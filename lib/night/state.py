@@ -192,6 +192,7 @@ class FileUpdate(Struct):
     banned: Hits = {}
     banned_on_offer: Hits = {}
     is_empty: bool = False
+    contested: str = ""  # logic with the kernels that derived rows replace
 
 
 def digest_of(file: LogicFile | None) -> str | None:

@@ -78,7 +78,7 @@ def test_a_night_from_partials_to_release(example, cli):
         assert sum(size in group["BenchmarkFinalParameters"][0]["ProblemSizes"] for group in groups) == len(
             {row["old_kernel"], row["new_kernel"]}
         )
-    assert f"for {len(derived)} rows" in cli("retune", release, example / "derived", "--base", example / "base")
+    assert f"for {len(derived)} rows" in cli("retune", release, example / "derived")
 
     run_night(example, "--report", "snakemake.html", convert={"create": ["F8B8SS"]})
     assert "report.html" in (example / "snakemake.html").read_text()

@@ -16,6 +16,7 @@ from tunemerge.logic.model import Logic
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.bans import Bans, Hits, joined, with_replacements
 from tunemerge.merging.ledger import Entry, Outcome, Reason, Remark, Served
+from tunemerge.merging.open_rows import old_kernels_of
 from tunemerge.night.job import say
 from tunemerge.night.plan import Night
 from tunemerge.night.rules.ban import bans_for
@@ -77,6 +78,7 @@ def convert_share(night: Night, shares: Sequence[Share], number: int, folder: Pa
                 member.entries = [entry for entry in member.entries if not entry.is_banned_row] + result.entries
                 member.banned, member.is_emptied = result.banned, result.is_empty
                 member.banned_on_offer = joined(member.banned_on_offer, result.banned_on_offer)
+                member.add_contested(result.contested)
                 say(f"{member.path}: derived from {reference.path}.")
     for item in items.values():
         if item.is_emptied:
@@ -122,7 +124,8 @@ def _derive(
     before, removals, taken_out = derived.old or (None, [], {})
     entries = with_replacements(removals + _derived_entries(derivation, before, logic), logic.header.size_length)
     is_emptied = bool(kept_out or taken_out or key.banned_in_reference) and has_empty_table(logic)
-    return FileUpdate(Text.of(logic, derivation.path), entries, [], taken_out, kept_out, is_emptied)
+    contested = old_kernels_of((each for each in entries if each.outcome == Outcome.DERIVED), before, derivation.path)
+    return FileUpdate(Text.of(logic, derivation.path), entries, [], taken_out, kept_out, is_emptied, contested)
 
 
 def _derived_entries(derivation: Derivation, before: Logic | None, derived: Logic) -> list[Entry]:

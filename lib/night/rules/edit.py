@@ -12,13 +12,12 @@ from tunemerge.edits.tree import EditedFile, merge_logic
 from tunemerge.gemm.size import Size
 from tunemerge.logic.kernels import kernels_of
 from tunemerge.logic.model import Header, Logic
-from tunemerge.logic.text.write import dumps
 from tunemerge.logic.tree import LogicFile
 from tunemerge.merging.bans import Bans, Hits, joined
 from tunemerge.merging.evidence import MergeSettings
 from tunemerge.merging.holds import HeldRows, Holds
 from tunemerge.merging.ledger import WINNING, Entry, Outcome, Reason, Served, Status
-from tunemerge.merging.open_rows import listing_of
+from tunemerge.merging.open_rows import old_kernels_of
 from tunemerge.merging.prune import prune, remove_sizes
 from tunemerge.night.job import say
 from tunemerge.night.plan import Edit, Night
@@ -153,7 +152,7 @@ def _result(night: Night, edit: FileEdit, job: _EditInputs) -> _CachedEdit:
         conflicts=list(map(str, merged.conflicts)),
         notes=merged.notes,
         banned={kernel: numbers for kernel, numbers in hits.items() if kernel in involved},
-        contested=_contested(logics.base, entries, merged.path),
+        contested=old_kernels_of((each for each in entries if each.needs_benchmark), logics.base, merged.path),
     )
 
 
@@ -191,14 +190,6 @@ def _held_back(ledger: Sequence[Entry], sizes: Mapping[Size, str], length: int, 
         return replace(entry.because(Reason.HELD, entry.source, reason), outcome=Outcome.REJECTED, served=Served.NO)
 
     return list(map(held, ledger))
-
-
-def _contested(base: Logic | None, ledger: Sequence[Entry], path: str) -> str:
-    """The kernels that lose a size on no evidence, or to a slower one. `retune` needs them."""
-    ids = {entry.old_kernel for entry in ledger if entry.needs_benchmark}
-    if not (base and ids):
-        return ""
-    return dumps(listing_of(base.header, [kernel for kernel in kernels_of(base) if kernel.id in ids]), path).decode()
 
 
 def _record(night: Night, edit: Edit, result: _CachedEdit, holds_used: list[int], items: dict[str, Item]) -> None:
