@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from snakemake_executor_plugin_slurm import Executor
 
 from tunemerge import slurm
+from tunemerge.night.terminal import STOP_SIGNALS
 from tunemerge.util.wording import counted
 
 _PATH_CHECK = "TUNEMERGE_PATH_CHECK"
@@ -108,5 +109,5 @@ def _interrupt(*_: object) -> NoReturn:
 
 def _ignore_stops() -> None:
     """A second signal, as a closed terminal sends, must not cut the cancelling short."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)

@@ -23,7 +23,7 @@ MAX_LINES = 23  # `make run` adds one when it installs, and one when it fails
 _MAX_EARLY_LINES = 5  # shown at once, before any job starts, as when another run holds the lock
 _LAST_LINES = 3  # never left out, since they say where the release or the report is
 _STDERR = 2
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _UNPUBLISHED = "Nothing was published."
 
 
@@ -208,6 +208,6 @@ def _record_signals() -> int:
 
 def _first_stop(signals: int) -> int | None:
     try:
-        return next((number for number in os.read(signals, 4096) if number in _STOPS), None)
+        return next((number for number in os.read(signals, 4096) if number in STOP_SIGNALS), None)
     except BlockingIOError:
         return None

@@ -52,11 +52,10 @@ def ledger_data(frames: Frames, short_paths: dict[str, str]) -> str:
 
 def _flagged(frames: Frames) -> dict[str, Any]:
     """The flagged sizes, in the ledger's form, so that a search finds them. Most have no row of their own."""
-    rows = [
-        (move.path, *move.size, move.flag, cause.subject, cause.search if cause.entries else "")
-        for cause in frames.flag_causes
-        for move in cause.flagged
-    ]
+    rows = []
+    for cause in frames.flag_causes:
+        subject, search = cause.subject, cause.search if cause.entries else ""
+        rows += [(move.path, *move.size, move.flag, subject, search) for move in cause.flagged]
     frame = pd.DataFrame(rows, columns=["file", *SIZE_COLUMNS, "flag", "cause", "search"])
     return {"count": len(frame), "columns": {name: _column(frame[name], str) for name in frame.columns}}
 
